@@ -1,0 +1,87 @@
+"""packtool's errors and warnings, and the wording that they share."""
+
+import numbers
+import os
+import sys
+import warnings
+from collections.abc import Collection, Sequence
+from typing import Any
+
+
+class PacktoolError(Exception):
+    """The base of every error about data, packs or options."""
+
+
+class OptionError(PacktoolError, ValueError):
+    """A wrong call. The command line exits with status 2."""
+
+
+class SourceError(PacktoolError):
+    """A source that can't be converted, whatever --on-error says."""
+
+
+class SampleError(SourceError):
+    """One sample that can't be read. --on-error skip goes past it."""
+
+
+class PackError(PacktoolError):
+    """A pack that is missing, unfinished or damaged."""
+
+
+class StorageError(PacktoolError):
+    """A file or object that can't be read or written."""
+
+
+class MissingFileError(StorageError):
+    """A file or object that is not there."""
+
+
+class PacktoolWarning(UserWarning):
+    """Something that works, but is probably not what was meant."""
+
+
+def warn(message: str) -> None:
+    """Warn from the first line outside packtool, so that the user sees their own code."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(os.path.dirname(__file__) + os.sep):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, PacktoolWarning, stacklevel=level)
+
+
+def printable(text: object) -> str:
+    """Users' text with control characters and undecodable bytes spelled out, so that a terminal only shows it."""
+    return "".join(map(_spell, str(text)))
+
+
+def _spell(character: str) -> str:
+    if "\udc80" <= character <= "\udcff":
+        return f"\\x{ord(character) - 0xDC00:02x}"
+    # Joiners and wide spaces are ordinary in Persian, Indic and Japanese names, and in emoji.
+    return character if character.isprintable() or character in "\u200c\u200d\xa0\u202f\u3000" else ascii(character)[1:-1]
+
+
+def some(names: Sequence[object], most: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(printable, names[:most])) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun[-1] in 'sxh' else 's'}"
+
+
+def whole_number(name: str, value: Any, lowest: int, highest: int | None = None) -> int:
+    """Check an integer option."""
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool):
+        number = int(value)
+        if number >= lowest and (highest is None or number <= highest):
+            return number
+    span = f"of {lowest:,} or more" if highest is None else f"from {lowest:,} to {highest:,}"
+    raise OptionError(f"{name} must be a whole number {span}, not {value!r}.")
+
+
+def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+    """Check an option that names a choice."""
+    if not isinstance(value, str) or value not in choices:
+        raise OptionError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+    return value

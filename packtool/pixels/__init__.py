@@ -1,0 +1,1 @@
+"""Pixels: decoding, geometry, normalisation, the C kernel and its NumPy twin."""

@@ -1,0 +1,108 @@
+/* Draws a uint8 image row by row, so that everything between the source and the canvas stays in the first cache. */
+#include <string.h>
+
+#include "kernel.h"
+
+enum { ROWS_AHEAD = 4 };
+
+typedef struct {
+    const Path *path;
+    const Canvas *canvas;
+    uint8_t *out, *spare;
+} Pen;
+
+static inline void to_planes(const Pen *pen, const uint8_t *pixels, int count, uint8_t *planes, size_t pitch) {
+    if (pen->canvas->channels == 3) pen->path->split(pixels, count, planes, pitch);
+    else memcpy(planes, pixels, count);
+}
+
+static inline void write_pixels(const Pen *pen, const uint8_t *pixels, int count, int row, int column) {
+    const Canvas *canvas = pen->canvas;
+    pen->path->normalize(pixels, (size_t)count * canvas->channels, &canvas->interleaved, canvas->type, canvas->stream,
+                         canvas_at(canvas, pen->out, 0, row, column));
+}
+
+static inline void write_planes(const Pen *pen, const uint8_t *planes, size_t pitch, int count, int row, int column) {
+    const Canvas *canvas = pen->canvas;
+    if (canvas->planar || canvas->channels == 1) {
+        for (int channel = 0; channel < canvas->channels; channel++)
+            pen->path->normalize(planes + channel * pitch, count, &canvas->planes[channel], canvas->type,
+                                 canvas->stream, canvas_at(canvas, pen->out, channel, row, column));
+    } else {
+        pen->path->merge(planes, pitch, count, pen->spare);
+        write_pixels(pen, pen->spare, count, row, column);
+    }
+}
+
+static int copy(Pen *pen, const View *view, Scratch *scratch) {
+    int channels = pen->canvas->channels, rows = view->rows, count = view->columns;
+    size_t row_bytes = (size_t)count * channels;
+    const uint8_t *pixels = view->box + view->first_row * view->stride + (size_t)view->first_column * channels;
+    if (!view->flip && row_bytes == view->stride && count == pen->canvas->width && rows * row_bytes <= 16384) {
+        count *= rows; /* a small whole image is one long row */
+        rows = 1;
+    }
+    int as_stored = !view->flip && (channels == 1 || !pen->canvas->planar);
+    size_t pitch = padded(count);
+    uint8_t *planes = NULL, *mirrored = NULL;
+    if (!as_stored) {
+        if (!(planes = scratch_get(scratch, PLANES, 9 * pitch))) return 0;
+        mirrored = planes + 3 * pitch;
+        pen->spare = planes + 6 * pitch;
+    }
+    for (int row = 0; row < rows; row++, pixels += view->stride) {
+        if (row + ROWS_AHEAD < rows) prefetch_bytes(pixels + ROWS_AHEAD * view->stride, row_bytes);
+        if (as_stored) {
+            write_pixels(pen, pixels, count, view->top + row, view->left);
+            continue;
+        }
+        to_planes(pen, pixels, count, planes, pitch);
+        for (int channel = 0; view->flip && channel < channels; channel++)
+            pen->path->reverse(planes + channel * pitch, count, mirrored + channel * pitch);
+        write_planes(pen, view->flip ? mirrored : planes, pitch, count, view->top + row, view->left);
+    }
+    return 1;
+}
+
+/* Along each row first, rounded to whole levels, and then down the columns.
+   Each source row is filtered once, into a ring that holds as many rows as one output row needs. */
+static int resize(Pen *pen, const View *view, Scratch *scratch) {
+    const Path *path = pen->path;
+    int channels = pen->canvas->channels;
+    Filter columns, rows;
+    if (!make_filters(view, pen->canvas->bicubic, scratch, &columns, &rows) || !path->tabulate(&columns, scratch))
+        return 0;
+    int inputs = columns.end - columns.begin, source_rows = rows.end - rows.begin, ring_size = 2;
+    while (ring_size < rows.taps) ring_size *= 2;
+    size_t input_pitch = padded((size_t)inputs + columns.taps + 32), pitch = padded(columns.count);
+    size_t ring_pitch = channels * pitch;
+    uint8_t *planes = scratch_get(scratch, PLANES, channels * input_pitch);
+    int16_t *ring = scratch_get(scratch, RING, ring_size * ring_pitch * sizeof(int16_t));
+    const int16_t **window = scratch_get(scratch, RING_ROWS, rows.taps * sizeof(int16_t *));
+    uint8_t *result = scratch_get(scratch, RESULT, ring_pitch);
+    pen->spare = scratch_get(scratch, SPARE, ring_pitch);
+    if (!planes || !ring || !window || !result || !pen->spare) return 0;
+
+    const uint8_t *source = view->box + rows.begin * view->stride + (size_t)columns.begin * channels;
+    for (int row = 0, filtered = 0; row < rows.count; row++) {
+        int first = rows.first[row], taps = rows.length[row] + (rows.length[row] & 1);
+        for (; filtered < first + rows.length[row]; filtered++) {
+            const uint8_t *pixels = source + filtered * view->stride;
+            if (filtered + ROWS_AHEAD < source_rows)
+                prefetch_bytes(pixels + ROWS_AHEAD * view->stride, (size_t)inputs * channels);
+            to_planes(pen, pixels, inputs, planes, input_pitch);
+            path->filter_columns(&columns, planes, input_pitch, channels,
+                                 ring + (filtered & (ring_size - 1)) * ring_pitch);
+        }
+        for (int tap = 0; tap < taps; tap++) window[tap] = ring + ((first + tap) & (ring_size - 1)) * ring_pitch;
+        path->filter_rows(window, rows.weights + (size_t)row * rows.taps, taps, rows.shift, ring_pitch, result);
+        write_planes(pen, result, pitch, columns.count, view->top + row, view->left);
+    }
+    return 1;
+}
+
+int draw_bytes(const Path *path, const Canvas *canvas, const View *view, Scratch *scratch, uint8_t *out) {
+    Pen pen = {path, canvas, out, NULL};
+    int same_size = view->box_height == view->placed_height && view->box_width == view->placed_width;
+    return same_size ? copy(&pen, view, scratch) : resize(&pen, view, scratch);
+}

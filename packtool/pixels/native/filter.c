@@ -1,0 +1,75 @@
+/* Pillow's antialiased resampling weights, in fixed point. twin.py makes the same numbers, step for step. */
+#include <math.h>
+#include <string.h>
+
+#include "kernel.h"
+
+static inline double weigh(double distance, int bicubic) {
+    double x = fabs(distance);
+    if (!bicubic) return x < 1.0 ? 1.0 - x : 0.0;
+    if (x < 1.0) return (1.5 * x - 2.5) * x * x + 1.0;
+    return x < 2.0 ? (((x - 5.0) * x + 8.0) * x - 4.0) * -0.5 : 0.0;
+}
+
+/* Weights shrink as the reduction grows, so they get more fraction bits and still fit 16. */
+static int fraction_bits(double stretch) {
+    int bits = 14;
+    for (double limit = 2.0; limit <= stretch && bits < 22; limit *= 2.0) bits++;
+    return bits;
+}
+
+/* Rounds the running total, not each weight, so that they add up to exactly one and flat areas stay flat. */
+static inline void quantize(const double *totals, int length, int shift, int16_t *weights) {
+    double unit = (double)(1 << shift) / totals[length - 1];
+    int32_t before = 0;
+    for (int tap = 0; tap < length - 1; tap++) {
+        int32_t now = (int32_t)(totals[tap] * unit + 8388608.5) - 8388608; /* the offset makes the cast a floor */
+        weights[tap] = (int16_t)(now - before);
+        before = now;
+    }
+    weights[length - 1] = (int16_t)((1 << shift) - before);
+}
+
+/* The filter for outputs start .. start + count of a resize from `inputs` to `outputs`, last first if `flip`. */
+static int make_filter(int inputs, int outputs, int start, int count, int flip, int bicubic, Scratch *scratch,
+                       Slot slot, Filter *filter) {
+    double scale = (double)inputs / outputs, stretch = scale > 1.0 ? scale : 1.0;
+    double support = (bicubic ? 2.0 : 1.0) * stretch, shrink = 1.0 / stretch;
+    size_t most_taps = (size_t)(2.0 * support) + 4, slots = padded(count);
+    size_t weight_bytes = (slots * most_taps + 16) * sizeof(int16_t); /* vector loads run a little past the end */
+    double *totals = scratch_get(scratch, slot, most_taps * sizeof(double) + 2 * slots * sizeof(int32_t) + weight_bytes);
+    if (!totals) return 0;
+    int32_t *first = (int32_t *)(totals + most_taps), *length = first + slots;
+    int16_t *weights = (int16_t *)(length + slots);
+
+    int taps = 0;
+    for (int i = 0; i < count; i++) {
+        double center = (start + (flip ? count - 1 - i : i) + 0.5) * scale;
+        int low = (int)(center - support + 0.5), high = (int)(center + support + 0.5);
+        first[i] = low < 0 ? 0 : low;
+        length[i] = (high > inputs ? inputs : high) - first[i];
+        if (length[i] > taps) taps = length[i];
+    }
+    taps += taps & 1;
+    int lowest = flip ? count - 1 : 0, highest = count - 1 - lowest;
+    *filter = (Filter){count, taps, fraction_bits(stretch), first[lowest], first[highest] + length[highest],
+                       first, length, weights, NULL};
+
+    memset(weights, 0, (slots * taps + 16) * sizeof(int16_t));
+    for (int i = 0; i < count; i++) {
+        double center = (start + (flip ? count - 1 - i : i) + 0.5) * scale, total = 0.0;
+        for (int tap = 0; tap < length[i]; tap++)
+            totals[tap] = total += weigh((first[i] + tap - center + 0.5) * shrink, bicubic);
+        quantize(totals, length[i], filter->shift, weights + (size_t)i * taps);
+        first[i] -= filter->begin;
+    }
+    for (size_t i = count; i < slots; i++) first[i] = first[count - 1];
+    return 1;
+}
+
+int make_filters(const View *view, int bicubic, Scratch *scratch, Filter *columns, Filter *rows) {
+    return make_filter(view->box_width, view->placed_width, view->first_column, view->columns, view->flip, bicubic,
+                       scratch, COLUMN_FILTER, columns) &&
+           make_filter(view->box_height, view->placed_height, view->first_row, view->rows, 0, bicubic, scratch,
+                       ROW_FILTER, rows);
+}
