@@ -38,17 +38,23 @@ def _draw(image: Array, p: Placement, shape: tuple[int, ...], style: Style) -> A
     columns = np.arange(max(-p.left, 0), min(p.placed_width, shape[1] - p.left))
     if len(rows) and len(columns):
         box = image[p.box_top : p.box_top + p.box_height, p.box_left : p.box_left + p.box_width]
-        if box.shape[:2] == (p.placed_height, p.placed_width):
-            shown = box[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-        elif style.bicubic and p.box_height - p.placed_height > max(0, 2 * (p.box_width - p.placed_width)):
-            down = _resample(box, p.placed_height, rows, style)  # see height_goes_first in render.c
-            shown = _resample(down.transpose(1, 0, 2), p.placed_width, columns, style).transpose(1, 0, 2)
+        if style.bicubic and p.box_height - p.placed_height > max(0, 2 * (p.box_width - p.placed_width)):
+            # See height_goes_first in render.c.
+            down = _resize(box, (p.placed_height, p.box_width), rows, np.arange(p.box_width), style)
+            shown = _resize(down, (len(rows), p.placed_width), np.arange(len(rows)), columns, style)
         else:
-            across = _resample(box.transpose(1, 0, 2), p.placed_width, columns, style)
-            shown = _resample(across.transpose(1, 0, 2), p.placed_height, rows, style)
+            shown = _resize(box, (p.placed_height, p.placed_width), rows, columns, style)
         top, left = max(p.top, 0), max(p.left, 0)
         canvas[top : top + len(rows), left : left + len(columns)] = shown
     return canvas[:, ::-1] if p.flip else canvas
+
+
+def _resize(box: Array, size: tuple[int, int], rows: Array, columns: Array, style: Style) -> Array:
+    """The wanted rows and columns of the box at another size."""
+    if box.shape[:2] == size:
+        return box[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    across = _resample(box.transpose(1, 0, 2), size[1], columns, style)
+    return _resample(across.transpose(1, 0, 2), size[0], rows, style)
 
 
 def _weights(inputs: int, outputs: int, wanted: Array, bicubic: bool) -> tuple[Array, Array, int]:

@@ -1,0 +1,164 @@
+"""Encoded images to pixels, by content and never by extension.
+
+Formats other than JPEG go through Pillow, because the promise is the pixels that torchvision's loader gives.
+"""
+
+import io
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image, ImageFile
+
+from packtool.errors import printable
+from packtool.pixels import jpeg
+from packtool.pixels.arrays import Array
+from packtool.pixels.jpeg import BadImage
+
+# Pillow knows many more, some through outside programs. A dataset has no use for those.
+FORMATS = ("PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
+Colour = tuple[int, int, int]
+
+
+class Decoded(NamedTuple):
+    """H x W x C uint8 pixels as stored, the EXIF orientation, and what is odd about the file."""
+
+    image: Array
+    orientation: int
+    traits: list[str]
+
+
+def check_pixels(height: int, width: int, max_pixels: int, what: str = "it is") -> None:
+    if height * width > max_pixels:
+        raise BadImage(f"{what} {width:,} x {height:,}, above the limit of {max_pixels:,} pixels (--max-pixels)")
+
+
+def decode(data: bytes, max_pixels: int, background: Colour | None) -> Decoded:
+    """RGB pixels. Those of a JPEG are valid until this thread's next decode."""
+    if data[:3] == b"\xff\xd8\xff":
+        return _decode_jpeg(data, max_pixels)
+    stream = _WatchedStream(data)
+    try:
+        picture = _open(stream, data)
+        check_pixels(picture.height, picture.width, max_pixels)
+        deep = ";16" in str(picture.tile) and picture.format != "BMP"
+        stream.ran_dry = False
+        picture.load()
+        if ImageFile.LOAD_TRUNCATED_IMAGES and stream.ran_dry:
+            raise OSError("it is cut off")
+        image, _, traits = from_pillow(picture, background)
+    except BadImage:
+        raise
+    except Exception as error:  # Pillow's parsers raise a dozen kinds on damaged files
+        raise BadImage(f"the image of {len(data):,} bytes is cut off or damaged ({printable(error)})") from None
+    traits += ["16-bit"] * (deep and "16-bit" not in traits)
+    return Decoded(image, _orientation(picture), [str(picture.format), *traits])
+
+
+def _decode_jpeg(data: bytes, max_pixels: int) -> Decoded:
+    header = jpeg.read_header(data)
+    check_pixels(header.height, header.width, max_pixels)
+    image = jpeg.decode(data, header)
+    if header.frame == 0xC0 and header.components == 3 and not header.has_more_pictures and data[-2:] == b"\xff\xd9":
+        return Decoded(image, header.orientation, ["JPEG"])
+    traits = {
+        "JPEG": True,
+        "gray": header.components == 1,
+        "CMYK": header.components == 4,
+        "progressive": header.is_progressive,
+        "arithmetic": header.is_arithmetic,
+        "lossless": header.is_lossless,
+        "MPO": header.has_more_pictures,
+        "trailing bytes": not data.endswith(b"\xff\xd9"),
+    }
+    return Decoded(image, header.orientation, [trait for trait, holds in traits.items() if holds])
+
+
+class _WatchedStream(io.BytesIO):
+    """Training scripts often set LOAD_TRUNCATED_IMAGES, and then Pillow returns half a picture without a word."""
+
+    ran_dry = False
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        data = super().read(size)
+        self.ran_dry |= bool(size) and not data
+        return data
+
+
+def _open(stream: io.BytesIO, data: bytes) -> Any:
+    """Image.open, less its own limit on pixels, which is one setting for the whole process."""
+    Image.init()
+    for name in FORMATS:
+        factory, accepts = Image.OPEN.get(name, (None, None))
+        if factory and accepts and accepts(data[:16]) is True:
+            return factory(stream, "")
+    raise BadImage(f"it is not an image: it is {describe(data)}")
+
+
+def _orientation(picture: Any) -> int:
+    try:
+        value = picture.getexif().get(0x0112)
+    except Exception:  # broken metadata does not harm the pixels
+        return 1
+    return int(value) if value in range(1, 9) else 1
+
+
+def from_pillow(picture: Any, background: Colour | None) -> Decoded:
+    """`convert("RGB")`, except that 16 bits are scaled, and a background can show through."""
+    mode, transparent = picture.mode, picture.has_transparency_data
+    deep = mode.startswith("I;16") or (mode == "I" and picture.format in ("PPM", "PNG"))
+    traits = {
+        "gray": deep or mode in ("1", "L", "LA"),
+        "palette": mode in ("P", "PA"),
+        "CMYK": mode == "CMYK",
+        "16-bit": deep,
+        "alpha": transparent,
+    }
+    if deep:
+        values = np.asarray(picture)
+        bits = picture.tag_v2.get(258, (16,))[0] if picture.format == "TIFF" else 16
+        alpha = (values != picture.info.get("transparency", -1)) * np.uint8(255)
+        picture = Image.fromarray(np.dstack([(values >> (bits - 8)).astype(np.uint8), alpha]))
+    elif mode in ("I", "F"):
+        raise BadImage("its values are 32-bit or signed, with no stated range. Scale them and use packtool.Writer")
+    if transparent and (background or mode == "P"):
+        picture = picture.convert("RGBA")
+        if background:
+            picture = Image.alpha_composite(Image.new("RGBA", picture.size, background), picture)
+    image = np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
+    return Decoded(image, 1, [trait for trait, holds in traits.items() if holds])
+
+
+def with_channels(image: Array, channels: int) -> Array:
+    """Gray to RGB, or RGB to gray by Pillow's weights."""
+    if image.shape[2] == channels:
+        return image
+    if channels == 3:
+        return image.repeat(3, axis=2)
+    if image.dtype == np.uint8:
+        return np.asarray(Image.fromarray(image).convert("L"))[:, :, None]
+    gray: Array = image[:, :, 0:1] * 0.299 + image[:, :, 1:2] * 0.587 + image[:, :, 2:3] * 0.114
+    return gray
+
+
+def describe(start: bytes) -> str:
+    """What a file is, for a message that says what it is not. Failed downloads are the usual case."""
+    text = start[:200].lstrip().lower()
+    if not start:
+        return "empty"
+    if text.startswith(b"version https://git-lfs"):
+        return "a Git LFS pointer, which git lfs pull replaces with the data"
+    if text.startswith((b"<!doctype html", b"<html")):
+        return "a web page, probably from a failed download"
+    kinds = {
+        b"\x1f\x8b": "gzip data", b"PK\x03\x04": "a zip archive, which needs unpacking", b"\x89PNG": "a PNG image",
+        b"\xff\xd8\xff": "a JPEG image", b"\x89HDF": "an HDF5 file", b"\x0a\x23\xd7\xce": "a RecordIO file",
+        b"%PDF": "a PDF", b"\x00\x05\x16\x07": "a macOS resource file",
+    }  # fmt: skip
+    for magic, kind in kinds.items():
+        if start.startswith(magic):
+            return kind
+    if start[4:8] == b"ftyp":
+        return "HEIC or a video"
+    if text.isascii() and b"".join(text.split()).decode().isprintable():
+        return f"text that begins {start.lstrip()[:40].decode('ascii', 'replace')!r}"
+    return f"data that begins with the bytes {start[:8].hex(' ')}"

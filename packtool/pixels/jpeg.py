@@ -1,0 +1,197 @@
+"""JPEG in and out. libturbojpeg decodes into a reused buffer where it loads; OpenCV does the rest."""
+
+import functools
+import io
+import os
+import struct
+import threading
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from packtool.errors import OptionError, PacktoolError
+from packtool.pixels.arrays import Array
+
+MAX_STORED_SIDE = 65_500
+_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_HARMFUL = ("premature end", "bad huffman code", "bad arithmetic code", "instead of rst")
+_KEPT_BUFFER_BYTES = 64 << 20
+_local = threading.local()
+
+
+class BadImage(PacktoolError):
+    """Why some bytes are no usable image. The caller adds whose they are."""
+
+
+class Header(NamedTuple):
+    height: int
+    width: int
+    components: int
+    bits: int
+    frame: int
+    orientation: int
+    has_more_pictures: bool
+    scan_start: int
+
+    @property
+    def is_progressive(self) -> bool:
+        return self.frame & 3 == 2
+
+    @property
+    def is_lossless(self) -> bool:
+        return self.frame & 3 == 3
+
+    @property
+    def is_arithmetic(self) -> bool:
+        return self.frame >= 0xC8
+
+
+def read_header(data: bytes) -> Header:
+    """Walk the segments up to the first scan."""
+    at, frame, orientation, more = 2, None, 0, False
+    try:
+        while True:
+            if data[at] != 0xFF:
+                at = data.index(b"\xff", at)  # decoders skip stray bytes here too
+            marker = data[at + 1]
+            if marker in (0xFF, 0, 1) or 0xD0 <= marker <= 0xD8:
+                at += 1
+                continue
+            if marker in (0xDA, 0xD9):
+                break
+            if marker in _FRAMES and frame is None:
+                frame = (*struct.unpack_from(">BHHB", data, at + 4), marker)
+            elif marker == 0xE1 and not orientation and data[at + 4 : at + 10] == b"Exif\0\0":
+                orientation = _orientation(data, at + 10)
+            elif marker == 0xE2:
+                more = more or data[at + 4 : at + 8] == b"MPF\0"
+            at += 2 + (data[at + 2] << 8 | data[at + 3])
+    except (IndexError, ValueError, struct.error):
+        raise BadImage(f"the JPEG ends after {len(data):,} bytes, inside its header") from None
+    if frame is None or marker == 0xD9 or 0 in frame:
+        raise BadImage("the JPEG holds no picture")
+    bits, height, width, components, kind = frame
+    return Header(height, width, components, bits, kind, orientation or 1, more, at)
+
+
+def _orientation(data: bytes, start: int) -> int:
+    """Tag 0x0112 of the first directory. A broken or invalid one means upright, as it does to viewers."""
+    order = "<" if data[start : start + 2] == b"II" else ">"
+    try:
+        directory = start + struct.unpack_from(order + "I", data, start + 4)[0]
+        for entry in range(min(struct.unpack_from(order + "H", data, directory)[0], 256)):
+            tag, kind, _, short = struct.unpack_from(order + "HHIH", data, directory + 2 + 12 * entry)
+            if tag == 0x0112:
+                value = struct.unpack_from(order + "I", data, directory + 10 + 12 * entry)[0] if kind == 4 else short
+                return int(value) if 1 <= value <= 8 else 1
+    except struct.error:
+        return 1
+    return 1
+
+
+@functools.cache
+def _turbo() -> Any:
+    """PyTurboJPEG, or None where its library is missing or PACKTOOL_JPEG=opencv."""
+    choice = os.environ.get("PACKTOOL_JPEG") or "turbojpeg"
+    if choice not in ("turbojpeg", "opencv"):
+        raise OptionError(f"PACKTOOL_JPEG must be turbojpeg or opencv, not {choice!r}.")
+    try:
+        from turbojpeg import TurboJPEG
+
+        class Strict(TurboJPEG):  # type: ignore[misc]
+            """PyTurboJPEG reports damage through `warnings`, which no thread can catch for itself alone."""
+
+            def _TurboJPEG__report_error(self, handle: Any) -> None:
+                raise OSError(self._TurboJPEG__get_error_string(handle))
+
+        usable = choice == "turbojpeg" and hasattr(TurboJPEG, "_TurboJPEG__get_error_string")
+        return Strict() if usable else None
+    except (ImportError, RuntimeError, OSError, AttributeError):
+        return None
+
+
+def decoder_name() -> str:
+    return "turbojpeg" if _turbo() else "opencv"
+
+
+def _buffer(shape: tuple[int, int, int]) -> Array:
+    size = shape[0] * shape[1] * shape[2]
+    memory: Array | None = getattr(_local, "memory", None)
+    if memory is None or len(memory) < size:
+        memory = np.empty(size, np.uint8)
+        if size <= _KEPT_BUFFER_BYTES:
+            _local.memory = memory
+    return memory[:size].reshape(shape)
+
+
+def _by_turbo(data: Any, shape: tuple[int, int, int]) -> Array:
+    image: Array = _turbo().decode(data, pixel_format=0 if shape[2] == 3 else 6, dst=_buffer(shape))  # RGB or gray
+    return image
+
+
+def _by_opencv(data: Any, channels: int) -> Array:
+    import cv2
+
+    flags = (cv2.IMREAD_COLOR_RGB if channels == 3 else cv2.IMREAD_GRAYSCALE) | cv2.IMREAD_IGNORE_ORIENTATION
+    try:
+        image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except cv2.error:
+        image = None
+    if image is None:
+        raise BadImage("the JPEG is damaged")
+    return image.reshape(*image.shape[:2], channels)
+
+
+def decode(data: bytes, header: Header) -> Array:
+    """RGB pixels, valid until this thread's next decode. A cut-off file raises, whichever decoder is in use."""
+    if header.bits != 8:
+        raise BadImage(f"it is a {header.bits}-bit JPEG, and only 8-bit JPEG is read")
+    if not data.endswith(b"\xff\xd9") and data.find(b"\xff\xd9", header.scan_start) < 0:
+        raise BadImage(f"the JPEG is cut off: it ends after {len(data):,} bytes")
+    if _turbo() and header.components in (1, 3) and not header.is_lossless:
+        try:
+            return _by_turbo(data, (header.height, header.width, 3))
+        except OSError as error:
+            if any(words in str(error).lower() for words in _HARMFUL):
+                raise BadImage(f"the JPEG is cut off or damaged ({error})") from None
+    if header.is_lossless and header.components == 1:
+        return _by_opencv(data, 1).repeat(3, axis=2)  # libjpeg converts no colours in lossless mode
+    image = _by_opencv(data, 3)
+    suspect = header.is_progressive or header.components == 4 or (image[-1, -1] == 128).all()
+    if suspect and not header.is_arithmetic and _is_starved(data, header):
+        raise BadImage("the JPEG is cut off: its data ends before its picture does")
+    return image
+
+
+def _is_starved(data: bytes, header: Header) -> bool:
+    """OpenCV fills in gray, and tells nobody, when a cut-off file has been given an end marker. A whole picture does
+    not change when more data is put before that marker. Pillow does the trial, because it prints no warnings."""
+    from PIL.JpegImagePlugin import JpegImageFile
+
+    end = data.find(b"\xff\xd9", header.scan_start)
+    try:
+        plain, fed = (JpegImageFile(io.BytesIO(each)) for each in (data, data[:end] + b"\x55" * 256 + data[end:]))
+        return plain.tobytes() != fed.tobytes()
+    except (OSError, SyntaxError, ValueError):
+        return False
+
+
+def decode_stored(data: Array, shape: tuple[int, int, int]) -> Array:
+    """Decode what `encode` made. The frame's size is checked first, so that a forged one allocates nothing."""
+    header = read_header(data[:1024].tobytes())
+    if header[:3] != shape:
+        raise BadImage(f"the stored JPEG has the shape {header[:3]}, and the pack says {shape}")
+    try:
+        return _by_turbo(data, shape) if _turbo() else _by_opencv(data, shape[2])
+    except OSError as error:
+        raise BadImage(f"the stored JPEG is damaged ({error})") from None
+
+
+def encode(image: Array, quality: int) -> Array:
+    """Always by OpenCV, so that a pack's bytes don't depend on whether libturbojpeg is installed."""
+    import cv2
+
+    if max(image.shape) > MAX_STORED_SIDE:
+        raise BadImage(f"it is {image.shape[1]:,} x {image.shape[0]:,}, and JPEG holds {MAX_STORED_SIDE:,} a side")
+    pixels = cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.shape[2] == 3 else image
+    return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].reshape(-1)
