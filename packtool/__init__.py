@@ -1,3 +1,42 @@
 """Decode image datasets once, then feed them to a model at close to memory speed."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from packtool.errors import PacktoolError, PacktoolWarning
+    from packtool.read.crops import RandomCrop, RandomResizedCrop
+    from packtool.read.dataset import Dataset
+    from packtool.read.reader import Reader
+    from packtool.write.conversion import convert
+    from packtool.write.writer import Writer
+
 __version__ = "0.1.0"
+__all__ = [
+    "Dataset", "PacktoolError", "PacktoolWarning", "RandomCrop", "RandomResizedCrop", "Reader", "Writer", "convert"
+]  # fmt: skip
+
+# Each name is imported at its first use, so that reading never loads a decoder and --help never loads NumPy.
+_HOMES = {
+    "Dataset": "read.dataset",
+    "PacktoolError": "errors",
+    "PacktoolWarning": "errors",
+    "RandomCrop": "read.crops",
+    "RandomResizedCrop": "read.crops",
+    "Reader": "read.reader",
+    "Writer": "write.writer",
+    "convert": "write.conversion",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "torch":
+            return importlib.import_module("packtool.torch")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'packtool' has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"packtool.{_HOMES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

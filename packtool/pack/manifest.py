@@ -151,6 +151,7 @@ def _check(manifest: Manifest) -> None:
             DATA_FILE.fullmatch(file.name) and file.name.endswith(f"-{file.xxh3}.npy") for file in manifest.files()
         ),
         "the shards don't add up to its samples": 0 < manifest.samples == sum(each.samples for each in image.shards),
+        "a shard is empty": all(each.samples for each in image.shards),
         "a size is out of range": all(1 <= side <= MAX_SIDE for side in sides if side is not None),
         "the images need either a size or shapes": (image.size is None) != (image.shapes is None),
         "lengths go with JPEG alone": (image.lengths is not None) == (recipe.store == "jpeg"),

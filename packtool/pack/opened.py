@@ -166,6 +166,11 @@ class Pack:
                 return np.frombuffer(data, dtype)
         raise PackError(f"{place}: sample {index:,} fails its checksum, so it is damaged. {npy.REPAIR}")
 
+    def shard_in(self, number: int, data: Array) -> Array:
+        """A shard's values, from the bytes of its downloaded file."""
+        where = self.place / self.manifest.image.shards[number].file.name
+        return npy.values_of(data, where, self.recipe.shard_dtype, (self.shard_values[number],))
+
     def image(self, index: int) -> Array:
         """One H x W x C image in the pack's dtype, which the caller owns."""
         if self.recipe.store == "jpeg":

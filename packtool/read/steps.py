@@ -20,8 +20,12 @@ class Steps:
         return self.tail[step - self.full - 1]
 
     @property
+    def total(self) -> int:
+        return self.full + len(self.tail)
+
+    @property
     def end(self) -> int:
-        return self.edge(self.full + len(self.tail))
+        return self.edge(self.total)
 
     def taken(self, step: int, rank: int) -> int:
         """How many samples a rank has had before a step."""
@@ -29,7 +33,7 @@ class Steps:
 
     def count(self, rank: int) -> int:
         """The steps in which a rank gets a batch."""
-        count = self.full + len(self.tail)
+        count = self.total
         return count - (count > 0 and self.taken(count, rank) == self.taken(count - 1, rank))
 
 

@@ -8,6 +8,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
+from packtool.errors import OptionError
+
 T = TypeVar("T")
 _pools: "weakref.WeakSet[Threads]" = weakref.WeakSet()
 
@@ -15,9 +17,10 @@ _pools: "weakref.WeakSet[Threads]" = weakref.WeakSet()
 class Task(Generic[T]):
     """`work(part)` is called once for each part, from any thread. Then the last to end calls `finish()`."""
 
-    def __init__(self, work: Callable[[int], object], finish: Callable[[], T], parts: int = 1) -> None:
+    def __init__(self, finish: Callable[[], T], work: Callable[[int], object] | None = None, parts: int = 1) -> None:
         self.parts = parts
-        self._steps: tuple[Callable[[int], object], Callable[[], T]] | None = work, finish
+        self.stopped: threading.Event | None = None
+        self._steps: tuple[Callable[[int], object] | None, Callable[[], T]] | None = work, finish
         self._left = list(range(parts))
         self._error: BaseException | None = None
         self._running = threading.Lock()
@@ -25,7 +28,8 @@ class Task(Generic[T]):
 
     def run(self, part: int) -> None:
         assert self._steps is not None
-        self._guard(self._steps[0], part)
+        if self._steps[0]:
+            self._guard(self._steps[0], part)
         if self._left.pop() == 0:
             self._result: T = self._guard(self._steps[1])
             self._steps = None
@@ -38,11 +42,17 @@ class Task(Generic[T]):
             self._error = error
             return None
 
+    @property
+    def has_failed(self) -> bool:
+        return self._error is not None
+
     def result(self) -> T:
         """Wait for the result, or raise what the work raised."""
         while self._steps is not None:
             if self._running.acquire(timeout=0.2):  # in slices, because Windows can't interrupt a wait
                 self._running.release()
+            elif self.stopped and self.stopped.is_set():
+                raise OptionError("This Reader is closed.")
         if self._error:
             raise self._error
         return self._result
@@ -63,7 +73,7 @@ class Threads:
             thread.start()
 
     def submit(self, task: Task[T]) -> Task[T]:
-        held = weakref.ref(task)
+        held, task.stopped = weakref.ref(task), self._stopped
         for part in range(task.parts):
             self._queue.put((held, part))
         return task

@@ -1,0 +1,5 @@
+"""The Reader for PyTorch: the same batches as tensors, on any device, shared among DDP's ranks."""
+
+from packtool.torch.reader import Reader
+
+__all__ = ["Reader"]
