@@ -57,7 +57,9 @@ def _spell(character: str) -> str:
     if "\udc80" <= character <= "\udcff":
         return f"\\x{ord(character) - 0xDC00:02x}"
     # Joiners and wide spaces are ordinary in Persian, Indic and Japanese names, and in emoji.
-    return character if character.isprintable() or character in "\u200c\u200d\xa0\u202f\u3000" else ascii(character)[1:-1]
+    return (
+        character if character.isprintable() or character in "\u200c\u200d\xa0\u202f\u3000" else ascii(character)[1:-1]
+    )
 
 
 def some(names: Sequence[object], most: int = 5) -> str:

@@ -179,6 +179,7 @@ def _check(manifest: Manifest) -> None:
 
 
 def _objects_fit(fields: dict[str, Field]) -> bool:
+    shapes: dict[str, list[Any]]
     shapes = {"boxes": [(None, 4)], "polygons": [(None, None, 2)], "label": [(None,)], "flags": [(None,)]}
     return "boxes" in fields and all(
         fields[name].shape in allowed and fields[name].dtype != "text"

@@ -93,7 +93,7 @@ class Place:
             raise self.fault(error) from None
         if not stat.S_ISREG(status.st_mode):
             raise StorageError(f"{self} is {'a folder, ' if stat.S_ISDIR(status.st_mode) else ''}not a regular file.")
-        return status.st_size, f"{status.st_size} {status.st_mtime_ns}"
+        return status.st_size, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
     def size(self) -> int:
         return self.stat()[0]

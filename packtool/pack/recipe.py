@@ -18,7 +18,7 @@ class Recipe:
     normalized: bool
     mean: tuple[float, ...] | None
     std: tuple[float, ...] | None
-    input_range: Literal["0-255", "0-1", "normalized"]
+    input_range: Literal["0-255", "0-1", "0-65535", "normalized"]
     resize: int | None
     crop: int | None
     size: tuple[int, int] | None

@@ -14,7 +14,7 @@ _Builder = Callable[[Any, str], Any]
 
 def build(kind: type[T], value: Any, where: str) -> T:
     """Raises ValueError, naming the key. Whole numbers must be in 0 .. 2**63."""
-    built: T = _builder(kind)(value, where)
+    built: T = _builder(typing.cast(Any, kind))(value, where)
     return built
 
 

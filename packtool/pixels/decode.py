@@ -51,7 +51,7 @@ def decode(data: bytes, max_pixels: int, background: Colour | None) -> Decoded:
     except Exception as error:  # Pillow's parsers raise a dozen kinds on damaged files
         raise BadImage(f"the image of {len(data):,} bytes is cut off or damaged ({printable(error)})") from None
     traits += ["16-bit"] * (deep and "16-bit" not in traits)
-    return Decoded(image, _orientation(picture), [str(picture.format), *traits])
+    return Decoded(image, orientation_of(picture), [str(picture.format), *traits])
 
 
 def _decode_jpeg(data: bytes, max_pixels: int) -> Decoded:
@@ -94,7 +94,7 @@ def _open(stream: io.BytesIO, data: bytes) -> Any:
     raise BadImage(f"it is not an image: it is {describe(data)}")
 
 
-def _orientation(picture: Any) -> int:
+def orientation_of(picture: Any) -> int:
     try:
         value = picture.getexif().get(0x0112)
     except Exception:  # broken metadata does not harm the pixels

@@ -1,4 +1,4 @@
-"""Reads a local pack's samples ahead while they are coming from the disk, and stays out of the way while they aren't."""
+"""Reads a local pack's samples ahead while they come from the disk, and stays out of the way while they aren't."""
 
 import sys
 import threading

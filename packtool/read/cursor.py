@@ -41,6 +41,8 @@ def read_state(state: Any, own: Mapping[str, Any], samples: int) -> tuple[int, C
         raise OptionError("This state was saved from another pack, where its position means other samples.")
     if state["order"] != own["order"]:
         raise OptionError("This state was saved with another shuffle, shuffle_window, indices or weights.")
-    seed, epoch, world_size = (whole_number(f"The state's {key}", state[key], 0) for key in ("seed", "epoch", "world_size"))
+    seed, epoch, world_size = (
+        whole_number(f"The state's {key}", state[key], 0) for key in ("seed", "epoch", "world_size")
+    )
     position = whole_number("The state's position", state["position"], 0, samples)
     return seed, Cursor(epoch, position, world_size, (epoch, position) if position < samples else (epoch + 1, 0), True)

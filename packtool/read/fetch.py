@@ -62,7 +62,8 @@ class Fetcher:
     """A shard stays for as long as some epoch holds its task, or for good where the cache has room for them all."""
 
     def __init__(self, pack: Pack, order: Order, cache: "Cache | None", sharers: int) -> None:
-        self._pack, self._cache, self._sizes = pack, cache, _shard_bytes(pack).tolist()
+        self._pack, self._cache = pack, cache
+        self._sizes: list[int] = _shard_bytes(pack).tolist()
         self._keeps_all = cache is not None and check_cache(pack, order, cache.limit_bytes, sharers)
         if cache is None:
             self._budget_bytes = 2 * (order.window or 1) * max(self._sizes)

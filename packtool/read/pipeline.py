@@ -66,7 +66,7 @@ class Pipeline:
                     painter.paint(run, supply, images, run.first - first)
 
         def assemble() -> list[Any]:
-            found = {"image": images, **_moved_objects(plan, fields, first, edges[-1])}
+            found: dict[str, Any] = {"image": images, **_moved_objects(plan, fields, first, edges[-1])}
             indices = plan.indices[first : edges[-1]]
             columns = [found[name] if name in found else _column(plan.pack, name, indices) for name in fields]
             spans = [slice(start - first, end - first) for start, end in itertools.pairwise(edges)]

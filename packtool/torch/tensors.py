@@ -46,7 +46,9 @@ class Form:
 
 def _with_index(device: torch.device) -> torch.device:
     """The current CUDA device is a setting of each thread, so "cuda" is pinned down in the caller's."""
-    return torch.device("cuda", torch.cuda.current_device()) if device.type == "cuda" and device.index is None else device
+    return (
+        torch.device("cuda", torch.cuda.current_device()) if device.type == "cuda" and device.index is None else device
+    )
 
 
 def pinned(device: torch.device) -> Callable[[int], Array]:
@@ -98,7 +100,9 @@ class Arrival:
         self._levels: torch.Tensor | None = None
 
     def __call__(self, batch: tuple[Any, ...]) -> Any:
-        batch = tuple(each_array(value, self._images if at == self._image_at else _adopt) for at, value in enumerate(batch))
+        batch = tuple(
+            each_array(value, self._images if at == self._image_at else _adopt) for at, value in enumerate(batch)
+        )
         return self._transform(batch) if self._transform else batch
 
     def _images(self, images: torch.Tensor) -> torch.Tensor:

@@ -1,0 +1,66 @@
+"""`packtool verify`: every file against its checksum, and each damaged one with the samples that it costs."""
+
+import numpy as np
+
+from packtool.errors import PackError, counted, printable, some
+from packtool.pack import checksum, damage, manifest, npy
+from packtool.pack.manifest import File, Manifest
+from packtool.pack.opened import Pack
+from packtool.pack.place import Place
+from packtool.progress import bar
+
+
+def damage_in(folder: Place, quiet: bool) -> list[str]:
+    """One line for each damaged file."""
+    about, _ = manifest.load(folder)
+    with bar("checking", sum(file.bytes for file in about.files()), is_shown=not quiet) as progress:
+        faults = dict(damage.of_files(folder, about.files(), progress))
+    lines = [f"{folder / manifest.MANIFEST} has been reformatted since it was written."] * damage.is_manifest_altered(
+        folder
+    )
+    if not faults:
+        whole = Pack(folder)
+        for name in about.fields:
+            whole.column(name)
+        return lines
+    pack = None if any(file in faults for file in about.column_files()) else Pack(folder, images=False)
+    return lines + [
+        f"{folder / file.name} {fault}. {_cost(folder, about, pack, file)}" for file, fault in faults.items()
+    ]
+
+
+def _cost(folder: Place, about: Manifest, pack: Pack | None, file: File) -> str:
+    first = 0
+    for shard in about.image.shards:
+        if shard.file == file:
+            indices = np.arange(first, first + shard.samples)
+            held = f"It holds samples {first:,} to {first + shard.samples - 1:,}"
+            if pack is None:
+                return f"{held}."
+            hit, names = _hit(folder / file.name, pack, indices), pack.column("name")
+            listed = some([names[each] for each in hit[:10]], 10) + " and more" * (len(hit) > 10)
+            spoiled = f"; {len(hit):,} of them {'is' if len(hit) == 1 else 'are'} damaged: {listed}"
+            return f"{held} ({printable(names[first])} to {printable(names[int(indices[-1])])}){spoiled * bool(hit)}."
+        first += shard.samples
+    name = next((name for name, field in about.fields.items() if file in (field.values, field.shapes)), None)
+    return (
+        f"It holds the {f'field {printable(name)}' if name else 'index of the images'} of all "
+        f"{counted(about.samples, 'sample')}."
+    )
+
+
+def _hit(place: Place, pack: Pack, indices: np.ndarray[tuple[int], np.dtype[np.int64]]) -> list[int]:
+    """The samples of a damaged shard whose own bytes have changed."""
+    digests, width = pack.array(pack.manifest.image.digests), np.dtype(pack.recipe.shard_dtype).itemsize
+    if not place.is_file():
+        return list(indices.tolist())
+    hit = []
+    try:
+        with place.open() as file:
+            file.seek(npy.HEADER_BYTES)
+            for index, count in zip(indices.tolist(), pack.locate(indices)[2].tolist(), strict=True):
+                if checksum.digest(file.read(count * width)) != digests[index]:
+                    hit.append(index)
+    except (OSError, PackError):
+        return list(indices.tolist())
+    return hit

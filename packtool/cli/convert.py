@@ -1,0 +1,57 @@
+"""packtool convert. Its flags are made from the options' one declaration."""
+
+import dataclasses
+import inspect
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from packtool.sources.kinds import KINDS
+from packtool.sources.options import flag_of
+from packtool.write.options import Options
+
+
+def command(
+    kind: Annotated[str, typer.Argument(metavar="KIND", help="One of the kinds above.")],
+    src: Annotated[str, typer.Argument(metavar="SRC", help="The dataset: a file, a folder or a URL. It is only read.")],
+    out: Annotated[str, typer.Argument(metavar="OUT", help="A new folder or URL for the pack.")],
+    **options: Any,
+) -> None:
+    from packtool.write.conversion import convert
+
+    try:
+        convert(kind, src, out, **options)
+    except KeyboardInterrupt:
+        print("Stopped. The same command goes on from the finished shards.", file=sys.stderr)
+        raise typer.Exit(130) from None
+
+
+def _parameter(field: "dataclasses.Field[Any]") -> inspect.Parameter:
+    form, kinds = field.metadata["value"], [kind for kind in field.metadata["kinds"] if kind in KINDS]
+    kind: Any = int | None if form in ("N", "SEED") else str | None if form else bool
+    flag = typer.Option(
+        flag_of(field.name),
+        help=field.metadata["help"] + f" For {', '.join(kinds)}." * bool(kinds),
+        metavar="|".join(form) if isinstance(form, tuple) else form or None,
+        show_default=bool(field.default),
+    )
+    return inspect.Parameter(
+        field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=Annotated[kind, flag]
+    )
+
+
+def _declare() -> None:
+    fields = sorted(
+        dataclasses.fields(Options), key=lambda field: (field.name.startswith("max_"), bool(field.metadata["kinds"]))
+    )
+    parameters = [*list(inspect.signature(command).parameters.values())[:3], *map(_parameter, fields)]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    command.__doc__ = (
+        "Convert a dataset into a pack, once.\n\nA source with splits gives OUT/train, OUT/val and so on. "
+        "If a conversion is stopped, the same command goes on with it.\n\n\b\nKIND is one of:\n"
+    ) + "\n".join(f"  {name:<11}{what}" for name, what in KINDS.items())
+
+
+_declare()

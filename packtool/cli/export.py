@@ -1,0 +1,25 @@
+"""packtool export"""
+
+from typing import Annotated
+
+import typer
+
+from packtool.errors import counted
+
+
+def hdf5(
+    pack: Annotated[str, typer.Argument(metavar="PACK", help="The pack.")],
+    file: Annotated[str, typer.Argument(metavar="FILE.h5", help="The file to write.")],
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress bar and no summary.")] = False,
+) -> None:
+    """Write a pack as one HDF5 file, with the datasets images, labels and names."""
+    from packtool.pack.opened import Pack
+    from packtool.pack.place import place_of
+    from packtool.write.export import export_hdf5
+
+    opened, place = Pack(pack), place_of(file)
+    export_hdf5(opened, place, overwrite, quiet)
+    if not quiet:
+        kind = f"normalised {opened.recipe.dtype}" if opened.recipe.normalized else "plain uint8 pixels"
+        print(f"{place}: {counted(opened.samples, 'sample')}, as {kind}.")

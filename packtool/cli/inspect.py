@@ -1,0 +1,40 @@
+"""packtool inspect"""
+
+import json
+from typing import Annotated
+
+import typer
+
+
+def command(
+    pack: Annotated[str, typer.Argument(metavar="PACK", help="A pack, or a folder with one for each split.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print everything as JSON.")] = False,
+    preview: Annotated[
+        str | None, typer.Option(metavar="SHEET.png", help="Write a sheet of samples with their labels and boxes.")
+    ] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="OTHER", help="List the samples that this other pack has too.")
+    ] = None,
+) -> None:
+    """Say what a pack holds, and what was done to its pixels."""
+    from packtool.audit import summary
+    from packtool.pack.opened import Pack
+    from packtool.pack.place import place_of
+
+    packs = {split: Pack(place) for split, place in summary.packs_at(place_of(pack)).items()}
+    other = Pack(against, images=False) if against else None
+    facts = {split: summary.facts(each, other) for split, each in packs.items()}
+    if preview:
+        from packtool.audit.preview import write_preview
+
+        write_preview(next(iter(packs.values())), place_of(preview))
+    if not as_json:
+        print("\n\n".join("\n".join(summary.text(packs[split], found, other)) for split, found in facts.items()))
+    elif "" in facts:
+        print(json.dumps(facts[""], indent=1))
+    else:
+        samples, classes = (
+            sum(each["samples"] for each in facts.values()),
+            max(each["classes"] for each in facts.values()),
+        )
+        print(json.dumps({"samples": samples, "classes": classes, "splits": facts}, indent=1))

@@ -1,0 +1,62 @@
+"""packtool verify"""
+
+from typing import Annotated
+
+import typer
+
+from packtool.errors import OptionError, PackError, counted
+
+_LISTED = 50
+
+
+def command(
+    pack: Annotated[str, typer.Argument(metavar="PACK", help="A pack, or a folder with one for each split.")],
+    source: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SRC", help="Also decode samples of this source with Pillow, and compare pixels and labels."
+        ),
+    ] = None,
+    labels: Annotated[
+        str | None, typer.Option(metavar="PATH", help="The --labels that the pack was converted with.")
+    ] = None,
+    samples: Annotated[int, typer.Option(metavar="N", min=1, help="How many samples --source compares.")] = 1000,
+    everything: Annotated[bool, typer.Option("--all", help="Compare every sample with --source.")] = False,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, help="Which samples --source compares.")] = 0,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress bar.")] = False,
+) -> None:
+    """Check every file of a pack against its size and checksum."""
+    from packtool.audit import oracle, summary, verify
+    from packtool.pack.opened import Pack
+    from packtool.pack.place import place_of
+
+    if (everything or labels) and not source:
+        raise OptionError("--all and --labels need --source.")
+    faults = []
+    for place in summary.packs_at(place_of(pack)).values():
+        try:
+            damaged = verify.damage_in(place, quiet)
+        except PackError as error:
+            faults.append(str(error))
+            continue
+        if damaged:
+            faults += [
+                *damaged,
+                f"{place}: {counted(len(damaged), 'file')} damaged. Run its convert command again with --repair.",
+            ]
+            continue
+        opened = Pack(place)
+        print(
+            f"{place} is sound: {counted(opened.samples, 'sample')} in "
+            f"{counted(len(opened.manifest.files()) + 1, 'file')}."
+        )
+        if source:
+            count, lines = oracle.differences(
+                opened, place_of(source), labels, None if everything else samples, seed, quiet
+            )
+            if lines:
+                faults += [*lines[:_LISTED], f"{place} does not match its source: {counted(len(lines), 'difference')}."]
+            else:
+                print(f"{place} matches its source in the {counted(count, 'sample')} compared.")
+    if faults:
+        raise PackError("\n".join(faults))

@@ -1,0 +1,82 @@
+"""What every source gives: a count of samples, and any one of them on demand, from any thread."""
+
+import abc
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from packtool.errors import SampleError
+from packtool.machine import format_bytes
+from packtool.pack.place import Place
+from packtool.pixels.arrays import Array
+from packtool.pixels.geometry import Size
+
+
+class Sample(NamedTuple):
+    """`image` is an encoded file, or H x W x C values. `stated_size` is what the annotation says of the image."""
+
+    image: bytes | Array
+    fields: dict[str, Any]
+    stated_size: Size | None = None
+
+
+class Fault(NamedTuple):
+    """Something wrong that was found while listing, such as a label without an image. It obeys --on-error."""
+
+    file: Place
+    spot: str
+    name: str
+    cause: str
+
+    def told(self, file: object) -> str:
+        return f"{file}{', ' * bool(self.spot)}{self.spot}: {self.cause}"
+
+
+class Stated(NamedTuple):
+    """What a source says of its own pixels."""
+
+    input_range: str | None = None
+    mean: Sequence[float] | None = None
+    std: Sequence[float] | None = None
+    default_crop: int | None = None
+
+
+class Source(abc.ABC):
+    """It must survive pickling, which is how it reaches other processes and machines."""
+
+    count: int
+    classes: Sequence[str] | None = None  # what whole-number labels stand for
+    is_numbered: bool = True  # the source itself holds numbers, so --classes may give them other names
+    numbers_may_be_names: bool = False  # label 10 means the class called "10", if there is one
+    is_multi_label: bool = False
+    is_sequential: bool = False  # jumping about in it is slow
+    channels: int | None = None  # set where images are arrays
+    stated: Stated = Stated()
+    faults: Sequence[Fault] = ()
+    detection: bool = False
+    boxes_are_relative: bool = False  # in 0..1, and not in pixels
+    boxes_on: str = "stored"  # or "upright": the picture that this layout's own tools draw boxes on
+
+    @abc.abstractmethod
+    def load(self, index: int) -> Sample:
+        """Raises SampleError with the cause alone. The caller adds `where`."""
+
+    @abc.abstractmethod
+    def where(self, index: int) -> str:
+        """The file and the record, for a message."""
+
+    @abc.abstractmethod
+    def stamps(self, indices: Iterable[int]) -> Iterable[str]:
+        """Text that changes when one of these samples does."""
+
+    def name(self, index: int) -> str:
+        return str(index)
+
+
+Splits = dict[str, Source]
+
+
+def check_record_size(size: int, limit_bytes: int) -> None:
+    if size > limit_bytes:
+        raise SampleError(
+            f"it has {format_bytes(size)}, above the limit of {format_bytes(limit_bytes)} (--max-record-size)"
+        )

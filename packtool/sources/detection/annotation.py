@@ -1,0 +1,82 @@
+"""One image's objects, as every layout gives them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from packtool.errors import printable
+from packtool.pack.place import Place
+from packtool.pixels.arrays import Array
+from packtool.pixels.geometry import Size, bounding_boxes
+from packtool.sources.base import Fault
+from packtool.sources.text import Malformed
+
+
+class Annotation(NamedTuple):
+    """`references` are names for the image, the most trusted first. `labels` are class names, or numbers."""
+
+    references: tuple[str, ...]
+    spot: str
+    boxes: Array
+    labels: Sequence[Any]
+    polygons: Array | None = None
+    flags: Array | None = None
+    stated_size: Size | None = None
+
+
+class Reading(NamedTuple):
+    """What a layout's `read` is given. It adds the classes that a file declares to `classes`."""
+
+    file: Place
+    reference: str  # the file's own name, as a name for its image
+    limit_bytes: int
+    classes: list[str]
+
+    def fault(self, name: str, error: Malformed) -> Fault:
+        return Fault(self.file, error.spot, name, error.cause)
+
+
+class Layout(NamedTuple):
+    """`read` raises Malformed for a file that is of no use, and yields a Fault for one bad image among many."""
+
+    extension: str
+    sign: str  # a pattern that the start of its label files holds
+    read: Callable[[Reading], Iterator[Annotation | Fault]]
+    is_per_image: bool
+    boxes_on: str
+    lists_every_image: bool = True
+    is_relative: bool = False
+
+
+def numbers(value: Any, shape: tuple[int, ...], spot: str, expected: str) -> Array:
+    """A list of things of this shape."""
+    try:
+        found = np.array(value, np.float64)
+    except (TypeError, ValueError, OverflowError):
+        found = np.array(np.nan)
+    if found.shape == (0,):
+        return found.reshape(0, *shape)
+    if found.shape[1:] != shape or found.ndim == 0 or not (np.abs(found) < 1e30).all():
+        raise Malformed(spot, f"it should be {expected}, and is {printable(repr(value)[:80])}")
+    return found
+
+
+def corners(boxes: Array) -> Array:
+    """Boxes with each pair of corners put in order: some tools keep the way that the mouse was dragged."""
+    return bounding_boxes(boxes.reshape(-1, 2, 2))
+
+
+def stated_size(height: Any, width: Any) -> Size | None:
+    """None where a tool has written nothing, or zeros."""
+    try:
+        size = round(float(height)), round(float(width))
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return size if min(size) > 0 else None
+
+
+def member(content: Any, key: str, kind: type, spot: str = "") -> Any:
+    if not isinstance(content, dict) or not isinstance(content.get(key), kind):
+        raise Malformed(spot, f"it has no {'text' if kind is str else kind.__name__} under the key {key!r}")
+    return content[key]

@@ -1,0 +1,38 @@
+"""MXNet's detection records. A label is `A, B`, more header up to A values, then B values for each object."""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+
+from packtool.errors import SampleError
+from packtool.pack.place import Place
+from packtool.pixels.arrays import Array
+from packtool.sources.options import SourceOptions
+from packtool.sources.recordio import Records
+
+_SNIFFED_RECORDS = 200
+
+
+class DetectionRecords(Records):
+    detection = True
+
+    def __init__(self, places: list[Place], options: SourceOptions) -> None:
+        super().__init__(places, options)
+        # The file doesn't say whether these are pixels, and relative ones can pass 1, so the typical box decides.
+        reaches = []
+        for index in range(self.count):
+            with contextlib.suppress(SampleError):
+                reaches += self.load(index).fields["boxes"].max(axis=1).tolist()
+            if index >= _SNIFFED_RECORDS and (reaches or index >= 50 * _SNIFFED_RECORDS):
+                break
+        self.boxes_are_relative = not reaches or bool(np.median(reaches) <= 2)
+
+    def _fields(self, labels: Array) -> dict[str, Any]:
+        header, width = labels[:2].tolist() if len(labels) >= 2 else (0.0, 0.0)
+        is_whole = header.is_integer() and width.is_integer() and (np.abs(labels) < 1e30).all()
+        if not (is_whole and 2 <= header <= len(labels) and 5 <= width < 1e6 and (len(labels) - header) % width == 0):
+            raise SampleError("its label is not a detection label: header width, object width, then the objects")
+        objects = labels[int(header) :].reshape(-1, int(width))
+        objects = objects[objects[:, 0] >= 0]  # -1 is padding
+        return {"boxes": objects[:, 1:5], "label": np.minimum(objects[:, 0], 2**31).astype(np.int64)}

@@ -1,0 +1,40 @@
+"""Pascal VOC's XML. Coordinates are taken as written, as torchvision takes them, and `flags` is <difficult>."""
+
+import re
+from collections.abc import Iterator
+from xml.etree.ElementTree import ParseError
+
+import numpy as np
+from defusedxml import DefusedXmlException, ElementTree
+
+from packtool.sources.detection.annotation import Annotation, Layout, Reading, corners, numbers, stated_size
+from packtool.sources.text import Malformed, read_text
+
+
+def _read(reading: Reading) -> Iterator[Annotation]:
+    text = re.sub(r"^\s*<\?xml[^>]*>", "", read_text(reading.file, reading.limit_bytes))  # it is decoded already
+    try:
+        root = ElementTree.fromstring(text)
+    except ParseError as error:
+        raise Malformed(f"line {error.position[0]:,}", f"it is not XML ({str(error).partition(':')[0]})") from None
+    except DefusedXmlException:
+        raise Malformed("", "it declares XML entities, and those are never expanded") from None
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+    if root.tag != "annotation":
+        raise Malformed("", "its root is not <annotation>")
+    boxes, labels, flags = np.empty((len(objects := root.findall("object")), 4)), [], []
+    for at, item in enumerate(objects):
+        spot = f"<object> {at + 1:,}"
+        sides = [(item.findtext(f"bndbox/{side}") or "").strip() for side in ("xmin", "ymin", "xmax", "ymax")]
+        boxes[at] = numbers([sides], (4,), spot, "a <bndbox> of the numbers xmin, ymin, xmax and ymax")[0]
+        if not (name := (item.findtext("name") or "").strip()):
+            raise Malformed(spot, "it has no <name>")
+        labels.append(name)
+        flags.append((item.findtext("difficult") or "").strip().lower() in ("1", "true"))
+    size = stated_size(root.findtext("size/height"), root.findtext("size/width"))
+    references = reading.reference, (root.findtext("filename") or "").strip()  # <filename> outlives renaming
+    yield Annotation(tuple(filter(None, references)), "", corners(boxes), labels, None, np.array(flags, bool), size)
+
+
+XML = Layout(".xml", r"(?i)<(?:\w+:)?annotation[\s>/]", _read, is_per_image=True, boxes_on="upright")

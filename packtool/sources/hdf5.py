@@ -1,0 +1,225 @@
+"""HDF5: a dataset of images, and one of labels. A file from `packtool export hdf5` also brings all its other fields."""
+
+import contextlib
+import json
+import math
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import h5py
+import numpy as np
+
+from packtool.errors import OptionError, SampleError, SourceError, printable, some, warn
+from packtool.machine import format_bytes
+from packtool.pack.columns import decode_text
+from packtool.pack.place import Place
+from packtool.pixels.arrays import Array
+from packtool.pixels.decode import describe
+from packtool.sources.base import Sample, Source, Splits, Stated, check_record_size
+from packtool.sources.blocks import BLOCK_BYTES, Blocks
+from packtool.sources.mnist import labels_of
+from packtool.sources.names import split_in
+from packtool.sources.options import SourceOptions
+from packtool.sources.text import RAISE_LIMIT
+
+ATTRIBUTE = "packtool"  # JSON on the images of an exported pack
+SHAPES = "shapes"  # on a dataset of flat rows: the key of the dataset with their shapes
+_KEPT_BYTES = 192 << 20
+_CLASS_KEYS = ("classes", "class_names", "list_classes", "label_names")
+
+
+@contextlib.contextmanager
+def _damage_named(place: Place) -> Iterator[None]:
+    try:
+        yield
+    except OptionError:
+        raise
+    except (OSError, RuntimeError, KeyError, ValueError, TypeError) as error:
+        raise SourceError(f"{place} is cut off or damaged: {printable(error)}.") from None
+
+
+def _open(place: Place) -> Any:
+    start = place.read(0, min(place.size(), 4096))
+    if b"\x89HDF" not in start:
+        raise SourceError(f"{place} is not an HDF5 file: it is {describe(start)}.")
+    with _damage_named(place):
+        return h5py.File(place.open(), "r") if place.is_remote else h5py.File(place.path, "r", locking="best-effort")
+
+
+def _text(value: Any) -> str:
+    return decode_text(value) if isinstance(value, bytes) else str(value)
+
+
+def _rows(dataset: Any, first: int, end: int) -> Any:
+    rows = dataset[first:end]
+    if h5py.check_string_dtype(dataset.dtype):
+        return [_text(row) for row in rows.reshape(len(rows))]
+    if SHAPES in dataset.attrs:
+        return [
+            row.reshape(shape) for row, shape in zip(rows, dataset.file[dataset.attrs[SHAPES]][first:end], strict=True)
+        ]
+    return rows
+
+
+class Hdf5(Source):
+    is_sequential = True
+
+    def __init__(self, place: Place, file: Any, key: str, labels: str | None, options: SourceOptions) -> None:
+        self._place, self._stamp, self._file, self._key = place, place.stat()[1], file, key
+        images = file[key]
+        self.count, exported = len(images), json.loads(images.attrs.get(ATTRIBUTE, "{}"))
+        self._field_keys: dict[str, str] = dict(exported.get("fields", {}))
+        if SHAPES in images.attrs:
+            shapes = file[images.attrs[SHAPES]][:1000]
+            self._is_planar, self.channels, shape = False, int(shapes[0, 2]), shapes.max(axis=0).tolist()
+            row_bytes = math.prod(shape) * h5py.check_vlen_dtype(images.dtype).itemsize
+        else:
+            self._is_planar = _is_planar(place, key, images.shape, "NHWC" if exported else options.axes)
+            self.channels = 1 if images.ndim == 3 else images.shape[1 if self._is_planar else 3]
+            row_bytes = math.prod(images.shape[1:]) * images.dtype.itemsize
+        try:
+            check_record_size(row_bytes, options.max_record_bytes)
+        except SampleError as error:
+            raise SourceError(f"{self.where(0)}: {error}.") from None
+        if not images.is_virtual and not images.external and not images.id.get_storage_size():
+            raise SourceError(f"{place}: {printable(key)} has the shape {images.shape}, but nothing was written to it.")
+        chunk_rows = images.chunks[0] if images.chunks else 1
+        chunks = 1 if options.shuffle is not None else max(BLOCK_BYTES // (chunk_rows * row_bytes), 1)
+        self._block_rows = max(min(chunks * chunk_rows, _KEPT_BYTES // 2 // row_bytes), 1)
+        kept = _KEPT_BYTES // (self._block_rows * row_bytes + 2000)
+        self._blocks = Blocks[Any](max(kept if options.shuffle is not None else min(kept, 16), 2))
+        self._labels: Any = None
+        if exported:
+            self.stated = Stated(*(exported[name] for name in Stated._fields))
+            self.detection, self.is_multi_label = bool(exported["detection"]), bool(exported["multi_label"])
+        if labels and labels not in self._field_keys.values():
+            self._field_keys.pop("label", None)
+            self._read_labels(labels, options.max_label_bytes)
+        self._stamp += f" {key} {labels} {self._is_planar}"
+        if self.classes is None:
+            self.classes = _class_names(file, posixpath.dirname(key))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_file": None}
+
+    def _read_labels(self, key: str, limit_bytes: int) -> None:
+        dataset, where = self._file[key], f"{self._place}: {printable(key)}"
+        is_row = dataset.shape == (1, self.count)  # as MATLAB writes a vector
+        if dataset.shape[:1] != (self.count,) and not is_row:
+            raise SourceError(f"{where} has labels of the shape {dataset.shape}, and there are {self.count:,} images.")
+        if dataset.nbytes > limit_bytes:
+            raise SourceError(f"{where} holds more labels than the limit of {format_bytes(limit_bytes)}.{RAISE_LIMIT}")
+        values = dataset[()].reshape(-1) if dataset.size == self.count else dataset[()]
+        if h5py.check_string_dtype(dataset.dtype) and values.ndim == 1:
+            names = [_text(value) for value in values]
+            self.classes, self.is_numbered = sorted(set(names)), False
+            index_of = {name: index for index, name in enumerate(self.classes)}
+            self._labels = np.array([index_of[name] for name in names])
+        elif values.dtype.kind in "biuf":
+            self._labels = labels_of(values)
+        else:
+            raise SourceError(f"{where} holds {values.dtype}, and labels are numbers or names.")
+
+    def _block(self, number: int) -> tuple[Any, dict[str, Any]]:
+        if self._file is None:
+            self._file = _open(self._place)
+        span = number * self._block_rows, (number + 1) * self._block_rows
+        with _damage_named(self._place):
+            fields = {name: _rows(self._file[key], *span) for name, key in self._field_keys.items()}
+            return _rows(self._file[self._key], *span), fields
+
+    def name(self, index: int) -> str:
+        if "name" not in self._field_keys:
+            return str(index)
+        return str(self._blocks.get(index // self._block_rows, self._block)[1]["name"][index % self._block_rows])
+
+    def where(self, index: int) -> str:
+        return f"{self._place}, {printable(self._key)}[{index}]"
+
+    def stamps(self, indices: Iterable[int]) -> list[str]:
+        return [self._stamp]
+
+    def load(self, index: int) -> Sample:
+        number, row = divmod(index, self._block_rows)
+        images, columns = self._blocks.get(number, self._block)
+        image: Array = images[row]
+        fields = {name: values[row] for name, values in columns.items() if name != "name"}
+        if self._labels is not None:
+            fields["label"] = self._labels[index]
+        return Sample(
+            image[:, :, None] if image.ndim == 2 else image.transpose(1, 2, 0) if self._is_planar else image, fields
+        )
+
+
+def _is_planar(place: Place, key: str, shape: tuple[int, ...], axes: str | None) -> bool:
+    if len(shape) == 3:
+        return False
+    fitting = [name for name, at in (("NHWC", 3), ("NCHW", 1)) if len(shape) == 4 and shape[at] in (1, 3, 4)]
+    if axes in fitting or (len(fitting) == 1 and not axes):
+        return (axes or fitting[0]) == "NCHW"
+    if len(fitting) == 2:
+        raise SourceError(f"{place}: {printable(key)} has the shape {shape}, which may be NHWC or NCHW. Pass --axes.")
+    raise SourceError(
+        f"{place}: {printable(key)} has the shape {shape}, and images are {axes or 'NHW, NHWC or NCHW'} with 1, "
+        "3 or 4 channels."
+    )
+
+
+def _class_names(file: Any, group: str) -> list[str] | None:
+    for name in _CLASS_KEYS:
+        names = file.get(posixpath.join(group, name), file.get(name, file.attrs.get(name)))
+        if getattr(names, "ndim", 0) == 1 and names.dtype.kind in "OSU" and 0 < len(names) < 1 << 26:
+            return [_text(each) for each in names[()]]
+    return None
+
+
+def _labels_for(place: Place, key: str, datasets: dict[str, Any], others: list[str]) -> str | None:
+    count, split = len(datasets[key]), split_in(key)
+    fitting = [
+        name for name, each in datasets.items()
+        if name not in others and 1 <= each.ndim <= 2 and (len(each) == count or each.shape == (1, count))
+        and split_in(name) in ("", split) and posixpath.basename(name) not in _CLASS_KEYS
+    ]  # fmt: skip
+    named = [name for name in datasets if re.search(r"(?<![a-z])(?:labels?|targets?|y)(?![a-z])", name.lower())]
+    named = [name for name in named if split_in(name) == split and posixpath.basename(name) not in _CLASS_KEYS]
+    candidates = [name for name in fitting if name in named] or named or fitting
+    if len(candidates) > 1:
+        raise SourceError(f"{place}: the labels could be any of {some(candidates, 12)}. Pass --labels KEY.")
+    if not candidates and len(datasets) > len(others):
+        warn(f"{place} has no dataset with a label for each image of {printable(key)}, so its pack has no labels.")
+    return next(iter(candidates), None)
+
+
+def splits(place: Place, options: SourceOptions) -> Splits:
+    file = _open(place)
+    datasets: dict[str, Any] = {}
+    with _damage_named(place):
+        file.visititems(lambda key, item: datasets.update({key: item}) if isinstance(item, h5py.Dataset) else None)
+        images, labels = (None if key is None else str(key).strip("/") for key in (options.images, options.labels))
+        for flag, key in (("--images", images), ("--labels", labels)):
+            if key is not None and not isinstance(file.get(key), h5py.Dataset):
+                raise SourceError(
+                    f"{place} has no dataset {key!r} for {flag}. It has {some(list(datasets), 20) or 'none'}."
+                )
+        exported = [key for key, each in datasets.items() if ATTRIBUTE in each.attrs]
+        candidates = exported or [
+            key for key, each in datasets.items() if each.ndim in (3, 4) and each.dtype.kind in "biuf"
+        ]
+        keys = [images] if images else candidates
+        if not keys:
+            raise SourceError(
+                f"{place} has no dataset of images, with 3 or 4 axes. It has {some(list(datasets), 20) or 'none'}."
+            )
+        names = [split_in(key) for key in keys]
+        if len(keys) > 1 and (labels or not all(names) or len(set(names)) < len(keys)):
+            raise SourceError(f"{place}: the images could be any of {some(keys, 12)}. Pass --images KEY.")
+        found: Splits = {}
+        for name, key in zip(names, keys, strict=True):
+            datasets[key] = file[key]
+            if not datasets[key].size or (key not in exported and datasets[key].dtype.kind not in "biuf"):
+                raise SourceError(f"{place}: {printable(key)} is empty, or does not hold numbers.")
+            own = labels or (None if key in exported else _labels_for(place, key, datasets, [key, *candidates]))
+            found[name] = Hdf5(place, file, key, own, options)
+    return found

@@ -1,0 +1,71 @@
+"""Names of files, records and splits."""
+
+import re
+import unicodedata
+import zlib
+from collections.abc import Iterator
+
+_BLOCK = 128
+_SPLIT = r"train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|dev|eval"
+
+
+class Names:
+    """A list of text that takes a few bytes an item, so that listing 14 million files costs little memory."""
+
+    def __init__(self) -> None:
+        self._blocks: list[bytes] = []
+        self._open: list[str] = []
+        self._last: tuple[int, list[str]] = -1, []
+
+    def append(self, name: str) -> None:
+        self._open.append(name.replace("\0", "\\x00"))
+        if len(self._open) == _BLOCK:
+            self._blocks.append(zlib.compress("\0".join(self._open).encode("utf-8", "surrogatepass"), 1))
+            self._open = []
+
+    def __len__(self) -> int:
+        return len(self._blocks) * _BLOCK + len(self._open)
+
+    def __getitem__(self, index: int) -> str:
+        number, at = divmod(index, _BLOCK)
+        if number == len(self._blocks):
+            return self._open[at]
+        last = self._last
+        if last[0] != number:
+            self._last = last = (
+                number,
+                zlib.decompress(self._blocks[number]).decode("utf-8", "surrogatepass").split("\0"),
+            )
+        return last[1][at]
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self.__getitem__, range(len(self)))
+
+
+def composed(text: str) -> str:
+    """macOS spells an accented letter as two characters, and everyone else as one."""
+    return unicodedata.normalize("NFC", text)
+
+
+def natural(text: str) -> list[tuple[int, str]]:
+    """A sort key that puts part2 before part10."""
+    return [
+        (len(part.lstrip("0")), part.lstrip("0")) if part.isdecimal() else (0, part)
+        for part in re.split(r"(\d+)", text)
+    ]
+
+
+def is_split(name: str) -> bool:
+    """Whether a folder's whole name is that of a split, such as train, Testing, val2017 or training_set."""
+    return bool(re.fullmatch(rf"(?:seg_)?(?:{_SPLIT})(?:[ _-]?(?:\d+|set|data|images))?", name.lower()))
+
+
+def split_in(path: str) -> str:
+    """The first word of a path that names a split, or "" if there is none."""
+    match = re.search(rf"(?<![a-z])(?:trainval|{_SPLIT})(?![a-z])", path.lower())
+    return match[0].removesuffix("ing") if match else ""
+
+
+def training_first(name: str) -> tuple[bool, str]:
+    """A sort key for splits. The first gives its classes and statistics to the others."""
+    return not split_in(name).startswith("train"), name

@@ -1,0 +1,68 @@
+"""The options that say how a source is read. Each is declared once, with the help that the command line shows."""
+
+import dataclasses
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from packtool.machine import parse_bytes
+
+
+def option(help: str, value: str | tuple[str, ...] = "", default: Any = None, kinds: tuple[str, ...] = ()) -> Any:
+    """`value` is the choices, or a word for the value: N for a whole number, none for a flag.
+
+    `kinds` names the kinds of source that take the option, where not all do.
+    """
+    return dataclasses.field(default=default, metadata={"help": help, "value": value, "kinds": kinds})
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceOptions:
+    labels: str | os.PathLike[str] | None = option(
+        "Labels kept beside the images: a CSV, TSV or .lst table, ImageNet's devkit, an IDX file, a detection "
+        "set's label file or folder, or the key of an HDF5 dataset.",
+        "PATH",
+        kinds=("imagenet", "folder", "mnist", "detection", "hdf5"),
+    )
+    label_column: str | None = option(
+        "The table's column of labels, by its heading or its number from 1. Several go with commas between them. "
+        "Needed only where the table leaves doubt.",
+        "NAME",
+        kinds=("imagenet", "folder"),
+    )
+    label_separator: str | None = option(
+        "What stands between several labels in one cell, such as ' ', or 'none' to keep every cell whole. "
+        "By default | and ; do.",
+        "TEXT",
+        kinds=("imagenet", "folder"),
+    )
+    extensions: str | None = option(
+        "More file extensions to take as images, such as gif,avif, or '*' for every file.",
+        "LIST",
+        kinds=("imagenet", "folder", "detection"),
+    )
+    images: str | None = option(
+        "The key of the HDF5 dataset of images. Needed only where there are several.", "KEY", kinds=("hdf5",)
+    )
+    axes: str | None = option(
+        "The order of the images' axes. Needed only where the shape leaves doubt.", ("NHWC", "NCHW"), kinds=("hdf5",)
+    )
+    shuffle: int | None = option(
+        "Store the samples in a random order, drawn from this seed. Reading with shuffle_window needs it if the "
+        "source is sorted by class.",
+        "SEED",
+    )
+    max_record_size: int | str = option("Refuse an image file or a record larger than this.", "SIZE", "1GB")
+    max_label_size: int | str = option("Refuse a label file larger than this.", "SIZE", "2GB")
+
+    @property
+    def max_record_bytes(self) -> int:
+        return parse_bytes("--max-record-size", self.max_record_size)
+
+    @property
+    def max_label_bytes(self) -> int:
+        return parse_bytes("--max-label-size", self.max_label_size)

@@ -1,0 +1,103 @@
+"""Decides a pack's classes, and turns a source's labels into their indices."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from packtool.errors import SampleError, SourceError, counted, printable, some, warn
+from packtool.pack.manifest import Manifest
+from packtool.pack.place import place_of
+from packtool.sources.base import Source
+from packtool.sources.labels import WNID
+from packtool.sources.names import composed
+from packtool.sources.text import read_classes, repeated
+from packtool.write.options import Options
+
+
+@dataclass(frozen=True)
+class Classes:
+    """`count` is None where the labels themselves will show it. `origin` says who set them, for a message."""
+
+    names: tuple[str, ...] | None = None
+    count: int | None = None
+    origin: str = "the source"
+    renames: bool = False  # the names may replace those of a source that holds numbers
+    indices: dict[int, int] | None = None  # for each of the source's labels, where they differ
+
+    def apply(self, label: Any) -> Any:
+        if self.count is None or (type(label) is not int and np.asarray(label).dtype.kind not in "iu"):
+            return label
+        if np.ndim(label):
+            return np.array([self.apply(each) for each in np.ravel(label).tolist()], np.int64).reshape(np.shape(label))
+        index = int(label) if self.indices is None else self.indices.get(int(label), self.count)
+        if index >= self.count:
+            raise SampleError(
+                f"its label is {label}, which is not among the {counted(self.count, 'class')} of {self.origin}"
+            )
+        return index
+
+
+def given_classes(options: Options, like: Manifest | None) -> Classes | None:
+    if options.classes is not None:
+        is_list = isinstance(options.classes, tuple)
+        names = options.classes if is_list else tuple(read_classes(place_of(options.classes), options.max_label_bytes))
+        return Classes(names, len(names), "--classes", renames=True)
+    if like and like.class_count:
+        return Classes(like.classes, like.class_count, "the --like pack")
+    return None
+
+
+def own_classes(source: Source, kind: str, where: object) -> Classes:
+    if source.classes is None:
+        return Classes()
+    names = tuple(source.classes)
+    if not source.is_numbered and all(map(str.isdecimal, names)) and list(names) != sorted(names, key=int):
+        later, earlier = next(pair for pair in itertools.pairwise(names) if int(pair[0]) > int(pair[1]))
+        warn(
+            f'The classes of {where} are in torchvision\'s order, where "{later}" sorts before '
+            f'"{earlier}", so a class\'s '
+            "index is not its name. For another order, list the names in a file and pass it as --classes."
+        )
+    if kind == "imagenet" and all(map(WNID.fullmatch, names)) and len(names) < 1000:
+        warn(
+            f"{where} has {len(names):,} of ImageNet's classes, and they are numbered from 0. For the indices that "
+            "pretrained models use, pass the sorted list of all 1,000 as --classes."
+        )
+    return Classes(names, len(names), "the training split")
+
+
+def fitted(classes: Classes, source: Source, where: object) -> Classes:
+    """The classes, with the way from this source's labels to them."""
+    if classes.count is None:
+        return classes if source.classes is None else Classes(tuple(source.classes), len(source.classes))
+    names = classes.names or tuple(map(str, range(classes.count)))
+    indices = None
+    if source.classes is None:
+        if source.numbers_may_be_names and classes.names and all(map(str.isdecimal, names)):
+            indices = {int(name): index for index, name in enumerate(names)}
+    elif tuple(source.classes) != names:
+        index_of = _index_of(names)
+        unknown = [name for name in source.classes if composed(name) not in index_of]
+        keeps_numbers = source.is_numbered and (classes.renames or classes.names is None)
+        if not unknown:
+            if twice := [name for name in repeated(names) if name in source.classes]:
+                raise SourceError(
+                    f"{classes.origin} has the class {printable(twice[0])} twice, so its index is in doubt."
+                )
+            indices = {label: index_of[composed(name)] for label, name in enumerate(source.classes)}
+        elif not keeps_numbers and not (classes.names is None and len(source.classes) == classes.count):
+            raise SourceError(
+                f"{where} has {counted(len(unknown), 'class')} that {classes.origin} lacks: {some(unknown)}. "
+                "Remove those samples, or list every class with --classes."
+            )
+    return Classes(classes.names, classes.count, classes.origin, classes.renames, indices)
+
+
+def _index_of(names: Sequence[str]) -> dict[str, int]:
+    """A line such as "n01440764 tench, Tinca tinca" also answers to its first word."""
+    first_words = {composed(name.split()[0]): index for index, name in enumerate(names) if name.split()}
+    whole = {composed(name): index for index, name in enumerate(names)}
+    return first_words | whole if len(first_words) == len(names) else whole

@@ -1,0 +1,173 @@
+"""`packtool convert`, from start to end."""
+
+import dataclasses
+import functools
+import hashlib
+import sys
+import time
+from typing import Any
+
+from packtool.errors import SourceError, counted, one_of, printable, some, warn
+from packtool.pack import describe
+from packtool.pack.manifest import Manifest
+from packtool.pack.place import PathLike, Place, place_of
+from packtool.progress import bar
+from packtool.sources.kinds import KINDS
+from packtool.write import forecast, prepare, processes, repair
+from packtool.write.commit import commit
+from packtool.write.options import HOW_IT_RUNS, Options, checked
+from packtool.write.plan import Split, plan, worker_count
+from packtool.write.receipt import RECEIPT_FILE
+from packtool.write.shards import Task
+from packtool.write.target import Target
+
+
+def convert(kind: str, src: PathLike, out: PathLike, **options: Any) -> None:
+    """The command `packtool convert KIND SRC OUT`. Each of its flags is a keyword: --on-error is `on_error`.
+
+    It prints what the command prints, unless `quiet=True`. docs/converting.md lists the options.
+    """
+    chosen = checked(one_of("The kind of source", kind, KINDS), options)
+    source, folder, start = place_of(src), place_of(out), time.monotonic()
+    target = _target(kind, source, folder, chosen)
+    if chosen.engine == "ray":  # its workers have other working folders
+        source, folder = source.absolute(), folder.absolute()
+        target = _target(kind, source, folder, chosen)
+    bars = functools.partial(bar, is_shown=not chosen.quiet)
+    workers = worker_count(chosen, source)
+    if chosen.dry_run:
+        _say(forecast.forecast(plan(kind, source, folder, chosen, {}, bars), folder, workers))
+        return
+    with target:
+        existing = repair.manifests_at(folder) if chosen.repair else {}
+        splits = plan(kind, source, folder, chosen, existing, bars)
+        if unknown := existing.keys() - {split.name for split in splits}:
+            raise SourceError(f"{folder / min(unknown)} can't be repaired: {source} has no such split.")
+        for split in splits:
+            target.open_split(split.name)
+        if existing:
+            repairs = [repair.survey(split, existing.get(split.name), bars) for split in splits]
+            _run([task for each in repairs for task in each.tasks()], 0, chosen, folder, workers)
+            manifests = [
+                each.manifest if each.manifest and not each.is_whole else commit(each.split.draft) for each in repairs
+            ]
+            for each, manifest in zip(repairs, manifests, strict=True):
+                each.check(manifest)
+            lines = [repair.told(each) for each in repairs]
+        else:
+            _convert(splits, target, chosen, workers)
+            manifests = _commit(splits, source)
+            lines = _summary(splits, manifests, time.monotonic() - start)
+        target.publish({split.job.folder: manifest for split, manifest in zip(splits, manifests, strict=True)})
+    for split, manifest in zip(splits, manifests, strict=True) if not existing else ():
+        warn_about(split.job.folder, manifest, chosen)
+    if not chosen.quiet:
+        _say(lines)
+
+
+def _say(lines: list[str]) -> None:
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _target(kind: str, source: Place, out: Place, options: Options) -> Target:
+    paths = {name: getattr(options, name) for name in ("like", "classes", *(["labels"] if kind != "hdf5" else []))}
+    places = {name: place_of(path).absolute() for name, path in paths.items() if isinstance(path, str)}
+    anywhere: dict[str, Any] = {name: str(place) for name, place in places.items()}
+    spelled = dataclasses.replace(options, **anywhere)
+    lasting = {name: value for name, value in spelled.given().items() if name not in HOW_IT_RUNS}
+    identity = hashlib.sha256(ascii((kind, source.resolved(), lasting)).encode()).hexdigest()
+    command = spelled.command(kind, str(source.absolute()), str(out.absolute()))
+    if isinstance(options.classes, tuple):
+        command = "the same packtool.convert call"
+    inputs = [source, *(place for name, place in places.items() if name != "like")]
+    return Target(out, inputs, options.overwrite or options.repair, identity, command)
+
+
+def _convert(splits: list[Split], target: Target, options: Options, workers: int) -> None:
+    """Make the shards that no earlier run has finished."""
+    done, stale = {}, 0
+    for job in (split.job for split in splits):
+        names = [each.name for each in job.folder.entries()] if job.folder.is_dir() else []
+        numbers = [int(name[8:-4]) for name in names if RECEIPT_FILE.fullmatch(name)]
+        done[job.folder] = {number for number in numbers if number < job.shard_count and job.is_done(number)}
+        stale += len(numbers) - len(done[job.folder])
+    if stale:
+        warn(
+            f"{target.out}: the source or the options have changed since an earlier run, so {counted(stale, 'shard')} "
+            "of that run will be made again."
+        )
+    target.drop_unused(done)
+    tasks = [
+        (each.job, number)
+        for each in splits
+        for number in range(each.job.shard_count)
+        if number not in done[each.job.folder]
+    ]
+    forecast.check_disk(
+        splits, [1 - len(done[each.job.folder]) / each.job.shard_count for each in splits], target.out, workers
+    )
+    finished = sum(len(each.job.positions(number)) for each in splits for number in done[each.job.folder])
+    _run(tasks, finished, options, target.out, workers)
+
+
+def _run(tasks: list[Task], finished: int, options: Options, out: Place, workers: int) -> None:
+    if not tasks:
+        return
+    total = finished + sum(len(job.positions(number)) for job, number in tasks)
+    with bar("converting", total, finished, is_shown=not options.quiet) as progress:
+        if options.engine == "ray":
+            from packtool.write import cluster
+
+            cluster.run(tasks, out, options.address, options.workers, progress)
+        else:
+            processes.run(tasks, workers, progress)
+
+
+def _commit(splits: list[Split], source: Place) -> list[Manifest]:
+    """Where labels are bare numbers, only now is it known how many classes the training split has."""
+    manifests = [commit(split.draft) for split in splits]
+    count = manifests[0].class_count
+    for at, (split, manifest) in enumerate(zip(splits, manifests, strict=True)):
+        if count and manifest.class_count and manifest.classes is None:
+            if manifest.class_count > count:
+                raise SourceError(
+                    f"{source}, split {printable(split.name)}: it has the label {manifest.class_count - 1}, and the "
+                    f"training split's go up to {count - 1}. Remove those samples, or list every class with --classes."
+                )
+            manifests[at] = dataclasses.replace(manifest, class_count=count)
+    return manifests
+
+
+def warn_about(folder: Place, manifest: Manifest, options: Options) -> None:
+    counts = manifest.counts
+    if prepare.ROTATED in counts and manifest.recipe.exif == "ignore":
+        warn(
+            f"{folder}: {counted(counts[prepare.ROTATED], 'image')} with an EXIF rotation, stored unturned "
+            "as torchvision "
+            "reads them. To turn them upright, pass --exif apply."
+        )
+    if prepare.GUESSED in counts:
+        warn(
+            f"{folder}: for {counted(counts[prepare.GUESSED], 'turned image')}, the boxes are taken as drawn on the "
+            "upright picture. Look at packtool inspect --preview, and pass --boxes-on to settle it."
+        )
+    if manifest.skipped and options.quiet:
+        warn(
+            f"{folder}: {len(manifest.skipped):,} skipped ({some([each.name for each in manifest.skipped])}). packtool "
+            "inspect says why."
+        )
+
+
+def _summary(splits: list[Split], manifests: list[Manifest], seconds: float) -> list[str]:
+    samples = sum(manifest.samples for manifest in manifests)
+    lines = [
+        f"Converted {counted(samples, 'sample')} in {seconds:.1f} s ({samples / max(seconds, 1e-3):,.0f} a second)."
+    ]
+    for split, manifest in zip(splits, manifests, strict=True):
+        lines += [describe.headline(split.job.folder, manifest), *describe.table(describe.findings(manifest))]
+    lines += ["", describe.normalisation(manifests[0].recipe), "", "Read it with:"]
+    return [
+        *lines,
+        *(f"  {describe.reader_line(split.job.folder, each)}" for split, each in zip(splits, manifests, strict=True)),
+    ]

@@ -1,0 +1,102 @@
+"""A pack as one HDF5 file, which `packtool convert hdf5` turns back into the same samples."""
+
+import json
+import os
+import secrets
+from collections.abc import Callable
+from typing import Any
+
+import h5py
+import numpy as np
+
+from packtool.errors import OptionError, PacktoolError, StorageError, printable
+from packtool.pack.columns import encode_text
+from packtool.pack.opened import Pack
+from packtool.pack.place import PARTIAL, Place
+from packtool.progress import bar
+from packtool.sources.hdf5 import ATTRIBUTE, SHAPES
+
+_BLOCK_BYTES = 32 << 20
+
+
+def export_hdf5(pack: Pack, file: Place, overwrite: bool, quiet: bool) -> None:
+    if file.is_remote:
+        raise OptionError(f"{file} is in object storage, and HDF5 is written to a local file.")
+    if file.is_dir() or pack.place.contains(file):
+        raise PacktoolError(f"{file} is a folder, or is inside the pack. Name a file outside it.")
+    if file.is_file() and not overwrite:
+        raise PacktoolError(f"{file} exists. Pass --overwrite to replace it.")
+    partial = Place(f"{file.path}.{secrets.token_hex(4)}{PARTIAL}")
+    try:
+        with h5py.File(partial.path, "x") as out, bar("exporting", pack.samples, is_shown=not quiet) as progress:
+            _write(pack, out, progress)
+        file.receive(partial.path)
+    except (OSError, RuntimeError) as error:
+        number = getattr(error, "errno", None)
+        raise StorageError(f"{file} can't be written: {os.strerror(number) if number else printable(error)}.") from None
+    finally:
+        partial.remove()
+
+
+def _write(pack: Pack, out: Any, progress: Callable[[int], object]) -> None:
+    manifest, recipe = pack.manifest, pack.recipe
+    keys = {name: {"label": "labels", "name": "names"}.get(name, f"fields/{name}") for name in manifest.fields}
+    _column(
+        out,
+        "images",
+        recipe.dtype,
+        (*(manifest.image.size or (None, None)), recipe.channels),
+        pack.samples,
+        pack.image,
+        progress,
+    )
+    for name, field in manifest.fields.items():
+        _column(out, keys[name], field.dtype, field.shape, pack.samples, pack.column(name).__getitem__, int)
+    if manifest.classes:
+        out.create_dataset("classes", data=_texts(manifest.classes), dtype=h5py.string_dtype())
+    label = manifest.fields.get("label")
+    about = {
+        "input_range": "normalized" if recipe.normalized else "0-255",
+        "mean": recipe.mean,
+        "std": recipe.std,
+        "default_crop": recipe.default_crop,
+        "detection": manifest.detection,
+        "multi_label": bool(label and label.shape == (None,)),
+        "fields": keys,
+    }
+    out["images"].attrs[ATTRIBUTE] = json.dumps(about)
+
+
+def _texts(texts: Any) -> Any:
+    return np.array([encode_text(text).replace(b"\0", b"\\x00") for text in texts], object)  # HDF5 ends text at a NUL
+
+
+def _column(
+    out: Any, key: str, dtype: str, shape: tuple[int | None, ...], count: int, value: Callable[[int], Any],
+    progress: Callable[[int], object],
+) -> None:  # fmt: skip
+    """Arrays whose shape varies become flat rows, with their shapes in a dataset beside them."""
+    is_ragged = dtype != "text" and None in shape
+    if dtype == "text":
+        dataset = out.create_dataset(key, (count,), h5py.string_dtype())
+    else:
+        dataset = (
+            out.create_dataset(key, (count,), h5py.vlen_dtype(np.dtype(dtype)))
+            if is_ragged
+            else out.create_dataset(key, (count, *shape), dtype)
+        )
+    if is_ragged:
+        shapes = out.create_dataset(f"shapes/{key}", (count, len(shape)), "int32")
+        dataset.attrs[SHAPES] = shapes.name
+    step = max(min(_BLOCK_BYTES // max(np.asarray(value(0)).nbytes, 1), 4096), 1)
+    for first in range(0, count, step):
+        rows = [value(index) for index in range(first, min(first + step, count))]
+        span = slice(first, first + len(rows))
+        if is_ragged:
+            shapes[span] = [row.shape for row in rows]
+            for index, row in enumerate(rows, first):
+                if row.size:
+                    dataset[index] = row.ravel()
+        else:
+            dataset[span] = _texts(rows) if dtype == "text" else np.array(rows, dtype)
+        progress(len(rows))

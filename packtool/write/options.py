@@ -1,0 +1,191 @@
+"""Every option of a conversion, declared once. The command line is built from this."""
+
+import dataclasses
+import os
+import re
+import shlex
+from dataclasses import dataclass
+from typing import Any
+
+from packtool.errors import OptionError, one_of, whole_number
+from packtool.machine import parse_bytes
+from packtool.sources.kinds import KINDS
+from packtool.sources.options import SourceOptions, flag_of, option
+
+_MAX_SIDE = 1 << 24
+_RANGES = {
+    "resize": (1, _MAX_SIDE),
+    "crop": (1, _MAX_SIDE),
+    "quality": (1, 100),
+    "shuffle": (0, 2**63 - 1),
+    "workers": (1, 4096),
+}
+_CONFLICTS = (
+    ("size", "resize"),
+    ("size", "crop"),
+    ("normalize", "mean"),
+    ("repair", "overwrite"),
+    ("repair", "dry_run"),
+)
+_NEEDS = (("mean", "std"), ("std", "mean"), ("fit", "size"), ("label_column", "labels"), ("label_separator", "labels"))
+HOW_IT_RUNS = ("on_error", "workers", "engine", "address", "dry_run", "overwrite", "repair", "quiet")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(SourceOptions):
+    """None means "not given", so that a preset, --like or the source can decide."""
+
+    resize: int | None = option("Resize the short side to N and keep the aspect, as torchvision's Resize(N).", "N")
+    crop: int | None = option("Store only the centre N x N, after any --resize.", "N")
+    size: Any = option("Resize every image to this height and width, such as 480x640.", "HxW")
+    fit: str | None = option(
+        "How an image fills --size: stretched (the default), or whole on black.", ("stretch", "pad")
+    )
+    interpolation: str | None = option(
+        "The filter, antialiased as Pillow's. Default: bilinear.", ("bilinear", "bicubic")
+    )
+    color: str | None = option("The channels to store. Default: rgb, but arrays keep their own.", ("rgb", "gray"))
+    dtype: Any = option(
+        "uint8 (the default) is normalised as it is read. Floats are stored normalised, at 2 or 4 times the size.",
+        ("uint8", "float16", "float32"),
+    )
+    normalize: Any = option(
+        "The mean and std: ImageNet's, this dataset's own, or none (pixels in 0..1). "
+        "Default: imagenet, but unit for gray images and for detection.",
+        ("imagenet", "measured", "unit"),
+    )
+    mean: Any = option("A mean of your own, in units of 0..1: one number, or one for each channel.", "R,G,B")
+    std: Any = option("The standard deviation that goes with --mean.", "R,G,B")
+    like: str | os.PathLike[str] | None = option(
+        "Take classes, geometry and statistics from this training pack.", "PACK"
+    )
+    classes: Any = option("A file of class names, one on each line, in the order of their indices.", "FILE")
+    exif: str | None = option(
+        "Whether to turn images upright as their EXIF says. Default: ignore, as torchvision does.", ("apply", "ignore")
+    )
+    boxes_on: str | None = option(
+        "With --exif apply: whether boxes were drawn on the stored picture or the upright one. "
+        "Needed only where the labels leave doubt.",
+        ("stored", "upright"),
+        kinds=("detection",),
+    )
+    background: Any = option(
+        "The colour behind transparent pixels, such as white or #808080. Default: alpha is dropped.", "COLOUR"
+    )
+    input_range: str | None = option(
+        "What black and white are in arrays that aren't uint8. Needed only where their values leave doubt.",
+        ("0-255", "0-1", "0-65535", "normalized"),
+        kinds=("mnist", "hdf5", "python"),
+    )
+    store: str | None = option("raw (the default) reads fastest. jpeg is about a tenth of the size.", ("raw", "jpeg"))
+    quality: int | None = option("The quality for --store jpeg, from 1 to 100. Default: 90.", "N")
+    shard_size: int | str = option("About how large each file of images is.", "SIZE", "256MB")
+    max_pixels: int = option("Refuse an image with more pixels than this, before or after a resize.", "N", 250_000_000)
+    on_error: str = option(
+        "What to do about a sample that can't be read. Skipped ones are listed.", ("stop", "skip"), "stop"
+    )
+    workers: int | None = option("How many images are worked on at once. Default: one for each usable core.", "N")
+    engine: str = option("Run on this machine, or on a Ray cluster.", ("local", "ray"), "local")
+    address: str | None = option("The Ray cluster's address. Without it, a local Ray is started.", "ADDRESS")
+    dry_run: bool = option("Only say how large the pack would be, and how long it would take.", default=False)
+    overwrite: bool = option("Replace the pack at OUT. It stays whole until the new one is.", default=False)
+    repair: bool = option("Rebuild only the damaged files of the pack at OUT.", default=False)
+    quiet: bool = option("Show no progress bar and no summary.", default=False)
+
+    @property
+    def shard_bytes(self) -> int:
+        return parse_bytes("--shard-size", self.shard_size)
+
+    def given(self) -> dict[str, Any]:
+        """The options that differ from their defaults."""
+        values = ((each, getattr(self, each.name)) for each in dataclasses.fields(self))
+        return {each.name: value for each, value in values if value is not None and value != each.default}
+
+    def command(self, *arguments: str) -> str:
+        """The command line with these options."""
+        words = ["packtool", "convert", *arguments]
+        for name, value in self.given().items():
+            text = ("x" if name == "size" else ",").join(map(str, value)) if isinstance(value, tuple) else str(value)
+            words += [flag_of(name)] if value is True else [flag_of(name), text]
+        return shlex.join(words)
+
+
+def checked(kind: str, given: dict[str, Any]) -> Options:
+    """Options from the command line or from Python, in one spelling. `kind` is "python" for a Writer."""
+    fields = {each.name: each for each in dataclasses.fields(Options)}
+    given = {name: value for name, value in given.items() if value is not None}
+    if isinstance(given.get("normalize"), list | tuple) and len(given["normalize"]) == 2 and "mean" not in given:
+        given["mean"], given["std"] = given.pop("normalize")
+    for name, value in given.items():
+        if name not in fields:
+            raise OptionError(f"There is no option {name}. The options are {', '.join(fields)}.")
+        kinds = fields[name].metadata["kinds"]
+        if kinds and kind not in kinds:
+            raise OptionError(
+                f"{flag_of(name)} is not for {kind}: it goes with {', '.join(each for each in kinds if each in KINDS)}."
+            )
+        given[name] = _value(name, value, fields[name].metadata["value"])
+    for one, other in _CONFLICTS:
+        if given.get(one) and given.get(other):
+            raise OptionError(f"{flag_of(one)} and {flag_of(other)} don't go together. Give one of them.")
+    for one, other in _NEEDS:
+        if one in given and other not in given:
+            raise OptionError(f"{flag_of(one)} needs {flag_of(other)}.")
+    options = Options(**given)
+    rules = {
+        "--quality needs --store jpeg": options.quality is None or options.store == "jpeg",
+        "--store jpeg holds uint8 alone, so it can't go with a float --dtype": options.store != "jpeg"
+        or options.dtype in (None, "uint8"),
+        "--address needs --engine ray": options.address is None or options.engine == "ray",
+    }
+    for broken, holds in rules.items():
+        if not holds:
+            raise OptionError(f"{broken}.")
+    return options
+
+
+def _value(name: str, value: Any, form: str | tuple[str, ...]) -> Any:
+    flag = flag_of(name)
+    if isinstance(form, tuple):
+        return one_of(flag, str(getattr(value, "__name__", value)).removeprefix("torch."), form)
+    if form in ("N", "SEED"):
+        return whole_number(flag, value, *_RANGES.get(name, (1,)))
+    if form == "SIZE":
+        parse_bytes(flag, value)
+        return value
+    if form == "HxW":
+        sides = value
+        if isinstance(value, str) and re.fullmatch(r"\d{1,9}(?:\s*[xX\u00d7,]\s*\d{1,9})?", value.strip()):
+            sides = [int(side) for side in re.findall(r"\d+", value)]
+        sides = sides if isinstance(sides, list | tuple) else [sides]
+        if len(sides) not in (1, 2) or isinstance(sides[0], str):
+            raise OptionError(f"{flag} must be a height and a width, such as 480x640, not {value!r}.")
+        return whole_number(flag, sides[0], 1, _MAX_SIDE), whole_number(flag, sides[-1], 1, _MAX_SIDE)
+    if form == "R,G,B":
+        try:
+            words = re.findall(r"[^\s,()\[\]]+", value) if isinstance(value, str) else value
+            return tuple(float(word) for word in (words if hasattr(words, "__len__") else [value]))
+        except (TypeError, ValueError):
+            raise OptionError(f"{flag} must be numbers such as 0.485,0.456,0.406, not {value!r}.") from None
+    if form == "COLOUR":
+        return _colour(flag, value)
+    if not form:
+        return bool(value)
+    if name == "classes" and not isinstance(value, str | os.PathLike) and hasattr(value, "__iter__"):
+        return tuple(map(str, value))
+    if not isinstance(value, str | os.PathLike):
+        raise OptionError(f"{flag} must be text or a path, not {value!r}.")
+    return os.fspath(value)
+
+
+def _colour(flag: str, value: Any) -> tuple[int, ...]:
+    from PIL import ImageColor
+
+    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    try:
+        colour: tuple[int, ...] = ImageColor.getrgb(f"rgb({text})" if "," in text and "(" not in text else text)[:3]
+    except ValueError:
+        colour = ()
+    if not colour or max(colour) > 255:
+        raise OptionError(f"{flag} must be a colour such as white, #808080 or 128,128,128, not {value!r}.")
+    return colour

@@ -1,0 +1,181 @@
+"""OUT: who may write there, what may be deleted there, and the one step that makes a pack of its files."""
+
+import contextlib
+import json
+import secrets
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from packtool.errors import PackError, PacktoolError, StorageError, some
+from packtool.pack import manifest
+from packtool.pack.locks import WINDOWS_LOCK, folder_lock
+from packtool.pack.manifest import DATA_FILE, MANIFEST, UNFINISHED, Manifest
+from packtool.pack.place import PARTIAL, Place
+from packtool.sources.files import is_litter
+from packtool.write.receipt import RECEIPT_FILE, load_receipt
+
+
+def _is_ours(name: str) -> bool:
+    name = name.removesuffix(PARTIAL)
+    return name in (MANIFEST, UNFINISHED) or bool(DATA_FILE.fullmatch(name) or RECEIPT_FILE.fullmatch(name))
+
+
+def _json_in(file: Place) -> dict[str, Any]:
+    try:
+        content = json.loads(file.read_small(manifest.MAX_MANIFEST_BYTES)) if file.is_file() else None
+    except (ValueError, RecursionError):
+        return {}
+    return content if isinstance(content, dict) else {}
+
+
+def sound_manifest(folder: Place) -> Manifest | None:
+    try:
+        return manifest.load(folder)[0] if (folder / MANIFEST).is_file() else None
+    except PackError:
+        return None
+
+
+class Target:
+    """`identity` is the same for two runs of one conversion, and `command` finishes this one."""
+
+    def __init__(self, out: Place, sources: Iterable[Place], may_replace: bool, identity: str, command: str) -> None:
+        self.out, self._may_replace = out, may_replace
+        self._marker = {"command": command, "identity": identity, "run": secrets.token_hex(8), "replaces": False}
+        self._stack, self._made = contextlib.ExitStack(), list[Place]()
+        for source in sources:
+            if out.contains(source):
+                raise PacktoolError(f"{out} is or holds the source, {source}. Give the pack a folder of its own.")
+        if out.is_file():
+            raise PacktoolError(f"{out} is a file, and a pack is a folder. Choose another place.")
+
+    def __enter__(self) -> "Target":
+        try:
+            self._claim(self.out)
+            self._marker["replaces"] = self.check()
+            (self.out / UNFINISHED).write(json.dumps(self._marker).encode())
+        except BaseException:
+            self._release()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        """After a failure, finished shards stay for the next run. If there are none, nothing stays."""
+        try:
+            with contextlib.suppress(PacktoolError):
+                if exception[0] and not self.out.is_remote and self._is_still_ours():
+                    names = [name for _, names in self._folders() for name in names]
+                    self._delete(lambda folder, name: name.endswith(PARTIAL))
+                    if not any(map(RECEIPT_FILE.fullmatch, names)) and (
+                        self._marker["replaces"] or MANIFEST not in names
+                    ):
+                        (self.out / UNFINISHED).remove()
+        finally:
+            self._release()
+
+    def _claim(self, folder: Place) -> None:
+        missing = folder.absolute()
+        while not folder.is_remote and not missing.is_dir() and missing != missing.parent:
+            self._made.append(missing)
+            missing = missing.parent
+        folder.make_dir()
+        with folder.faults():
+            if not folder.is_remote and not self._stack.enter_context(folder_lock(folder.path)):
+                self._made.clear()
+                raise PacktoolError(f"Another conversion is writing to {folder}. Wait for it, or choose another place.")
+
+    def _release(self) -> None:
+        self._stack.close()
+        for folder in sorted(self._made, key=lambda folder: -len(folder.path)):
+            folder.remove_if_empty()
+
+    def _folders(self) -> Iterator[tuple[Place, list[str]]]:
+        """OUT's folders and then OUT, each with the names of packtool's files in it."""
+        entries = self.out.entries() if self.out.is_dir() else []
+        for each in entries:
+            if each.is_dir and not is_litter(each.name, True):
+                yield (
+                    each.place,
+                    [inner.name for inner in each.place.entries() if not inner.is_dir and _is_ours(inner.name)],
+                )
+        yield self.out, [each.name for each in entries if not each.is_dir and _is_ours(each.name)]
+
+    def check(self) -> bool:
+        """Whether a finished pack would be replaced. Raises if that, or anything else at OUT, stands in the way."""
+        has_pack, foreign = False, []
+        for folder, names in self._folders():
+            is_top, content = folder == self.out, _json_in(folder / MANIFEST) if MANIFEST in names else {}
+            others = (
+                [each for each in folder.entries() if each.name not in (*names, WINDOWS_LOCK)]
+                if folder.is_dir()
+                else []
+            )
+            foreign += [
+                each.place
+                for each in others
+                if not is_litter(each.name, False) and not (is_top and each.is_dir and not is_litter(each.name, True))
+            ]
+            if MANIFEST in names and content.get("format") != "packtool" and not any(map(DATA_FILE.fullmatch, names)):
+                foreign.append(folder / MANIFEST)
+            if not is_top:
+                own = sound_manifest(folder)
+                is_link = not folder.is_remote and not self.out.contains(folder)
+                if is_link or UNFINISHED in names or (own and own.origin.split != folder.name):  # another conversion's
+                    foreign.append(folder)
+            has_pack |= MANIFEST in names
+        if foreign:
+            raise PacktoolError(
+                f"{self.out} holds things that are no part of its pack: {some(foreign, 3)}. Choose an empty "
+                "or a new folder."
+            )
+        last = _json_in(self.out / UNFINISHED)
+        if last.get("identity") == self._marker["identity"] and not last.get("replaces", True):
+            return False  # this same conversion was stopped while it published
+        if has_pack and not self._may_replace:
+            raise PacktoolError(f"{self.out} holds a pack already. Pass --overwrite to replace it.")
+        return has_pack
+
+    def open_split(self, split: str) -> None:
+        if split:
+            self._claim(self.out / split)
+
+    def drop_unused(self, done: dict[Place, set[int]]) -> None:
+        """Free the space of what an earlier run left, other than the `done` shards of each folder and finished packs."""
+        kept = {}
+        for folder, names in self._folders():
+            receipts = {f"receipt-{number:05d}.npz": load_receipt(folder, number) for number in done.get(folder, ())}
+            kept[folder] = {
+                MANIFEST,
+                UNFINISHED,
+                *receipts,
+                *(each.file.name for each in receipts.values() if each and each.file),
+            }
+            if MANIFEST in names:
+                old = sound_manifest(folder)
+                kept[folder] |= {file.name for file in old.files()} if old else set(filter(DATA_FILE.fullmatch, names))
+        self._delete(lambda folder, name: name not in kept[folder])
+
+    def _is_still_ours(self) -> bool:
+        return _json_in(self.out / UNFINISHED).get("run") == self._marker["run"]
+
+    def publish(self, manifests: dict[Place, Manifest]) -> None:
+        """Each manifest goes in after its files are safe, and old files go only after that."""
+        if not self._is_still_ours():  # object storage has no locks, so there the later conversion wins
+            raise StorageError(f"Another conversion has begun in {self.out}, so this one stops.")
+        for folder, each in manifests.items():
+            folder.sync()
+            (folder / MANIFEST).write(each.encode())
+            folder.sync()
+        self.out.sync()
+        self.out.absolute().parent.sync()
+        kept = {folder: {MANIFEST, *(file.name for file in each.files())} for folder, each in manifests.items()}
+        self._delete(lambda folder, name: name == MANIFEST and folder not in kept)
+        self._delete(lambda folder, name: name != UNFINISHED and name not in kept.get(folder, ()))
+        for folder, _ in list(self._folders())[:-1]:
+            folder.remove_if_empty()
+        (self.out / UNFINISHED).remove()
+
+    def _delete(self, is_unwanted: Any) -> None:
+        for folder, names in list(self._folders()):
+            for name in names:
+                if is_unwanted(folder, name):
+                    (folder / name).remove()

@@ -1,0 +1,232 @@
+"""packtool.Writer: a pack from anything that Python can loop over."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from packtool.errors import OptionError, SampleError, SourceError, printable, some
+from packtool.pack.manifest import Origin, Skipped
+from packtool.pack.place import PathLike, place_of
+from packtool.pixels import decode, geometry, statistics
+from packtool.pixels.arrays import Array
+from packtool.pixels.jpeg import BadImage
+from packtool.sources.base import Sample, Stated
+from packtool.write import recipes, values
+from packtool.write.classes import Classes, given_classes
+from packtool.write.commit import Draft, commit
+from packtool.write.conversion import warn_about
+from packtool.write.options import checked
+from packtool.write.plan import like_of
+from packtool.write.prepare import ROTATED, Boxes, Preparation, Prepared
+from packtool.write.receipt import Receipt, receipt_of
+from packtool.write.shards import finish_shard
+from packtool.write.spool import Spool
+from packtool.write.target import Target
+
+_NOT_FOR_A_WRITER = ("shuffle", "workers", "engine", "address", "dry_run", "repair")
+_HELD_SAMPLES = 256
+
+
+class Writer:
+    """`with Writer(path, **options) as writer: writer.add(image=array, label=3)`. The options are `convert`'s.
+
+    The pack appears when the block ends without an exception, or at `close()`. docs/converting.md has the details.
+    """
+
+    def __init__(self, path: PathLike, **options: Any) -> None:
+        if refused := [name for name in _NOT_FOR_A_WRITER if name in options]:
+            raise OptionError(f"A Writer takes samples as they come, so it has no {refused[0]}.")
+        self._options = chosen = dataclasses.replace(checked("python", options), quiet=True)
+        if chosen.normalize == "measured" and (chosen.dtype not in (None, "uint8") or chosen.store == "jpeg"):
+            raise OptionError(
+                "A Writer sees each image once, so normalize='measured' needs raw uint8. Or give mean and std."
+            )
+        self._like = like_of(chosen)
+        self._classes = given_classes(chosen, self._like) or Classes()
+        self._index_of = {name: index for index, name in enumerate(self._classes.names or ())}
+        self._preparation: Preparation | None = None
+        self._forms: dict[str, str] = {}
+        self._has_names = self._has_lists = False
+        self._moments: Any = 0
+        self._offered = self._shards = 0
+        self._held: list[tuple[Prepared, str]] = []
+        self._parts: list[Receipt] = []
+        self._skipped: list[Skipped] = []
+        self._spool: Spool | None = None
+        self._folder = place_of(path)
+        target = Target(self._folder, (), chosen.overwrite, "", "the program that wrote it with packtool.Writer")
+        self._target: Target | None = target.__enter__()
+        target.drop_unused({})
+
+    def add(self, image: Any, label: Any = None, *, name: str | None = None, **fields: Any) -> None:
+        """Add one sample. Each must have the same fields: numbers, arrays or text. `boxes=` makes a detection pack.
+
+        `image` is an array, a tensor, a Pillow image, an encoded file's bytes or its path. After a refused sample the
+        Writer can go on.
+        """
+        if self._target is None:
+            raise OptionError("This Writer is closed.")
+        if odd := [each for each in fields if each == "index" or "/" in each]:
+            raise OptionError(f"A field can't be called {odd[0]!r}.")
+        position, self._offered = self._offered, self._offered + 1
+        name = str(position if name is None else name)
+        try:
+            sample = self._prepare(image, label, fields)
+        except (SampleError, BadImage) as error:
+            if self._options.on_error == "stop":
+                raise SampleError(f"{self._folder}, sample {printable(name)}: {error}.") from None
+            self._skipped.append(Skipped(position, name, str(error)))
+            return
+        try:
+            self._store(sample, name)
+        except BaseException:  # part of it may be written, so nothing after it can be trusted
+            self._abandon()
+            raise
+
+    def close(self) -> None:
+        """Finish the pack."""
+        if self._target is None:
+            return
+        try:
+            self._finish_shard()
+            manifest = commit(self._draft())
+            self._target.publish({self._folder: manifest})
+        except BaseException:
+            self._abandon()
+            raise
+        target, self._target = self._target, None
+        target.__exit__(None)
+        warn_about(self._folder, manifest, self._options)
+
+    def __enter__(self) -> "Writer":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
+        if kind:
+            self._abandon()
+        else:
+            self.close()
+
+    def _abandon(self) -> None:
+        target, self._target = self._target, None
+        if self._spool:
+            self._spool.discard()
+        if target:
+            try:
+                target.drop_unused({})
+            finally:
+                target.__exit__(True)
+
+    def _prepare(self, image: Any, label: Any, given: dict[str, Any]) -> Prepared:
+        names, index_of = values.names_in(label), self._index_of
+        if names:
+            if new := [name for name in dict.fromkeys(names) if name not in index_of]:
+                if self._classes.count is not None:
+                    raise SampleError(f"its class {printable(new[0])} is not among those of {self._classes.origin}")
+                index_of = index_of | {name: len(index_of) + at for at, name in enumerate(new)}
+            label = index_of[label] if isinstance(label, str) else [index_of[name] for name in names]
+        fields = values.fields_of(given if label is None else {"label": label, **given})
+        forms = {name: values.form_of(value) for name, value in fields.items()}
+        if "label" in fields and fields["label"].size and self._classes.count is None:
+            forms["label's kind"] = "names" if names else "numbers"
+        self._check_forms(forms)
+        pixels, traits = values.image_of(image, self._options.max_record_bytes), list[str]()
+        preparation = self._preparation or self._plan(
+            [pixels] if isinstance(pixels, np.ndarray) else [], "boxes" in fields
+        )
+        if isinstance(pixels, Image.Image):
+            pixels, traits = self._from_pillow(pixels, preparation)
+        is_gray = isinstance(pixels, np.ndarray) and pixels.shape[2] == 1
+        if preparation.recipe.channels == 1 and not (is_gray or self._options.color or self._like):
+            raise SampleError("it is in colour, and the first image was gray. Pass color='rgb' or color='gray'")
+        sample = preparation(Sample(pixels, fields))
+        sample.traits.extend(traits)
+        self._preparation, self._index_of, self._forms = preparation, index_of, self._forms | forms
+        self._has_names |= bool(names)
+        self._has_lists |= bool(names) and not isinstance(label, int)
+        return sample
+
+    def _check_forms(self, forms: dict[str, str]) -> None:
+        own, first = ({name for name in each if name != "label's kind"} for each in (forms, self._forms))
+        if self._preparation and own != first:
+            raise SampleError(
+                f"its fields are {some(sorted(own), 20) or 'none'}, and the first sample's are "
+                f"{some(sorted(first), 20) or 'none'}"
+            )
+        for name, form in forms.items():
+            if self._forms.get(name, form) != form:
+                raise SampleError(f"its {name} is {form}, and the first sample's is {self._forms[name]}")
+
+    def _from_pillow(self, picture: Image.Image, preparation: Preparation) -> tuple[Array, list[str]]:
+        recipe = preparation.recipe
+        if recipe.input_range != "0-255":
+            raise SampleError(
+                f"it is a Pillow image, and the other images are arrays of the range {recipe.input_range}"
+            )
+        decode.check_pixels(picture.height, picture.width, preparation.max_pixels)
+        try:
+            image, _, traits = decode.from_pillow(picture, recipe.background)
+        except (OSError, ValueError, SyntaxError) as error:
+            raise SampleError(f"its image is cut off or damaged ({printable(error)})") from None
+        if (orientation := decode.orientation_of(picture)) != 1:
+            traits.append(ROTATED)
+            image = geometry.upright(image, orientation) if recipe.exif == "apply" else image
+        return image, traits
+
+    def _plan(self, images: list[Array], detection: bool) -> Preparation:
+        options, like = self._options, self._like.recipe if self._like else None
+        if options.normalize == "measured":
+            options = dataclasses.replace(options, dtype="uint8")
+        if not all(np.isfinite(image).all() for image in images):
+            raise SampleError("its image holds NaN or infinity")
+        recipe = recipes.choose_recipe(
+            "python", options, like, detection, Stated(), images, f"{self._folder}'s first image"
+        )
+        return Preparation(recipe, self._classes, options.max_pixels, Boxes() if detection else None)
+
+    def _store(self, sample: Prepared, name: str) -> None:
+        if self._spool is None:
+            self._spool = Spool(self._folder, f"image-{self._shards:05d}")
+        self._spool.write([sample.values])
+        if self._options.normalize == "measured":
+            self._moments += statistics.moments(sample.values)
+        self._held.append((sample._replace(values=np.broadcast_to(0, sample.values.shape)), name))
+        if len(self._held) == _HELD_SAMPLES:
+            self._fold()
+        if (self._spool.values + sample.values.size) * sample.values.itemsize > self._options.shard_bytes:
+            self._finish_shard()
+
+    def _fold(self) -> None:
+        self._parts.append(receipt_of([sample for sample, _ in self._held], [name for _, name in self._held], []))
+        self._held = []
+
+    def _finish_shard(self) -> None:
+        if self._spool and self._preparation:
+            self._fold()
+            finish_shard(self._spool, self._parts, self._preparation.recipe.shard_dtype, self._folder, self._shards, "")
+            self._spool, self._parts, self._shards = None, [], self._shards + 1
+
+    def _draft(self) -> Draft:
+        if self._preparation is None:
+            first = f" The first was skipped: {self._skipped[0].reason}." if self._skipped else ""
+            raise SourceError(f"No sample was added, so there is no pack at {self._folder}.{first}")
+        recipe, classes, relabel = self._preparation.recipe, self._classes, None
+        if self._options.normalize == "measured":
+            recipe = recipes.with_statistics(recipe, statistics.measured(self._moments))
+        if self._has_names and classes.count is None:  # sorted, as folders are
+            classes = Classes(tuple(sorted(self._index_of)), len(self._index_of))
+            relabel = np.argsort([self._index_of[name] for name in classes.names or ()]).astype(np.int64)
+        origin, detection = Origin("python", "", {}, None, 0), self._preparation.boxes is not None
+        return Draft(
+            self._folder,
+            self._shards,
+            recipe,
+            classes,
+            origin,
+            detection,
+            self._has_lists,
+            tuple(self._skipped),
+            relabel,
+        )
