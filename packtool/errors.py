@@ -69,7 +69,7 @@ def some(names: Sequence[object], most: int = 5) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun[-1] in 'sxh' else 's'}"
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun[-1] in 'sx' else 's'}"
 
 
 def whole_number(name: str, value: Any, lowest: int, highest: int | None = None) -> int:

@@ -18,13 +18,15 @@ from packtool.pack.place import Place
 from packtool.pixels import kernel
 from packtool.read.reader import Reader
 
+_LEAST_SECONDS = 0.5
+
 
 @dataclass(frozen=True)
 class Trial:
-    """`epochs` are measured, after `warmup` others. `most_batches` cuts each of them short."""
+    """`iterations` are measured, after `warmup` others. `most_batches` cuts each epoch short."""
 
     warmup: int
-    epochs: int
+    iterations: int
     most_batches: int | None
     step_seconds: float
     is_cold: bool
@@ -56,38 +58,37 @@ def _disk_bytes() -> int:
 
 
 def measure(folder: Place, open_reader: Callable[[], Reader], threads: int | None, trial: Trial) -> dict[str, Any]:
+    """A small pack's epochs would come straight from the prefetch, so one measurement runs as many as fill a while."""
     reader, first_seconds, rates, waits, peak = None, None, [], [], 0
     images = disk_bytes = 0
     seconds = cpu_seconds = 0.0
-    for epoch in range(trial.warmup + trial.epochs):
-        if reader and trial.is_cold:
-            reader.close()
-            reader = None
+    for iteration in range(trial.warmup + trial.iterations):
         if trial.is_cold:
+            if reader:
+                reader.close()
+            reader = None
             drop_from_cache(folder)
         opened = time.perf_counter()
         reader = reader or open_reader()
-        reader.set_epoch(epoch)
-        count, own_waits, cpu_start, disk_start = 0, [], time.process_time(), _disk_bytes()
+        count, own_waits, cpu_start, disk_start = 0, list[float](), time.process_time(), _disk_bytes()
         start = asked = sampled = time.perf_counter()
-        for batch in itertools.islice(reader, trial.most_batches):
-            now = time.perf_counter()
-            own_waits.append(now - asked)
-            first_seconds = first_seconds or now - opened
-            count += len(batch[0])
-            if now - sampled > 0.05 or not peak:
-                peak, sampled = max(peak, _memory("RssAnon") or 0), now
-            if trial.step_seconds:
-                time.sleep(trial.step_seconds)
-            asked = time.perf_counter()
-        if epoch >= trial.warmup:
+        while not count or (not trial.is_cold and asked - start < _LEAST_SECONDS):
+            for batch in itertools.islice(reader, trial.most_batches):
+                now = time.perf_counter()
+                own_waits.append(now - asked)
+                first_seconds = first_seconds or now - opened
+                count += len(batch[0])
+                if now - sampled > 0.05 or not peak:
+                    peak, sampled = max(peak, _memory("RssAnon") or 0), now
+                if trial.step_seconds:
+                    time.sleep(trial.step_seconds)
+                asked = time.perf_counter()
+        if iteration >= trial.warmup:
             rates.append(count / (asked - start))
             waits += own_waits
             images, seconds = images + count, seconds + asked - start
-            cpu_seconds, disk_bytes = (
-                cpu_seconds + time.process_time() - cpu_start,
-                disk_bytes + _disk_bytes() - disk_start,
-            )
+            cpu_seconds += time.process_time() - cpu_start
+            disk_bytes += _disk_bytes() - disk_start
     assert reader
     reader.close()
     busy, waiting = cpu_seconds / seconds / min(threads or usable_cores(), usable_cores()), sum(waits) / seconds
@@ -112,7 +113,7 @@ def measure(folder: Place, open_reader: Callable[[], Reader], threads: int | Non
         "peak_private_bytes": peak or None,
         "cpu_share": busy,
         "disk_bytes_per_second": disk_bytes / seconds,
-        "epochs": trial.epochs,
+        "iterations": trial.iterations,
         "threads": threads or usable_cores(),
         "kernel": kernel.chosen_path(),
         "limit": limit,
@@ -132,8 +133,7 @@ def text(found: dict[str, Any], has_step: bool) -> list[str]:
         "" if has_step else ", with steps that take none (see --step-ms)"
     )
     return [
-        f"images a second   {found['images_per_second']:,.0f} (median of "
-        f"{counted(found['epochs'], 'epoch')}; {spread})",
+        f"images a second   {found['images_per_second']:,.0f} (median of {found['iterations']}; {spread})",
         f"first batch       {found['first_batch_seconds'] * 1000:,.1f} ms",
         f"wait for a batch  {found['wait_median_seconds'] * 1000:,.2f} ms median, "
         f"{found['wait_p99_seconds'] * 1000:,.2f} ms at the 99th percentile",

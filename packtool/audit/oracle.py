@@ -47,6 +47,7 @@ def differences(
     known = classes.Classes(pack.manifest.classes, pack.manifest.class_count or None, "the pack", renames=True)
     compare = functools.partial(_compare, pack, source, classes.fitted(known, source, place))
     pairs = sorted(zip(indices.tolist(), chosen.tolist(), strict=True))
+    Image.init()
     lines = []
     with bar("comparing", len(pairs), is_shown=not quiet) as progress, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Pillow's, about odd files

@@ -44,7 +44,14 @@ def command(
         int, typer.Option("--warmup", "--warmup-epochs", metavar="N", min=0, help="Epochs to run before measuring.")
     ] = 1,
     iterations: Annotated[
-        int, typer.Option("--iterations", "--epochs", metavar="N", min=1, help="Epochs to measure.")
+        int,
+        typer.Option(
+            "--iterations",
+            "--epochs",
+            metavar="N",
+            min=1,
+            help="Epochs to measure. Short ones are repeated for half a second.",
+        ),
     ] = 3,
     batches: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="End each epoch after N batches. For a large pack.")

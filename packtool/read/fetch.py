@@ -77,7 +77,7 @@ class Fetcher:
     def has_room_for(self, number: int) -> bool:
         if self._keeps_all:
             return True
-        return sum(self._sizes[each] for each in {number, *self._tasks}) <= self._budget_bytes
+        return bool(sum(self._sizes[each] for each in {number, *self._tasks}) <= self._budget_bytes)
 
     def start(self, number: int) -> Task[Array]:
         task = self._tasks.get(number)

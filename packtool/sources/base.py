@@ -4,7 +4,7 @@ import abc
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from packtool.errors import SampleError
+from packtool.errors import SampleError, SourceError
 from packtool.machine import format_bytes
 from packtool.pack.place import Place
 from packtool.pixels.arrays import Array
@@ -75,8 +75,8 @@ class Source(abc.ABC):
 Splits = dict[str, Source]
 
 
-def check_record_size(size: int, limit_bytes: int) -> None:
+def check_record_size(size: int, limit_bytes: int, where: str = "") -> None:
+    """With `where`, the whole source is refused, and not one sample."""
     if size > limit_bytes:
-        raise SampleError(
-            f"it has {format_bytes(size)}, above the limit of {format_bytes(limit_bytes)} (--max-record-size)"
-        )
+        cause = f"it has {format_bytes(size)}, above the limit of {format_bytes(limit_bytes)} (--max-record-size)"
+        raise SourceError(f"{where}: {cause}.") if where else SampleError(cause)

@@ -11,7 +11,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from packtool.errors import SampleError, SourceError, printable
+from packtool.errors import SourceError, printable
 from packtool.pack.place import Place
 from packtool.pixels.arrays import Array
 from packtool.pixels.decode import describe
@@ -80,8 +80,9 @@ def _unpickled(file: IO[bytes]) -> dict[str, Any]:
     return {_text(key): value for key, value in _Unpickler(file, encoding="bytes").load().items()}
 
 
-def _read(name: str, file: IO[bytes], size: int, where: str) -> Any:
+def _read(name: str, file: IO[bytes], size: int, where: str, limit_bytes: int) -> Any:
     """A batch, or a list of class names."""
+    check_record_size(size, limit_bytes, where)
     if name.endswith(".txt"):
         return [line.strip() for line in decoded(file.read(size)).splitlines() if line.strip()]
     if name.endswith(".bin"):
@@ -111,28 +112,28 @@ def _read(name: str, file: IO[bytes], size: int, where: str) -> Any:
     return _Batch(where, pixels, fields)
 
 
-def _members(place: Place) -> Iterator[tuple[str, IO[bytes], int, str, str]]:
-    """The name, content, size, description and stamp of each file of CIFAR's."""
+def _members(place: Place, limit_bytes: int) -> Iterator[tuple[str, Any, str]]:
+    """The name, content and stamp of each file of CIFAR's."""
     if place.is_dir():
         folders, files = listing(place)
         if not any(map(_BATCH.fullmatch, files)):
             inner = [name for name in (*folders, *files) if name.lower().startswith("cifar")]
             if len({name.lower().startswith("cifar-100") for name in inner}) > 1:
                 raise SourceError(f"{place} holds both CIFAR-10 and CIFAR-100. Name one of them.")
-            yield from _members(place / inner[0]) if inner else ()
+            yield from _members(place / inner[0], limit_bytes) if inner else ()
             return
         places = [place / name for name in files if _BATCH.fullmatch(name) or name in _NAMES]
     elif _BATCH.fullmatch(place.name):
         places = [place, *(place.parent / name for name in _NAMES if (place.parent / name).is_file())]
     else:
-        yield from _in_archive(place)
+        yield from _in_archive(place, limit_bytes)
         return
     for each in places:
         with each.open() as file, each.faults():
-            yield each.name, file, each.size(), str(each), each.stat()[1]
+            yield each.name, _read(each.name, file, each.size(), str(each), limit_bytes), each.stat()[1]
 
 
-def _in_archive(place: Place) -> Iterator[tuple[str, IO[bytes], int, str, str]]:
+def _in_archive(place: Place, limit_bytes: int) -> Iterator[tuple[str, Any, str]]:
     with inflated(place) as stream:
         if not is_tar(start := stream.read(512)):
             raise SourceError(f"{place} is not CIFAR's archive or folder: it is {describe(start)}.")
@@ -140,7 +141,8 @@ def _in_archive(place: Place) -> Iterator[tuple[str, IO[bytes], int, str, str]]:
         for member in tar:
             name = member.name.rpartition("/")[2]
             if member.isreg() and (_BATCH.fullmatch(name) or name in _NAMES):
-                yield name, tar.extractfile(member) or stream, member.size, f"{place}, {name}", place.stat()[1]
+                file = tar.extractfile(member) or stream
+                yield name, _read(name, file, member.size, f"{place}, {name}", limit_bytes), place.stat()[1]
         while stream.read(1 << 20):  # to gzip's checksum
             continue
 
@@ -173,12 +175,8 @@ class Cifar(Source):
 def splits(place: Place, options: SourceOptions) -> Splits:
     found, stamps = {}, []
     try:
-        for name, file, size, where, stamp in _members(place):
-            try:
-                check_record_size(size, options.max_record_bytes)
-            except SampleError as error:
-                raise SourceError(f"{where}: {error}.") from None
-            found[name.removesuffix(".bin")] = _read(name, file, size, where)
+        for name, content, stamp in _members(place, options.max_record_bytes):
+            found[name.removesuffix(".bin")] = content
             stamps.append(stamp)
     except tarfile.TarError as error:
         raise SourceError(f"{place} is cut off or damaged: {printable(error)}. Get it again.") from None

@@ -11,7 +11,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from packtool.errors import OptionError, SampleError, SourceError, printable, some, warn
+from packtool.errors import OptionError, SourceError, printable, some, warn
 from packtool.machine import format_bytes
 from packtool.pack.columns import decode_text
 from packtool.pack.place import Place
@@ -79,10 +79,7 @@ class Hdf5(Source):
             self._is_planar = _is_planar(place, key, images.shape, "NHWC" if exported else options.axes)
             self.channels = 1 if images.ndim == 3 else images.shape[1 if self._is_planar else 3]
             row_bytes = math.prod(images.shape[1:]) * images.dtype.itemsize
-        try:
-            check_record_size(row_bytes, options.max_record_bytes)
-        except SampleError as error:
-            raise SourceError(f"{self.where(0)}: {error}.") from None
+        check_record_size(row_bytes, options.max_record_bytes, self.where(0))
         if not images.is_virtual and not images.external and not images.id.get_storage_size():
             raise SourceError(f"{place}: {printable(key)} has the shape {images.shape}, but nothing was written to it.")
         chunk_rows = images.chunks[0] if images.chunks else 1

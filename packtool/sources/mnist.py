@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from packtool.errors import OptionError, SampleError, SourceError, some, warn
+from packtool.errors import OptionError, SourceError, some, warn
 from packtool.machine import format_bytes
 from packtool.pack.place import Place, place_of
 from packtool.pixels.arrays import Array
@@ -74,10 +74,7 @@ class Mnist(Source):
             raise SourceError(
                 f"{images} holds values of the shape {shape}, and not images. Name the images file, or its folder."
             )
-        try:
-            check_record_size(self._images.row_bytes, options.max_record_bytes)
-        except SampleError as error:
-            raise SourceError(f"{images}, image 0: {error}.") from None
+        check_record_size(self._images.row_bytes, options.max_record_bytes, self.where(0))
         self.count, self.channels, self.is_sequential = shape[0], (*shape, 1)[3], self._images.is_compressed
         self._is_transposed = images.name.lower().startswith("emnist")
         self._labels = self._read_labels(labels, options.max_label_bytes) if labels else None
@@ -164,6 +161,7 @@ def splits(place: Place, options: SourceOptions) -> Splits:
         )
     for prefix in prefixes:
         if not labels and (prefix, "labels") not in files:
+            Idx(files[prefix, "images"])  # if its download failed, that is the cause to report
             raise SourceError(
                 f"{files[prefix, 'images']} has no labels file beside it. Add that, or name the images file alone."
             )

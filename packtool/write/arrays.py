@@ -61,6 +61,8 @@ def pixels_of(image: Array, recipe: Recipe, traits: list[str]) -> Array:
                 f"its values go from {low:.6g} to {high:.6g}, outside the input range {recipe.input_range} "
                 "(--input-range)"
             )
+        if white > 1 and image.dtype.kind == "f" and 0 < high <= 1 and (image != np.rint(image)).any():
+            raise SampleError(f"its values are in 0..1, and the input range is {recipe.input_range} (--input-range)")
         unit = np.clip(image.astype(np.float32) / np.float32(white), 0, 1)
         if recipe.normalized and image.shape[2] != 4:
             mean, std = np.array([recipe.statistics.mean, recipe.statistics.std], np.float32)

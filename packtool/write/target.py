@@ -139,7 +139,7 @@ class Target:
             self._claim(self.out / split)
 
     def drop_unused(self, done: dict[Place, set[int]]) -> None:
-        """Free the space of what an earlier run left, other than the `done` shards of each folder and finished packs."""
+        """Free the space of what an earlier run left, but for each folder's `done` shards and finished pack."""
         kept = {}
         for folder, names in self._folders():
             receipts = {f"receipt-{number:05d}.npz": load_receipt(folder, number) for number in done.get(folder, ())}

@@ -1,0 +1,100 @@
+"""Every peer on the same images and the same work, each task in a fresh process."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from scripts.benchmark import limits
+from scripts.benchmark.contender import CONTENDERS, family
+from scripts.benchmark.setting import IMAGES, WORKS, drop_from_cache, files_in, load_into_cache, table
+
+
+def run_watched(command: list[str], log: Path) -> int:
+    """Run a command, and give the peak of its processes' private and shared memory. The page cache is not counted."""
+    peak = 0
+    with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as process:
+        while process.poll() is None:
+            total = 0
+            for folder in family(process.pid):
+                try:
+                    lines = (folder / "status").read_text().splitlines()
+                except OSError:
+                    continue
+                total += sum(int(line.split()[1]) * 1024 for line in lines if line.startswith(("RssAnon", "RssShmem")))
+            peak = max(peak, total)
+            time.sleep(0.2)
+    if process.returncode:
+        print(f"{' '.join(command)} failed:\n{log.read_text()[-1500:]}", file=sys.stderr)
+    return peak
+
+
+def _task(name: str, task: str, folder: Path) -> dict[str, float]:
+    python = os.environ.get("PACKTOOL_MXNET_PYTHON", sys.executable) if name.startswith("MXNet") else sys.executable
+    result = folder.parent / "result.json"
+    result.unlink(missing_ok=True)
+    command = [python, "-m", "scripts.benchmark.contender", name, task, str(folder), str(result)]
+    peak = run_watched(command, folder.parent / "log.txt")
+    figures = json.loads(result.read_text()) if result.exists() else {}
+    return figures and {**figures, "memory": peak}
+
+
+def measure(work: Path, names: list[str]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name in names or CONTENDERS:
+        folder = work / "stored"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        os.sync()
+        own: dict[str, Any] = {"convert": _task(name, "convert", folder)}
+        own["bytes"] = sum(file.stat().st_size for file in files_in(folder))
+        drop_from_cache(folder)
+        own["cold"] = _task(name, "cold-random32", folder)
+        load_into_cache(folder)
+        found[name] = own | {each: _task(name, each, folder) for each in WORKS}
+        print(name, json.dumps(found[name]), file=sys.stderr, flush=True)
+        shutil.rmtree(folder)
+    return {"contenders": found, "limits": limits.measure()}
+
+
+def report(found: dict[str, Any]) -> str:
+    def shown(figures: dict[str, float], key: str, form: str, unit: float = 1) -> str:
+        return format(figures[key] / unit, form) if figures else "none"
+
+    rows = []
+    for name, own in found["contenders"].items():
+        converts = not name.startswith("torchvision")
+        rows.append([
+            name, *(shown(own[each], "rate", ",.0f") for each in (*WORKS, "cold")),
+            shown(own["random32"], "first", ".2f"), shown(own["random32"], "cpu", ".2f"),
+            shown(own["random32"], "memory", ",.0f", 1e6), shown(own["convert"] if converts else {}, "seconds", ".1f"),
+            f"{own['bytes'] / 1e6:,.0f}",
+        ])  # fmt: skip
+    bounds = found["limits"]
+    fills = [f"{bounds['fill' + each.removeprefix('random').removeprefix('centre')]:,.0f}" for each in WORKS]
+    rows.append(["*filling the buffer*", *fills, *[""] * 6])
+    rows.append(["*decoding alone*", *[""] * 8, f"{IMAGES / bounds['decode']:.1f}", ""])
+    headings = ["images a second", *WORKS.values(), "cold disk", "first batch, s", "CPU s per 1,000", "memory, MB"]
+    return table([*headings, "convert, s", "disk, MB"], rows)
+
+
+def chart(found: dict[str, Any], file: Path) -> None:
+    """An SVG of the first column."""
+    rates = sorted(
+        ((own["random32"]["rate"], name) for name, own in found["contenders"].items() if own["random32"]), reverse=True
+    )
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{22 * len(rates) + 40}" font-family="sans-serif" font-size="13">',
+        '<rect width="100%" height="100%" fill="white"/>',
+        '<text x="8" y="18">Images a second: random resized crop, flip, normalise; 224 x 224 float32; 2 cores</text>',
+    ]
+    for row, (rate, name) in enumerate(rates):
+        y, width, colour = 30 + 22 * row, 500 * rate / rates[0][0], "#d9480f" if "packtool" in name else "#868e96"
+        parts.append(f'<text x="140" y="{y + 13}" text-anchor="end">{name}</text>')
+        parts.append(f'<rect x="148" y="{y}" width="{width:.0f}" height="17" fill="{colour}"/>')
+        parts.append(f'<text x="{154 + width:.0f}" y="{y + 13}">{rate:,.0f}</text>')
+    file.write_text("\n".join([*parts, "</svg>\n"]))

@@ -1,0 +1,68 @@
+"""What every part of the benchmark shares: the images, the sizes and the ways to time."""
+
+import os
+import statistics
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+DATA = Path(os.environ.get("PACKTOOL_DATA") or Path(__file__).resolve().parents[3] / "shared" / "data")
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+IMAGES, BATCH, SIDE, SHORT_SIDE, THREADS, QUALITY = 10_000, 100, 224, 256, 2, 90
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+WORKS = {
+    "random32": "random resized crop, float32",
+    "random16": "random resized crop, float16",
+    "centre32": "centre crop, float32",
+    "centre8": "centre crop, uint8",
+}
+
+
+def originals() -> list[Path]:
+    """The 500 ImageNet images, 20 times over. An image's label is its position among the 500."""
+    files = sorted((DATA / "imagenet" / "images").iterdir())
+    return (files * (IMAGES // len(files) + 1))[:IMAGES]
+
+
+def seconds_of(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def drain(batches: Iterable[Any]) -> None:
+    for _ in batches:
+        pass
+
+
+def medians(rounds: int, **actions: Callable[[], object]) -> dict[str, float]:
+    """Seconds for each action, after one warm-up. They take turns, so that the machine's moods hit them alike."""
+    times: dict[str, list[float]] = {name: [] for name in actions}
+    for _ in range(rounds + 1):
+        for name, action in actions.items():
+            times[name].append(seconds_of(action))
+    return {name: statistics.median(each[1:]) for name, each in times.items()}
+
+
+def files_in(folder: Path) -> list[Path]:
+    return [path for path in folder.rglob("*") if path.is_file()]
+
+
+def drop_from_cache(folder: Path) -> None:
+    os.sync()
+    for path in files_in(folder):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def load_into_cache(folder: Path) -> None:
+    for path in files_in(folder):
+        with path.open("rb", buffering=0) as file:
+            while file.read(1 << 22):
+                continue
+
+
+def table(headings: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
+    lines = [list(headings), ["---"] * len(list(headings)), *rows]
+    return "\n".join("| " + " | ".join(line) + " |" for line in lines)

@@ -1,0 +1,208 @@
+"""Ratios that are too close to judge across processes, so both sides take turns in this one."""
+
+import functools
+import gzip
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import torch
+
+import packtool.torch
+from packtool.pixels import _native, jpeg
+from scripts.benchmark import limits
+from scripts.benchmark.pipelines import reader
+from scripts.benchmark.setting import FASHION, IMAGES, THREADS, drain, medians, table
+
+Rows = list[list[str]]
+
+
+def _convert(work: Path, workers: int = THREADS) -> None:
+    packtool.convert("imagenet", work / "images.rec", work / "pack", workers=workers, quiet=True)
+
+
+def _conversion(work: Path) -> Rows:
+    def clear() -> None:
+        shutil.rmtree(work / "pack", ignore_errors=True)
+        os.sync()
+
+    seconds = medians(3, **limits.decoders(IMAGES), clear=clear, convert=functools.partial(_convert, work))
+    decoding = min(seconds["turbojpeg"], seconds["opencv"])
+    return [
+        [
+            "`convert imagenet`, images a second",
+            f"{IMAGES / seconds['convert']:,.0f}",
+            f"decoding alone: {IMAGES / decoding:,.0f}",
+            f"{decoding / seconds['convert']:.0%}",
+        ]
+    ]
+
+
+def _kernel(work: Path) -> Rows:
+    def epochs(name: str, **more: Any) -> Callable[[], None]:
+        batches = reader(work / "pack", name, **more)
+        return lambda: drain(batch for _ in range(3) for batch in batches)
+
+    fill = limits.filler("float32")
+    seconds = medians(
+        7,
+        centre=epochs("centre32"),
+        fill=lambda: [fill() for _ in range(3)],
+        one=epochs("random32", threads=1),
+        two=epochs("random32"),
+    )
+    rate = {name: 3 * IMAGES / each for name, each in seconds.items()}
+    return [
+        [
+            "centre crop, float32, images a second",
+            f"{rate['centre']:,.0f}",
+            f"filling the buffer: {rate['fill']:,.0f}",
+            f"{rate['centre'] / rate['fill']:.0%}",
+        ],
+        [
+            "random resized crop on 2 threads",
+            f"{rate['two']:,.0f}",
+            f"on 1 thread: {rate['one']:,.0f}",
+            f"{rate['two'] / rate['one']:.2f} x",
+        ],
+    ]
+
+
+def _share_outside(action: Callable[[], object], *calls: tuple[Any, str]) -> float:
+    """The share of this process's CPU time spent outside calls that release the GIL. That bounds what holds it."""
+    inside = []
+
+    def timed(call: Callable[..., Any]) -> Callable[..., Any]:
+        def run(*arguments: Any) -> Any:
+            start = time.thread_time()
+            result = call(*arguments)
+            inside.append(time.thread_time() - start)
+            return result
+
+        return run
+
+    patches = [mock.patch.object(owner, name, timed(getattr(owner, name))) for owner, name in calls]
+    start = time.process_time()
+    for patch in patches:
+        patch.start()
+    action()
+    mock.patch.stopall()
+    return 1 - sum(inside) / (time.process_time() - start)
+
+
+def _serial_shares(work: Path) -> Rows:
+    rows = []
+    for name, what in (("random32", "random resized crop"), ("centre32", "centre crop")):
+        drain(batches := reader(work / "pack", name, threads=1))
+        share = _share_outside(
+            lambda batches=batches: drain(batch for _ in range(3) for batch in batches), (_native, "render")
+        )
+        rows.append([f"serial share of reading, {what}", f"{share:.1%}", "CPU time outside the kernel", ""])
+    shutil.rmtree(work / "pack")
+    before = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+    _convert(work, workers=16)
+    after = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+    own, children = (sum(new[:2]) - sum(old[:2]) for new, old in zip(after, before, strict=True))
+    rows.append(
+        [
+            "serial share of converting, 16 workers",
+            f"{own / (own + children):.1%}",
+            "CPU time of the parent process",
+            "",
+        ]
+    )
+    shutil.rmtree(work / "pack")
+    free = [
+        (_native, "render"),
+        (jpeg._turbo(), "_TurboJPEG__decompress"),
+        (packtool.pack.place.Place, "read"),
+        (packtool.write.spool.Spool, "write"),
+        (packtool.write.spool.Spool, "finish"),
+    ]
+    share = _share_outside(functools.partial(_convert, work, 1), *free)
+    shutil.rmtree(work / "pack")
+    return [
+        *rows,
+        [
+            "share under one process's GIL, which 8 workers share",
+            f"{share:.1%}",
+            "CPU time outside decoder, kernel and files",
+            "",
+        ],
+    ]
+
+
+def _small_images(work: Path) -> Rows:
+    packtool.convert("mnist", FASHION, work / "fashion", normalize="measured", quiet=True)
+    pack, packed = work / "fashion/train", (FASHION / "train-images-idx3-ubyte.gz").read_bytes()
+    seconds = medians(
+        7, gunzip=lambda: gzip.decompress(packed), first=lambda: next(iter(packtool.Reader(pack, 256, shuffle=True)))
+    )
+    rows = [
+        [
+            "Fashion-MNIST, open and first batch",
+            f"{seconds['first'] * 1000:.1f} ms",
+            f"gunzip: {seconds['gunzip'] * 1000:.0f} ms",
+            f"{seconds['first'] / seconds['gunzip']:.3f} x",
+        ]
+    ]
+    images, labels = next(iter(packtool.torch.Reader(pack, 60_000)))
+    torch.set_num_threads(THREADS)
+    for size in (256, 64):
+
+        def selected(size: int = size) -> None:
+            for _ in range(5):
+                drain(
+                    (images.index_select(0, chosen), labels.index_select(0, chosen))
+                    for chosen in torch.randperm(60_000).split(size)
+                )
+
+        readers = {"NumPy": packtool.Reader, "torch": packtool.torch.Reader}
+        loops = {
+            name: lambda batches=kind(pack, size, shuffle=True, threads=THREADS): [drain(batches) for _ in range(5)]
+            for name, kind in readers.items()
+        }
+        seconds = {name: each / 5 for name, each in medians(15, selected=selected, **loops).items()}
+        for name in readers:
+            rows.append(
+                [
+                    f"Fashion-MNIST epoch, batch {size}, {name}",
+                    f"{seconds[name] * 1000:.1f} ms",
+                    f"`index_select`: {seconds['selected'] * 1000:.1f} ms",
+                    f"{seconds[name] / seconds['selected']:.2f} x",
+                ]
+            )
+    return rows
+
+
+def _imports() -> Rows:
+    commands = {
+        "numpy": ["-c", "import numpy"],
+        "`import packtool`": ["-c", "import packtool"],
+        "`from packtool import Reader`": ["-c", "from packtool import Reader"],
+        "`packtool --help`": ["-m", "packtool", "--help"],
+    }
+    seconds = medians(
+        15,
+        **{
+            name: functools.partial(subprocess.run, [sys.executable, *words], check=True, capture_output=True)
+            for name, words in commands.items()
+        },
+    )
+    base = seconds.pop("numpy")
+    return [
+        [name, f"{each * 1000:.0f} ms", f"`import numpy`: {base * 1000:.0f} ms", f"{each / base:.2f} x"]
+        for name, each in seconds.items()
+    ]
+
+
+def report(work: Path) -> str:
+    rows = [*_conversion(work), *_kernel(work), *_serial_shares(work), *_small_images(work), *_imports()]
+    return table(["work", "packtool", "against", "ratio"], rows)

@@ -1,0 +1,10 @@
+# Sourced by the other scripts. Goes to the repository's root, and defines `install FOLDER PIP-ARGUMENTS...`,
+# which makes a virtual environment if there is none, and installs into it.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+install() {
+    [ -x "$1/bin/pip" ] || "${PYTHON:-python3}" -m venv "$1"
+    echo "Installing into $1" >&2
+    "$1/bin/python" -m pip install --quiet --disable-pip-version-check "${@:2}"
+}

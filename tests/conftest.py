@@ -1,0 +1,100 @@
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import packtool
+from packtool.pixels import jpeg
+from tests.making import ROOT, class_folders
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", GLOO_SOCKET_IFNAME="lo")
+
+
+def _fail_if_skipped(report):
+    """CI provides everything but a GPU, so there any other skip is a hole in the tests."""
+    if report.skipped and os.environ.get("PACKTOOL_NO_SKIPS") and "no CUDA device" not in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", f"skipped, with PACKTOOL_NO_SKIPS set: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_if_skipped((yield))
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("PACKTOOL_DATA") or ROOT.parent / "shared" / "data")
+    if not (folder / "imagenet").is_dir():
+        pytest.skip("the public test data is not in ../shared/data, and PACKTOOL_DATA names no other folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def fashion():
+    folder = Path("/usr/share/datasets/fashion-mnist")
+    if not folder.is_dir():
+        pytest.skip("Debian's dataset-fashion-mnist is not installed")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def mxnet_python():
+    if not shutil.which(os.environ.get("PACKTOOL_MXNET_PYTHON", "")):
+        pytest.skip("PACKTOOL_MXNET_PYTHON does not name a Python that has MXNet")
+    return os.environ["PACKTOOL_MXNET_PYTHON"]
+
+
+@pytest.fixture(params=["turbojpeg", "opencv"])
+def decoder(request, monkeypatch):
+    monkeypatch.setenv("PACKTOOL_JPEG", request.param)
+    jpeg._turbo.cache_clear()
+    if jpeg.decoder_name() != request.param:
+        jpeg._turbo.cache_clear()
+        pytest.skip("libturbojpeg is not installed")
+    yield request.param
+    jpeg._turbo.cache_clear()
+
+
+@pytest.fixture(scope="session")
+def pictures(tmp_path_factory):
+    """30 PNGs of many sizes in 3 class folders."""
+    return class_folders(tmp_path_factory.mktemp("pictures"))
+
+
+@pytest.fixture(scope="session")
+def mixed(pictures, tmp_path_factory):
+    """Those, at their own sizes, in several shards."""
+    out = tmp_path_factory.mktemp("mixed")
+    packtool.convert("folder", pictures, out, shard_size="60kB", quiet=True)
+    return out
+
+
+@pytest.fixture(scope="session")
+def numbered(tmp_path_factory):
+    """1,003 samples of 8 x 8 noise in one shard. Sample i has the label i % 10."""
+    out, images = (
+        tmp_path_factory.mktemp("numbered"),
+        np.random.default_rng(0).integers(0, 256, (1003, 8, 8, 3), np.uint8),
+    )
+    with packtool.Writer(out) as writer:
+        for index, image in enumerate(images):
+            writer.add(image, index % 10)
+    return out
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"

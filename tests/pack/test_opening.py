@@ -1,0 +1,155 @@
+import hashlib
+import json
+import os
+import resource
+import shutil
+
+import numpy as np
+import pytest
+import xxhash
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import packtool
+from tests.making import ROOT, cli, column, flip_bit, python
+
+
+@pytest.fixture
+def pack(mixed, out):
+    return shutil.copytree(mixed, out)
+
+
+def forge(pack, change):
+    """Change the manifest, and give it the digest that its new content has."""
+    body = json.loads((pack / "manifest.json").read_text())
+    del body["digest"]
+    change(body)
+    digest = hashlib.sha256(json.dumps(body, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+    (pack / "manifest.json").write_text(json.dumps({**body, "digest": digest}))
+
+
+def test_every_file_is_plain_npy_with_its_checksum_in_its_name(mixed):
+    files = list(mixed.glob("*.npy"))
+    assert len(files) == len(os.listdir(mixed)) - 1
+    for file in files:
+        assert np.load(file, allow_pickle=False).size and file.stem.endswith(
+            xxhash.xxh3_64_hexdigest(file.read_bytes())
+        )
+
+
+def ramp(index, height, width):
+    return (np.arange(height * width * 3).reshape(height, width, 3) * (index + 1) % 256).astype(np.uint8)
+
+
+def test_version_1_packs_open_whole():
+    packs = ROOT / "tests/packs/version-1"
+    assert cli("verify", packs).status == 0
+    images = [ramp(index, 4 + index, 6) for index in range(3)]
+    assert all(map(np.array_equal, column(packs / "plain", "image"), images))
+    assert (column(packs / "plain", "label"), packtool.Dataset(packs / "plain").classes) == ([1, 0, 1], ["ant", "bée"])
+    assert column(packs / "plain", "note") == ["", "x", "xx"]
+    assert column(packs / "boxes", "boxes") == [[[1, 1, 3, 4]] * count for count in range(3)]
+    floats = next(iter(packtool.Reader(packs / "boxes", 3, crop=None, layout="NHWC")))[0]
+    assert all(np.allclose(one, other / 255, atol=1e-3) for one, other in zip(floats, images, strict=True))
+    assert [int(image.mean().round()) for image in column(packs / "jpeg", "image")] == [0, 100, 200]
+
+
+def test_a_newer_version_is_refused_by_name(pack):
+    forge(pack, lambda body: body.update(version=2))
+    with pytest.raises(packtool.PacktoolError, match=r"format version 2.*Upgrade packtool"):
+        packtool.Dataset(pack)
+
+
+@pytest.mark.parametrize("damage", ["missing", "cut off", "empty", "header", "pipe"])
+def test_damage_to_any_file_shows_at_open(pack, mixed, damage):
+    for file in sorted(pack.glob("*.npy")):
+        if damage in ("missing", "pipe"):
+            file.unlink()
+        {
+            "cut off": lambda at: os.truncate(at, at.stat().st_size - 1),
+            "empty": lambda at: os.truncate(at, 0),
+            "header": lambda at: flip_bit(at, 22),
+            "pipe": os.mkfifo,
+            "missing": str,
+        }[damage](file)
+        with pytest.raises(packtool.PacktoolError, match=file.name):
+            packtool.Reader(pack, 1, crop=8)
+        file.unlink(missing_ok=True)
+        shutil.copy(mixed / file.name, file)
+
+
+@pytest.mark.parametrize("name", ["../{}", "/tmp/{}", "sub/../{}", "{}\n"])
+def test_no_path_leads_outside(pack, name):
+    forge(pack, lambda body: body["image"]["digests"].update(name=name.format(body["image"]["digests"]["name"])))
+    with pytest.raises(packtool.PacktoolError, match="not one that packtool writes"):
+        packtool.Dataset(pack)
+
+
+@pytest.mark.parametrize("side", [0, -5, 2**31 - 1, 41_000])
+def test_forged_shapes_never_reach_the_kernel(pack, side):
+    shapes = np.load(next(pack.glob("image-0-shapes-*")), mmap_mode="r+")
+    shapes[-1, 0] = side
+    shapes.flush()
+    with pytest.raises(packtool.PacktoolError, match="--repair"):
+        packtool.Reader(pack, 1, crop=8)
+
+
+def paths(value):
+    keys = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    return [each for key in keys for each in [(value, key), *paths(value[key])]]
+
+
+VALUES = st.sampled_from(
+    [
+        None,
+        True,
+        False,
+        0,
+        1,
+        2,
+        3,
+        -1,
+        2**31,
+        2**64,
+        0.5,
+        1e308,
+        "",
+        "text",
+        "float16",
+        "jpeg",
+        "\ud800",
+        [],
+        [1, 1],
+        [None],
+        {},
+    ]
+)
+
+
+@settings(max_examples=400)
+@given(st.sampled_from(["plain", "boxes", "jpeg"]), st.integers(0, 1000), VALUES)
+def test_any_forged_manifest_reads_or_raises_packtools_error(tmp_path, name, at, value):
+    pack = shutil.copytree(ROOT / "tests/packs/version-1" / name, tmp_path / name, dirs_exist_ok=True)
+
+    def change(body):
+        holder, key = (found := paths(body))[at % len(found)]
+        holder[key] = value
+
+    forge(pack, change)
+    try:
+        assert sum(len(batch[0]) for batch in packtool.Reader(pack, 2, crop=3, flip=True, threads=1)) == 3
+    except packtool.PacktoolError as error:
+        assert str(error)
+    assert cli("inspect", pack).status in (0, 1)
+
+
+def test_five_thousand_shards_need_few_descriptors(out):
+    with packtool.Writer(out, shard_size=1) as writer:
+        for index in range(5000):
+            writer.add(np.full((1, 1), index % 256, np.uint8), index % 256)
+    code = "import packtool, sys\nprint(sum(int((x.ravel() == y).sum()) for x, y in packtool.Reader(sys.argv[1], 64, shuffle=True, dtype='uint8')))"
+    assert len(list(out.glob("image-0????-*"))) == 5000
+    assert (
+        python("-c", code, out, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))).stdout
+        == "5000\n"
+    )

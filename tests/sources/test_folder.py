@@ -1,0 +1,147 @@
+import json
+import os
+
+import numpy as np
+import pytest
+
+import packtool
+from tests.making import class_folders, cli, column, content, convert, encoded, named_labels, noise, put
+
+
+def tree(root, *paths):
+    for seed, path in enumerate(paths):
+        put(root / path, noise(seed))
+    return root
+
+
+def test_classes_order_and_pixels_are_imagefolders(tmp_path, out):
+    datasets = pytest.importorskip("torchvision.datasets")
+    paths = [
+        "b/2.png",
+        "b/10.png",
+        "b/Z.PNG",
+        "b/a.jpeg",
+        "b/x/1.png",
+        "b/x-y/1.png",
+        "b/x/z/0.png",
+        "b/y.png",
+        "b/.h.png",
+    ]
+    source = tree(
+        tmp_path / "s", *paths, "B/1.webp", "10/1.bmp", "2/1.tif", "a b/é 猫.png", "a/1.png", "a/no.gif", "top.png"
+    )
+    put(source / "a/notes.txt", "text")
+    (source / "linked").symlink_to(source / "b/x")
+    warnings, expected = convert("folder", source, out), datasets.ImageFolder(source)
+    assert packtool.Dataset(out).classes == expected.classes
+    assert [(str(source / name), label) for name, label in packtool.Dataset(out, ["name", "label"])] == expected.samples
+    assert all(
+        np.array_equal(image, np.asarray(other))
+        for image, (other, _) in zip(column(out, "image"), expected, strict=True)
+    )
+    assert "--extensions gif" in warnings and "1 image outside" in warnings
+    convert("folder", source, out, extensions="gif", overwrite=True)
+    assert "a/no.gif" in column(out, "name")
+
+
+def test_litter_shifts_no_class(tmp_path, out):
+    litter = [
+        ".ipynb_checkpoints/a.png",
+        "__MACOSX/cat/._1.png",
+        "cat/._1.png",
+        "cat/.ipynb_checkpoints/1.png",
+        ".DS_Store",
+        "dog/Thumbs.db",
+    ]
+    assert convert("folder", tree(tmp_path / "s", "cat/1.png", "dog/1.JPG", *litter), out) == ""
+    assert (column(out, "name"), column(out, "label")) == (["cat/1.png", "dog/1.JPG"], [0, 1])
+
+
+def test_names_stay_text_and_control_characters_stay_off_the_terminal(tmp_path, out):
+    names = sorted([os.fsdecode(b"caf\xe9/\xff.png"), "\x1b[31mred/[bold]a\nb.png", "猫/{0}%s.png"])
+    done = cli("convert", "folder", tree(tmp_path / "s", *names), out)
+    assert column(out, "name") == names and packtool.Dataset(out).classes == [name.split("/")[0] for name in names]
+    shown = done.out + cli("inspect", out, "--preview", tmp_path / "sheet.png").out
+    assert "\x1b" not in shown and r"\x1b[31mred" in shown and r"caf\xe9" in shown and "猫" in shown
+
+
+def test_a_loop_of_links_is_left_out(tmp_path, out):
+    source = tree(tmp_path / "s", "cat/1.png", "dog/1.png")
+    (source / "cat/up").symlink_to(source)
+    (source / "again").symlink_to(source)
+    (source / "dog/self").symlink_to("self")
+    assert "is a link to a folder that holds it" in convert("folder", source, out)
+    assert named_labels(out) == {"cat/1.png": "cat", "dog/1.png": "dog"} and column(out, "label") == [0, 1]
+
+
+def test_a_dangling_link_and_a_pipe_are_bad_samples(tmp_path, out):
+    source = tree(tmp_path / "s", "cat/1.png")
+    (source / "cat/2.png").symlink_to("nowhere")
+    os.mkfifo(source / "cat/3.png")
+    assert "2 skipped (cat/2.png, cat/3.png)" in convert("folder", source, out, on_error="skip")
+
+
+def test_numbered_folders_keep_torchvisions_order_until_classes_says_otherwise(tmp_path, out):
+    source = tree(tmp_path / "s", *(f"{number}/a.png" for number in range(11)))
+    warning = convert("folder", source, out)
+    assert '"10" sorts before "2"' in warning and "--classes" in warning and packtool.Dataset(out).classes[2] == "10"
+    assert (
+        convert(
+            "folder", source, out, overwrite=True, classes=put(tmp_path / "c.txt", "\r\n".join(map(str, range(11))))
+        )
+        == ""
+    )
+    assert column(out, "label") == [0, 1, 10, *range(2, 10)]
+
+
+def test_a_validation_split_keeps_the_training_indices(tmp_path, out):
+    source = tree(tmp_path / "s", "train/ant/1.png", "train/bee/1.png", "train/cat/1.png", "val/cat/2.png")
+    convert("folder", source, out, normalize="measured", resize=8)
+    train, val = packtool.Dataset(out / "train"), packtool.Dataset(out / "val")
+    assert (val.classes, val.mean, val.labels.tolist(), column(out / "val", "name")) == (
+        train.classes,
+        train.mean,
+        [2],
+        ["cat/2.png"],
+    )
+    convert("folder", source / "val", tmp_path / "alone", like=out / "train")
+    alone = packtool.Dataset(tmp_path / "alone")
+    assert (alone.classes, alone.std, alone[0][1], alone[0][0].shape) == (train.classes, train.std, 2, (8, 10, 3))
+
+
+def test_an_unknown_validation_class_is_an_error(tmp_path, out):
+    status, _, error = cli("convert", "folder", tree(tmp_path / "s", "train/ant/1.png", "val/yak/1.png"), out)
+    assert status == 1 and "the training split lacks: yak" in error and not out.exists()
+
+
+def test_a_class_called_train_is_no_split(tmp_path, out):
+    convert("folder", tree(tmp_path / "s", "car/1.png", "train/1.png", "test/1.png"), out)
+    assert packtool.Dataset(out).classes == ["car", "test", "train"]
+
+
+def test_a_flat_folder_gives_a_pack_without_labels(tmp_path, out):
+    convert("folder", tree(tmp_path / "s", "b.png", "a.gif"), out)
+    assert column(out, "name") == ["a.gif", "b.png"] and packtool.Dataset(out).labels is None
+    assert len(next(iter(packtool.Reader(out, 2)))) == 1
+
+
+def test_packs_inside_the_source_are_no_classes(tmp_path):
+    source = class_folders(tmp_path / "s", each=1)
+    for name in ("a/first", "a/second", "third"):
+        convert("folder", source, source / name)
+    assert content(source / "third") == content(source / "a/first")
+    assert packtool.Dataset(source / "third").classes == ["ant", "bee", "cat"]
+
+
+def test_a_damaged_image_stops_or_is_skipped_with_labels_aligned(tmp_path, out):
+    source = tree(tmp_path / "s", "ant/1.png", "bee/2.png", "cat/1.png")
+    put(source / "bee/1.jpg", encoded(noise(0, 64, 64), "JPEG")[:1500])
+    status, printed, error = cli("convert", "folder", source, out, "--quiet")
+    assert (status, printed) == (1, "") and not out.exists()
+    assert (
+        error
+        == f"error: {source}/bee/1.jpg: the JPEG is cut off: it ends after 1,500 bytes. Replace it, or pass --on-error skip.\n"
+    )
+    assert "bee/1.jpg: the JPEG is cut off" in cli("convert", "folder", source, out, "--on-error", "skip").out
+    assert named_labels(out) == {"ant/1.png": "ant", "bee/2.png": "bee", "cat/1.png": "cat"}
+    assert [each["name"] for each in json.loads(cli("inspect", out, "--json").out)["skipped"]] == ["bee/1.jpg"]

@@ -1,0 +1,41 @@
+"""Fits for three epochs with Lightning: PACK FOLDER DEVICES STEPS. With STEPS -1, it resumes."""
+
+import sys
+from pathlib import Path
+
+import lightning
+import torch
+from lightning.pytorch.callbacks import ModelCheckpoint
+
+import packtool.torch
+
+pack, folder, devices, steps = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4])
+
+
+class Model(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(8, 1)
+
+    def training_step(self, batch):
+        with (folder / f"{self.current_epoch}-{self.global_rank}.txt").open("a") as log:
+            print(*batch[1].tolist(), file=log)
+        return self.layer(batch[0]).mean()
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.01)
+
+
+saving = ModelCheckpoint(folder, "saved", every_n_train_steps=steps) if steps > 0 else None
+trainer = lightning.Trainer(
+    accelerator="cpu",
+    devices=devices,
+    max_epochs=3,
+    max_steps=steps,
+    logger=False,
+    callbacks=saving,
+    enable_checkpointing=steps > 0,
+    enable_progress_bar=False,
+)
+reader = packtool.torch.Reader(pack, 50, shuffle=True, fields=["image", "index"])
+trainer.fit(Model(), reader, ckpt_path=None if steps > 0 else folder / "saved.ckpt")

@@ -1,0 +1,83 @@
+import re
+import socket
+
+import pytest
+
+from tests.making import ROOT, convert, python
+
+pytest.importorskip("torch")
+
+
+def torchrun(count, *arguments, check=True):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    flags = ["--nproc-per-node", count, "--master-addr", "127.0.0.1", "--master-port", port]
+    return python("-m", "torch.distributed.run", *flags, *arguments, check=check)
+
+
+def logged(folder, pattern):
+    """The steps of each rank, and all their indices."""
+    logs = [file.read_text().splitlines() for file in sorted(folder.glob(pattern))]
+    return [len(log) for log in logs], [int(word) for log in logs for line in log for word in line.split()]
+
+
+@pytest.mark.parametrize(("count", "steps"), [(2, 32), (3, 21)])
+def test_torchrun_takes_equal_steps_and_each_index_once(numbered, tmp_path, count, steps):
+    torchrun(count, ROOT / "tests/torch/ranks_program.py", numbered, tmp_path, 0)
+    taken, indices = logged(tmp_path, "*.txt")
+    assert taken == [steps] * count and sorted(indices) == list(range(1003))
+
+
+def test_killed_on_three_ranks_and_resumed_on_two(numbered, tmp_path):
+    assert torchrun(3, ROOT / "tests/torch/ranks_program.py", numbered, tmp_path, 7, check=False).returncode
+    torchrun(2, ROOT / "tests/torch/ranks_program.py", numbered, tmp_path, 0)
+    taken, indices = logged(tmp_path, "*.txt")
+    assert taken == [21, 21, 7, 7, 7] and sorted(indices) == list(range(1003))
+
+
+@pytest.mark.parametrize(("devices", "steps"), [(1, 30), (1, 21), (2, 15)])
+def test_lightning_fits_and_resumes_from_its_checkpoint(numbered, tmp_path, devices, steps):
+    pytest.importorskip("lightning")
+    for most in (steps, -1):
+        python(ROOT / "tests/torch/lightning_program.py", numbered, tmp_path, devices, most)
+    epochs = [logged(tmp_path, f"{epoch}-*.txt")[1] for epoch in range(3)]
+    assert [sorted(epoch) for epoch in epochs] == [list(range(1003))] * 3 and len(set(map(tuple, epochs))) == 3
+
+
+def accuracy(done):
+    return float(re.findall(r"accuracy ([\d.]+)%", done.stdout)[-1])
+
+
+def test_the_cnn_learns_as_well_as_from_torchvisions_loader(fashion, out):
+    pytest.importorskip("torchvision")
+    convert("mnist", fashion, out)
+    arguments = ["-m", "scripts.train_fashion", out, "--epochs", 1, "--samples", 20_000]
+    reference = accuracy(python(*arguments, "--torchvision", fashion))
+    assert (
+        reference > 80
+        and accuracy(python(*arguments)) > reference - 1.5
+        and accuracy(torchrun(2, *arguments)) > reference - 1.5
+    )
+
+
+def test_resnet18_agrees_with_torchvisions_pipeline(data, tmp_path, out):
+    timm = pytest.importorskip("timm")
+    try:
+        timm.create_model("resnet18.a1_in1k", pretrained=True)
+    except (OSError, RuntimeError) as error:
+        pytest.skip(f"the weights of resnet18.a1_in1k can't be downloaded: {error}")
+    for file in (data / "imagenet/images").iterdir():
+        (tmp_path / "val" / file.name[:9]).mkdir(parents=True)
+        (tmp_path / "val" / file.name[:9] / file.name).symlink_to(file)
+    convert(
+        "imagenet",
+        tmp_path / "val",
+        out,
+        resize=235,
+        crop=224,
+        interpolation="bicubic",
+        classes=data / "imagenet/synsets.txt",
+    )
+    done = python("-m", "scripts.score_resnet", out, "--originals", tmp_path / "val")
+    print(done.stdout)
+    assert accuracy(done) > 70 and float(re.findall(r"agreement ([\d.]+)%", done.stdout)[0]) >= 99
