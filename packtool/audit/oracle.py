@@ -26,7 +26,7 @@ from packtool.write.options import checked
 from packtool.write.plan import RECORDED, shuffled_order
 from packtool.write.shards import in_order
 
-_MOST_LEVELS, _MEAN_LEVELS = 2, 0.3
+_SLACK = 2  # the levels by which a resize may differ from Pillow's, and CMYK too
 
 
 def differences(
@@ -80,14 +80,14 @@ def _compare(pack: Pack, source: Source, known: classes.Classes, index: int, sam
     try:
         found = source.load(index)
         fields = {**found.fields, **({"label": known.apply(found.fields["label"])} if "label" in found.fields else {})}
-        expected, is_exact = _expected(found.image, pack.recipe)
+        expected, slack = _expected(found.image, pack.recipe)
     except (SampleError, OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         return [f"the source can't be read: {printable(error)}"]
     faults = list(_other_fields(pack, sample, fields))
     recipe, stored = pack.recipe, pack.image(sample).astype(np.float32)
     if stored.shape != expected.shape:
         return [*faults, f"it has the shape {stored.shape}, and the source gives {expected.shape}"]
-    most, mean = (0.51, 0.51) if is_exact else (_MOST_LEVELS + 0.51, _MEAN_LEVELS)
+    most, mean = 0.51 + slack, 0.51 + slack / 4
     if recipe.input_range == "normalized":
         stored, expected = (each * 64 for each in (stored, expected))  # about what a level is in ImageNet's units
     elif recipe.normalized:
@@ -95,23 +95,21 @@ def _compare(pack: Pack, source: Source, known: classes.Classes, index: int, sam
         stored = (stored - bias) / scale
     distance = np.abs(stored - expected)
     if recipe.quality:  # it should be about as far from the source as Pillow's own JPEG is
-        Image.fromarray(
-            np.rint(expected).astype(np.uint8).squeeze(2)
-            if recipe.channels == 1
-            else np.rint(expected).astype(np.uint8)
-        ).save(buffer := io.BytesIO(), "JPEG", quality=recipe.quality)
-        most, mean = (
-            255,
-            1.2 * float(np.abs(np.asarray(Image.open(buffer)).reshape(expected.shape) - expected).mean()) + 1,
-        )
-    elif not is_exact:
-        mean += 0.7 if not isinstance(found.image, bytes) or distance.size < 1000 or not recipe.resize else 0.3
+        most, mean = 255, 1 + 1.2 * _jpeg_loss(expected, recipe.quality)
     if not (distance.max() <= most and distance.mean() <= mean):
         faults.append(
             f"its pixels differ from the source's by up to {distance.max():.0f} levels, and "
             f"{distance.mean():.1f} on average"
         )
     return faults
+
+
+def _jpeg_loss(image: Array, quality: int) -> float:
+    levels = np.rint(image).astype(np.uint8)
+    Image.fromarray(levels[:, :, 0] if image.shape[2] == 1 else levels).save(
+        buffer := io.BytesIO(), "JPEG", quality=quality
+    )
+    return float(np.abs(np.asarray(Image.open(buffer)).reshape(image.shape) - image).mean())
 
 
 def _other_fields(pack: Pack, sample: int, fields: dict[str, Any]) -> Iterator[str]:
@@ -126,16 +124,16 @@ def _other_fields(pack: Pack, sample: int, fields: dict[str, Any]) -> Iterator[s
             yield f"its {printable(name)} is {printable(stored)[:80]}, and the source's is {printable(wanted)[:80]}"
 
 
-def _expected(image: bytes | Array, recipe: Recipe) -> tuple[Array, bool]:
-    """H x W x C values in levels of 0..255, or as they came if normalised; and whether they should match exactly."""
+def _expected(image: bytes | Array, recipe: Recipe) -> tuple[Array, int]:
+    """H x W x C values in levels of 0..255, or as they came if normalised; and by how many the pack's may differ."""
     if isinstance(image, bytes):
         picture: Any = Image.open(
             io.BytesIO(image), formats=[name for name in ("JPEG", *FORMATS) if name in Image.OPEN]
         )
-        is_exact = picture.mode != "CMYK"
+        slack = _SLACK * (picture.mode == "CMYK")
         planes = _decoded(picture, recipe)
     else:
-        is_exact, values = True, image.astype(np.float32) * (255 / WHITE.get(recipe.input_range, 255))
+        slack, values = 0, image.astype(np.float32) * (255 / WHITE.get(recipe.input_range, 255))
         if image.shape[2] == 4 or (
             recipe.input_range != "normalized" and (image.dtype == np.uint8 or not recipe.normalized)
         ):
@@ -161,7 +159,8 @@ def _expected(image: bytes | Array, recipe: Recipe) -> tuple[Array, bool]:
         )
         canvas.append(np.asarray(sheet, np.float32))
     whole = np.dstack(canvas)
-    return whole if recipe.input_range == "normalized" else whole.clip(0, 255), is_exact and placed == planes[0].size
+    slack += _SLACK * (placed != planes[0].size)
+    return whole if recipe.input_range == "normalized" else whole.clip(0, 255), slack
 
 
 def _decoded(picture: Any, recipe: Recipe) -> list[Any]:

@@ -46,14 +46,7 @@ def convert(kind: str, src: PathLike, out: PathLike, **options: Any) -> None:
         for split in splits:
             target.open_split(split.name)
         if existing:
-            repairs = [repair.survey(split, existing.get(split.name), bars) for split in splits]
-            _run([task for each in repairs for task in each.tasks()], 0, chosen, folder, workers)
-            manifests = [
-                each.manifest if each.manifest and not each.is_whole else commit(each.split.draft) for each in repairs
-            ]
-            for each, manifest in zip(repairs, manifests, strict=True):
-                each.check(manifest)
-            lines = [repair.told(each) for each in repairs]
+            manifests, lines = _repair(splits, existing, target, chosen, workers)
         else:
             _convert(splits, target, chosen, workers)
             manifests = _commit(splits, source)
@@ -97,7 +90,8 @@ def _convert(splits: list[Split], target: Target, options: Options, workers: int
             f"{target.out}: the source or the options have changed since an earlier run, so {counted(stale, 'shard')} "
             "of that run will be made again."
         )
-    target.drop_unused(done)
+    if not options.repair:  # there, the files of a pack that has lost its manifest may all be sound
+        target.drop_unused(done)
     tasks = [
         (each.job, number)
         for each in splits
@@ -109,6 +103,19 @@ def _convert(splits: list[Split], target: Target, options: Options, workers: int
     )
     finished = sum(len(each.job.positions(number)) for each in splits for number in done[each.job.folder])
     _run(tasks, finished, options, target.out, workers)
+
+
+def _repair(
+    splits: list[Split], existing: dict[str, Manifest], target: Target, options: Options, workers: int
+) -> tuple[list[Manifest], list[str]]:
+    bars = functools.partial(bar, is_shown=not options.quiet)
+    repairs = [repair.survey(split, existing.get(split.name), bars) for split in splits]
+    try:
+        _run([task for each in repairs for task in each.tasks()], 0, options, target.out, workers)
+        return [each.finished() for each in repairs], [repair.told(each) for each in repairs]
+    except SourceError:
+        target.drop_unused({})
+        raise
 
 
 def _run(tasks: list[Task], finished: int, options: Options, out: Place, workers: int) -> None:

@@ -6,6 +6,7 @@ from packtool.errors import SourceError
 from packtool.pack import damage
 from packtool.pack.manifest import MANIFEST, File, Manifest
 from packtool.pack.place import Place
+from packtool.write.commit import commit
 from packtool.write.plan import Bar, Split
 from packtool.write.shards import Task
 from packtool.write.target import sound_manifest
@@ -34,13 +35,16 @@ class Repair:
         )
         return [(self.split.job, number) for number in numbers if number < self.split.job.shard_count]
 
-    def check(self, rebuilt: Manifest) -> None:
+    def finished(self) -> Manifest:
+        """The pack's manifest, once the tasks have run."""
         folder = self.split.job.folder
+        rebuilt = self.manifest if self.manifest and not self.is_whole else commit(self.split.draft)
         if self.manifest and (rebuilt != self.manifest or any(damage.of_file(folder, file) for file in self.damaged)):
             raise SourceError(
                 f"{folder} can't be repaired: the source or the options are not the ones that it was made from. "
                 "Repeat the first command with --repair, or convert anew with --overwrite."
             )
+        return rebuilt
 
 
 def survey(split: Split, manifest: Manifest | None, bar: Bar) -> Repair:

@@ -10,8 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from scripts.benchmark import limits
-from scripts.benchmark.contender import CONTENDERS, family
+from scripts.benchmark.contender import CONTENDERS
 from scripts.benchmark.setting import IMAGES, WORKS, drop_from_cache, files_in, load_into_cache, table
+
+
+def _family(root: int) -> list[Path]:
+    """The /proc folders of a process and of all its descendants."""
+    found = [Path(f"/proc/{root}")]
+    for folder in found:
+        for file in folder.glob("task/*/children"):
+            try:
+                found += [Path(f"/proc/{child}") for child in file.read_text().split()]
+            except OSError:
+                continue
+    return found
 
 
 def run_watched(command: list[str], log: Path) -> int:
@@ -20,7 +32,7 @@ def run_watched(command: list[str], log: Path) -> int:
     with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as process:
         while process.poll() is None:
             total = 0
-            for folder in family(process.pid):
+            for folder in _family(process.pid):
                 try:
                     lines = (folder / "status").read_text().splitlines()
                 except OSError:
@@ -88,7 +100,8 @@ def chart(found: dict[str, Any], file: Path) -> None:
         ((own["random32"]["rate"], name) for name, own in found["contenders"].items() if own["random32"]), reverse=True
     )
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{22 * len(rates) + 40}" font-family="sans-serif" font-size="13">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{22 * len(rates) + 40}" font-family="sans-serif" '
+        'font-size="13">',
         '<rect width="100%" height="100%" fill="white"/>',
         '<text x="8" y="18">Images a second: random resized crop, flip, normalise; 224 x 224 float32; 2 cores</text>',
     ]

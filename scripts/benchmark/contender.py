@@ -28,26 +28,10 @@ CONTENDERS = {
 _MOST_SECONDS = 5.0
 
 
-def family(root: int) -> list[Path]:
-    """The /proc folders of a process and of all its descendants."""
-    found = [Path(f"/proc/{root}")]
-    for folder in found:
-        for file in folder.glob("task/*/children"):
-            try:
-                found += [Path(f"/proc/{child}") for child in file.read_text().split()]
-            except OSError:
-                continue
-    return found
-
-
 def _cpu_seconds() -> float:
-    ticks = 0
-    for folder in family(os.getpid()):
-        try:
-            ticks += sum(map(int, (folder / "stat").read_text().rpartition(")")[2].split()[11:15]))
-        except OSError:
-            continue
-    return ticks / os.sysconf("SC_CLK_TCK")
+    """Of the whole machine, which does nothing else. Ray's workers come and go."""
+    user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
+    return (user + nice + system) / os.sysconf("SC_CLK_TCK")
 
 
 def _epoch(loader: Any) -> tuple[int, float, float]:

@@ -16,9 +16,22 @@ def test_the_summary_ends_with_a_line_that_reads_the_pack(pictures, out):
 
 @pytest.mark.parametrize(
     "flags",
-    [["--resize", "0"], ["--resize", "big"], ["--size", "3x"], ["--size", "8", "--resize", "8"], ["--dtype", "int8"], ["--quality", "50"], ["--mean", "0.5"],
-     ["--store", "jpeg", "--dtype", "float32"], ["--background", "plaid"], ["--shard-size", "huge"], ["--images", "x"], ["--nonsense"], ["--color", "gray", "--normalize", "imagenet"]],
-)  # fmt: skip
+    [
+        ["--resize", "0"],
+        ["--resize", "big"],
+        ["--size", "3x"],
+        ["--size", "8", "--resize", "8"],
+        ["--dtype", "int8"],
+        ["--quality", "50"],
+        ["--mean", "0.5"],
+        ["--store", "jpeg", "--dtype", "float32"],
+        ["--background", "plaid"],
+        ["--shard-size", "huge"],
+        ["--images", "x"],
+        ["--nonsense"],
+        ["--color", "gray", "--normalize", "imagenet"],
+    ],
+)
 def test_a_wrong_call_exits_with_2(pictures, out, flags):
     status, printed, error = cli("convert", "folder", pictures, out, *flags)
     assert (status, printed) == (2, "") and error and not out.exists()

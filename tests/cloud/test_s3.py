@@ -170,7 +170,10 @@ def test_a_quarter_cache_with_a_window_downloads_each_shard_once(remote, local, 
 
 
 def test_ranks_share_a_cache_that_a_killed_process_left(remote, local, relay, tmp_path):
-    code = "import packtool, sys\nprint(sum(int(x.sum()) for x, _ in packtool.Reader(sys.argv[1], 8, shuffle=True, dtype='uint8', cache_dir=sys.argv[2], rank=int(sys.argv[3]), world_size=3)))"
+    code = (
+        "import packtool, sys\nprint(sum(int(x.sum()) for x, _ in packtool.Reader(sys.argv[1], 8, shuffle=True, "
+        "dtype='uint8', cache_dir=sys.argv[2], rank=int(sys.argv[3]), world_size=3)))"
+    )
     held = threading.Event()
     relay.spoil = lambda path, status, data: ("image-000" in path and held.wait(60), (status, data))[1]
     with subprocess.Popen([sys.executable, "-c", code, remote, tmp_path, "0"]) as doomed:

@@ -147,7 +147,10 @@ def test_five_thousand_shards_need_few_descriptors(out):
     with packtool.Writer(out, shard_size=1) as writer:
         for index in range(5000):
             writer.add(np.full((1, 1), index % 256, np.uint8), index % 256)
-    code = "import packtool, sys\nprint(sum(int((x.ravel() == y).sum()) for x, y in packtool.Reader(sys.argv[1], 64, shuffle=True, dtype='uint8')))"
+    code = (
+        "import packtool, sys\nprint(sum(int((x.ravel() == y).sum()) for x, y in packtool.Reader(sys.argv[1], 64, "
+        "shuffle=True, dtype='uint8')))"
+    )
     assert len(list(out.glob("image-0????-*"))) == 5000
     assert (
         python("-c", code, out, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))).stdout

@@ -155,12 +155,20 @@ def test_the_caller_owns_each_batch_and_a_plain_loop_reuses_buffers(numbered):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"normalize": ((123.675, 116.28, 103.53), STD)}, "Use 0.485,0.456,0.406"), ({"normalize": (MEAN, (58.395, 57.12, 57.375))}, "Use 0.229"),
-        ({"dtype": "int8"}, "dtype"), ({"layout": "HWC"}, "layout"), ({"fields": ["boxes"]}, "fields"), ({"crop": 0}, "crop"),
-        ({"crop": RandomCrop(9)}, "does not fit"), ({"indices": [1003]}, "indices"), ({"weights": [1, 2]}, "weights"),
-        ({"rank": 2, "world_size": 2}, "rank"), ({"shuffle_window": 2}, "shuffle=True"), ({"threads": 0}, "threads"),
+        ({"normalize": ((123.675, 116.28, 103.53), STD)}, "Use 0.485,0.456,0.406"),
+        ({"normalize": (MEAN, (58.395, 57.12, 57.375))}, "Use 0.229"),
+        ({"dtype": "int8"}, "dtype"),
+        ({"layout": "HWC"}, "layout"),
+        ({"fields": ["boxes"]}, "fields"),
+        ({"crop": 0}, "crop"),
+        ({"crop": RandomCrop(9)}, "does not fit"),
+        ({"indices": [1003]}, "indices"),
+        ({"weights": [1, 2]}, "weights"),
+        ({"rank": 2, "world_size": 2}, "rank"),
+        ({"shuffle_window": 2}, "shuffle=True"),
+        ({"threads": 0}, "threads"),
     ],
-)  # fmt: skip
+)
 def test_a_wrong_argument_is_named(numbered, options, message):
     with pytest.raises(packtool.PacktoolError, match=message):
         Reader(numbered, 4, **options)
@@ -271,7 +279,10 @@ def test_a_closed_reader_says_so(numbered):
 
 
 def test_ctrl_c_does_not_wait_for_a_transform_that_never_returns(numbered):
-    code = "import packtool, sys, time\nfor _ in packtool.Reader(sys.argv[1], 1, transform=lambda b: (print(flush=True), time.sleep(999))): pass"
+    code = (
+        "import packtool, sys, time\nfor _ in packtool.Reader(sys.argv[1], 1, transform=lambda b: (print(flush=True), "
+        "time.sleep(999))): pass"
+    )
     with subprocess.Popen(
         [sys.executable, "-c", code, numbered], stdout=subprocess.PIPE, stderr=subprocess.PIPE
     ) as process:
@@ -323,7 +334,10 @@ def test_a_dataset_gives_writable_copies_and_survives_pickling(mixed, pictures):
 def test_without_the_kernel_the_twin_gives_the_same_batches_after_one_warning(out):
     with packtool.Writer(out) as writer:
         writer.add(noise(0))
-    code = "import packtool, sys\nfor _ in range(2): print(next(iter(packtool.Reader(sys.argv[1], 1, crop=packtool.RandomResizedCrop(9))))[0].tobytes().hex())"
+    code = (
+        "import packtool, sys\nfor _ in range(2): print(next(iter(packtool.Reader(sys.argv[1], 1, "
+        "crop=packtool.RandomResizedCrop(9))))[0].tobytes().hex())"
+    )
     native, twin = (
         python("-c", code, out),
         python("-c", "import sys; sys.modules['packtool.pixels._native'] = None\n" + code, out),

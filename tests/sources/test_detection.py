@@ -205,10 +205,20 @@ def test_two_thousand_boxes(tmp_path, out, layout):
 
 @pytest.mark.parametrize(
     ("layout", "source", "labels"),
-    [(doctr_pages, "train", None), (doctr_pages, "train", "train_labels"), (doctr_list, "images", None), (doctr_list, "labels.json", None),
-     (coco, "train2017", None), (coco, "train2017", "annotations/instances_train2017.json"), (coco, "annotations/instances_train2017.json", None),
-     (voc, "JPEGImages", "Annotations"), (yolo, "images/train", None), (yolo, "data.yaml", None), (mxnet, "train.rec", None)],
-)  # fmt: skip
+    [
+        (doctr_pages, "train", None),
+        (doctr_pages, "train", "train_labels"),
+        (doctr_list, "images", None),
+        (doctr_list, "labels.json", None),
+        (coco, "train2017", None),
+        (coco, "train2017", "annotations/instances_train2017.json"),
+        (coco, "annotations/instances_train2017.json", None),
+        (voc, "JPEGImages", "Annotations"),
+        (yolo, "images/train", None),
+        (yolo, "data.yaml", None),
+        (mxnet, "train.rec", None),
+    ],
+)
 def test_any_natural_way_to_name_a_set_works(tmp_path, out, layout, source, labels):
     layout(tmp_path / "s")
     convert("detection", tmp_path / "s" / source, out, labels=labels and tmp_path / "s" / labels)

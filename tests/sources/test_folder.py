@@ -138,9 +138,9 @@ def test_a_damaged_image_stops_or_is_skipped_with_labels_aligned(tmp_path, out):
     put(source / "bee/1.jpg", encoded(noise(0, 64, 64), "JPEG")[:1500])
     status, printed, error = cli("convert", "folder", source, out, "--quiet")
     assert (status, printed) == (1, "") and not out.exists()
-    assert (
-        error
-        == f"error: {source}/bee/1.jpg: the JPEG is cut off: it ends after 1,500 bytes. Replace it, or pass --on-error skip.\n"
+    assert error == (
+        f"error: {source}/bee/1.jpg: the JPEG is cut off: it ends after 1,500 bytes. Replace it, or pass "
+        "--on-error skip.\n"
     )
     assert "bee/1.jpg: the JPEG is cut off" in cli("convert", "folder", source, out, "--on-error", "skip").out
     assert named_labels(out) == {"ant/1.png": "ant", "bee/2.png": "bee", "cat/1.png": "cat"}

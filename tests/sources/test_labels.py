@@ -68,9 +68,14 @@ def test_numbers_stay_numbers(labelled, out, name, table, expected):
 
 @pytest.mark.parametrize(
     "table",
-    ["a,cat|dog\nb 1,dog\ncafé,cat", "a,cat,dog\nb 1,dog\ncafé,cat", "a,cat\na,dog\nb 1,dog\ncafé,cat",
-     "id,tags\na,\"['cat', 'dog']\"\nb 1,['dog']\ncafé,['cat']", "id,label1,label2\na,cat,dog\nb 1,dog,\ncafé,cat,"],
-)  # fmt: skip
+    [
+        "a,cat|dog\nb 1,dog\ncafé,cat",
+        "a,cat,dog\nb 1,dog\ncafé,cat",
+        "a,cat\na,dog\nb 1,dog\ncafé,cat",
+        "id,tags\na,\"['cat', 'dog']\"\nb 1,['dog']\ncafé,['cat']",
+        "id,label1,label2\na,cat,dog\nb 1,dog,\ncafé,cat,",
+    ],
+)
 def test_several_labels_come_as_lists(labelled, out, table):
     labelled(table)
     assert list(named_labels(out).values()) == [["cat", "dog"], ["dog"], ["cat"]]

@@ -153,9 +153,16 @@ def test_a_cut_off_rec_names_its_record(rec, out, at_edge, has_index):
 
 @pytest.mark.parametrize(
     "change",
-    [lambda lines: lines[:-1], lambda lines: lines[1:], lambda lines: lines[:3] + lines[4:], lambda lines: [*lines, lines[2]],
-     lambda lines: [*lines[:3], "3\t2000", *lines[4:]], lambda lines: [*lines, "<html>"], lambda lines: []],
-)  # fmt: skip
+    [
+        lambda lines: lines[:-1],
+        lambda lines: lines[1:],
+        lambda lines: lines[:3] + lines[4:],
+        lambda lines: [*lines, lines[2]],
+        lambda lines: [*lines[:3], "3\t2000", *lines[4:]],
+        lambda lines: [*lines, "<html>"],
+        lambda lines: [],
+    ],
+)
 def test_an_idx_that_disagrees_is_refused_even_when_skipping(rec, out, change):
     index = rec.with_suffix(".idx")
     index.write_text("\n".join(change(index.read_text().splitlines())))

@@ -116,12 +116,16 @@ def test_an_array_may_be_reused_after_it_is_added(out):
 @pytest.mark.parametrize(
     ("sample", "message"),
     [
-        ({"image": IMAGE}, "its fields are none"), ({"image": IMAGE, "label": "cat"}, "names"), ({"image": IMAGE, "label": {}}, "dict"),
-        ({"image": IMAGE[:, :, :2], "label": 1}, "shape"), ({"image": b"junk", "label": 1}, "not an image"),
-        ({"image": IMAGE * 300.0, "label": 1}, "outside the input range"), ({"image": None, "label": 1}, "NoneType"),
+        ({"image": IMAGE}, "its fields are none"),
+        ({"image": IMAGE, "label": "cat"}, "names"),
+        ({"image": IMAGE, "label": {}}, "dict"),
+        ({"image": IMAGE[:, :, :2], "label": 1}, "shape"),
+        ({"image": b"junk", "label": 1}, "not an image"),
+        ({"image": IMAGE * 300.0, "label": 1}, "outside the input range"),
+        ({"image": None, "label": 1}, "NoneType"),
         ({"image": IMAGE / 255, "label": 1}, "in 0..1"),
     ],
-)  # fmt: skip
+)
 def test_a_refused_sample_leaves_the_writer_sound(out, sample, message):
     with packtool.Writer(out) as writer:
         writer.add(IMAGE, 0)
