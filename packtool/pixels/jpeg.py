@@ -1,5 +1,6 @@
 """JPEG in and out. libturbojpeg decodes into a reused buffer where it loads; OpenCV does the rest."""
 
+import ctypes
 import functools
 import io
 import os
@@ -99,15 +100,33 @@ def _turbo() -> Any:
         from turbojpeg import TurboJPEG
 
         class Strict(TurboJPEG):  # type: ignore[misc]
-            """PyTurboJPEG reports damage through `warnings`, which no thread can catch for itself alone."""
+            """PyTurboJPEG's decode() reads the header a second time, and reports damage through `warnings`, which no
+            thread can catch for itself alone. So this calls the same library functions one level down."""
 
-            def _TurboJPEG__report_error(self, handle: Any) -> None:
-                raise OSError(self._TurboJPEG__get_error_string(handle))
+            def decode_into(self, data: Any, out: Array) -> None:
+                height, width, channels = out.shape
+                source = _pointer(np.frombuffer(data, np.uint8))
+                handle = self._TurboJPEG__init_decompress()  # a used one would lend its tables to a file with none
+                try:
+                    pixels = 0 if channels == 3 else 6  # RGB or gray
+                    if self._TurboJPEG__decompress(
+                        handle, source, len(data), _pointer(out), width, 0, height, pixels, 0
+                    ):
+                        raise OSError(self._TurboJPEG__get_error_string(handle))
+                finally:
+                    self._TurboJPEG__destroy(handle)
 
-        usable = choice == "turbojpeg" and hasattr(TurboJPEG, "_TurboJPEG__get_error_string")
-        return Strict() if usable else None
+        if choice != "turbojpeg":
+            return None
+        turbo = Strict()
+        needed = ("init_decompress", "decompress", "get_error_string", "destroy")
+        return turbo if all(hasattr(turbo, f"_TurboJPEG__{name}") for name in needed) else None
     except (ImportError, RuntimeError, OSError, AttributeError):
         return None
+
+
+def _pointer(values: Array) -> Any:
+    return ctypes.c_ubyte.from_address(values.ctypes.data)
 
 
 def decoder_name() -> str:
@@ -125,7 +144,7 @@ def _buffer(shape: tuple[int, int, int]) -> Array:
 
 
 def _by_turbo(data: Any, shape: tuple[int, int, int]) -> Array:
-    image: Array = _turbo().decode(data, pixel_format=0 if shape[2] == 3 else 6, dst=_buffer(shape))  # RGB or gray
+    _turbo().decode_into(data, image := _buffer(shape))
     return image
 
 

@@ -59,6 +59,7 @@ def choose(pack: Pack, has_images: bool, crop: Any, flip: bool, dtype: str, layo
         planar=one_of("layout", layout, ("NCHW", "NHWC")) == "NCHW",
         bicubic=isinstance(chosen, RandomResizedCrop) and chosen.interpolation == "bicubic",
         clip=recipe.input_range != "normalized",
+        stream=True,  # by the time that a batch is used, it would have left the caches anyway
     )
     return Look(chosen, bool(flip), chosen.size if chosen else pack.manifest.image.size, style)
 

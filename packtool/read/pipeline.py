@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from packtool.read.settings import Settings
 
 _TASK_BYTES = 8 << 20  # less work than this is not worth waking a thread for
+_PART_BYTES = 48 << 20  # a batch is shared among threads in parts so large that their Python hardly counts
 _TASK_SAMPLES = 8192
 _PREFETCH_BYTES = 1 << 30
 Finish = Callable[[tuple[Any, ...]], Any]
@@ -37,7 +38,10 @@ class Pipeline:
         batch_size = min(settings.batch_size, len(settings.order))
         work_bytes = batch_size * (painter.work_bytes if painter else 1)
         self.group = max(min(_TASK_BYTES // work_bytes, _TASK_SAMPLES // batch_size), 1)
-        self._parts = max(min(work_bytes // _TASK_BYTES, self._thread_count, batch_size), 1)
+        parts = work_bytes // _PART_BYTES
+        if settings.prefetch:  # with few batches ahead, only parts can keep the threads busy
+            parts = max(parts, min(work_bytes // _TASK_BYTES, -(-self._thread_count // settings.prefetch)))
+        self._parts = max(min(parts, self._thread_count, batch_size), 1)
         # A transform takes a whole batch in one thread, for a time that is not known, so each thread needs a batch.
         self.ahead = -(-self._thread_count // self._parts) + 2
         if settings.transform:
@@ -113,7 +117,8 @@ class Feed:
     def top_up(self, tasks: int) -> int:
         """Have this many tasks under way. Gives the number by which the epoch falls short of that."""
         while len(self._tasks) < tasks and self._submitted < self.plan.batches:
-            steps = range(self._submitted, min(self._submitted + self.pipeline.group, self.plan.batches))
+            group = self.pipeline.group if self._submitted else 1  # the first batch waits for no others
+            steps = range(self._submitted, min(self._submitted + group, self.plan.batches))
             self._tasks.append(self.pipeline.submit(self.plan, self._supply, steps))
             self._submitted = steps.stop
         return tasks - len(self._tasks)

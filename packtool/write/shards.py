@@ -22,7 +22,7 @@ from packtool.write.spool import Spool
 T = TypeVar("T")
 Progress = Callable[[int], object]
 SKIP_HINT = "Replace it, or pass --on-error skip."
-_CHUNK_BYTES, _CHUNK_SAMPLES = 2 << 20, 256
+_CHUNK_BYTES, _CHUNK_SAMPLES = 4 << 20, 256
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ def reader(path: Path | str, work: str, **more: Any) -> Any:
     )
     if work.startswith("random"):
         options |= {"crop": packtool.RandomResizedCrop(SIDE), "flip": True}
-    return packtool.Reader(path, BATCH, **{"shuffle": True, "threads": THREADS, **options, **more})
+    return packtool.Reader(path, **{"batch_size": BATCH, "shuffle": True, "threads": THREADS, **options, **more})
 
 
 class Packtool:
@@ -160,8 +160,8 @@ class Mxnet:
             options |= {"random_resized_crop": True, "min_random_area": 0.08, "max_random_area": 1, "rand_mirror": True}
             options |= {"min_aspect_ratio": 3 / 4, "max_aspect_ratio": 4 / 3, "inter_method": 1}
         self.batches = mxnet.io.ImageRecordIter(
-            path_imgrec=self.stem + ".rec", path_imgidx=self.stem + ".idx", data_shape=(3, SIDE, SIDE), batch_size=BATCH,
-            shuffle=True, preprocess_threads=THREADS, ctx="cpu", **options,
+            path_imgrec=self.stem + ".rec", path_imgidx=self.stem + ".idx", data_shape=(3, SIDE, SIDE),
+            batch_size=BATCH, shuffle=True, preprocess_threads=THREADS, ctx="cpu", **options,
         )  # fmt: skip
         return self
 

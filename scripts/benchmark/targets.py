@@ -18,14 +18,24 @@ import torch
 import packtool.torch
 from packtool.pixels import _native, jpeg
 from scripts.benchmark import limits
-from scripts.benchmark.pipelines import reader
-from scripts.benchmark.setting import FASHION, IMAGES, THREADS, drain, medians, table
+from scripts.benchmark.pipelines import Ffcv, FfcvJpeg, Packtool, PacktoolJpeg, reader
+from scripts.benchmark.setting import BATCH, FASHION, IMAGES, THREADS, WORKS, drain, medians, table
 
 Rows = list[list[str]]
 
 
 def _convert(work: Path, workers: int = THREADS) -> None:
     packtool.convert("imagenet", work / "images.rec", work / "pack", workers=workers, quiet=True)
+
+
+def _repeated(batches: Any, epochs: int) -> Callable[[], None]:
+    """A Reader begins its next epoch early, so one epoch alone would seem a little faster than it is."""
+
+    def run() -> None:
+        for _ in range(epochs):
+            drain(batches)
+
+    return run
 
 
 def _conversion(work: Path) -> Rows:
@@ -47,8 +57,7 @@ def _conversion(work: Path) -> Rows:
 
 def _kernel(work: Path) -> Rows:
     def epochs(name: str, **more: Any) -> Callable[[], None]:
-        batches = reader(work / "pack", name, **more)
-        return lambda: drain(batch for _ in range(3) for batch in batches)
+        return _repeated(reader(work / "pack", name, **more), 3)
 
     fill = limits.filler("float32")
     seconds = medians(
@@ -75,6 +84,40 @@ def _kernel(work: Path) -> Rows:
     ]
 
 
+def _against_ffcv(work: Path) -> Rows:
+    rows = []
+    for theirs, ours, names in ((Ffcv, Packtool, WORKS), (FfcvJpeg, PacktoolJpeg, ["random32"])):
+        sides = {"ours": ours(work / "ours"), "theirs": theirs(work / "theirs")}
+
+        def clear() -> None:
+            for name in ("ours", "theirs"):
+                shutil.rmtree(work / name, ignore_errors=True)
+                (work / name).mkdir()
+            os.sync()
+
+        def convert(side: Any) -> None:
+            side.convert()
+            os.sync()
+
+        conversions = {name: functools.partial(convert, side) for name, side in sides.items()}
+        timed = {"converting": medians(2 if ours is Packtool else 1, clear=clear, **conversions)}
+        for name in names:
+            timed[WORKS[name]] = medians(5, **{key: _repeated(side.loader(name), 2) for key, side in sides.items()})
+            timed[WORKS[name]] = {key: each / 2 for key, each in timed[WORKS[name]].items()}
+        for what, seconds in timed.items():
+            mine, other = IMAGES / seconds["ours"], IMAGES / seconds["theirs"]
+            rows.append(
+                [
+                    f"{what}, {ours.store}, images a second",
+                    f"{mine:,.0f}",
+                    f"FFCV: {other:,.0f}",
+                    f"{mine / other:.2f} x",
+                ]
+            )
+        clear()
+    return rows
+
+
 def _share_outside(action: Callable[[], object], *calls: tuple[Any, str]) -> float:
     """The share of this process's CPU time spent outside calls that release the GIL. That bounds what holds it."""
     inside = []
@@ -99,12 +142,12 @@ def _share_outside(action: Callable[[], object], *calls: tuple[Any, str]) -> flo
 
 def _serial_shares(work: Path) -> Rows:
     rows = []
-    for name, what in (("random32", "random resized crop"), ("centre32", "centre crop")):
-        drain(batches := reader(work / "pack", name, threads=1))
-        share = _share_outside(
-            lambda batches=batches: drain(batch for _ in range(3) for batch in batches), (_native, "render")
+    for size in (BATCH, 256):
+        drain(batches := reader(work / "pack", "random32", batch_size=size, threads=1))
+        share = _share_outside(_repeated(batches, 5), (_native, "render"), (_native, "read_ahead"))
+        rows.append(
+            [f"serial share of a random resized batch of {size}", f"{share:.1%}", "CPU time outside the kernel", ""]
         )
-        rows.append([f"serial share of reading, {what}", f"{share:.1%}", "CPU time outside the kernel", ""])
     shutil.rmtree(work / "pack")
     before = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
     _convert(work, workers=16)
@@ -165,10 +208,7 @@ def _small_images(work: Path) -> Rows:
                 )
 
         readers = {"NumPy": packtool.Reader, "torch": packtool.torch.Reader}
-        loops = {
-            name: lambda batches=kind(pack, size, shuffle=True, threads=THREADS): [drain(batches) for _ in range(5)]
-            for name, kind in readers.items()
-        }
+        loops = {name: _repeated(kind(pack, size, shuffle=True, threads=THREADS), 5) for name, kind in readers.items()}
         seconds = {name: each / 5 for name, each in medians(15, selected=selected, **loops).items()}
         for name in readers:
             rows.append(
@@ -204,5 +244,6 @@ def _imports() -> Rows:
 
 
 def report(work: Path) -> str:
-    rows = [*_conversion(work), *_kernel(work), *_serial_shares(work), *_small_images(work), *_imports()]
+    rows = [*_imports(), *_small_images(work), *_conversion(work), *_kernel(work), *_serial_shares(work)]
+    rows += _against_ffcv(work)
     return table(["work", "packtool", "against", "ratio"], rows)

@@ -24,7 +24,7 @@ def test_imagenets_pixels_are_pillows(data, out, decoder):
 
 
 def independent(file):
-    """OpenCV where Pillow is the decoder or clips 16 bits, and Pillow for JPEG and for what OpenCV blends with alpha."""
+    """OpenCV where packtool decodes with Pillow. Pillow for JPEG, and for what OpenCV blends with alpha."""
     picture = Image.open(file)
     if picture.format in ("JPEG", "MPO", "GIF") or file.name in (
         "copyleft.tiff",
@@ -63,11 +63,17 @@ def test_all_eight_orientations(data, tmp_path, out, decoder):
 def test_odd_kinds_are_read_by_content_and_counted(tmp_path, out, decoder):
     picture = Image.fromarray(PHOTO)
     files = {
-        "PNG": encoded(PHOTO), "WEBP": encoded(PHOTO, "WEBP"), "BMP": encoded(PHOTO, "BMP"), "TIFF": encoded(PHOTO, "TIFF"),
-        "CMYK": encoded(picture.convert("CMYK"), "JPEG"), "gray": encoded(picture.convert("L"), "JPEG"),
-        "progressive": encoded(PHOTO, "JPEG", progressive=True), "trailing bytes": encoded(PHOTO, "JPEG") + b"more",
-        "MPO": encoded(PHOTO, "MPO", save_all=True, append_images=[picture.rotate(180)]), "palette": encoded(picture.convert("P"), "GIF"),
-    }  # fmt: skip
+        "PNG": encoded(PHOTO),
+        "WEBP": encoded(PHOTO, "WEBP"),
+        "BMP": encoded(PHOTO, "BMP"),
+        "TIFF": encoded(PHOTO, "TIFF"),
+        "CMYK": encoded(picture.convert("CMYK"), "JPEG"),
+        "gray": encoded(picture.convert("L"), "JPEG"),
+        "progressive": encoded(PHOTO, "JPEG", progressive=True),
+        "trailing bytes": encoded(PHOTO, "JPEG") + b"more",
+        "MPO": encoded(PHOTO, "MPO", save_all=True, append_images=[picture.rotate(180)]),
+        "palette": encoded(picture.convert("P"), "GIF"),
+    }
     for kind, data in files.items():
         put(tmp_path / "s" / f"{kind}.JPEG", data)
     summary = cli("convert", "folder", tmp_path / "s", out).out

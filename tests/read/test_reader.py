@@ -74,7 +74,8 @@ def test_augmentation_depends_on_neither_threads_nor_batch_size(numbered, batch_
 def test_a_batch_shared_among_threads_is_the_same(numbered):
     options = {**AUGMENTED, "crop": RandomResizedCrop(224), "indices": range(120)}
     assert np.array_equal(
-        joined(Reader(numbered, 120, threads=4, **options))[0], joined(Reader(numbered, 5, threads=1, **options))[0]
+        joined(Reader(numbered, 120, threads=4, prefetch=1, **options))[0],
+        joined(Reader(numbered, 5, threads=1, **options))[0],
     )
 
 

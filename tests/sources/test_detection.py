@@ -104,7 +104,8 @@ def voc(root, pages=PAGES):
     images_in(root / "SegmentationClass", pages)
     for name, objects in pages.items():
         items = "".join(
-            f"<object><name>{CLASSES[label]}</name><difficult>{'1' * (label == 2)}</difficult><part><bndbox><xmin>1</xmin></bndbox></part><bndbox>"
+            f"<object><name>{CLASSES[label]}</name><difficult>{'1' * (label == 2)}</difficult>"
+            + "<part><bndbox><xmin>1</xmin></bndbox></part><bndbox>"
             + "".join(
                 f"<{side}>{value}.0</{side}>" for side, value in zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True)
             )

@@ -239,6 +239,10 @@ INLINE void normalize_as(const uint8_t *levels, size_t count, const Levels *scal
 }
 
 AVX2 static void normalize(const uint8_t *levels, size_t count, const Levels *scaling, Type type, int stream, void *out) {
+    if (type == UINT8 && stream && ((uintptr_t)out | count) % 32 == 0) {
+        for (size_t at = 0; at < count; at += 32) _mm256_stream_si256((__m256i *)((uint8_t *)out + at), load(levels + at));
+        return;
+    }
     if (type == UINT8 || count < 8) return portable_path.normalize(levels, count, scaling, type, 0, out);
     /* Streaming stores pay only where they fill whole cache lines. */
     if (stream && ((uintptr_t)out | count * type_bytes(type)) % CACHE_LINE == 0) {

@@ -3,7 +3,7 @@
 
 #include "kernel.h"
 
-enum { ROWS_AHEAD = 4 };
+enum { ROWS_AHEAD = 8 };
 
 typedef struct {
     const Path *path;
