@@ -1,5 +1,6 @@
 import os
 import shutil
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 import packtool
 from packtool.pixels import jpeg
+from scripts.s3_server import Server
 from tests.making import ROOT, class_folders
 
 settings.register_profile(
@@ -98,3 +100,20 @@ def numbered(tmp_path_factory):
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "out"
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    pytest.importorskip("s3fs")
+    if not shutil.which("weed"):
+        pytest.skip("SeaweedFS's weed is not on the PATH")
+    with pytest.MonkeyPatch.context() as patch, Server(tmp_path_factory.mktemp("seaweedfs")) as running:
+        for name, value in running.environment().items():
+            patch.setenv(name, value)
+        running.files().mkdir("packs")
+        yield running
+
+
+@pytest.fixture
+def url(server):
+    return f"s3://packs/{uuid.uuid4().hex}"

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -123,7 +124,7 @@ class Reader:
                     del batch
             cursor.finish(epoch, was_empty=not step)
         except GeneratorExit:
-            if feed.pipeline.process == os.getpid() and not self._is_closed:
+            if feed.pipeline.process == os.getpid() and not self._is_closed and not sys.is_finalizing():
                 ahead = feed.pipeline.ahead
                 del feed
                 self._stand_by(ahead)

@@ -297,7 +297,7 @@ def test_reading_imports_only_numpy_and_exits_cleanly_with_a_reader_open(numbere
 import sys, numpy
 before = set(sys.modules)
 import packtool
-batches = iter(packtool.Reader(sys.argv[1], 1, crop=224, shuffle=True))
+batches = iter(packtool.Reader(sys.argv[1], 256, crop=224, shuffle=True))
 next(batches)
 print(*{name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names - {"numpy"})
 print(any(name.startswith(("packtool.write", "packtool.sources")) for name in sys.modules))"""
