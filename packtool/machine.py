@@ -1,6 +1,7 @@
 """The cores and memory that this process may use, and sizes in bytes as people write them."""
 
 import contextlib
+import functools
 import math
 import os
 import re
@@ -30,6 +31,7 @@ def usable_cores(sharers: int = 1) -> int:
     return max(1, allowed // sharers)
 
 
+@functools.cache
 def memory_bytes() -> int | None:
     """The machine's memory or its container's limit, where the system tells."""
     limits = _container_limit("memory.max") or _container_limit("memory/memory.limit_in_bytes")

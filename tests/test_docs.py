@@ -72,7 +72,9 @@ def test_the_plain_numpy_reader_gives_the_datasets_samples(pictures, out, option
 
 
 def test_the_example_source_converts(tmp_path, out, monkeypatch):
-    monkeypatch.setitem(sys.modules, "packtool.sources.one", types.SimpleNamespace(**run_page(ROOT / "docs/architecture.md")))
+    monkeypatch.setitem(
+        sys.modules, "packtool.sources.one", types.SimpleNamespace(**run_page(ROOT / "docs/architecture.md"))
+    )
     monkeypatch.setitem(KINDS, "one", "")
     convert("one", put(tmp_path / "a.png", noise(0)), out)
     assert np.array_equal(column(out, "image"), [noise(0)])

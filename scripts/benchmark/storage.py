@@ -3,6 +3,7 @@
 import os
 import shutil
 import statistics
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -22,9 +23,12 @@ def _row(work: str, ours: float, against: str, theirs: float) -> list[str]:
     return [work, f"{IMAGES / ours:,.0f}", f"{against}: {IMAGES / theirs:,.0f}", f"{theirs / ours:.0%}"]
 
 
-def _epoch(path: Path | str, **options: object) -> None:
-    with reader(path, "centre32", **options) as batches:
+def _epoch(path: Path | str, work: str = "centre32", **options: object) -> float:
+    """Seconds from opening the pack to its last batch."""
+    start = time.perf_counter()
+    with reader(path, work, **options) as batches:
         drain(batches)
+        return time.perf_counter() - start
 
 
 def _cold(pack: Path) -> list[list[str]]:
@@ -41,19 +45,22 @@ def _cold(pack: Path) -> list[list[str]]:
         with ThreadPoolExecutor(16) as pool:
             list(pool.map(some, range(16)))
 
-    actions = {"preads": preads, "shuffled": lambda: _epoch(pack), "window": lambda: _epoch(pack, shuffle_window=2)}
+    actions = {
+        "preads": lambda: seconds_of(preads),
+        "centre crop": lambda: _epoch(pack),
+        "random resized crop": lambda: _epoch(pack, "random32"),
+        "centre crop, `shuffle_window=2`": lambda: _epoch(pack, shuffle_window=2),
+    }
     times: dict[str, list[float]] = {name: [] for name in actions}
     for _ in range(2 * _ROUNDS - 1):
         for name, action in actions.items():
             drop_from_cache(pack)
-            times[name].append(seconds_of(action))
+            times[name].append(action())
     seconds = {name: statistics.median(each) for name, each in times.items()}
     for file in files:
         os.close(file)
-    return [
-        _row("cold disk, shuffled", seconds["shuffled"], "16 parallel `pread`s", seconds["preads"]),
-        _row("cold disk, `shuffle_window=2`", seconds["window"], "16 parallel `pread`s", seconds["preads"]),
-    ]
+    theirs = seconds.pop("preads")
+    return [_row(f"cold disk, {name}", ours, "16 parallel `pread`s", theirs) for name, ours in seconds.items()]
 
 
 def _remote(work: Path, pack: Path) -> list[list[str]]:

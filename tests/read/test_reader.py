@@ -344,3 +344,19 @@ def test_without_the_kernel_the_twin_gives_the_same_batches_after_one_warning(ou
         python("-c", "import sys; sys.modules['packtool.pixels._native'] = None\n" + code, out),
     )
     assert native.stdout == twin.stdout and (native.stderr, twin.stderr.count("NumPy twin")) == ("", 1)
+
+
+@pytest.mark.parametrize("crop", [20, 100, RandomCrop(30, padding=9), RandomResizedCrop(16, interpolation="bicubic")])
+def test_the_rows_that_are_read_ahead_are_all_that_a_batch_needs(pictures, out, crop, monkeypatch):
+    convert("folder", pictures, out, size=(90, 80))
+    announced = []
+    monkeypatch.setattr("packtool.read.ahead.memory_bytes", lambda: 1)
+    monkeypatch.setattr("packtool.pixels.kernel.read_ahead", lambda sources, ranges: announced.extend(ranges.tolist()))
+    with Reader(out, 30, crop=crop, threads=1, prefetch=1) as reader:
+        expected = next(iter(reader))[0]
+    shard = np.load(next(out.glob("image-00000-*")), mmap_mode="r+")
+    is_announced = np.zeros(len(shard), bool)
+    for _, first, count in announced[:30]:
+        is_announced[first : first + count] = True
+    shard[~is_announced] = 0
+    assert np.array_equal(next(iter(Reader(out, 30, crop=crop)))[0], expected) and is_announced.all() == (crop == 100)
