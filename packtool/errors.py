@@ -28,6 +28,10 @@ class PackError(PacktoolError):
     """A pack that is missing, unfinished or damaged."""
 
 
+class NewerFormatError(PackError):
+    """A pack that a later packtool wrote. It is not damaged, so nothing may repair it."""
+
+
 class StorageError(PacktoolError):
     """A file or object that can't be read or written."""
 

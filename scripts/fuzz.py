@@ -8,6 +8,7 @@ For the kernel, run it through scripts/sanitized, which builds that with Address
 
 import contextlib
 import gzip
+import hashlib
 import json
 import shutil
 import struct
@@ -77,7 +78,7 @@ def fuzz_manifest(data: bytes, folder: Path) -> None:
 
 def fuzz_kernel(data: bytes, folder: Path) -> None:
     """Every path must refuse the same input, or make the same bytes of it."""
-    given = atheris.FuzzedDataProvider(data)
+    given = atheris.FuzzedDataProvider(hashlib.shake_128(data).digest(256))  # C gives no coverage to steer by
 
     def number(low: int, high: int) -> int:
         if given.ConsumeIntInRange(0, 40) == 40:

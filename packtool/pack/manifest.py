@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from packtool.errors import MissingFileError, PackError, printable, some
+from packtool.errors import MissingFileError, NewerFormatError, PackError, printable, some
 from packtool.pack import schema
 from packtool.pack.place import Place
 from packtool.pack.recipe import Recipe
@@ -129,7 +129,7 @@ def decode(data: bytes, where: object) -> tuple[Manifest, str]:
             raise PackError(f"{where} is not a packtool manifest.")
         version, digest = body.get("version"), body.pop("digest", None)
         if type(version) is int and version > VERSION:
-            raise PackError(
+            raise NewerFormatError(
                 f"{where} has format version {version}, and this packtool reads up to {VERSION}. Upgrade packtool."
             )
         if version != VERSION or digest != digest_of(body):

@@ -5,7 +5,7 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO, NamedTuple
 
@@ -148,11 +148,15 @@ class Place:
 
     def write(self, data: bytes) -> None:
         """Get this content all at once, and keep it through a power cut."""
+        self.stage(data)()
+
+    def stage(self, data: bytes) -> Callable[[], None]:
+        """`write` in two steps. The second, which is returned, is only a rename."""
         with self.faults(), open(self.path + PARTIAL, "wb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        self.receive(self.path + PARTIAL)
+        return lambda: self.receive(self.path + PARTIAL)
 
     def sync(self) -> None:
         """Make a folder's renames survive a power cut. Windows has no such call, and some file systems refuse it."""

@@ -152,8 +152,8 @@ class RemotePlace(Place):
         self._call(lambda system: system.put_file(local_path, self.path, **extra))
         os.remove(local_path)
 
-    def write(self, data: bytes) -> None:
-        self._call(lambda system: system.pipe_file(self.path, data))
+    def stage(self, data: bytes) -> Callable[[], None]:
+        return lambda: self._call(lambda system: system.pipe_file(self.path, data))
 
     def sync(self) -> None:
         """An object that has arrived is durable."""

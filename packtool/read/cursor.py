@@ -16,6 +16,7 @@ class Cursor:
     world_size: int = 1
     upcoming: tuple[int, int] = (0, 0)
     is_restored: bool = False
+    is_looping: bool = False
 
     def set_epoch(self, epoch: int) -> None:
         if not (self.is_restored and epoch == self.epoch):
@@ -25,12 +26,13 @@ class Cursor:
     def begin(self, epoch: int, world_size: int) -> None:
         """A loop delivers its first batch."""
         self.upcoming, self.world_size, self.is_restored = (epoch + 1, 0), world_size, False
+        self.is_looping = True
 
     def finish(self, epoch: int, was_empty: bool) -> None:
         """A loop has run out."""
         if was_empty:
             self.begin(epoch, self.world_size)
-        self.epoch, self.position = self.upcoming
+        (self.epoch, self.position), self.is_looping = self.upcoming, False
 
 
 def read_state(state: Any, own: Mapping[str, Any], samples: int) -> tuple[int, Cursor]:

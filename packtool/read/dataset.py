@@ -33,7 +33,8 @@ class Dataset:
         if pack.recipe.normalized and not normalized and "image" in self.fields:
             raise OptionError(
                 f"{pack.place} holds normalised {pack.recipe.dtype}, and most transforms would normalise it again. "
-                "Pass normalized=True if yours doesn't, or convert the source with --dtype uint8."
+                "Pass normalized=True if yours doesn't"
+                + ("." if pack.recipe.input_range == "normalized" else ", or convert the source with --dtype uint8.")
             )
         return self
 

@@ -68,7 +68,9 @@ class Order:
 
 def _as_array(values: Any) -> Array:
     try:
-        return np.array(values.cpu().numpy() if hasattr(values, "cpu") else values)
+        if hasattr(values, "detach"):  # a torch tensor
+            values = (values.double() if values.is_floating_point() else values).detach().cpu().numpy()
+        return np.array(values)
     except (TypeError, ValueError):
         return np.array(None)
 

@@ -75,7 +75,7 @@ class Pipeline:
             columns = [found[name] if name in found else _column(plan.pack, name, indices) for name in fields]
             spans = [slice(start - first, end - first) for start, end in itertools.pairwise(edges)]
             batches = zip(*[[column[span] for span in spans] for column in columns], strict=True)
-            return list(map(finish, batches) if finish else batches)
+            return [finish(batch) for batch in batches] if finish else list(batches)  # map would hide StopIteration
 
         return self._threads.submit(Task(assemble, paint, parts))
 

@@ -124,6 +124,7 @@ class Reader:
                     del batch
             cursor.finish(epoch, was_empty=not step)
         except GeneratorExit:
+            cursor.is_looping = False
             if feed.pipeline.process == os.getpid() and not self._is_closed and not sys.is_finalizing():
                 ahead = feed.pipeline.ahead
                 del feed
@@ -132,8 +133,8 @@ class Reader:
 
     @property
     def epoch(self) -> int:
-        """The epoch under way, or the next one once a loop has run to its end."""
-        return self._cursor.epoch
+        """Inside a loop, its epoch. Outside, the epoch that the next loop will be."""
+        return self._cursor.epoch if self._cursor.is_looping else self._cursor.upcoming[0]
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next loop this epoch. A position in it that `load_state_dict` restored is kept."""
@@ -157,10 +158,10 @@ class Reader:
         """Make the next loop deliver what the saved one had left. The state's seed replaces this Reader's."""
         settings = self._settings
         seed, cursor = read_state(state, self.state_dict(), len(settings.order))
-        if settings.ranks:
-            self._check_window(cursor, settings.ranks.world_size)
         self._settings = dataclasses.replace(settings, order=dataclasses.replace(settings.order, seed=seed))
         self._cursor, self._standby = cursor, None
+        if settings.ranks:
+            self._check_window(cursor, settings.ranks.world_size)
 
     def normalize(self, images: Any) -> Any:
         """uint8 images in this Reader's layout, as the float32 that it would have given for them."""

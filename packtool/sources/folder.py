@@ -2,7 +2,6 @@
 
 import collections
 import posixpath
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from packtool.sources.base import Fault, Splits
 from packtool.sources.blocks import is_compressed
 from packtool.sources.files import IMAGE_EXTENSIONS, TORCHVISION_EXTENSIONS, Files, FileSource, with_extensions
 from packtool.sources.labels import Label, Labels, interpret
-from packtool.sources.names import is_split, split_in
+from packtool.sources.names import is_split, split_in, training_first
 from packtool.sources.options import SourceOptions
 from packtool.sources.tables import read_table
 from packtool.sources.tars import TarFiles, is_tar
@@ -25,12 +24,14 @@ from packtool.sources.text import Malformed, read_text
 def splits(place: Place, options: SourceOptions) -> Splits:
     files = _files(place, options)
     folders = _split_folders(files)
-    matched = _Matched(_read_labels(place_of(options.labels), files, options), files) if options.labels else None
+    matched = (
+        _Matched(_read_labels(place_of(options.labels), files, options), files, folders) if options.labels else None
+    )
     found: Splits = {}
-    for split, paths in folders.items():
-        source = matched.source(split, paths, len(folders) == 1) if matched else None
-        found[split] = source or _by_folders(files, split, paths, options, warns=len(folders) > 1)
-    first = next(iter(found.values()))
+    for split, base in folders.items():
+        source = matched.source(base, len(folders) == 1) if matched else None
+        found[split] = source or _by_folders(files, base, options, warns=len(folders) > 1)
+    first = found[min(found, key=training_first)]
     first.faults = [*files.faults, *(matched.faults if matched else ()), *first.faults]
     return found
 
@@ -50,39 +51,58 @@ def _files(place: Place, options: SourceOptions) -> Files:
     return files
 
 
-def _split_folders(files: Files) -> dict[str, list[str]]:
-    """The folders of each split. A class may be called train, so a name alone makes no split."""
-    below = collections.defaultdict(list)
-    for path in filter(None, files.folders):
-        below[path.partition("/")[0]].append(path)
-    below = collections.defaultdict(
-        list, {top: paths for top, paths in below.items() if any(map(files.folders.get, paths))}
-    )
+def _below(files: Files, base: str) -> dict[str, list[str]]:
+    """Each folder in `base`, with its own path and those of all the folders under it."""
+    prefix, groups = base and base + "/", collections.defaultdict(list)
+    for path in sorted(files.folders):
+        if path.startswith(prefix) and path != base:
+            groups[path.removeprefix(prefix).partition("/")[0]].append(path)
+    return groups
+
+
+def _unwrapped(files: Files, base: str) -> str:
+    """Unzipping leaves a lone folder around classes or splits, and some datasets put an images folder in a split."""
+    while not files.folders.get(base):
+        filled = {name: paths for name, paths in _below(files, base).items() if any(map(files.folders.get, paths))}
+        if len(filled) != 1:
+            break
+        ((name, _),) = filled.items()
+        inner = posixpath.join(base, name)
+        is_wrapper = name.lower() in ("images", posixpath.basename(base).lower()) or (is_split(name) and not base)
+        is_wrapper |= not files.folders.get(inner) and (
+            len(_below(files, inner)) > 1 or _unwrapped(files, inner) != inner
+        )
+        if not is_wrapper:
+            break
+        base = inner
+    return base
+
+
+def _split_folders(files: Files) -> dict[str, str]:
+    """The folder of each split. A class may be called train, so a name alone makes no split."""
+    base = _unwrapped(files, "")
+    below = {top: paths for top, paths in _below(files, base).items() if any(map(files.folders.get, paths))}
     named, others = [top for top in below if is_split(top)], [top for top in below if not is_split(top)]
-    has_classes = any(files.folders[path] for top in named for path in below[top] if path != top)
+    has_classes = any(files.folders[path] for top in named for path in below[top] if path != posixpath.join(base, top))
     has_training = any(split_in(top) == "train" for top in named)
     if not named or (others and not (has_classes and has_training and len(named) > max(len(others), 1))):
-        return {"": list(files.folders)}
-    if others or files.folders.get(""):
+        return {"": base}
+    if others or files.folders.get(base):
         warn(
             f"{files.root} has splits, so the images outside them are left out: {some(others or ['those at its top'])}."
         )
-    return {top: below[top] for top in named}
+    return {top: _unwrapped(files, posixpath.join(base, top)) for top in named}
 
 
-def _by_folders(files: Files, split: str, paths: list[str], options: SourceOptions, warns: bool) -> FileSource:
-    prefix, where = split and split + "/", files.root / split
-    groups = collections.defaultdict(list)
-    for path in sorted(paths):
-        if path != split:
-            groups[path.removeprefix(prefix).partition("/")[0]].append(path)
+def _by_folders(files: Files, base: str, options: SourceOptions, warns: bool) -> FileSource:
+    prefix, where, groups = base and base + "/", files.root / base, _below(files, base)
     classes = sorted(groups)
     numbers = [files.under(groups[name]) for name in classes]
     if not any(map(len, numbers)):
-        if warns:
+        if warns or base:
             warn(f"{where} has no class folders and no labels, so its pack has no labels.")
-        return FileSource(files, files.under([split]), None, prefix)
-    if loose := len(files.folders.get(split, ())):
+        return FileSource(files, files.under([base]), None, prefix)
+    if loose := len(files.folders.get(base, ())):
         warn(f"{where} has {counted(loose, 'image')} outside its class folders, left out as torchvision leaves them.")
     extensions, odd = with_extensions(TORCHVISION_EXTENSIONS, options), collections.Counter[str]()
     for at, group in enumerate(numbers):
@@ -123,11 +143,17 @@ def _read_labels(file: Place, files: Files, options: SourceOptions) -> Labels:
 class _Matched:
     """Labels joined to files. An image on several rows has several labels."""
 
-    def __init__(self, labels: Labels, files: Files) -> None:
+    def __init__(self, labels: Labels, files: Files, folders: dict[str, str]) -> None:
         self._labels, self._files = labels, files
         self.faults = list(labels.faults)
         references = [*(label.reference for label in labels.labels), *(fault.name for fault in labels.faults)]
         fits = matching.match(references, files, range(len(files.names)))
+        own = tuple(
+            base + "/" for split, base in folders.items() if split and split_in(split) == split_in(labels.file.name)
+        )
+        for reference, found in fits.items():  # train.csv means train/1.png, and not test/1.png
+            if len(found) > 1:
+                fits[reference] = [number for number in found if files.names[number].startswith(own)] or found
         self._refused = {number for fault in labels.faults for number in fits.get(fault.name, ())}
         self._values: dict[int, Any] = {}
         self._is_multi = labels.is_multi
@@ -156,18 +182,22 @@ class _Matched:
         else:
             self._refuse(label, f"{printable(label.reference)} has other values on an earlier line")
 
-    def source(self, split: str, paths: Iterable[str], is_alone: bool) -> FileSource | None:
+    def source(self, base: str, is_alone: bool) -> FileSource | None:
         """None for a split that the labels don't speak of."""
-        files, numbers = self._files, self._files.under(sorted(paths)).tolist()
+        files, prefix = self._files, base and base + "/"
+        numbers = files.under(sorted(path for path in files.folders if f"{path}/".startswith(prefix))).tolist()
         kept = [number for number in numbers if number in self._values]
         if not kept and not is_alone:
             return None
         values = [self._values[number] for number in kept]
         if self._is_multi:
             values = [np.array(_several(value), np.int64) for value in values]
-        source = FileSource(files, np.array(kept, np.int64), values, split and split + "/")
+        source = FileSource(files, np.array(kept, np.int64), values, prefix)
         source.classes, source.is_multi_label = self._labels.classes, self._is_multi
-        source.is_numbered = source.numbers_may_be_names = self._labels.classes is None
+        source.is_numbered = self._labels.classes is None
+        source.numbers_may_be_names = source.is_numbered and all(
+            isinstance(each, int | tuple) for each in self._values.values()
+        )
         missing = [
             files.names[number] for number in numbers if number not in self._values and number not in self._refused
         ]

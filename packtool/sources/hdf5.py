@@ -27,6 +27,7 @@ from packtool.sources.text import RAISE_LIMIT
 ATTRIBUTE = "packtool"  # JSON on the images of an exported pack
 SHAPES = "shapes"  # on a dataset of flat rows: the key of the dataset with their shapes
 _KEPT_BYTES = 192 << 20
+_NO_LABELS = r"(?<!class_)(?<!label_)(?<![a-z])(?:ids?|index|indices|files?|filenames?|paths?)$"
 _CLASS_KEYS = ("classes", "class_names", "list_classes", "label_names")
 
 
@@ -88,6 +89,7 @@ class Hdf5(Source):
         kept = _KEPT_BYTES // (self._block_rows * row_bytes + 2000)
         self._blocks = Blocks[Any](max(kept if options.shuffle is not None else min(kept, 16), 2))
         self._labels: Any = None
+        self._is_transposed = "MATLAB_class" in images.attrs  # its axes are stored last first
         if exported:
             self.stated = Stated(*(exported[name] for name in Stated._fields))
             self.detection, self.is_multi_label = bool(exported["detection"]), bool(exported["multi_label"])
@@ -96,19 +98,19 @@ class Hdf5(Source):
             self._read_labels(labels, options.max_label_bytes)
         self._stamp += f" {key} {labels} {self._is_planar}"
         if self.classes is None:
-            self.classes = _class_names(file, posixpath.dirname(key))
+            self.classes = _class_names(file, posixpath.dirname(key), self.count)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_file": None}
 
     def _read_labels(self, key: str, limit_bytes: int) -> None:
         dataset, where = self._file[key], f"{self._place}: {printable(key)}"
-        is_row = dataset.shape == (1, self.count)  # as MATLAB writes a vector
+        is_row = dataset.shape[1:] == (self.count,) != dataset.shape[:1]  # as MATLAB writes
         if dataset.shape[:1] != (self.count,) and not is_row:
             raise SourceError(f"{where} has labels of the shape {dataset.shape}, and there are {self.count:,} images.")
         if dataset.nbytes > limit_bytes:
             raise SourceError(f"{where} holds more labels than the limit of {format_bytes(limit_bytes)}.{RAISE_LIMIT}")
-        values = dataset[()].reshape(-1) if dataset.size == self.count else dataset[()]
+        values = dataset[()].reshape(-1) if dataset.size == self.count else dataset[()].T if is_row else dataset[()]
         if h5py.check_string_dtype(dataset.dtype) and values.ndim == 1:
             names = [_text(value) for value in values]
             self.classes, self.is_numbered = sorted(set(names)), False
@@ -145,9 +147,8 @@ class Hdf5(Source):
         fields = {name: values[row] for name, values in columns.items() if name != "name"}
         if self._labels is not None:
             fields["label"] = self._labels[index]
-        return Sample(
-            image[:, :, None] if image.ndim == 2 else image.transpose(1, 2, 0) if self._is_planar else image, fields
-        )
+        image = image[:, :, None] if image.ndim == 2 else image.transpose(1, 2, 0) if self._is_planar else image
+        return Sample(image.transpose(1, 0, 2) if self._is_transposed else image, fields)
 
 
 def _is_planar(place: Place, key: str, shape: tuple[int, ...], axes: str | None) -> bool:
@@ -164,28 +165,43 @@ def _is_planar(place: Place, key: str, shape: tuple[int, ...], axes: str | None)
     )
 
 
-def _class_names(file: Any, group: str) -> list[str] | None:
+def _is_list_of_classes(names: Any, count: int) -> bool:
+    """As against one name for each sample, which would repeat."""
+    is_text = getattr(names, "ndim", 0) == 1 and names.dtype.kind in "OSU" and 0 < len(names) < 1 << 26
+    return is_text and (len(names) != count or len(set(map(_text, names[()]))) == count)
+
+
+def _class_names(file: Any, group: str, count: int) -> list[str] | None:
     for name in _CLASS_KEYS:
         names = file.get(posixpath.join(group, name), file.get(name, file.attrs.get(name)))
-        if getattr(names, "ndim", 0) == 1 and names.dtype.kind in "OSU" and 0 < len(names) < 1 << 26:
+        if _is_list_of_classes(names, count):
             return [_text(each) for each in names[()]]
     return None
 
 
+def _words(key: str) -> str:
+    """trainX and ytest as words apart."""
+    return re.sub(r"(training|train|testing|test|validation|valid|val(?!ue))", r"_\1_", key.lower())
+
+
 def _labels_for(place: Place, key: str, datasets: dict[str, Any], others: list[str]) -> str | None:
-    count, split = len(datasets[key]), split_in(key)
-    fitting = [
-        name for name, each in datasets.items()
-        if name not in others and 1 <= each.ndim <= 2 and (len(each) == count or each.shape == (1, count))
-        and split_in(name) in ("", split) and posixpath.basename(name) not in _CLASS_KEYS
-    ]  # fmt: skip
-    named = [name for name in datasets if re.search(r"(?<![a-z])(?:labels?|targets?|y)(?![a-z])", name.lower())]
-    named = [name for name in named if split_in(name) == split and posixpath.basename(name) not in _CLASS_KEYS]
+    count, split = len(datasets[key]), split_in(_words(key))
+    own = {
+        name: each for name, each in datasets.items()
+        if name not in others and split_in(_words(name)) in ("", split) and not re.search(_NO_LABELS, _words(name))
+        and not (posixpath.basename(name) in _CLASS_KEYS and _is_list_of_classes(each, count))
+    }  # fmt: skip
+    fitting = [name for name, each in own.items() if 1 <= each.ndim <= 2 and count in each.shape]
+    named = [name for name in own if re.search(r"(?<![a-z])(?:labels?|targets?|y)(?![a-z]|_names)", _words(name))]
     candidates = [name for name in fitting if name in named] or named or fitting
     if len(candidates) > 1:
         raise SourceError(f"{place}: the labels could be any of {some(candidates, 12)}. Pass --labels KEY.")
-    if not candidates and len(datasets) > len(others):
-        warn(f"{place} has no dataset with a label for each image of {printable(key)}, so its pack has no labels.")
+    if candidates and not named:
+        warn(
+            f"{place}: {printable(candidates[0])} is taken as the labels of {printable(key)}. --labels KEY settles it."
+        )
+    elif not candidates and len(datasets) > len({*others}):
+        warn(f"{place}: nothing looks like the labels of {printable(key)}, so its pack has none. See --labels.")
     return next(iter(candidates), None)
 
 
@@ -209,7 +225,7 @@ def splits(place: Place, options: SourceOptions) -> Splits:
             raise SourceError(
                 f"{place} has no dataset of images, with 3 or 4 axes. It has {some(list(datasets), 20) or 'none'}."
             )
-        names = [split_in(key) for key in keys]
+        names = [split_in(_words(key)) for key in keys]
         if len(keys) > 1 and (labels or not all(names) or len(set(names)) < len(keys)):
             raise SourceError(f"{place}: the images could be any of {some(keys, 12)}. Pass --images KEY.")
         found: Splits = {}

@@ -2,6 +2,7 @@
 
 import collections
 import re
+import unicodedata
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +11,11 @@ from packtool.errors import some, warn
 from packtool.pack.place import Place
 from packtool.sources.base import Fault
 from packtool.sources.names import composed
-from packtool.sources.tables import Row, Table, is_number
+from packtool.sources.tables import TRUTHS, Row, Table, is_number
 from packtool.sources.text import Malformed
 
 WNID = re.compile(r"n\d{8}")
-_BLANKS = {"", "na", "n/a", "nan", "null", "none", "#n/a", "?", "-"}
+_BLANKS = {"", "na", "n/a", "nan", "null", "inf", "#n/a", "#div/0!", "#ref!", "#value!", "?", "-"}
 
 
 class Label(NamedTuple):
@@ -44,6 +45,8 @@ def interpret(file: Place, table: Table, separator: str | None, is_lst: bool) ->
             refuse(row, "it does not have the columns that the other lines have")
     rows = [(row, row.cells) for row in table.rows if row.cells is not None]
     cut = _cutter(file, table, {cell for _, cells in rows for cell in cells}, separator)
+    if len(table.headings) > 1 and all(cell.lower() in (*TRUTHS, "", "0", "1") for cell in cut):
+        cut = {cell: [TRUTHS.get(cell.lower(), cell)] * bool(cell) for cell in cut}
     split = [(row, [word for cell in cells for word in cut[cell]]) for row, cells in rows]
     words = {word for pieces in cut.values() for word in pieces}
     numeric = any(map(is_number, words)) and all(is_number(word) or word.lower() in _BLANKS for word in words)
@@ -57,19 +60,20 @@ def interpret(file: Place, table: Table, separator: str | None, is_lst: bool) ->
     )
     widths = collections.Counter(len(cells) for _, cells in rows)
     is_multi = any(len(found) > 1 for _, found in split)
-    is_vector = numeric and is_multi and (is_lst or not is_whole or (len(widths) == 1 and 1 not in widths))
+    has_columns = len(widths) == 1 and 1 not in widths
+    is_vector = numeric and is_multi and (is_lst or not is_whole or _are_values(table, split, has_columns))
     if (
-        is_vector
-        and is_whole
-        and table.headings
-        and not all(abs(float(word)) <= 1 for word in words if is_number(word))
+        numeric
+        and not is_whole
+        and all(re.fullmatch(r"\d{1,3}(?:\.\d{3})?", word) for word in words)
+        and min(map(len, words)) < 4
     ):
-        is_vector = not all(re.search(r"\d$", heading) for heading in table.headings)  # label1, label2
+        warn(f"{file}: {max(words, key=len)} is taken as a fraction. If the point marks thousands, take it out.")
     classes = None if numeric else _class_names(file, words)
     index_of = {name: index for index, name in enumerate(classes or ())}
     labels = []
     for row, found in split:
-        if is_vector and not is_lst and len(widths) == 1 and 1 not in widths and len(found) not in widths:
+        if is_vector and not is_lst and has_columns and len(found) not in widths:
             refuse(row, "one of its values is missing")
         elif is_vector:
             labels.append(Label(row.line, row.reference, np.array(found, np.float64).astype(np.float32)))
@@ -85,6 +89,14 @@ def interpret(file: Place, table: Table, separator: str | None, is_lst: bool) ->
     return Labels(
         file, labels, classes, is_multi and not is_vector, tuple(sorted(faults, key=lambda fault: len(fault.spot)))
     )
+
+
+def _are_values(table: Table, split: list[tuple[Row, list[str]]], has_columns: bool) -> bool:
+    """Whether several whole numbers are one value for each class, and not a list of classes."""
+    is_binary = all(abs(float(word)) <= 1 for _, found in split for word in found)
+    if has_columns:  # label1 and label2 hold classes
+        return is_binary or not table.headings or not all(heading[-1:].isdigit() for heading in table.headings)
+    return is_binary and len({len(found) for _, found in split}) == 1
 
 
 def _cutter(file: Place, table: Table, cells: set[str], separator: str | None) -> dict[str, list[str]]:
@@ -133,9 +145,9 @@ def _class_names(file: Place, words: set[str]) -> list[str]:
     classes = sorted(words)
     spellings = collections.defaultdict(list)
     for name in classes:
-        spellings[name.casefold()].append(name)
+        spellings[unicodedata.normalize("NFKC", name).casefold().strip(".,")].append(name)
     if alike := [" and ".join(names) for key, names in spellings.items() if len(names) > 1 and len(key) > 1]:
-        warn(f"{file} has classes that differ only in letter case, and they stay apart: {some(alike)}.")
+        warn(f"{file} has classes that differ only in letter case or punctuation, and they stay apart: {some(alike)}.")
     if 0 < len(odd := [name for name in classes if not is_number(name)]) < len(classes) / 2:
         warn(f"{file} has labels that are not numbers ({some(odd)}), so its numbers count as class names too.")
     return classes

@@ -12,6 +12,7 @@ from packtool.sources.files import IMAGE_EXTENSIONS
 from packtool.sources.text import Malformed
 
 _DELIMITERS = "\t,;| "
+TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _SNIFFED_ROWS = 2000
 _FILE_HEADINGS = re.compile(r"(?:image|img|file|photo|picture)?(?:s|id|name|path|file|filename|filepath)?")
 _LABEL_HEADINGS = (
@@ -44,6 +45,10 @@ def is_number(text: str) -> bool:
     return bool(re.fullmatch(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?", text, re.ASCII))
 
 
+def _is_share(text: str) -> bool:
+    return text.lower() in TRUTHS or (is_number(text) and abs(float(text)) <= 1)
+
+
 def _cut(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """The rows that hold something, with their line numbers."""
     stream = io.StringIO(text, newline=None)
@@ -69,11 +74,27 @@ def _holds_rows(cell: str) -> bool:
     return any(extension in cell.partition("\n")[2].lower() for extension in IMAGE_EXTENSIONS)
 
 
+def _promise(heading: str) -> int:
+    """How much a heading suggests that its column names files."""
+    plain = _plain(heading)
+    if re.search("label|class|categ|target|tag", plain):
+        return 0
+    return (
+        4
+        if re.search("image|img|file|photo|pic|path", plain)
+        else 1
+        if not plain or "unnamed" in plain
+        else 3
+        if re.search("id|name", plain)
+        else 2
+    )
+
+
 def _layout(text: str, names_an_image: Callable[[str], bool]) -> tuple[str, int]:
-    """The delimiter, and the column, under which most cells name an image."""
-    scores: dict[tuple[str, int], tuple[int, int]] = {}
+    """The delimiter, and the column that names the images."""
     error = Malformed("", "none of its rows has both a label and the name of an image of the source")
     for most in (_SNIFFED_ROWS, None):
+        fitting: dict[tuple[str, int], tuple[bool, int, int]] = {}
         for delimiter in _DELIMITERS:
             try:
                 rows = [cells for _, cells in itertools.islice(_cut(text, delimiter), most) if len(cells) > 1]
@@ -81,13 +102,16 @@ def _layout(text: str, names_an_image: Callable[[str], bool]) -> tuple[str, int]
                 error = found
                 continue
             for at in range(min(max(map(len, rows), default=0), 256)):
-                cells = {row[at] for row in rows if at < len(row) and names_an_image(row[at])}
-                # A column of row numbers also fits images called 0.jpg, 1.jpg and so on, but says less.
-                told = sum(not cell.isdecimal() for cell in cells)
-                heading = rows[0][at] if at < len(rows[0]) else ""
-                scores[delimiter, at] = len(cells) + told, bool(heading and _FILE_HEADINGS.fullmatch(_plain(heading)))
-        if max(scores.values(), default=(0,))[0]:
-            return max(scores, key=scores.__getitem__)
+                if cells := {row[at] for row in rows if at < len(row) and names_an_image(row[at])}:
+                    column = [row[at] for row in rows if at < len(row)]
+                    promise = max(
+                        map(_promise, itertools.takewhile(lambda cell: not names_an_image(cell), column)), default=2
+                    )
+                    # Row numbers and labels also fit images called 0.jpg, 1.jpg and so on. Then the heading decides.
+                    fitting[delimiter, at] = not all(map(str.isdecimal, cells)), promise, len(cells)
+        if fitting:
+            enough = max(count for _, _, count in fitting.values()) / 2
+            return max((key for key, score in fitting.items() if score[2] >= enough), key=fitting.__getitem__)
     raise error
 
 
@@ -171,14 +195,16 @@ def _label_columns(headings: list[str], rows: list[list[str]], at: int, chosen: 
         if not headings:
             return others
     if not headings:
+        kinds = [all(map(is_number, values[each])) for each in others if len(values[each]) == len(rows)]
+        if kinds.count(True) > 1 and False in kinds:
+            raise Malformed("", "it has columns of names and columns of numbers. Pass --label-column, counting from 1")
         return None
     named = [plain.index(name) for name in _LABEL_HEADINGS if name in plain and plain.index(name) != at]
     numbered = [each for each in others if re.fullmatch(r"(?:label|class|tag|category)\d+", plain[each])]
     if named or numbered:
         return named[:1] or numbered
-    if len(others) == 1 or (
-        others and all(is_number(cell) and abs(float(cell)) <= 1 for each in others for cell in values[each])
-    ):
+    others = [each for each in others if not re.fullmatch("k?fold|split|isvalid", plain[each])] or others
+    if len(others) == 1 or (others and all(_is_share(cell) for each in others for cell in values[each])):
         return others
     if not others:
         raise Malformed("", "it has the names of images, but no labels")

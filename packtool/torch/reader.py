@@ -127,8 +127,10 @@ class Reader(reader.Reader, torch.utils.data.IterableDataset[Any]):
 def _device(device: torch.device | str | int | None) -> torch.device:
     try:
         chosen = torch.device("cpu" if device is None else device)
-    except (RuntimeError, TypeError) as error:
-        raise OptionError(f"device={device!r} is not a device: {error}") from None
+        if chosen.type != "cuda":  # there it would claim a GPU before the caller has chosen one
+            torch.empty(0, device=chosen)
+    except (RuntimeError, TypeError, AssertionError, ImportError) as error:
+        raise OptionError(f"device={device!r} is not a device of this machine: {str(error)[:200]}") from None
     if chosen.type == "cuda" and not torch.cuda.is_available():
         raise OptionError(f"device={device!r}, but PyTorch finds no CUDA device here.")
     return chosen

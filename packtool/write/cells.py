@@ -24,9 +24,11 @@ class Cells(NamedTuple):
 
 
 def common_dtype(parts: Iterable[Array]) -> Any:
-    """Whole numbers among floats take the floats' dtype, and an empty list has no say."""
+    """Small whole numbers among floats take the floats' dtype, and an empty list has no say."""
     arrays = list(parts)
     dtypes = {each.dtype for each in arrays if each.size} or {arrays[0].dtype}
+    if any(each.dtype.kind in "iu" and each.size and np.abs(each).max() > 2048 for each in arrays if len(dtypes) > 1):
+        return np.result_type(*dtypes)
     return np.result_type(*({dtype for dtype in dtypes if dtype.kind == "f"} or dtypes)).newbyteorder("=")
 
 

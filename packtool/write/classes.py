@@ -28,14 +28,32 @@ class Classes:
     indices: dict[int, int] | None = None  # for each of the source's labels, where they differ
 
     def apply(self, label: Any) -> Any:
-        if self.count is None or (type(label) is not int and np.asarray(label).dtype.kind not in "iu"):
+        if self.count is None:
             return label
-        if np.ndim(label):
-            return np.array([self.apply(each) for each in np.ravel(label).tolist()], np.int64).reshape(np.shape(label))
-        index = int(label) if self.indices is None else self.indices.get(int(label), self.count)
-        if index >= self.count:
+        if type(label) is int or not np.ndim(label):
+            return self._index(label, self.count)
+        if label.dtype.kind in "iu":
+            return np.array([self._index(each, self.count) for each in label.ravel().tolist()], np.int64).reshape(
+                label.shape
+            )
+        if self.indices and label.shape == (len(self.indices),):  # one value for each class
+            moved = np.zeros(self.count, label.dtype)
+            moved[list(self.indices.values())] = label
+            return moved
+        return label
+
+    def _index(self, label: Any, count: int) -> int:
+        index = (
+            count
+            if not float(label).is_integer()
+            else int(label)
+            if self.indices is None
+            else self.indices.get(int(label), count)
+        )
+        if index >= count:
+            hint = ". If labels count from 1, list a class for 0 first, with --classes" * (label == count)
             raise SampleError(
-                f"its label is {label}, which is not among the {counted(self.count, 'class')} of {self.origin}"
+                f"its label is {label}, which is not among the {counted(count, 'class')} of {self.origin}{hint}"
             )
         return index
 
@@ -50,7 +68,7 @@ def given_classes(options: Options, like: Manifest | None) -> Classes | None:
     return None
 
 
-def own_classes(source: Source, kind: str, where: object) -> Classes:
+def own_classes(source: Source, kind: str, where: object, origin: str) -> Classes:
     if source.classes is None:
         return Classes()
     names = tuple(source.classes)
@@ -66,7 +84,7 @@ def own_classes(source: Source, kind: str, where: object) -> Classes:
             f"{where} has {len(names):,} of ImageNet's classes, and they are numbered from 0. For the indices that "
             "pretrained models use, pass the sorted list of all 1,000 as --classes."
         )
-    return Classes(names, len(names), "the training split")
+    return Classes(names, len(names), origin)
 
 
 def fitted(classes: Classes, source: Source, where: object) -> Classes:
@@ -76,8 +94,8 @@ def fitted(classes: Classes, source: Source, where: object) -> Classes:
     names = classes.names or tuple(map(str, range(classes.count)))
     indices = None
     if source.classes is None:
-        if source.numbers_may_be_names and classes.names and all(map(str.isdecimal, names)):
-            indices = {int(name): index for index, name in enumerate(names)}
+        if source.numbers_may_be_names and classes.names and 2 * sum(map(str.isdecimal, names)) > len(names):
+            indices = {int(name): index for index, name in enumerate(names) if name.isdecimal()}
     elif tuple(source.classes) != names:
         index_of = _index_of(names)
         unknown = [name for name in source.classes if composed(name) not in index_of]

@@ -104,7 +104,7 @@ def _shape(draft: Draft, name: str, extremes: Cells) -> tuple[int | None, ...]:
     shape = [low if low == high else None for low, high in extremes.shapes.T.tolist()]
     is_object = draft.detection and name in OBJECT_FIELDS
     if extremes.is_text or is_object or (name == "label" and draft.is_multi_label):
-        shape[0] = None
+        shape[:1] = [None]
     if is_object and name == "polygons":
         shape[1] = None
     return tuple(shape)

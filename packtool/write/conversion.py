@@ -13,7 +13,7 @@ from packtool.pack.manifest import Manifest
 from packtool.pack.place import PathLike, Place, place_of
 from packtool.progress import bar
 from packtool.sources.kinds import KINDS
-from packtool.write import forecast, prepare, processes, repair
+from packtool.write import arrays, forecast, prepare, processes, repair
 from packtool.write.commit import commit
 from packtool.write.options import HOW_IT_RUNS, Options, checked
 from packtool.write.plan import Split, plan, worker_count
@@ -39,20 +39,18 @@ def convert(kind: str, src: PathLike, out: PathLike, **options: Any) -> None:
         _say(forecast.forecast(plan(kind, source, folder, chosen, {}, bars), folder, workers))
         return
     with target:
-        existing = repair.manifests_at(folder) if chosen.repair else {}
+        is_repair = chosen.repair and target.has_pack
+        existing = repair.manifests_in(target) if is_repair else {}
         splits = plan(kind, source, folder, chosen, existing, bars)
-        if unknown := existing.keys() - {split.name for split in splits}:
-            raise SourceError(f"{folder / min(unknown)} can't be repaired: {source} has no such split.")
-        for split in splits:
-            target.open_split(split.name)
-        if existing:
+        target.open_splits([split.name for split in splits])
+        if is_repair:
             manifests, lines = _repair(splits, existing, target, chosen, workers)
         else:
             _convert(splits, target, chosen, workers)
-            manifests = _commit(splits, source)
+            manifests = _with_shared_count(splits, [commit(split.draft) for split in splits], source)
             lines = _summary(splits, manifests, time.monotonic() - start)
         target.publish({split.job.folder: manifest for split, manifest in zip(splits, manifests, strict=True)})
-    for split, manifest in zip(splits, manifests, strict=True) if not existing else ():
+    for split, manifest in zip(splits, manifests, strict=True) if not is_repair else ():
         warn_about(split.job.folder, manifest, chosen)
     if not chosen.quiet:
         _say(lines)
@@ -90,8 +88,7 @@ def _convert(splits: list[Split], target: Target, options: Options, workers: int
             f"{target.out}: the source or the options have changed since an earlier run, so {counted(stale, 'shard')} "
             "of that run will be made again."
         )
-    if not options.repair:  # there, the files of a pack that has lost its manifest may all be sound
-        target.drop_unused(done)
+    target.drop_unused(done)
     tasks = [
         (each.job, number)
         for each in splits
@@ -109,13 +106,23 @@ def _repair(
     splits: list[Split], existing: dict[str, Manifest], target: Target, options: Options, workers: int
 ) -> tuple[list[Manifest], list[str]]:
     bars = functools.partial(bar, is_shown=not options.quiet)
-    repairs = [repair.survey(split, existing.get(split.name), bars) for split in splits]
+    folders = {split.job.folder for split in splits}
+    if others := [
+        folder for folder, names in target.found.items() if repair.data_files(names) and folder not in folders
+    ]:
+        raise SourceError(f"{others[0]} can't be repaired: the source has no such split.")
+    repairs = [
+        repair.survey(each, existing.get(each.name), target.found.get(each.job.folder, []), bars) for each in splits
+    ]
     try:
         _run([task for each in repairs for task in each.tasks()], 0, options, target.out, workers)
-        return [each.finished() for each in repairs], [repair.told(each) for each in repairs]
-    except SourceError:
-        target.drop_unused({})
+        manifests = _with_shared_count(splits, [each.rebuilt() for each in repairs], target.out)
+        for each, manifest in zip(repairs, manifests, strict=True):
+            each.check(manifest)
+    except BaseException:
+        target.drop_new()
         raise
+    return manifests, [repair.told(each) for each in repairs]
 
 
 def _run(tasks: list[Task], finished: int, options: Options, out: Place, workers: int) -> None:
@@ -131,9 +138,8 @@ def _run(tasks: list[Task], finished: int, options: Options, out: Place, workers
             processes.run(tasks, workers, progress)
 
 
-def _commit(splits: list[Split], source: Place) -> list[Manifest]:
+def _with_shared_count(splits: list[Split], manifests: list[Manifest], source: Place) -> list[Manifest]:
     """Where labels are bare numbers, only now is it known how many classes the training split has."""
-    manifests = [commit(split.draft) for split in splits]
     count = manifests[0].class_count
     for at, (split, manifest) in enumerate(zip(splits, manifests, strict=True)):
         if count and manifest.class_count and manifest.classes is None:
@@ -158,6 +164,12 @@ def warn_about(folder: Place, manifest: Manifest, options: Options) -> None:
         warn(
             f"{folder}: for {counted(counts[prepare.GUESSED], 'turned image')}, the boxes are taken as drawn on the "
             "upright picture. Look at packtool inspect --preview, and pass --boxes-on to settle it."
+        )
+    if arrays.ROUNDED in counts and not options.dtype and not options.store:
+        warn(
+            f"{folder}: {counted(counts[arrays.ROUNDED], 'image')} of the range "
+            f"{manifest.recipe.input_range} rounded to "
+            "256 levels. To keep their values, pass --dtype float32."
         )
     if manifest.skipped and options.quiet:
         warn(

@@ -43,6 +43,11 @@ def like_of(options: Options) -> Manifest | None:
     return manifest.load(place_of(options.like))[0] if options.like else None
 
 
+def has_lists(like: Manifest | None) -> bool:
+    """Whether a pack's labels are lists. Those of a pack like it must be too, even if each has one label."""
+    return like is not None and "label" in like.fields and like.fields["label"].shape == (None,)
+
+
 def shuffled_order(seed: int | None, count: int) -> Array | None:
     return None if seed is None else draws.permutation(draws.key_of(seed, draws.Purpose.CONVERSION), count)
 
@@ -57,7 +62,9 @@ def plan(kind: str, place: Place, out: Place, options: Options, existing: dict[s
     for name, source in sources.items():
         _check_listing(source, place / name, skips)
     first_name, first = next(iter(sources.items()))
-    shared = given or classes.own_classes(first, kind, place / first_name)
+    shared = given or classes.own_classes(
+        first, kind, place / first_name, "the training split" if first_name else "the source"
+    )
 
     def preparation(name: str, recipe: Recipe) -> Preparation:
         source = sources[name]
@@ -100,7 +107,7 @@ def plan(kind: str, place: Place, out: Place, options: Options, existing: dict[s
             prepare.classes,
             origin,
             source.detection,
-            source.is_multi_label,
+            source.is_multi_label or has_lists(like),
             skipped,
         )
         splits.append(Split(name, job, draft, found))

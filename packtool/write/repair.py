@@ -4,18 +4,21 @@ from dataclasses import dataclass
 
 from packtool.errors import SourceError
 from packtool.pack import damage
-from packtool.pack.manifest import MANIFEST, File, Manifest
-from packtool.pack.place import Place
+from packtool.pack.manifest import DATA_FILE, MANIFEST, File, Manifest
 from packtool.write.commit import commit
 from packtool.write.plan import Bar, Split
 from packtool.write.shards import Task
-from packtool.write.target import sound_manifest
+from packtool.write.target import Target, sound_manifest
 
 
-def manifests_at(out: Place) -> dict[str, Manifest]:
+def manifests_in(target: Target) -> dict[str, Manifest]:
     """The sound manifests at OUT, by split."""
-    names = ["", *(each.name for each in out.entries() if each.is_dir)] if out.is_dir() else []
-    return {name: found for name in names if (found := sound_manifest(out / name))}
+    found = {"" if folder == target.out else folder.name: sound_manifest(folder) for folder in target.found}
+    return {name: manifest for name, manifest in found.items() if manifest}
+
+
+def data_files(names: list[str]) -> list[str]:
+    return list(filter(DATA_FILE.fullmatch, names))
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Repair:
     manifest: Manifest | None
     damaged: list[File]
     is_whole: bool
+    survivors: list[str]  # with no manifest, their names are all that a rebuilt pack can be checked against
 
     def tasks(self) -> list[Task]:
         numbers = (
@@ -35,24 +39,28 @@ class Repair:
         )
         return [(self.split.job, number) for number in numbers if number < self.split.job.shard_count]
 
-    def finished(self) -> Manifest:
+    def rebuilt(self) -> Manifest:
         """The pack's manifest, once the tasks have run."""
+        return self.manifest if self.manifest and not self.is_whole else commit(self.split.draft)
+
+    def check(self, rebuilt: Manifest) -> None:
         folder = self.split.job.folder
-        rebuilt = self.manifest if self.manifest and not self.is_whole else commit(self.split.draft)
-        if self.manifest and (rebuilt != self.manifest or any(damage.of_file(folder, file) for file in self.damaged)):
+        is_same = (
+            rebuilt == self.manifest if self.manifest else {*self.survivors} <= {file.name for file in rebuilt.files()}
+        )
+        if not is_same or any(damage.of_file(folder, file) for file in self.damaged):
             raise SourceError(
                 f"{folder} can't be repaired: the source or the options are not the ones that it was made from. "
                 "Repeat the first command with --repair, or convert anew with --overwrite."
             )
-        return rebuilt
 
 
-def survey(split: Split, manifest: Manifest | None, bar: Bar) -> Repair:
+def survey(split: Split, manifest: Manifest | None, names: list[str], bar: Bar) -> Repair:
     if manifest is None:
-        return Repair(split, None, [], True)
+        return Repair(split, None, [], True, data_files(names))
     with bar("checking", sum(file.bytes for file in manifest.files())) as progress:
         damaged = [file for file, _ in damage.of_files(split.job.folder, manifest.files(), progress)]
-    return Repair(split, manifest, damaged, any(file in damaged for file in manifest.column_files()))
+    return Repair(split, manifest, damaged, any(file in damaged for file in manifest.column_files()), [])
 
 
 def told(repair: Repair) -> str:

@@ -3,15 +3,16 @@
 import contextlib
 import json
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from packtool.errors import PackError, PacktoolError, StorageError, some
+from packtool.errors import NewerFormatError, PackError, PacktoolError, StorageError, some
 from packtool.pack import manifest
 from packtool.pack.locks import WINDOWS_LOCK, folder_lock
 from packtool.pack.manifest import DATA_FILE, MANIFEST, UNFINISHED, Manifest
 from packtool.pack.place import PARTIAL, Place
 from packtool.sources.files import is_litter
+from packtool.sources.names import split_in
 from packtool.write.receipt import RECEIPT_FILE, load_receipt
 
 
@@ -31,6 +32,8 @@ def _json_in(file: Place) -> dict[str, Any]:
 def sound_manifest(folder: Place) -> Manifest | None:
     try:
         return manifest.load(folder)[0] if (folder / MANIFEST).is_file() else None
+    except NewerFormatError:
+        raise
     except PackError:
         return None
 
@@ -40,7 +43,8 @@ class Target:
 
     def __init__(self, out: Place, sources: Iterable[Place], may_replace: bool, identity: str, command: str) -> None:
         self.out, self._may_replace = out, may_replace
-        self._marker = {"command": command, "identity": identity, "run": secrets.token_hex(8), "replaces": False}
+        self._marker: dict[str, Any] = {"command": command, "identity": identity, "run": secrets.token_hex(8)}
+        self.found: dict[Place, list[str]] = {}
         self._stack, self._made = contextlib.ExitStack(), list[Place]()
         for source in sources:
             if out.contains(source):
@@ -51,8 +55,10 @@ class Target:
     def __enter__(self) -> "Target":
         try:
             self._claim(self.out)
-            self._marker["replaces"] = self.check()
-            (self.out / UNFINISHED).write(json.dumps(self._marker).encode())
+            self.found, last = dict(self._folders()), _json_in(self.out / UNFINISHED)
+            self._refuse_foreign(last)
+            self._marker |= {"replaces": self._replaces(last), "splits": last.get("splits", [])}
+            self._mark()
         except BaseException:
             self._release()
             raise
@@ -65,9 +71,8 @@ class Target:
                 if exception[0] and not self.out.is_remote and self._is_still_ours():
                     names = [name for _, names in self._folders() for name in names]
                     self._delete(lambda folder, name: name.endswith(PARTIAL))
-                    if not any(map(RECEIPT_FILE.fullmatch, names)) and (
-                        self._marker["replaces"] or MANIFEST not in names
-                    ):
+                    is_begun = not self._marker["replaces"] and any(name.endswith(".npy") for name in names)
+                    if not is_begun and not any(map(RECEIPT_FILE.fullmatch, names)):
                         (self.out / UNFINISHED).remove()
         finally:
             self._release()
@@ -99,44 +104,57 @@ class Target:
                 )
         yield self.out, [each.name for each in entries if not each.is_dir and _is_ours(each.name)]
 
-    def check(self) -> bool:
-        """Whether a finished pack would be replaced. Raises if that, or anything else at OUT, stands in the way."""
-        has_pack, foreign = False, []
-        for folder, names in self._folders():
-            is_top, content = folder == self.out, _json_in(folder / MANIFEST) if MANIFEST in names else {}
-            others = (
-                [each for each in folder.entries() if each.name not in (*names, WINDOWS_LOCK)]
-                if folder.is_dir()
-                else []
-            )
-            foreign += [
-                each.place
-                for each in others
-                if not is_litter(each.name, False) and not (is_top and each.is_dir and not is_litter(each.name, True))
-            ]
-            if MANIFEST in names and content.get("format") != "packtool" and not any(map(DATA_FILE.fullmatch, names)):
+    def _mark(self) -> None:
+        (self.out / UNFINISHED).write(json.dumps(self._marker).encode())
+
+    def _refuse_foreign(self, last: dict[str, Any]) -> None:
+        """`last` is the marker that an earlier run left."""
+        foreign = [self.out / UNFINISHED] * (UNFINISHED in self.found[self.out] and "run" not in last)
+        for folder, names in self.found.items():
+            known = {*names, WINDOWS_LOCK, *(each.name for each in self.found if folder == self.out != each)}
+            entries = folder.entries() if folder.is_dir() else []
+            foreign += [each.place for each in entries if each.name not in known and not is_litter(each.name, False)]
+            own = sound_manifest(folder)
+            if MANIFEST in names and not own and not any(map(DATA_FILE.fullmatch, names)):
                 foreign.append(folder / MANIFEST)
-            if not is_top:
-                own = sound_manifest(folder)
-                is_link = not folder.is_remote and not self.out.contains(folder)
-                if is_link or UNFINISHED in names or (own and own.origin.split != folder.name):  # another conversion's
+            if folder != self.out and names:  # one of our splits, and not a pack that was put here by itself
+                is_split = (
+                    own.origin.split == folder.name
+                    if own
+                    else split_in(folder.name) or folder.name in last.get("splits", ())
+                )
+                if not is_split or UNFINISHED in names or not self.out.contains(folder):
                     foreign.append(folder)
-            has_pack |= MANIFEST in names
         if foreign:
             raise PacktoolError(
                 f"{self.out} holds things that are no part of its pack: {some(foreign, 3)}. Choose an empty "
                 "or a new folder."
             )
-        last = _json_in(self.out / UNFINISHED)
-        if last.get("identity") == self._marker["identity"] and not last.get("replaces", True):
-            return False  # this same conversion was stopped while it published
+
+    def _replaces(self, last: dict[str, Any]) -> bool:
+        """Whether a finished pack is in the way. One that has lost its manifest still counts: it can be repaired."""
+        names, was_fresh = [name for each in self.found.values() for name in each], last.get("replaces") is False
+        if was_fresh and last.get("identity") == self._marker["identity"]:
+            return False  # any manifest is this same conversion's, which was stopped while it published
+        has_pack = MANIFEST in names or (not was_fresh and any(map(DATA_FILE.fullmatch, names)))
         if has_pack and not self._may_replace:
             raise PacktoolError(f"{self.out} holds a pack already. Pass --overwrite to replace it.")
         return has_pack
 
-    def open_split(self, split: str) -> None:
-        if split:
-            self._claim(self.out / split)
+    @property
+    def has_pack(self) -> bool:
+        return bool(self._marker["replaces"])
+
+    def open_splits(self, splits: list[str]) -> None:
+        if any(splits):
+            self._marker["splits"] = sorted({*self._marker["splits"], *splits})
+            self._mark()
+            for split in splits:
+                self._claim(self.out / split)
+
+    def drop_new(self) -> None:
+        """Delete what this run has written."""
+        self._delete(lambda folder, name: name != UNFINISHED and name not in self.found.get(folder, ()))
 
     def drop_unused(self, done: dict[Place, set[int]]) -> None:
         """Free the space of what an earlier run left, but for each folder's `done` shards and finished pack."""
@@ -155,26 +173,31 @@ class Target:
         self._delete(lambda folder, name: name not in kept[folder])
 
     def _is_still_ours(self) -> bool:
-        return _json_in(self.out / UNFINISHED).get("run") == self._marker["run"]
+        return bool(_json_in(self.out / UNFINISHED).get("run") == self._marker["run"])
 
     def publish(self, manifests: dict[Place, Manifest]) -> None:
         """Each manifest goes in after its files are safe, and old files go only after that."""
         if not self._is_still_ours():  # object storage has no locks, so there the later conversion wins
             raise StorageError(f"Another conversion has begun in {self.out}, so this one stops.")
-        for folder, each in manifests.items():
+        # Every split is made ready first, so that only a few renames lie between the old splits and the new.
+        switches = [(folder / MANIFEST).stage(each.encode()) for folder, each in manifests.items()]
+        for folder in manifests:
             folder.sync()
-            (folder / MANIFEST).write(each.encode())
+        for switch in switches:
+            switch()
+        for folder in manifests:
             folder.sync()
         self.out.sync()
         self.out.absolute().parent.sync()
         kept = {folder: {MANIFEST, *(file.name for file in each.files())} for folder, each in manifests.items()}
         self._delete(lambda folder, name: name == MANIFEST and folder not in kept)
         self._delete(lambda folder, name: name != UNFINISHED and name not in kept.get(folder, ()))
-        for folder, _ in list(self._folders())[:-1]:
-            folder.remove_if_empty()
+        for folder, names in self.found.items():
+            if folder != self.out and (names or folder.name in self._marker["splits"]):
+                folder.remove_if_empty()
         (self.out / UNFINISHED).remove()
 
-    def _delete(self, is_unwanted: Any) -> None:
+    def _delete(self, is_unwanted: Callable[[Place, str], bool]) -> None:
         for folder, names in list(self._folders()):
             for name in names:
                 if is_unwanted(folder, name):

@@ -18,7 +18,7 @@ from packtool.write.classes import Classes, given_classes
 from packtool.write.commit import Draft, commit
 from packtool.write.conversion import warn_about
 from packtool.write.options import checked
-from packtool.write.plan import like_of
+from packtool.write.plan import has_lists, like_of
 from packtool.write.prepare import ROTATED, Boxes, Preparation, Prepared
 from packtool.write.receipt import Receipt, receipt_of
 from packtool.write.shards import finish_shard
@@ -48,7 +48,7 @@ class Writer:
         self._index_of = {name: index for index, name in enumerate(self._classes.names or ())}
         self._preparation: Preparation | None = None
         self._forms: dict[str, str] = {}
-        self._has_names = self._has_lists = False
+        self._has_names, self._has_lists = False, has_lists(self._like)
         self._moments: Any = 0
         self._offered = self._shards = 0
         self._held: list[tuple[Prepared, str]] = []

@@ -171,3 +171,20 @@ def test_shuffling_under_torchrun_with_no_rank_warns(numbered, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
     with pytest.warns(packtool.PacktoolWarning, match="no rank"):
         assert len(Reader(numbered, 100, shuffle=True)) == 11
+
+
+def test_outside_a_loop_epoch_names_the_next_one(numbered):
+    reader, seen = Reader(numbered, 600, shuffle=True), []
+    for _ in range(2):
+        reader.set_epoch(reader.epoch)
+        for _ in reader:
+            seen.append(reader.epoch)
+            break
+    states = [reader.state_dict() for _ in reader]
+    reader.load_state_dict(states[-1])
+    assert (seen, reader.epoch) == ([0, 1], 3)
+
+
+def test_stop_iteration_in_a_transform_drops_no_batch_silently(numbered):
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        list(Reader(numbered, 100, transform=lambda batch: next(iter(()))))

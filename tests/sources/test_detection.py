@@ -340,3 +340,25 @@ def test_a_cut_off_coco_file_names_its_line(tmp_path, out):
     file.write_bytes(file.read_bytes()[:400])
     with pytest.raises(packtool.PacktoolError, match=r"instances_train2017\.json, line \d+: it is not JSON"):
         convert("detection", tmp_path / "s", out, on_error="skip")
+
+
+@pytest.mark.parametrize(
+    ("layout", "inner", "lists"),
+    [
+        (voc, "VOC2007", {"VOC2007/ImageSets/Main/trainval.txt": "a\nb", "VOC2007/ImageSets/Main/test.txt": "c"}),
+        (lambda root: yolo(root, split="all"), "", {"train.txt": "./images/all/a.png\nb.png", "test.txt": "c.png"}),
+    ],
+)
+def test_lists_make_splits_wherever_their_layout_keeps_them(tmp_path, out, layout, inner, lists):
+    layout(tmp_path / "s" / inner)
+    for name, text in lists.items():
+        put(tmp_path / "s" / name, text)
+    convert("detection", tmp_path / "s", out)
+    assert sorted(path.name for path in out.iterdir()) == ["test", "train"]
+    assert list(named_labels(out / "test").values()) == [["header"]]
+
+
+def test_the_yaml_file_that_is_named_gives_the_classes(tmp_path, out):
+    yolo(tmp_path / "s")
+    convert("detection", put(tmp_path / "s/other.yaml", "names: [no, b, c]"), out)
+    assert packtool.Dataset(out).classes == ["no", "b", "c"]

@@ -145,3 +145,10 @@ def test_a_damaged_image_stops_or_is_skipped_with_labels_aligned(tmp_path, out):
     assert "bee/1.jpg: the JPEG is cut off" in cli("convert", "folder", source, out, "--on-error", "skip").out
     assert named_labels(out) == {"ant/1.png": "ant", "bee/2.png": "bee", "cat/1.png": "cat"}
     assert [each["name"] for each in json.loads(cli("inspect", out, "--json").out)["skipped"]] == ["bee/1.jpg"]
+
+
+@pytest.mark.parametrize("form", ["set/{split}/{name}", "{split}/{split}/{name}", "set/set/{split}/images/{name}"])
+def test_folders_that_only_wrap_are_no_classes(tmp_path, out, form):
+    paths = [form.format(split=split, name=name) for split in ("train", "val") for name in ("a/1.png", "b/1.png")]
+    convert("folder", tree(tmp_path / "s", *paths), out)
+    assert named_labels(out / "val") == {"a/1.png": "a", "b/1.png": "b"}

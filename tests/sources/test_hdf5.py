@@ -138,3 +138,23 @@ def test_an_export_keeps_boxes_and_extra_fields(tmp_path, out):
     for name in ("boxes", "label", "note", "grid", "name"):
         assert column(out, name) == column(tmp_path / "first", name)
     assert len(batch(out)) == 3
+
+
+def test_only_what_could_be_labels_is_taken_for_them(write, out):
+    names = np.array([b"a", b"b", b"c", b"d"])[LABELS]
+    assert "so its pack has none" in convert("hdf5", write(images=IMAGES, ids=np.arange(20)), out)
+    assert "classes is taken as the labels" in convert(
+        "hdf5", write(images=IMAGES, classes=LABELS), out, overwrite=True
+    )
+    convert(
+        "hdf5", write(trainX=IMAGES, trainY=LABELS, testX=IMAGES, ytest=LABELS, label_names=names), out, overwrite=True
+    )
+    assert column(out / "test", "label") == LABELS.tolist() and packtool.Dataset(out / "test").classes == list("0123")
+
+
+def test_matlabs_axes_are_put_back(write, out):
+    source = write(images=IMAGES.transpose(0, 3, 2, 1), labels=np.eye(4)[LABELS].T)
+    with h5py.File(source, "r+") as file:
+        file["images"].attrs["MATLAB_class"] = b"uint8"
+    convert("hdf5", source, out)
+    assert np.array_equal(column(out, "image"), IMAGES) and np.array_equal(column(out, "label"), np.eye(4)[LABELS])

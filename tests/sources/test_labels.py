@@ -152,3 +152,45 @@ def test_numbers_name_the_training_packs_numbered_folders(labelled, tmp_path, ou
     convert("folder", tmp_path / "train", tmp_path / "like")
     labelled("a,10\nb 1,2\ncafé,1", like=tmp_path / "like")
     assert list(named_labels(out).values()) == ["10", "2", "1"]
+
+
+@pytest.mark.parametrize("heading", ["id,image_id,label", ",img_no,label", "Unnamed: 0,id_code,label"])
+def test_row_numbers_are_not_taken_for_numbered_files(labelled, out, heading):
+    labelled(f"{heading}\n1,3,c\n2,1,a\n3,2,b", names=["1.png", "2.png", "3.png"])
+    assert named_labels(out) == {"1.png": "a", "2.png": "b", "3.png": "c"}
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        'id,labels\na,"[1, 0]"\nb 1,"[0, 0]"\ncafé,"[1, 1]"',
+        "id,cat,dog,fold\na,True,False,0\nb 1,False,False,1\ncafé,True,True,0",
+    ],
+)
+def test_multi_hot_values_are_a_vector(labelled, out, table):
+    labelled(table)
+    assert column(out, "label") == [[1, 0], [0, 0], [1, 1]]
+
+
+def test_classes_reorder_a_multi_hot_vector(labelled, out):
+    labelled("id,cat,dog\na,1,0\nb 1,0,0\ncafé,0,1", classes=["dog", "yak", "cat"])
+    assert column(out, "label") == [[0, 0, 1], [0, 0, 0], [1, 0, 0]]
+
+
+def test_train_csv_means_the_training_folder(labelled, out):
+    labelled("1,cat\n2,dog", "train.csv", names=["train/1.png", "train/2.png", "test/1.png"])
+    assert named_labels(out / "train") == {"1.png": "cat", "2.png": "dog"}
+
+
+def test_tiny_imagenet(labelled, out):
+    names = ["train/n01/images/a.png", "train/n02/images/b.png", "val/images/c.png", "test/images/d.png"]
+    with pytest.raises(packtool.PacktoolError, match="--label-column"):
+        labelled("c.png\tn02\t0\t5\t20\t30", "val.txt", names)
+    labelled("c.png\tn02\t0\t5\t20\t30", "val.txt", names, label_column="2")
+    assert column(out / "val", "label") == [1] and packtool.Dataset(out / "test").labels is None
+
+
+def test_labels_like_a_multi_label_packs_are_lists_of_its_classes(labelled, tmp_path, out):
+    labelled("a,1|x\nb 1,2\ncafé,1")
+    labelled("a,2\nb 1,2\ncafé,1", like=out.rename(tmp_path / "train"))
+    assert list(named_labels(out).values()) == [["2"], ["2"], ["1"]]

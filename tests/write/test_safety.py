@@ -160,7 +160,7 @@ def test_files_and_their_folder_are_synced_before_the_manifest_appears(pictures,
     convert("folder", pictures, out, **OPTIONS)
     at = events.index("manifest.json")
     assert all(file.stat().st_ino in events[: events.index(file.name)] for file in out.iterdir())
-    assert events[at - 2] == events[at + 1] == out.stat().st_ino
+    assert events[at - 1] == events[at + 1] == out.stat().st_ino
 
 
 def test_a_file_size_limit_is_a_clear_error(pictures, out):
@@ -235,7 +235,8 @@ def test_splits_and_a_lone_pack_replace_each_other(pictures, clean, tmp_path, ou
 
 
 @pytest.mark.parametrize(
-    "other", ["notes.txt", "manifest.json", "image-1.npy", "sub/photo.jpg", ".git/config", "another pack"]
+    "other",
+    ["notes.txt", "manifest.json", "unfinished.json", "image-1.npy", "sub/photo.jpg", ".git/config", "another pack"],
 )
 def test_an_out_with_other_things_is_refused_untouched(pictures, mixed, out, other):
     if other == "another pack":
@@ -305,3 +306,59 @@ def test_repair_refuses_another_source_or_other_options(source, out):
     assert "can't be repaired" in cli("convert", "folder", source, out, *FLAGS, "--repair").err
     assert cli("convert", "folder", source, out, "--resize", 33, "--repair").status == 2
     assert content(out) == before
+
+
+def two_splits(root, each=1):
+    for split in ("train", "val"):
+        class_folders(root / split, each=each)
+    return root
+
+
+@pytest.mark.parametrize("flags", [["--repair"], ["--overwrite"], []])
+@pytest.mark.parametrize("inner", ["", "mine"])
+def test_a_pack_of_a_newer_format_is_left_alone(pictures, mixed, out, flags, inner):
+    manifest = shutil.copytree(mixed, out / inner) / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"version": 1', '"version": 2'))
+    before = content(out)
+    assert "Upgrade packtool" in cli("convert", "folder", pictures, out, *flags).err and content(out) == before
+
+
+@pytest.mark.parametrize(("inner", "flags"), [("", []), ("", ["--repair"]), ("mine", []), ("mine", ["--overwrite"])])
+def test_a_pack_that_lost_its_manifest_is_not_replaced_by_another(pictures, mixed, out, inner, flags):
+    (shutil.copytree(mixed, out / inner) / "manifest.json").unlink()
+    before = content(out)
+    assert cli("convert", "folder", pictures, out, *FLAGS, *flags).status == 1 and content(out) == before
+
+
+def test_repair_brings_back_a_splits_manifest_and_drops_no_split(tmp_path, out):
+    convert("folder", two_splits(tmp_path / "s"), out, shuffle=0)
+    whole = content(out)
+    (out / "val/manifest.json").unlink()
+    before = content(out)
+    for source, flags in (
+        (two_splits(tmp_path / "other", 2), ["--shuffle", 0]),
+        (tmp_path / "s", []),
+        (tmp_path / "s/train", []),
+    ):
+        assert "can't be repaired" in cli("convert", "folder", source, out, "--repair", *flags).err
+        assert content(out) == before
+    convert("folder", tmp_path / "s", out, shuffle=0, repair=True)
+    assert content(out) == whole
+
+
+def test_a_full_disk_never_leaves_new_splits_beside_old_ones(tmp_path, out, monkeypatch):
+    convert("folder", two_splits(tmp_path / "s"), out)
+    (out / "logs").mkdir()
+    fsync = os.fsync
+
+    def failing(file):
+        if (out / "val/manifest.json.partial").exists():
+            raise OSError(errno.ENOSPC, "No space left on device")
+        fsync(file)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", failing)
+        assert cli("convert", "folder", two_splits(tmp_path / "new", 2), out, "--overwrite").status == 1
+    assert [len(packtool.Dataset(out / split)) for split in ("train", "val")] == [3, 3]
+    convert("folder", tmp_path / "new", out, overwrite=True)
+    assert sorted(os.listdir(out)) == ["logs", "train", "val"]

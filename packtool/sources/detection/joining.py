@@ -1,6 +1,5 @@
 """Joins a detection set's annotations to its images, split by split."""
 
-import collections
 import posixpath
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -11,14 +10,15 @@ from packtool.errors import SourceError, StorageError, counted, printable, some,
 from packtool.pack.place import Place, place_of
 from packtool.sources import matching, recordio
 from packtool.sources.base import Fault, Sample, Splits
-from packtool.sources.detection import recognise, voc, yolo
+from packtool.sources.detection import recognise, yolo
 from packtool.sources.detection.annotation import Annotation, Reading
 from packtool.sources.detection.mxnet import DetectionRecords
 from packtool.sources.detection.recognise import LabelFiles
+from packtool.sources.detection.splitting import by_split
 from packtool.sources.files import Files, FileSource
-from packtool.sources.names import composed, split_in
+from packtool.sources.names import composed, is_split, split_in
 from packtool.sources.options import SourceOptions
-from packtool.sources.text import Malformed, decoded
+from packtool.sources.text import Malformed
 
 _IMAGE_FOLDERS = {"images", "jpegimages"}
 
@@ -29,14 +29,16 @@ class Annotated(FileSource):
     def __init__(self, files: Files, annotations: dict[int, Annotation], declared: list[str]) -> None:
         super().__init__(files, np.array(list(annotations), np.int64))
         self._annotations = list(annotations.values())
-        names = {composed(label) for each in self._annotations for label in each.labels if isinstance(label, str)}
-        declared = [composed(name) for name in declared]
+        names = {
+            composed(label).strip() for each in self._annotations for label in each.labels if isinstance(label, str)
+        }
+        declared = list(dict.fromkeys(composed(name).strip() for name in declared)) if names else declared
         self.classes = [*declared, *sorted(names - set(declared))] or None
         self._index_of = {name: index for index, name in enumerate(self.classes or ())}
 
     def _fields(self, index: int) -> dict[str, Any]:
         each = self._annotations[index]
-        labels = [self._index_of[composed(label)] if isinstance(label, str) else label for label in each.labels]
+        labels = [self._index_of[composed(label).strip()] if isinstance(label, str) else label for label in each.labels]
         fields = {
             "boxes": each.boxes,
             "label": np.array(labels, np.int64),
@@ -55,6 +57,7 @@ class Annotated(FileSource):
 
 def splits(place: Place, options: SourceOptions) -> Splits:
     name, labels = place.name.lower(), place_of(options.labels) if options.labels else None
+    named = [place] if name.endswith((".yaml", ".yml")) else []
     if not place.is_dir() and name.endswith((*recognise.EXTENSIONS, ".yaml", ".yml")):
         place.size()
         labels = labels or (place if name.endswith(".json") else None)
@@ -69,8 +72,8 @@ def splits(place: Place, options: SourceOptions) -> Splits:
     folders = [path for path in folders if _IMAGE_FOLDERS & set(path.lower().split("/"))] or folders  # and no masks
     if not folders:
         raise SourceError(f"{place} holds no image. Name the folder of images, and its labels with --labels.")
-    declared = yolo.class_names(_around(found.folder, place)) if found.layout is yolo.TEXT else []
-    groups = _by_split(found, place)
+    declared = yolo.class_names(named, _around(found, place)) if found.layout is yolo.TEXT else []
+    groups = by_split(found)
     sources: Splits = {}
     unused = set(folders)
     for split, names in groups.items():
@@ -83,32 +86,14 @@ def splits(place: Place, options: SourceOptions) -> Splits:
     return sources
 
 
-def _around(labels: Place, images: Place) -> list[Place]:
+def _around(found: LabelFiles, images: Place) -> list[Place]:
     """Where YOLO's list of classes may be."""
-    near = [images, labels, labels / "labels", labels / "labels" / "train", labels / "train" / "labels"]
+    labels = found.folder
+    near = [images, labels, labels / "labels", (labels / found.names[-1]).parent]
     if not images.contains(labels):
         near += [labels.parent, *([labels.parent.parent] if labels.parent.name == "labels" else [])]
+    near += [images.parent] * is_split(images.name)
     return [folder for folder in near if folder.is_dir()]
-
-
-def _by_split(found: LabelFiles, root: Place) -> dict[str, list[str]]:
-    """By the label files' folders, by the names of those that cover many images, or by VOC's lists."""
-    groups = collections.defaultdict(list)
-    lists = {split: root / f"ImageSets/Main/{split}.txt" for split in ("train", "val", "test")}
-    if found.layout is voc.XML and lists["train"].is_file():
-        split_of = {
-            stem: split for split, file in reversed(lists.items()) if file.is_file()
-            for stem in decoded(file.read_small(1 << 28)).split()
-        }  # fmt: skip
-        for name in found.names:
-            groups[split_of.get(posixpath.basename(name)[:-4], "other")].append(name)
-        return groups
-    for name in found.names:
-        groups[split_in(posixpath.dirname(name) if found.layout.is_per_image else name)].append(name)
-    rest = groups.pop("", [])
-    if groups and not any(recognise.layout_of(found.folder / name) is found.layout for name in rest[:100]):
-        return groups
-    return {"": found.names}
 
 
 def _read(found: LabelFiles, declared: list[str], limit_bytes: int) -> Iterator[tuple[Place, Annotation | Fault]]:

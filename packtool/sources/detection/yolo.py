@@ -37,8 +37,10 @@ def _read(reading: Reading) -> Iterator[Annotation]:
     yield Annotation((reading.reference,), "", corners(np.array(boxes).reshape(-1, 4)), labels)
 
 
-def class_names(folders: list[Place]) -> list[str]:
-    """From the first data.yaml, classes.txt or .names file in these folders."""
+def class_names(named: list[Place], folders: list[Place]) -> list[str]:
+    """From the YAML file that was named, or else the first data.yaml, classes.txt or .names file in these folders."""
+    if named and (names := _yaml_names(named[0])):
+        return names
     for folder in folders:
         for name in sorted(listing(folder)[1], key=lambda name: not name.startswith("data.")):
             if name.lower().endswith((".yaml", ".yml")) and (names := _yaml_names(folder / name)):
