@@ -167,6 +167,8 @@ def _lit_sample(index: int) -> tuple[Any, int]:
 
 
 class LitData:
+    """Its default of decoding runs of samples at once would decode each shuffled sample some 40 times."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
@@ -182,7 +184,7 @@ class LitData:
         def collate(samples: list[Any]) -> Any:
             return stacked([(cropped(image, work), label) for image, label in samples])
 
-        samples = litdata.StreamingDataset(str(self.folder), shuffle=True)
+        samples = litdata.StreamingDataset(str(self.folder), shuffle=True, batch_decode=False)
         return Finishing(litdata.StreamingDataLoader(samples, batch_size=BATCH, collate_fn=collate, **WORKERS), work)
 
 
