@@ -29,6 +29,8 @@ def _convert(job: Job, number: int, threads: int, out: Place) -> PacktoolError |
 
 def run(tasks: Sequence[Task], out: Place, address: str | None, workers: int | None, progress: Progress) -> None:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if not address:  # Ray's name for staying on loopback, on any system
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     try:
         import ray
     except ImportError:
