@@ -4,6 +4,7 @@ import contextlib
 import gzip
 import io
 import os
+import signal
 import struct
 import subprocess
 import sys
@@ -102,6 +103,11 @@ def flip_bit(path, at, bit=0):
     data = bytearray(path.read_bytes())
     data[at] ^= 1 << bit
     path.write_bytes(data)
+
+
+def heed_ctrl_c():
+    """For preexec_fn. A shell's background job ignores SIGINT, and so would its children."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 class Result(NamedTuple):

@@ -15,7 +15,7 @@ from scipy import stats
 
 import packtool
 from packtool import RandomCrop, RandomResizedCrop, Reader
-from tests.making import MEAN, STD, column, convert, noise, normalised, python
+from tests.making import MEAN, STD, column, convert, heed_ctrl_c, noise, normalised, python
 
 AUGMENTED = {"shuffle": True, "crop": RandomResizedCrop(6), "flip": True, "fields": ["image", "index"]}
 
@@ -285,7 +285,7 @@ def test_ctrl_c_does_not_wait_for_a_transform_that_never_returns(numbered):
         "time.sleep(999))): pass"
     )
     with subprocess.Popen(
-        [sys.executable, "-c", code, numbered], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        [sys.executable, "-c", code, numbered], stdout=subprocess.PIPE, stderr=subprocess.PIPE, preexec_fn=heed_ctrl_c
     ) as process:
         process.stdout.readline()
         process.send_signal(signal.SIGINT)

@@ -15,7 +15,20 @@ import pytest
 
 import packtool
 from scripts.sample import write_rec
-from tests.making import class_folders, cli, column, content, convert, encoded, flip_bit, noise, put, python, scene
+from tests.making import (
+    class_folders,
+    cli,
+    column,
+    content,
+    convert,
+    encoded,
+    flip_bit,
+    heed_ctrl_c,
+    noise,
+    put,
+    python,
+    scene,
+)
 
 OPTIONS = {"resize": 32, "shard_size": "20kB"}
 FLAGS = ["--resize", "32", "--shard-size", "20kB", "--quiet"]
@@ -63,6 +76,7 @@ def started(rec, out, receipts=0, workers=2):
             str(workers),
         ],
         stderr=subprocess.PIPE,
+        preexec_fn=heed_ctrl_c,
         text=True,
     )
     while process.poll() is None and not (
