@@ -160,6 +160,9 @@ def _check(manifest: Manifest) -> None:
         "the statistics are missing": stated or (recipe.normalized and recipe.mean is recipe.std),
         "the statistics don't fit the channels": not stated
         or (len(recipe.mean or ()) == len(recipe.std or ()) == recipe.channels and min(recipe.std or ()) >= 1e-6),
+        "the statistics are not in units of 0..1": all(
+            abs(each) <= 1 for each in (*(recipe.mean or ()), *(recipe.std or ()))
+        ),
         "the classes differ from their count": manifest.class_count <= MAX_CLASSES
         and (manifest.classes is None or len(manifest.classes) == manifest.class_count),
         "a field has a reserved name": not {"image", "index"} & fields.keys(),
