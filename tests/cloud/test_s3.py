@@ -213,6 +213,18 @@ def test_a_damaged_object_is_never_served(server, remote, local, tmp_path):
     assert "1 of them is damaged: 39" in cli("verify", remote).err
 
 
+def test_a_lasting_fault_names_the_url_and_no_secret(server, remote):
+    done = python(
+        "-m", "packtool", "inspect", remote, check=False, env={"AWS_SECRET_ACCESS_KEY": "a-wrong-dummy-secret"}
+    )
+    assert (
+        done.returncode == 1
+        and remote in done.stderr
+        and "dummy-secret" not in done.stderr
+        and "tries" not in done.stderr
+    )
+
+
 def test_restarting_the_server_mid_epoch_loses_no_sample(server, remote, local, tmp_path):
     batches = iter(
         packtool.Reader(
@@ -234,15 +246,3 @@ def test_restarting_the_server_mid_epoch_loses_no_sample(server, remote, local, 
     finally:
         restart.join()
     assert [(images.tobytes(), labels.tolist()) for images, labels in found] == epoch(local, shuffle_window=2)
-
-
-def test_a_lasting_fault_names_the_url_and_no_secret(server, remote):
-    done = python(
-        "-m", "packtool", "inspect", remote, check=False, env={"AWS_SECRET_ACCESS_KEY": "a-wrong-dummy-secret"}
-    )
-    assert (
-        done.returncode == 1
-        and remote in done.stderr
-        and "dummy-secret" not in done.stderr
-        and "tries" not in done.stderr
-    )
