@@ -18,7 +18,7 @@ from packtool.read.threads import Task, Threads
 if TYPE_CHECKING:
     from packtool.read.settings import Settings
 
-_TASK_BYTES = 8 << 20  # less work than this is not worth waking a thread for
+_TASK_BYTES = 20 << 20  # less work than this is not worth waking a thread for
 _PART_BYTES = 48 << 20  # a batch is shared among threads in parts so large that their Python hardly counts
 _TASK_SAMPLES = 8192
 _PREFETCH_BYTES = 1 << 30

@@ -101,7 +101,7 @@ int render(const Path *path, const Canvas *canvas, const uint8_t *const *images,
     Scratch scratch = {{0}, {0}};
     int ok = 1;
     for (size_t i = 0; ok && i < count; i++, out += canvas_bytes) {
-        if (i + 2 < count) prefetch_small(&placements[shared ? 0 : i + 2], canvas, images[i + 2]);
+        if (i + 6 < count) prefetch_small(&placements[shared ? 0 : i + 6], canvas, images[i + 6]);
         View view = view_of(&placements[shared ? 0 : i], canvas, images[i]);
         if (view.rows < canvas->height || view.columns < canvas->width) ok = paint_black(path, canvas, &scratch, out);
         if (ok && view.rows > 0 && view.columns > 0)
