@@ -25,7 +25,7 @@ def of_file(folder: Place, file: File) -> str | None:
     except StorageError as error:
         if place.is_remote:
             raise
-        return f"can't be read ({str(error).removeprefix(str(place)).strip(':. ')})"
+        return f"can't be read ({place.cause_of(error)})"
 
 
 def of_files(folder: Place, files: list[File], progress: Callable[[int], object]) -> Iterator[tuple[File, str]]:

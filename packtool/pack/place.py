@@ -72,6 +72,10 @@ class Place:
             return MissingFileError(f"{self} does not exist.")
         return StorageError(f"{self}: {error.strerror or printable(error)}.")
 
+    def cause_of(self, error: StorageError) -> str:
+        """One of this place's errors without its path, for a message that names the place itself."""
+        return str(error).removeprefix(str(self)).strip(":. ")
+
     @contextlib.contextmanager
     def faults(self) -> Iterator[None]:
         try:
@@ -119,6 +123,10 @@ class Place:
                 return data
         except OSError as error:
             raise self.fault(error) from None
+
+    def head(self, length: int) -> bytes:
+        """The first bytes, by which a file's kind is told."""
+        return self.read(0, min(length, self.size()))
 
     def read_small(self, limit: int, remedy: str = "") -> bytes:
         """The whole file, unless it has more than `limit` bytes."""

@@ -126,7 +126,7 @@ class Files:
         except StorageError as error:
             if place.is_remote:  # an outage is no fault of the sample's, and must not be skipped
                 raise
-            raise SampleError(f"it can't be read ({str(error).removeprefix(str(place)).strip(':. ')})") from None
+            raise SampleError(f"it can't be read ({place.cause_of(error)})") from None
 
 
 class FileSource(Source):

@@ -40,7 +40,7 @@ def _files(place: Place, options: SourceOptions) -> Files:
     if place.is_dir():
         files = Files(place, options)
     else:
-        start = place.read(0, min(512, place.size()))
+        start = place.head(512)
         if not is_tar(start) and not is_compressed(start):
             raise SourceError(f"{place} is not a folder or a tar archive of images: it is {describe(start)}.")
         files = TarFiles(place, options)
@@ -60,13 +60,18 @@ def _below(files: Files, base: str) -> dict[str, list[str]]:
     return groups
 
 
+def _filled(files: Files, base: str) -> dict[str, list[str]]:
+    """Those of `_below` that hold an image."""
+    return {name: paths for name, paths in _below(files, base).items() if any(map(files.folders.get, paths))}
+
+
 def _unwrapped(files: Files, base: str) -> str:
     """Unzipping leaves a lone folder around classes or splits, and some datasets put an images folder in a split."""
     while not files.folders.get(base):
-        filled = {name: paths for name, paths in _below(files, base).items() if any(map(files.folders.get, paths))}
+        filled = _filled(files, base)
         if len(filled) != 1:
             break
-        ((name, _),) = filled.items()
+        (name,) = filled
         inner = posixpath.join(base, name)
         is_wrapper = name.lower() in ("images", posixpath.basename(base).lower()) or (is_split(name) and not base)
         is_wrapper |= not files.folders.get(inner) and (
@@ -81,7 +86,7 @@ def _unwrapped(files: Files, base: str) -> str:
 def _split_folders(files: Files) -> dict[str, str]:
     """The folder of each split. A class may be called train, so a name alone makes no split."""
     base = _unwrapped(files, "")
-    below = {top: paths for top, paths in _below(files, base).items() if any(map(files.folders.get, paths))}
+    below = _filled(files, base)
     named, others = [top for top in below if is_split(top)], [top for top in below if not is_split(top)]
     has_classes = any(files.folders[path] for top in named for path in below[top] if path != posixpath.join(base, top))
     has_training = any(split_in(top) == "train" for top in named)

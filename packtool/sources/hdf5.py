@@ -42,7 +42,7 @@ def _damage_named(place: Place) -> Iterator[None]:
 
 
 def _open(place: Place) -> Any:
-    start = place.read(0, min(place.size(), 4096))
+    start = place.head(4096)
     if b"\x89HDF" not in start:
         raise SourceError(f"{place} is not an HDF5 file: it is {describe(start)}.")
     with _damage_named(place):

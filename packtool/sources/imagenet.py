@@ -20,7 +20,7 @@ def splits(place: Place, options: SourceOptions) -> Splits:
     if place.is_dir():
         found = _in_folder(place, options)
     else:
-        start = place.read(0, min(512, place.size())) if place.is_file() else b""
+        start = place.head(512) if place.is_file() else b""
         is_archive = is_tar(start) or place.name.lower().endswith((".tar", ".tgz", ".tar.gz"))
         is_archive |= is_compressed(start) and ".rec" not in place.name
         found = folder.splits(place, options) if is_archive else recordio.splits(place, options)

@@ -33,7 +33,7 @@ class Idx:
     def __init__(self, place: Place, shuffled: bool = False) -> None:
         self.place = place
         size, self.stamp = place.stat()
-        raw = place.read(0, min(size, 6))
+        raw = place.head(6)
         self.is_compressed = is_compressed(raw)
         with inflated(place) as stream:
             start = stream.read(200)

@@ -169,14 +169,16 @@ class Records(Source):
         """The records with an image, if this is InsightFace's layout: there, record 0 has two numbers and no image."""
         is_short = np.concatenate([np.diff(part.offsets) == _IMAGELESS_BYTES for part in self._parts])
         for number in np.flatnonzero(is_short).tolist():
-            at = bisect.bisect_right(self._firsts, number) - 1
-            part, own = self._parts[at], number - self._firsts[at]
+            part, own = self._locate(number)
             if part.keys[own] == "0" and part.file.read(part.offsets[own] + 8, 4) == b"\2\0\0\0":
                 return np.flatnonzero(~is_short)
         return None
 
     def _find(self, index: int) -> tuple[Part, int]:
-        number = index if self._kept is None else int(self._kept[index])
+        return self._locate(index if self._kept is None else int(self._kept[index]))
+
+    def _locate(self, number: int) -> tuple[Part, int]:
+        """The part that holds this record, counting all of them, and its number there."""
         at = bisect.bisect_right(self._firsts, number) - 1
         return self._parts[at], number - self._firsts[at]
 

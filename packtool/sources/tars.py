@@ -40,7 +40,7 @@ class TarFiles(Files):
     """An inner x.tar counts as the folder x. A lone folder around class folders or splits is dropped from names."""
 
     def _list(self, extensions: tuple[str, ...]) -> None:
-        start = self.root.read(0, min(512, self.root.size()))
+        start = self.root.head(512)
         if is_compressed(start):
             raise SourceError(f"{self.root} is compressed, so its images can't be read in place. Unpack or gunzip it.")
         self._ranges, self._spans = Ranges(self.root, shuffled=True), array.array("q")

@@ -43,13 +43,9 @@ class Classes:
         return label
 
     def _index(self, label: Any, count: int) -> int:
-        index = (
-            count
-            if not float(label).is_integer()
-            else int(label)
-            if self.indices is None
-            else self.indices.get(int(label), count)
-        )
+        index = count
+        if float(label).is_integer():
+            index = int(label) if self.indices is None else self.indices.get(int(label), count)
         if index >= count:
             hint = ". If labels count from 1, list a class for 0 first, with --classes" * (label == count)
             raise SampleError(

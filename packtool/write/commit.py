@@ -49,17 +49,21 @@ def commit(draft: Draft) -> Manifest:
     """Receipts are read twice, one at a time, so that memory does not grow with the pack."""
     shards, skipped, counts = [], list(draft.skipped), collections.Counter[str]()
     ranges: dict[str, Cells] = {}
+    extreme_sizes: set[tuple[int, int]] = set()
     for receipt in draft.receipts():
         shards += [Shard(receipt.file, receipt.samples)] if receipt.file else []
         skipped += receipt.skipped
         counts.update(receipt.counts)
+        if receipt.samples:
+            own = receipt.columns[cells.SIZES].values.reshape(-1, 2)
+            extreme_sizes |= {tuple(own.min(axis=0).tolist()), tuple(own.max(axis=0).tolist())}
         for name, column in receipt.columns.items():
             ranges[name] = cells.extremes(cells.joined([ranges[name], column]) if name in ranges else column)
     if not shards:
         first = f" The first is {printable(skipped[0].name)}: {printable(skipped[0].reason)}." if skipped else ""
         raise SourceError(f"No sample could be read, so there is no pack for {draft.folder}.{first}")
     samples = sum(shard.samples for shard in shards)
-    sizes = _sizes(draft)
+    sizes = extreme_sizes.pop() if len(extreme_sizes) == 1 else None
     if sizes is not None:
         del ranges[cells.SIZES]
     fields = _write_columns(draft, ranges, samples)
@@ -77,18 +81,6 @@ def commit(draft: Draft) -> Manifest:
         fields=fields,
         image=Images(sizes, sides, lengths, digests, tuple(shards)),
     )
-
-
-def _sizes(draft: Draft) -> tuple[int, int] | None:
-    """The images' one size, if they have one."""
-    found = None
-    for receipt in draft.receipts():
-        if receipt.samples:
-            sizes = receipt.columns[cells.SIZES].values.reshape(-1, 2)
-            found = sizes[0] if found is None else found
-            if (sizes != found).any():
-                return None
-    return None if found is None else (int(found[0]), int(found[1]))
 
 
 def _class_count(classes: Classes, labels: Cells | None) -> int:

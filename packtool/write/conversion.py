@@ -29,10 +29,9 @@ def convert(kind: str, src: PathLike, out: PathLike, **options: Any) -> None:
     """
     chosen = checked(one_of("The kind of source", kind, KINDS), options)
     source, folder, start = place_of(src), place_of(out), time.monotonic()
-    target = _target(kind, source, folder, chosen)
     if chosen.engine == "ray":  # its workers have other working folders
         source, folder = source.absolute(), folder.absolute()
-        target = _target(kind, source, folder, chosen)
+    target = _target(kind, source, folder, chosen)
     bars = functools.partial(bar, is_shown=not chosen.quiet)
     workers = worker_count(chosen, source)
     if chosen.dry_run:

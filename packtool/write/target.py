@@ -13,7 +13,7 @@ from packtool.pack.manifest import DATA_FILE, MANIFEST, UNFINISHED, Manifest
 from packtool.pack.place import PARTIAL, Place
 from packtool.sources.files import is_litter
 from packtool.sources.names import split_in
-from packtool.write.receipt import RECEIPT_FILE, load_receipt
+from packtool.write.receipt import RECEIPT_FILE, load_receipt, place_of_receipt
 
 
 def _is_ours(name: str) -> bool:
@@ -160,7 +160,9 @@ class Target:
         """Free the space of what an earlier run left, but for each folder's `done` shards and finished pack."""
         kept = {}
         for folder, names in self._folders():
-            receipts = {f"receipt-{number:05d}.npz": load_receipt(folder, number) for number in done.get(folder, ())}
+            receipts = {
+                place_of_receipt(folder, number).name: load_receipt(folder, number) for number in done.get(folder, ())
+            }
             kept[folder] = {
                 MANIFEST,
                 UNFINISHED,

@@ -110,7 +110,7 @@ def _read(found: LabelFiles, declared: list[str], limit_bytes: int) -> Iterator[
         except StorageError as error:
             if not found.layout.is_per_image or reading.file.is_remote:
                 raise
-            yield reading.file, Fault(reading.file, "", stem, str(error).removeprefix(str(reading.file)).strip(":. "))
+            yield reading.file, Fault(reading.file, "", stem, reading.file.cause_of(error))
 
 
 def _join(

@@ -27,7 +27,7 @@ class LabelFiles(NamedTuple):
 
 
 def layout_of(file: Place) -> Layout | None:
-    start = decoded(file.read(0, min(file.size(), _SNIFFED_BYTES)))
+    start = decoded(file.head(_SNIFFED_BYTES))
     fitting = (each for each in LAYOUTS if file.name.lower().endswith(each.extension) and re.search(each.sign, start))
     return next(fitting, None)
 
@@ -36,7 +36,7 @@ def in_place(place: Place) -> LabelFiles | None:
     """The label files in a folder, or the one that is named."""
     if not place.is_dir():
         if (layout := layout_of(place)) is None:
-            start = place.read(0, min(place.size(), 200))
+            start = place.head(200)
             raise SourceError(
                 f"{place} is not a label file of COCO, VOC, YOLO, docTR or FUNSD: it is {describe(start)}."
             )
@@ -64,7 +64,7 @@ def in_place(place: Place) -> LabelFiles | None:
 
 def _is_json(file: Place) -> bool:
     """A failed download among the label files must be reported, and other JSON passed over."""
-    return decoded(file.read(0, min(file.size(), 256))).lstrip().startswith(("{", "["))
+    return decoded(file.head(256)).lstrip().startswith(("{", "["))
 
 
 def for_images(images: Place) -> LabelFiles:
