@@ -17,12 +17,12 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def run_page(page, needs=""):
-    """A snippet whose language is followed by a word runs only where that word is `needs`."""
+    """Runs the snippets whose language is followed by the word `needs`, or by none if that is empty."""
     names = {}
     for language, word, code in re.findall(r"```(\w+) ?(\w*)\n(.*?)```", page.read_text(), re.S):
-        if word in ("", needs) and language == "python":
+        if word == needs and language == "python":
             exec(code, names)
-        elif word in ("", needs):
+        elif word == needs:
             for line in code.splitlines():
                 words = shlex.split(line, comments=True)
                 if words[0] == "packtool":
@@ -55,12 +55,6 @@ def test_every_snippet_runs_and_every_link_leads_somewhere(inputs, page):
 
 def test_the_object_storage_snippets(inputs, server):
     assert "s3://" in repr(run_page(ROOT / "docs/large-datasets.md", "s3")["reader"])
-
-
-def test_the_ray_snippet(inputs):
-    pytest.importorskip("ray")
-    run_page(ROOT / "docs/large-datasets.md", "ray")
-    assert len(packtool.Dataset("by-ray")) == 24
 
 
 @pytest.mark.parametrize("options", [{}, {"size": 9, "dtype": "float32"}])

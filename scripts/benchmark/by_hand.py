@@ -14,6 +14,7 @@ import torch
 from PIL import Image
 
 from scripts.benchmark.setting import BATCH, IMAGES, MEAN, SHORT_SIDE, SIDE, STD, THREADS, originals
+from scripts.loopback import require_loopback_only
 
 cv2.setNumThreads(1)
 torch.set_num_threads(1)
@@ -209,6 +210,7 @@ class RayData:
     def loader(self, work: str) -> Any:
         import ray
 
+        require_loopback_only()
         ray.init("local", num_cpus=THREADS, include_dashboard=False, log_to_driver=False)
         ray.data.DataContext.get_current().enable_progress_bars = False
         self.work, self.blocks = work, ray.data.read_parquet(str(self.folder)).materialize()

@@ -12,6 +12,9 @@ from typing import Any
 from scripts.benchmark import limits
 from scripts.benchmark.contender import CONTENDERS
 from scripts.benchmark.setting import IMAGES, WORKS, drop_from_cache, files_in, load_into_cache, table
+from scripts.loopback import loopback_only, why_no_namespace
+
+RAY = "Ray Data"
 
 
 def _family(root: int) -> list[Path]:
@@ -50,6 +53,8 @@ def _task(name: str, task: str, folder: Path) -> dict[str, float]:
     result = folder.parent / "result.json"
     result.unlink(missing_ok=True)
     command = [python, "-m", "scripts.benchmark.contender", name, task, str(folder), str(result)]
+    if name == RAY:
+        command = loopback_only(command)
     peak = run_watched(command, folder.parent / "log.txt")
     figures = json.loads(result.read_text()) if result.exists() else {}
     return figures and {**figures, "memory": peak}
@@ -58,6 +63,9 @@ def _task(name: str, task: str, folder: Path) -> dict[str, float]:
 def measure(work: Path, names: list[str]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name in names or CONTENDERS:
+        if name == RAY and (reason := why_no_namespace()):
+            print(f"{name} is skipped: {reason}.", file=sys.stderr)
+            continue
         folder = work / "stored"
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()

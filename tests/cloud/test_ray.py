@@ -1,80 +1,37 @@
+"""Runs each test of ray_cases.py in a network namespace of its own, which has only loopback."""
+
+import importlib.util
+import re
 import subprocess
 import sys
-import time
 
 import pytest
 
-from scripts.sample import write_rec
-from tests.cloud.test_s3 import objects
-from tests.making import content, convert, encoded, put, python, scene
+from scripts.loopback import loopback_only, why_no_namespace
+from tests.making import ROOT
 
-cluster_utils = pytest.importorskip("ray.cluster_utils")
-FLAGS = ["--resize", "32", "--shard-size", "200kB", "--engine", "ray"]
+CASES = ROOT / "tests/cloud/ray_cases.py"
 
 
-@pytest.fixture(scope="module")
-def rec(tmp_path_factory):
-    images = [encoded(scene(seed, 600, 800), "JPEG") for seed in range(7)]
-    write_rec(
-        rec := tmp_path_factory.mktemp("ray") / "a.rec", ((number % 5, images[number % 7]) for number in range(2000))
-    )
-    convert("recordio", rec, rec.parent / "local", resize=32, shard_size="200kB")
-    return rec
+@pytest.fixture(autouse=True)
+def namespace():
+    if reason := why_no_namespace():
+        pytest.skip(reason)
 
 
-@pytest.fixture
-def cluster():
-    """A head that does no work, so that every shard is made on another node."""
-    nodes = cluster_utils.Cluster(
-        initialize_head=True,
-        head_node_args={"num_cpus": 0, "include_dashboard": False, "object_store_memory": 80 << 20},
-    )
-    yield nodes
-    nodes.shutdown()
+@pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="Ray is not installed")
+@pytest.mark.parametrize("name", re.findall(r"^def (test_\w+)", CASES.read_text(), re.M))
+def test_on_loopback(name):
+    command = loopback_only([sys.executable, "-m", "pytest", "-q", f"{CASES}::{name}"])
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-5000:] + done.stderr[-2000:]
+    if skipped := re.search(r"^SKIPPED .*", done.stdout, re.M):
+        pytest.skip(skipped[0])
 
 
-def test_killing_a_worker_node_still_gives_the_local_engines_bytes(cluster, rec, out):
-    doomed = cluster.add_node(num_cpus=2, object_store_memory=80 << 20)
-    command = [sys.executable, "-m", "packtool", "convert", "recordio", rec, out, *FLAGS, "--address", cluster.address]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        while process.poll() is None and not (
-            len(list(out.glob("receipt-*.npz"))) >= 3 and list(out.glob("image-*.partial"))
-        ):
-            time.sleep(0.005)
-        cluster.remove_node(doomed, allow_graceful=False)
-        assert process.poll() is None and not (out / "manifest.json").exists()
-        cluster.add_node(num_cpus=2, object_store_memory=80 << 20)
-        assert "2000/2000" in process.communicate(timeout=300)[1] and process.returncode == 0
-    assert content(out) == content(rec.parent / "local")
-
-
-def test_a_cluster_writes_to_object_storage(server, cluster, rec, url):
-    cluster.add_node(num_cpus=2, object_store_memory=80 << 20)
-    python("-m", "packtool", "convert", "recordio", rec, url, *FLAGS, "--address", cluster.address)
-    assert objects(server, url) == content(rec.parent / "local")
-
-
-def test_a_local_ray_reports_a_bad_sample_and_either_engine_resumes(pictures, tmp_path, out):
-    for name, data in content(pictures).items():
-        put(tmp_path / "s" / name, b"broken" if name == "cat/9.png" else data)
-    done = python(
-        "-m",
-        "packtool",
-        "convert",
-        "folder",
-        "s",
-        "out",
-        "--shard-size",
-        "60kB",
-        "--engine",
-        "ray",
-        "--quiet",
-        check=False,
-        cwd=tmp_path,
-    )
-    assert done.returncode == 1 and "cat/9.png: it is not an image" in done.stderr and "Traceback" not in done.stderr
-    assert list(out.glob("receipt-*")) and "changed" not in convert(
-        "folder", tmp_path / "s", out, shard_size="60kB", on_error="skip"
-    )
-    convert("folder", tmp_path / "s", tmp_path / "local", shard_size="60kB", on_error="skip")
-    assert content(out) == content(tmp_path / "local")
+def test_the_guard_refuses_a_namespace_with_a_second_network():
+    check = [sys.executable, "-c", "from scripts.loopback import require_loopback_only as check; check()"]
+    assert subprocess.run(loopback_only(check), cwd=ROOT).returncode == 0
+    with_bridge = ["sh", "-c", 'ip link add other up type bridge && exec "$@"', "sh", *check]
+    done = subprocess.run(loopback_only(with_bridge), cwd=ROOT, capture_output=True, text=True)
+    assert "Ray may start only where loopback" in done.stderr
