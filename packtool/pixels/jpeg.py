@@ -1,7 +1,11 @@
-"""JPEG in and out. libturbojpeg decodes into a reused buffer where it loads; OpenCV does the rest."""
+"""JPEG in and out. libturbojpeg decodes into a reused buffer where it loads; OpenCV does the rest.
+
+Pillow stands in where OpenCV is not installed, as on free-threaded Python.
+"""
 
 import ctypes
 import functools
+import importlib.util
 import io
 import os
 import struct
@@ -17,6 +21,7 @@ MAX_STORED_SIDE = 65_500
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _HARMFUL = ("premature end", "bad huffman code", "bad arithmetic code", "instead of rst")
 _KEPT_BUFFER_BYTES = 64 << 20
+_DECODING_BYTES_A_PIXEL = 16  # the picture, a copy, and a progressive JPEG's coefficients
 _local = threading.local()
 
 
@@ -130,7 +135,19 @@ def _pointer(values: Array) -> Any:
 
 
 def decoder_name() -> str:
-    return "turbojpeg" if _turbo() else "opencv"
+    return "turbojpeg" if _turbo() else "opencv" if has_opencv() else "pillow"
+
+
+@functools.cache
+def has_opencv() -> bool:
+    return importlib.util.find_spec("cv2") is not None
+
+
+def rule_out_memory(height: int, width: int, error: object = "") -> None:
+    """Call this before blaming an image. Decoders report a failed allocation as they report damage, or say nothing."""
+    if any(words in str(error).lower() for words in ("out of memory", "insufficient memory", "bad_alloc")):
+        raise MemoryError(str(error))
+    np.empty(height * width * _DECODING_BYTES_A_PIXEL, np.uint8)
 
 
 def _buffer(shape: tuple[int, int, int]) -> Array:
@@ -148,17 +165,32 @@ def _by_turbo(data: Any, shape: tuple[int, int, int]) -> Array:
     return image
 
 
-def _by_opencv(data: Any, channels: int) -> Array:
+def _by_fallback(data: Any, shape: tuple[int, int, int]) -> Array:
+    image = _by_opencv(data, shape) if has_opencv() else _by_pillow(data, shape)
+    if image is None:
+        rule_out_memory(*shape[:2])
+        raise BadImage("the JPEG is damaged")
+    return image.reshape(*image.shape[:2], shape[2])
+
+
+def _by_opencv(data: Any, shape: tuple[int, int, int]) -> Array | None:
     import cv2
 
-    flags = (cv2.IMREAD_COLOR_RGB if channels == 3 else cv2.IMREAD_GRAYSCALE) | cv2.IMREAD_IGNORE_ORIENTATION
+    flags = (cv2.IMREAD_COLOR_RGB if shape[2] == 3 else cv2.IMREAD_GRAYSCALE) | cv2.IMREAD_IGNORE_ORIENTATION
     try:
-        image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
-    except cv2.error:
-        image = None
-    if image is None:
-        raise BadImage("the JPEG is damaged")
-    return image.reshape(*image.shape[:2], channels)
+        return cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except cv2.error as error:
+        rule_out_memory(*shape[:2], error)
+        return None
+
+
+def _by_pillow(data: Any, shape: tuple[int, int, int]) -> Array | None:
+    from PIL.JpegImagePlugin import JpegImageFile
+
+    try:
+        return np.array(JpegImageFile(io.BytesIO(data)).convert("RGB" if shape[2] == 3 else "L"))
+    except (OSError, SyntaxError, ValueError):
+        return None
 
 
 def decode(data: bytes, header: Header) -> Array:
@@ -174,8 +206,10 @@ def decode(data: bytes, header: Header) -> Array:
             if any(words in str(error).lower() for words in _HARMFUL):
                 raise BadImage(f"the JPEG is cut off or damaged ({error})") from None
     if header.is_lossless and header.components == 1:
-        return _by_opencv(data, 1).repeat(3, axis=2)  # libjpeg converts no colours in lossless mode
-    image = _by_opencv(data, 3)
+        return _by_fallback(data, (header.height, header.width, 1)).repeat(
+            3, axis=2
+        )  # libjpeg converts no colours in lossless mode
+    image = _by_fallback(data, (header.height, header.width, 3))
     suspect = header.is_progressive or header.components == 4 or (image[-1, -1] == 128).all()
     if suspect and not header.is_arithmetic and _is_starved(data, header):
         raise BadImage("the JPEG is cut off: its data ends before its picture does")
@@ -201,16 +235,22 @@ def decode_stored(data: Array, shape: tuple[int, int, int]) -> Array:
     if header[:3] != shape:
         raise BadImage(f"the stored JPEG has the shape {header[:3]}, and the pack says {shape}")
     try:
-        return _by_turbo(data, shape) if _turbo() else _by_opencv(data, shape[2])
+        return _by_turbo(data, shape) if _turbo() else _by_fallback(data, shape)
     except OSError as error:
         raise BadImage(f"the stored JPEG is damaged ({error})") from None
 
 
 def encode(image: Array, quality: int) -> Array:
-    """Always by OpenCV, so that a pack's bytes don't depend on whether libturbojpeg is installed."""
-    import cv2
-
+    """Never by libturbojpeg, so that a pack's bytes don't depend on whether that is installed."""
     if max(image.shape) > MAX_STORED_SIDE:
         raise BadImage(f"it is {image.shape[1]:,} x {image.shape[0]:,}, and JPEG holds {MAX_STORED_SIDE:,} a side")
+    if not has_opencv():
+        from PIL import Image
+
+        picture = Image.fromarray(image if image.shape[2] == 3 else image[:, :, 0])
+        picture.save(buffer := io.BytesIO(), "JPEG", quality=quality)
+        return np.frombuffer(buffer.getvalue(), np.uint8)
+    import cv2
+
     pixels = cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.shape[2] == 3 else image
     return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].reshape(-1)

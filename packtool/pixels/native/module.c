@@ -10,6 +10,15 @@
 
 #include "kernel.h"
 
+/* From 3.13 on, the headers ignore PY_SSIZE_T_CLEAN and name parsers in which Python 3.10 to 3.12 refuse "y#". The
+ * stable ABI keeps these two, which take it in every version. */
+#if defined(Py_LIMITED_API) && PY_VERSION_HEX >= 0x030D0000
+PyAPI_FUNC(int) _PyArg_Parse_SizeT(PyObject *, const char *, ...);
+PyAPI_FUNC(int) _PyArg_ParseTuple_SizeT(PyObject *, const char *, ...);
+#define PyArg_Parse _PyArg_Parse_SizeT
+#define PyArg_ParseTuple _PyArg_ParseTuple_SizeT
+#endif
+
 static const Path *paths[2];
 static int path_count;
 
@@ -147,5 +156,9 @@ PyMODINIT_FUNC PyInit__native(void) {
     paths[0] = &portable_path;
     paths[1] = avx2_path();
     path_count = paths[1] ? 2 : 1;
-    return PyModule_Create(&definition);
+    PyObject *module = PyModule_Create(&definition);
+#ifdef Py_GIL_DISABLED
+    if (module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED); /* it has no state that changes */
+#endif
+    return module;
 }
