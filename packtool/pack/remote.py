@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 from typing import IO, Any, TypeVar
 
 from packtool.errors import MissingFileError, OptionError, StorageError, printable
+from packtool.pack import http
 from packtool.pack.place import Entry, Place
 
 T = TypeVar("T")
 CHUNK_BYTES = 16 << 20
-_LASTING = ("Credentials", "ParamValidation", "ProfileNotFound", "NoRegion")
+_LASTING = ("Credentials", "ParamValidation", "ProfileNotFound", "NoRegion", "Authentication", "error_perm")
 
 
 def redacted(text: str) -> str:
@@ -34,21 +35,24 @@ def pauses() -> list[float]:
     return [min(0.25 * 2 ** min(retry, 10), 15.0) for retry in range(int(retries))]
 
 
-def _filesystem(url: str) -> Any:
+def _filesystem(url: str) -> tuple[Any, str]:
+    """The driver, set up with the URL's host and account, and the path that it knows the URL by."""
     try:
         import fsspec
 
         protocol = url.split("://")[0]
-        if protocol not in ("s3", "s3a"):
-            return fsspec.filesystem(protocol, use_listings_cache=False)
-        # One layer of retries is enough, and ours is the one whose bound is documented.
-        config = {"retries": {"total_max_attempts": 1}, "max_pool_connections": 64}
-        config |= fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
-        system = fsspec.filesystem(protocol, use_listings_cache=False, config_kwargs=config)
-        system.retries = 1
-        return system
-    except (ImportError, ValueError) as error:
+        settings: dict[str, Any] = {"use_listings_cache": False}
+        if is_s3 := protocol in ("s3", "s3a"):
+            # One layer of retries is enough, and ours is the one whose bound is documented.
+            config = {"retries": {"total_max_attempts": 1}, "max_pool_connections": 64}
+            settings["config_kwargs"] = config | fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
+        # Only the URL's start is given, since fsspec would take "::" in a file's name for a chain of URLs.
+        system, _ = fsspec.core.url_to_fs("/".join(url.split("/")[:3]) + "/", **settings)
+    except ImportError as error:
         raise StorageError(f"{redacted(url)} needs packtool's cloud extra (fsspec and its driver): {error}") from None
+    if is_s3:
+        system.retries = 1
+    return system, system._strip_protocol(url)
 
 
 @dataclass(frozen=True)
@@ -80,25 +84,33 @@ class RemotePlace(Place):
     def resolved(self) -> str:
         return self.path
 
-    def _call(self, action: Callable[[Any], T]) -> T:
-        system, waits = _filesystem(self.path), pauses()
+    def _call(self, action: Callable[[Any, str], T]) -> T:
+        """`action` is given the driver and the path. Some drivers connect as they are made, so that is retried too."""
+        waits = pauses()
         tries = len(waits) + 1
         while True:
             try:
-                return action(system)
-            except FileNotFoundError:
-                raise MissingFileError(f"{self} does not exist.") from None
+                return action(*_filesystem(self.path))
+            except (StorageError, MemoryError):
+                raise
             except Exception as error:
-                kind = type(error).__name__
-                lasting = isinstance(error, PermissionError | ValueError | NotImplementedError | TypeError)
+                cause = (error.__cause__ or error) if http.is_http(self.path) else error
+                kind = type(cause).__name__
+                if isinstance(cause, FileNotFoundError) or getattr(cause, "status", None) == 404:
+                    raise MissingFileError(f"{self} does not exist.") from None
+                if http.is_refusal(cause):  # many servers answer 403 for a file that is not there
+                    raise MissingFileError(f"{self} is missing or forbidden: {redacted(str(cause))}.") from None
+                lasting = isinstance(cause, PermissionError | ValueError | NotImplementedError | TypeError)
                 if lasting or any(word in kind for word in _LASTING):
-                    raise StorageError(f"{self}: {redacted(str(error))} ({kind}).") from None
+                    raise StorageError(f"{self}: {redacted(str(cause))} ({kind}).") from None
                 if not waits:
-                    raise StorageError(f"{self}: {redacted(str(error))} ({kind}, after {tries} tries).") from None
+                    raise StorageError(f"{self}: {redacted(str(cause))} ({kind}, after {tries} tries).") from None
             time.sleep(waits.pop(0))
 
     def _info(self) -> dict[str, Any]:
-        info: dict[str, Any] = self._call(lambda system: system.info(self.path))
+        info: dict[str, Any] = self._call(lambda system, path: system.info(path))
+        if info.get("size", 0) is None and http.is_http(self.path):
+            raise StorageError(f"{self}: the server does not say how large it is. Download it first.")
         return info
 
     def _is(self, kind: str) -> bool:
@@ -117,9 +129,9 @@ class RemotePlace(Place):
         return self.known or _stat_of(self._info())
 
     def entries(self) -> list[Entry]:
-        own = _filesystem(self.path)._strip_protocol(self.path).rstrip("/")
+        own, listed = self._call(lambda system, path: (path.rstrip("/"), system.ls(path, detail=True)))
         found = {}
-        for info in self._call(lambda system: system.ls(self.path, detail=True)):
+        for info in listed:
             path, is_dir = info["name"].rstrip("/"), info["type"] == "directory"
             if path != own:  # a console's "create folder" leaves an empty object of the folder's name
                 name = path.rsplit("/", 1)[-1]
@@ -132,8 +144,10 @@ class RemotePlace(Place):
     def read(self, start: int, length: int) -> bytes:
         if length <= 0:
             return b""
-        data: bytes = self._call(lambda system: system.cat_file(self.path, start=start, end=start + length))
-        return data
+        if http.is_http(self.path):
+            return self._call(lambda system, path: http.read(system, path, start, length, lambda: self.stat()[1]))
+        data: bytes = self._call(lambda system, path: system.cat_file(path, start=start, end=start + length))
+        return data[:length]
 
     def chunks(self) -> Iterator[bytes]:
         size = self.size()
@@ -149,18 +163,18 @@ class RemotePlace(Place):
     def receive(self, local_path: str) -> None:
         # Parts go up one at a time, to bound memory. Several shards are on their way at once anyway.
         extra = {"chunksize": CHUNK_BYTES, "max_concurrency": 1} if self.path.startswith("s3") else {}
-        self._call(lambda system: system.put_file(local_path, self.path, **extra))
+        self._call(lambda system, path: system.put_file(local_path, path, **extra))
         os.remove(local_path)
 
     def stage(self, data: bytes) -> Callable[[], None]:
-        return lambda: self._call(lambda system: system.pipe_file(self.path, data))
+        return lambda: self._call(lambda system, path: system.pipe_file(path, data))
 
     def sync(self) -> None:
         """An object that has arrived is durable."""
 
     def remove(self) -> None:
         try:
-            self._call(lambda system: system.rm_file(self.path))
+            self._call(lambda system, path: system.rm_file(path))
         except MissingFileError:
             return
 
@@ -170,7 +184,7 @@ class RemotePlace(Place):
 
 def _stat_of(info: dict[str, Any]) -> tuple[int, str]:
     size = int(info.get("size") or 0)
-    marks = (info.get(key) for key in ("ETag", "etag", "md5Hash", "mtime", "created"))
+    marks = (info.get(key) for key in ("ETag", "etag", "md5Hash", "mtime", "Last-Modified", "modify", "created"))
     return size, f"{size} {next(filter(None, marks), '')}"
 
 
