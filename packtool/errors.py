@@ -1,10 +1,12 @@
 """packtool's errors and warnings, and the wording that they share."""
 
+import contextlib
 import numbers
 import os
+import re
 import sys
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 
@@ -24,6 +26,16 @@ class SampleError(SourceError):
     """One sample that can't be read. --on-error skip goes past it."""
 
 
+class SourceChangedError(SourceError):
+    """Its one argument is the file or folder that is no longer as it was when the conversion began."""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]} changed or went away during the conversion, so no pack was published. Run the command "
+            "again when the source is at rest."
+        )
+
+
 class PackError(PacktoolError):
     """A pack that is missing, unfinished or damaged."""
 
@@ -40,6 +52,10 @@ class MissingFileError(StorageError):
     """A file or object that is not there."""
 
 
+class UnreadableFileError(StorageError):
+    """A file that can't be read through a fault of its own, and not of the system: it is too large, say, or a pipe."""
+
+
 class PacktoolWarning(UserWarning):
     """Something that works, but is probably not what was meant."""
 
@@ -50,6 +66,20 @@ def warn(message: str) -> None:
     while frame.f_back and frame.f_code.co_filename.startswith(os.path.dirname(__file__) + os.sep):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, PacktoolWarning, stacklevel=level)
+
+
+@contextlib.contextmanager
+def thread_limit_named() -> Iterator[None]:
+    """Python reports a thread that can't start as a bare RuntimeError."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "can't start new thread" not in str(error):
+            raise
+        raise PacktoolError(
+            "The system refused to start another thread. Ask for fewer with --workers or threads=, or raise the limit "
+            "on processes or on memory (ulimit -u, ulimit -v)."
+        ) from None
 
 
 def printable(text: object) -> str:
@@ -76,6 +106,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun[-1] in 'sx' else 's'}"
 
 
+def inflected(count: int, text: str) -> str:
+    """Text in which "(s)" and "(es)" stand for plural endings. What follows a colon is users' text, and is kept."""
+    kind, colon, names = text.partition(": ")
+    return re.sub(r"\((e?s)\)", "" if count == 1 else r"\1", kind) + colon + names
+
+
 def whole_number(name: str, value: Any, lowest: int, highest: int | None = None) -> int:
     """Check an integer option."""
     if isinstance(value, numbers.Integral) and not isinstance(value, bool):
@@ -83,7 +119,8 @@ def whole_number(name: str, value: Any, lowest: int, highest: int | None = None)
         if number >= lowest and (highest is None or number <= highest):
             return number
     span = f"of {lowest:,} or more" if highest is None else f"from {lowest:,} to {highest:,}"
-    raise OptionError(f"{name} must be a whole number {span}, not {value!r}.")
+    is_endless = isinstance(value, int) and abs(value) > 10**40  # Python refuses to print the longest ones
+    raise OptionError(f"{name} must be a whole number {span}, not {'one so long' if is_endless else repr(value)}.")
 
 
 def one_of(name: str, value: Any, choices: Collection[str]) -> str:

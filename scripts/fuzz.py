@@ -30,6 +30,7 @@ with atheris.instrument_imports(include=["packtool"]):
     from packtool.pixels import kernel, statistics
     from packtool.pixels.canvas import DTYPES, Style
     from packtool.sources import mnist, recordio
+    from packtool.sources.account import Account
     from packtool.sources.detection.mxnet import DetectionRecords
     from packtool.sources.options import SourceOptions
     from scripts.sample import MAGIC, frames
@@ -53,14 +54,14 @@ def fuzz_recordio(data: bytes, folder: Path) -> None:
     if has_index:
         (folder / "a.idx").write_bytes(index)
     for kind in (recordio.Records, DetectionRecords):
-        _load_all(recordio.splits(Place(str(folder / "a.rec")), SourceOptions(), kind))
+        _load_all(recordio.splits(Place(str(folder / "a.rec")), SourceOptions(), Account(Place(str(folder))), kind))
 
 
 def fuzz_idx(data: bytes, folder: Path) -> None:
     images, _, labels = data[1:].partition(SEPARATOR)
     (folder / "a-images-idx3").write_bytes(gzip.compress(images, 1) if data[:1] == b"z" else images)
     (folder / "a-labels-idx1").write_bytes(labels)
-    _load_all(mnist.splits(Place(str(folder / "a-images-idx3")), SourceOptions()))
+    _load_all(mnist.splits(Place(str(folder / "a-images-idx3")), SourceOptions(), Account(Place(str(folder)))))
 
 
 def fuzz_manifest(data: bytes, folder: Path) -> None:

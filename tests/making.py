@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import io
+import json
 import os
 import signal
 import struct
@@ -135,3 +136,15 @@ def python(*arguments, check=True, env=None, timeout=300, **options):
     )
     assert not check or done.returncode == 0, done.stderr[-3000:]
     return done
+
+
+def left_out(pack):
+    """What `inspect --json` says was left out, without the examples."""
+    found = json.loads(cli("inspect", pack, "--json").out)["left_out"]
+    return {kind.partition(": ")[0]: count for kind, count in found.items()}
+
+
+def names_by_split(out):
+    """The base names of each split's samples. A lone pack is the split ""."""
+    packs = {"": out} if (out / "manifest.json").exists() else {path.name: path for path in out.iterdir()}
+    return {split: [name.rpartition("/")[2] for name in column(pack, "name")] for split, pack in packs.items()}

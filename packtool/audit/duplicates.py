@@ -1,5 +1,6 @@
 """Samples whose stored pixels are the same, found by the 64-bit digests that conversion wrote."""
 
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,19 @@ import numpy as np
 from packtool.errors import warn
 from packtool.pack.opened import Pack
 from packtool.pixels.arrays import Array
+
+
+class LazyList:
+    """A list whose items are made as they are asked for: a million samples may all be duplicates."""
+
+    def __init__(self, keys: Array, item: Callable[[int], Any]) -> None:
+        self._keys, self._item = keys, item
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self._item(int(key)) for key in self._keys)
 
 
 def _keys(pack: Pack) -> Array:
@@ -17,38 +31,39 @@ def _keys(pack: Pack) -> Array:
     return keys
 
 
-def _label(pack: Pack, index: int, classes: list[str]) -> Any:
+def _label(pack: Pack, index: int) -> Any:
     if "label" not in pack.manifest.fields:
         return None
     label = np.asarray(pack.column("label")[index])
     if label.dtype.kind != "i" or label.ndim > 1:
         return label.tolist()
-    names = [classes[each] if 0 <= each < len(classes) else str(each) for each in label.ravel().tolist()]
+    names = [pack.manifest.class_name(each) for each in label.ravel().tolist()]
     return sorted(names) if label.ndim else names[0]
 
 
-def within(pack: Pack) -> list[dict[str, Any]]:
+def within(pack: Pack) -> LazyList:
     """Each group of equal images, those with different labels first."""
-    keys, classes, names = _keys(pack), pack.manifest.class_names(), pack.column("name")
+    keys, names = _keys(pack), pack.column("name")
     order = np.argsort(keys, kind="stable")
     edges = np.flatnonzero(np.r_[True, keys[order][1:] != keys[order][:-1], True])
-    groups = []
-    for at in np.flatnonzero(np.diff(edges) > 1).tolist():
-        indices = order[edges[at] : edges[at + 1]].tolist()
-        labels = [_label(pack, index, classes) for index in indices]
-        differ = any(label != labels[0] for label in labels)
-        groups.append(
-            {
-                "indices": indices,
-                "names": [names[index] for index in indices],
-                "labels": labels,
-                "labels_differ": differ,
-            }
-        )
-    return sorted(groups, key=lambda group: (not group["labels_differ"], group["indices"]))
+    groups, differ = np.flatnonzero(np.diff(edges) > 1), np.zeros(len(edges), bool)
+    for at in groups:
+        first = _label(pack, int(order[edges[at]]))
+        differ[at] = any(_label(pack, int(index)) != first for index in order[edges[at] + 1 : edges[at + 1]])
+
+    def group(at: int) -> dict[str, Any]:
+        indices = order[edges[at] : edges[at + 1]]
+        return {
+            "indices": LazyList(indices, int),
+            "names": LazyList(indices, names.__getitem__),
+            "labels": LazyList(indices, lambda index: _label(pack, index)),
+            "labels_differ": bool(differ[at]),
+        }
+
+    return LazyList(groups[np.lexsort((order[edges[groups]], ~differ[groups]))], group)
 
 
-def leaks(pack: Pack, other: Pack) -> list[dict[str, Any]]:
+def leaks(pack: Pack, other: Pack) -> LazyList:
     """Each sample that the other pack has too, with its first twin there."""
     looks = ["resize", "crop", "size", "fit", "interpolation", "channels", "dtype", "store", "quality", "exif"]
     looks += ["mean", "std"] * pack.recipe.normalized
@@ -60,8 +75,9 @@ def leaks(pack: Pack, other: Pack) -> list[dict[str, Any]]:
     keys, (theirs, firsts) = _keys(pack), np.unique(_keys(other), return_index=True)
     nearest = np.minimum(theirs.searchsorted(keys), len(theirs) - 1)
     names, other_names = pack.column("name"), other.column("name")
-    twins = ((index, int(firsts[nearest[index]])) for index in np.flatnonzero(theirs[nearest] == keys).tolist())
-    return [
-        {"index": index, "name": names[index], "other_index": twin, "other_name": other_names[twin]}
-        for index, twin in twins
-    ]
+
+    def leak(index: int) -> dict[str, Any]:
+        twin = int(firsts[nearest[index]])
+        return {"index": index, "name": names[index], "other_index": twin, "other_name": other_names[twin]}
+
+    return LazyList(np.flatnonzero(theirs[nearest] == keys), leak)

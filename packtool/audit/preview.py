@@ -107,7 +107,7 @@ def write_preview(pack: Pack, file: Place) -> None:
     sheet = Image.new(
         "RGB", (columns * across + _GAP, math.ceil(len(indices) / columns) * down + _GAP), (235, 235, 235)
     )
-    pen, classes = ImageDraw.Draw(sheet), pack.manifest.class_names()
+    pen, classes = ImageDraw.Draw(sheet), list(pack.manifest.classes or ())
     for at, index in enumerate(indices):
         left, top = _GAP + at % columns * across, _GAP + at // columns * down
         picture, caption = _tile(pack, index, side, classes)

@@ -1,6 +1,8 @@
 """What `packtool inspect` finds, as JSON-able values and as text."""
 
 import dataclasses
+import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from packtool.pack.opened import Pack
 from packtool.pack.place import Place
 
 _LISTED = 10
+_MOST_UNUSED_CLASSES = 100_000
 
 
 def packs_at(place: Place) -> dict[str, Place]:
@@ -27,23 +30,30 @@ def packs_at(place: Place) -> dict[str, Place]:
     return {"": place}
 
 
-def _class_counts(pack: Pack) -> list[int] | None:
-    count = pack.manifest.class_count
-    if not count or "label" not in pack.manifest.fields:
-        return None
-    labels = pack.column("label").values
-    if labels.dtype.kind not in "iub":
-        return list((labels > 0).sum(axis=0).tolist()) if labels.shape[1:] == (count,) else None
-    return list(np.bincount(labels[(labels >= 0) & (labels < count)].astype(np.int64), minlength=count).tolist())
+def _classes(pack: Pack) -> tuple[list[str], list[int] | None]:
+    """The classes' names, and each one's count. Of a great many bare numbers, only those that occur are given."""
+    about, count = pack.manifest, pack.manifest.class_count
+    is_sparse = about.classes is None and count > _MOST_UNUSED_CLASSES
+    labels = pack.column("label").values if count and "label" in about.fields else None
+    if labels is None or labels.dtype.kind not in "iub":
+        is_vector = labels is not None and labels.shape[1:] == (count,)
+        counts = (labels > 0).sum(axis=0).tolist() if labels is not None and is_vector else None
+        return [] if is_sparse and not is_vector else about.class_names(), counts
+    known = labels[(labels >= 0) & (labels < count)].astype(np.int64)
+    if is_sparse:
+        present, tally = np.unique(known, return_counts=True)
+        return list(map(str, present.tolist())), tally.tolist()
+    return about.class_names(), np.bincount(known, minlength=count).tolist()
 
 
 def facts(pack: Pack, against: Pack | None) -> dict[str, Any]:
     about, (low, high) = pack.manifest, (pack.shapes.min(axis=0).tolist(), pack.shapes.max(axis=0).tolist())
+    class_names, class_counts = _classes(pack)
     found = {
         "samples": about.samples,
         "classes": about.class_count,
-        "class_names": about.class_names(),
-        "class_counts": _class_counts(pack),
+        "class_names": class_names,
+        "class_counts": class_counts,
         "bytes": sum(file.bytes for file in about.files()),
         "shards": len(about.image.shards),
         "height": [low[0], high[0]],
@@ -56,9 +66,11 @@ def facts(pack: Pack, against: Pack | None) -> dict[str, Any]:
             "index": {"dtype": "int64", "shape": []},
             **{name: {"dtype": field.dtype, "shape": list(field.shape)} for name, field in about.fields.items()},
         },
-        "recipe": dataclasses.asdict(about.recipe),
-        "pixels": describe.normalisation(about.recipe),
-        "source": about.counts,
+        "recipe": dataclasses.asdict(about.recipe) | {"input_range": about.input_range},
+        "pixels": describe.normalisation(about),
+        "source": describe.image_kinds(about.counts),
+        "left_out": describe.left_out_of_source(about.counts)
+        | describe.left_out_of_samples(about.counts, about.recipe),
         "skipped": [dataclasses.asdict(each) for each in about.skipped],
         "duplicates": duplicates.within(pack),
         "format_version": manifest.VERSION,
@@ -89,17 +101,27 @@ def _field(name: str, field: dict[str, Any]) -> str:
     return f"{printable(name)} ({field['dtype']}{f', {shape}' if shape and field['dtype'] != 'text' else ''})"
 
 
-def _listed(heading: str, total: str, lines: list[str]) -> describe.Rows:
-    more = [f"and {len(lines) - _LISTED:,} more, which --json lists"] * (len(lines) > _LISTED)
-    return [(heading, total), *(("", line) for line in (*lines[:_LISTED], *more))]
+def _listed(heading: str, total: str, items: duplicates.LazyList, line_of: Callable[[Any], str]) -> describe.Rows:
+    more = [f"and {len(items) - _LISTED:,} more, which --json lists"] * (len(items) > _LISTED)
+    return [(heading, total), *(("", line) for line in (*map(line_of, itertools.islice(items, _LISTED)), *more))]
+
+
+def _group(group: dict[str, Any]) -> str:
+    members = itertools.islice(zip(group["names"], group["labels"], strict=True), 5)
+    shown = some([f"{name} ({label})" if group["labels_differ"] else name for name, label in members])
+    return shown + (f" and {len(group['names']) - 5:,} more" if len(group["names"]) > 5 else "")
+
+
+def _leak(leak: dict[str, Any]) -> str:
+    return f"{printable(leak['name'])} = {printable(leak['other_name'])}"
 
 
 def text(pack: Pack, found: dict[str, Any], against: Pack | None) -> list[str]:
     recipe, groups = pack.recipe, found["duplicates"]
     height, width = (f"{low}" if low == high else f"{low} to {high}" for low, high in (found["height"], found["width"]))
-    crop = f"; the Reader's default crop is {recipe.default_crop} x {recipe.default_crop}" * bool(recipe.default_crop)
     rows = [
-        ("images", f"{height} high, {width} wide, {'RGB' if recipe.channels == 3 else 'gray'}, {recipe.dtype}{crop}"),
+        ("images", f"{height} high, {width} wide, {'RGB' if recipe.channels == 3 else 'gray'}, {recipe.dtype}"),
+        describe.reader_size(recipe, pack.manifest.image.size),
         ("done", describe.steps(recipe)),
         ("fields", ", ".join(_field(name, field) for name, field in found["fields"].items())),
     ]
@@ -107,22 +129,11 @@ def text(pack: Pack, found: dict[str, Any], against: Pack | None) -> list[str]:
         rows += _balance(found["class_names"], found["class_counts"], "box" if pack.manifest.detection else "sample")
     rows += describe.findings(pack.manifest)
     conflicts = sum(group["labels_differ"] for group in groups)
-    lines = [
-        some(
-            [
-                f"{name} ({label})" if group["labels_differ"] else name
-                for name, label in zip(group["names"], group["labels"], strict=True)
-            ]
-        )
-        for group in groups
-    ]
-    rows += _listed(
-        "duplicates",
-        f"{counted(len(groups), 'group')} of equal images, {conflicts:,} with different labels" if groups else "none",
-        lines,
-    )
+    total = f"{counted(len(groups), 'group')} of equal images, {conflicts:,} with different labels"
+    rows += _listed("duplicates", total if groups else "none", groups, _group)
     if against:
-        lines = [f"{printable(each['name'])} = {printable(each['other_name'])}" for each in found["leaks"]]
-        rows += _listed("leaks", f"{counted(len(lines), 'sample')} also in {against.place}", lines)
+        rows += _listed(
+            "leaks", f"{counted(len(found['leaks']), 'sample')} also in {against.place}", found["leaks"], _leak
+        )
     ending = ["", found["pixels"], "", "Read it with:", f"  {describe.reader_line(pack.place, pack.manifest)}"]
     return [describe.headline(pack.place, pack.manifest), *describe.table(rows), *ending]

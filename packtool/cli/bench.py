@@ -8,6 +8,8 @@ import typer
 
 from packtool.errors import OptionError
 
+_MOST_STEP_MS = 3_600_000
+
 
 def _crop(text: str) -> Any:
     from packtool.read.crops import RandomCrop, RandomResizedCrop
@@ -54,7 +56,8 @@ def command(
         ),
     ] = 3,
     batches: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="End each epoch after N batches. For a large pack.")
+        int | None,
+        typer.Option(metavar="N", min=1, max=2**62, help="End each epoch after N batches. For a large pack."),
     ] = None,
     step_ms: Annotated[
         float, typer.Option(metavar="MS", min=0, help="Sleep this long after each batch, as a training step would.")
@@ -70,6 +73,9 @@ def command(
     from packtool.audit import bench
     from packtool.pack.place import place_of
     from packtool.read.reader import Reader
+
+    if not 0 <= step_ms <= _MOST_STEP_MS:  # NaN too
+        raise OptionError(f"--step-ms must be from 0 to {_MOST_STEP_MS:,}, not {step_ms}.")
 
     def open_reader() -> Reader:
         return Reader(

@@ -1,6 +1,5 @@
 """packtool inspect"""
 
-import json
 from typing import Annotated
 
 import typer
@@ -18,6 +17,7 @@ def command(
 ) -> None:
     """Say what a pack holds, and what was done to its pixels."""
     from packtool.audit import summary
+    from packtool.cli.json_output import print_json
     from packtool.pack.opened import Pack
     from packtool.pack.place import place_of
 
@@ -31,10 +31,10 @@ def command(
     if not as_json:
         print("\n\n".join("\n".join(summary.text(packs[split], found, other)) for split, found in facts.items()))
     elif "" in facts:
-        print(json.dumps(facts[""], indent=1))
+        print_json(facts[""])
     else:
         samples, classes = (
             sum(each["samples"] for each in facts.values()),
             max(each["classes"] for each in facts.values()),
         )
-        print(json.dumps({"samples": samples, "classes": classes, "splits": facts}, indent=1))
+        print_json({"samples": samples, "classes": classes, "splits": facts})

@@ -11,7 +11,7 @@ import typer
 
 from packtool import __version__
 from packtool.cli import bench, convert, export, inspect, verify
-from packtool.errors import OptionError, PacktoolError, PacktoolWarning, printable
+from packtool.errors import OptionError, PacktoolError, PacktoolWarning, printable, thread_limit_named
 
 _PLAIN: dict[str, Any] = {
     "add_completion": False,
@@ -77,7 +77,8 @@ def main(arguments: list[str] | None = None) -> None:
         warnings.simplefilter("always", PacktoolWarning)
         warnings.showwarning = lambda message, *details, **more: _tell("warning", message)
         try:
-            app(_joined_numbers(sys.argv[1:] if arguments is None else arguments), prog_name="packtool")
+            with thread_limit_named():
+                app(_joined_numbers(sys.argv[1:] if arguments is None else arguments), prog_name="packtool")
         except (PacktoolError, OSError, MemoryError) as error:
             _tell("error", "There is not enough memory." if isinstance(error, MemoryError) else error)
             sys.exit(2 if isinstance(error, OptionError) else 1)

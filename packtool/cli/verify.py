@@ -14,7 +14,7 @@ def command(
     source: Annotated[
         str | None,
         typer.Option(
-            metavar="SRC", help="Also decode samples of this source with Pillow, and compare pixels and labels."
+            metavar="SRC", help="Also decode samples of this source with Pillow, and compare pixels, labels and boxes."
         ),
     ] = None,
     labels: Annotated[

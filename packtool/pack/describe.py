@@ -1,10 +1,14 @@
 """A manifest in plain words."""
 
-from packtool.errors import counted, printable
+from collections.abc import Mapping
+
+from packtool.errors import counted, inflected, printable
 from packtool.machine import format_bytes
 from packtool.pack.manifest import Manifest
 from packtool.pack.place import Place
-from packtool.pack.recipe import Recipe
+from packtool.pack.recipe import NAMED_RANGES, Recipe
+from packtool.pixels import traits
+from packtool.pixels.geometry import Size
 
 Rows = list[tuple[str, str]]
 _LISTED_SKIPS = 20
@@ -41,7 +45,17 @@ def steps(recipe: Recipe) -> str:
     return ", ".join(step for step, happened in done.items() if happened) or "kept at their own size"
 
 
-def normalisation(recipe: Recipe) -> str:
+def reader_size(recipe: Recipe, stored: Size | None) -> tuple[str, str]:
+    """The row that says what the Reader gives by default. `stored` is the images' one size, if they have one."""
+    if crop := recipe.default_crop:
+        return "reader", f"gives {crop} x {crop}, the centre of each image, unless crop= says otherwise"
+    if stored:
+        return "reader", f"gives {stored[0]} x {stored[1]} (height x width), the whole stored image"
+    return "reader", "gives the size that crop= names, since the images differ in size"
+
+
+def normalisation(manifest: Manifest) -> str:
+    recipe = manifest.recipe
     mean, std = (", ".join(f"{value:g}" for value in values or ()) for values in (recipe.mean, recipe.std))
     figures = f"mean {mean}; std {std}" if recipe.mean else "by statistics that it does not state"
     if recipe.input_range == "normalized":
@@ -50,6 +64,9 @@ def normalisation(recipe: Recipe) -> str:
             "normalise them again."
         )
     when = "when the pack was converted" if recipe.normalized else "by the Reader"
+    if manifest.input_range not in NAMED_RANGES:
+        done = "" if recipe.statistics.is_unit else f", and normalised {when} ({figures})"
+        return f"The source's range {printable(manifest.input_range)} is scaled to 0..1{done}: do not do it again."
     if recipe.input_range == "0-1":
         done = "kept in 0..1" if recipe.statistics.is_unit else f"normalised {when} ({figures})"
         return (
@@ -61,12 +78,39 @@ def normalisation(recipe: Recipe) -> str:
     return f"The pixels are divided by 255 and normalised {when}: do not do it again ({figures})."
 
 
-def findings(manifest: Manifest) -> Rows:
-    """The kinds of image that the source held, and what was skipped."""
+def _marked(counts: Mapping[str, int], mark: str) -> dict[str, int]:
+    return {inflected(count, key.removeprefix(mark)): count for key, count in counts.items() if key.startswith(mark)}
+
+
+def left_out_of_source(counts: Mapping[str, int]) -> dict[str, int]:
+    return _marked(counts, traits.LEFT_OUT_OF_SOURCE)
+
+
+def left_out_of_samples(counts: Mapping[str, int], recipe: Recipe) -> dict[str, int]:
+    found = _marked(counts, traits.LEFT_OUT)
+    if traits.ALPHA in counts and not recipe.background and traits.LOST_BANDS not in counts:
+        found[inflected(counts[traits.ALPHA], "alpha band(s)")] = counts[traits.ALPHA]
+    return found
+
+
+def left_out_rows(left_out: Mapping[str, int]) -> Rows:
+    kinds = sorted(left_out.items())
+    return [("left out" * (at == 0), f"{count:,} {printable(kind)}") for at, (kind, count) in enumerate(kinds)]
+
+
+def image_kinds(counts: Mapping[str, int]) -> dict[str, int]:
+    return {
+        key: count for key, count in counts.items() if not key.startswith((traits.LEFT_OUT, traits.LEFT_OUT_OF_SOURCE))
+    }
+
+
+def findings(manifest: Manifest, with_source: bool = True) -> Rows:
+    """The kinds of image that the source held, what was left out, and what was skipped."""
     rows = []
-    if manifest.counts:
-        kinds = sorted(manifest.counts.items(), key=lambda item: -item[1])
+    if kinds := sorted(image_kinds(manifest.counts).items(), key=lambda item: -item[1]):
         rows.append(("source", ", ".join(f"{count:,} {printable(kind)}" for kind, count in kinds)))
+    of_source = left_out_of_source(manifest.counts) if with_source else {}
+    rows += left_out_rows(of_source | left_out_of_samples(manifest.counts, manifest.recipe))
     if manifest.skipped:
         rows.append(("skipped", f"{len(manifest.skipped):,}"))
         rows += [("", f"{printable(each.name)}: {printable(each.reason)}") for each in manifest.skipped[:_LISTED_SKIPS]]

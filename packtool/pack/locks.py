@@ -6,6 +6,9 @@ import os
 import sys
 from collections.abc import Iterator
 
+if sys.platform != "win32":
+    import fcntl
+
 WINDOWS_LOCK = "packtool.lock"
 
 
@@ -13,8 +16,6 @@ def try_lock(descriptor: int, shared: bool = False, wait: bool = False) -> bool:
     """Whether the lock was got. A file system without locks grants them all."""
     if sys.platform == "win32":
         return True
-    import fcntl
-
     try:
         fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
     except OSError as error:
@@ -38,8 +39,6 @@ def folder_lock(path: str, wait: bool = False) -> Iterator[bool]:
         yield try_lock(descriptor, wait=wait)
     finally:
         if sys.platform != "win32":
-            import fcntl
-
             with contextlib.suppress(OSError):  # a child forked meanwhile shares the lock, and would keep it
                 fcntl.flock(descriptor, fcntl.LOCK_UN)
         os.close(descriptor)

@@ -83,7 +83,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Manifest:
-    """`classes` is None where labels are bare numbers. `counts` says how many images were of each odd kind."""
+    """`classes` is None where labels are bare numbers. `counts` has the traits of pixels/traits.py."""
 
     samples: int
     detection: bool
@@ -95,6 +95,14 @@ class Manifest:
     skipped: tuple[Skipped, ...]
     fields: dict[str, Field]
     image: Images
+
+    @property
+    def input_range(self) -> str:
+        """What black and white were in the source."""
+        return self.origin.options.get("input_range", self.recipe.input_range)
+
+    def class_name(self, label: int) -> str:
+        return self.classes[label] if self.classes and 0 <= label < len(self.classes) else str(label)
 
     def column_files(self) -> list[File]:
         files = [self.image.shapes, self.image.lengths, self.image.digests]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO, NamedTuple
 
-from packtool.errors import MissingFileError, OptionError, StorageError, printable
+from packtool.errors import MissingFileError, OptionError, StorageError, UnreadableFileError, printable
 from packtool.machine import format_bytes
 
 PathLike = str | os.PathLike[str]
@@ -70,7 +70,9 @@ class Place:
     def fault(self, error: OSError) -> StorageError:
         if isinstance(error, FileNotFoundError | NotADirectoryError):
             return MissingFileError(f"{self} does not exist.")
-        return StorageError(f"{self}: {error.strerror or printable(error)}.")
+        is_forbidden = isinstance(error, PermissionError) and self.is_file()  # and not a folder above it
+        kind = UnreadableFileError if is_forbidden else StorageError
+        return kind(f"{self}: {error.strerror or printable(error)}.")
 
     def cause_of(self, error: StorageError) -> str:
         """One of this place's errors without its path, for a message that names the place itself."""
@@ -96,7 +98,8 @@ class Place:
         except OSError as error:
             raise self.fault(error) from None
         if not stat.S_ISREG(status.st_mode):
-            raise StorageError(f"{self} is {'a folder, ' if stat.S_ISDIR(status.st_mode) else ''}not a regular file.")
+            kind = "a folder, " if stat.S_ISDIR(status.st_mode) else ""
+            raise UnreadableFileError(f"{self} is {kind}not a regular file.")
         return status.st_size, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
     def size(self) -> int:
@@ -128,12 +131,17 @@ class Place:
         """The first bytes, by which a file's kind is told."""
         return self.read(0, min(length, self.size()))
 
-    def read_small(self, limit: int, remedy: str = "") -> bytes:
-        """The whole file, unless it has more than `limit` bytes."""
+    def check_size(self, limit: int, remedy: str = "") -> int:
+        """The size, unless it is more than `limit` bytes."""
         size = self.size()
         if size > limit:
-            raise StorageError(f"{self} has {format_bytes(size)}, and the limit is {format_bytes(limit)}.{remedy}")
-        return self.read(0, size)
+            raise UnreadableFileError(
+                f"{self} has {format_bytes(size)}, and the limit is {format_bytes(limit)}.{remedy}"
+            )
+        return size
+
+    def read_small(self, limit: int, remedy: str = "") -> bytes:
+        return self.read(0, self.check_size(limit, remedy))
 
     def chunks(self) -> Iterator[bytes]:
         """The whole file, piece by piece."""

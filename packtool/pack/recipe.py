@@ -7,6 +7,9 @@ from packtool.pixels import statistics
 from packtool.pixels.geometry import Placement, Size, center_offset, contained_size, short_side_size
 from packtool.pixels.statistics import Statistics
 
+# A recipe can name only these. Any other range is in the manifest's origin, and the recipe then says "0-255".
+NAMED_RANGES = ("0-255", "0-1", "0-65535", "normalized")
+
 
 @dataclass(frozen=True)
 class Recipe:

@@ -10,13 +10,15 @@ import numpy as np
 from PIL import Image, ImageFile
 
 from packtool.errors import printable
-from packtool.pixels import jpeg
+from packtool.pixels import deep, jpeg, tiff, traits
 from packtool.pixels.arrays import Array
 from packtool.pixels.jpeg import BadImage
 
 # Pillow knows many more, some through outside programs. A dataset has no use for those.
 FORMATS = ("PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
 Colour = tuple[int, int, int]
+NO_RANGE = "its values are 32-bit or signed. Say what black and white are, with --input-range LOW-HIGH"
+_MOST_PAGES = 1 << 20  # a header may claim any number
 
 
 class Decoded(NamedTuple):
@@ -27,31 +29,70 @@ class Decoded(NamedTuple):
     traits: list[str]
 
 
+class DeepDecoded(NamedTuple):
+    image: deep.DeepImage
+    orientation: int
+    traits: list[str]
+
+
 def check_pixels(height: int, width: int, max_pixels: int, what: str = "it is") -> None:
     if height * width > max_pixels:
         raise BadImage(f"{what} {width:,} x {height:,}, above the limit of {max_pixels:,} pixels (--max-pixels)")
 
 
-def decode(data: bytes, max_pixels: int, background: Colour | None) -> Decoded:
-    """RGB pixels. Those of a JPEG are valid until this thread's next decode."""
+def decode(data: bytes, max_pixels: int, background: Colour | None, keeps_depth: bool = False) -> Decoded | DeepDecoded:
+    """RGB pixels. Those of a JPEG are valid until this thread's next decode.
+
+    With `keeps_depth`, a file of more than 8 bits gives its own values.
+    """
     if data[:3] == b"\xff\xd8\xff":
         return _decode_jpeg(data, max_pixels)
-    stream = _WatchedStream(data)
+    stream, size = _WatchedStream(data), (0, 0)
     try:
         picture = _open(stream, data)
         check_pixels(picture.height, picture.width, max_pixels)
-        deep = ";16" in str(picture.tile) and picture.format != "BMP"
+        size, white = picture.size, deep.white_of(picture)
+        if picture.format == "TIFF":
+            tiff.check_planes(picture)
         stream.ran_dry = False
         picture.load()
         if ImageFile.LOAD_TRUNCATED_IMAGES and stream.ran_dry:
             raise OSError("it is cut off")
-        image, _, traits = from_pillow(picture, background)
-    except BadImage:
+        orientation, is_deep = orientation_of(picture), white is None or white > 255
+        found: Decoded | DeepDecoded
+        if keeps_depth and is_deep:
+            found = DeepDecoded(deep.read(picture, data, white), orientation, _traits_of(picture))
+        else:
+            found = from_pillow(picture, background)._replace(orientation=orientation)
+            if white == 65535:
+                is_rounded = picture.format == "PPM" and picture.mode == "RGB"  # the others are cut
+                found.traits.extend(traits.darkness((int(found.image.max()) - is_rounded) << 8))
+    except (BadImage, MemoryError, ImportError):
         raise
     except Exception as error:  # Pillow's parsers raise a dozen kinds on damaged files
+        jpeg.rule_out_memory(*size, error)
         raise BadImage(f"the image of {len(data):,} bytes is cut off or damaged ({printable(error)})") from None
-    traits += ["16-bit"] * (deep and "16-bit" not in traits)
-    return Decoded(image, orientation_of(picture), [str(picture.format), *traits])
+    found.traits.append(str(picture.format))
+    if white is not None and white > 255 and traits.SIXTEEN_BIT not in found.traits:
+        found.traits.append(traits.SIXTEEN_BIT)
+    found.traits.extend(losses(picture, background))
+    return found
+
+
+def losses(picture: Any, background: Colour | None) -> list[str]:
+    """A trait for each band and each page that the first picture's RGB lacks."""
+    bands = 0
+    if picture.format == "TIFF":
+        bands = tiff.bands_lost(picture) - bool(background and picture.has_transparency_data)
+        if bands == 1 and "A" in picture.getbands() and picture.getchannel("A").getextrema()[0] == 255:
+            bands = 0  # it is opaque, and holds nothing
+    try:
+        pages = 1 if picture.format == "MPO" else getattr(picture, "n_frames", 1)
+    except MemoryError:
+        raise
+    except Exception:  # a damaged later page does not harm the first
+        pages = 2
+    return [traits.LOST_BANDS] * bands + [traits.LOST_PAGES] * min(pages - 1, _MOST_PAGES)
 
 
 def _decode_jpeg(data: bytes, max_pixels: int) -> Decoded:
@@ -60,7 +101,7 @@ def _decode_jpeg(data: bytes, max_pixels: int) -> Decoded:
     image = jpeg.decode(data, header)
     if header.frame == 0xC0 and header.components == 3 and not header.has_more_pictures and data[-2:] == b"\xff\xd9":
         return Decoded(image, header.orientation, ["JPEG"])
-    traits = {
+    kinds = {
         "JPEG": True,
         "gray": header.components == 1,
         "CMYK": header.components == 4,
@@ -70,7 +111,7 @@ def _decode_jpeg(data: bytes, max_pixels: int) -> Decoded:
         "MPO": header.has_more_pictures,
         "trailing bytes": not data.endswith(b"\xff\xd9"),
     }
-    return Decoded(image, header.orientation, [trait for trait, holds in traits.items() if holds])
+    return Decoded(image, header.orientation, [kind for kind, holds in kinds.items() if holds])
 
 
 class _WatchedStream(io.BytesIO):
@@ -90,42 +131,56 @@ def _open(stream: io.BytesIO, data: bytes) -> Any:
     for name in FORMATS:
         factory, accepts = Image.OPEN.get(name, (None, None))
         if factory and accepts and accepts(data[:16]) is True:
-            return factory(stream, "")
+            try:
+                return factory(stream, "")
+            except (SyntaxError, ValueError, KeyError, OSError):
+                if name == "TIFF" and (cause := tiff.why_unread(data)):
+                    raise BadImage(cause) from None
+                raise
     raise BadImage(f"it is not an image: it is {describe(data)}")
 
 
 def orientation_of(picture: Any) -> int:
     try:
         value = picture.getexif().get(0x0112)
+    except MemoryError:
+        raise
     except Exception:  # broken metadata does not harm the pixels
         return 1
     return int(value) if value in range(1, 9) else 1
 
 
+def _is_16_bit_gray(picture: Any) -> bool:
+    return bool(picture.mode.startswith("I;16") or (picture.mode == "I" and picture.format in ("PPM", "PNG")))
+
+
+def _traits_of(picture: Any) -> list[str]:
+    kinds = {
+        "gray": picture.mode in ("1", "L", "LA") or picture.mode[0] in "IF",
+        "palette": picture.mode in ("P", "PA"),
+        "CMYK": picture.mode == "CMYK",
+        traits.SIXTEEN_BIT: _is_16_bit_gray(picture),
+        traits.ALPHA: picture.has_transparency_data,
+    }
+    return [kind for kind, holds in kinds.items() if holds]
+
+
 def from_pillow(picture: Any, background: Colour | None) -> Decoded:
     """`convert("RGB")`, except that 16 bits are scaled, and a background can show through."""
-    mode, transparent = picture.mode, picture.has_transparency_data
-    deep = mode.startswith("I;16") or (mode == "I" and picture.format in ("PPM", "PNG"))
-    traits = {
-        "gray": deep or mode in ("1", "L", "LA"),
-        "palette": mode in ("P", "PA"),
-        "CMYK": mode == "CMYK",
-        "16-bit": deep,
-        "alpha": transparent,
-    }
-    if deep:
+    mode, transparent, found = picture.mode, picture.has_transparency_data, _traits_of(picture)
+    if _is_16_bit_gray(picture):
         values = np.asarray(picture)
-        bits = picture.tag_v2.get(258, (16,))[0] if picture.format == "TIFF" else 16
+        bits = tiff.bits(picture) if picture.format == "TIFF" else 16
         alpha = (values != picture.info.get("transparency", -1)) * np.uint8(255)
         picture = Image.fromarray(np.dstack([(values >> (bits - 8)).astype(np.uint8), alpha]))
     elif mode in ("I", "F"):
-        raise BadImage("its values are 32-bit or signed, with no stated range. Scale them and use packtool.Writer")
+        raise BadImage(NO_RANGE)
     if transparent and (background or mode == "P"):
         picture = picture.convert("RGBA")
         if background:
             picture = Image.alpha_composite(Image.new("RGBA", picture.size, background), picture)
     image = np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
-    return Decoded(image, 1, [trait for trait, holds in traits.items() if holds])
+    return Decoded(image, 1, found)
 
 
 def with_channels(image: Array, channels: int) -> Array:

@@ -106,6 +106,11 @@ def upright_points(points: Array, orientation: int, upright_size: Size) -> Array
     return np.stack([x, y], axis=-1)
 
 
+def stored_points(points: Array, orientation: int, stored_size: Size) -> Array:
+    """The inverse of `upright_points`. Every turn undoes itself, but for the two quarter turns."""
+    return upright_points(points, {6: 8, 8: 6}.get(orientation, orientation), stored_size)
+
+
 def bounding_boxes(points: Array) -> Array:
     """N x P x 2 points to N x 4 boxes."""
     return np.concatenate([points.min(axis=1), points.max(axis=1)], axis=1)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from packtool.errors import OptionError, one_of
+from packtool.machine import format_bytes, memory_bytes
 from packtool.pack.opened import Pack
 from packtool.pixels import statistics
 from packtool.pixels.arrays import Array
@@ -44,7 +45,9 @@ class Look:
         return int(height * width) * self.style.channels * np.dtype(DTYPES[self.style.dtype]).itemsize
 
 
-def choose(pack: Pack, has_images: bool, crop: Any, flip: bool, dtype: str, layout: str, normalize: Any) -> Look:
+def choose(
+    pack: Pack, batch_size: int, has_images: bool, crop: Any, flip: bool, dtype: str, layout: str, normalize: Any
+) -> Look:
     recipe = pack.recipe
     if dtype == "uint8" and recipe.normalized:
         raise OptionError(
@@ -61,7 +64,14 @@ def choose(pack: Pack, has_images: bool, crop: Any, flip: bool, dtype: str, layo
         clip=recipe.input_range != "normalized",
         stream=True,  # by the time that a batch is used, it would have left the caches anyway
     )
-    return Look(chosen, bool(flip), chosen.size if chosen else pack.manifest.image.size, style)
+    look = Look(chosen, bool(flip), chosen.size if chosen else pack.manifest.image.size, style)
+    memory = memory_bytes()
+    if chosen and has_images and memory and (size := look.image_bytes(pack) * batch_size) > memory:
+        raise OptionError(
+            f"With a crop of {chosen.size[0]:,} x {chosen.size[1]:,}, one batch takes {format_bytes(size)}, and this "
+            f"machine has {format_bytes(memory)}. Make crop or batch_size smaller."
+        )
+    return look
 
 
 def _statistics(pack: Pack, normalize: Any) -> Statistics:

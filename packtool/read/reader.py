@@ -66,12 +66,15 @@ class Reader:
         chosen = pack.choose_fields(fields)
         order = choose_order(pack, shuffle, seed, indices, weights, shuffle_window)
         dtype = one_of("dtype", str(getattr(dtype, "__name__", dtype)).removeprefix("torch."), self._DTYPES)
+        batch_size = whole_number("batch_size", batch_size, 1)
         self._settings = Settings(
             pack=pack,
-            batch_size=whole_number("batch_size", batch_size, 1),
+            batch_size=batch_size,
             drop_last=bool(drop_last),
             order=order,
-            look=look.choose(pack, "image" in chosen, crop, flip, dtype, layout, normalize),
+            look=look.choose(
+                pack, min(batch_size, len(order)), "image" in chosen, crop, flip, dtype, layout, normalize
+            ),
             fields=chosen,
             transform=transform,
             ranks=ranks.given(rank, world_size),

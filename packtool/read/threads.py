@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from packtool.errors import OptionError
+from packtool.errors import OptionError, PacktoolError, thread_limit_named
 
 T = TypeVar("T")
 _pools: "weakref.WeakSet[Threads]" = weakref.WeakSet()
@@ -69,8 +69,14 @@ class Threads:
         self._stop = weakref.finalize(self, self._queue.put, None)
         self._stop.atexit = False
         _pools.add(self)
-        for thread in self._threads:
-            thread.start()
+        try:
+            with thread_limit_named():
+                for thread in self._threads:
+                    thread.start()
+        except PacktoolError:
+            self._threads = [thread for thread in self._threads if thread.ident]
+            self.close(0)
+            raise
 
     def submit(self, task: Task[T]) -> Task[T]:
         held, task.stopped = weakref.ref(task), self._stopped

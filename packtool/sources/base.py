@@ -1,6 +1,7 @@
 """What every source gives: a count of samples, and any one of them on demand, from any thread."""
 
 import abc
+import posixpath
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +9,10 @@ from packtool.errors import SampleError, SourceError
 from packtool.machine import format_bytes
 from packtool.pack.place import Place
 from packtool.pixels.arrays import Array
+from packtool.pixels.decode import check_pixels
 from packtool.pixels.geometry import Size
+from packtool.pixels.jpeg import BadImage
+from packtool.sources.names import is_same_split, training_first
 
 
 class Sample(NamedTuple):
@@ -29,6 +33,10 @@ class Fault(NamedTuple):
 
     def told(self, file: object) -> str:
         return f"{file}{', ' * bool(self.spot)}{self.spot}: {self.cause}"
+
+    def fatal(self) -> SourceError:
+        """For a fault that --on-error can't skip."""
+        return SourceError(f"{self.told(self.file)}.")
 
 
 class Stated(NamedTuple):
@@ -73,6 +81,25 @@ class Source(abc.ABC):
 
 
 Splits = dict[str, Source]
+
+
+def share_out(faults: Iterable[Fault], splits: Splits) -> None:
+    """Gives each fault to the split that its sample's path or its file's name is of, or else to the first."""
+    shares: dict[str, list[Fault]] = {split: [] for split in sorted(splits, key=training_first)}
+    for fault in faults:
+        paths = posixpath.dirname(fault.name), fault.file.name
+        own = (split for path in paths for split in shares if len(shares) > 1 and is_same_split(split, path))
+        shares[next(own, next(iter(shares)))].append(fault)
+    for split, source in splits.items():
+        source.faults = [*shares[split], *source.faults]
+
+
+def check_image_size(height: int, width: int, max_pixels: int, where: str) -> None:
+    """For a source whose header gives one size for all its images."""
+    try:
+        check_pixels(height, width, max_pixels)
+    except BadImage as error:
+        raise SourceError(f"{where}: {error}.") from None
 
 
 def check_record_size(size: int, limit_bytes: int, where: str = "") -> None:

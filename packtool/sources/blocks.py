@@ -94,6 +94,8 @@ def _damage_named(place: Place) -> Iterator[None]:
             f"{place} is cut off: its compressed data ends after {place.size():,} bytes. Get it again."
         ) from None
     except (OSError, zlib.error, _isal.isal_zlib.error, lzma.LZMAError) as error:
+        if isinstance(error, OSError) and error.errno:  # the system's, and not the stream's
+            raise place.fault(error) from None
         raise SourceError(f"{place} is damaged: {printable(error)}. Get it again.") from None
 
 

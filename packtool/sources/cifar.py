@@ -15,9 +15,10 @@ from packtool.errors import SourceError, printable
 from packtool.pack.place import Place
 from packtool.pixels.arrays import Array
 from packtool.pixels.decode import describe
+from packtool.sources.account import Account
 from packtool.sources.base import Sample, Source, Splits, check_record_size
 from packtool.sources.blocks import inflated
-from packtool.sources.files import listing
+from packtool.sources.files import is_junk, listing
 from packtool.sources.names import natural
 from packtool.sources.options import SourceOptions
 from packtool.sources.tars import is_tar, open_tar
@@ -105,14 +106,14 @@ def _read(name: str, file: IO[bytes], size: int, where: str, limit_bytes: int) -
             raise ValueError(f"its data is {pixels.dtype} of the shape {pixels.shape}, or it has no labels")
         if any(values.shape != (len(pixels),) for values in fields.values()):
             raise ValueError(f"it has {len(pixels):,} images and {fields['label'].size:,} labels")
-    except (OSError, SourceError):
+    except (OSError, SourceError, MemoryError):
         raise
     except Exception as error:  # pickle raises a dozen kinds on damaged files
         raise SourceError(f"{where} is cut off, or is not CIFAR: {printable(error) or type(error).__name__}.") from None
     return _Batch(where, pixels, fields)
 
 
-def _members(place: Place, limit_bytes: int) -> Iterator[tuple[str, Any, str]]:
+def _members(place: Place, limit_bytes: int, account: Account) -> Iterator[tuple[str, Any, str]]:
     """The name, content and stamp of each file of CIFAR's."""
     if place.is_dir():
         folders, files = listing(place)
@@ -120,20 +121,26 @@ def _members(place: Place, limit_bytes: int) -> Iterator[tuple[str, Any, str]]:
             inner = [name for name in (*folders, *files) if name.lower().startswith("cifar")]
             if len({name.lower().startswith("cifar-100") for name in inner}) > 1:
                 raise SourceError(f"{place} holds both CIFAR-10 and CIFAR-100. Name one of them.")
-            yield from _members(place / inner[0], limit_bytes) if inner else ()
+            if inner:  # an unpacked folder and its archive hold the same
+                account.guess("layout", f"CIFAR's files in {printable(inner[0])}")
+                for name in sorted(set(inner[1:]) & set(files)):
+                    account.leave_out_file("other download(s) of CIFAR", place / name)
+                yield from _members(place / inner[0], limit_bytes, account)
             return
         places = [place / name for name in files if _BATCH.fullmatch(name) or name in _NAMES]
     elif _BATCH.fullmatch(place.name):
         places = [place, *(place.parent / name for name in _NAMES if (place.parent / name).is_file())]
     else:
-        yield from _in_archive(place, limit_bytes)
+        yield from _in_archive(place, limit_bytes, account)
         return
     for each in places:
+        account.use(each)
         with each.open() as file, each.faults():
             yield each.name, _read(each.name, file, each.size(), str(each), limit_bytes), each.stat()[1]
 
 
-def _in_archive(place: Place, limit_bytes: int) -> Iterator[tuple[str, Any, str]]:
+def _in_archive(place: Place, limit_bytes: int, account: Account) -> Iterator[tuple[str, Any, str]]:
+    account.use(place)
     with inflated(place) as stream:
         if not is_tar(start := stream.read(512)):
             raise SourceError(f"{place} is not CIFAR's archive or folder: it is {describe(start)}.")
@@ -143,6 +150,8 @@ def _in_archive(place: Place, limit_bytes: int) -> Iterator[tuple[str, Any, str]
             if member.isreg() and (_BATCH.fullmatch(name) or name in _NAMES):
                 file = tar.extractfile(member) or stream
                 yield name, _read(name, file, member.size, f"{place}, {name}", limit_bytes), place.stat()[1]
+            elif member.isreg() and not is_junk(name):
+                account.leave_out("other file(s) in the archive", [name])
         while stream.read(1 << 20):  # to gzip's checksum
             continue
 
@@ -172,10 +181,14 @@ class Cifar(Source):
         return Sample(image, {name: values[row] for name, values in batch.fields.items()})
 
 
-def splits(place: Place, options: SourceOptions) -> Splits:
+def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
     found, stamps = {}, []
     try:
-        for name, content, stamp in _members(place, options.max_record_bytes):
+        for name, content, stamp in _members(place, options.max_record_bytes, account):
+            if name.removesuffix(".bin") in found:
+                raise SourceError(
+                    f"{place} holds {name.removesuffix('.bin')} twice. Give each copy a folder of its own."
+                )
             found[name.removesuffix(".bin")] = content
             stamps.append(stamp)
     except tarfile.TarError as error:

@@ -11,8 +11,10 @@ import numpy as np
 
 from packtool.errors import SourceError
 from packtool.pack.place import Place
+from packtool.sources.account import Account
 from packtool.sources.blocks import inflated
-from packtool.sources.labels import Label, Labels
+from packtool.sources.tables.labels import Labels
+from packtool.sources.tables.rows import Rows
 from packtool.sources.tars import open_tar
 from packtool.sources.text import RAISE_LIMIT
 
@@ -36,27 +38,33 @@ _NUMBERS = {
 _COMPRESSED, _STRUCT, _CHARS = 15, 2, 4
 
 
-def read_devkit(place: Place) -> Labels:
+def read_devkit(place: Place, account: Account) -> tuple[Rows, Labels]:
     """`place` is the archive, its unpacked folder, or the ground truth in that."""
-    truth, meta = _files(place)
+    truth, meta = _files(place, account)
     try:
         leaves = {int(each["ILSVRC2012_ID"]): each["WNID"] for each in _synsets(meta) if not each["num_children"]}
         classes = sorted(leaves.values())
     except (ValueError, KeyError, TypeError, IndexError, OverflowError, StopIteration, struct.error, zlib.error):
         raise SourceError(f"{place}: its {_META} is damaged, or is not the table of ImageNet's synsets.") from None
     index_of = {wnid: index for index, wnid in enumerate(classes)}
-    labels = []
+    rows, labels = Rows(), Labels("whole", classes)
+    rows.begin(place)
     for line, word in enumerate(truth.split(), 1):
         if not word.isdigit() or len(word) > 9 or int(word) not in leaves:
             raise SourceError(f"{place}, line {line:,} of {TRUTH}: {word[:20]!r} is not the id of a class.")
-        labels.append(Label(line, f"ILSVRC2012_val_{line:08d}", index_of[leaves[int(word)]]))
-    return Labels(place, labels, classes)
+        rows.add(line, f"ILSVRC2012_val_{line:08d}", [leaves[int(word)]])
+    for (wnid,) in rows.entries():
+        labels.add([index_of[wnid]])
+    return rows, labels
 
 
-def _files(place: Place) -> tuple[bytes, bytes]:
+def _files(place: Place, account: Account) -> tuple[bytes, bytes]:
     if place.name == TRUTH or place.is_dir():
         folder = place.parent if place.name == TRUTH else place / "data" if (place / "data").is_dir() else place
+        account.use(folder / TRUTH)
+        account.use(folder / _META)
         return (folder / TRUTH).read_small(_MAX_BYTES, RAISE_LIMIT), (folder / _META).read_small(_MAX_BYTES)
+    account.use(place)
     found = {}
     try:
         with inflated(place) as stream, open_tar(stream, as_stream=True) as tar:

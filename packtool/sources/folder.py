@@ -2,53 +2,107 @@
 
 import collections
 import posixpath
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from packtool.errors import SourceError, counted, printable, some, warn
-from packtool.pack.place import Place, place_of
+from packtool.pack.place import Place
 from packtool.pixels.decode import describe
-from packtool.sources import devkit, matching
-from packtool.sources.base import Fault, Splits
+from packtool.sources import masks
+from packtool.sources.account import Account
+from packtool.sources.base import Splits, share_out
 from packtool.sources.blocks import is_compressed
 from packtool.sources.files import IMAGE_EXTENSIONS, TORCHVISION_EXTENSIONS, Files, FileSource, with_extensions
-from packtool.sources.labels import Label, Labels, interpret
 from packtool.sources.names import is_split, split_in, training_first
 from packtool.sources.options import SourceOptions
-from packtool.sources.tables import read_table
+from packtool.sources.tables.joining import Joined
+from packtool.sources.tables.reading import read_tables
 from packtool.sources.tars import TarFiles, is_tar
-from packtool.sources.text import Malformed, read_text
 
 
-def splits(place: Place, options: SourceOptions) -> Splits:
-    files = _files(place, options)
-    folders = _split_folders(files)
-    matched = (
-        _Matched(_read_labels(place_of(options.labels), files, options), files, folders) if options.labels else None
-    )
-    found: Splits = {}
-    for split, base in folders.items():
-        source = matched.source(base, len(folders) == 1) if matched else None
-        found[split] = source or _by_folders(files, base, options, warns=len(folders) > 1)
+def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
+    if not place.is_dir():
+        return in_archives([place], options, account)
+    return _in_listing(account.add_listing(Files(place, options)), options, account)
+
+
+def in_archives(archives: Sequence[Place], options: SourceOptions, account: Account) -> Splits:
+    """Several tars count as one."""
+    for archive in archives:
+        account.use(archive)
+        if not is_tar(start := archive.head(512)) and not is_compressed(start):
+            raise SourceError(f"{archive} is not a folder or a tar archive of images: it is {describe(start)}.")
+    account.add_listing(files := TarFiles(archives, options))
+    account.leave_out("older version(s) of a file in the archive", files.replaced)
+    return _in_listing(files, options, account)
+
+
+def _in_listing(files: Files, options: SourceOptions, account: Account) -> Splits:
+    if not len(files.names):
+        others = f" It has {some([files.others[0]])}." if len(files.others) else ""
+        is_packed = any(name.lower().endswith((".tar", ".tgz", ".gz", ".zip")) for name in files.others)
+        remedy = (
+            "Name one tar, or unpack the archives. Shards in webdataset's layout are not read."
+            if is_packed
+            else "See --extensions."
+        )
+        raise SourceError(
+            f"{files.root} holds no image: no file ends in {', '.join(IMAGE_EXTENSIONS[:3])} or the like.{others} "
+            f"{remedy}"
+        )
+    wrappers = set() if options.labels else masks.drop_folders(files, account)
+    folders = _split_folders(files, wrappers, account)
+    tables = read_tables(files, folders, options, account)
+    found: Splits = {
+        split: _split(files, base, len(folders) == 1, tables, options, account) for split, base in folders.items()
+    }
+    faults = [fault for table in tables for fault in table.faults]
+    if not options.labels:  # each split has a table of its own
+        share_out(faults, found)
     first = found[min(found, key=training_first)]
-    first.faults = [*files.faults, *(matched.faults if matched else ()), *first.faults]
+    first.faults = [*files.faults, *(faults if options.labels else ()), *first.faults]
     return found
 
 
-def _files(place: Place, options: SourceOptions) -> Files:
-    if place.is_dir():
-        files = Files(place, options)
-    else:
-        start = place.head(512)
-        if not is_tar(start) and not is_compressed(start):
-            raise SourceError(f"{place} is not a folder or a tar archive of images: it is {describe(start)}.")
-        files = TarFiles(place, options)
-    if not len(files.names):
+def _split(
+    files: Files, base: str, is_alone: bool, tables: list[Joined], options: SourceOptions, account: Account
+) -> FileSource:
+    """A table's labels outrank the folders' names."""
+    numbers, prefix = files.tree(base), base and base + "/"
+    own = [table for table in tables if table.covers(numbers).any() or (is_alone and options.labels)]
+    if len(own) > 1:
         raise SourceError(
-            f"{place} holds no image: no file ends in {', '.join(IMAGE_EXTENSIONS[:3])} or the like. See --extensions."
+            f"{files.root / base} has label tables with different columns: {some([table.file for table in own])}. Name "
+            "one with --labels."
         )
-    return files
+    if not own:
+        return _by_folders(files, base, options, account, warns=not is_alone)
+    if options.labels:
+        account.guess("layout", "images with a table")
+        return own[0].source(numbers, prefix)
+    if own[0].has_labels:
+        return _with_folder_names(own[0].source(numbers, prefix), base)
+    source = _by_folders(files, base, options, account, warns=False)
+    if own[0].has_rows_for(source.numbers):
+        source.fields |= own[0].fields_for(source.numbers)
+    else:
+        bare = [files.names[number] for number in source.numbers[~own[0].covers(source.numbers)].tolist()]
+        remedy = f"It has no row for {some(bare, 3) or 'some images'}. Add those, or name it with --labels."
+        account.leave_out_file("table(s) of fields", own[0].file, remedy)
+    if "label" not in source.fields:
+        warn(f"{own[0].file} has no column called label, so its pack has no labels. --label-column names another.")
+    return source
+
+
+def _with_folder_names(source: FileSource, base: str) -> FileSource:
+    """Where a table's numbers are those of the class folders, the folders give the classes' names."""
+    classes = sorted(_below(source.files, base))
+    if source.numbers_may_be_names and not source.is_multi_label and len(classes) > 1:
+        index_of, labels = {name: index for index, name in enumerate(classes)}, source.fields["label"]
+        if all(index_of.get(source.name(index).partition("/")[0]) == labels[index] for index in range(source.count)):
+            source.classes, source.is_numbered = classes, False
+    return source
 
 
 def _below(files: Files, base: str) -> dict[str, list[str]]:
@@ -65,7 +119,7 @@ def _filled(files: Files, base: str) -> dict[str, list[str]]:
     return {name: paths for name, paths in _below(files, base).items() if any(map(files.folders.get, paths))}
 
 
-def _unwrapped(files: Files, base: str) -> str:
+def _unwrapped(files: Files, base: str, wrappers: set[str]) -> str:
     """Unzipping leaves a lone folder around classes or splits, and some datasets put an images folder in a split."""
     while not files.folders.get(base):
         filled = _filled(files, base)
@@ -74,8 +128,9 @@ def _unwrapped(files: Files, base: str) -> str:
         (name,) = filled
         inner = posixpath.join(base, name)
         is_wrapper = name.lower() in ("images", posixpath.basename(base).lower()) or (is_split(name) and not base)
+        is_wrapper |= inner in wrappers
         is_wrapper |= not files.folders.get(inner) and (
-            len(_below(files, inner)) > 1 or _unwrapped(files, inner) != inner
+            len(_below(files, inner)) > 1 or _unwrapped(files, inner, wrappers) != inner
         )
         if not is_wrapper:
             break
@@ -83,134 +138,61 @@ def _unwrapped(files: Files, base: str) -> str:
     return base
 
 
-def _split_folders(files: Files) -> dict[str, str]:
+def _split_folders(files: Files, wrappers: set[str], account: Account) -> dict[str, str]:
     """The folder of each split. A class may be called train, so a name alone makes no split."""
-    base = _unwrapped(files, "")
+    base = _unwrapped(files, "", wrappers)
     below = _filled(files, base)
     named, others = [top for top in below if is_split(top)], [top for top in below if not is_split(top)]
     has_classes = any(files.folders[path] for top in named for path in below[top] if path != posixpath.join(base, top))
     has_training = any(split_in(top) == "train" for top in named)
     if not named or (others and not (has_classes and has_training and len(named) > max(len(others), 1))):
         return {"": base}
-    if others or files.folders.get(base):
-        warn(
-            f"{files.root} has splits, so the images outside them are left out: {some(others or ['those at its top'])}."
-        )
-    return {top: _unwrapped(files, posixpath.join(base, top)) for top in named}
+    outside = [base, *(path for top in others for path in below[top])]
+    numbers = files.under(path for path in outside if path in files.folders)
+    account.leave_out_images("image(s) outside the splits", files, numbers, "If they are samples, move them into one.")
+    if len(named) > 1:
+        account.guess("splits", f"the folders {some(sorted(named, key=training_first))}")
+    return {top: _unwrapped(files, posixpath.join(base, top), wrappers) for top in named}
 
 
-def _by_folders(files: Files, base: str, options: SourceOptions, warns: bool) -> FileSource:
+def _by_folders(files: Files, base: str, options: SourceOptions, account: Account, warns: bool) -> FileSource:
     prefix, where, groups = base and base + "/", files.root / base, _below(files, base)
     classes = sorted(groups)
     numbers = [files.under(groups[name]) for name in classes]
+    loose = files.under([base] if base in files.folders else [])
     if not any(map(len, numbers)):
-        if warns or base:
+        if "layout" not in account.guesses:
+            account.guess("layout", "images without labels")
+        if warns or (base and "fields" not in account.guesses):
             warn(f"{where} has no class folders and no labels, so its pack has no labels.")
-        return FileSource(files, files.under([base]), None, prefix)
-    if loose := len(files.folders.get(base, ())):
-        warn(f"{where} has {counted(loose, 'image')} outside its class folders, left out as torchvision leaves them.")
-    extensions, odd = with_extensions(TORCHVISION_EXTENSIONS, options), collections.Counter[str]()
+        _warn_about_masks(where, [files.names[number] for number in loose.tolist()])
+        return FileSource(files, loose, None, prefix)
+    account.guess("layout", "a folder for each class")
+    account.guess("classes", "the folders' names, sorted")
+    remedy = "torchvision leaves them too. If they are samples, move them into a class."
+    account.leave_out_images("image(s) outside the class folders", files, loose, remedy)
+    extensions, odd, mask_names = with_extensions(TORCHVISION_EXTENSIONS, options), list[int](), list[str]()
     for at, group in enumerate(numbers):
-        names = [files.names[number].lower() for number in group.tolist()]
-        odd.update(posixpath.splitext(name)[1][1:] for name in names if not name.endswith(extensions))
-        numbers[at] = group[np.array([name.endswith(extensions) for name in names], bool)]
-    if odd:
-        listed = ",".join(sorted(odd))
-        warn(
-            f"{where}: {counted(odd.total(), 'file')} left out, as torchvision leaves them. To take them, pass "
-            f"--extensions {listed}."
-        )
+        names = [files.names[number] for number in group.tolist()]
+        is_taken = np.array([name.lower().endswith(extensions) for name in names], bool)
+        odd += group[~is_taken].tolist()
+        mask_names += names if masks.among(names) else []
+        numbers[at] = group[is_taken]
+    listed = ",".join(sorted({posixpath.splitext(files.names[number])[1][1:].lower() for number in odd}))
+    remedy = f"To take them, pass --extensions {printable(listed)}."
+    account.leave_out_images("image(s) of a kind that torchvision leaves", files, odd, remedy)
+    _warn_about_masks(where, mask_names)
     if empty := [name for name, group in zip(classes, numbers, strict=True) if not len(group)]:
         warn(f"{where}: no image is in {some(empty)}. Such a folder still counts as a class.")
     labels = np.repeat(np.arange(len(classes)), [len(group) for group in numbers])
-    source = FileSource(files, np.concatenate(numbers), labels, prefix)
+    source = FileSource(files, np.concatenate(numbers), {"label": labels}, prefix)
     source.classes, source.is_numbered = classes, False
     return source
 
 
-def _read_labels(file: Place, files: Files, options: SourceOptions) -> Labels:
-    if file.is_dir() or file.name == devkit.TRUTH or file.name.lower().endswith((".tar", ".tar.gz", ".tgz")):
-        return devkit.read_devkit(file)
-    keys = np.unique(np.fromiter((hash(matching.key_of(name)) for name in files.names), np.int64))
-
-    def names_an_image(cell: str) -> bool:
-        key = hash(matching.key_of(cell))
-        return bool(cell and keys[min(int(keys.searchsorted(key)), len(keys) - 1)] == key)
-
-    try:
-        is_lst = file.name.lower().endswith(".lst")
-        table = read_table(read_text(file, options.max_label_bytes), names_an_image, options.label_column, is_lst)
-        return interpret(file, table, options.label_separator, is_lst)
-    except Malformed as error:
-        raise error.fatal(file) from None
-
-
-class _Matched:
-    """Labels joined to files. An image on several rows has several labels."""
-
-    def __init__(self, labels: Labels, files: Files, folders: dict[str, str]) -> None:
-        self._labels, self._files = labels, files
-        self.faults = list(labels.faults)
-        references = [*(label.reference for label in labels.labels), *(fault.name for fault in labels.faults)]
-        fits = matching.match(references, files, range(len(files.names)))
-        own = tuple(
-            base + "/" for split, base in folders.items() if split and split_in(split) == split_in(labels.file.name)
+def _warn_about_masks(where: Place, names: list[str]) -> None:
+    if found := masks.among(names):
+        warn(
+            f"{where}: the samples include {counted(len(found), 'file')} named as another's mask ({some(found, 2)}). "
+            "To keep them out, list the real images in a table, and pass it as --labels with --on-error skip."
         )
-        for reference, found in fits.items():  # train.csv means train/1.png, and not test/1.png
-            if len(found) > 1:
-                fits[reference] = [number for number in found if files.names[number].startswith(own)] or found
-        self._refused = {number for fault in labels.faults for number in fits.get(fault.name, ())}
-        self._values: dict[int, Any] = {}
-        self._is_multi = labels.is_multi
-        for label in labels.labels:
-            found, name = fits.get(label.reference, []), printable(label.reference)
-            if len(found) == 1:
-                self._add(found[0], label)
-            elif found:
-                self._refused.update(found)
-                self._refuse(label, f"{name} could be {some([files.names[number] for number in found], 3)}")
-            else:
-                self._refuse(label, f"there is no image {name}")
-        if self._is_multi and not labels.is_multi:
-            warn(f"{labels.file} gives some images several labels, on rows of their own. Every label is a list.")
-
-    def _refuse(self, label: Label, cause: str) -> None:
-        self.faults.append(Fault(self._labels.file, f"line {label.line:,}", label.reference, cause))
-
-    def _add(self, number: int, label: Label) -> None:
-        known = self._values.setdefault(number, label.value)
-        if known is label.value or np.array_equal(known, label.value):
-            return
-        if isinstance(label.value, int | tuple):
-            self._is_multi = True
-            self._values[number] = tuple(dict.fromkeys([*_several(known), *_several(label.value)]))
-        else:
-            self._refuse(label, f"{printable(label.reference)} has other values on an earlier line")
-
-    def source(self, base: str, is_alone: bool) -> FileSource | None:
-        """None for a split that the labels don't speak of."""
-        files, prefix = self._files, base and base + "/"
-        numbers = files.under(sorted(path for path in files.folders if f"{path}/".startswith(prefix))).tolist()
-        kept = [number for number in numbers if number in self._values]
-        if not kept and not is_alone:
-            return None
-        values = [self._values[number] for number in kept]
-        if self._is_multi:
-            values = [np.array(_several(value), np.int64) for value in values]
-        source = FileSource(files, np.array(kept, np.int64), values, prefix)
-        source.classes, source.is_multi_label = self._labels.classes, self._is_multi
-        source.is_numbered = self._labels.classes is None
-        source.numbers_may_be_names = source.is_numbered and all(
-            isinstance(each, int | tuple) for each in self._values.values()
-        )
-        missing = [
-            files.names[number] for number in numbers if number not in self._values and number not in self._refused
-        ]
-        source.faults = [
-            Fault(self._labels.file, "", name, f"it has no label for the image {printable(name)}") for name in missing
-        ]
-        return source
-
-
-def _several(value: Any) -> tuple[int, ...]:
-    return value if isinstance(value, tuple) else (value,)

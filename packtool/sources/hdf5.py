@@ -17,7 +17,9 @@ from packtool.pack.columns import decode_text
 from packtool.pack.place import Place
 from packtool.pixels.arrays import Array
 from packtool.pixels.decode import describe
-from packtool.sources.base import Sample, Source, Splits, Stated, check_record_size
+from packtool.sources import hdf5_storage
+from packtool.sources.account import Account
+from packtool.sources.base import Sample, Source, Splits, Stated, check_image_size, check_record_size
 from packtool.sources.blocks import BLOCK_BYTES, Blocks
 from packtool.sources.mnist import labels_of
 from packtool.sources.names import split_in
@@ -38,6 +40,8 @@ def _damage_named(place: Place) -> Iterator[None]:
     except OptionError:
         raise
     except (OSError, RuntimeError, KeyError, ValueError, TypeError) as error:
+        if isinstance(error, OSError) and error.errno:  # the system's, and not the file's
+            raise place.fault(error) from None
         raise SourceError(f"{place} is cut off or damaged: {printable(error)}.") from None
 
 
@@ -67,7 +71,9 @@ def _rows(dataset: Any, first: int, end: int) -> Any:
 class Hdf5(Source):
     is_sequential = True
 
-    def __init__(self, place: Place, file: Any, key: str, labels: str | None, options: SourceOptions) -> None:
+    def __init__(
+        self, place: Place, file: Any, key: str, labels: str | None, options: SourceOptions, account: Account
+    ) -> None:
         self._place, self._stamp, self._file, self._key = place, place.stat()[1], file, key
         images = file[key]
         self.count, exported = len(images), json.loads(images.attrs.get(ATTRIBUTE, "{}"))
@@ -81,8 +87,15 @@ class Hdf5(Source):
             self.channels = 1 if images.ndim == 3 else images.shape[1 if self._is_planar else 3]
             row_bytes = math.prod(images.shape[1:]) * images.dtype.itemsize
         check_record_size(row_bytes, options.max_record_bytes, self.where(0))
+        if SHAPES not in images.attrs:
+            height, width = images.shape[2:] if self._is_planar else images.shape[1:3]
+            check_image_size(height, width, options.max_pixels, self.where(0))
         if not images.is_virtual and not images.external and not images.id.get_storage_size():
             raise SourceError(f"{place}: {printable(key)} has the shape {images.shape}, but nothing was written to it.")
+        self.keys = {key, *self._field_keys.values(), *([labels] if labels else [])}
+        for each in sorted(self.keys):
+            self._stamp += "".join(hdf5_storage.check(place, file[each], account))
+        self.keys |= {file[each].attrs[SHAPES].strip("/") for each in self.keys if SHAPES in file[each].attrs}
         chunk_rows = images.chunks[0] if images.chunks else 1
         chunks = 1 if options.shuffle is not None else max(BLOCK_BYTES // (chunk_rows * row_bytes), 1)
         self._block_rows = max(min(chunks * chunk_rows, _KEPT_BYTES // 2 // row_bytes), 1)
@@ -98,7 +111,10 @@ class Hdf5(Source):
             self._read_labels(labels, options.max_label_bytes)
         self._stamp += f" {key} {labels} {self._is_planar}"
         if self.classes is None:
-            self.classes = _class_names(file, posixpath.dirname(key), self.count)
+            self.classes, origin = _class_names(file, posixpath.dirname(key), self.count)
+            if origin:
+                self.keys.add(origin)
+                account.guess("classes", f"from {printable(origin)}")
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_file": None}
@@ -123,6 +139,7 @@ class Hdf5(Source):
 
     def _block(self, number: int) -> tuple[Any, dict[str, Any]]:
         if self._file is None:
+            hdf5_storage.load_plugins()
             self._file = _open(self._place)
         span = number * self._block_rows, (number + 1) * self._block_rows
         with _damage_named(self._place):
@@ -171,12 +188,14 @@ def _is_list_of_classes(names: Any, count: int) -> bool:
     return is_text and (len(names) != count or len(set(map(_text, names[()]))) == count)
 
 
-def _class_names(file: Any, group: str, count: int) -> list[str] | None:
+def _class_names(file: Any, group: str, count: int) -> tuple[list[str] | None, str]:
+    """The names, and their key."""
     for name in _CLASS_KEYS:
-        names = file.get(posixpath.join(group, name), file.get(name, file.attrs.get(name)))
+        key = posixpath.join(group, name) if posixpath.join(group, name) in file else name
+        names = file.get(key, file.attrs.get(name))
         if _is_list_of_classes(names, count):
-            return [_text(each) for each in names[()]]
-    return None
+            return [_text(each) for each in names[()]], key
+    return None, ""
 
 
 def _words(key: str) -> str:
@@ -205,11 +224,13 @@ def _labels_for(place: Place, key: str, datasets: dict[str, Any], others: list[s
     return next(iter(candidates), None)
 
 
-def splits(place: Place, options: SourceOptions) -> Splits:
+def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
+    account.use(place)
     file = _open(place)
     datasets: dict[str, Any] = {}
     with _damage_named(place):
         file.visititems(lambda key, item: datasets.update({key: item}) if isinstance(item, h5py.Dataset) else None)
+        datasets |= hdf5_storage.linked_datasets(place, file)
         images, labels = (None if key is None else str(key).strip("/") for key in (options.images, options.labels))
         for flag, key in (("--images", images), ("--labels", labels)):
             if key is not None and not isinstance(file.get(key), h5py.Dataset):
@@ -229,10 +250,20 @@ def splits(place: Place, options: SourceOptions) -> Splits:
         if len(keys) > 1 and (labels or not all(names) or len(set(names)) < len(keys)):
             raise SourceError(f"{place}: the images could be any of {some(keys, 12)}. Pass --images KEY.")
         found: Splits = {}
+        used: set[str] = set()
         for name, key in zip(names, keys, strict=True):
             datasets[key] = file[key]
             if not datasets[key].size or (key not in exported and datasets[key].dtype.kind not in "biuf"):
                 raise SourceError(f"{place}: {printable(key)} is empty, or does not hold numbers.")
             own = labels or (None if key in exported else _labels_for(place, key, datasets, [key, *candidates]))
-            found[name] = Hdf5(place, file, key, own, options)
+            found[name] = source = Hdf5(place, file, key, own, options, account)
+            used |= source.keys
+            if not images:
+                account.guess("layout", f"images in {printable(key)}")
+            if own and not labels:
+                account.guess("labels", printable(own))
+        for key in sorted(datasets.keys() - used):
+            is_data = key in candidates or re.search("label|target|mask|box", key.lower())
+            remedy = "To take one, pass it as --images or --labels." if is_data and not (images or labels) else ""
+            account.leave_out("dataset(s)", [key], remedy, shown=20)
     return found

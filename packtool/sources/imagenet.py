@@ -1,14 +1,16 @@
 """ImageNet in any of the forms that it comes in: .rec files, class folders, the ILSVRC tars, or Kaggle's folder."""
 
+import collections
 import dataclasses
 
-from packtool.errors import warn
+from packtool.errors import SourceError, printable, some, warn
 from packtool.pack.place import Place
 from packtool.sources import folder, recordio
+from packtool.sources.account import Account
 from packtool.sources.base import Splits
 from packtool.sources.blocks import is_compressed
 from packtool.sources.files import FileSource, listing
-from packtool.sources.names import split_in
+from packtool.sources.names import is_same_split, natural, split_in
 from packtool.sources.options import SourceOptions
 from packtool.sources.tars import is_tar
 
@@ -16,35 +18,68 @@ _KAGGLE_IMAGES = "ILSVRC/Data/CLS-LOC"
 _LABEL_FILES = ("LOC_val_solution.csv", "ILSVRC2012_devkit_t12.tar.gz", "ILSVRC2012_devkit_t12")
 
 
-def splits(place: Place, options: SourceOptions) -> Splits:
+def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
     if place.is_dir():
-        found = _in_folder(place, options)
+        found = _in_folder(place, options, account)
     else:
         start = place.head(512) if place.is_file() else b""
         is_archive = is_tar(start) or place.name.lower().endswith((".tar", ".tgz", ".tar.gz"))
         is_archive |= is_compressed(start) and ".rec" not in place.name
-        found = folder.splits(place, options) if is_archive else recordio.splits(place, options)
+        found = (folder if is_archive else recordio).splits(place, options, account)
     if len(found) == 1 and not options.labels:
-        (source,) = found.values()
-        if isinstance(source, FileSource) and source.classes is None:
-            warn(f"{place} has no class folders, so its pack has no labels. The validation set's come with --labels.")
+        _warn_if_unlabelled(place, found)
     return found
 
 
-def _in_folder(place: Place, options: SourceOptions) -> Splits:
+def _warn_if_unlabelled(place: Place, found: Splits) -> None:
+    if any(isinstance(source, FileSource) and "label" not in source.fields for source in found.values()):
+        warn(f"{place} has no class folders, so its pack has no labels. The validation set's come with --labels.")
+
+
+def _in_folder(place: Place, options: SourceOptions, account: Account) -> Splits:
     folders, files = listing(place)
     if recordio.record_files(place):
-        return recordio.splits(place, options)
-    beside = next(((place / name).path for name in _LABEL_FILES if name in (*files, *folders)), None)
-    labelled = dataclasses.replace(options, labels=options.labels or beside)
-    if (place / _KAGGLE_IMAGES).is_dir():
-        return folder.splits(place / _KAGGLE_IMAGES, labelled)
-    tars = {split_in(name): name for name in reversed(files) if name.lower().endswith(".tar") and split_in(name)}
-    tars |= {split: name for split in tars if (name := f"ILSVRC2012_img_{split}.tar") in files}
-    if not tars or any(split_in(name) for name in folders):
-        return folder.splits(place, options)
+        return recordio.splits(place, options, account)
+    is_kaggle, tars = (place / _KAGGLE_IMAGES).is_dir(), _tars_by_split(files)
+    split_folders = [name for name in folders if split_in(name) and name not in _LABEL_FILES]
+    tars = {
+        split: names for split, names in tars.items() if not any(is_same_split(split, each) for each in split_folders)
+    }
+    if not is_kaggle and not tars:
+        return folder.splits(place, options, account)
+    labelled = options
+    if not options.labels and (beside := [name for name in _LABEL_FILES if name in (*files, *folders)]):
+        account.guess("labels", f"the validation set's from {beside[0]}")
+        labelled = dataclasses.replace(options, labels=(place / beside[0]).path)
+    if is_kaggle:
+        return folder.splits(place / _KAGGLE_IMAGES, labelled, account)
+    unlabelled = dataclasses.replace(options, labels=None, label_column=None, label_separator=None, missing_label=None)
+    parts = {name: [place / name] for name in split_folders} | {
+        split: [place / name for name in names] for split, names in tars.items()
+    }
     found: Splits = {}
-    for split, name in tars.items():
-        own = labelled if split.startswith("val") else dataclasses.replace(options, labels=None)
-        found[split] = next(iter(splits(place / name, own).values()))
+    for split, places in parts.items():
+        takes_labels = split_in(split).startswith("val") or (len(parts) == 1 and options.labels)
+        own = labelled if takes_labels else unlabelled
+        inner = folder.in_archives(places, own, account) if split in tars else folder.splits(places[0], own, account)
+        if len(inner) > 1:
+            raise SourceError(f"{places[0]} holds several splits ({some(list(inner))}). Convert it by itself.")
+        if len(parts) > 1:
+            _warn_if_unlabelled(places[0], inner)
+        (found[split],) = inner.values()
+        account.guess("splits", f"{printable(split)} from {some([each.name for each in places])}")
     return found
+
+
+def _tars_by_split(files: list[str]) -> dict[str, list[str]]:
+    """ILSVRC's own tar is its whole split. The others of its site, such as the one for task 3, repeat its images."""
+    tars = collections.defaultdict(list)
+    for name in sorted(files, key=natural):
+        if name.lower().endswith(".tar") and split_in(name):
+            tars[split_in(name)].append(name)
+    for name in files:  # a compressed one among them must be refused, and not passed over
+        if name.lower().endswith((".tar.gz", ".tgz")) and split_in(name) in tars and not name.startswith("ILSVRC"):
+            is_unpacked = name.lower().removesuffix(".gz").replace(".tgz", ".tar") in map(str.lower, files)
+            tars[split_in(name)] += [] if is_unpacked else [name]
+    official = {split: f"ILSVRC2012_img_{split}.tar" for split in tars}
+    return {split: [official[split]] if official[split] in names else names for split, names in tars.items()}

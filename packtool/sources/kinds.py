@@ -1,12 +1,13 @@
-"""The kinds of source. Each is the module of that name here, with a function `splits(place, options)`."""
+"""The kinds of source. Each is the module of that name here, with a function `splits`."""
 
 import importlib
 from typing import TYPE_CHECKING
 
-from packtool.errors import SourceError, printable
+from packtool.errors import SourceError, printable, some
 
 if TYPE_CHECKING:
     from packtool.pack.place import Place
+    from packtool.sources.account import Account
     from packtool.sources.base import Splits
     from packtool.sources.options import SourceOptions
 
@@ -21,13 +22,21 @@ KINDS = {
 }
 
 
-def open_splits(kind: str, place: "Place", options: "SourceOptions") -> "Splits":
-    """A source's splits, training first. A lone one is called ""."""
+def open_splits(kind: str, place: "Place", options: "SourceOptions") -> tuple["Splits", "Account"]:
+    """A source's splits, training first, and the account of what they leave out. A lone split is called ""."""
+    from packtool.sources import leftovers
+    from packtool.sources.account import Account
     from packtool.sources.names import training_first
 
-    found: Splits = importlib.import_module(f"packtool.sources.{kind}").splits(place, options)
+    account = Account(place)
+    found: Splits = importlib.import_module(f"packtool.sources.{kind}").splits(place, options, account)
     if len(found) == 1:
-        return {"": next(iter(found.values()))}
-    if odd := [name for name in found if not name.strip(".") or "/" in name]:
+        found = {"": next(iter(found.values()))}
+    elif odd := [name for name in found if not name.strip(".") or "/" in name]:
         raise SourceError(f"{place} has a split called {printable(odd[0])!r}, which can't name a folder.")
-    return {name: found[name] for name in sorted(found, key=training_first)}
+    found = {name: found[name] for name in sorted(found, key=training_first)}
+    if len(found) > 1 and "splits" not in account.guesses:
+        account.guess("splits", f"{some(list(found))}, by the names in the source")
+    leftovers.count(account, list(found.values()), options)
+    account.give_warnings()
+    return found, account

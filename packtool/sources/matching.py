@@ -1,10 +1,19 @@
 """Finds the image that a label names, however the path was written."""
 
-import collections
-from collections.abc import Iterable, Iterator
+import array
+import bisect
+import functools
+from collections.abc import Callable, Iterator, Sequence
 
+import numpy as np
+
+from packtool.errors import counted, printable, warn
+from packtool.pixels.arrays import Array
 from packtool.sources.files import IMAGE_EXTENSIONS, Files
 from packtool.sources.names import composed
+
+NONE, SEVERAL = -1, -2
+_MOST_CANDIDATES = 64  # a name that more files share says nothing by itself
 
 
 def _parts(path: str) -> list[str]:
@@ -34,48 +43,140 @@ def key_of(reference: str) -> str:
     return next(_keys(_parts(reference)[-1:]))
 
 
-def match(references: Iterable[str], files: Files, numbers: Iterable[int]) -> dict[str, list[int]]:
-    """The files that fit each reference best: one, or several where it leaves doubt. One that fits none is left out.
+class Matches:
+    """For each label, `numbers` has the number of its image, or NONE, or SEVERAL."""
 
-    A reference may lack the extension or leading folders, or have more of those, as an absolute path does.
+    def __init__(self, count: int) -> None:
+        self.numbers: Array = np.full(count, NONE, np.int64)
+        self.several: dict[int, list[int]] = {}
+
+    def __getitem__(self, at: int) -> list[int]:
+        """The images that fit a label best."""
+        return [int(self.numbers[at])] if self.numbers[at] >= 0 else self.several.get(at, [])
+
+    def __setitem__(self, at: int, fitting: list[int]) -> None:
+        self.several.pop(at, None)
+        self.numbers[at] = fitting[0] if len(fitting) == 1 else SEVERAL if fitting else NONE
+        if len(fitting) > 1:
+            self.several[at] = fitting
+
+
+def match(
+    count: int,
+    references: Callable[[int], Sequence[str]],
+    files: Files,
+    numbers: Array,
+    stated_by: object = None,
+    warns: bool = True,
+) -> Matches:
+    """Joins `count` labels to these images. `references` gives a label's names for its image, the best first.
+
+    A name may lack the extension or leading folders. With `stated_by`, the label file, a label's last name may also
+    have a foreign path or another extension, where that leaves one image that no other label names.
     """
-    wanted = collections.defaultdict(list)
-    for reference in dict.fromkeys(references):
-        wanted[next(_keys(_parts(reference)))].append(reference)
-    best: dict[str, tuple[tuple[bool, ...], list[int]]] = {}
-    numbers, root = list(numbers), files.root.name
-    for number in numbers:
-        parts = [root, *files.names[number].split("/")]
-        for dropped, key in enumerate(_keys(parts)):
-            for reference in wanted.get(key, ()):
-                _offer(best, reference, parts[dropped:], dropped <= 1, number)
-    found = {reference: fits for reference, (_, fits) in best.items()}
-    longer = collections.defaultdict(list)
-    for reference in (each for group in wanted.values() for each in group if each not in found):
-        for key in list(_keys(_parts(reference)))[1:]:
-            longer[key].append(reference)
-    if longer:
-        taken, best = {number for fits in found.values() for number in fits}, {}
-        for number in (each for each in numbers if each not in taken):
-            parts = files.names[number].split("/")
-            claims = longer.get(next(_keys(parts)), [])
-            if len({tuple(_parts(claim)[:-1]) for claim in claims}) == 1:  # train/1.jpg and test/1.jpg leave doubt
-                for reference in claims:
-                    _offer(best, reference, parts, len(parts) > 1, number)
-        found |= {reference: fits for reference, (_, fits) in best.items()}
+    index, found = _Index(files, numbers), Matches(count)
+    for at in range(count):
+        best: list[int] = []
+        for reference in references(at):
+            fitting = index.ending_in(reference)
+            if len(fitting) == 1 or not best:
+                best = fitting
+            if len(best) == 1:
+                break
+        found[at] = best
+    if stated_by is not None and (found.numbers == NONE).any():
+        _match_loosely(found, references, index, stated_by if warns else None)
     return found
 
 
-def _offer(
-    best: dict[str, tuple[tuple[bool, ...], list[int]]], reference: str, parts: list[str], is_whole: bool, number: int
+def _match_loosely(
+    found: Matches, references: Callable[[int], Sequence[str]], index: "_Index", stated_by: object
 ) -> None:
-    written = _parts(reference)
-    (stem, extension), (own_stem, own_extension) = _cut(written[-1]), _cut(parts[-1])
-    if extension and extension.lower() != own_extension.lower():
-        return
-    same_folders = written[-len(parts) : -1] == parts[:-1]
-    score = is_whole, composed(stem) == composed(own_stem), same_folders, extension == own_extension
-    if reference not in best or score > best[reference][0]:
-        best[reference] = score, [number]
-    elif score == best[reference][0]:
-        best[reference][1].append(number)
+    names = index.files.names
+    is_taken = np.zeros(len(names), bool)
+    is_taken[found.numbers[found.numbers >= 0]] = True
+    claims, is_contested = np.zeros(len(names), np.int64), np.zeros(len(names), bool)
+    open_labels, is_odd = np.flatnonzero(found.numbers == NONE), np.zeros(len(found.numbers), bool)
+    for at in open_labels.data:
+        written = _parts(references(at)[-1])
+        found[at] = fitting = index.nearest(written, is_taken)
+        if len(fitting) == 1:  # a/1.jpg and b/1.jpg are two images, so neither may have the one 1.jpg
+            claim = hash((*written[:-1], _cut(written[-1])[1].lower())) or 1
+            is_contested[fitting[0]] |= claims[fitting[0]] not in (0, claim)
+            claims[fitting[0]] = claim
+            own = names[fitting[0]].split("/")
+            is_odd[at] = not _has_extension(written[-1], own[-1]) or written[-len(own) : -1] != own[:-1]
+    matched = open_labels[found.numbers[open_labels] >= 0]
+    found.numbers[matched[is_contested[found.numbers[matched]]]] = NONE
+    if stated_by is not None and len(odd := np.flatnonzero(is_odd & (found.numbers >= 0))):
+        example = f"{printable(references(int(odd[0]))[-1])} is taken to be {printable(names[found[int(odd[0])][0]])}"
+        warn(
+            f"{stated_by} gives another folder or extension for "
+            f"{counted(len(np.unique(found.numbers[odd])), 'image')}. "
+            f"Each fits one file by its name: {example}."
+        )
+
+
+def _has_extension(written: str, own: str) -> bool:
+    return _cut(written)[1].lower() in ("", _cut(own)[1].lower())
+
+
+class _Index:
+    """Images by every tail of their paths. It holds hashes, so that a million images take some 30 MB."""
+
+    def __init__(self, files: Files, numbers: Array) -> None:
+        self.files, self._root = files, files.root.name
+        hashes, owners = array.array("q"), array.array("q")
+        self._folder_tails: set[str] = set()
+        folder: list[str] = []
+        for number in np.ascontiguousarray(numbers, np.int64).data:
+            parts = self._path(number)
+            for key in _keys(parts):
+                hashes.append(hash(key))
+                owners.append(number)
+            if parts[:-1] != folder:
+                folder = parts[:-1]
+                self._folder_tails.update(_keys([*folder, ""]))
+        order = np.argsort(np.frombuffer(hashes, np.int64), kind="stable")
+        self._hashes, self._owners = (np.frombuffer(each, np.int64)[order].data for each in (hashes, owners))
+        self.ending_in = functools.lru_cache(1024)(self._ending_in)
+
+    def _path(self, number: int) -> list[str]:
+        return [self._root, *self.files.names[number].split("/")]
+
+    def _candidates(self, written: list[str]) -> Sequence[int]:
+        wanted = hash(next(_keys(written)))
+        first = bisect.bisect_left(self._hashes, wanted)
+        return self._owners[first : bisect.bisect_right(self._hashes, wanted, first)]
+
+    def _ending_in(self, reference: str) -> list[int]:
+        written = _parts(reference)
+        return self._best(written, self._candidates(written), any_extension=False)
+
+    def nearest(self, written: list[str], is_taken: Array) -> list[int]:
+        """The free images of this name, in the folders that share the most with its path."""
+        while len(written) > 1 and next(_keys([*written[:-1], ""])) not in self._folder_tails:
+            written = written[1:]
+        candidates = self._candidates(written)
+        free = [number for number in candidates if not is_taken[number]] if len(candidates) <= _MOST_CANDIDATES else []
+        return self._best(written, free, any_extension=False) or self._best(written, free, any_extension=True)
+
+    def _best(self, written: list[str], candidates: Sequence[int], any_extension: bool) -> list[int]:
+        """Those whose path is spelled most like the written one."""
+        stem, extension = _cut(written[-1])
+        best: list[int] = []
+        top_score: tuple[bool, ...] = ()
+        for number in candidates:
+            parts = self._path(number)
+            if not any_extension and not _has_extension(written[-1], parts[-1]):
+                continue
+            if len(candidates) == 1:
+                return [number]
+            own_stem, own_extension = _cut(parts[-1])
+            is_whole, same_folders = len(parts) - len(written) <= 1, written[:-1] == parts[-len(written) : -1]
+            score = is_whole, composed(stem) == composed(own_stem), same_folders, extension == own_extension
+            if score > top_score:
+                best, top_score = [number], score
+            elif score == top_score:
+                best.append(number)
+        return best

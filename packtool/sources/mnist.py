@@ -10,12 +10,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from packtool.errors import OptionError, SourceError, some, warn
+from packtool.errors import OptionError, SourceError, printable, some, warn
 from packtool.machine import format_bytes
 from packtool.pack.place import Place, place_of
 from packtool.pixels.arrays import Array
 from packtool.pixels.decode import describe
-from packtool.sources.base import Sample, Source, Splits, check_record_size
+from packtool.sources.account import Account
+from packtool.sources.base import Sample, Source, Splits, check_image_size, check_record_size
 from packtool.sources.blocks import BLOCK_BYTES, Inflated, Ranges, inflated, is_compressed
 from packtool.sources.files import listing
 from packtool.sources.names import split_in
@@ -28,10 +29,11 @@ _MOST_SHRINKAGE = 1040, 8000  # no gzip stream, and no xz stream, holds more byt
 
 
 class Idx:
-    """A file whose length has been checked against its header."""
+    """A file whose length has been checked against its header. With `limits`, it is expected to hold images."""
 
-    def __init__(self, place: Place, shuffled: bool = False) -> None:
-        self.place = place
+    def __init__(self, place: Place, account: Account, limits: SourceOptions | None = None) -> None:
+        account.use(place)
+        self.place, shuffled = place, limits is not None and limits.shuffle is not None
         size, self.stamp = place.stat()
         raw = place.head(6)
         self.is_compressed = is_compressed(raw)
@@ -45,7 +47,11 @@ class Idx:
             self.shape: tuple[int, ...] = struct.unpack_from(f">{start[3]}I", start, 4)
             self.row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
             expected = self._first + self.shape[0] * self.row_bytes
-            if self.is_compressed and expected <= size * _MOST_SHRINKAGE[raw[0] == 0xFD]:
+            may_be_whole = expected <= size * (_MOST_SHRINKAGE[raw[0] == 0xFD] if self.is_compressed else 1)
+            if limits and may_be_whole and len(self.shape) >= 3:
+                check_record_size(self.row_bytes, limits.max_record_bytes, f"{place}, image 0")
+                check_image_size(self.shape[1], self.shape[2], limits.max_pixels, f"{place}, image 0")
+            if self.is_compressed and may_be_whole:
                 size = len(start)
                 while size <= expected and (block := stream.read(BLOCK_BYTES)):
                     size += len(block)
@@ -67,25 +73,30 @@ class Idx:
 
 
 class Mnist(Source):
-    def __init__(self, images: Place, labels: Place | None, options: SourceOptions) -> None:
-        self._images = Idx(images, options.shuffle is not None)
+    def __init__(self, images: Place, labels: Place | None, options: SourceOptions, account: Account) -> None:
+        self._images = Idx(images, account, options)
         shape, self._stamps = self._images.shape, [self._images.stamp]
         if len(shape) < 3 or shape[3:] not in ((), (1,), (3,)):
             raise SourceError(
                 f"{images} holds values of the shape {shape}, and not images. Name the images file, or its folder."
             )
-        check_record_size(self._images.row_bytes, options.max_record_bytes, self.where(0))
         self.count, self.channels, self.is_sequential = shape[0], (*shape, 1)[3], self._images.is_compressed
         self._is_transposed = images.name.lower().startswith("emnist")
-        self._labels = self._read_labels(labels, options.max_label_bytes) if labels else None
+        self._labels = self._read_labels(labels, options.max_label_bytes, account) if labels else None
+        if labels and not options.labels:
+            account.guess("labels", printable(labels.name))
+        if self._is_transposed:
+            account.guess("layout", "EMNIST, whose images are stored transposed")
         mapping = images.parent / (re.sub(r"-(?:train|test)-images.*", "", images.name) + "-mapping.txt")
         if self._is_transposed and mapping.is_file():
+            account.use(mapping)
+            account.guess("classes", f"from {printable(mapping.name)}")
             rows = re.findall(r"^\s*(\d{1,4})\s+(\d{1,4})\b", decoded(mapping.read_small(1 << 20)), re.M | re.A)
             names = {int(label): chr(int(code)) for label, code in rows}
             self.classes = [names.get(label, "N/A") for label in range(max(names, default=-1) + 1)] or None
 
-    def _read_labels(self, place: Place, limit_bytes: int) -> Array:
-        file = Idx(place)
+    def _read_labels(self, place: Place, limit_bytes: int, account: Account) -> Array:
+        file = Idx(place, account)
         if len(file.shape) > 2:
             raise SourceError(f"{place} holds images, and not labels.")
         if file.shape[0] != self.count:
@@ -97,6 +108,7 @@ class Mnist(Source):
         self._stamps.append(file.stamp)
         values = file.rows(0, self.count)
         if values.shape[1:] == (1,) or (values.shape[1:] == (8,) and values.dtype == ">i4"):  # QMNIST: class first
+            account.leave_out("column(s) after the class in QMNIST's labels", count=values.shape[1] - 1)
             values = values[:, 0]
         return labels_of(values)
 
@@ -133,13 +145,13 @@ def _idx_files(folder: Place) -> dict[tuple[str, str], Place]:
     return found
 
 
-def splits(place: Place, options: SourceOptions) -> Splits:
+def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
     labels = place_of(options.labels) if options.labels else None
     if not place.is_dir():
         place.size()
         match = _FILE.fullmatch(place.name)
         labels = labels or (_idx_files(place.parent).get((match[1].lower(), "labels")) if match else None)
-        source = Mnist(place, labels, options)
+        source = Mnist(place, labels, options, account)
         if labels is None:
             warn(f"No labels file is beside {place}, so its pack has no labels. Name one with --labels.")
         return {"": source}
@@ -155,17 +167,19 @@ def splits(place: Place, options: SourceOptions) -> Splits:
             f"{place} holds several datasets ({some(prefixes, 12)}). Name one images file, or give one of them a "
             "folder of its own."
         )
+    for file in files.values():  # torchvision keeps each file both packed and unpacked
+        account.know(file.parent / re.sub(r"\.[gx]z$", "", file.name))
     if labels and len(names) > 1:
         raise OptionError(
             f"--labels names one file, and {place} has the splits {some(list(names))}. Name one images file."
         )
     for prefix in prefixes:
         if not labels and (prefix, "labels") not in files:
-            Idx(files[prefix, "images"])  # if its download failed, that is the cause to report
+            Idx(files[prefix, "images"], account, options)  # if its download failed, that is the cause to report
             raise SourceError(
                 f"{files[prefix, 'images']} has no labels file beside it. Add that, or name the images file alone."
             )
     return {
-        split: Mnist(files[prefix, "images"], labels or files[prefix, "labels"], options)
+        split: Mnist(files[prefix, "images"], labels or files[prefix, "labels"], options, account)
         for split, prefix in names.items()
     }

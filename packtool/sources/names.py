@@ -1,9 +1,13 @@
 """Names of files, records and splits."""
 
+import bisect
+import itertools
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
+
+import numpy as np
 
 _BLOCK = 128
 _SPLIT = r"train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|dev|eval"
@@ -42,6 +46,17 @@ class Names:
         return map(self.__getitem__, range(len(self)))
 
 
+class NameSet:
+    """Tells whether a text is one of many, at 8 bytes each. It holds hashes, so it serves only its own process."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._hashes = np.sort(np.fromiter(map(hash, texts), np.int64)).data
+
+    def __contains__(self, text: str) -> bool:
+        at = bisect.bisect_left(self._hashes, hash(text))
+        return at < len(self._hashes) and self._hashes[at] == hash(text)
+
+
 def composed(text: str) -> str:
     """macOS spells an accented letter as two characters, and everyone else as one."""
     return unicodedata.normalize("NFC", text)
@@ -64,6 +79,24 @@ def split_in(path: str) -> str:
     """The first word of a path that names a split, or "" if there is none."""
     match = re.search(rf"(?<![a-z])(?:trainval|{_SPLIT})(?![a-z])", path.lower())
     return match[0].removesuffix("ing") if match else ""
+
+
+def splits_of(paths: Collection[str]) -> dict[str, str]:
+    """The split that each path names. A folder around them all, like test_data/, counts if nothing else does."""
+    named = [path.split("/") for path in paths if split_in(path)]
+    shared = sum(1 for _ in itertools.takewhile(lambda parts: len(set(parts)) == 1, zip(*named, strict=False)))
+    below = {path: split_in("/".join(path.split("/")[shared:])) if split_in(path) else "" for path in paths}
+    return below if len(set(below.values()) - {""}) > 1 else {path: split_in(path) for path in paths}
+
+
+def is_same_split(one: str, other: str) -> bool:
+    """Whether two paths name one split, as valid/ and val.json do."""
+    return bool(split_in(one)) and split_in(one)[:3] == split_in(other)[:3]
+
+
+def is_declared_table(name: str) -> bool:
+    """The label tables that Hugging Face and Roboflow put beside the images."""
+    return name.lower() in ("metadata.jsonl", "metadata.csv", "_classes.csv")
 
 
 def training_first(name: str) -> tuple[bool, str]:

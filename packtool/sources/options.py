@@ -23,7 +23,8 @@ def flag_of(name: str) -> str:
 @dataclass(frozen=True, kw_only=True)
 class SourceOptions:
     labels: str | os.PathLike[str] | None = option(
-        "Labels kept beside the images: a CSV, TSV or .lst table, ImageNet's devkit, an IDX file, a detection "
+        "Labels kept beside the images: a CSV, TSV, JSON lines or .lst table, ImageNet's devkit, an IDX file, "
+        "a detection "
         "set's label file or folder, or the key of an HDF5 dataset.",
         "PATH",
         kinds=("imagenet", "folder", "mnist", "detection", "hdf5"),
@@ -39,6 +40,17 @@ class SourceOptions:
         "By default | and ; do.",
         "TEXT",
         kinds=("imagenet", "folder"),
+    )
+    missing_label: str | float | None = option(
+        "What an empty cell of a label vector is, such as nan or 0. Default: its row is a bad sample.",
+        "VALUE",
+        kinds=("imagenet", "folder"),
+    )
+    classes: Any = option("A file of class names, one on each line, in the order of their indices.", "FILE")
+    yolo_rows: str | None = option(
+        "What YOLO's long rows hold. Needed only where neither data.yaml nor their numbers say.",
+        ("outlines", "keypoints"),
+        kinds=("detection",),
     )
     extensions: str | None = option(
         "More file extensions to take as images, such as gif,avif, or '*' for every file.",
@@ -56,6 +68,7 @@ class SourceOptions:
         "source is sorted by class.",
         "SEED",
     )
+    max_pixels: int = option("Refuse an image with more pixels than this, before or after a resize.", "N", 250_000_000)
     max_record_size: int | str = option("Refuse an image file or a record larger than this.", "SIZE", "1GB")
     max_label_size: int | str = option("Refuse a label file larger than this.", "SIZE", "2GB")
 

@@ -17,10 +17,11 @@ from typing import Any
 
 import numpy as np
 
-from packtool.errors import OptionError, SampleError, SourceError, printable, warn
+from packtool.errors import OptionError, SampleError, SourceError, printable, some, warn
 from packtool.pack.place import Place
 from packtool.pixels.arrays import Array
 from packtool.pixels.decode import describe
+from packtool.sources.account import Account
 from packtool.sources.base import Sample, Source, Splits, check_record_size
 from packtool.sources.blocks import Ranges
 from packtool.sources.files import listing
@@ -44,7 +45,8 @@ def _frame(data: bytes) -> tuple[int, int] | None:
 class Part:
     """One file. `offsets` has where each record starts, and then the file's end."""
 
-    def __init__(self, place: Place, options: SourceOptions) -> None:
+    def __init__(self, place: Place, options: SourceOptions, account: Account) -> None:
+        account.use(place)
         self.file, self._limit_bytes = Ranges(place, options.shuffle is not None), options.max_record_bytes
         if not (start := self.file.read(0, 200)).startswith(MAGIC):
             raise SourceError(f"{place} is not a RecordIO file: it is {describe(start)}.")
@@ -54,6 +56,7 @@ class Part:
         )
         self.keys, self.offsets = Names(), array.array("q")
         if self._index:
+            account.use(self._index)
             self._read_index(self._index, options.max_label_bytes)
         else:
             self._scan()
@@ -154,11 +157,12 @@ def unpack(payload: memoryview) -> tuple[Array, bytes]:
 
 
 class Records(Source):
-    def __init__(self, places: list[Place], options: SourceOptions) -> None:
-        self._parts = [Part(place, options) for place in places]
+    def __init__(self, places: list[Place], options: SourceOptions, account: Account) -> None:
+        self._parts = [Part(place, options, account) for place in places]
         self._firsts = [0, *itertools.accumulate(len(part.keys) for part in self._parts)]
         self._kept = self._faces()
         self.count = self._firsts[-1] if self._kept is None else len(self._kept)
+        account.leave_out("record(s) without an image, in InsightFace's layout", count=self._firsts[-1] - self.count)
         for part in self._parts:  # a stale .idx shows at the end, and it is better to hear of it now
             try:
                 part.payload(len(part.keys) - 1)
@@ -227,9 +231,11 @@ def record_files(place: Place) -> dict[str, list[Place]]:
     return groups
 
 
-def splits(place: Place, options: SourceOptions, kind: type[Records] = Records) -> Splits:
+def splits(place: Place, options: SourceOptions, account: Account, kind: type[Records] = Records) -> Splits:
     if options.labels:
         raise OptionError("--labels does not go with .rec files, which hold their own labels.")
     if not (groups := record_files(place)):
         raise SourceError(f"{place} holds no .rec file.")
-    return {split: kind(places, options) for split, places in groups.items()}
+    for split, places in groups.items() if place.is_dir() else ():
+        account.guess("splits", f"{printable(split) or 'one'} from {some([each.name for each in places])}")
+    return {split: kind(places, options, account) for split, places in groups.items()}

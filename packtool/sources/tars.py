@@ -1,18 +1,22 @@
-"""The images in a tar archive, or in a tar of tars such as ImageNet's, read in place."""
+"""The files in tar archives, or in a tar of tars such as ImageNet's, read in place."""
 
 import array
 import collections
+import io
 import posixpath
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import IO
 
 from packtool.errors import SampleError, SourceError, printable
+from packtool.pack.place import Place
 from packtool.pixels.decode import describe
 from packtool.sources.base import Fault, check_record_size
 from packtool.sources.blocks import Ranges, is_compressed
 from packtool.sources.files import Files, is_litter
-from packtool.sources.names import Names, is_split
+from packtool.sources.names import Names, is_declared_table, is_split
+from packtool.sources.options import SourceOptions
 
 _MAX_HEADER_BYTES = 1 << 20
 
@@ -22,11 +26,12 @@ def is_tar(start: bytes) -> bool:
 
 
 class _Header(tarfile.TarInfo):
-    @classmethod
-    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> "_Header":
-        member = super().frombuf(buf, encoding, errors)
-        if member.size < 0 or (member.type in b"xXgLK" and member.size > _MAX_HEADER_BYTES):
+    def _proc_member(self, archive: tarfile.TarFile) -> "_Header":
+        """tarfile's hook for subclasses, called before it reads a long name or a pax header into memory. Newer
+        Pythons bypass `frombuf`."""
+        if self.size < 0 or (self.type in b"xXgLK" and self.size > _MAX_HEADER_BYTES):
             raise tarfile.ReadError("a header has an impossible size")
+        member: _Header = super()._proc_member(archive)  # type: ignore[misc]
         return member
 
 
@@ -36,36 +41,90 @@ def open_tar(file: IO[bytes], as_stream: bool = False) -> tarfile.TarFile:
     return tarfile.open(fileobj=file, mode="r:", tarinfo=_Header, encoding="utf-8")
 
 
+@dataclass(frozen=True)
+class _Member(Place):
+    """A label file inside an archive."""
+
+    archive: Ranges = field(compare=False)
+    start: int
+    length: int
+
+    def stat(self) -> tuple[int, str]:
+        return self.length, self.archive.stamp
+
+    def read(self, start: int, length: int) -> bytes:
+        return self.archive.read(self.start + start, min(length, self.length - start))
+
+    def open(self) -> IO[bytes]:
+        return io.BytesIO(self.read(0, self.length))
+
+
+_Spans = tuple[Names, "array.array[int]"]  # files' names, and for each its archive's number, its offset and its size
+
+
 class TarFiles(Files):
-    """An inner x.tar counts as the folder x. A lone folder around class folders or splits is dropped from names."""
+    """Several archives count as one. An inner x.tar counts as the folder x. A lone folder around class folders or
+    splits is dropped from names. `replaced` are the members that a later one of the same name replaces, as tar has it.
+    """
 
-    def _list(self, extensions: tuple[str, ...]) -> None:
-        start = self.root.head(512)
-        if is_compressed(start):
-            raise SourceError(f"{self.root} is compressed, so its images can't be read in place. Unpack or gunzip it.")
-        self._ranges, self._spans = Ranges(self.root, shuffled=True), array.array("q")
-        found: dict[str, tuple[Names, array.array[int]]] = collections.defaultdict(lambda: (Names(), array.array("q")))
-        with self.root.open() as file, self.root.faults():
-            for path, offset, size in self._members(file, 0, self._ranges.size, ""):
-                *folders, name = path.split("/")
-                is_wanted = name.lower().endswith(extensions) and not is_litter(name, False)
-                if is_wanted and not any(is_litter(folder, True) for folder in folders):
-                    names, spans = found["/".join(folders)]
-                    names.append(name)
-                    spans.extend((offset, size))
-        if not found and self.faults:
-            raise SourceError(f"{self.root} is no whole tar archive of images: it is {describe(start)}.")
-        top = posixpath.commonpath(list(found) or [""])
-        while top and (top in found or is_split(posixpath.basename(top))) and len(found) > 1:
+    def __init__(self, archives: Sequence[Place], options: SourceOptions) -> None:
+        self.archives, self.replaced = archives, list[str]()
+        self._ranges = [Ranges(archive, shuffled=True) for archive in archives]
+        self._spans = array.array("q")
+        self._tables: dict[str, tuple[int, ...]] = {}
+        super().__init__(archives[0], options)
+
+    def _list(self) -> None:
+        images: dict[str, _Spans] = collections.defaultdict(lambda: (Names(), array.array("q")))
+        others: dict[str, _Spans] = collections.defaultdict(lambda: (Names(), array.array("q")))
+        for number in range(len(self.archives)):
+            for path, offset, size in self._files_of(number):
+                folder, name = posixpath.split(path)
+                names, spans = (images if name.lower().endswith(self._extensions) else others)[folder]
+                names.append(name)
+                spans.extend((number, offset, size))
+        if not images and self.faults:
+            archive = self.faults[0].file
+            raise SourceError(f"{archive} is no whole tar archive of images: it is {describe(archive.head(512))}.")
+        tables = [folder for folder, (names, _) in others.items() if any(map(is_declared_table, names))]
+        top = posixpath.commonpath([*images, *tables] or [""])
+        while top and (top in images or is_split(posixpath.basename(top))) and len(images) > 1:
             top = posixpath.dirname(top)
-        for folder in sorted(found):
-            (names, spans), first, path = found.pop(folder), len(self.names), folder[len(top) :].lstrip("/")
-            for name, at in sorted({name: at for at, name in enumerate(names)}.items()):
-                self.names.append(posixpath.join(path, name))
-                self._spans.extend(spans[2 * at : 2 * at + 2])
-            self.folders[path] = range(first, len(self.names))
+        for folder in sorted(images):
+            self._add_images(folder[len(top) :].lstrip("/"), *images.pop(folder))
+        for folder, (names, spans) in sorted(others.items()):
+            path = folder[len(top) :].lstrip("/") if f"{folder}/".startswith(top + "/") else folder
+            for at, name in enumerate(names):
+                self.others.append(posixpath.join(path, name))
+                if is_declared_table(name):
+                    self._tables[posixpath.join(path, name)] = tuple(spans[3 * at : 3 * at + 3])
 
-    def _members(self, file: IO[bytes], start: int, end: int, inside: str) -> Iterator[tuple[str, int, int]]:
+    def _add_images(self, path: str, names: Names, spans: "array.array[int]") -> None:
+        first, latest = len(self.names), dict[tuple[str, int], int]()
+        for at, name in enumerate(names):
+            if (name, spans[3 * at]) in latest:
+                self.replaced.append(posixpath.join(path, name))
+            latest[name, spans[3 * at]] = at
+        for (name, _), at in sorted(latest.items()):
+            self.names.append(posixpath.join(path, name))
+            self._spans.extend(spans[3 * at : 3 * at + 3])
+        self.folders[path] = range(first, len(self.names))
+
+    def _files_of(self, number: int) -> Iterator[tuple[str, int, int]]:
+        """Without litter. Among several archives, each may wrap its files in a folder of its own name."""
+        archive = self.archives[number]
+        if is_compressed(archive.head(512)):
+            raise SourceError(f"{archive} is compressed, so its images can't be read in place. Unpack or gunzip it.")
+        wrapper = archive.name.rpartition(".")[0] + "/" if len(self.archives) > 1 else ""
+        with archive.open() as file, archive.faults():
+            for path, offset, size in self._members(self._ranges[number], file, 0, self._ranges[number].size, ""):
+                *folders, name = path.split("/")
+                if not is_litter(name, False) and not any(is_litter(folder, True) for folder in folders):
+                    yield path.removeprefix(wrapper), offset, size
+
+    def _members(
+        self, archive: Ranges, file: IO[bytes], start: int, end: int, inside: str
+    ) -> Iterator[tuple[str, int, int]]:
         """Each file's path, offset and size."""
         at = start
         try:
@@ -76,29 +135,38 @@ class TarFiles(Files):
                 path = "/".join(part for part in f"{inside}/{member.name}".split("/") if part not in ("", "."))
                 if member.isreg() and not member.issparse():
                     if path.lower().endswith(".tar") and not inside and not is_litter(posixpath.basename(path), False):
-                        yield from self._members(file, member.offset_data, member.offset_data + member.size, path[:-4])
+                        yield from self._members(
+                            archive, file, member.offset_data, member.offset_data + member.size, path[:-4]
+                        )
                     else:
                         yield path, member.offset_data, member.size
                 elif not member.isdir():
-                    self.faults.append(Fault(self.root, printable(path), path, "it is a link, and not a file"))
+                    self.faults.append(Fault(archive.place, printable(path), path, "it is a link, and not a file"))
                 at = tar.offset
-            if at + 512 > end or self._ranges.read(at, 512) != bytes(512):
+            if at + 512 > end or archive.read(at, 512) != bytes(512):
                 raise tarfile.ReadError("no end mark")
         except (tarfile.TarError, ValueError, OverflowError, RecursionError):
             cause = "the archive is cut off or damaged here, and whatever came after is lost"
             self.faults.append(
-                Fault(self.root, f"byte {min(at, self._ranges.size):,}", inside or self.root.name, cause)
+                Fault(archive.place, f"byte {min(at, archive.size):,}", inside or archive.place.name, cause)
             )
 
+    def changed_folder(self) -> None:
+        """The archives themselves are watched."""
+
+    def other(self, path: str) -> Place:
+        number, offset, size = self._tables[path]
+        return _Member(f"{self.root.path}/{path}", self._ranges[number], offset, size)
+
     def where(self, number: int) -> str:
-        return f"{self.root}, {printable(self.names[number])}"
+        return f"{self.archives[self._spans[3 * number]]}, {printable(self.names[number])}"
 
     def stamp(self, number: int) -> str:
-        return self._ranges.stamp
+        return self._ranges[self._spans[3 * number]].stamp
 
     def read(self, number: int) -> bytes:
-        offset, size = self._spans[2 * number : 2 * number + 2]
+        at, offset, size = self._spans[3 * number : 3 * number + 3]
         check_record_size(size, self._limit_bytes)
-        if offset + size > self._ranges.size:
+        if offset + size > self._ranges[at].size:
             raise SampleError("the archive is cut off inside this file")
-        return self._ranges.read(offset, size)
+        return self._ranges[at].read(offset, size)

@@ -2,10 +2,12 @@
 
 import codecs
 import collections
+import contextlib
+import io
 import json
 import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, TextIO
 
 from packtool.errors import SourceError, printable
 from packtool.pack.place import Place
@@ -15,6 +17,7 @@ _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32", codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16", codecs.BOM_UTF8: "utf-8-sig",
 }  # fmt: skip
+END_MARKS = "\x1a\0"  # what DOS programs and some editors leave at the end
 RAISE_LIMIT = " Raise it with --max-label-size."
 
 
@@ -29,26 +32,62 @@ class Malformed(SourceError):
         return SourceError(f"{place}{', ' * bool(self.spot)}{self.spot}: {self.cause}.")
 
 
+def _marked_encoding(start: bytes) -> str | None:
+    encoding = next((name for mark, name in _MARKS.items() if start.startswith(mark)), None)
+    if encoding is None and len(start) >= 4 and (start[0] == start[2] == 0) != (start[1] == start[3] == 0):
+        return "utf-16-be" if start[0] == 0 else "utf-16-le"
+    return encoding
+
+
 def decoded(data: bytes) -> str:
     """By its byte order mark; else as UTF-8; else as Windows saves it."""
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
-    if encoding is None and len(data) >= 4 and (data[0] == data[2] == 0) != (data[1] == data[3] == 0):
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    encoding = _marked_encoding(data)
     try:
         text = data.decode(encoding or "utf-8")
     except UnicodeDecodeError:
         text = data.decode(encoding, "replace") if encoding else data.decode("cp1252", "surrogateescape")
-    return text.rstrip("\x1a\0")
+    return text.rstrip(END_MARKS)
+
+
+def _check_is_text(start: bytes) -> None:
+    text = decoded(start[:4096])
+    if "\0" in text or re.match(r"\s*(?:version https://git-lfs|<!doctype html|<html|404: not found)", text, re.I):
+        raise Malformed("", f"it is not a label file: it is {describe(start)}")
 
 
 def read_text(place: Place, limit_bytes: int) -> str:
     data = place.read_small(limit_bytes, RAISE_LIMIT)
-    text = decoded(data)
-    if "\0" in text[:4096] or re.match(
-        r"\s*(?:version https://git-lfs|<!doctype html|<html|404: not found)", text, re.I
-    ):
-        raise Malformed("", f"it is not a label file: it is {describe(data)}")
-    return text
+    _check_is_text(data)
+    return decoded(data)
+
+
+class TextFile:
+    """A label file that may be too large to hold in memory. It is decoded as `decoded` would."""
+
+    def __init__(self, place: Place, limit_bytes: int) -> None:
+        self.place = place
+        place.check_size(limit_bytes, RAISE_LIMIT)
+        start = place.head(4096)
+        _check_is_text(start)
+        encoding = _marked_encoding(start) or self._unmarked_encoding()
+        self._encoding, self._errors = encoding, "surrogateescape" if encoding == "cp1252" else "replace"
+
+    def _unmarked_encoding(self) -> str:
+        try:
+            collections.deque(codecs.iterdecode(self.place.chunks(), "utf-8"), maxlen=0)
+        except UnicodeDecodeError:
+            return "cp1252"
+        return "utf-8"
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[TextIO]:
+        with self.place.faults(), io.TextIOWrapper(self.place.open(), self._encoding, self._errors) as stream:
+            yield stream
+
+    def lines(self) -> Iterator[str]:
+        with self.open() as stream:
+            for line in stream:
+                yield line.rstrip(END_MARKS)
 
 
 def lines_of(text: str) -> list[str]:
@@ -56,15 +95,24 @@ def lines_of(text: str) -> list[str]:
     return re.split(r"\r*\n|\r", text)
 
 
-def read_json(place: Place, limit_bytes: int, hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
+@contextlib.contextmanager
+def json_faults(lines_before: int = 0) -> Iterator[None]:
+    """Turns what the json module raises into Malformed. `lines_before` are those above the text that it was given."""
     try:
-        return json.loads(read_text(place, limit_bytes), object_hook=hook, strict=False)
+        yield
     except json.JSONDecodeError as error:
-        raise Malformed(f"line {error.lineno:,}", f"it is not JSON ({error.msg}, at column {error.colno:,})") from None
+        spot = f"line {lines_before + error.lineno:,}"
+        raise Malformed(spot, f"it is not JSON ({error.msg}, at column {error.colno:,})") from None
     except RecursionError:
         raise Malformed("", "its JSON is nested hundreds of levels deep, and no label file is") from None
     except ValueError as error:
         raise Malformed("", f"it is not JSON ({printable(error)})") from None
+
+
+def read_json(place: Place, limit_bytes: int) -> Any:
+    text = read_text(place, limit_bytes)
+    with json_faults():
+        return json.loads(text, strict=False)
 
 
 def read_classes(place: Place, limit_bytes: int) -> list[str]:

@@ -11,8 +11,8 @@ from packtool.errors import SampleError, SourceError, counted, printable, some, 
 from packtool.pack.manifest import Manifest
 from packtool.pack.place import place_of
 from packtool.sources.base import Source
-from packtool.sources.labels import WNID
 from packtool.sources.names import composed
+from packtool.sources.tables.labels import WNID
 from packtool.sources.text import read_classes, repeated
 from packtool.write.options import Options
 
@@ -87,7 +87,7 @@ def fitted(classes: Classes, source: Source, where: object) -> Classes:
     """The classes, with the way from this source's labels to them."""
     if classes.count is None:
         return classes if source.classes is None else Classes(tuple(source.classes), len(source.classes))
-    names = classes.names or tuple(map(str, range(classes.count)))
+    names = classes.names or tuple(map(str, range(classes.count if source.classes else 0)))
     indices = None
     if source.classes is None:
         if source.numbers_may_be_names and classes.names and 2 * sum(map(str.isdecimal, names)) > len(names):

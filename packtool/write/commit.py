@@ -3,13 +3,13 @@
 import collections
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from packtool.errors import SourceError, StorageError, printable
-from packtool.pack.manifest import MAX_CLASSES, OBJECT_FIELDS, Field, Images, Manifest, Origin, Shard, Skipped
+from packtool.pack.manifest import MAX_CLASSES, OBJECT_FIELDS, Field, Images, Manifest, Origin, Skipped
 from packtool.pack.place import Place
 from packtool.pack.recipe import Recipe
 from packtool.pixels.arrays import Array
@@ -35,6 +35,7 @@ class Draft:
     is_multi_label: bool = False
     skipped: tuple[Skipped, ...] = ()
     relabel: Array | None = None
+    left_out: dict[str, int] = field(default_factory=dict)
 
     def receipts(self) -> Iterator[Receipt]:
         for number in range(self.shard_count):
@@ -47,11 +48,11 @@ class Draft:
 
 def commit(draft: Draft) -> Manifest:
     """Receipts are read twice, one at a time, so that memory does not grow with the pack."""
-    shards, skipped, counts = [], list(draft.skipped), collections.Counter[str]()
+    shards, skipped, counts = [], list(draft.skipped), collections.Counter(draft.left_out)
     ranges: dict[str, Cells] = {}
     extreme_sizes: set[tuple[int, int]] = set()
     for receipt in draft.receipts():
-        shards += [Shard(receipt.file, receipt.samples)] if receipt.file else []
+        shards += receipt.shards
         skipped += receipt.skipped
         counts.update(receipt.counts)
         if receipt.samples:

@@ -1,27 +1,40 @@
 """`packtool convert`, from start to end."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
 import sys
 import time
+from collections.abc import Iterator
 from typing import Any
 
-from packtool.errors import SourceError, counted, one_of, printable, some, warn
+from packtool.errors import (
+    SourceChangedError,
+    SourceError,
+    StorageError,
+    counted,
+    one_of,
+    printable,
+    thread_limit_named,
+    warn,
+)
 from packtool.pack import describe
 from packtool.pack.manifest import Manifest
 from packtool.pack.place import PathLike, Place, place_of
 from packtool.progress import bar
+from packtool.sources.account import Account
 from packtool.sources.kinds import KINDS
-from packtool.write import arrays, forecast, prepare, processes, repair
+from packtool.write import cautions, forecast, processes, repair
 from packtool.write.commit import commit
 from packtool.write.options import HOW_IT_RUNS, Options, checked
-from packtool.write.plan import Split, plan, worker_count
-from packtool.write.receipt import RECEIPT_FILE
+from packtool.write.plan import Plan, Split, plan, worker_count
+from packtool.write.receipt import RECEIPT_FILE, load_receipt
 from packtool.write.shards import Task
 from packtool.write.target import Target
 
 
+@thread_limit_named()
 def convert(kind: str, src: PathLike, out: PathLike, **options: Any) -> None:
     """The command `packtool convert KIND SRC OUT`. Each of its flags is a keyword: --on-error is `on_error`.
 
@@ -35,24 +48,45 @@ def convert(kind: str, src: PathLike, out: PathLike, **options: Any) -> None:
     bars = functools.partial(bar, is_shown=not chosen.quiet)
     workers = worker_count(chosen, source)
     if chosen.dry_run:
-        _say(forecast.forecast(plan(kind, source, folder, chosen, {}, bars), folder, workers))
+        splits, account = plan(kind, source, folder, chosen, {}, bars)
+        _say([*_account(account), *forecast.forecast(splits, folder, workers, chosen)])
         return
     with target:
         is_repair = chosen.repair and target.has_pack
         existing = repair.manifests_in(target) if is_repair else {}
-        splits = plan(kind, source, folder, chosen, existing, bars)
+        splits, account = planned = plan(kind, source, folder, chosen, existing, bars)
         target.open_splits([split.name for split in splits])
         if is_repair:
             manifests, lines = _repair(splits, existing, target, chosen, workers)
         else:
-            _convert(splits, target, chosen, workers)
+            with _source_at_rest(planned):
+                _convert(splits, target, chosen, workers)
             manifests = _with_shared_count(splits, [commit(split.draft) for split in splits], source)
-            lines = _summary(splits, manifests, time.monotonic() - start)
+            cautions.require_boxes(source, manifests[0])
+            lines = _summary(planned, manifests, time.monotonic() - start)
         target.publish({split.job.folder: manifest for split, manifest in zip(splits, manifests, strict=True)})
     for split, manifest in zip(splits, manifests, strict=True) if not is_repair else ():
-        warn_about(split.job.folder, manifest, chosen)
+        cautions.of_pack(split.job.folder, manifest, chosen)
     if not chosen.quiet:
         _say(lines)
+
+
+@contextlib.contextmanager
+def _source_at_rest(planned: Plan) -> Iterator[None]:
+    """Checks the source after the work. If the work fails and the source has changed, that is the cause to report."""
+    try:
+        yield
+    except SourceChangedError:
+        raise
+    except (SourceError, StorageError):
+        with contextlib.suppress(StorageError):
+            planned.account.check_unchanged()
+        raise
+    planned.account.check_unchanged()
+    for job in (split.job for split in planned.splits):
+        for number in range(job.shard_count):
+            if (receipt := load_receipt(job.folder, number)) and receipt.key != job.key(number):
+                raise SourceChangedError(f"A file of {planned.account.source}")
 
 
 def _say(lines: list[str]) -> None:
@@ -151,40 +185,27 @@ def _with_shared_count(splits: list[Split], manifests: list[Manifest], source: P
     return manifests
 
 
-def warn_about(folder: Place, manifest: Manifest, options: Options) -> None:
-    counts = manifest.counts
-    if prepare.ROTATED in counts and manifest.recipe.exif == "ignore":
-        warn(
-            f"{folder}: {counted(counts[prepare.ROTATED], 'image')} with an EXIF rotation, stored unturned "
-            "as torchvision "
-            "reads them. To turn them upright, pass --exif apply."
-        )
-    if prepare.GUESSED in counts:
-        warn(
-            f"{folder}: for {counted(counts[prepare.GUESSED], 'turned image')}, the boxes are taken as drawn on the "
-            "upright picture. Look at packtool inspect --preview, and pass --boxes-on to settle it."
-        )
-    if arrays.ROUNDED in counts and not options.dtype and not options.store:
-        warn(
-            f"{folder}: {counted(counts[arrays.ROUNDED], 'image')} of the range "
-            f"{manifest.recipe.input_range} rounded to "
-            "256 levels. To keep their values, pass --dtype float32."
-        )
-    if manifest.skipped and options.quiet:
-        warn(
-            f"{folder}: {len(manifest.skipped):,} skipped ({some([each.name for each in manifest.skipped])}). packtool "
-            "inspect says why."
-        )
+def _account(account: Account) -> list[str]:
+    """What was guessed of the source, and left out of it."""
+    order = ("layout", "splits", "labels", "fields", "boxes", "classes")
+    rows = [(topic * (at == 0), text) for topic in order for at, text in enumerate(account.guesses.get(topic, [])[:12])]
+    rows += describe.left_out_rows(describe.left_out_of_source(account.counts()))
+    return [f"{account.source} is read as:", *describe.table(rows)] if rows else []
 
 
-def _summary(splits: list[Split], manifests: list[Manifest], seconds: float) -> list[str]:
-    samples = sum(manifest.samples for manifest in manifests)
+def _summary(planned: Plan, manifests: list[Manifest], seconds: float) -> list[str]:
+    splits, samples = planned.splits, sum(manifest.samples for manifest in manifests)
     lines = [
-        f"Converted {counted(samples, 'sample')} in {seconds:.1f} s ({samples / max(seconds, 1e-3):,.0f} a second)."
+        f"Converted {counted(samples, 'sample')} in {seconds:.1f} s ({samples / max(seconds, 1e-3):,.0f} a second).",
+        *_account(planned.account),
     ]
     for split, manifest in zip(splits, manifests, strict=True):
-        lines += [describe.headline(split.job.folder, manifest), *describe.table(describe.findings(manifest))]
-    lines += ["", describe.normalisation(manifests[0].recipe), "", "Read it with:"]
+        rows = [
+            describe.reader_size(manifest.recipe, manifest.image.size),
+            *describe.findings(manifest, with_source=False),
+        ]
+        lines += [describe.headline(split.job.folder, manifest), *describe.table(rows)]
+    lines += ["", describe.normalisation(manifests[0]), "", "Read it with:"]
     return [
         *lines,
         *(f"  {describe.reader_line(split.job.folder, each)}" for split, each in zip(splits, manifests, strict=True)),

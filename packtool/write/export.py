@@ -9,7 +9,8 @@ from typing import Any
 import h5py
 import numpy as np
 
-from packtool.errors import OptionError, PacktoolError, StorageError, printable
+from packtool.errors import OptionError, PackError, PacktoolError, StorageError, printable
+from packtool.pack import damage, npy
 from packtool.pack.columns import encode_text
 from packtool.pack.opened import Pack
 from packtool.pack.place import PARTIAL, Place
@@ -26,6 +27,7 @@ def export_hdf5(pack: Pack, file: Place, overwrite: bool, quiet: bool) -> None:
         raise PacktoolError(f"{file} is a folder, or is inside the pack. Name a file outside it.")
     if file.is_file() and not overwrite:
         raise PacktoolError(f"{file} exists. Pass --overwrite to replace it.")
+    _check_sound(pack, quiet)
     partial = Place(f"{file.path}.{secrets.token_hex(4)}{PARTIAL}")
     try:
         with h5py.File(partial.path, "x") as out, bar("exporting", pack.samples, is_shown=not quiet) as progress:
@@ -36,6 +38,14 @@ def export_hdf5(pack: Pack, file: Place, overwrite: bool, quiet: bool) -> None:
         raise StorageError(f"{file} can't be written: {os.strerror(number) if number else printable(error)}.") from None
     finally:
         partial.remove()
+
+
+def _check_sound(pack: Pack, quiet: bool) -> None:
+    """The new file has no checksums, so damage must not get into it. Downloads are checked as they come."""
+    files = [] if pack.place.is_remote else pack.manifest.files()
+    with bar("checking", sum(file.bytes for file in files), is_shown=bool(files) and not quiet) as progress:
+        for file, fault in damage.of_files(pack.place, files, progress):
+            raise PackError(f"{pack.place / file.name} {fault}, so nothing was exported. {npy.REPAIR}")
 
 
 def _write(pack: Pack, out: Any, progress: Callable[[int], object]) -> None:

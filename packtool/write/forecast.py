@@ -4,12 +4,13 @@ import datetime
 import os
 import shutil
 
-from packtool.errors import StorageError, counted
+from packtool.errors import StorageError, counted, some
 from packtool.machine import format_bytes, memory_bytes
-from packtool.pack import npy
+from packtool.pack import describe, npy
 from packtool.pack.place import Place
 from packtool.pack.recipe import Recipe
-from packtool.write import probe
+from packtool.write import cautions, probe
+from packtool.write.options import Options
 from packtool.write.plan import Split
 from packtool.write.probe import Estimate
 
@@ -63,7 +64,7 @@ def check_disk(splits: list[Split], share_left: list[float], out: Place, threads
         )
 
 
-def forecast(splits: list[Split], out: Place, threads: int) -> list[str]:
+def forecast(splits: list[Split], out: Place, threads: int, options: Options) -> list[str]:
     lines, total, seconds = [], 0.0, 0.0
     for split, found in zip(splits, _careful(splits, threads), strict=True):
         count, size, known = split.job.source.count, _bytes_of(split, found), split.draft.classes.count
@@ -74,6 +75,19 @@ def forecast(splits: list[Split], out: Place, threads: int) -> list[str]:
             f"{at_least}{counted(known or found.top_label + 1, 'class')}, "
             f"about {format_bytes(size)} ({size:,.0f} bytes) in {counted(split.job.shard_count, 'shard')}."
         )
+        recipe = split.draft.recipe
+        stored = (recipe.crop, recipe.crop) if recipe.crop else recipe.size or found.size
+        rows = [
+            describe.reader_size(recipe, stored),
+            *describe.left_out_rows(describe.left_out_of_samples(found.traits, recipe)),
+        ]
+        lines += describe.table(rows)
+        tried = f", in the {found.tried:,} samples tried" if found.tried < count else ""
+        if tried and len(rows) > 1:
+            lines.append(f"  Those counts are of the {found.tried:,} samples tried.")
+        if skipped := split.draft.skipped:
+            lines.append(f"  {len(skipped):,} will be skipped: {some([each.name for each in skipped])}.")
+        cautions.of_samples(f"{split.job.folder}{tried}", found.tried, found.traits, recipe, options)
         if found.bad:
             lines.append(f"  {found.bad:,} of the {found.tried:,} samples tried can't be read. See --on-error.")
     lines.append(

@@ -1,6 +1,8 @@
 """Every option of a conversion, declared once. The command line is built from this."""
 
 import dataclasses
+import functools
+import math
 import os
 import re
 import shlex
@@ -19,6 +21,7 @@ _RANGES = {
     "quality": (1, 100),
     "shuffle": (0, 2**63 - 1),
     "workers": (1, 4096),
+    "max_pixels": (1, 2**62),
 }
 _CONFLICTS = (
     ("size", "resize"),
@@ -27,7 +30,7 @@ _CONFLICTS = (
     ("repair", "overwrite"),
     ("repair", "dry_run"),
 )
-_NEEDS = (("mean", "std"), ("std", "mean"), ("fit", "size"), ("label_column", "labels"), ("label_separator", "labels"))
+_NEEDS = (("mean", "std"), ("std", "mean"), ("fit", "size"))
 HOW_IT_RUNS = ("on_error", "workers", "engine", "address", "dry_run", "overwrite", "repair", "quiet")
 
 
@@ -59,12 +62,11 @@ class Options(SourceOptions):
     like: str | os.PathLike[str] | None = option(
         "Take classes, geometry and statistics from this training pack.", "PACK"
     )
-    classes: Any = option("A file of class names, one on each line, in the order of their indices.", "FILE")
     exif: str | None = option(
         "Whether to turn images upright as their EXIF says. Default: ignore, as torchvision does.", ("apply", "ignore")
     )
     boxes_on: str | None = option(
-        "With --exif apply: whether boxes were drawn on the stored picture or the upright one. "
+        "For images with an EXIF rotation: whether boxes were drawn on the stored picture or the upright one. "
         "Needed only where the labels leave doubt.",
         ("stored", "upright"),
         kinds=("detection",),
@@ -73,14 +75,13 @@ class Options(SourceOptions):
         "The colour behind transparent pixels, such as white or #808080. Default: alpha is dropped.", "COLOUR"
     )
     input_range: str | None = option(
-        "What black and white are in arrays that aren't uint8. Needed only where their values leave doubt.",
-        ("0-255", "0-1", "0-65535", "normalized"),
-        kinds=("mnist", "hdf5", "python"),
+        "What black and white are, such as 0-1 or, for 12 bits in a 16-bit file, 0-4095. For arrays that are "
+        "normalised already: normalized.",
+        "LOW-HIGH",
     )
     store: str | None = option("raw (the default) reads fastest. jpeg is about a tenth of the size.", ("raw", "jpeg"))
     quality: int | None = option("The quality for --store jpeg, from 1 to 100. Default: 90.", "N")
     shard_size: int | str = option("About how large each file of images is.", "SIZE", "256MB")
-    max_pixels: int = option("Refuse an image with more pixels than this, before or after a resize.", "N", 250_000_000)
     on_error: str = option(
         "What to do about a sample that can't be read. Skipped ones are listed.", ("stop", "skip"), "stop"
     )
@@ -167,6 +168,11 @@ def _value(name: str, value: Any, form: str | tuple[str, ...]) -> Any:
             return tuple(float(word) for word in (words if hasattr(words, "__len__") else [value]))
         except (TypeError, ValueError):
             raise OptionError(f"{flag} must be numbers such as 0.485,0.456,0.406, not {value!r}.") from None
+    if form == "LOW-HIGH":
+        text = "-".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        return text if text == "normalized" else "{:.12g}-{:.12g}".format(*bounds_of(text))
+    if form == "VALUE":
+        return _missing_value(flag, value)
     if form == "COLOUR":
         return _colour(flag, value)
     if not form:
@@ -176,6 +182,28 @@ def _value(name: str, value: Any, form: str | tuple[str, ...]) -> Any:
     if not isinstance(value, str | os.PathLike):
         raise OptionError(f"{flag} must be text or a path, not {value!r}.")
     return os.fspath(value)
+
+
+@functools.lru_cache(16)
+def bounds_of(text: str) -> tuple[float, float]:
+    """Black and white, from text such as 0-4095 or -1000-3000."""
+    number = r"\s*(-?\d{1,15}(?:\.\d{0,20})?(?:e[+-]?[01]?\d)?)\s*"
+    found = re.fullmatch(f"{number}-{number}", text, re.ASCII)
+    if not found or float(found[2]) - float(found[1]) < 1e-9 * max(abs(float(found[1])), 1):
+        raise OptionError(
+            f"--input-range must be LOW-HIGH with the lower first, such as 0-4095, or normalized, not {text[:40]!r}."
+        )
+    return float(found[1]), float(found[2])
+
+
+def _missing_value(flag: str, value: Any) -> str:
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.inf
+    if abs(number) > 1e38:
+        raise OptionError(f"{flag} must be a number or nan, not {str(value)[:40]!r}.")
+    return str(number)
 
 
 def _colour(flag: str, value: Any) -> tuple[int, ...]:

@@ -10,15 +10,14 @@ from packtool.errors import SampleError
 from packtool.pack.checksum import digest
 from packtool.pack.manifest import OBJECT_FIELDS
 from packtool.pack.recipe import Recipe
-from packtool.pixels import decode, geometry, jpeg, kernel
+from packtool.pixels import decode, geometry, jpeg, kernel, traits
 from packtool.pixels.arrays import Array
 from packtool.pixels.canvas import Style
 from packtool.pixels.geometry import MAX_SIDE, Placement, Size
 from packtool.sources.base import Sample
 from packtool.write import arrays
 from packtool.write.classes import Classes
-
-ROTATED, GUESSED, LOST_BOXES = "EXIF rotation", "boxes assumed to fit the upright picture", "boxes without area dropped"
+from packtool.write.options import bounds_of
 
 
 class Prepared(NamedTuple):
@@ -42,10 +41,13 @@ class Boxes:
 
 @dataclass(frozen=True)
 class Preparation:
+    """`stated_range` is --input-range. Unlike the recipe's range, it holds for image files too."""
+
     recipe: Recipe
     classes: Classes
     max_pixels: int
     boxes: Boxes | None
+    stated_range: str | None = None
 
     @functools.cached_property
     def _styles(self) -> dict[bool, Style]:
@@ -71,64 +73,86 @@ class Preparation:
         recipe, fields = self.recipe, sample.fields
         if "label" in fields and self.classes.count is not None:
             fields = {**fields, "label": self.classes.apply(fields["label"])}
-        image, orientation, traits = self._pixels(sample.image)
+        image, orientation, found = self._pixels(sample.image)
         stored = image.shape[:2]
         if orientation != 1:
-            traits.append(ROTATED)
+            found.append(traits.ROTATED)
             image = geometry.upright(image, orientation) if recipe.exif == "apply" else image
         placement, size = recipe.place(*image.shape[:2])
         decode.check_pixels(placement.placed_height, placement.placed_width, self.max_pixels, "resized, it would be")
         if max(placement) > MAX_SIDE:
             raise SampleError(f"it has a side of {max(placement):,} pixels, and a pack holds {MAX_SIDE:,}")
         if self.boxes:
-            fields = self._objects(fields, self.boxes, sample.stated_size, stored, orientation, placement, size, traits)
+            fields = self._objects(fields, self.boxes, sample.stated_size, stored, orientation, placement, size, found)
         if recipe.dtype == "uint8" and size == image.shape[:2] == placement[6:8]:
             values = np.array(image, order="C")  # a copy, since the decoder reuses its buffer
         else:
             values = kernel.draw(image, placement, size, self._styles[image.dtype == np.uint8])
         if recipe.quality:
             values = jpeg.encode(values, recipe.quality)
-        return Prepared(values, size, digest(values), fields, traits)
+        return Prepared(values, size, digest(values), fields, found)
 
     def _pixels(self, image: bytes | Array) -> decode.Decoded:
-        recipe = self.recipe
         if isinstance(image, bytes):
-            if recipe.input_range == "normalized":
-                raise SampleError("it is an image file, and the other images are normalised arrays")
-            pixels, orientation, traits = decode.decode(image, self.max_pixels, recipe.background)
-            return decode.Decoded(decode.with_channels(pixels, recipe.channels), orientation, traits)
+            return self._from_file(image)
         decode.check_pixels(image.shape[0], image.shape[1], self.max_pixels)
-        traits = []
-        return decode.Decoded(arrays.pixels_of(image, recipe, traits), 1, traits)
+        found: list[str] = []
+        return decode.Decoded(arrays.pixels_of(image, self.recipe, self.stated_range, found), 1, found)
+
+    def _from_file(self, data: bytes) -> decode.Decoded:
+        recipe, stated = self.recipe, self.stated_range
+        if recipe.input_range == "normalized":
+            raise SampleError("it is an image file, and only arrays can be normalised already (--input-range)")
+        decoded = decode.decode(data, self.max_pixels, recipe.background, bool(stated) or recipe.normalized)
+        found = decoded.traits
+        if isinstance(decoded, decode.DeepDecoded):
+            values, white, alpha = decoded.image
+            if not stated and white is None:
+                raise SampleError(decode.NO_RANGE)
+            if not stated and white == 65535:
+                found += traits.darkness(values.max())
+            pixels = arrays.scaled(values, alpha, stated or f"0-{white}", recipe, found)
+        elif stated and stated != "0-255" and 1 < bounds_of(stated)[1] <= 255:
+            pixels = arrays.scaled(decoded.image, None, stated, recipe, found)
+        else:
+            pixels = decode.with_channels(decoded.image, recipe.channels)
+            if stated and stated != "0-255":  # it is the range of the source's deeper files
+                found.append(traits.OWN_RANGE)
+        return decode.Decoded(pixels, decoded.orientation, found)
 
     def _objects(
         self, fields: dict[str, Any], boxes: Boxes, stated: Size | None, stored: Size, orientation: int,
-        placement: Placement, size: Size, traits: list[str],
+        placement: Placement, size: Size, found: list[str],
     ) -> dict[str, Any]:  # fmt: skip
-        shown: Size = placement[:2]
-        is_turned = orientation != 1 and self.recipe.exif == "apply"
-        is_told = boxes.is_sure or (stated is not None and shown != stored)
-        are_upright = stated == shown if is_told and not boxes.is_sure else boxes.are_upright
-        drawn_on = shown if are_upright else stored
+        """Boxes are moved from the picture that they were drawn on, stored or upright, to the one that is kept."""
+        upright: Size = stored[::-1] if orientation >= 5 else stored
+        size_tells = stated is not None and upright != stored
+        are_upright = stated == upright if size_tells and not boxes.is_sure else boxes.are_upright
+        drawn_on = upright if are_upright else stored
         if stated and stated != drawn_on:
-            fits_turned = orientation >= 5 and stated == stored[::-1] and not is_turned
-            remedy = "Its EXIF turns it to that size: pass --exif apply" if fits_turned else (
-                "No choice of --exif makes them agree, so it may have been resized since it was labelled"
-                if not boxes.is_sure else "Look at --exif and --boxes-on"
-            )  # fmt: skip
+            remedy = "No choice of --exif makes them agree, so it may have been resized since it was labelled"
             raise SampleError(
-                f"it is {drawn_on[1]} x {drawn_on[0]}, and its annotation says {stated[1]} x {stated[0]}. {remedy}"
+                f"it is {drawn_on[1]} x {drawn_on[0]}, and its annotation says {stated[1]} x {stated[0]}. "
+                + ("Look at --boxes-on" if size_tells and stated in (stored, upright) else remedy)
             )
-        traits += [GUESSED] * (is_turned and are_upright and not is_told)
+        if orientation != 1 and are_upright and not size_tells and not boxes.is_sure:
+            found.append(traits.GUESSED_UPRIGHT)
 
         def moved(points: Array) -> Array:
             points = points * drawn_on[::-1] if boxes.are_relative else points
-            return geometry.upright_points(points, orientation, shown) if is_turned and not are_upright else points
+            if are_upright == (self.recipe.exif == "apply"):
+                return points
+            if are_upright:
+                return geometry.stored_points(points, orientation, stored)
+            return geometry.upright_points(points, orientation, upright)
 
         objects = {name: np.asarray(fields[name]) for name in OBJECT_FIELDS if name in fields}
         objects["boxes"] = geometry.bounding_boxes(moved(objects["boxes"].reshape(-1, 2, 2)))
         if "polygons" in objects:
             objects["polygons"] = moved(objects["polygons"])
         placed = geometry.place_objects(objects, placement, size)
-        traits += [LOST_BOXES] * (len(placed["boxes"]) < len(objects["boxes"]))
+        if lost := len(objects["boxes"]) - len(placed["boxes"]):
+            uncropped = geometry.place_objects(objects, geometry.whole(*placement[:2]), placement[:2])
+            empty = len(objects["boxes"]) - len(uncropped["boxes"])
+            found += [traits.EMPTY_BOXES] * empty + [traits.CROPPED_BOXES] * (lost - empty)
         return {**fields, **placed}

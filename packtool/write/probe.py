@@ -1,5 +1,6 @@
 """What a sample of a source shows: the range of its values, its statistics, and the bytes and time it will take."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
@@ -12,9 +13,12 @@ import numpy as np
 from packtool.errors import SampleError, SourceError
 from packtool.pixels import draws, statistics
 from packtool.pixels.arrays import Array
+from packtool.pixels.geometry import Size
+from packtool.pixels.traits import SIXTEEN_BIT
 from packtool.sources.base import Source
 from packtool.write.prepare import Preparation, Prepared
-from packtool.write.shards import Progress, chunks, in_order
+from packtool.write.runs import chunks, in_order
+from packtool.write.shards import Progress
 
 T = TypeVar("T")
 MEASURED_SAMPLES = 100_000
@@ -64,44 +68,49 @@ def _each(
 
 
 class Estimate(NamedTuple):
-    """Means over the samples that could be read."""
+    """Means over the samples that could be read. `typical_bytes` is for planning shards."""
 
     tried: int
     bad: int
     image_bytes: float
     field_bytes: float
-    pixels: float
     seconds: float
     error: float
     top_label: int
+    typical_bytes: float
+    traits: collections.Counter[str]
+    size: Size | None = None  # if they all have one
 
 
-def _measures(sample: Prepared) -> tuple[float, ...]:
+def _measures(sample: Prepared) -> tuple[tuple[float, ...], list[str]]:
     fields = [np.asarray(value) for value in sample.fields.values()]
     label = np.asarray(sample.fields.get("label", -1))
     top = label.max(initial=-1) if label.dtype.kind == "i" else -1
     return (
         sample.values.nbytes,
         sum(each.nbytes + 4 * each.ndim for each in fields),
-        sample.size[0] * sample.size[1],
         top,
-    )
+        *sample.size,
+    ), sample.traits
 
 
 def estimate(source: Source, preparation: Preparation, threads: int, count: int = _QUICK_SAMPLES) -> Estimate:
     indices, start = spread(source, count, 4 if count == _QUICK_SAMPLES else 1), time.perf_counter()
-    rows = np.array(
-        [row for run in _each(source, preparation, indices, threads, _measures) for row in run], float
-    ).reshape(-1, 4)
+    tried = [each for run in _each(source, preparation, indices, threads, _measures) for each in run]
+    rows = np.array([row for row, _ in tried], float).reshape(-1, 5)
+    traits = collections.Counter(trait for _, found in tried for trait in found)
     seconds = (time.perf_counter() - start) / len(indices)
     if not len(rows):
-        return Estimate(len(indices), len(indices), 200_000, 0, 0, seconds, 0, -1)
-    image_bytes, field_bytes, pixels, _ = rows.mean(axis=0).tolist()
+        return Estimate(len(indices), len(indices), 200_000, 0, seconds, 0, -1, 200_000, traits)
+    image_bytes, field_bytes = rows[:, :2].mean(axis=0).tolist()
     field_bytes += 12 + float(np.mean([len(source.name(index)) for index in indices[:: len(indices) // 16 + 1]]))
     error = rows[:, 0].std() / image_bytes * np.sqrt((1 - len(indices) / source.count) / len(rows))
-    return Estimate(
-        len(indices), len(indices) - len(rows), image_bytes, field_bytes, pixels, seconds, error, int(rows[:, 3].max())
-    )
+    # A few photos among thumbnails would make every shard small. It is better to cut up those few that they swell.
+    median = float(np.median(rows[:, 0]))
+    typical = image_bytes if image_bytes < 4 * median else max(median, image_bytes / 32)
+    bad, top_label = len(indices) - len(rows), int(rows[:, 2].max())
+    size = (int(rows[0, 3]), int(rows[0, 4])) if (rows[:, 3:] == rows[0, 3:]).all() else None
+    return Estimate(len(indices), bad, image_bytes, field_bytes, seconds, error, top_label, typical, traits, size)
 
 
 def careful_estimate(source: Source, preparation: Preparation, threads: int) -> Estimate:
@@ -119,10 +128,14 @@ def samples_per_shard(shard_bytes: int, sample_bytes: float) -> int:
     return count >> spare_bits << spare_bits
 
 
+def _has_deep_files(source: Source, preparation: Preparation, threads: int) -> bool:
+    return bool(preparation.stated_range) or SIXTEEN_BIT in estimate(source, preparation, threads).traits
+
+
 def measure(source: Source, preparation: Preparation, threads: int, progress: Progress) -> statistics.Statistics:
     """Of the pixels as they will be stored. The preparation's own statistics must be unit."""
     recipe = preparation.recipe
-    is_float = recipe.normalized and source.channels is not None
+    is_float = recipe.normalized and (source.channels is not None or _has_deep_files(source, preparation, threads))
     plain = dataclasses.replace(
         recipe, dtype="float32" if is_float else "uint8", normalized=is_float, store="raw", quality=None
     )

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from packtool.errors import MissingFileError
-from packtool.pack.manifest import File, Skipped
+from packtool.pack.manifest import File, Shard, Skipped
 from packtool.pack.place import Place
 from packtool.write import cells
 from packtool.write.cells import Cells
@@ -22,22 +22,20 @@ RECEIPT_FILE = re.compile(r"receipt-\d{1,9}\.npz", re.ASCII)
 
 @dataclass
 class Receipt:
-    """Of any run of samples. `key` changes with the options and with those samples. `file` is None if none is kept."""
+    """Of any run of samples. `key` changes with the options and with those samples. `shards` are its files."""
 
     samples: int = 0
     columns: dict[str, Cells] = field(default_factory=dict)
     counts: collections.Counter[str] = field(default_factory=collections.Counter)
     skipped: list[Skipped] = field(default_factory=list)
     key: str = ""
-    file: File | None = None
+    shards: list[Shard] = field(default_factory=list)
 
     def save(self, folder: Place, number: int) -> None:
         texts = {name: column.is_text for name, column in self.columns.items()}
-        skipped, file = (
-            [dataclasses.astuple(each) for each in self.skipped],
-            self.file and dataclasses.astuple(self.file),
-        )
-        about = json.dumps([self.samples, texts, self.counts, skipped, self.key, file]).encode()
+        skipped = [dataclasses.astuple(each) for each in self.skipped]
+        shards = [dataclasses.astuple(each) for each in self.shards]
+        about = json.dumps([self.samples, texts, self.counts, skipped, self.key, shards]).encode()
         buffer = io.BytesIO()
         np.savez(
             buffer,
@@ -55,7 +53,7 @@ def load_receipt(folder: Place, number: int) -> Receipt | None:
     """None if it is missing or damaged. The zip's CRC shows damage."""
     try:
         with np.load(io.BytesIO(place_of_receipt(folder, number).read_small(1 << 40)), allow_pickle=False) as arrays:
-            samples, texts, counts, skipped, key, file = json.loads(arrays["arr_0"].tobytes())
+            samples, texts, counts, skipped, key, shards = json.loads(arrays["arr_0"].tobytes())
             columns = {
                 name: Cells(arrays[f"arr_{2 * at + 1}"], arrays[f"arr_{2 * at + 2}"], is_text)
                 for at, (name, is_text) in enumerate(texts.items())
@@ -66,7 +64,7 @@ def load_receipt(folder: Place, number: int) -> Receipt | None:
             collections.Counter(counts),
             [Skipped(*each) for each in skipped],
             key,
-            file and File(*file),
+            [Shard(File(*file), count) for file, count in shards],
         )
     except (MissingFileError, zipfile.BadZipFile, ValueError, KeyError, TypeError, EOFError, OSError, RuntimeError):
         return None

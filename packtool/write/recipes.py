@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from packtool.errors import OptionError
-from packtool.pack.recipe import Recipe
+from packtool.pack.recipe import NAMED_RANGES, Recipe
 from packtool.pixels import statistics
 from packtool.pixels.arrays import Array
 from packtool.pixels.statistics import Statistics
@@ -46,8 +46,6 @@ def choose_recipe(
         raise OptionError(
             f"{sides[1]:,} x {sides[0]:,} is above the limit of {options.max_pixels:,} pixels (--max-pixels)."
         )
-    if options.boxes_on == "upright" and recipe.exif != "apply":
-        raise OptionError("--boxes-on upright needs --exif apply, or the boxes would miss the turned images' objects.")
     return dataclasses.replace(
         recipe,
         channels=channels,
@@ -55,7 +53,7 @@ def choose_recipe(
         normalized=dtype != "uint8",
         mean=chosen.mean if chosen else None,
         std=chosen.std if chosen else None,
-        input_range=input_range,
+        input_range=input_range if input_range in NAMED_RANGES else "0-255",
         store=store,
         quality=(options.quality or 90) if store == "jpeg" else None,
     )
@@ -75,9 +73,10 @@ def _geometry(kind: str, options: Options, base: Recipe, uses_preset: bool) -> R
         recipe = dataclasses.replace(recipe, resize=recipe.resize or 256)
     elif (recipe.resize, recipe.crop, recipe.size) == (base.resize, base.crop, base.size):
         return recipe
-    # A --crop smaller than the short side is the user's own centre crop, and needs no second one.
-    is_cropped = kind != "imagenet" and base.default_crop is None
-    if is_cropped or not recipe.resize or (recipe.crop or recipe.resize) < recipe.resize:
+    # A --crop is the user's own centre crop, and needs no second one. Only ImageNet's usual 256 is read at 224 still.
+    has_default_crop = kind == "imagenet" or base.default_crop is not None
+    is_final = recipe.crop is not None and not (recipe.resize == 256 and recipe.crop >= 256)
+    if not has_default_crop or not recipe.resize or is_final:
         return dataclasses.replace(recipe, default_crop=None)
     return dataclasses.replace(recipe, default_crop=max(recipe.resize * 7 // 8, 1))
 
@@ -107,6 +106,12 @@ def _statistics(
     if given or own or is_normalized:
         return given or own
     return statistics.unit(channels) if detection or channels == 1 else statistics.IMAGENET
+
+
+def recorded_range(options: Options, has_files: bool) -> dict[str, str]:
+    """For a manifest's origin: a stated range that the recipe alone would not tell."""
+    is_recorded = options.input_range and (has_files or options.input_range not in NAMED_RANGES)
+    return {"input_range": str(options.input_range)} if is_recorded else {}
 
 
 def with_statistics(recipe: Recipe, measured: Statistics) -> Recipe:

@@ -1,13 +1,14 @@
 """--repair. A file's name carries its checksum, so a rebuilt one is the very file that was lost, or of no use."""
 
+import dataclasses
 from dataclasses import dataclass
 
 from packtool.errors import SourceError
 from packtool.pack import damage
-from packtool.pack.manifest import DATA_FILE, MANIFEST, File, Manifest
+from packtool.pack.manifest import DATA_FILE, MANIFEST, File, Manifest, Shard
 from packtool.write.commit import commit
 from packtool.write.plan import Bar, Split
-from packtool.write.shards import Task
+from packtool.write.shards import Task, number_of
 from packtool.write.target import Target, sound_manifest
 
 
@@ -31,17 +32,29 @@ class Repair:
     is_whole: bool
     survivors: list[str]  # with no manifest, their names are all that a rebuilt pack can be checked against
 
+    def _shards(self) -> tuple[Shard, ...]:
+        return self.manifest.image.shards if self.manifest else ()
+
     def tasks(self) -> list[Task]:
         numbers = (
             range(self.split.job.shard_count)
             if self.is_whole
-            else [int(file.name.split("-")[1]) for file in self.damaged]
+            else sorted({number_of(shard) for shard in self._shards() if shard.file in self.damaged})
         )
         return [(self.split.job, number) for number in numbers if number < self.split.job.shard_count]
 
     def rebuilt(self) -> Manifest:
         """The pack's manifest, once the tasks have run."""
-        return self.manifest if self.manifest and not self.is_whole else commit(self.split.draft)
+        if self.manifest and not self.is_whole:
+            return self.manifest
+        rebuilt = commit(self.split.draft)
+        # Counts and reasons only describe the source. A new README there, or a new wording here, is no other pack.
+        same_skips = self.manifest and [each.name for each in self.manifest.skipped] == [
+            each.name for each in rebuilt.skipped
+        ]
+        if self.manifest and same_skips:
+            return dataclasses.replace(rebuilt, counts=self.manifest.counts, skipped=self.manifest.skipped)
+        return rebuilt
 
     def check(self, rebuilt: Manifest) -> None:
         folder = self.split.job.folder

@@ -3,31 +3,34 @@
 import collections
 import contextlib
 import hashlib
-import itertools
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+import string
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
 
-from packtool.errors import SampleError
+from packtool.errors import SampleError, thread_limit_named
 from packtool.pack import damage
-from packtool.pack.manifest import DATA_FILE, Skipped
+from packtool.pack.manifest import DATA_FILE, Shard, Skipped
 from packtool.pack.place import Place
 from packtool.pixels.arrays import Array
 from packtool.sources.base import Source
+from packtool.write import runs
 from packtool.write.prepare import Preparation
 from packtool.write.receipt import Receipt, load_receipt, merged, receipt_of
 from packtool.write.spool import Spool
 
-T = TypeVar("T")
 Progress = Callable[[int], object]
 SKIP_HINT = "Replace it, or pass --on-error skip."
-_CHUNK_BYTES, _CHUNK_SAMPLES = 4 << 20, 256
+_LEAST_EXCESS_BYTES = 128 << 10  # less is not worth another file
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """One split's conversion. `order` has the source's index for each position, if it is shuffled."""
+    """One split's conversion. `order` has the source's index for each position, if it is shuffled.
+
+    A shard is planned as a count of samples. Where they turn out larger than expected, it is written as several files
+    of about `shard_bytes`. For a repair, `cuts` has the count of samples in each file of each shard.
+    """
 
     source: Source
     preparation: Preparation
@@ -36,6 +39,8 @@ class Job:
     samples_per_shard: int
     sample_bytes: float
     skips: bool
+    shard_bytes: int
+    cuts: dict[int, list[int]] = field(default_factory=dict)
 
     @property
     def shard_count(self) -> int:
@@ -50,7 +55,9 @@ class Job:
     def key(self, number: int) -> str:
         """It changes with everything that this shard's content depends on."""
         indices, source = self.indices(self.positions(number)), self.source
-        state = hashlib.sha256(ascii((self.preparation, source.classes, self.positions(number), indices)).encode())
+        state = hashlib.sha256(
+            ascii((self.preparation, source.classes, self.positions(number), indices, self.shard_bytes)).encode()
+        )
         for stamp in source.stamps(indices):
             state.update(stamp.encode("utf-8", "backslashreplace") + b"\0")
         return state.hexdigest()
@@ -59,84 +66,120 @@ class Job:
         receipt = load_receipt(self.folder, number)
         if receipt is None or receipt.key != self.key(number) or (receipt.skipped and not self.skips):
             return False
-        if (file := receipt.file) is None or not DATA_FILE.fullmatch(file.name):
-            return file is None
-        if self.folder.is_remote:  # an object arrives whole or not at all
-            return (self.folder / file.name).is_file()
-        return not damage.of_file(self.folder, file)
+        return all(self._is_there(shard) for shard in receipt.shards)
 
-    def prepare(self, positions: range) -> tuple[list[Array], Receipt]:
+    def _is_there(self, shard: Shard) -> bool:
+        if not DATA_FILE.fullmatch(shard.file.name):
+            return False
+        if self.folder.is_remote:  # an object arrives whole or not at all
+            return (self.folder / shard.file.name).is_file()
+        return not damage.of_file(self.folder, shard.file)
+
+    def prepare(self, positions: range) -> runs.Outcome:
+        """Its result is the images and their receipt."""
         source, samples, names, skipped = self.source, [], [], []
+        rest, held_bytes, sample_bytes = range(0), 0, 0
         for position, index in zip(positions, self.indices(positions), strict=True):
             try:
-                samples.append(self.preparation(source.load(index)))
-                names.append(source.name(index))
+                sample = self.preparation(source.load(index))
             except SampleError as error:
                 if not self.skips:
                     raise SampleError(f"{source.where(index)}: {error}. {SKIP_HINT}") from None
                 skipped.append(Skipped(position, source.name(index), str(error)))
-        return [each.values for each in samples], receipt_of(samples, names, skipped)
+                continue
+            sample_bytes = sample.values.nbytes
+            held_bytes += sample_bytes
+            if held_bytes > runs.MOST_RUN_BYTES and len(positions) > 1:
+                rest = range(position, positions.stop)
+                break
+            samples.append(sample)
+            names.append(source.name(index))
+        return runs.Outcome(
+            ([each.values for each in samples], receipt_of(samples, names, skipped)), rest, sample_bytes
+        )
 
 
 Task = tuple[Job, int]
 
 
-def in_order(calls: Iterable[Callable[[], T]], threads: int) -> Generator[T, None, None]:
-    """The calls' results. Only a few are worked out ahead, so memory stays flat."""
-    pool, waiting = ThreadPoolExecutor(threads, "packtool"), collections.deque[Future[T]]()
-    try:
-        for call in calls:
-            waiting.append(pool.submit(call))
-            if len(waiting) > 2 * threads + 2:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+def number_of(shard: Shard) -> int:
+    """Of the planned shard that this file is, or is a part of."""
+    return int(shard.file.name.split("-")[1])
 
 
-def chunks(positions: Any, sample_bytes: float, threads: int) -> list[Any]:
-    """Runs that are long enough to be worth a task, and short enough to keep every thread busy."""
-    size = max(min(int(_CHUNK_BYTES / sample_bytes), _CHUNK_SAMPLES, len(positions) // (4 * threads)), 1)
-    return [positions[first : first + size] for first in range(0, len(positions), size)]
+class ShardWriter:
+    """Writes one planned shard: image-00007, and then if need be image-00007-b, image-00007-c and so on."""
 
+    def __init__(self, folder: Place, number: int, dtype: str, most_bytes: float, cuts: Sequence[int] = ()) -> None:
+        self._folder, self._number, self._dtype, self._most_bytes, self._cuts = folder, number, dtype, most_bytes, cuts
+        self._finished: list[Shard] = []
+        self._spool: Spool | None = None
+        self._samples = self.bytes = 0
 
-def finish_shard(spool: Spool, parts: list[Receipt], dtype: str, folder: Place, number: int, key: str) -> None:
-    """The receipt comes last, so a shard that has one is whole."""
-    receipt = merged(parts)
-    receipt.key = key
-    if receipt.samples:
-        receipt.file = spool.finish(dtype)
-    spool.discard()
-    receipt.save(folder, number)
+    def _is_full(self, next_bytes: int) -> bool:
+        if self._cuts:
+            return len(self._finished) < len(self._cuts) and self._samples == self._cuts[len(self._finished)]
+        return self.bytes + next_bytes > self._most_bytes
+
+    def write(self, images: list[Array]) -> None:
+        for image in images:
+            if self._spool and self._is_full(image.nbytes):
+                self._finish_file()
+            if self._spool is None:
+                part, letters = len(self._finished), ""
+                while part:
+                    part, letters = part // 26, string.ascii_lowercase[part % 26] + letters
+                self._spool = Spool(self._folder, f"image-{self._number:05d}-{letters}".rstrip("-"))
+            self._spool.write([image])
+            self._samples, self.bytes = self._samples + 1, self.bytes + image.nbytes
+
+    def _finish_file(self) -> None:
+        if self._spool:
+            self._finished.append(Shard(self._spool.finish(self._dtype), self._samples))
+        self._spool, self._samples, self.bytes = None, 0, 0
+
+    def finish(self, parts: list[Receipt], key: str) -> None:
+        """The receipt comes last, so a shard that has one is whole."""
+        self._finish_file()
+        receipt = merged(parts)
+        receipt.key, receipt.shards = key, self._finished
+        receipt.save(self._folder, self._number)
+
+    def discard(self) -> None:
+        if self._spool:
+            self._spool.discard()
 
 
 def convert_shards(tasks: Sequence[Task], threads: int, progress: Progress) -> None:
     """All the threads work on one shard after another, while the last ones are synced or uploaded."""
     keys: collections.deque[str] = collections.deque()
 
-    def calls() -> Iterator[Callable[[], tuple[list[Array], Receipt]]]:
+    def planned_runs() -> Iterator[runs.Run]:
         for job, number in tasks:
             keys.append(job.key(number))  # before its samples are read, so that a change in between shows later
-            for positions in chunks(job.positions(number), job.sample_bytes, threads):
-                yield lambda job=job, positions=positions: job.prepare(positions)  # type: ignore[misc]
+            for positions in runs.chunks(job.positions(number), job.sample_bytes, threads):
+                yield runs.Run(job.prepare, positions, job.sample_bytes)
 
-    results, finishing = in_order(calls(), threads), collections.deque[Future[None]]()
-    with ThreadPoolExecutor(4, "packtool") as finisher, contextlib.closing(results):
+    results, finishing = runs.results_of(planned_runs(), threads), collections.deque[Future[None]]()
+    with thread_limit_named(), ThreadPoolExecutor(4, "packtool") as finisher, contextlib.closing(results):
         for job, number in tasks:
-            spool, parts = Spool(job.folder, f"image-{number:05d}"), []
+            most_bytes = job.shard_bytes + max(job.shard_bytes // 4, _LEAST_EXCESS_BYTES)
+            writer = ShardWriter(
+                job.folder, number, job.preparation.recipe.shard_dtype, most_bytes, job.cuts.get(number, ())
+            )
+            parts, left = [], len(job.positions(number))
             try:
-                for images, part in itertools.islice(
-                    results, len(chunks(job.positions(number), job.sample_bytes, threads))
-                ):
-                    spool.write(images)
+                while left:
+                    images, part = next(results)
+                    writer.write(images)
+                    del images
                     parts.append(part)
+                    left -= part.samples + len(part.skipped)
                     progress(part.samples + len(part.skipped))
+                finishing.append(finisher.submit(writer.finish, parts, keys.popleft()))
             except BaseException:
-                spool.discard()
+                writer.discard()
                 raise
-            dtype = job.preparation.recipe.shard_dtype
-            finishing.append(finisher.submit(finish_shard, spool, parts, dtype, job.folder, number, keys.popleft()))
             while len(finishing) > min(threads - 1, 4) or (finishing and finishing[0].done()):
                 finishing.popleft().result()
         for each in finishing:

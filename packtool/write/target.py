@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from packtool.errors import NewerFormatError, PackError, PacktoolError, StorageError, some
+from packtool.errors import NewerFormatError, PackError, PacktoolError, StorageError, printable, some
 from packtool.pack import manifest
 from packtool.pack.locks import WINDOWS_LOCK, folder_lock
 from packtool.pack.manifest import DATA_FILE, MANIFEST, UNFINISHED, Manifest
@@ -57,6 +57,7 @@ class Target:
             self._claim(self.out)
             self.found, last = dict(self._folders()), _json_in(self.out / UNFINISHED)
             self._refuse_foreign(last)
+            self._refuse_to_drop(last)
             self._marker |= {"replaces": self._replaces(last), "splits": last.get("splits", [])}
             self._mark()
         except BaseException:
@@ -131,6 +132,14 @@ class Target:
                 "or a new folder."
             )
 
+    def _refuse_to_drop(self, last: dict[str, Any]) -> None:
+        """A Writer has no identity, since it can't resume. It would delete a conversion's finished shards."""
+        if last.get("identity") and not self._marker["identity"] and not self._may_replace:
+            raise PacktoolError(
+                f"{self.out} holds an unfinished conversion. Pass overwrite=True to discard it, or finish it with:\n  "
+                + printable(last.get("command"))
+            )
+
     def _replaces(self, last: dict[str, Any]) -> bool:
         """Whether a finished pack is in the way. One that has lost its manifest still counts: it can be repaired."""
         names, was_fresh = [name for each in self.found.values() for name in each], last.get("replaces") is False
@@ -167,7 +176,7 @@ class Target:
                 MANIFEST,
                 UNFINISHED,
                 *receipts,
-                *(each.file.name for each in receipts.values() if each and each.file),
+                *(shard.file.name for each in receipts.values() if each for shard in each.shards),
             }
             if MANIFEST in names:
                 old = sound_manifest(folder)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from packtool.errors import SampleError, StorageError
+from packtool.errors import MissingFileError, SampleError, UnreadableFileError
 from packtool.pack.manifest import OBJECT_FIELDS
 from packtool.pack.place import place_of
 from packtool.pixels.arrays import Array
@@ -34,7 +34,7 @@ def image_of(value: Any, limit_bytes: int) -> bytes | Array | Image.Image:
     if isinstance(value, str | os.PathLike):
         try:
             return place_of(value).read_small(limit_bytes, " Raise it with max_record_size.")
-        except StorageError as error:
+        except (MissingFileError, UnreadableFileError) as error:  # any other fault is the system's
             raise SampleError(str(error).removesuffix(".")) from None
     if isinstance(value, bytes | bytearray | memoryview | io.BytesIO):
         return value.getvalue() if isinstance(value, io.BytesIO) else bytes(value)

@@ -1,28 +1,30 @@
 """packtool.Writer: a pack from anything that Python can loop over."""
 
 import dataclasses
+import io
+import math
+import os
+import weakref
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from packtool.errors import OptionError, SampleError, SourceError, printable, some
+from packtool.errors import OptionError, SampleError, SourceError, printable, some, warn
 from packtool.pack.manifest import Origin, Skipped
 from packtool.pack.place import PathLike, place_of
-from packtool.pixels import decode, geometry, statistics
+from packtool.pixels import decode, geometry, statistics, traits
 from packtool.pixels.arrays import Array
 from packtool.pixels.jpeg import BadImage
 from packtool.sources.base import Sample, Stated
-from packtool.write import recipes, values
+from packtool.write import cautions, recipes, values
 from packtool.write.classes import Classes, given_classes
 from packtool.write.commit import Draft, commit
-from packtool.write.conversion import warn_about
 from packtool.write.options import checked
 from packtool.write.plan import has_lists, like_of
-from packtool.write.prepare import ROTATED, Boxes, Preparation, Prepared
+from packtool.write.prepare import Boxes, Preparation, Prepared
 from packtool.write.receipt import Receipt, receipt_of
-from packtool.write.shards import finish_shard
-from packtool.write.spool import Spool
+from packtool.write.shards import ShardWriter
 from packtool.write.target import Target
 
 _NOT_FOR_A_WRITER = ("shuffle", "workers", "engine", "address", "dry_run", "repair")
@@ -54,10 +56,11 @@ class Writer:
         self._held: list[tuple[Prepared, str]] = []
         self._parts: list[Receipt] = []
         self._skipped: list[Skipped] = []
-        self._spool: Spool | None = None
+        self._shard: ShardWriter | None = None
         self._folder = place_of(path)
         target = Target(self._folder, (), chosen.overwrite, "", "the program that wrote it with packtool.Writer")
         self._target: Target | None = target.__enter__()
+        self._unclosed = weakref.finalize(self, _drop_unclosed, target, os.getpid())
         target.drop_unused({})
 
     def add(self, image: Any, label: Any = None, *, name: str | None = None, **fields: Any) -> None:
@@ -97,8 +100,9 @@ class Writer:
             self._abandon()
             raise
         target, self._target = self._target, None
+        self._unclosed.detach()
         target.__exit__(None)
-        warn_about(self._folder, manifest, self._options)
+        cautions.of_pack(self._folder, manifest, self._options)
 
     def __enter__(self) -> "Writer":
         return self
@@ -111,13 +115,11 @@ class Writer:
 
     def _abandon(self) -> None:
         target, self._target = self._target, None
-        if self._spool:
-            self._spool.discard()
+        self._unclosed.detach()
+        if self._shard:
+            self._shard.discard()
         if target:
-            try:
-                target.drop_unused({})
-            finally:
-                target.__exit__(True)
+            _drop(target)
 
     def _prepare(self, image: Any, label: Any, given: dict[str, Any]) -> Prepared:
         names, index_of = values.names_in(label), self._index_of
@@ -132,17 +134,17 @@ class Writer:
         if "label" in fields and fields["label"].size and self._classes.count is None:
             forms["label's kind"] = "names" if names else "numbers"
         self._check_forms(forms)
-        pixels, traits = values.image_of(image, self._options.max_record_bytes), list[str]()
+        pixels, found = values.image_of(image, self._options.max_record_bytes), list[str]()
         preparation = self._preparation or self._plan(
             [pixels] if isinstance(pixels, np.ndarray) else [], "boxes" in fields
         )
         if isinstance(pixels, Image.Image):
-            pixels, traits = self._from_pillow(pixels, preparation)
+            pixels, found = self._from_pillow(pixels, preparation)
         is_gray = isinstance(pixels, np.ndarray) and pixels.shape[2] == 1
         if preparation.recipe.channels == 1 and not (is_gray or self._options.color or self._like):
             raise SampleError("it is in colour, and the first image was gray. Pass color='rgb' or color='gray'")
         sample = preparation(Sample(pixels, fields))
-        sample.traits.extend(traits)
+        sample.traits.extend(found)
         self._preparation, self._index_of, self._forms = preparation, index_of, self._forms | forms
         self._has_names |= bool(names)
         self._has_lists |= bool(names) and not isinstance(label, int)
@@ -159,21 +161,26 @@ class Writer:
             if self._forms.get(name, form) != form:
                 raise SampleError(f"its {name} is {form}, and the first sample's is {self._forms[name]}")
 
-    def _from_pillow(self, picture: Image.Image, preparation: Preparation) -> tuple[Array, list[str]]:
+    def _from_pillow(self, picture: Image.Image, preparation: Preparation) -> tuple[Array | bytes, list[str]]:
         recipe = preparation.recipe
+        if picture.mode[0] in "IF" and (preparation.stated_range or recipe.normalized):  # as a file, with every level
+            picture.save(buffer := io.BytesIO(), "TIFF")
+            return buffer.getvalue(), []
         if recipe.input_range != "0-255":
             raise SampleError(
                 f"it is a Pillow image, and the other images are arrays of the range {recipe.input_range}"
             )
         decode.check_pixels(picture.height, picture.width, preparation.max_pixels)
         try:
-            image, _, traits = decode.from_pillow(picture, recipe.background)
+            image, _, found = decode.from_pillow(picture, recipe.background)
         except (OSError, ValueError, SyntaxError) as error:
             raise SampleError(f"its image is cut off or damaged ({printable(error)})") from None
         if (orientation := decode.orientation_of(picture)) != 1:
-            traits.append(ROTATED)
+            found.append(traits.ROTATED)
             image = geometry.upright(image, orientation) if recipe.exif == "apply" else image
-        return image, traits
+        if picture.mode.startswith("I;16"):
+            found += traits.darkness(int(image.max()) << 8)
+        return image, found
 
     def _plan(self, images: list[Array], detection: bool) -> Preparation:
         options, like = self._options, self._like.recipe if self._like else None
@@ -184,18 +191,20 @@ class Writer:
         recipe = recipes.choose_recipe(
             "python", options, like, detection, Stated(), images, f"{self._folder}'s first image"
         )
-        return Preparation(recipe, self._classes, options.max_pixels, Boxes() if detection else None)
+        stated_range = None if options.input_range == "normalized" else options.input_range
+        return Preparation(recipe, self._classes, options.max_pixels, Boxes() if detection else None, stated_range)
 
     def _store(self, sample: Prepared, name: str) -> None:
-        if self._spool is None:
-            self._spool = Spool(self._folder, f"image-{self._shards:05d}")
-        self._spool.write([sample.values])
+        assert self._preparation
+        if self._shard is None:
+            self._shard = ShardWriter(self._folder, self._shards, self._preparation.recipe.shard_dtype, math.inf)
+        self._shard.write([sample.values])
         if self._options.normalize == "measured":
             self._moments += statistics.moments(sample.values)
         self._held.append((sample._replace(values=np.broadcast_to(0, sample.values.shape)), name))
         if len(self._held) == _HELD_SAMPLES:
             self._fold()
-        if (self._spool.values + sample.values.size) * sample.values.itemsize > self._options.shard_bytes:
+        if self._shard.bytes + sample.values.nbytes > self._options.shard_bytes:
             self._finish_shard()
 
     def _fold(self) -> None:
@@ -203,10 +212,10 @@ class Writer:
         self._held = []
 
     def _finish_shard(self) -> None:
-        if self._spool and self._preparation:
+        if self._shard:
             self._fold()
-            finish_shard(self._spool, self._parts, self._preparation.recipe.shard_dtype, self._folder, self._shards, "")
-            self._spool, self._parts, self._shards = None, [], self._shards + 1
+            self._shard.finish(self._parts, "")
+            self._shard, self._parts, self._shards = None, [], self._shards + 1
 
     def _draft(self) -> Draft:
         if self._preparation is None:
@@ -218,7 +227,10 @@ class Writer:
         if self._has_names and classes.count is None:  # sorted, as folders are
             classes = Classes(tuple(sorted(self._index_of)), len(self._index_of))
             relabel = np.argsort([self._index_of[name] for name in classes.names or ()]).astype(np.int64)
-        origin, detection = Origin("python", "", {}, None, 0), self._preparation.boxes is not None
+        origin, detection = (
+            Origin("python", "", recipes.recorded_range(self._options, False), None, 0),
+            self._preparation.boxes is not None,
+        )
         return Draft(
             self._folder,
             self._shards,
@@ -229,4 +241,20 @@ class Writer:
             self._has_lists,
             tuple(self._skipped),
             relabel,
+        )
+
+
+def _drop(target: Target) -> None:
+    try:
+        target.drop_unused({})
+    finally:
+        target.__exit__(True)
+
+
+def _drop_unclosed(target: Target, process: int) -> None:
+    if os.getpid() == process:  # a forked child's copy owns nothing
+        _drop(target)
+        warn(
+            f"The Writer for {target.out} was never closed, so it made no pack. Use it in a with block, "
+            "or call close()."
         )

@@ -1,5 +1,6 @@
 """How time and memory grow: converting 10 times the images, and opening a pack of 14 million."""
 
+import math
 import shutil
 import subprocess
 import sys
@@ -14,8 +15,7 @@ from packtool.write import cells
 from packtool.write.classes import Classes
 from packtool.write.commit import Draft, commit
 from packtool.write.receipt import Receipt
-from packtool.write.shards import finish_shard
-from packtool.write.spool import Spool
+from packtool.write.shards import ShardWriter
 from scripts.benchmark.compare import run_watched
 from scripts.benchmark.setting import originals, seconds_of, table
 
@@ -68,9 +68,10 @@ def _large_pack(folder: Path) -> None:
         cells.SIZES: cells.fixed(sizes),
         cells.DIGESTS: cells.fixed(np.zeros(_EACH, np.uint64)),
     }
+    images = [np.zeros(3 * width, np.uint8) for width in sizes[:, 1]]
     for number in range(_SHARDS):
-        (spool := Spool(place, f"image-{number:05d}")).write([np.zeros(3 * sizes[:, 1].sum(), np.uint8)])
-        finish_shard(spool, [Receipt(_EACH, columns)], "uint8", place, number, "")
+        (writer := ShardWriter(place, number, "uint8", math.inf)).write(images)
+        writer.finish([Receipt(_EACH, columns)], "")
     whole = commit(Draft(place, _SHARDS, small.recipe, Classes(), small.origin, detection=False))
     (folder / manifest.MANIFEST).write_bytes(whole.encode())
 

@@ -139,3 +139,33 @@ def test_bench_reports_rates_waits_and_the_limit(numbered):
     assert 0 < found["images_per_second"] <= 1003 / 0.3 and 0 <= found["wait_share"] < 1
     assert found["wait_median_seconds"] <= found["wait_p99_seconds"] and found["first_batch_seconds"] > 0
     assert "is the limit" in cli("bench", numbered, "--cold", "--iterations", 1).out.splitlines()[-1]
+
+
+def test_json_is_laid_out_as_pythons_own(mixed):
+    printed = cli("inspect", mixed, "--json", "--against", mixed).out
+    assert printed == json.dumps(json.loads(printed), indent=1) + "\n" and len(json.loads(printed)["leaks"]) == 30
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("    10,\n", "    12,\n", "its box 0 is"),
+        ('"iscrowd": 0', '"iscrowd": 1', "its flag 0 is"),
+        ("    50,\n", "    0,\n", "it has 3 boxes"),
+    ],
+)
+def test_verify_compares_boxes(tmp_path, out, old, new, message):
+    file = coco(tmp_path / "s")
+    convert("detection", tmp_path / "s", out, size=(64, 80), fit="pad")
+    assert cli("verify", out, "--source", tmp_path / "s").status == 0
+    file.write_text(file.read_text().replace(old, new, 1))
+    status, _, error = cli("verify", out, "--source", tmp_path / "s")
+    assert status == 1 and message in error
+
+
+def test_verify_does_not_share_a_fault_in_the_converters_geometry(tmp_path, out, monkeypatch):
+    coco(tmp_path / "s")
+    monkeypatch.setattr("packtool.pack.recipe.center_offset", lambda side, canvas: (canvas - side) // 2 + 3)
+    convert("detection", tmp_path / "s", out, resize=100, crop=90)
+    error = cli("verify", out, "--source", tmp_path / "s").err
+    assert "its pixels differ" in error and "its box" in error

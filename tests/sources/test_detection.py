@@ -1,8 +1,9 @@
+import io
 import json
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 import packtool
 from scripts.sample import write_rec
@@ -264,17 +265,40 @@ def test_boxes_follow_an_exif_turn(tmp_path, out, layout, options, orientation):
     assert_boxes_cover_the_rectangles(image, boxes, labels)
 
 
-def test_a_stated_size_that_contradicts_the_image_mentions_exif(tmp_path, out):
+@pytest.mark.parametrize("exif", ["apply", "ignore"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("layout", [yolo, coco, voc])
+def test_boxes_drawn_on_the_upright_picture_lie_on_their_objects(tmp_path, out, layout, orientation, exif):
+    layout(tmp_path / "s")
+    undo = ImageOps.exif_transpose(
+        Image.open(io.BytesIO(tagged(page(PAGES["a"]), {6: 8, 8: 6}.get(orientation, orientation))))
+    )
+    for file in (tmp_path / "s").rglob("a.png"):
+        put(file, tagged(np.asarray(undo), orientation))
+    warnings = convert("detection", tmp_path / "s", out, exif=exif)
+    image, boxes, labels = packtool.Dataset(out)[0]
+    assert len(boxes) == 3 and np.array_equal(image, page(PAGES["a"]) if exif == "apply" else undo)
+    assert_boxes_cover_the_rectangles(image, boxes, labels)
+    is_guess = orientation != 1 and (layout is yolo or orientation < 5)
+    assert ("--boxes-on" in warnings) == is_guess
+    assert cli("verify", out, "--source", tmp_path / "s", "--quiet")[::2] == (0, "")
+
+
+@pytest.mark.parametrize("exif", ["apply", "ignore"])
+def test_a_stated_size_shows_that_boxes_were_drawn_on_the_stored_picture(tmp_path, out, exif):
     coco(tmp_path / "s")
-    put(tmp_path / "s/train2017/a.png", tagged(np.rot90(page(PAGES["a"])), 6))
+    put(tmp_path / "s/train2017/a.png", tagged(page(PAGES["a"]), 6))
+    assert "--boxes-on" not in convert("detection", tmp_path / "s", out, exif=exif)
+    assert_boxes_cover_the_rectangles(*packtool.Dataset(out)[0])
+    assert cli("verify", out, "--source", tmp_path / "s", "--quiet")[::2] == (0, "")
+
+
+def test_a_stated_size_that_contradicts_the_image_is_a_fault(tmp_path, out):
+    coco(tmp_path / "s", size=(60, 100))
     with pytest.raises(
-        packtool.PacktoolError, match=r"a\.png: it is 120 x 200, and its annotation says 200 x 120.*--exif apply"
+        packtool.PacktoolError, match=r"a\.png: it is 200 x 120, and its annotation says 100 x 60.*--exif"
     ):
         convert("detection", tmp_path / "s", out)
-    assert convert("detection", tmp_path / "s", out, exif="apply") == ""
-    assert_boxes_cover_the_rectangles(*packtool.Dataset(out)[0])
-    coco(tmp_path / "t", size=(60, 100))
-    assert "--exif" in cli("convert", "detection", tmp_path / "t", tmp_path / "other").err
 
 
 def edit(path, old, new):

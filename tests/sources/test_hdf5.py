@@ -1,9 +1,11 @@
+import shutil
+
 import h5py
 import numpy as np
 import pytest
 
 import packtool
-from tests.making import MEAN, STD, cli, column, convert, named_labels, noise, normalised
+from tests.making import MEAN, STD, cli, column, convert, flip_bit, left_out, named_labels, noise, normalised, python
 
 IMAGES, LABELS = np.stack([noise(seed) for seed in range(20)]), np.arange(20) % 4
 
@@ -158,3 +160,73 @@ def test_matlabs_axes_are_put_back(write, out):
         file["images"].attrs["MATLAB_class"] = b"uint8"
     convert("hdf5", source, out)
     assert np.array_equal(column(out, "image"), IMAGES) and np.array_equal(column(out, "label"), np.eye(4)[LABELS])
+
+
+@pytest.fixture
+def virtual(tmp_path):
+    """Two files of 10 images each, behind one dataset."""
+    layout = h5py.VirtualLayout(IMAGES.shape, "u1")
+    for part in range(2):
+        with h5py.File(tmp_path / f"part{part}.h5", "w") as file:
+            file["data"] = IMAGES[10 * part : 10 * part + 10]
+        layout[10 * part : 10 * part + 10] = h5py.VirtualSource(f"part{part}.h5", "data", IMAGES[:10].shape)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_virtual_dataset("images", layout)
+    return tmp_path / "a.h5"
+
+
+def test_a_virtual_dataset_is_read_from_its_parts(virtual, out):
+    assert convert("hdf5", virtual, out) == "" and np.array_equal(column(out, "image"), IMAGES)
+
+
+@pytest.mark.parametrize(("loss", "message"), [("file", r"part1\.h5 is missing"), ("dataset", r"part1\.h5 lacks")])
+def test_a_virtual_dataset_without_a_part_is_refused(virtual, tmp_path, out, loss, message):
+    (tmp_path / "part1.h5").unlink()
+    if loss == "dataset":
+        h5py.File(tmp_path / "part1.h5", "w").close()
+    with pytest.raises(packtool.PacktoolError, match=message):
+        convert("hdf5", virtual, out, on_error="skip")
+
+
+def test_rows_that_were_never_filled_are_named(tmp_path, out):
+    layout = h5py.VirtualLayout(IMAGES.shape, "u1")
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("half", IMAGES.shape, "u1", chunks=(1, *IMAGES.shape[1:]))[:10] = IMAGES[:10]
+        file["full"] = IMAGES
+        layout[:10] = h5py.VirtualSource(".", "full", IMAGES.shape)[:10]
+        file.create_virtual_dataset("gaps", layout)
+    with pytest.raises(packtool.PacktoolError, match="nothing is mapped to its row 10"):
+        convert("hdf5", tmp_path / "a.h5", out, images="gaps")
+    assert "10 of its 20 chunks were never written" in convert("hdf5", tmp_path / "a.h5", out, images="half")
+
+
+def test_a_filter_plugin_is_loaded_or_asked_for(write, tmp_path, out):
+    source = write(dict(pytest.importorskip("hdf5plugin").Zstd()), images=IMAGES)
+    python("-m", "packtool", "convert", "hdf5", source, out)
+    assert np.array_equal(column(out, "image"), IMAGES)
+    hidden = "import sys; sys.modules['hdf5plugin'] = None; from packtool.cli.main import main; main()"
+    error = python("-c", hidden, "convert", "hdf5", source, tmp_path / "other", check=False).stderr
+    assert "filter 32015" in error and "hdf5plugin extra" in error and "damaged" not in error
+
+
+def test_unused_datasets_and_a_fourth_band_are_named(write, out):
+    warnings = convert(
+        "hdf5", write(images=np.stack([noise(0, channels=4)] * 2), labels=[0, 1], boxes=np.ones((2, 4))), out
+    )
+    assert "1 dataset: boxes" in warnings and "2 bands beside gray or RGB" in warnings
+    assert left_out(out) == {"dataset": 1, "bands beside gray or RGB": 2}
+
+
+def test_twelve_bits_in_an_array_are_warned_of_and_can_be_stated(write, out):
+    values = np.arange(4096, dtype="u2").reshape(1, 64, 64)
+    assert "--input-range 0-4095" in convert("hdf5", write(images=values), out, dtype="float32")
+    assert convert("hdf5", write(images=values), out, dtype="float32", input_range="0-4095", overwrite=True) == ""
+    assert np.allclose(batch(out)[0][:, 0], values / 4095, atol=1e-7)
+
+
+def test_an_export_refuses_a_damaged_pack(numbered, tmp_path):
+    for number, file in enumerate(numbered.glob("*.npy")):
+        copy = shutil.copytree(numbered, tmp_path / str(number))
+        flip_bit(copy / file.name, -1)
+        status, _, error = cli("export", "hdf5", copy, tmp_path / "a.h5")
+        assert status == 1 and file.name in error and not list(tmp_path.glob("a.h5*"))

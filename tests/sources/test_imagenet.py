@@ -115,3 +115,52 @@ def test_nothing_is_extracted_and_no_member_leads_outside(tmp_path, out):
     )
     assert named_labels(out) == {"cat/a.jpg": "cat", "dog/b.jpg": "dog"}
     assert not list(tmp_path.parent.glob("*.jpg")) and not list(tmp_path.rglob("*.jpg"))
+
+
+@pytest.mark.parametrize(
+    "member",
+    ["{label}/{number}.jpg", "{label}/same.jpg", "{split}-{number}/{label}/a.jpg", "{split}/{label}/{number}.jpg"],
+)
+@pytest.mark.parametrize("classes_in_each", [("ant", "bee"), None])
+def test_every_tar_of_a_split_is_read(tmp_path, out, member, classes_in_each):
+    image, expected = next(iter(VAL.values())), {}
+    for split, count in (("train", 11), ("val", 2)):
+        for number in range(count):
+            labels = classes_in_each or [("ant", "bee")[number % 2]]
+            files = {member.format(split=split, label=label, number=number): image for label in labels}
+            put(tmp_path / f"s/{split}-{number}.tar", tar(files))
+            expected.setdefault(split, []).extend(("ant", "bee").index(label) for label in labels)
+    assert convert("imagenet", tmp_path / "s", out, resize=16) == ""
+    assert {split: column(out / split, "label") for split in expected} == {
+        split: sorted(labels) for split, labels in expected.items()
+    }
+
+
+def test_a_split_in_a_folder_goes_with_one_in_a_tar(tmp_path, out):
+    image = next(iter(VAL.values()))
+    for name in ("ant", "bee"):
+        put(tmp_path / f"s/train/{name}/1.jpg", image)
+    put(tmp_path / "s/val.tar", tar({"ant/2.jpg": image, "bee/2.jpg": image, "bee/3.jpg": image}))
+    convert("imagenet", tmp_path / "s", out, resize=16)
+    assert (column(out / "train", "label"), column(out / "val", "label")) == ([0, 1], [0, 1, 1])
+
+
+def test_a_tar_that_is_not_read_is_named(tmp_path, out):
+    put(tmp_path / "s/ILSVRC2012_img_train.tar", train_tar())
+    put(tmp_path / "s/ILSVRC2012_img_train_t3.tar", train_tar())
+    assert "1 .tar file: ILSVRC2012_img_train_t3.tar" in convert("imagenet", tmp_path / "s", out, resize=16)
+    put(tmp_path / "t/train-0.tar", train_tar())
+    put(tmp_path / "t/train-1.tar.gz", tar(VAL, "w:gz"))
+    with pytest.raises(packtool.PacktoolError, match=r"train-1\.tar\.gz is compressed"):
+        convert("imagenet", tmp_path / "t", tmp_path / "other", on_error="skip")
+
+
+def test_a_huge_pax_header_is_refused_unread(tmp_path, out):
+    header = tarfile.TarInfo("pax")
+    header.type, header.size = tarfile.XHDTYPE, 2 << 20
+    record = f"{header.size} comment=".encode().ljust(header.size - 1, b"x") + b"\n"
+    source = put(tmp_path / "a.tar", header.tobuf(tarfile.USTAR_FORMAT) + record + tar(VAL))
+    with tarfile.open(source) as archive:
+        assert len(archive.getnames()) == len(VAL)
+    with pytest.raises(packtool.PacktoolError, match="no whole tar archive"):
+        convert("folder", source, out)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import packtool
 from packtool.pack.place import Place
+from packtool.sources.account import Account
 from packtool.sources.mnist import Idx
 from tests.making import cli, column, convert, gunzipped, idx, noise, put
 
@@ -111,7 +112,8 @@ def test_counts_that_differ_are_refused(tmp_path, out):
 def test_any_header_is_read_in_full_or_refused(tmp_path, values, code, shape, is_packed):
     data = bytes([0, 0, code, len(shape)]) + b"".join(side.to_bytes(4, "big") for side in shape) + values
     try:
-        file = Idx(Place(str(put(tmp_path / "a", gzip.compress(data) if is_packed else data))))
+        place = Place(str(put(tmp_path / "a", gzip.compress(data) if is_packed else data)))
+        file = Idx(place, Account(place))
     except packtool.PacktoolError as error:
         assert str(tmp_path / "a") in str(error)
     else:

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import packtool
 from packtool.pack.place import Place
 from packtool.sources import recordio
+from packtool.sources.account import Account
 from packtool.sources.options import SourceOptions
 from scripts.sample import MAGIC, frames, write_rec
 from tests.making import class_folders, cli, column, content, convert, decoded, encoded, flip_bit, noise, put
@@ -198,7 +199,8 @@ payloads = st.lists(
 
 @given(payloads)
 def test_any_payloads_come_back(tmp_path, payloads):
-    part = recordio.Part(Place(str(put(tmp_path / "a.rec", b"".join(map(frames, payloads))))), SourceOptions())
+    place = Place(str(put(tmp_path / "a.rec", b"".join(map(frames, payloads)))))
+    part = recordio.Part(place, SourceOptions(), Account(place))
     assert [bytes(part.payload(number)) for number in range(len(part.keys))] == payloads
 
 
@@ -215,7 +217,7 @@ def test_any_damage_raises_nothing_but_packtools_error(tmp_path, edits, has_inde
     if not has_index:
         rec.with_suffix(".idx").unlink()
     try:
-        source = recordio.splits(Place(str(rec)), SourceOptions())[""]
+        source = recordio.splits(Place(str(rec)), SourceOptions(), Account(Place(str(rec))))[""]
         assert sum(len(source.load(index).image) for index in range(source.count)) <= len(data)
     except packtool.PacktoolError as error:
         assert str(error)

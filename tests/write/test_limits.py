@@ -1,6 +1,7 @@
 """Each input claims far more than the process may have, so only a refusal made before allocating can pass."""
 
 import gzip
+import json
 import os
 import resource
 import struct
@@ -11,7 +12,7 @@ import pytest
 
 import packtool
 from scripts.sample import MAGIC
-from tests.making import convert, encoded, noise, put, python
+from tests.making import cli, convert, encoded, noise, put, python
 
 
 def huge_png(root):
@@ -56,6 +57,15 @@ def lying_idx(root):
     return "mnist", put(root / "a.gz", gzip.compress(struct.pack(">4I", 0x803, 2**31, 2**15, 2**15) + bytes(1 << 20)))
 
 
+def wide_idx(root):
+    header = gzip.compress(struct.pack(">4I", 0x803, 1, 30_000, 30_000))
+    return "mnist", put(root / "a.gz", header + gzip.compress(bytes(9_000_000)) * 100)
+
+
+def wide_plain_idx(root):
+    return "mnist", sparse(root / "a.idx", struct.pack(">4I", 0x803, 1, 30_000, 30_000), 16 + 30_000**2)
+
+
 def lying_hdf5(root):
     root.mkdir()
     with h5py.File(root / "a.h5", "w") as file:
@@ -88,6 +98,7 @@ def laughing_xml(root):
 CASES = {
     huge_png: "--max-pixels", huge_jpeg: "--max-pixels", sliver: "resized, it would be", huge_file: "--max-record-size",
     long_record: "--max-record-size", lying_record: "cut off", lying_idx: "cut off", lying_hdf5: "--max-record-size",
+    wide_idx: "--max-pixels", wide_plain_idx: "--max-pixels",
     huge_table: "--max-label-size", deep_json: "nested", laughing_xml: "entities",
 }  # fmt: skip
 
@@ -126,3 +137,47 @@ def test_each_limit_can_be_raised(tmp_path, out, option, tight, enough):
         convert("folder", source, out, labels=labels, **{option: tight})
     convert("folder", source, out, labels=labels, **{option: enough})
     assert len(packtool.Dataset(out)) == 1
+
+
+def test_the_cost_of_inspecting_follows_the_labels_that_occur(tmp_path, out):
+    source, labels = put(tmp_path / "s/a.png", noise(0)).parent, put(tmp_path / "a.csv", "a.png,60000000")
+    convert("folder", source, out, labels=labels)
+    done = python(
+        "-m", "packtool", "inspect", out, "--json", "--against", out, "--preview", tmp_path / "a.png", preexec_fn=capped
+    )
+    found = json.loads(done.stdout)
+    assert (found["classes"], found["class_names"], found["class_counts"]) == (60_000_001, ["60000000"], [1])
+    python("-m", "packtool", "verify", out, "--source", source, "--labels", labels, preexec_fn=capped)
+
+
+HUGE = "9" * 400
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        *(["convert", flag, HUGE] for flag in ("--shard-size", "--max-record-size", "--max-label-size")),
+        *(["convert", flag, HUGE] for flag in ("--max-pixels", "--size", "--resize", "--shuffle", "--missing-label")),
+        ["convert", "--input-range", f"0-{HUGE}"],
+        ["convert", "--input-range", "5-5"],
+        *(["bench", "--step-ms", value] for value in ("inf", "nan", "1e300")),
+        *(["bench", flag, HUGE] for flag in ("--cache-size", "--batches", "--crop")),
+        *(["bench", "--crop", value] for value in ("16000000", "resized:3000000")),
+    ],
+    ids=lambda flags: " ".join(flags)[:40],
+)  # fmt: skip
+def test_an_absurd_number_is_a_wrong_call(pictures, numbered, out, flags):
+    places = ["folder", pictures, out] if flags[0] == "convert" else [numbered]
+    assert cli(flags[0], *places, *flags[1:]).status == 2
+
+
+@pytest.mark.parametrize("command", ["convert", "verify", "bench", "Reader"])
+def test_threads_that_cannot_start_are_an_error(pictures, numbered, out, command):
+    start = "import threading, packtool; threading.stack_size(1 << 46)\n"  # no system has room for such a stack
+    if command == "Reader":
+        read = f"try: list(packtool.Reader({str(numbered)!r}, 2))\nexcept packtool.PacktoolError as error: exit(error)"
+        done = python("-c", start + read, check=False)
+    else:
+        places = ["folder", pictures, out] if command == "convert" else [numbered]
+        done = python("-c", start + "from packtool.cli.main import main; main()", command, *places, check=False)
+    assert done.returncode == 1 and "refused to start another thread" in done.stderr and "Traceback" not in done.stderr

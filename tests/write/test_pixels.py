@@ -66,7 +66,15 @@ def test_statistics_in_levels_are_refused_with_the_value_to_use(pictures, out):
 
 @pytest.mark.parametrize(
     ("options", "side"),
-    [({}, 224), ({"resize": 64}, 56), ({"resize": 235, "crop": 224}, 224), ({"crop": 256}, 224), ({"size": 40}, 40)],
+    [
+        ({}, 224),
+        ({"resize": 64}, 56),
+        ({"resize": 235, "crop": 224}, 224),
+        ({"crop": 256}, 224),
+        ({"size": 40}, 40),
+        ({"resize": 224, "crop": 224}, 224),
+        ({"resize": 64, "crop": 64}, 64),
+    ],
 )
 def test_the_imagenet_preset_records_its_default_crop(pictures, out, options, side):
     convert("imagenet", pictures, out, **options)

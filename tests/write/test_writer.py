@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import packtool
-from tests.making import column, content, convert, encoded, named_labels, noise, normalised, put
+from tests.making import cli, column, content, convert, encoded, named_labels, noise, normalised, put, python
 
 IMAGE = noise(0)
 
@@ -155,3 +155,36 @@ def test_no_value_is_changed_without_a_word(out):
         samples = [(0.0, 1.0, 2**24 + 1), (0.0015, 0, np.float32(1))]
         write(out, [{"image": np.full((2, 2), a), "label": b, "size": c} for a, b, c in samples], classes=["a", "b"])
     assert column(out, "size") == [2**24 + 1, 1] and packtool.Dataset(out).labels.dtype == np.int64
+
+
+def test_a_writer_does_not_delete_an_unfinished_conversion(pictures, tmp_path, out):
+    source = shutil.copytree(pictures, tmp_path / "s")
+    put(source / "cat/8.png", b"broken")
+    assert cli("convert", "folder", source, out, "--shard-size", "20kB").status == 1
+    before = content(out)
+    with pytest.raises(
+        packtool.PacktoolError, match=r"unfinished conversion.*overwrite=True(?s:.*)packtool convert folder"
+    ):
+        packtool.Writer(out)
+    assert content(out) == before and len(before) > 5
+    with packtool.Writer(out, overwrite=True) as writer:
+        writer.add(noise(0))
+    assert len(packtool.Dataset(out)) == 1
+
+
+@pytest.mark.parametrize("ending", ["", "del writer", "writer.itself = writer"])
+def test_an_unclosed_writer_says_so_and_leaves_nothing(out, ending):
+    program = f"import numpy, packtool\nwriter = packtool.Writer({str(out)!r})\nwriter.add(numpy.zeros((4, 4), 'u1'))\n"
+    error = python("-c", program + ending).stderr
+    assert "was never closed" in error and "Error" not in error and not out.exists()
+
+
+def test_a_writer_keeps_every_level_of_a_deep_pillow_image(out):
+    values = np.arange(1024, dtype=np.uint16).reshape(32, 32)
+    with packtool.Writer(out, input_range=(0, 1023), dtype="float32", color="gray") as writer:
+        writer.add(values)
+        writer.add(
+            encoded(values),
+        )
+        writer.add(Image.fromarray(values))
+    assert np.allclose(next(iter(packtool.Reader(out, 3)))[0][:, 0], values / 1023, atol=1e-7)

@@ -1,5 +1,5 @@
-"""Detection sets. Each layout is one file here; `recognise` finds which one a folder has, and `joining` its images."""
+"""Detection sets. Each layout is one file here, or for YOLO one folder. `opening` finds the labels and makes splits."""
 
-from packtool.sources.detection.joining import splits
+from packtool.sources.detection.opening import splits
 
 __all__ = ["splits"]

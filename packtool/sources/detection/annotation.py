@@ -9,6 +9,7 @@ from packtool.errors import printable
 from packtool.pack.place import Place
 from packtool.pixels.arrays import Array
 from packtool.pixels.geometry import Size, bounding_boxes
+from packtool.sources.account import Account
 from packtool.sources.base import Fault
 from packtool.sources.text import Malformed
 
@@ -32,6 +33,7 @@ class Reading(NamedTuple):
     reference: str  # the file's own name, as a name for its image
     limit_bytes: int
     classes: list[str]
+    account: Account
 
     def fault(self, name: str, error: Malformed) -> Fault:
         return Fault(self.file, error.spot, name, error.cause)
@@ -40,6 +42,7 @@ class Reading(NamedTuple):
 class Layout(NamedTuple):
     """`read` raises Malformed for a file that is of no use, and yields a Fault for one bad image among many."""
 
+    name: str
     extension: str
     sign: str  # a pattern that the start of its label files holds
     read: Callable[[Reading], Iterator[Annotation | Fault]]

@@ -1,5 +1,6 @@
-"""COCO's JSON. Classes are numbered from 0 in the order of their ids, and `flags` is iscrowd. Masks are left out."""
+"""COCO's JSON, read as a stream. Classes are numbered from 0 in the order of their ids, and `flags` is iscrowd."""
 
+import array
 import collections
 from collections.abc import Iterator
 from typing import Any
@@ -7,16 +8,13 @@ from typing import Any
 import numpy as np
 
 from packtool.errors import printable
+from packtool.pixels.geometry import Size
 from packtool.sources.base import Fault
-from packtool.sources.detection.annotation import Annotation, Layout, Reading, corners, member, numbers, stated_size
+from packtool.sources.detection import coco_boxes
+from packtool.sources.detection.annotation import Annotation, Layout, Reading, corners, stated_size
+from packtool.sources.json_stream import JsonStream
 from packtool.sources.names import natural
-from packtool.sources.text import Malformed, read_json, repeated
-
-
-def _without_masks(item: dict[str, Any]) -> dict[str, Any]:
-    """They are most of the file, and dropping each as it is parsed saves gigabytes."""
-    item.pop("segmentation", None)
-    return item
+from packtool.sources.text import Malformed, TextFile, repeated
 
 
 def _id(item: Any, key: str, spot: str) -> str:
@@ -26,48 +24,105 @@ def _id(item: Any, key: str, spot: str) -> str:
     return str(item[key]).removesuffix(".0")
 
 
+class _Content:
+    """What is kept of a file, whose lists may come in any order. An object takes some 50 bytes.
+
+    Ids of images and of categories are numbered as they are met.
+    """
+
+    def __init__(self) -> None:
+        self.image_numbers: dict[str, int] = {}
+        self.category_numbers: dict[str, int] = {}
+        self.images: list[tuple[str, Any, Size | None]] = []  # id, file_name and size
+        self.names: dict[str, str] = {}
+        self.owners, self.categories = array.array("i"), array.array("i")  # an owner of -1 is a missing image_id
+        self.boxes, self.crowds = array.array("d"), array.array("b")
+        self.faults: dict[int, Malformed] = {}
+        self.notes = collections.Counter[str]()
+
+    def add_image(self, at: int, item: Any) -> None:
+        image_id = _id(item, "id", f"images[{at}]")
+        self.images.append((image_id, item.get("file_name"), stated_size(item.get("height"), item.get("width"))))
+
+    def add_category(self, at: int, item: Any) -> None:
+        self.names[_id(item, "id", f"categories[{at}]")] = _id(item, "name", f"categories[{at}]")
+
+    def add_object(self, at: int, item: Any) -> None:
+        spot, owner, category, box = f"annotations[{at}]", -1, -1, [0.0] * 4
+        try:
+            owner = self.image_numbers.setdefault(_id(item, "image_id", spot), len(self.image_numbers))
+            box = coco_boxes.box_of(item, spot, self.notes)
+            category = self.category_numbers.setdefault(_id(item, "category_id", spot), len(self.category_numbers))
+        except Malformed as error:
+            self.faults[at] = error.with_traceback(None)
+        self.owners.append(owner)
+        self.categories.append(category)
+        self.boxes.extend(box)
+        self.crowds.append(owner >= 0 and item.get("iscrowd") in (1, "1"))
+
+
+def _parse(reading: Reading) -> _Content:
+    content = _Content()
+    adders = {"images": content.add_image, "categories": content.add_category, "annotations": content.add_object}
+    with TextFile(reading.file, reading.limit_bytes).open() as text:
+        stream = JsonStream(text)
+        for key in stream.keys() if stream.peek() == "{" else ():
+            if stream.peek() != "[":
+                stream.value()
+                continue
+            add = adders.pop(key, None)
+            for at, item in enumerate(stream.items()):
+                if add:
+                    add(at, item)
+        if adders:
+            raise Malformed("", f"it has no list under the key {next(iter(adders))!r}")
+        stream.end()
+    return content
+
+
 def _read(reading: Reading) -> Iterator[Annotation | Fault]:
-    content = read_json(reading.file, reading.limit_bytes, _without_masks)
-    images = member(content, "images", list)
-    names = {
-        _id(item, "id", f"categories[{at}]"): _id(item, "name", f"categories[{at}]")
-        for at, item in enumerate(member(content, "categories", list))
-    }
-    twice = repeated(names.values())  # Roboflow gives its root category the name of a real one
-    names = {key: f"{name} ({key})" if name in twice else name for key, name in names.items()}
+    content = _parse(reading)
+    twice = repeated(content.names.values())  # Roboflow gives its root category the name of a real one
+    names = {key: f"{name} ({key})" if name in twice else name for key, name in content.names.items()}
     in_order = sorted(names, key=lambda key: (not key.startswith("-"), natural(key)))
     reading.classes.extend(names[key] for key in in_order if names[key] not in reading.classes)
-    ids = [_id(image, "id", f"images[{at}]") for at, image in enumerate(images)]
-    if twice := repeated(ids):
+    if twice := repeated(image_id for image_id, _, _ in content.images):
         raise Malformed("key images", f"several images have the id {printable(twice[0])}")
-    objects, known = collections.defaultdict(list), set(ids)
-    for at, item in enumerate(member(content, "annotations", list)):
+    coco_boxes.report(content.notes, reading.account)
+    owners, categories = (np.frombuffer(each, np.intc) for each in (content.owners, content.categories))
+    image_ids, category_ids = list(content.image_numbers), list(content.category_numbers)
+    listed = [content.image_numbers.get(image_id, -2) for image_id, _, _ in content.images]
+    for at in np.flatnonzero(~np.isin(owners, listed)).tolist():
+        spot = f"annotations[{at}]"
+        cause = (
+            f"no image has its image_id, {printable(image_ids[owners[at]])}"
+            if owners[at] >= 0
+            else "it has no image_id"
+        )
+        yield Fault(reading.file, spot, spot, cause)
+    boxes, crowds = np.frombuffer(content.boxes, np.float64).reshape(-1, 4), np.frombuffer(content.crowds, bool)
+    order = np.argsort(owners, kind="stable")
+    starts, ends = (owners[order].searchsorted(listed, side).tolist() for side in ("left", "right"))
+    for at, (image_id, file_name, size) in enumerate(content.images):
+        rows, spot = order[starts[at] : ends[at]], f"images[{at}]"
         try:
-            if (image_id := _id(item, "image_id", f"annotations[{at}]")) not in known:
-                raise Malformed(f"annotations[{at}]", f"no image has its image_id, {printable(image_id)}")
-            objects[image_id].append((at, item))
+            labels = [_label(content, names, category_ids, row, categories[row]) for row in rows.tolist()]
+            if not isinstance(file_name, str):
+                raise Malformed(spot, "it has no text under the key 'file_name'")
         except Malformed as error:
-            yield reading.fault(f"annotations[{at}]", error)
-    for at, (image_id, image) in enumerate(zip(ids, images, strict=True)):
-        try:
-            yield _annotation(image, f"images[{at}]", objects.pop(image_id, []), names)
-        except Malformed as error:
-            yield reading.fault(str(image.get("file_name", image_id)), error)
+            yield reading.fault(str(image_id if file_name is None else file_name), error)
+        else:
+            yield Annotation((file_name,), spot, corners(boxes[rows]), labels, None, crowds[rows], size)
 
 
-def _annotation(image: dict[str, Any], spot: str, objects: list[tuple[int, Any]], names: dict[str, str]) -> Annotation:
-    boxes, labels = np.empty((len(objects), 4)), []
-    for row, (at, item) in enumerate(objects):
-        where = f"annotations[{at}]"
-        boxes[row] = numbers([item.get("bbox")], (4,), f"{where}.bbox", "[x, y, width, height]")[0]
-        if (category := _id(item, "category_id", where)) not in names:
-            raise Malformed(where, f"no category has its category_id, {printable(category)}")
-        labels.append(names[category])
-    boxes[:, 2:] += boxes[:, :2]
-    flags = np.array([item.get("iscrowd") in (1, "1") for _, item in objects], bool)
-    size = stated_size(image.get("height"), image.get("width"))
-    return Annotation((member(image, "file_name", str, spot),), spot, corners(boxes), labels, None, flags, size)
+def _label(content: _Content, names: dict[str, str], category_ids: list[str], row: int, category: int) -> str:
+    if row in content.faults:
+        raise content.faults[row]
+    if category_ids[category] not in names:
+        raise Malformed(f"annotations[{row}]", f"no category has its category_id, {printable(category_ids[category])}")
+    return names[category_ids[category]]
 
 
-_SIGN = r'"(?:images|annotations|categories)"\s*:\s*\['
-INSTANCES = Layout(".json", _SIGN, _read, is_per_image=False, boxes_on="upright", lists_every_image=False)
+# Label Studio's notes.json has categories and no more, so they count only where the sniffed start ends before the file.
+_SIGN = r'(?s)\A\s*\{(?:.*?"(?:images|annotations)"\s*:\s*\[|(?=.{60000}).*?"categories"\s*:\s*\[)'
+INSTANCES = Layout("COCO", ".json", _SIGN, _read, is_per_image=False, boxes_on="upright", lists_every_image=False)

@@ -51,5 +51,5 @@ def _read_set(reading: Reading) -> Iterator[Annotation | Fault]:
     reading.classes[:] = sorted(classes) or [_CLASS]
 
 
-PAGES = Layout(".json", r'"boxes_[123]"\s*:', _read_page, is_per_image=True, boxes_on="stored")
-SET = Layout(".json", r'"polygons"\s*:', _read_set, is_per_image=False, boxes_on="stored")
+PAGES = Layout("docTR's pages", ".json", r'"boxes_[123]"\s*:', _read_page, is_per_image=True, boxes_on="stored")
+SET = Layout("docTR", ".json", r'"polygons"\s*:', _read_set, is_per_image=False, boxes_on="stored")

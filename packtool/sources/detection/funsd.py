@@ -16,8 +16,10 @@ def _read(reading: Reading) -> Iterator[Annotation]:
             if member(word, "text", str, spot):
                 boxes += numbers([word.get("box")], (4,), spot, "a box of four numbers").tolist()
                 labels.append(member(entity, "label", str, spot).lower())
+            else:
+                reading.account.leave_out("word(s) without text", count=1)
     reading.classes[:] = reading.classes or _CLASSES
     yield Annotation((reading.reference,), "", corners(numbers(boxes, (4,), "", "boxes")), labels)
 
 
-FORMS = Layout(".json", r'"form"\s*:', _read, is_per_image=True, boxes_on="stored")
+FORMS = Layout("FUNSD", ".json", r'"form"\s*:', _read, is_per_image=True, boxes_on="stored")

@@ -1,44 +1,45 @@
-"""Joins a detection set's annotations to its images, split by split."""
+"""Joins a detection set's annotations to its images."""
 
+import os
 import posixpath
 from collections.abc import Iterable, Iterator
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from packtool.errors import SourceError, StorageError, counted, printable, some, warn
-from packtool.pack.place import Place, place_of
-from packtool.sources import matching, recordio
-from packtool.sources.base import Fault, Sample, Splits
-from packtool.sources.detection import recognise, yolo
-from packtool.sources.detection.annotation import Annotation, Reading
-from packtool.sources.detection.mxnet import DetectionRecords
+from packtool.errors import MissingFileError, SourceChangedError, SourceError, UnreadableFileError, printable, some
+from packtool.pack.place import Place
+from packtool.pixels.arrays import Array
+from packtool.sources import matching
+from packtool.sources.account import Account
+from packtool.sources.base import Fault, Sample
+from packtool.sources.detection import recognise
+from packtool.sources.detection.annotation import Annotation, Layout, Reading
 from packtool.sources.detection.recognise import LabelFiles
-from packtool.sources.detection.splitting import by_split
 from packtool.sources.files import Files, FileSource
-from packtool.sources.names import composed, is_split, split_in
+from packtool.sources.names import composed
 from packtool.sources.options import SourceOptions
 from packtool.sources.text import Malformed
-
-_IMAGE_FOLDERS = {"images", "jpegimages"}
 
 
 class Annotated(FileSource):
     detection = True
 
-    def __init__(self, files: Files, annotations: dict[int, Annotation], declared: list[str]) -> None:
+    def __init__(self, files: Files, annotations: dict[int, Annotation], declared: list[str], layout: Layout) -> None:
         super().__init__(files, np.array(list(annotations), np.int64))
         self._annotations = list(annotations.values())
-        names = {
-            composed(label).strip() for each in self._annotations for label in each.labels if isinstance(label, str)
-        }
+        self.boxes_on, self.boxes_are_relative, self.is_numbered = layout.boxes_on, layout.is_relative, False
+        written = {label for each in self._annotations for label in each.labels if isinstance(label, str)}
+        names = {composed(label).strip() for label in written}
         declared = list(dict.fromkeys(composed(name).strip() for name in declared)) if names else declared
         self.classes = [*declared, *sorted(names - set(declared))] or None
-        self._index_of = {name: index for index, name in enumerate(self.classes or ())}
+        index_of = {name: index for index, name in enumerate(self.classes or ())}
+        self._index_of = {label: index_of[composed(label).strip()] for label in written}
 
     def _fields(self, index: int) -> dict[str, Any]:
         each = self._annotations[index]
-        labels = [self._index_of[composed(label).strip()] if isinstance(label, str) else label for label in each.labels]
+        labels = [self._index_of[label] if isinstance(label, str) else label for label in each.labels]
         fields = {
             "boxes": each.boxes,
             "label": np.array(labels, np.int64),
@@ -55,117 +56,128 @@ class Annotated(FileSource):
         return super().load(index)._replace(stated_size=self._annotations[index].stated_size)
 
 
-def splits(place: Place, options: SourceOptions) -> Splits:
-    name, labels = place.name.lower(), place_of(options.labels) if options.labels else None
-    named = [place] if name.endswith((".yaml", ".yml")) else []
-    if not place.is_dir() and name.endswith((*recognise.EXTENSIONS, ".yaml", ".yml")):
-        place.size()
-        labels = labels or (place if name.endswith(".json") else None)
-        place = place.parent.parent if place.parent.name.lower() == "annotations" else place.parent
-    elif not place.is_dir() or (not labels and recordio.record_files(place)):
-        return recordio.splits(place, options, DetectionRecords)
-    found = recognise.in_place(labels) if labels else recognise.for_images(place)
-    if found is None:
-        raise SourceError(f"{labels} holds no label file of COCO, Pascal VOC, YOLO, docTR or FUNSD.")
-    files = Files(place, options)
-    folders = [path for path, span in files.folders.items() if span]
-    folders = [path for path in folders if _IMAGE_FOLDERS & set(path.lower().split("/"))] or folders  # and no masks
-    if not folders:
-        raise SourceError(f"{place} holds no image. Name the folder of images, and its labels with --labels.")
-    declared = yolo.class_names(named, _around(found, place)) if found.layout is yolo.TEXT else []
-    groups = by_split(found)
-    sources: Splits = {}
-    unused = set(folders)
-    for split, names in groups.items():
-        own = [path for path in folders if split and split_in(path)[:3] == split[:3]]
-        unused -= set(own or folders)
-        is_shared = not own and len(groups) > 1
-        sources[split] = _join(found._replace(names=names), files, own or folders, is_shared, declared, options)
-    if unused:
-        warn(f"{place}: no label file is for the images in {some(sorted(unused))}, so they are left out.")
-    return sources
+class Item(NamedTuple):
+    """What a label file says of one image. `stamp` is the file's, from before it was read."""
+
+    file: Place
+    stamp: str | None
+    content: Annotation | Fault
 
 
-def _around(found: LabelFiles, images: Place) -> list[Place]:
-    """Where YOLO's list of classes may be."""
-    labels = found.folder
-    near = [images, labels, labels / "labels", (labels / found.names[-1]).parent]
-    if not images.contains(labels):
-        near += [labels.parent, *([labels.parent.parent] if labels.parent.name == "labels" else [])]
-    near += [images.parent] * is_split(images.name)
-    return [folder for folder in near if folder.is_dir()]
+@dataclass
+class Joined:
+    """By the images' numbers: their annotations, and the label files that those came from.
+
+    `named` has every image that a label file names, also one whose annotation is among the `faults`.
+    """
+
+    annotations: dict[int, Annotation] = field(default_factory=dict)
+    files: dict[int, Place] = field(default_factory=dict)
+    named: set[int] = field(default_factory=set)
+    faults: list[Fault] = field(default_factory=list)
+
+    def add(self, number: int | None, item: Item, account: Account) -> None:
+        """With no `number`, the item must be a fault."""
+        if item.stamp is not None:
+            account.use(item.file, item.stamp)
+        if number is not None:
+            self.named.add(number)
+        if isinstance(item.content, Fault):
+            account.know(item.file)
+            self.faults.append(item.content)
+        elif number is not None:
+            self.annotations[number], self.files[number] = item.content, item.file
+
+    def update(self, other: "Joined") -> None:
+        self.annotations |= other.annotations
+        self.files |= other.files
+        self.named |= other.named
+        self.faults += other.faults
 
 
-def _read(found: LabelFiles, declared: list[str], limit_bytes: int) -> Iterator[tuple[Place, Annotation | Fault]]:
-    for name in found.names:
-        stem = name[: -len(found.layout.extension)]
-        reading = Reading(found.folder / name, stem, limit_bytes, declared)
-        try:
-            for item in found.layout.read(reading):
-                yield reading.file, item
-        except Malformed as error:
-            if not found.layout.is_per_image:
-                raise error.fatal(reading.file) from None
-            yield reading.file, reading.fault(stem, error)
-        except StorageError as error:
-            if not found.layout.is_per_image or reading.file.is_remote:
-                raise
-            yield reading.file, Fault(reading.file, "", stem, reading.file.cause_of(error))
+def read_file(
+    file: Place, reference: str, layout: Layout, classes: list[str], options: SourceOptions, account: Account
+) -> Iterator[Item]:
+    """The classes that the file declares are added to `classes`. Only its first item has the stamp."""
+    reading, stamp = Reading(file, reference, options.max_label_bytes, classes, account), None
+    try:
+        stamp = file.stat()[1]
+        for content in layout.read(reading):
+            yield Item(file, stamp, content)
+            stamp = None
+    except Malformed as error:
+        if not layout.is_per_image:
+            raise error.fatal(file) from None
+        yield Item(file, stamp, reading.fault(reference, error))
+    except (MissingFileError, UnreadableFileError) as error:
+        if not layout.is_per_image:
+            raise
+        if isinstance(error, MissingFileError) and not os.path.islink(file.path):
+            raise SourceChangedError(file) from None
+        yield Item(file, stamp, Fault(file, "", reference, file.cause_of(error)))
 
 
-def _join(
-    found: LabelFiles, files: Files, folders: list[str], is_shared: bool, declared: list[str], options: SourceOptions
-) -> Annotated:
-    """With `is_shared`, other splits have images in these folders too."""
-    layout, declared, numbers = found.layout, list(declared), files.under(folders).tolist()
-    items = list(_read(found, declared, options.max_label_bytes))
-    choices = [_references(item, file, files.root, layout.is_per_image) for file, item in items]
-    fits = matching.match((reference for each in choices for reference in each), files, numbers)
-    annotations: dict[int, Annotation] = {}
-    faults, refused = [], set()
-    for (file, item), references in zip(items, choices, strict=True):
-        fitting = next((fits[each] for each in references if len(fits.get(each, ())) == 1), None)
-        fitting = fitting or next((fits[each] for each in references if each in fits), [])
-        name = item.name if isinstance(item, Fault) else item.references[0]
-        if layout.is_per_image and not fitting and (not file.size() or recognise.layout_of(file) is not layout):
-            continue  # a README, or a list of classes
-        if isinstance(item, Fault):
-            faults.append(item)
-        elif len(fitting) == 1 and fitting[0] not in annotations:
-            annotations[fitting[0]] = item
-        elif len(fitting) == 1:
-            faults.append(
-                Fault(file, item.spot, name, f"the image {printable(name)} has been given its objects already")
-            )
-        else:
-            doubt = f"{printable(name)} could be {some([files.names[each] for each in fitting], 3)}"
-            shown = printable(posixpath.basename(name) if layout.is_per_image else name)
-            faults.append(Fault(file, item.spot, name, doubt if fitting else f"there is no image {shown}"))
-        refused.update(fitting)
-    bare = [files.names[number] for number in numbers if number not in refused and not is_shared]
-    if bare and not layout.lists_every_image:
-        warn(f"{found.folder / found.names[0]} does not list {counted(len(bare), 'image')}, left out: {some(bare, 3)}.")
-    elif bare:
-        cause = "the image has no label" + " (an empty .txt file would say that it has no objects)" * (
-            layout is yolo.TEXT
-        )
-        faults += [Fault(files.root / name, "", name, cause) for name in bare]
-    source = Annotated(files, dict(sorted(annotations.items())) if layout.is_per_image else annotations, declared)
-    source.faults, source.boxes_on, source.boxes_are_relative = faults, layout.boxes_on, layout.is_relative
-    source.is_numbered = layout is yolo.TEXT
-    return source
+def is_label_file(file: Place, layout: Layout) -> bool:
+    """As against a README, a list of classes, or an empty file."""
+    found = recognise.layout_of(file) if file.is_file() and file.size() else None
+    return found is not None and found.name == layout.name
 
 
-def _references(item: Annotation | Fault, file: Place, root: Place, is_per_image: bool) -> list[str]:
-    """What an annotation's image may be called, the most exact first."""
-    first, *others = (item.name,) if isinstance(item, Fault) else item.references
-    if not is_per_image:
-        beside = file.parent.resolved().removeprefix(root.resolved()) if root.contains(file) else ""
+def join(
+    found: LabelFiles,
+    files: Files,
+    numbers: Array,
+    classes: list[str],
+    options: SourceOptions,
+    account: Account,
+    is_partial: bool = False,
+) -> Joined:
+    """To these images. With `is_partial`, the label files may be those of other images too."""
+    layout, joined = found.layout, Joined()
+    items = [
+        item
+        for name in found.names
+        for item in read_file(found.folder / name, name[: -len(layout.extension)], layout, classes, options, account)
+    ]
+    beside = {} if layout.is_per_image else {item.file: "" for item in items}
+    for file in beside:
+        beside[file] = file.parent.resolved().removeprefix(files.root.resolved()) if files.root.contains(file) else ""
+    stated_by = None if layout.is_relative else found.folder / found.names[0] if len(found.names) == 1 else found.folder
+    fits = matching.match(
+        len(items), lambda at: _references(items[at], beside.get(items[at].file)), files, numbers, stated_by
+    )
+    for at, item in enumerate(items):
+        content, fitting = item.content, fits[at]
+        if layout.is_per_image and not fitting and (is_partial or not is_label_file(item.file, layout)):
+            continue
+        joined.named.update(fitting)
+        if isinstance(content, Annotation) and (cause := _why_refused(item, fitting, joined, files, layout)):
+            item = item._replace(content=Fault(item.file, content.spot, content.references[0], cause))
+        joined.add(fitting[0] if fitting else None, item, account)
+    return joined
+
+
+def _why_refused(item: Item, fitting: list[int], joined: Joined, files: Files, layout: Layout) -> str:
+    assert isinstance(item.content, Annotation)
+    name = item.content.references[0]
+    if not fitting:
+        return f"there is no image {printable(posixpath.basename(name) if layout.is_per_image else name)}"
+    if len(fitting) > 1:
+        return f"{printable(name)} could be {some([files.names[each] for each in fitting], 3)}"
+    if (earlier := joined.files.get(fitting[0])) is None:
+        return ""
+    if earlier != item.file and not layout.is_per_image:
+        raise SourceError(f"{earlier} and {item.file} both label the image {printable(name)}. Name one with --labels.")
+    by_whom = f", by {printable(earlier.parent.name)}/{printable(earlier.name)}" if earlier != item.file else ""
+    return f"the image {printable(name)} has been given its objects already{by_whom}"
+
+
+def _references(item: Item, beside: str | None) -> list[str]:
+    """What an item's image may be called, the most exact first. `beside` is the folder of a file for many images."""
+    first, *others = (item.content.name,) if isinstance(item.content, Fault) else item.content.references
+    if beside is not None:
         return [f"{beside}/{first}", f"{beside}/images/{first}", first] if beside else [first]
     parts = first.split("/")
     mirrored = ["images" if part.lower() in ("labels", "annotations") else part for part in parts[:-1]]
-    return list(
-        dict.fromkeys(
-            [first, "/".join([*mirrored, parts[-1]]), *("/".join(parts[at:]) for at in range(1, len(parts))), *others]
-        )
-    )
+    tails = ("/".join(parts[at:]) for at in range(1, len(parts)))
+    return list(dict.fromkeys([first, "/".join([*mirrored, parts[-1]]), *tails, *others]))

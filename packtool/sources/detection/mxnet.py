@@ -8,6 +8,7 @@ import numpy as np
 from packtool.errors import SampleError
 from packtool.pack.place import Place
 from packtool.pixels.arrays import Array
+from packtool.sources.account import Account
 from packtool.sources.options import SourceOptions
 from packtool.sources.recordio import Records
 
@@ -17,8 +18,9 @@ _SNIFFED_RECORDS = 200
 class DetectionRecords(Records):
     detection = True
 
-    def __init__(self, places: list[Place], options: SourceOptions) -> None:
-        super().__init__(places, options)
+    def __init__(self, places: list[Place], options: SourceOptions, account: Account) -> None:
+        super().__init__(places, options, account)
+        self._object_width = 5
         # The file doesn't say whether these are pixels, and relative ones can pass 1, so the typical box decides.
         reaches = []
         for index in range(self.count):
@@ -27,12 +29,15 @@ class DetectionRecords(Records):
             if index >= _SNIFFED_RECORDS and (reaches or index >= 50 * _SNIFFED_RECORDS):
                 break
         self.boxes_are_relative = not reaches or bool(np.median(reaches) <= 2)
+        account.guess("layout", f"MXNet's records, with boxes in {'0..1' if self.boxes_are_relative else 'pixels'}")
+        account.leave_out("column(s) after each object's class and box", count=self._object_width - 5)
 
     def _fields(self, labels: Array) -> dict[str, Any]:
         header, width = labels[:2].tolist() if len(labels) >= 2 else (0.0, 0.0)
         is_whole = header.is_integer() and width.is_integer() and (np.abs(labels) < 1e30).all()
         if not (is_whole and 2 <= header <= len(labels) and 5 <= width < 1e6 and (len(labels) - header) % width == 0):
             raise SampleError("its label is not a detection label: header width, object width, then the objects")
+        self._object_width = int(width)
         objects = labels[int(header) :].reshape(-1, int(width))
         objects = objects[objects[:, 0] >= 0]  # -1 is padding
         return {"boxes": objects[:, 1:5], "label": np.minimum(objects[:, 0], 2**31).astype(np.int64)}

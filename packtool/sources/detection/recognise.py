@@ -5,17 +5,26 @@ import posixpath
 import re
 from typing import NamedTuple
 
-from packtool.errors import SourceError
+from packtool.errors import MissingFileError, SourceError, UnreadableFileError
 from packtool.pack.place import Place
 from packtool.pixels.decode import describe
-from packtool.sources.detection import coco, doctr, funsd, voc, yolo
+from packtool.sources.detection import coco, doctr, funsd, voc
 from packtool.sources.detection.annotation import Layout
+from packtool.sources.detection.yolo import rows
 from packtool.sources.files import walk
 from packtool.sources.text import decoded
 
-LAYOUTS = (doctr.PAGES, funsd.FORMS, doctr.SET, coco.INSTANCES, voc.XML, yolo.TEXT)
+LAYOUTS = (doctr.PAGES, funsd.FORMS, doctr.SET, coco.INSTANCES, voc.XML, rows.TEXT)
 EXTENSIONS = (".json", ".xml", ".txt")
 _SNIFFED_FILES, _SNIFFED_BYTES = 40, 1 << 18
+_NAMES = "COCO, Pascal VOC, YOLO, docTR or FUNSD"
+# Layouts that are not read, by their extension and a pattern that their start holds.
+_FOREIGN = {
+    "CVAT's XML": (".xml", r"<annotations[\s>]"),
+    "LabelMe's JSON": (".json", r'"shapes"\s*:\s*\['),
+    "Label Studio's own JSON": (".json", r'(?s)\A\s*\[.*"(?:result|rectanglelabels)"'),
+    "a CSV of boxes": (".csv", r"(?im)x_?min|bbox|\bx1\b|\.(?:jpe?g|png)(?:,[\d.]+){4}"),
+}
 
 
 class LabelFiles(NamedTuple):
@@ -34,32 +43,46 @@ def layout_of(file: Place) -> Layout | None:
 
 def in_place(place: Place) -> LabelFiles | None:
     """The label files in a folder, or the one that is named."""
-    if not place.is_dir():
-        if (layout := layout_of(place)) is None:
-            start = place.head(200)
-            raise SourceError(
-                f"{place} is not a label file of COCO, VOC, YOLO, docTR or FUNSD: it is {describe(start)}."
-            )
-        return LabelFiles(layout, place.parent, [place.name])
-    paths = [
-        posixpath.join(path, name)
-        for path, files, _ in walk(place)
-        for name in files
-        if name.lower().endswith(EXTENSIONS)
-    ]
+    if place.is_dir():
+        return among(place, _paths(place))
+    layout = layout_of(place)
+    return LabelFiles(layout, place.parent, [place.name]) if layout else None
+
+
+def _paths(folder: Place) -> list[str]:
+    paths = (posixpath.join(path, name) for path, found in walk(folder, is_quiet=True) for name in found.files)
+    return [path for path in paths if path.lower().endswith((*EXTENSIONS, ".csv"))]
+
+
+def among(folder: Place, paths: list[str]) -> LabelFiles | None:
+    """The label files of the first layout that these files of a folder have."""
     for extension in EXTENSIONS:
         names = [path for path in paths if path.lower().endswith(extension) and "ImageSets/" not in path]
         step = len(names) // _SNIFFED_FILES + 1
         sniffed = {*names[::step], *sorted(names, key=lambda name: name.count("/"))[:8]}
-        votes = collections.Counter(filter(None, (layout_of(place / name) for name in sorted(sniffed))))
-        if votes:
+        if votes := _votes([folder / name for name in sorted(sniffed)]):
             layout = votes.most_common(1)[0][0]
-            if not layout.is_per_image:  # COCO keeps captions and keypoints beside its instances
-                names = [name for name in names if "instances" in name] or names
-                usual = {posixpath.basename(name) for name in names if layout_of(place / name) is layout}
-                names = [name for name in names if posixpath.basename(name) in usual or not _is_json(place / name)]
-            return LabelFiles(layout, place, names)
+            if not layout.is_per_image:
+                usual = {posixpath.basename(name) for name in names if layout_of(folder / name) is layout}
+                is_sure = any("instances" in name for name in usual)
+                suspects = (name for name in names if "instances" in name or not is_sure)
+                failed = {name for name in suspects if not _is_json(folder / name)}
+                names = [name for name in names if posixpath.basename(name) in usual or name in failed]
+            return LabelFiles(layout, folder, names)
     return None
+
+
+def _votes(files: list[Place]) -> collections.Counter[Layout]:
+    """One file that can't be read is reported later, as its sample's fault."""
+    votes, refusal = collections.Counter[Layout](), None
+    for file in files:
+        try:
+            votes.update(filter(None, [layout_of(file)]))
+        except (MissingFileError, UnreadableFileError) as error:
+            refusal = error
+    if refusal and not votes:
+        raise refusal
+    return votes
 
 
 def _is_json(file: Place) -> bool:
@@ -77,6 +100,26 @@ def for_images(images: Place) -> LabelFiles:
     for place in (images, *beside):
         if (place.is_dir() or place.is_file()) and (found := in_place(place)):
             return found
-    raise SourceError(
-        f"{images} has no labels of COCO, Pascal VOC, YOLO, docTR or FUNSD in it or beside it. Name them with --labels."
-    )
+    _refuse_foreign(images)
+    raise SourceError(f"{images} has no labels of {_NAMES} in it or beside it. Name them with --labels.")
+
+
+def named(place: Place) -> LabelFiles:
+    """Those that --labels names."""
+    if found := in_place(place):
+        return found
+    _refuse_foreign(place)
+    if place.is_dir():
+        raise SourceError(f"{place} holds no label file of {_NAMES}.")
+    raise SourceError(f"{place} is not a label file of {_NAMES}: it is {describe(place.head(200))}.")
+
+
+def _refuse_foreign(place: Place) -> None:
+    for file in [place / path for path in _paths(place)[:_SNIFFED_FILES]] if place.is_dir() else [place]:
+        for name, (extension, sign) in _FOREIGN.items():
+            if file.name.lower().endswith(extension) and re.search(sign, decoded(file.head(_SNIFFED_BYTES))):
+                raise SourceError(
+                    f"{file} is {name}, which packtool does not read. Export the labels as COCO, Pascal VOC or YOLO, "
+                    "or "
+                    "pass boxes= to a packtool.Writer."
+                )

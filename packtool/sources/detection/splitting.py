@@ -1,55 +1,110 @@
-"""Which of a detection set's label files belong to which split."""
+"""Which of a detection set's label files, and which folders of images, belong to which split."""
 
 import collections
 import posixpath
+import re
 
-from packtool.errors import some, warn
+from packtool.errors import counted, printable, warn
 from packtool.pack.place import Place
-from packtool.sources.detection import recognise, voc, yolo
+from packtool.sources.account import Account
+from packtool.sources.detection import joining, voc
 from packtool.sources.detection.recognise import LabelFiles
-from packtool.sources.files import IMAGE_EXTENSIONS
-from packtool.sources.names import split_in
+from packtool.sources.files import IMAGE_EXTENSIONS, Files
+from packtool.sources.names import is_same_split, splits_of
 from packtool.sources.text import decoded, lines_of
 
-_LISTS = {"train": ("train", "trainval"), "val": ("val", "valid"), "test": ("test",)}
+_IMAGE_FOLDERS = {"images", "jpegimages"}
+_VOC_LISTS = {"train": ("train", "trainval"), "val": ("val", "valid"), "test": ("test",)}
 _MAX_LIST_BYTES = 1 << 28
+# What COCO publishes beside its instances.
+_OTHER_TASKS = re.compile(r"(?:captions|person_keypoints|stuff|panoptic|image_info)_")
 
 
-def by_split(found: LabelFiles) -> dict[str, list[str]]:
-    """By the label files' folders, by the names of those that cover many images, or by lists such as train.txt."""
-    groups = collections.defaultdict(list)
+def image_folders(files: Files) -> list[str]:
+    """Where some are called images, the others hold masks or the like."""
+    folders = [path for path, span in files.folders.items() if span]
+    return [path for path in folders if _IMAGE_FOLDERS & set(path.lower().split("/"))] or folders
+
+
+def folders_of(split: str, folders: list[str]) -> list[str]:
+    return [path for path, own in splits_of(folders).items() if is_same_split(split, own)]
+
+
+def by_split(found: LabelFiles, account: Account) -> dict[str, list[str]]:
+    if not found.layout.is_per_image:
+        return _by_names(found, account)
+    groups = by_folders(found)
+    return _by_voc_lists(found, account) if found.layout is voc.XML and "" in groups else groups
+
+
+def by_folders(found: LabelFiles) -> dict[str, list[str]]:
+    """For a layout with a file for each image. With label files outside the splits' folders, there are no splits."""
+    groups, split_of = collections.defaultdict(list), splits_of(set(map(posixpath.dirname, found.names)))
     for name in found.names:
-        groups[split_in(posixpath.dirname(name) if found.layout.is_per_image else name)].append(name)
+        groups[split_of[posixpath.dirname(name)]].append(name)
     rest = groups.pop("", [])
-    if len(groups) > 1 and rest and not found.layout.is_per_image:
-        warn(f"{found.folder} has a label file for each split, so {some(rest)} is left out.")
+    if groups and not any(joining.is_label_file(found.folder / name, found.layout) for name in rest[:100]):
         return groups
-    if groups and not any(recognise.layout_of(found.folder / name) is found.layout for name in rest[:100]):
-        return groups
-    return _by_lists(found) if found.layout in (voc.XML, yolo.TEXT) else {"": found.names}
+    return {"": found.names}
 
 
-def _by_lists(found: LabelFiles) -> dict[str, list[str]]:
-    """VOC keeps them beside each folder of annotations, and Darknet at the top."""
+def _by_names(found: LabelFiles, account: Account) -> dict[str, list[str]]:
+    """For files that cover many images. Within a split, instances_*.json outranks any other."""
+    names = [name for name in found.names if not _OTHER_TASKS.match(posixpath.basename(name))] or found.names
+    for name in (name for name in found.names if name not in names):
+        account.leave_out_file("label file(s) for other tasks", found.folder / name)
+    groups = collections.defaultdict(list)
+    for name, split in splits_of(names).items():
+        groups[split].append(name)
+    groups_kept = {split: [name for name in own if "instances" in name] or own for split, own in groups.items()}
+    rest = groups_kept.pop("", [])
+    is_outranked = any("instances" in own[0] for own in groups_kept.values()) and not any(
+        "instances" in name for name in rest
+    )
+    if rest and len(groups_kept) <= 1 and not is_outranked:
+        groups_kept = {"": sorted([*rest, *(name for own in groups_kept.values() for name in own)], key=names.index)}
+    for name in names:
+        if not any(name in own for own in groups_kept.values()):
+            account.leave_out_file("other label file(s)", found.folder / name, "To use one, name it with --labels.")
+    return groups_kept
+
+
+def _by_voc_lists(found: LabelFiles, account: Account) -> dict[str, list[str]]:
+    """VOC keeps them beside each folder of annotations."""
     groups, known = collections.defaultdict(list), dict[Place, dict[str, str]]()
     for name in found.names:
-        folder = (found.folder / name).parent.parent / "ImageSets/Main" if found.layout is voc.XML else found.folder
+        folder = (found.folder / name).parent.parent / "ImageSets/Main"
         if folder not in known:
-            known[folder] = _read_lists(folder)
+            known[folder] = _read_lists(folder, account)
         groups[known[folder].get(posixpath.basename(name)[:-4], "other")].append(name)
+    if not any(known.values()):
+        return {"": found.names}
     if len(groups) > 1 and not any(
-        recognise.layout_of(found.folder / name) is found.layout for name in groups["other"][:100]
+        joining.is_label_file(found.folder / name, voc.XML) for name in groups["other"][:100]
     ):
         del groups["other"]
-    return groups if any(known.values()) else {"": found.names}
+    if "other" in groups:
+        account.guess("splits", "other has the images that no list names")
+    return groups
 
 
-def _read_lists(folder: Place) -> dict[str, str]:
-    """The split of each image's stem."""
+def _read_lists(folder: Place, account: Account) -> dict[str, str]:
+    """The split of each image's stem. trainval.txt stands in for a missing train.txt, less the validation images."""
     split_of: dict[str, str] = {}
-    for split, stems in _LISTS.items():
+    for split, stems in _VOC_LISTS.items():
         file = next((folder / f"{stem}.txt" for stem in stems if (folder / f"{stem}.txt").is_file()), None)
-        for line in lines_of(decoded(file.read_small(_MAX_LIST_BYTES))) if file else ():
-            name = line.strip().replace("\\", "/").rpartition("/")[2]
-            split_of.setdefault(name.rpartition(".")[0] if name.lower().endswith(IMAGE_EXTENSIONS) else name, split)
+        if file is None:
+            continue
+        account.use(file)
+        account.guess("splits", f"{split} is ImageSets/Main/{printable(file.name)}")
+        names = [
+            line.strip().replace("\\", "/").rpartition("/")[2]
+            for line in lines_of(decoded(file.read_small(_MAX_LIST_BYTES)))
+        ]
+        own = {name.rpartition(".")[0] if name.lower().endswith(IMAGE_EXTENSIONS) else name for name in names if name}
+        if split == "val" and not (folder / "train.txt").is_file():
+            split_of = {stem: earlier for stem, earlier in split_of.items() if stem not in own}
+        if shared := own & split_of.keys():
+            warn(f"{file} shares {counted(len(shared), 'image')} with an earlier split, which keeps them.")
+        split_of = dict.fromkeys(own, split) | split_of
     return split_of

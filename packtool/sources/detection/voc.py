@@ -31,10 +31,11 @@ def _read(reading: Reading) -> Iterator[Annotation]:
         if not (name := (item.findtext("name") or "").strip()):
             raise Malformed(spot, "it has no <name>")
         labels.append(name)
+        reading.account.leave_out("part(s) of objects, such as hands", count=len(item.findall("part")))
         flags.append((item.findtext("difficult") or "").strip().lower() in ("1", "true"))
     size = stated_size(root.findtext("size/height"), root.findtext("size/width"))
     references = reading.reference, (root.findtext("filename") or "").strip()  # <filename> outlives renaming
     yield Annotation(tuple(filter(None, references)), "", corners(boxes), labels, None, np.array(flags, bool), size)
 
 
-XML = Layout(".xml", r"(?i)<(?:\w+:)?annotation[\s>/]", _read, is_per_image=True, boxes_on="upright")
+XML = Layout("Pascal VOC", ".xml", r"(?i)<(?:\w+:)?annotation[\s>/]", _read, is_per_image=True, boxes_on="upright")

@@ -1,0 +1,192 @@
+"""What a pack should hold for one sample, by Pillow and plain arithmetic.
+
+It shares no code with the converter's decoding or geometry, so a fault there can't hide behind the same fault here.
+"""
+
+import io
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from packtool.pack.recipe import Recipe
+from packtool.pixels.arrays import Array
+
+SLACK = 2  # the levels by which a resize may differ from Pillow's, and CMYK too
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
+_ORIENTATION = 0x0112
+Size = tuple[int, int]  # width first, as Pillow has it
+
+
+class Picture(NamedTuple):
+    """One Pillow image for each channel, in levels of 0..255 or as it came if normalised; and its EXIF orientation.
+
+    The planes have been turned by that, if the recipe says so. `slack` is by how many levels the pack may differ.
+    """
+
+    planes: list[Any]
+    orientation: int
+    slack: float
+
+
+class Geometry(NamedTuple):
+    resized: Size
+    canvas: Size
+    corner: Size  # where the resized picture's top left corner lies on the canvas
+
+
+def geometry_of(size: Size, recipe: Recipe) -> Geometry:
+    """As torchvision's Resize and CenterCrop have it."""
+    (width, height), resized = size, size
+    if recipe.resize:
+        longer = int(recipe.resize * max(size) / min(size))
+        resized = (recipe.resize, longer) if width <= height else (longer, recipe.resize)
+    canvas = resized
+    if recipe.size:
+        resized = canvas = recipe.size[1], recipe.size[0]
+        if recipe.fit == "pad":
+            scale = min(canvas[0] / width, canvas[1] / height)
+            resized = max(round(width * scale), 1), max(round(height * scale), 1)
+    if recipe.crop:
+        canvas = recipe.crop, recipe.crop
+    left, top = (
+        (room - side) // 2 if side < room else -round((side - room) / 2)
+        for side, room in zip(resized, canvas, strict=True)
+    )
+    return Geometry(resized, canvas, (left, top))
+
+
+def picture_of(image: bytes | Array, recipe: Recipe, bounds: tuple[float, float] | None) -> Picture:
+    """`bounds` are black and white, where the user stated them."""
+    if not isinstance(image, bytes):
+        if recipe.input_range == "normalized":
+            return Picture(_planes_of_floats(image.astype(np.float32), recipe), 1, 0)
+        low, high = bounds or (0, float(recipe.input_range.partition("-")[2]))
+        return Picture(
+            _planes_of_levels((image.astype(np.float64) - low) * (255 / (high - low)), recipe, image.dtype == np.uint8),
+            1,
+            0,
+        )
+    Image.init()
+    picture: Any = Image.open(io.BytesIO(image), formats=[name for name in _FORMATS if name in Image.OPEN])
+    white, slack = _white(picture), SLACK * (picture.mode == "CMYK")
+    picture.load()
+    orientation = picture.getexif().get(_ORIENTATION)
+    orientation = orientation if orientation in range(1, 9) else 1
+    if white != 255 and (bounds or recipe.normalized):
+        planes = _planes_of_levels(_deep_levels(picture, image, bounds or (0, white)), recipe, False)
+    else:
+        planes = _planes_of_picture(_eight_bits(picture, white), recipe, bounds)
+    if recipe.exif == "apply":
+        planes = [_upright(plane, orientation) for plane in planes]
+    return Picture(planes, orientation, slack)
+
+
+def _white(picture: Any) -> int:
+    if picture.format == "TIFF":
+        return (1 << max(int(picture.tag_v2.get(258, (1,))[0]), 8)) - 1
+    if picture.format == "PPM" and picture.tile[0][0].startswith("ppm") and picture.mode != "1":
+        return max(int(picture.tile[0][3][-1]), 255)
+    return 65535 if picture.mode[0] in "IF" or (picture.format == "PNG" and ";16" in str(picture.tile)) else 255
+
+
+def _eight_bits(picture: Any, white: int) -> Any:
+    if not picture.mode.startswith("I"):
+        return picture
+    values, bits = np.asarray(picture), white.bit_length() if picture.format == "TIFF" else 16
+    alpha = np.where(values == picture.info.get("transparency", -1), 0, 255)
+    return Image.fromarray(np.dstack([values >> (bits - 8), alpha]).astype(np.uint8))
+
+
+def _deep_levels(picture: Any, data: bytes, bounds: tuple[float, float]) -> Array:
+    """Gray, RGB or RGBA. Pillow can't give 16 bits of colour or a PPM's own values, so OpenCV reads those."""
+    if picture.mode == "F" or (picture.mode[0] == "I" and picture.format != "PPM"):
+        colours = np.asarray(picture)[:, :, None]
+        alpha = (colours != picture.info["transparency"]) * 255.0 if "transparency" in picture.info else None
+    else:
+        import cv2
+
+        values = np.atleast_3d(np.asarray(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)))
+        colours, alpha = values[:, :, :3][:, :, ::-1], values[:, :, 3:] / 257 if values.shape[2] == 4 else None
+    levels: Array = (colours - np.float64(bounds[0])) * (255 / (bounds[1] - bounds[0]))
+    return levels if alpha is None else np.dstack([np.broadcast_to(levels, (*levels.shape[:2], 3)), alpha])
+
+
+def _planes_of_levels(levels: Array, recipe: Recipe, is_uint8: bool) -> list[Any]:
+    if is_uint8 or not recipe.normalized:
+        rounded = np.clip(np.rint(levels), 0, 255).astype(np.uint8)
+        return _planes_of_picture(Image.fromarray(rounded[:, :, 0] if levels.shape[2] == 1 else rounded), recipe, None)
+    if levels.shape[2] == 4:
+        opacity = levels[:, :, 3:] / 255 if recipe.background else 1
+        levels = levels[:, :, :3] * opacity + np.array(recipe.background or 0) * (1 - opacity)
+    return _planes_of_floats(levels.astype(np.float32), recipe)
+
+
+def _planes_of_floats(values: Array, recipe: Recipe) -> list[Any]:
+    if values.shape[2] > recipe.channels:
+        values = values @ np.array([[0.299], [0.587], [0.114]], np.float32)
+    return [Image.fromarray(np.ascontiguousarray(values[:, :, at % values.shape[2]])) for at in range(recipe.channels)]
+
+
+def _planes_of_picture(picture: Any, recipe: Recipe, bounds: tuple[float, float] | None) -> list[Any]:
+    if recipe.background and picture.has_transparency_data:
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, recipe.background), picture.convert("RGBA"))
+    picture = picture.convert("RGB")
+    if bounds and 1 < bounds[1] <= 255 and bounds != (0, 255):
+        return _planes_of_levels(
+            (np.asarray(picture) - np.float64(bounds[0])) * (255 / (bounds[1] - bounds[0])), recipe, False
+        )
+    return list((picture if recipe.channels == 3 else picture.convert("L")).split())
+
+
+def _upright(picture: Any, orientation: int) -> Any:
+    plain = Image.fromarray(np.asarray(picture))  # without its own EXIF
+    plain.getexif()[_ORIENTATION] = orientation
+    return ImageOps.exif_transpose(plain)
+
+
+def pixels(picture: Picture, recipe: Recipe) -> tuple[Array, float]:
+    """H x W x C values, and by how many levels the pack's may differ."""
+    place, canvases = geometry_of(picture.planes[0].size, recipe), []
+    is_normalized = recipe.input_range == "normalized"
+    black = recipe.statistics.levels()[1] if is_normalized else [0] * 3
+    for plane, fill in zip(picture.planes, black, strict=False):
+        canvas = Image.new(plane.mode, place.canvas, float(fill) if plane.mode == "F" else 0)
+        canvas.paste(plane.resize(place.resized, Image.Resampling[recipe.interpolation.upper()]), place.corner)
+        canvases.append(np.asarray(canvas, np.float32))
+    whole = np.dstack(canvases)
+    return whole if is_normalized else whole.clip(0, 255), picture.slack + SLACK * (
+        place.resized != picture.planes[0].size
+    )
+
+
+def _turn(orientation: int) -> Array:
+    """The matrix that takes a point, measured from the picture's centre, to where Pillow's turn puts it."""
+    marks = np.zeros((3, 3), np.uint8)
+    marks[1, 2], marks[2, 1] = 1, 2  # one step right, and one step down
+    turned = np.asarray(_upright(Image.fromarray(marks), orientation))
+    return np.array([np.argwhere(turned == mark)[0][::-1] - 1 for mark in (1, 2)])
+
+
+def objects(
+    fields: dict[str, Any], picture: Picture, recipe: Recipe, stated: Size | None, are_upright: bool, are_relative: bool
+) -> dict[str, Array]:
+    """The boxes and what goes with them. `stated` is the size that settles which picture they were drawn on, if any."""
+    size, turn, is_turned = picture.planes[0].size, _turn(picture.orientation), recipe.exif == "apply"
+    other: Any = size[::-1] if picture.orientation >= 5 else size
+    is_on_other = stated == other if stated and other != size else are_upright != is_turned
+    drawn_on, place = np.array(other if is_on_other else size), geometry_of(size, recipe)
+
+    def moved(points: Array) -> Array:
+        centred = (points * drawn_on if are_relative else points) - drawn_on / 2
+        centred = centred @ (turn if is_turned else turn.T) if is_on_other else centred
+        found: Array = (centred / size + 0.5) * place.resized + place.corner
+        return found
+
+    corners = np.sort(moved(np.asarray(fields["boxes"], np.float64).reshape(-1, 2, 2)), axis=1)
+    corners = corners.clip(np.maximum(place.corner, 0), np.minimum(np.add(place.corner, place.resized), place.canvas))
+    found: dict[str, Array] = {name: np.asarray(fields[name]) for name in ("label", "flags") if name in fields}
+    found["boxes"] = corners.reshape(-1, 4)
+    if "polygons" in fields:
+        found["polygons"] = moved(np.asarray(fields["polygons"], np.float64))
+    return found

@@ -1,0 +1,26 @@
+"""Names under which a conversion counts what is odd about its samples, and what it leaves out of them.
+
+They are keys of a manifest's `counts`. In a name, "(s)" stands for a plural ending.
+"""
+
+LEFT_OUT = "left out: "
+LEFT_OUT_OF_SOURCE = "left out of the source: "  # of the whole source, so every split's pack has the same
+
+ALPHA = "alpha"
+SIXTEEN_BIT = "16-bit"
+ROTATED = "EXIF rotation"
+ROUNDED = "rounded to 8 bits"
+OWN_RANGE = "8-bit, kept at 0-255"
+GUESSED_UPRIGHT = "boxes assumed to fit the upright picture"
+# By the bits that the brightest value needs. Cameras and scanners put their 10, 12 or 14 bits in a 16-bit file.
+DARK = {bits: f"16-bit with values below {1 << bits}" for bits in (8, 10, 12, 14)}
+
+LOST_PAGES = LEFT_OUT + "page(s) or frame(s) after a file's first"
+LOST_BANDS = LEFT_OUT + "band(s) beside gray or RGB"
+EMPTY_BOXES = LEFT_OUT + "box(es) with no area inside the image"
+CROPPED_BOXES = LEFT_OUT + "box(es) outside the crop"
+
+
+def darkness(brightest: float) -> list[str]:
+    """The trait of a 16-bit image that uses at most a quarter of its range, or none."""
+    return [name for bits, name in DARK.items() if brightest < 1 << bits][:1]

@@ -1,0 +1,109 @@
+"""The box of one COCO annotation: its bbox, the box around that when it is turned, or the box around its mask."""
+
+import collections
+import math
+from typing import Any
+
+import numpy as np
+
+from packtool.sources.account import Account
+from packtool.sources.detection.annotation import numbers
+
+_TURNED, _FROM_MASK, _MASKS, _KEYPOINTS = "turned", "from its mask", "masks", "keypoints"
+
+
+def box_of(item: dict[str, Any], spot: str, notes: collections.Counter[str]) -> list[float]:
+    """xmin, ymin, xmax and ymax. `notes` counts what was done, and what is left unread."""
+    bbox, mask = item.get("bbox"), item.get("segmentation")
+    notes[_MASKS] += bool(mask)
+    notes[_KEYPOINTS] += bool(item.get("keypoints"))
+    is_plain = (
+        type(bbox) is list and len(bbox) == 4 and all(type(each) in (int, float) and abs(each) < 1e30 for each in bbox)
+    )
+    has_area = bool(bbox) and (not is_plain or bool(bbox[2] and bbox[3]))  # type: ignore[index]
+    if not has_area and (around := _around_mask(mask)):
+        notes[_FROM_MASK] += 1
+        return around
+    x, y, width, height = bbox if is_plain else numbers([bbox], (4,), f"{spot}.bbox", "[x, y, width, height]")[0]  # type: ignore[misc]
+    box = [x, y, x + width, y + height]
+    attributes = item.get("attributes")
+    if isinstance(attributes, dict) and attributes.get("rotation") and (not mask or _is_rectangle(mask, box)):
+        degrees = numbers([attributes["rotation"]], (), f"{spot}.attributes.rotation", "a number of degrees")[0]
+        notes[_TURNED] += bool(degrees % 180)
+        return _around_turned(box, degrees)
+    return box
+
+
+def report(notes: collections.Counter[str], account: Account) -> None:
+    account.leave_out("object(s) of which the mask is not kept", count=notes[_MASKS])
+    account.leave_out("object(s) of which the keypoints are not kept", count=notes[_KEYPOINTS])
+    if notes[_TURNED]:
+        account.guess("boxes", "for a box with a rotation, the upright box around it")
+    if notes[_FROM_MASK]:
+        account.guess("boxes", "for an object with an empty bbox, the box around its mask")
+
+
+def _around_turned(box: list[float], degrees: float) -> list[float]:
+    """CVAT writes the box as it was before it was turned about its centre."""
+    if not degrees % 180:
+        return box
+    cos, sin = (abs(round(each(math.radians(degrees)), 15)) for each in (math.cos, math.sin))
+    x, y, width, height = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2, abs(box[2] - box[0]), abs(box[3] - box[1])
+    across, down = (width * cos + height * sin) / 2, (width * sin + height * cos) / 2
+    return [x - across, y - down, x + across, y + down]
+
+
+def _is_rectangle(mask: Any, box: list[float]) -> bool:
+    """Whether a mask only repeats the unturned box. Any other has been turned already, and its bbox with it."""
+    points = _points(mask)
+    if points is None or len(points) not in (4, 5):
+        return False
+    return bool((np.abs(points[:, None] - np.reshape(box, (2, 2))).min(axis=1) < 0.01).all())
+
+
+def _points(mask: Any) -> Any:
+    """All the (x, y) of a list of polygons, or None if it is not one."""
+    try:
+        points = np.concatenate([np.ravel(np.array(polygon, np.float64)) for polygon in mask]).reshape(-1, 2)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return points if len(points) and (np.abs(points) < 1e30).all() else None
+
+
+def _around_mask(mask: Any) -> list[float] | None:
+    if isinstance(mask, dict):
+        try:
+            return _around_runs(mask["counts"], int(mask["size"][0]))
+        except (KeyError, IndexError, TypeError, ValueError, OverflowError):
+            return None
+    points = _points(mask) if isinstance(mask, list) else None
+    return None if points is None else [*points.min(axis=0).tolist(), *points.max(axis=0).tolist()]
+
+
+def _around_runs(counts: Any, height: int) -> list[float] | None:
+    """Runs go down each column in turn, and every second one is the object."""
+    runs = np.array(_unpacked(counts) if isinstance(counts, str) else counts, np.int64)
+    ends = runs.cumsum()[1::2]
+    firsts, lasts = (ends - runs[1::2])[runs[1::2] > 0], ends[runs[1::2] > 0] - 1
+    if height < 1 or not len(firsts):
+        return None
+    wraps = (firsts // height != lasts // height).any()
+    top, bottom = (0, height - 1) if wraps else ((firsts % height).min(), (lasts % height).max())
+    return [float(each) for each in (firsts[0] // height, top, lasts[-1] // height + 1, bottom + 1)]
+
+
+def _unpacked(text: str) -> list[int]:
+    """A character holds 5 bits of a signed number, and a sixth that says that more follow. From the fourth run on, the
+    number is the difference from the run two before."""
+    runs: list[int] = []
+    value = bits = 0
+    for character in text:
+        group = ord(character) - 48
+        value, bits = value | (group & 31) << bits, bits + 5
+        if bits > 60:
+            raise ValueError("a run is too long")
+        if not group & 32:
+            signed = value - (1 << bits) if group & 16 else value
+            runs.append(signed + runs[-2] if len(runs) > 2 else signed)
+            value = bits = 0
+    return runs

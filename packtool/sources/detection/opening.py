@@ -1,0 +1,119 @@
+"""From SRC to a detection set's splits. What the set declares outranks what its folders suggest."""
+
+import numpy as np
+
+from packtool.errors import SourceError, printable, some, warn
+from packtool.pack.place import Place, place_of
+from packtool.sources import recordio
+from packtool.sources.account import Account
+from packtool.sources.base import Fault, Splits
+from packtool.sources.detection import joining, recognise, splitting
+from packtool.sources.detection.joining import Annotated
+from packtool.sources.detection.mxnet import DetectionRecords
+from packtool.sources.detection.recognise import LabelFiles
+from packtool.sources.detection.yolo import config, locating, rows, sets
+from packtool.sources.detection.yolo.config import Config
+from packtool.sources.files import Files, listing
+from packtool.sources.options import SourceOptions
+
+
+def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
+    name, labels = place.name.lower(), place_of(options.labels) if options.labels else None
+    yaml = None
+    if not place.is_dir() and name.endswith((*recognise.EXTENSIONS, *config.EXTENSIONS, ".csv")):
+        place.size()
+        yaml = config.adopt(config.read(place), account) if name.endswith(config.EXTENSIONS) else None
+        labels = labels or (place if name.endswith((".json", ".csv")) else None)
+        place = place.parent.parent if place.parent.name.lower() == "annotations" else place.parent
+    elif not place.is_dir() or (not labels and recordio.record_files(place)):
+        return recordio.splits(place, options, account, DetectionRecords)
+    if labels is None or labels.is_dir():
+        declaring = yaml or _yaml_of(place)
+        if declaring and (found := _as_declared(declaring, None if yaml else place, labels, options, account)):
+            return found
+    label_files = recognise.named(labels) if labels else recognise.for_images(place)
+    files = account.add_listing(Files(place, options))
+    if not len(files.names):
+        raise SourceError(f"{place} holds no image. Name the folder of images, and its labels with --labels.")
+    account.guess("layout", label_files.layout.name)
+    if label_files.layout.is_per_image or (labels and labels.is_dir()):
+        account.label_folders.append(label_files.folder)
+    if label_files.layout is rows.TEXT:
+        return sets.undeclared(label_files, yaml, files, options, account)
+    return _by_label_files(label_files, files, options, account)
+
+
+def _yaml_of(folder: Place) -> Config | None:
+    """That of the folder, or of the lone folder that unzipping left in it."""
+    for _ in range(3):
+        found, (inside, _names) = config.in_folder(folder), listing(folder)
+        if found or len(inside) != 1:
+            return found
+        folder = folder / inside[0]
+    return None
+
+
+def _as_declared(
+    yaml: Config, boundary: Place | None, labels: Place | None, options: SourceOptions, account: Account
+) -> Splits | None:
+    """None if the YAML file's splits are not there, or have no YOLO labels. Then the folders decide."""
+    if not yaml.splits:
+        return None
+    located = locating.locate(yaml, boundary, options.max_label_bytes, account)
+    if located is None:
+        written = [entry for entries in yaml.splits.values() for entry in entries]
+        warn(f"{yaml.file}: none of its splits is there ({some(written)}), so the folders' names decide them.")
+        return None
+    files = Files(located.root, options, located.tops)
+    if labels:
+        found = recognise.in_place(labels)
+    else:
+        found = recognise.among(files.root, [path for path in files.others if path.lower().endswith(".txt")])
+    found = found if found and found.layout is rows.TEXT else None
+    if found is None and (labels or not sets.label_paths(files)):
+        return None
+    account.add_listing(files)
+    account.guess("layout", "YOLO")
+    account.label_folders += [labels] if labels else []
+    return sets.declared(config.adopt(yaml, account), located, files, found, options, account)
+
+
+def _by_label_files(found: LabelFiles, files: Files, options: SourceOptions, account: Account) -> Splits:
+    groups, folders = splitting.by_split(found, account), splitting.image_folders(files)
+    sources: Splits = {}
+    scopes = []
+    for split, names in groups.items():
+        own = splitting.folders_of(split, folders)
+        numbers, classes = files.under(own or folders), list[str]()
+        joined = joining.join(found._replace(names=names), files, numbers, classes, options, account)
+        in_order = dict(sorted(joined.annotations.items())) if found.layout.is_per_image else joined.annotations
+        sources[split] = source = Annotated(files, in_order, classes, found.layout)
+        source.faults = joined.faults
+        account.know_images(files, sorted(joined.named))
+        scopes.append((source, numbers, names, bool(own) or len(groups) == 1))
+        if not found.layout.is_per_image:
+            account.guess("labels", f"{some(names)} for {printable(split)}" if len(groups) > 1 else some(names))
+        account.guess("classes", "from the label files")
+        _warn_if_relative(joined, found)
+    for source, numbers, names, is_own in scopes:
+        bare = numbers[~account.listings[files][numbers]]
+        if found.layout.lists_every_image and is_own:
+            account.know_images(files, bare)
+            paths = (files.names[number] for number in bare.tolist())
+            source.faults = [
+                *source.faults,
+                *(Fault(files.root / path, "", path, "the image has no label") for path in paths),
+            ]
+        else:
+            by_whom = f"{printable(names[0])} does not list" if len(names) == 1 and is_own else "no label file lists"
+            account.leave_out_images(f"image(s) that {by_whom}", files, bare, "If they are samples, label them.")
+    return sources
+
+
+def _warn_if_relative(joined: joining.Joined, found: LabelFiles) -> None:
+    reach = max((np.abs(each.boxes).max(initial=0) for each in joined.annotations.values()), default=0)
+    if 0 < reach <= 2:
+        warn(
+            f"{found.folder}: no box reaches past 2 pixels, so its numbers seem to be in 0..1. {found.layout.name} has "
+            "pixels, and they are stored as such. Multiply them by the images' sizes."
+        )

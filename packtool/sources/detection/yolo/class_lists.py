@@ -1,0 +1,115 @@
+"""Which list of class names a YOLO label file's numbers refer to, where no YAML file has been named."""
+
+import contextlib
+from typing import NamedTuple
+
+from packtool.errors import SourceError, printable, some
+from packtool.pack.place import Place
+from packtool.sources.account import Account, path_key
+from packtool.sources.detection.yolo import config
+from packtool.sources.detection.yolo.config import Config
+from packtool.sources.files import listing
+from packtool.sources.names import is_split
+from packtool.sources.options import SourceOptions
+from packtool.sources.text import Malformed, read_classes, read_json
+
+
+class ClassList(NamedTuple):
+    file: Place
+    names: tuple[str, ...]
+
+
+class ClassLists:
+    """A YAML file outranks a classes.txt or a .names file, and the nearest of a kind outranks those further away."""
+
+    def __init__(
+        self, images: Place, labels: Place, named: Config | None, options: SourceOptions, account: Account
+    ) -> None:
+        self._images, self._labels, self._named, self._options, self._account = images, labels, named, options, account
+        self._chosen: dict[Place, ClassList | None] = {}
+        self._configs: dict[str, Config | None] = {}
+        self._lists: dict[str, list[ClassList]] = {}
+
+    def config_for(self, folder: Place) -> Config | None:
+        """The YAML file that applies to a folder of label files."""
+        if self._named and self._named.names:
+            return self._named
+        for each in self._around(folder):
+            if path_key(each) not in self._configs:
+                found = config.in_folder(each)
+                self._configs[path_key(each)] = found and config.adopt(found, self._account)
+            if found := self._configs[path_key(each)]:
+                return found
+        return self._named
+
+    def names_for(self, folder: Place) -> tuple[str, ...]:
+        """Empty where there is no list."""
+        if folder not in self._chosen:
+            self._chosen[folder] = chosen = self._choose(folder)
+            if chosen:
+                shown = path_key(chosen.file).removeprefix(path_key(self._images) + "/")
+                self._account.guess("classes", f"from {printable(shown if '/' not in shown[:1] else chosen.file.name)}")
+        chosen = self._chosen[folder]
+        return chosen.names if chosen else ()
+
+    def _choose(self, folder: Place) -> ClassList | None:
+        found = [self._lists_in(each) for each in self._around(folder)]
+        if (yaml := self.config_for(folder)) and yaml.names:
+            return ClassList(yaml.file, tuple(yaml.names))
+        lists = [[each for each in group if each.file.name != "notes.json"] for group in found]
+        nearest = next(filter(None, (*lists, *found)), [])
+        if len({each.names for each in nearest}) > 1:
+            if self._options.classes is not None:
+                return None
+            raise SourceError(
+                f"The class lists {some([each.file for each in nearest])} differ. Name the right one with --classes."
+            )
+        return next(iter(nearest), None)
+
+    def _around(self, folder: Place) -> list[Place]:
+        """The folders where its list may be, the nearest first."""
+        images, labels, near = self._images, self._labels, [folder]
+        while labels.contains(near[-1]) and not near[-1].contains(labels):
+            near.append(near[-1].parent)
+        near += [images, labels / "labels"]
+        if not images.contains(labels):
+            near += [labels.parent, *([labels.parent.parent] if labels.parent.name == "labels" else [])]
+        if is_split(images.name):
+            near.append(images.parent)
+        return [each for each in {path_key(each): each for each in near}.values() if each.is_dir()]
+
+    def _lists_in(self, folder: Place) -> list[ClassList]:
+        if path_key(folder) not in self._lists:
+            found = self._lists[path_key(folder)] = []
+            for name in listing(folder)[1]:
+                if (
+                    name.lower() == "classes.txt"
+                    or name.lower().endswith((".names", ".labels"))
+                    or name == "notes.json"
+                ):
+                    self._account.use(file := folder / name)
+                    with (
+                        contextlib.suppress(SourceError)
+                        if file.size() < 3 or name == "notes.json"
+                        else contextlib.nullcontext()
+                    ):
+                        names = _label_studios(file) if name == "notes.json" else read_classes(file, config.MAX_BYTES)
+                        found.append(ClassList(file, tuple(names)))
+        return self._lists[path_key(folder)]
+
+    def report_the_rest(self) -> None:
+        """Of the lists that were met, those that say something else than the ones obeyed."""
+        obeyed = {each.names for each in self._chosen.values() if each}
+        for each in (each for found in self._lists.values() for each in found if each.names not in obeyed):
+            remedy = "They differ from the list that is used. If one is right, pass it as --classes."
+            self._account.leave_out_file("class list(s)", each.file, "" if self._options.classes else remedy)
+
+
+def _label_studios(file: Place) -> list[str]:
+    """Label Studio's notes.json: {"categories": [{"id": 0, "name": "cat"}]}."""
+    try:
+        categories = read_json(file, config.MAX_BYTES)["categories"]
+        by_id = {int(each["id"]): str(each["name"]) for each in categories}
+        return [by_id[number] for number in range(len(by_id))]
+    except (KeyError, TypeError, ValueError, OverflowError):
+        raise Malformed("", "it is not Label Studio's") from None

@@ -1,0 +1,104 @@
+"""Ultralytics' data.yaml."""
+
+import re
+from typing import Any, NamedTuple
+
+import yaml
+
+from packtool.errors import SourceError, printable, some, warn
+from packtool.pack.place import Place
+from packtool.pixels.tiff import BANDS_LIMIT
+from packtool.sources.account import Account
+from packtool.sources.files import listing
+from packtool.sources.text import Malformed, read_text
+
+EXTENSIONS = (".yaml", ".yml")
+MAX_BYTES = 4 << 20
+_SPLIT_KEYS = {
+    "train": "train",
+    "val": "val",
+    "validation": "val",
+    "valid": "val",
+    "test": "test",
+    "minival": "minival",
+}
+_NOTHING = ("", "~", "null", "Null", "NULL", "None")
+
+
+class Config(NamedTuple):
+    """`splits` has each split's folders or lists, as written. `keypoint_numbers` is how many follow a box, or 0."""
+
+    file: Place
+    path: str
+    splits: dict[str, list[str]]
+    names: list[str]
+    keypoint_numbers: int
+    channels: str
+
+
+def read(file: Place) -> Config:
+    try:
+        content = yaml.load(read_text(file, MAX_BYTES), yaml.BaseLoader)  # all text, so "no" stays a name
+    except (yaml.YAMLError, RecursionError, Malformed) as error:
+        raise SourceError(f"{file} is not YAML: {printable(' '.join(str(error).split()))}.") from None
+    keys = {key: value for key, value in content.items() if value not in _NOTHING} if isinstance(content, dict) else {}
+    splits: dict[str, list[str]] = {}
+    for key, split in _SPLIT_KEYS.items():
+        entries = keys.get(key, [])
+        entries = entries if isinstance(entries, list) else [entries]
+        if entries and all(isinstance(each, str) for each in entries):
+            splits.setdefault(split, entries)
+    path = keys.get("path", "")
+    return Config(
+        file, path if isinstance(path, str) else "", splits, _names(file, keys), _keypoint_numbers(file, keys),
+        str(keys.get("channels", "3")),
+    )  # fmt: skip
+
+
+def _names(file: Place, keys: dict[str, Any]) -> list[str]:
+    names = keys.get("names", [])
+    if isinstance(names, dict) and all(re.fullmatch(r"\d{1,6}", key, re.ASCII) for key in names):
+        by_number = {int(key): name for key, name in names.items()}
+        names = [by_number.get(number, str(number)) for number in range(max(by_number, default=-1) + 1)]
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise SourceError(f"{file}, key names: it should be a list of class names.")
+    return names
+
+
+def _keypoint_numbers(file: Place, keys: dict[str, Any]) -> int:
+    shape = keys.get("kpt_shape", ["0", "2"])
+    if not isinstance(shape, list) or not re.fullmatch(r"\d{1,5} [23]", " ".join(map(str, shape)), re.ASCII):
+        raise SourceError(f"{file}, key kpt_shape: it should be a count of points and then 2 or 3, such as [17, 3].")
+    return int(shape[0]) * int(shape[1])
+
+
+def adopt(config: Config, account: Account) -> Config:
+    """Call this for the one that is obeyed."""
+    account.use(config.file)
+    if config.channels not in ("1", "3"):
+        raise SourceError(f"{config.file} says that its images have {printable(config.channels)} bands. {BANDS_LIMIT}.")
+    return config
+
+
+def in_folder(folder: Place) -> Config | None:
+    """The folder's one YAML file that describes a dataset. Among several that differ, only data.yaml stands out."""
+    found = []
+    for name in listing(folder)[1]:
+        if name.lower().endswith(EXTENSIONS):
+            try:
+                config = read(folder / name)
+            except SourceError:
+                if name.lower().startswith("data"):
+                    raise
+                continue
+            found += [config] if config.names or (config.splits and name.lower().startswith("data")) else []
+    usual = [each for each in found if each.file.name.lower() in ("data.yaml", "data.yml")]
+    chosen = next(iter(usual or found), None)
+    others = [each.file.name for each in found if chosen and (each.names, each.splits) != (chosen.names, chosen.splits)]
+    if chosen and others:
+        if not usual:
+            raise SourceError(
+                f"{folder} has YAML files that differ: {some([chosen.file.name, *others])}. Name one as SRC."
+            )
+        warn(f"{chosen.file} is obeyed, and not {some(others)}. To obey another, name it as SRC.")
+    return chosen

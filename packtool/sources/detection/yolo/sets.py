@@ -1,0 +1,185 @@
+"""A whole YOLO set. An image without a label file is a background: it has no objects."""
+
+import posixpath
+from collections.abc import Iterable
+
+import numpy as np
+
+from packtool.errors import SourceError, counted, printable, some, warn
+from packtool.pack.place import Place
+from packtool.pixels.arrays import Array
+from packtool.sources.account import Account, path_key
+from packtool.sources.base import Fault, Splits, share_out
+from packtool.sources.detection import joining, splitting
+from packtool.sources.detection.annotation import Annotation
+from packtool.sources.detection.joining import Annotated, Joined
+from packtool.sources.detection.recognise import LabelFiles
+from packtool.sources.detection.yolo import members, rows
+from packtool.sources.detection.yolo.class_lists import ClassLists
+from packtool.sources.detection.yolo.config import Config
+from packtool.sources.detection.yolo.locating import Located
+from packtool.sources.detection.yolo.members import Members
+from packtool.sources.files import Files, listing
+from packtool.sources.names import is_same_split
+from packtool.sources.options import SourceOptions
+from packtool.sources.text import repeated
+
+_BACKGROUND = Annotation((), "", np.zeros((0, 4)), [])
+
+
+def label_paths(files: Files) -> dict[int, Place]:
+    """Where Ultralytics looks for each image's labels, if a file is there: in labels/ for images/, or beside it."""
+    found = {}
+    for path, span in files.folders.items():
+        folder = (files.root / path).absolute()
+        before, is_in_images, after = (folder.path + "/").rpartition("/images/")
+        mirrored = [type(folder)(f"{before}/labels/{after}".rstrip("/"))] if is_in_images else []
+        for each in [folder, *mirrored] if span else ():
+            names = set(listing(each)[1]) if each.is_dir() else set()
+            for number in span:
+                if (name := posixpath.splitext(posixpath.basename(files.names[number]))[0] + ".txt") in names:
+                    found[number] = each / name
+    return found
+
+
+def declared(
+    config: Config, located: Located, files: Files, found: LabelFiles | None, options: SourceOptions, account: Account
+) -> Splits:
+    """The splits of a data.yaml. `found` has the set's YOLO files, for a split whose labels lie in an unusual place."""
+    result = Joined()
+    by_split = members.by_config(config, located, files, result.faults, account)
+    paths = {} if options.labels else label_paths(files)
+    wanted = np.unique(np.concatenate([np.zeros(0, np.int64), *by_split.values()])).tolist()
+    own = {number: paths[number] for number in wanted if number in paths}
+    every = [*own.values(), *(found.folder / name for name in found.names)] if found else list(own.values())
+    layout = rows.layout_for(every, config, options, account)
+    if twice := repeated(file.path for file in own.values()):
+        warn(f"Images that differ only in their extension share the labels of {some(twice, 3)}, as in Ultralytics.")
+    for number, file in own.items():
+        for item in joining.read_file(file, files.names[number], layout, [], options, account):
+            result.add(number, item, account)
+    taken = set(map(path_key, paths.values()))
+    for split, numbers in by_split.items():
+        if found and not own.keys() & set(numbers.tolist()):
+            words, groups = (split, posixpath.dirname(files.names[int(numbers[0])])), splitting.by_folders(found)
+            fitting = [each for each in groups if not each or any(is_same_split(word, each) for word in words)]
+            names = [name for each in fitting for name in groups[each] if path_key(found.folder / name) not in taken]
+            result.update(
+                joining.join(
+                    found._replace(layout=layout, names=names), files, numbers, [], options, account, is_partial=True
+                )
+            )
+    if not result.named:
+        raise SourceError(
+            f"{config.file}: no image of its splits has a YOLO label file. Name their folder with --labels."
+        )
+    _leave_out_the_rest(config, files, paths, own, wanted, account)
+    lists = ClassLists(files.root, found.folder if found else files.root, config, options, account)
+    return _sources(by_split, result, files, lists, account, is_declared=True)
+
+
+def _leave_out_the_rest(
+    config: Config, files: Files, paths: dict[int, Place], own: dict[int, Place], wanted: list[int], account: Account
+) -> None:
+    rest = np.setdiff1d(files.tree(""), wanted)
+    remedy = "If they are samples, add their folder to a split there."
+    account.leave_out_images(f"image(s) in no split of {printable(config.file.name)}", files, rest, remedy)
+    for number in sorted(paths.keys() - own.keys()):
+        account.leave_out_file("label file(s) of those images", paths[number])
+    taken = set(paths.values())
+    for folder in dict.fromkeys(file.parent for file in own.values()):
+        for file in (folder / name for name in listing(folder)[1] if name.endswith(".txt")):
+            if file not in taken and joining.is_label_file(file, rows.TEXT):
+                account.leave_out_file(
+                    "label file(s) without an image", file, "If those images are lost, put them back."
+                )
+
+
+def undeclared(
+    found: LabelFiles, config: Config | None, files: Files, options: SourceOptions, account: Account
+) -> Splits:
+    """The splits of lists such as train.txt, or else of folders."""
+    lists = ClassLists(files.root, found.folder, config, options, account)
+    config = lists.config_for((found.folder / found.names[-1]).parent)
+    found = found._replace(
+        layout=rows.layout_for((found.folder / name for name in found.names), config, options, account)
+    )
+    groups, folders = splitting.by_folders(found), splitting.image_folders(files)
+    result, by_folders = Joined(), {}
+    for split, names in groups.items():
+        numbers = files.under(splitting.folders_of(split, folders) or folders)
+        joined = joining.join(found._replace(names=names), files, numbers, [], options, account)
+        by_folders[split] = np.array(sorted(joined.named), np.int64)
+        result.update(joined)
+    by_lists = members.by_lists(files, options.max_label_bytes, account)
+    listed = np.concatenate([np.zeros(0, np.int64), *by_lists.values()])
+    by_split, has_lists = dict(by_lists), bool(by_lists)
+    for split, labelled in by_folders.items():
+        is_shared = len(groups) > 1 and not splitting.folders_of(split, folders)
+        rest = np.setdiff1d(labelled if is_shared or has_lists else _with_neighbours(labelled, files), listed)
+        if len(rest) or not has_lists:
+            is_listed = any(is_same_split(split, each) for each in by_lists)
+            name = "other" if is_listed or (by_lists and not split) else split
+            by_split[name] = np.union1d(by_split.get(name, rest), rest)
+            if has_lists:
+                warn(
+                    f"{files.root}: no list names {counted(len(rest), 'labelled image')}. They go to the split {name}."
+                )
+    return _sources(by_split, result, files, lists, account, is_declared=has_lists)
+
+
+def _with_neighbours(numbers: Array, files: Files) -> Array:
+    """Every image in the folders of these."""
+    return files.under(dict.fromkeys(posixpath.dirname(files.names[number]) for number in numbers.tolist()))
+
+
+def _sources(
+    by_split: Members, result: Joined, files: Files, lists: ClassLists, account: Account, is_declared: bool
+) -> Splits:
+    sources: Splits = {}
+    for split, numbers in by_split.items():
+        kept = [number for number in numbers.tolist() if number in result.annotations or number not in result.named]
+        annotations = {number: result.annotations.get(number, _BACKGROUND) for number in kept}
+        _report_backgrounds(
+            split, [number for number in kept if number not in result.named], len(kept), files, account, is_declared
+        )
+        folders = {number: result.files[number].parent for number in kept if number in result.annotations}
+        names = {folder: lists.names_for(folder) for folder in dict.fromkeys(folders.values())}
+        if len(set(names.values())) > 1:  # each label is known by its name in its own folder's list
+            for number, folder in folders.items():
+                annotations[number] = _with_names(annotations[number], names[folder], result.files[number])
+        classes = _joined(names.values()) if names else list(lists.names_for(files.root))
+        sources[split] = source = Annotated(files, annotations, classes, rows.TEXT)
+        source.is_numbered = len(set(names.values())) <= 1
+    lists.report_the_rest()
+    account.know_images(files, sorted(result.named))
+    if not sources:
+        raise SourceError(f"{files.root} has no image in any split.")
+    share_out(result.faults, sources)
+    return sources
+
+
+def _joined(lists: Iterable[tuple[str, ...]]) -> list[str]:
+    first, *others = dict.fromkeys(lists)
+    return [*first, *dict.fromkeys(name for names in others for name in names if name not in first)]
+
+
+def _with_names(annotation: Annotation, names: tuple[str, ...], file: Place) -> Annotation:
+    if (top := max(annotation.labels, default=-1)) >= len(names):
+        cause = f"it has the class {top}, and its folder's own list names {counted(len(names), 'class')}"
+        raise Fault(file, "", file.name, cause).fatal()
+    return annotation._replace(labels=[names[label] for label in annotation.labels])
+
+
+def _report_backgrounds(
+    split: str, numbers: list[int], total: int, files: Files, account: Account, is_declared: bool
+) -> None:
+    if numbers:
+        text = f"{len(numbers):,} of {counted(total, f'{split} image'.strip())} without a label file"
+        account.guess("labels", f"{text}, kept as backgrounds")
+        if not is_declared or 2 * len(numbers) > total:
+            examples = some([files.names[number] for number in numbers[:3]])
+            warn(
+                f"{files.root}: {text} ({examples}), kept as having no objects. If they are only unlabelled, "
+                "remove them."
+            )

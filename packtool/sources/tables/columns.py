@@ -1,0 +1,179 @@
+"""Which of a table's columns are its labels, which are kept as fields, and which are left out."""
+
+import itertools
+import re
+from typing import NamedTuple
+
+from packtool.errors import OptionError, printable, some, warn
+from packtool.sources.account import Account
+from packtool.sources.options import SourceOptions
+from packtool.sources.tables.sheet import LABEL_HEADINGS, LIST_MARK, SNIFFED_ROWS, TRUTHS, Sheet, is_number, plain
+from packtool.sources.text import Malformed
+
+_CAPTION = re.compile(r"(?:captions?|text|description|prompt|sentences?|comment|alttext)\d*")
+_SPLIT = re.compile("k?fold|split|isvalid")
+_LABEL_WORDS = re.compile("label|class|categ|target|tag|diagnos|species|breed|finding|grade|genre|caption|xmin|bbox")
+_RESERVED_FIELDS = ("", "image", "index", "name", "label", "boxes", "polygons", "flags")
+
+
+class Columns(NamedTuple):
+    """Columns by their numbers. `labels` is None for every cell of a row but its image, however many there are."""
+
+    labels: list[int] | None
+    fields: dict[str, int]
+    has_captions: bool = False  # what would be the labels is kept as a text field, under `fields`' one name
+
+
+def choose(sheet: Sheet, options: SourceOptions, is_named: bool, account: Account) -> Columns:
+    """`is_named` says that the user named the table. In one that was only found, a label needs a label's heading."""
+    rows = [cells for _, cells in itertools.islice(sheet.rows(), SNIFFED_ROWS)]
+    width = len(sheet.headings) or max(map(len, rows))
+    values = {
+        column: [row[column] for row in rows if column < len(row) and row[column]]
+        for column in range(width)
+        if column != sheet.image_column
+    }
+    name = sheet.file.name.lower()
+    keeps_fields = name.startswith("metadata.") or sheet.delimiter == LIST_MARK
+    labels: list[int] | None
+    if options.label_column:
+        labels = _chosen(sheet.headings, width, options.label_column)
+    elif name == "_classes.csv" and sheet.headings:
+        labels = list(values)
+    elif not is_named:
+        labels = _by_heading(sheet, values)
+    else:
+        labels = _inferred(sheet, values, len(rows), may_lack_labels=name.startswith("metadata."))
+        if options.label_separator is None and _are_captions(sheet, labels, rows):
+            return _as_captions(sheet, labels, values, account)
+    rest = [column for column, cells in values.items() if cells and labels is not None and column not in labels]
+    fields = {sheet.headings[each]: each for each in rest if keeps_fields and _can_be_field(sheet, each, values[each])}
+    if labels != [] and not options.label_column:
+        headings = [_heading(sheet, each) for each in labels or ()]
+        columns = f"the column{'s' * (len(headings) > 1)} {some(headings)} of " if headings else ""
+        account.guess("labels", columns + printable(sheet.file.name))
+    if fields:
+        account.guess("fields", f"{some(list(fields), 20)}, from {printable(sheet.file.name)}")
+    left = {each: values[each] for each in rest if each not in fields.values()}
+    _leave_out(sheet, left, account, warns=not options.label_column)
+    return Columns(labels, fields)
+
+
+def _heading(sheet: Sheet, column: int) -> str:
+    return (sheet.headings[column] if sheet.headings else "") or f"number {column + 1}"
+
+
+def _chosen(headings: list[str], width: int, chosen: str) -> list[int]:
+    columns, plain_headings = [], [plain(heading) for heading in headings]
+    for name in [chosen] if chosen in headings else chosen.split(","):
+        if plain(name) in plain_headings:
+            columns.append(headings.index(name) if name in headings else plain_headings.index(plain(name)))
+        elif name.isdecimal() and len(name) < 9 and 1 <= int(name) <= width:
+            columns.append(int(name) - 1)
+        else:
+            raise OptionError(
+                f"--label-column is {name!r}, but the columns are {some(headings or range(1, width + 1), 20)}."
+            )
+    return columns
+
+
+def _by_heading(sheet: Sheet, values: dict[int, list[str]]) -> list[int]:
+    """The one column whose heading names labels best, or the columns label1, label2 and so on, or none."""
+    headings = {column: plain(sheet.headings[column]) for column, cells in values.items() if cells}
+    named = [column for name in LABEL_HEADINGS for column, heading in headings.items() if heading == name]
+    return named[:1] or [
+        each for each, name in headings.items() if re.fullmatch(r"(?:label|class|tag|category)\d+", name)
+    ]
+
+
+def _inferred(sheet: Sheet, values: dict[int, list[str]], row_count: int, may_lack_labels: bool) -> list[int] | None:
+    others = [column for column, cells in values.items() if cells]
+    if len(others) > 1 and _counts_rows(sheet, values):
+        others = others[1:]
+        if not sheet.headings:
+            return others
+    if not sheet.headings:
+        kinds = [all(map(is_number, values[each])) for each in others if len(values[each]) == row_count]
+        if kinds.count(True) > 1 and False in kinds:
+            raise Malformed("", "it has columns of names and columns of numbers. Pass --label-column, counting from 1")
+        return None
+    if named := _by_heading(sheet, values):
+        return named
+    others = [each for each in others if not _SPLIT.fullmatch(plain(sheet.headings[each]))] or others
+    if len(others) == 1 or (others and all(_is_share(cell) for each in others for cell in values[each])):
+        return others
+    if not others:
+        raise Malformed("", "it has the names of images, but no labels")
+    if may_lack_labels:
+        return []
+    raise Malformed(
+        "", f"the labels could be in any of {some([sheet.headings[each] for each in others], 12)}. Pass --label-column"
+    )
+
+
+def _counts_rows(sheet: Sheet, values: dict[int, list[str]]) -> bool:
+    """Whether the first column is the row numbers that pandas writes."""
+    cells, is_label = values.get(0, []), any(plain(heading) in LABEL_HEADINGS for heading in sheet.headings[:1])
+    return bool(cells) and len(set(cells)) == len(cells) and all(map(str.isdecimal, cells)) and not is_label
+
+
+def _is_share(text: str) -> bool:
+    return text.lower() in TRUTHS or (is_number(text) and abs(float(text)) <= 1)
+
+
+def _are_captions(sheet: Sheet, labels: list[int] | None, rows: list[list[str]]) -> bool:
+    """Sentences that hardly repeat. Under a heading such as "caption", either of the two is enough."""
+    if labels is not None and len(labels) != 1:
+        return False
+    heading = plain(sheet.headings[labels[0]]) if labels and sheet.headings else ""
+    texts = [
+        " ".join(
+            cell for column, cell in enumerate(row) if column in (labels or [column]) and column != sheet.image_column
+        )
+        if labels or sheet.delimiter == " "
+        else sheet.delimiter.join(cell for column, cell in enumerate(row) if column != sheet.image_column)
+        for row in rows
+    ]
+    words = [[word for word in text.split() if not is_number(word)] for text in texts]
+    is_wordy = any(words) and sum(len(text.split()) >= 3 for text in texts) > len(texts) / 2
+    is_distinct = any(words) and len(set(texts)) >= 0.9 * len(texts)
+    if any(LIST_MARK in text for text in texts) or heading in LABEL_HEADINGS:
+        return False
+    if _CAPTION.fullmatch(heading):
+        return is_wordy or is_distinct
+    is_list = sum(bool(re.search(r"[|;]|^\[", text)) for text in texts) > len(texts) / 2
+    return is_wordy and is_distinct and len(texts) >= 3 and not is_list
+
+
+def _as_captions(sheet: Sheet, labels: list[int] | None, values: dict[int, list[str]], account: Account) -> Columns:
+    column = labels[0] if labels else next(iter(values))
+    field = sheet.headings[column] if _can_be_field(sheet, column, values[column]) else "text"
+    warn(
+        f"{sheet.file} holds captions, and not class names. They are kept as the field {printable(field)}, "
+        "and the pack "
+        f"has no labels. If they are classes, pass --label-column {column + 1}."
+    )
+    account.guess("fields", f"{printable(field)}, from {printable(sheet.file.name)}")
+    if labels:
+        _leave_out(sheet, {each: cells for each, cells in values.items() if cells and each != column}, account, True)
+    return Columns(labels, {field: column}, has_captions=True)
+
+
+def _can_be_field(sheet: Sheet, column: int, cells: list[str]) -> bool:
+    heading = sheet.headings[column] if sheet.headings else ""
+    return heading not in _RESERVED_FIELDS and "/" not in heading and sheet.headings.count(heading) == 1
+
+
+def _leave_out(sheet: Sheet, columns: dict[int, list[str]], account: Account, warns: bool) -> None:
+    kind = f"column(s) of {printable(sheet.file.name)}"
+    for column, cells in columns.items():
+        heading, remedy = _heading(sheet, column), ""
+        is_category = len(set(cells)) < len(cells) and not all(map(is_number, cells))
+        if _SPLIT.fullmatch(plain(heading)) and not all(map(is_number, cells)):
+            remedy = f"The column {printable(heading)} makes no splits. For those, convert a table for each."
+        elif warns and (is_category or _LABEL_WORDS.search(plain(heading)) or _CAPTION.fullmatch(plain(heading))):
+            remedy = f"If {printable(heading)} holds the labels that you want, pass it as --label-column."
+        account.leave_out(kind, [heading], remedy, shown=20)
+    account.leave_out(
+        kind, sheet.nested, "Nested values are not read. packtool.Writer takes them." * bool(sheet.nested), shown=20
+    )

@@ -1,0 +1,141 @@
+"""Joins a table's rows to the images that they name. An image on several rows has several labels."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from packtool.errors import printable, some, warn
+from packtool.pixels.arrays import Array
+from packtool.sources import matching
+from packtool.sources.account import Account
+from packtool.sources.base import Fault
+from packtool.sources.files import Files, FileSource
+from packtool.sources.names import split_in
+from packtool.sources.tables.fields import Field
+from packtool.sources.tables.labels import Labels
+from packtool.sources.tables.rows import MALFORMED, Rows
+
+
+class _RowsByImage(NamedTuple):
+    """The sound rows, sorted by the number of their image. Image n has `rows[starts[n] : starts[n + 1]]`."""
+
+    rows: Array
+    starts: Array
+
+    def of(self, number: int) -> list[int]:
+        return list(self.rows[self.starts[number] : self.starts[number + 1]].tolist())
+
+
+class _LabelColumn:
+    """The label of each of some images."""
+
+    def __init__(self, labels: Labels, codes: Array, by_image: _RowsByImage, numbers: Array, is_list: bool) -> None:
+        self._labels, self._codes, self._by_image, self._numbers = labels, codes, by_image, numbers
+        self._form = "list" if is_list else labels.form
+
+    def __getitem__(self, index: int) -> Any:
+        rows = self._by_image.of(self._numbers[index])
+        if self._form == "list":
+            values = (value for row in rows for value in self._labels[self._codes[row]])
+            return np.array(list(dict.fromkeys(values)), np.int64)
+        first = self._labels[self._codes[rows[0]]]
+        if self._form == "vector":
+            return np.array(first, np.float32)
+        return int(first[0]) if self._form == "whole" else np.float32(first[0])
+
+
+class _FieldColumn:
+    def __init__(self, field: Field, by_image: _RowsByImage, numbers: Array) -> None:
+        self._field, self._by_image, self._numbers = field, by_image, numbers
+
+    def __getitem__(self, index: int) -> Any:
+        return self._field.of(self._by_image.of(self._numbers[index]))
+
+
+class Joined:
+    """`labels` is None for a table that has only fields. `folders` has the folder of each split."""
+
+    def __init__(
+        self, rows: Rows, labels: Labels | None, files: Files, folders: dict[str, str], account: Account
+    ) -> None:
+        self.file, self.has_labels = rows.files[0], labels is not None
+        self._labels, self._files, self._account = labels, files, account
+        self._codes = np.array(rows.codes, np.int64)
+        self._fields = {name: Field(cells) for name, cells in rows.fields.items()}
+        self._is_refused = np.zeros(len(files.names), bool)
+        self.faults: list[Fault] = []
+        fits = matching.match(len(rows), lambda row: [rows.references[row]], files, files.tree(""), self.file)
+        _prefer_own_split(fits, rows, files, folders)
+        is_sound = (fits.numbers >= 0) & ~np.isin(self._codes, [MALFORMED, *(labels.refusals if labels else ())])
+        for row in np.flatnonzero(~is_sound).tolist():
+            self._is_refused[fits[row]] = True
+            self.faults.append(rows.fault(row, self._cause(rows, row, fits[row])))
+        sound = np.flatnonzero(is_sound)
+        counts = np.bincount(fits.numbers[sound], minlength=len(files.names))
+        self._by_image = _RowsByImage(sound[np.argsort(fits.numbers[sound], kind="stable")], np.r_[0, counts.cumsum()])
+        self._has_row = counts > 0
+        self._is_list = labels is not None and labels.form == "list"
+        if labels:
+            self._settle_repeats(rows, labels, np.flatnonzero(counts > 1))
+
+    def _cause(self, rows: Rows, row: int, fitting: list[int]) -> str:
+        code, name = rows.codes[row], printable(rows.references[row])
+        if code == MALFORMED:
+            return "it does not have the columns that the other lines have"
+        if self._labels and code in self._labels.refusals:
+            return self._labels.refusals[code]
+        if fitting:
+            return f"{name} could be {some([self._files.names[number] for number in fitting[:50]], 3)}"
+        return f"there is no image {name}"
+
+    def _settle_repeats(self, rows: Rows, labels: Labels, repeated: Array) -> None:
+        for number in repeated.data:
+            first, *later = self._by_image.of(number)
+            for row in later:
+                if repr(labels[rows.codes[row]]) == repr(labels[rows.codes[first]]):  # as text, NaN equals NaN
+                    continue
+                if labels.form in ("whole", "list"):
+                    self._is_list = True
+                else:
+                    cause = f"{printable(rows.references[row])} has other values on an earlier line"
+                    self.faults.append(rows.fault(row, cause))
+        if self._is_list and labels.form != "list":
+            warn(f"{self.file} gives some images several labels, on rows of their own. Every label is a list.")
+
+    def covers(self, numbers: Array) -> Array:
+        """For each of these images, whether a row names it."""
+        covered: Array = self._has_row[numbers] | self._is_refused[numbers]
+        return covered
+
+    def fields_for(self, numbers: Array) -> dict[str, Any]:
+        """Each of the images must have a sound row."""
+        return {name: _FieldColumn(field, self._by_image, numbers) for name, field in self._fields.items()}
+
+    def has_rows_for(self, numbers: Array) -> bool:
+        return bool(self._has_row[numbers].all())
+
+    def source(self, numbers: Array, prefix: str) -> FileSource:
+        """Of those among these images that have a row. Each of the others is a fault."""
+        labels, kept = self._labels, numbers[self._has_row[numbers]]
+        source = FileSource(self._files, kept, self.fields_for(kept), prefix)
+        if labels:
+            column = _LabelColumn(labels, self._codes, self._by_image, kept, self._is_list)
+            source.fields = {"label": column, **source.fields}
+            source.classes, source.is_multi_label = labels.classes, self._is_list
+            source.is_numbered = labels.classes is None
+            source.numbers_may_be_names = source.is_numbered and labels.form in ("whole", "list")
+        missing = (self._files.names[number] for number in numbers[~self.covers(numbers)].tolist())
+        noun = "label" if labels else "row"
+        source.faults = [
+            Fault(self.file, "", name, f"it has no {noun} for the image {printable(name)}") for name in missing
+        ]
+        self._account.know_images(self._files, numbers)
+        return source
+
+
+def _prefer_own_split(fits: matching.Matches, rows: Rows, files: Files, folders: dict[str, str]) -> None:
+    """train.csv means train/1.png, and not test/1.png."""
+    table_split = split_in(rows.files[0].name)
+    own = tuple(base + "/" for split, base in folders.items() if split and split_in(split) == table_split)
+    for row, fitting in list(fits.several.items()) if own else ():
+        fits[row] = [number for number in fitting if files.names[number].startswith(own)] or fitting

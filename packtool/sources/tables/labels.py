@@ -1,0 +1,163 @@
+"""What the cells of a label table mean: class names or numbers, one or several, or a vector of values."""
+
+import array
+import collections
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from packtool.errors import some, warn
+from packtool.sources.options import SourceOptions
+from packtool.sources.tables.rows import Rows
+from packtool.sources.tables.separators import Cutter, choose_cutter
+from packtool.sources.tables.sheet import LIST_MARK, is_number
+
+WNID = re.compile(r"n\d{8}")
+_BLANKS = {"", "na", "n/a", "nan", "null", "inf", "#n/a", "#div/0!", "#ref!", "#value!", "?", "-"}
+# A class's index or another whole number; a list of those; a fraction; one value for each class.
+Form = Literal["whole", "list", "fraction", "vector"]
+
+
+@dataclass
+class Labels:
+    """The label of each entry of a table's `Rows`. `refusals` says why an entry has none."""
+
+    form: Form
+    classes: list[str] | None
+    refusals: dict[int, str] = field(default_factory=dict)
+    _values: "array.array[float]" = field(default_factory=lambda: array.array("d"))
+    _starts: "array.array[int]" = field(default_factory=lambda: array.array("q", [0]))
+
+    def add(self, values: list[float], refusal: str = "") -> None:
+        if refusal:
+            self.refusals[len(self._starts) - 1] = refusal
+        self._values.extend(values)
+        self._starts.append(len(self._values))
+
+    def __getitem__(self, code: int) -> list[float]:
+        return self._values[self._starts[code] : self._starts[code + 1]].tolist()
+
+
+@dataclass
+class _Survey:
+    """What holds for all the entries."""
+
+    has_numbers: bool = False
+    has_names: bool = False
+    is_whole: bool = True
+    is_binary: bool = True
+    may_be_thousands: bool = True
+    shortest: str = "9" * 9
+    longest: str = ""
+    widths: set[int] = field(default_factory=set)  # in cells
+    lengths: set[int] = field(default_factory=set)  # in words
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.has_numbers and not self.has_names
+
+    @property
+    def has_columns(self) -> bool:
+        return len(self.widths) == 1 and 1 not in self.widths
+
+    def add(self, cells: list[str], words: list[str]) -> None:
+        self.widths.add(len(cells))
+        self.lengths.add(len(words))
+        for word in words:
+            if is_number(word):
+                value, self.has_numbers = float(word), True
+                self.is_whole &= value.is_integer() and abs(value) < 2**53
+                self.is_binary &= abs(value) <= 1
+                self.may_be_thousands = self.may_be_thousands and bool(re.fullmatch(r"\d{1,3}(?:\.\d{3})?", word))
+                self.shortest, self.longest = min(self.shortest, word, key=len), max(self.longest, word, key=len)
+            elif word.lower() not in _BLANKS:
+                self.has_names = True
+
+
+def interpret(rows: Rows, options: SourceOptions, is_lst: bool = False) -> Labels:
+    cut, survey = choose_cutter(rows, options.label_separator), _Survey()
+    for cells in rows.entries():
+        survey.add(cells, _words(cells, cut))
+    is_list = max(survey.lengths, default=0) > 1
+    is_list |= rows.delimiter == LIST_MARK and any(LIST_MARK in "".join(cells) for cells in rows.entries())
+    if not survey.is_numeric:
+        is_one_name = rows.delimiter == " " and not rows.headings and options.label_separator is None
+        return _names(rows, cut, is_list and not is_one_name, is_one_name)
+    if not survey.is_whole and survey.may_be_thousands and len(survey.shortest) < 4:
+        warn(f"{rows.files[0]}: {survey.longest} is taken as a fraction. If the point marks thousands, take it out.")
+    is_ticked = rows.files[0].name.lower() == "_classes.csv" and bool(rows.headings)
+    if is_ticked or _is_vector(rows, survey, is_list, is_lst):
+        return _vectors(rows, cut, options, survey.has_columns or is_ticked)
+    labels = Labels("list" if is_list else "whole" if survey.is_whole else "fraction", None)
+    for cells in rows.entries():
+        values = [float(word) for word in _words(cells, cut) if is_number(word)]
+        labels.add(values, "" if values or is_list else "it has no label")
+    return labels
+
+
+def _words(cells: list[str], cut: Cutter) -> list[str]:
+    return [word for cell in cells for word in cut(cell)]
+
+
+def _is_vector(rows: Rows, survey: _Survey, is_list: bool, is_lst: bool) -> bool:
+    """Whether a row's numbers are one value for each class, and not a list of classes."""
+    are_numbered = bool(rows.headings) and all(heading[-1:].isdigit() for heading in rows.headings)  # label1, label2
+    if survey.has_columns and not are_numbered:
+        return is_list or bool(rows.headings)
+    if not is_list:
+        return False
+    is_even = survey.has_columns or (len(survey.lengths) == 1 and 1 not in survey.lengths)
+    return is_lst or not survey.is_whole or (survey.is_binary and is_even)
+
+
+def _vectors(rows: Rows, cut: Cutter, options: SourceOptions, has_columns: bool) -> Labels:
+    labels = Labels("vector", rows.headings if has_columns and rows.headings else None)
+    missing = None if options.missing_label is None else float(options.missing_label)
+    for cells in rows.entries():
+        words = [word for cell in cells for word in cut(cell) or [""]] if has_columns else _words(cells, cut)
+        values = [float(word) if is_number(word) else missing for word in words]
+        if has_columns and len(values) != len(cells):
+            labels.add([], "one of its cells has several values")
+        elif None in values:
+            labels.add([], "one of its values is missing. Say what that means with --missing-label, such as 0 or nan")
+        else:
+            labels.add([value for value in values if value is not None])
+    return labels
+
+
+def _names(rows: Rows, cut: Cutter, is_list: bool, is_one_name: bool) -> Labels:
+    """With `is_one_name`, a row's words are one name with spaces."""
+
+    def entries() -> Iterator[list[str]]:
+        found = (_words(cells, cut) for cells in rows.entries())
+        return ([" ".join(words)] if words and is_one_name else words for words in found)
+
+    classes = sorted({name for names in entries() for name in names})
+    _warn_about_classes(rows, classes)
+    labels = Labels("list" if is_list else "whole", classes)
+    index_of: Callable[[str], float] = {name: index for index, name in enumerate(classes)}.__getitem__
+    for names in entries():
+        labels.add(list(map(index_of, names)), "" if names or is_list else "it has no label")
+    return labels
+
+
+def _warn_about_classes(rows: Rows, classes: list[str]) -> None:
+    file, spellings = rows.files[0], collections.defaultdict(list)
+    for name in classes:
+        spellings[unicodedata.normalize("NFKC", name).casefold().strip(".,")].append(name)
+    if alike := [" and ".join(names) for key, names in spellings.items() if len(names) > 1 and len(key) > 1]:
+        warn(f"{file} has classes that differ only in letter case or punctuation, and they stay apart: {some(alike)}.")
+    if 0 < len(odd := [name for name in classes if not is_number(name)]) < len(classes) / 2:
+        warn(f"{file} has labels that are not numbers ({some(odd)}), so its numbers count as class names too.")
+    are_sentences = sum(len(name.split()) > 2 for name in classes) > len(classes) / 2
+    if (
+        len(rows) >= (4 if are_sentences else 20)
+        and len(classes) >= 0.9 * len(rows)
+        and not all(map(WNID.fullmatch, classes))
+    ):
+        warn(
+            f"{file}: nearly every row has a class of its own, such as {some(classes[:1])}. If those are captions or "
+            "ids, name another column with --label-column."
+        )

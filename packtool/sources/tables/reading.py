@@ -1,0 +1,107 @@
+"""From label files to `Joined` tables: the one that --labels names, or else those that the dataset declares."""
+
+import collections
+import contextlib
+import posixpath
+from collections.abc import Callable, Iterator
+
+from packtool.errors import OptionError, printable
+from packtool.pack.place import Place, place_of
+from packtool.sources import devkit, matching
+from packtool.sources.account import Account
+from packtool.sources.files import Files
+from packtool.sources.names import NameSet, is_declared_table, training_first
+from packtool.sources.options import SourceOptions, flag_of
+from packtool.sources.tables import columns, delimited, json_rows, rows
+from packtool.sources.tables.columns import Columns
+from packtool.sources.tables.joining import Joined
+from packtool.sources.tables.labels import Labels, interpret
+from packtool.sources.tables.rows import Rows
+from packtool.sources.tables.sheet import Sheet
+from packtool.sources.text import Malformed, TextFile
+
+
+def read_tables(files: Files, folders: dict[str, str], options: SourceOptions, account: Account) -> list[Joined]:
+    """`folders` has the folder of each split."""
+    found = (
+        [_named(place_of(options.labels), files, options, account)]
+        if options.labels
+        else _declared(files, options, account)
+    )
+    for name in () if found else ("label_column", "label_separator", "missing_label"):
+        if getattr(options, name) is not None:
+            raise OptionError(f"{flag_of(name)} needs --labels.")
+    if any(labels and labels.classes for _, labels in found):
+        account.guess("classes", "from the table")
+    return [Joined(table, labels, files, folders, account) for table, labels in found]
+
+
+@contextlib.contextmanager
+def _faults_of(file: Place) -> Iterator[None]:
+    try:
+        yield
+    except Malformed as error:
+        raise error.fatal(file) from None
+
+
+def _image_test(files: Files) -> Callable[[str], bool]:
+    """Tells whether a cell could name one of the images."""
+    keys = NameSet(map(matching.key_of, files.names))
+    return lambda cell: bool(cell) and matching.key_of(cell) in keys
+
+
+def _sheet(file: Place, names_an_image: Callable[[str], bool], options: SourceOptions) -> Sheet:
+    text = TextFile(file, options.max_label_bytes)
+    read = json_rows.read_sheet if json_rows.is_json(text) else delimited.read_sheet
+    return read(text, names_an_image)
+
+
+def _named(file: Place, files: Files, options: SourceOptions, account: Account) -> tuple[Rows, Labels | None]:
+    if file.is_dir() or file.name == devkit.TRUTH or file.name.lower().endswith((".tar", ".tar.gz", ".tgz")):
+        return devkit.read_devkit(file, account)
+    account.use(file)
+    is_lst = file.name.lower().endswith(".lst")
+    with _faults_of(file):
+        sheet = _sheet(file, _image_test(files), options)
+        if is_lst and not options.label_column:
+            table = rows.of_lst(sheet)
+            return table, interpret(table, options, is_lst)
+        return _interpreted([(sheet, columns.choose(sheet, options, True, account))], options, is_lst)
+
+
+def _declared(files: Files, options: SourceOptions, account: Account) -> list[tuple[Rows, Labels | None]]:
+    """Tables with the same columns are read as one, so that every split's labels mean the same."""
+    paths = [path for path in files.others if is_declared_table(posixpath.basename(path))]
+    if not paths:
+        return []
+    names_an_image, groups = _image_test(files), collections.defaultdict(list)
+    for path in sorted(paths, key=training_first):
+        file = files.other(path)
+        if not _follows_its_convention(file):
+            continue
+        if type(file) in (Place, type(files.root)):
+            account.use(file)
+        else:  # a member of an archive, which is watched as a whole
+            account.know(file)
+        with _faults_of(file):
+            sheet = _sheet(file, names_an_image, options)._replace(folder=posixpath.dirname(path))
+            chosen = columns.choose(sheet, options, False, account)
+        headings = () if file.name.lower() == "_classes.csv" else tuple(rows.label_headings(sheet, chosen))
+        groups[file.name.lower(), headings, frozenset(chosen.fields)].append((sheet, chosen))
+        account.guess("layout", f"images with {printable(file.name)}")
+    return [_interpreted(tables, options) for tables in groups.values()]
+
+
+def _follows_its_convention(file: Place) -> bool:
+    """Other tools write files of these names too. Those are left out, with a warning."""
+    start = file.head(1 << 16).replace(b"\0", b"").lower()
+    if file.name.lower() == "_classes.csv":
+        return b"filename" in start.partition(b"\n")[0]
+    return b"file_name" in start
+
+
+def _interpreted(
+    tables: list[tuple[Sheet, Columns]], options: SourceOptions, is_lst: bool = False
+) -> tuple[Rows, Labels | None]:
+    table, chosen = rows.gather(tables), tables[0][1]
+    return table, None if chosen.has_captions or chosen.labels == [] else interpret(table, options, is_lst)

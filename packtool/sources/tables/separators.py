@@ -1,0 +1,94 @@
+"""How a cell is cut into labels."""
+
+import collections
+import itertools
+import re
+from collections.abc import Callable
+
+from packtool.errors import some, warn
+from packtool.sources.names import composed
+from packtool.sources.tables.rows import Rows
+from packtool.sources.tables.sheet import LIST_MARK, TRUTHS, is_number, plain
+
+Cutter = Callable[[str], list[str]]
+_SNIFFED_ENTRIES = 100_000
+_LIST_MEMBER = re.compile(r"'([^']*)'|\"([^\"]*)\"|([^\s,'\"]+)")
+
+
+def choose_cutter(rows: Rows, separator: str | None) -> Cutter:
+    """`separator` is --label-separator."""
+    cells = {cell for entry in itertools.islice(rows.entries(), _SNIFFED_ENTRIES) for cell in entry if cell}
+    if [heading.lower() for heading in rows.headings] == ["predictionstring"]:  # Kaggle's ImageNet: class, box, ...
+        return lambda cell: cell.split()[:1]
+    if len(rows.headings) > 1 and all(cell.lower() in (*TRUTHS, "0", "1") for cell in cells):
+        return lambda cell: [TRUTHS.get(cell.lower(), cell)] if cell else []
+    if separator is not None and separator.lower() not in ("none", ""):
+        return _at(f"{re.escape(separator)}|{LIST_MARK}")
+    if separator is not None or rows.delimiter == LIST_MARK:
+        return _at(LIST_MARK)
+    if cells and all(re.fullmatch(r"\[.*\]", cell) for cell in cells):  # a list, as pandas writes one
+        return lambda cell: [composed("".join(found)) for found in _LIST_MEMBER.findall(cell[1:-1])]
+    decimals = {cell for cell in cells if re.fullmatch(r"[+-]?\d+,\d+", cell)}
+    if decimals and rows.delimiter != "," and all(map(is_number, cells - decimals)):
+        _check_decimals(rows, decimals)
+        return lambda cell: [cell.replace(",", ".")] if cell else []
+    marks = "|;" + "".join(mark for mark in ", " if _separates(rows, cells, mark))
+    return _at(f"[{re.escape(marks)}]")
+
+
+def _at(pattern: str) -> Cutter:
+    split = re.compile(pattern).split
+    return lambda cell: [composed(word) for piece in split(cell) if (word := piece.strip())]
+
+
+def _check_decimals(rows: Rows, decimals: set[str]) -> None:
+    if not all(re.search(r",0+$|,\d{4}", cell) for cell in decimals):
+        code, cell = next(
+            (code, cell) for code, entry in enumerate(rows.entries()) for cell in entry if cell in decimals
+        )
+        cause = f"{cell} may be one number or two labels. Write the number with a point, or pass --label-separator ,"
+        raise rows.fault(rows.codes.index(code), cause).fatal()
+
+
+def _separates(rows: Rows, cells: set[str], mark: str) -> bool:
+    """A space or a comma may be part of one name. It separates where the pieces are numbers, or labels elsewhere."""
+    joined = sorted(cell for cell in cells if mark in cell and not re.search("[|;]" if mark == "," else "[|;,]", cell))
+    uses = collections.Counter(word for cell in joined for word in _words(cell, mark))
+    if not joined:
+        return False
+    if all(is_number(word) or word in cells for word in uses) and (len(joined) > 1 or all(map(is_number, uses))):
+        return True
+    do_words_recur = all(count > 1 or word in cells for word, count in uses.items()) or len(joined) > len(uses)
+    heading = plain(rows.headings[0]) if len(rows.headings) == 1 else ""
+    # "sunny field" beside "sunny field river" is tags. "ace of spades" beside "two of spades" is not.
+    looks_like_tags = len(joined) > 2 and _count_extended(cells, joined, mark) >= len(joined) / 2
+    example = some(joined, 1)
+    if (looks_like_tags and heading in ("tags", "labels", "classes", "categories")) or (
+        do_words_recur and heading == "tags"
+    ):
+        warn(f"{rows.files[0]}: {example} count as several labels each. If not, pass --label-separator none.")
+        return True
+    if looks_like_tags and do_words_recur:
+        code = next(code for code, entry in enumerate(rows.entries()) if joined[0] in entry)
+        cause = (
+            f"{some(joined[:1])} may be one class or several. Pass --label-separator {mark!r}, "
+            "or --label-separator none"
+        )
+        raise rows.fault(rows.codes.index(code), cause).fatal()
+    if do_words_recur or looks_like_tags:
+        warn(
+            f"{rows.files[0]}: {example} count as one class each. If they hold several, "
+            f"pass --label-separator {mark!r}."
+        )
+    return False
+
+
+def _words(cell: str, mark: str) -> list[str]:
+    return [word.strip() for word in cell.split(mark) if word.strip()]
+
+
+def _count_extended(cells: set[str], joined: list[str], mark: str) -> int:
+    """How many of the joined cells are another cell with one more word."""
+    known = {frozenset(_words(cell, mark)) for cell in cells}
+    groups = (frozenset(_words(cell, mark)) for cell in joined)
+    return sum(any(group - {word} in known for word in group) for group in groups)

@@ -1,0 +1,39 @@
+"""A table of any format, as rows of text."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from packtool.pack.place import Place
+
+SNIFFED_ROWS = 2000
+TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+LIST_MARK = "\x1e"  # stands between the members of a JSON list in its cell
+LABEL_HEADINGS = (
+    "label", "labels", "predictionstring", "class", "classes", "classname", "labelname", "category", "categories",
+    "target", "tags", "tag", "wnid", "classid", "labelid", "categoryid",
+)  # fmt: skip
+
+
+class Sheet(NamedTuple):
+    """`rows` gives each row's line number and cells, anew at each call. `headings` may be empty."""
+
+    file: Place
+    headings: list[str]
+    image_column: int
+    delimiter: str  # LIST_MARK for JSON
+    rows: Callable[[], Iterator[tuple[int, list[str]]]]
+    nested: tuple[str, ...] = ()  # the keys of JSON values that no cell can hold
+    folder: str = ""  # of the source, where the table names its images from its own folder
+
+
+def plain(heading: str) -> str:
+    """A heading without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", heading.casefold())
+
+
+_NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?", re.ASCII)
+
+
+def is_number(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text))
