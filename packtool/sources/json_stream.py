@@ -92,7 +92,7 @@ class JsonStream:
         """The keys of the object that comes next. The caller reads each one's value."""
         for _ in self._members("{", "}"):
             if self.peek() != '"':
-                self._expect('"')
+                raise Malformed(f"line {self.line:,}", "it is not JSON (a key in double quotes should come here)")
             key = self.value()
             self._expect(":")
             yield key

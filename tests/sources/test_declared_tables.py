@@ -176,3 +176,18 @@ def test_a_table_is_decoded_alike_however_late_its_first_accent_comes(tmp_path, 
     labels = put(tmp_path / "a.csv", ("file,label\n" + "\n" * 2_000_000 + "a.png,zèbre\n").encode("cp1252"))
     convert("folder", source, out, labels=labels)
     assert named_labels(out) == {"a.png": "zèbre"}
+
+
+def test_a_mistyped_value_does_not_turn_a_vector_into_class_names(flat, tmp_path, out):
+    labels = put(tmp_path / "a.csv", table("file,cat,dog", ["1,0", "0,1", "1,l", "0,0"]))
+    with pytest.raises(packtool.PacktoolError, match="line 4: its value l is not a number"):
+        convert("folder", flat, out, labels=labels, label_column="cat,dog")
+
+
+@pytest.mark.parametrize(
+    "text", ["sep=,\nfilename,a,b\nx.png,0,1", "filename,a,b,\nx.png,0,1,", "filename,a,b,note\nx.png,0,1,seen"]
+)
+def test_roboflows_table_may_have_been_through_a_spreadsheet(tmp_path, out, text):
+    put(tree(tmp_path / "s", "x.png") / "_classes.csv", text)
+    convert("folder", tmp_path / "s", out)
+    assert column(out, "label") == [[0, 1]] and packtool.Dataset(out).classes == ["a", "b"]

@@ -66,7 +66,7 @@ def _parse(reading: Reading) -> _Content:
     adders = {"images": content.add_image, "categories": content.add_category, "annotations": content.add_object}
     with TextFile(reading.file, reading.limit_bytes).open() as text:
         stream = JsonStream(text)
-        for key in stream.keys() if stream.peek() == "{" else ():
+        for key in stream.keys():  # noqa: SIM118
             if stream.peek() != "[":
                 stream.value()
                 continue
@@ -124,5 +124,5 @@ def _label(content: _Content, names: dict[str, str], category_ids: list[str], ro
 
 
 # Label Studio's notes.json has categories and no more, so they count only where the sniffed start ends before the file.
-_SIGN = r'(?s)\A\s*\{(?:.*?"(?:images|annotations)"\s*:\s*\[|(?=.{60000}).*?"categories"\s*:\s*\[)'
+_SIGN = r'(?s)\A(?!\s*\[)(?:.*?"(?:images|annotations)"\s*:\s*\[|(?=.{60000}).*?"categories"\s*:\s*\[)'
 INSTANCES = Layout("COCO", ".json", _SIGN, _read, is_per_image=False, boxes_on="upright", lists_every_image=False)

@@ -23,6 +23,8 @@ def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
     if not place.is_dir() and name.endswith((*recognise.EXTENSIONS, *config.EXTENSIONS, ".csv")):
         place.size()
         yaml = config.adopt(config.read(place), account) if name.endswith(config.EXTENSIONS) else None
+        if yaml and not (yaml.names or yaml.splits):
+            warn(f"{place} has neither names nor train, so the folders beside it decide the classes and the splits.")
         labels = labels or (place if name.endswith((".json", ".csv")) else None)
         place = place.parent.parent if place.parent.name.lower() == "annotations" else place.parent
     elif not place.is_dir() or (not labels and recordio.record_files(place)):

@@ -39,7 +39,7 @@ def choose(sheet: Sheet, options: SourceOptions, is_named: bool, account: Accoun
     if options.label_column:
         labels = _chosen(sheet.headings, width, options.label_column)
     elif name == "_classes.csv" and sheet.headings:
-        labels = list(values)
+        labels = [column for column, cells in values.items() if any(map(is_number, cells))]
     elif not is_named:
         labels = _by_heading(sheet, values)
     else:
@@ -79,7 +79,7 @@ def _chosen(headings: list[str], width: int, chosen: str) -> list[int]:
 
 def _by_heading(sheet: Sheet, values: dict[int, list[str]]) -> list[int]:
     """The one column whose heading names labels best, or the columns label1, label2 and so on, or none."""
-    headings = {column: plain(sheet.headings[column]) for column, cells in values.items() if cells}
+    headings = {column: plain(sheet.headings[column]) for column, cells in values.items() if cells and sheet.headings}
     named = [column for name in LABEL_HEADINGS for column, heading in headings.items() if heading == name]
     return named[:1] or [
         each for each, name in headings.items() if re.fullmatch(r"(?:label|class|tag|category)\d+", name)

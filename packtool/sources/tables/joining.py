@@ -81,7 +81,7 @@ class Joined:
     def _cause(self, rows: Rows, row: int, fitting: list[int]) -> str:
         code, name = rows.codes[row], printable(rows.references[row])
         if code == MALFORMED:
-            return "it does not have the columns that the other lines have"
+            return "it does not have the columns that the other lines have, or names no image"
         if self._labels and code in self._labels.refusals:
             return self._labels.refusals[code]
         if fitting:

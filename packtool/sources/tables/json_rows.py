@@ -16,10 +16,10 @@ _Records = Iterator[tuple[int, Any]]
 
 
 def is_json(text: TextFile) -> bool:
-    """By its content. A plain table's first name may begin with a bracket, but not with a bracket and a key."""
+    """By its name or its content. A plain table's first name may begin with a bracket, but not with a key too."""
     with text.open() as stream:
         start = "".join(stream.read(4096).split())
-    return start.startswith(('{"', '[{"')) or (start[:1] in ("{", "[") and ".json" in text.place.name.lower())
+    return start.startswith(('{"', '[{"')) or text.place.name.lower().endswith((".json", ".jsonl", ".ndjson"))
 
 
 def read_sheet(text: TextFile, names_an_image: Callable[[str], bool]) -> Sheet:
@@ -60,10 +60,10 @@ def _cell(value: Any) -> str | None:
 
 def _has_lines(text: TextFile, names_an_image: Callable[[str], bool]) -> bool:
     """Whether it is JSON lines, and not one JSON value."""
-    if text.place.name.lower().endswith((".jsonl", ".ndjson")):
-        return True
     with text.open() as stream:
         first, _, rest = stream.read(1 << 20).strip().partition("\n")
+    if text.place.name.lower().endswith((".jsonl", ".ndjson")):
+        return not first.startswith("[")
     try:
         record = json.loads(first, strict=False)
     except (ValueError, RecursionError):

@@ -44,8 +44,8 @@ class Labels:
 class _Survey:
     """What holds for all the entries."""
 
-    has_numbers: bool = False
-    has_names: bool = False
+    numbers: int = 0
+    names: int = 0
     is_whole: bool = True
     is_binary: bool = True
     may_be_thousands: bool = True
@@ -56,7 +56,7 @@ class _Survey:
 
     @property
     def is_numeric(self) -> bool:
-        return self.has_numbers and not self.has_names
+        return bool(self.numbers) and not self.names
 
     @property
     def has_columns(self) -> bool:
@@ -67,13 +67,13 @@ class _Survey:
         self.lengths.add(len(words))
         for word in words:
             if is_number(word):
-                value, self.has_numbers = float(word), True
+                value, self.numbers = float(word), self.numbers + 1
                 self.is_whole &= value.is_integer() and abs(value) < 2**53
                 self.is_binary &= abs(value) <= 1
                 self.may_be_thousands = self.may_be_thousands and bool(re.fullmatch(r"\d{1,3}(?:\.\d{3})?", word))
                 self.shortest, self.longest = min(self.shortest, word, key=len), max(self.longest, word, key=len)
             elif word.lower() not in _BLANKS:
-                self.has_names = True
+                self.names += 1
 
 
 def interpret(rows: Rows, options: SourceOptions, is_lst: bool = False) -> Labels:
@@ -82,6 +82,8 @@ def interpret(rows: Rows, options: SourceOptions, is_lst: bool = False) -> Label
         survey.add(cells, _words(cells, cut))
     is_list = max(survey.lengths, default=0) > 1
     is_list |= rows.delimiter == LIST_MARK and any(LIST_MARK in "".join(cells) for cells in rows.entries())
+    if survey.has_columns and rows.headings and 0 < 2 * survey.names < survey.numbers:  # a few cells are mistyped
+        return _vectors(rows, cut, options, has_columns=True)
     if not survey.is_numeric:
         is_one_name = rows.delimiter == " " and not rows.headings and options.label_separator is None
         return _names(rows, cut, is_list and not is_one_name, is_one_name)
@@ -120,6 +122,8 @@ def _vectors(rows: Rows, cut: Cutter, options: SourceOptions, has_columns: bool)
         values = [float(word) if is_number(word) else missing for word in words]
         if has_columns and len(values) != len(cells):
             labels.add([], "one of its cells has several values")
+        elif odd := [word for word in words if not is_number(word) and word.lower() not in _BLANKS]:
+            labels.add([], f"its value {some(odd[:1])} is not a number")
         elif None in values:
             labels.add([], "one of its values is missing. Say what that means with --missing-label, such as 0 or nan")
         else:

@@ -96,7 +96,7 @@ def _follows_its_convention(file: Place) -> bool:
     """Other tools write files of these names too. Those are left out, with a warning."""
     start = file.head(1 << 16).replace(b"\0", b"").lower()
     if file.name.lower() == "_classes.csv":
-        return b"filename" in start.partition(b"\n")[0]
+        return b"filename" in start
     return b"file_name" in start
 
 
