@@ -71,6 +71,8 @@ def picture_of(image: bytes | Array, recipe: Recipe, bounds: tuple[float, float]
     picture: Any = Image.open(io.BytesIO(image), formats=[name for name in _FORMATS if name in Image.OPEN])
     white, slack = _white(picture), SLACK * (picture.mode == "CMYK")
     picture.load()
+    if picture.format == "TIFF" and picture.mode.startswith("I;16") and picture.tag_v2.get(262) == 0:  # 0 is white
+        picture.frombytes((white - np.asarray(picture)).astype(np.asarray(picture).dtype).tobytes())
     orientation = picture.getexif().get(_ORIENTATION)
     orientation = orientation if orientation in range(1, 9) else 1
     if white != 255 and (bounds or recipe.normalized):

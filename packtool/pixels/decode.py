@@ -86,6 +86,9 @@ def losses(picture: Any, background: Colour | None) -> list[str]:
         bands = tiff.bands_lost(picture) - bool(background and picture.has_transparency_data)
         if bands == 1 and "A" in picture.getbands() and picture.getchannel("A").getextrema()[0] == 255:
             bands = 0  # it is opaque, and holds nothing
+    elif not background and "A" in picture.getbands():  # a drawing may be all in its alpha, on one colour
+        *colours, alpha = (low != high for low, high in picture.getextrema())
+        bands = int(alpha and not any(colours))
     try:
         pages = 1 if picture.format == "MPO" else getattr(picture, "n_frames", 1)
     except MemoryError:
@@ -169,7 +172,7 @@ def from_pillow(picture: Any, background: Colour | None) -> Decoded:
     """`convert("RGB")`, except that 16 bits are scaled, and a background can show through."""
     mode, transparent, found = picture.mode, picture.has_transparency_data, _traits_of(picture)
     if _is_16_bit_gray(picture):
-        values = np.asarray(picture)
+        values = tiff.gray_values(picture)
         bits = tiff.bits(picture) if picture.format == "TIFF" else 16
         alpha = (values != picture.info.get("transparency", -1)) * np.uint8(255)
         picture = Image.fromarray(np.dstack([(values >> (bits - 8)).astype(np.uint8), alpha]))

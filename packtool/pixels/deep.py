@@ -32,7 +32,7 @@ def white_of(picture: Any) -> int | None:
 def read(picture: Any, data: bytes, white: int | None) -> DeepImage:
     """`picture` is Pillow's loaded reading of `data`."""
     if picture.mode[0] in "IF" and (picture.format != "PPM" or white is None):
-        values = np.asarray(picture)[:, :, None]
+        values = tiff.gray_values(picture)[:, :, None]
         transparent = picture.info.get("transparency")
         return DeepImage(values, white, None if transparent is None else values != transparent)
     values = _by_opencv(picture, data)

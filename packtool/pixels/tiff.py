@@ -4,11 +4,13 @@ import io
 import logging
 from typing import Any
 
+import numpy as np
 from PIL import TiffImagePlugin
 
+from packtool.pixels.arrays import Array
 from packtool.pixels.jpeg import BadImage
 
-_BITS, _COMPRESSION, _BANDS, _PLANAR, _SAMPLE_FORMAT = 258, 259, 277, 284, 339
+_BITS, _COMPRESSION, _PHOTOMETRIC, _BANDS, _PLANAR, _SAMPLE_FORMAT = 258, 259, 262, 277, 284, 339
 BANDS_LIMIT = "A pack holds gray or RGB, and there is no --color all yet. Pick the bands yourself, with packtool.Writer"
 
 # Before it refuses a file of many bands, Pillow logs a line, which Python would print if nothing handled it.
@@ -22,6 +24,15 @@ def _first(tags: Any, tag: int) -> int:
 
 def bits(picture: Any) -> int:
     return _first(picture.tag_v2, _BITS)
+
+
+def gray_values(picture: Any) -> Array:
+    """Of any picture of more than 8 bits. Pillow inverts a TIFF whose 0 is white only up to 8 bits."""
+    values = np.asarray(picture)
+    is_inverted = (
+        picture.format == "TIFF" and picture.mode.startswith("I;16") and not _first(picture.tag_v2, _PHOTOMETRIC)
+    )
+    return (1 << bits(picture)) - 1 - values if is_inverted else values
 
 
 def bands_lost(picture: Any) -> int:

@@ -1,5 +1,6 @@
 """The files under a folder, listed once. `tars.py` lists an archive the same way."""
 
+import bisect
 import os
 import posixpath
 import re
@@ -120,6 +121,7 @@ class Files:
         self._stamps, self._dead_links = Names(), set[int]()
         self._fingerprints: dict[str, int] = {}
         self._list()
+        self._paths = sorted(self.folders)
 
     def _list(self) -> None:
         for path, found in walk(self.root, self.tops, self._excluded):
@@ -152,9 +154,22 @@ class Files:
         spans = [self.folders[path] for path in paths]
         return np.concatenate([np.arange(span.start, span.stop) for span in [range(0), *spans]])
 
+    def _paths_under(self, base: str) -> list[str]:
+        """Sorted, with `base` itself."""
+        if not base:
+            return self._paths
+        first, end = (bisect.bisect_left(self._paths, base + mark) for mark in "/0")  # "0" follows "/"
+        return [*([base] if base in self.folders else []), *self._paths[first:end]]
+
     def tree(self, base: str) -> Array:
         """The numbers of the images in a folder and in all those under it."""
-        return self.under(sorted(path for path in self.folders if not base or f"{path}/".startswith(base + "/")))
+        return self.under(self._paths_under(base))
+
+    def forget(self, bases: Iterable[str]) -> None:
+        """Take these folders, and those under them, out of `folders`."""
+        for path in [path for base in bases for path in self._paths_under(base)]:
+            self.folders.pop(path, None)
+        self._paths = sorted(self.folders)
 
     def other(self, path: str) -> Place:
         """One of `others`, to be read."""

@@ -34,6 +34,11 @@ def in_archives(archives: Sequence[Place], options: SourceOptions, account: Acco
         if not is_tar(start := archive.head(512)) and not is_compressed(start):
             raise SourceError(f"{archive} is not a folder or a tar archive of images: it is {describe(start)}.")
     account.add_listing(files := TarFiles(archives, options))
+    if files.copies:
+        warn(
+            f"{files.root.parent}: {counted(len(files.copies), 'image')} in more than one tar, by name and size "
+            f"({some(files.copies, 3)}). Each copy is a sample. If one tar repeats another, move it away."
+        )
     account.leave_out("older version(s) of a file in the archive", files.replaced)
     return _in_listing(files, options, account)
 
@@ -51,13 +56,16 @@ def _in_listing(files: Files, options: SourceOptions, account: Account) -> Split
             f"{files.root} holds no image: no file ends in {', '.join(IMAGE_EXTENSIONS[:3])} or the like.{others} "
             f"{remedy}"
         )
-    wrappers = set() if options.labels else masks.drop_folders(files, account)
+    wrappers = set() if options.labels or options.classes else masks.drop_folders(files, account)
     folders = _split_folders(files, wrappers, account)
     tables = read_tables(files, folders, options, account)
     found: Splits = {
         split: _split(files, base, len(folders) == 1, tables, options, account) for split, base in folders.items()
     }
-    faults = [fault for table in tables for fault in table.faults]
+    faults = [fault for table in tables if table.has_labels or options.labels for fault in table.faults]
+    for table in (table for table in tables if not table.has_labels and not options.labels):
+        kind = f"row(s) of {printable(table.file.name)} for no one image"
+        account.leave_out(kind, [fault.name for fault in table.faults], "If those images are lost, put them back.")
     if not options.labels:  # each split has a table of its own
         share_out(faults, found)
     first = found[min(found, key=training_first)]
@@ -82,7 +90,7 @@ def _split(
         account.guess("layout", "images with a table")
         return own[0].source(numbers, prefix)
     if own[0].has_labels:
-        return _with_folder_names(own[0].source(numbers, prefix), base)
+        return _with_folder_names(own[0].source(numbers, prefix), base, own[0].file)
     source = _by_folders(files, base, options, account, warns=False)
     if own[0].has_rows_for(source.numbers):
         source.fields |= own[0].fields_for(source.numbers)
@@ -95,13 +103,18 @@ def _split(
     return source
 
 
-def _with_folder_names(source: FileSource, base: str) -> FileSource:
+def _with_folder_names(source: FileSource, base: str, table: Place) -> FileSource:
     """Where a table's numbers are those of the class folders, the folders give the classes' names."""
     classes = sorted(_below(source.files, base))
-    if source.numbers_may_be_names and not source.is_multi_label and len(classes) > 1:
-        index_of, labels = {name: index for index, name in enumerate(classes)}, source.fields["label"]
-        if all(index_of.get(source.name(index).partition("/")[0]) == labels[index] for index in range(source.count)):
-            source.classes, source.is_numbered = classes, False
+    if len(classes) < 2:
+        return source
+    index_of, labels = {name: index for index, name in enumerate(classes)}, source.fields["label"]
+    folders = (index_of.get(source.name(index).partition("/")[0]) for index in range(source.count))
+    agrees = all(np.array_equal(folder or 0, labels[index]) for index, folder in enumerate(folders))
+    if agrees and (source.numbers_may_be_names or source.classes == classes):
+        source.classes, source.is_numbered = classes, False
+    else:
+        warn(f"{table}'s labels are used, and not the folders {some(classes)}. To use those, move the table away.")
     return source
 
 
@@ -182,12 +195,29 @@ def _by_folders(files: Files, base: str, options: SourceOptions, account: Accoun
     remedy = f"To take them, pass --extensions {printable(listed)}."
     account.leave_out_images("image(s) of a kind that torchvision leaves", files, odd, remedy)
     _warn_about_masks(where, mask_names)
+    _warn_about_inner_classes(where, groups, prefix)
     if empty := [name for name, group in zip(classes, numbers, strict=True) if not len(group)]:
         warn(f"{where}: no image is in {some(empty)}. Such a folder still counts as a class.")
     labels = np.repeat(np.arange(len(classes)), [len(group) for group in numbers])
     source = FileSource(files, np.concatenate(numbers), {"label": labels}, prefix)
     source.classes, source.is_numbered = classes, False
     return source
+
+
+def _warn_about_inner_classes(where: Place, groups: dict[str, list[str]], prefix: str) -> None:
+    """Splits and folds under names of their own, such as Garbage_Train or fold_0, are classes to torchvision too."""
+    inner = {
+        name: {path.removeprefix(prefix).split("/")[1] for path in paths if path != prefix + name}
+        for name, paths in groups.items()
+    }
+    uses = collections.Counter(each for names in inner.values() for each in names if not each.isdecimal())
+    are_shared = sum(count > 1 for count in uses.values()) > 1
+    if suspects := [name for name, names in inner.items() if names and (are_shared or split_in(name))]:
+        warn(
+            f"{where}: {some(suspects, 3)} count as classes, "
+            f"and hold folders such as {some(sorted(inner[suspects[0]]), 3)}. "
+            "If those are the classes, convert each by itself, or rename them train, val and test."
+        )
 
 
 def _warn_about_masks(where: Place, names: list[str]) -> None:

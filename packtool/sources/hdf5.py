@@ -263,7 +263,16 @@ def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
             if own and not labels:
                 account.guess("labels", printable(own))
         for key in sorted(datasets.keys() - used):
-            is_data = key in candidates or re.search("label|target|mask|box", key.lower())
-            remedy = "To take one, pass it as --images or --labels." if is_data and not (images or labels) else ""
-            account.leave_out("dataset(s)", [key], remedy, shown=20)
+            account.leave_out(
+                "dataset(s)", [key], _remedy(key, key in candidates, bool(images), bool(labels)), shown=20
+            )
     return found
+
+
+def _remedy(key: str, could_be_images: bool, are_images_named: bool, are_labels_named: bool) -> str:
+    """For an unused dataset, if it looks like data, labels or splits."""
+    if re.search(r"split|fold|(?:train|val|test)\w*(?:idx|ind|ids)", key.lower()):
+        return "Lists of splits are not read. For those, pass indices= to the Reader."
+    looks_like_labels = re.search("label|target|mask|box|(?<![a-z])y(?![a-z])", _words(key))
+    is_doubt = (could_be_images and not are_images_named) or (looks_like_labels and not are_labels_named)
+    return "To take one, pass it as --images or --labels." if is_doubt else ""

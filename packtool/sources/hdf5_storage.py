@@ -9,7 +9,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from packtool.errors import SourceError, printable, warn
+from packtool.errors import SourceError, printable, some, warn
 from packtool.pack.place import Place
 from packtool.sources.account import Account
 
@@ -42,7 +42,11 @@ def check(place: Place, dataset: Any, account: Account, depth: int = 0) -> Itera
     _check_filters(where, dataset)
     home = place if place.is_remote else Place(dataset.file.filename)
     others = [home] if home.resolved() != place.resolved() else []
-    others += [Place(name) for name, _, _ in dataset.external or () if os.path.isfile(name)]
+    external = [(Place(name), offset, size) for name, offset, size in dataset.external or () if os.path.isfile(name)]
+    others += [file for file, _, _ in external]
+    stored_bytes = sum(min(size, max(file.size() - offset, 0)) for file, offset, size in external)
+    if external and stored_bytes < dataset.nbytes:
+        raise SourceError(f"{where} lies in {some([file for file, _, _ in external])}, and that is cut off.")
     for other in others:
         account.use(other)
         yield other.stat()[1]
@@ -73,7 +77,8 @@ def _check_virtual(where: str, place: Place, dataset: Any, account: Account, dep
     is_mapped, parts = np.zeros(len(dataset), bool), dict[tuple[str, str], int]()
     for mapping in _mappings(dataset):
         name, key, rows, rows_needed = mapping
-        is_mapped[rows] = True
+        for span in rows:
+            is_mapped[span] = True
         parts[name, key] = max(parts.get((name, key), 0), rows_needed)
     for (name, key), rows_needed in parts.items():
         if "%b" in name + key:  # a pattern: the dataset ends where its files do
@@ -104,14 +109,15 @@ def _check_virtual(where: str, place: Place, dataset: Any, account: Account, dep
         )
 
 
-def _mappings(dataset: Any) -> Iterator[tuple[str, str, slice, int]]:
+def _mappings(dataset: Any) -> Iterator[tuple[str, str, list[slice], int]]:
     """Each part's file and key, the rows that it fills, and how many rows of its own that takes."""
     properties = dataset.id.get_create_plist()
     for at in range(properties.get_virtual_count()):
-        rows, rows_needed = slice(None), 0
+        rows, rows_needed = [slice(None)], 0
         with contextlib.suppress(RuntimeError, ValueError, TypeError):  # an unlimited selection has no bounds
-            low, high = properties.get_virtual_vspace(at).get_select_bounds()
-            rows = slice(low[0], high[0] + 1)
+            if (space := properties.get_virtual_vspace(at)).get_select_type() == h5py.h5s.SEL_HYPERSLABS:
+                space.get_select_bounds()
+                rows = [slice(int(low[0]), int(high[0]) + 1) for low, high in space.get_select_hyper_blocklist()]
             if (part := properties.get_virtual_srcspace(at)).get_select_type() == h5py.h5s.SEL_HYPERSLABS:
                 rows_needed = part.get_select_bounds()[1][0] + 1
         yield properties.get_virtual_filename(at), properties.get_virtual_dsetname(at), rows, rows_needed

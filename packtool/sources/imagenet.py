@@ -10,7 +10,7 @@ from packtool.sources.account import Account
 from packtool.sources.base import Splits
 from packtool.sources.blocks import is_compressed
 from packtool.sources.files import FileSource, listing
-from packtool.sources.names import is_same_split, natural, split_in
+from packtool.sources.names import WNID, is_same_split, natural, split_in
 from packtool.sources.options import SourceOptions
 from packtool.sources.tars import is_tar
 
@@ -40,6 +40,14 @@ def _in_folder(place: Place, options: SourceOptions, account: Account) -> Splits
     folders, files = listing(place)
     if recordio.record_files(place):
         return recordio.splits(place, options, account)
+    if packed := [
+        name for name in files if name.endswith(".tar") and WNID.fullmatch(name[:-4]) and name[:-4] not in folders
+    ]:
+        if any(map(WNID.fullmatch, folders)):
+            raise SourceError(
+                f"{place} has class folders, and classes that are still tars: {some(packed)}. Unpack those."
+            )
+        return folder.in_archives([place / name for name in packed], options, account)
     is_kaggle, tars = (place / _KAGGLE_IMAGES).is_dir(), _tars_by_split(files)
     split_folders = [name for name in folders if split_in(name) and name not in _LABEL_FILES]
     tars = {

@@ -11,7 +11,7 @@ from packtool.pack.place import Place
 from packtool.sources.account import Account, path_key
 from packtool.sources.base import Fault, Source
 from packtool.sources.files import Files, FileSource, is_junk
-from packtool.sources.names import NameSet, is_split
+from packtool.sources.names import NameSet, is_split, split_in
 from packtool.sources.options import SourceOptions
 from packtool.sources.tars import TarFiles
 
@@ -28,6 +28,8 @@ _LABEL_WORDS = re.compile(r"label|class|annot|truth|train|val|test|split")
 _IMAGE_STARTS = (b"\xff\xd8\xff", b"\x89PNG", b"II*\0", b"MM\0*", b"GIF8")
 # In a detection set, these folders hold what other tasks need: masks, and lists for each class.
 _OTHER_TASKS = re.compile(r"(?:^|/)(?:segmentation\w*|masks?|imagesets)/", re.I)
+_DETECTION_LISTS = "They make no splits. Only YOLO's lists do, and VOC's in ImageSets/Main."
+_OTHER_LISTS = "They make no splits. Convert once for each, with a table of its labels as --labels and --on-error skip."
 
 
 def count(account: Account, sources: list[Source], options: SourceOptions) -> None:
@@ -75,6 +77,11 @@ def _refuse_webdataset(files: TarFiles, sources: list[Source]) -> None:
         )
 
 
+def _is_split_list(path: str) -> bool:
+    stem = posixpath.splitext(posixpath.basename(path))[0].lower()
+    return (is_split(stem) or "split" in stem) and not _OTHER_TASKS.search(path)
+
+
 class _Others:
     """Judges the unused files of one listing that are not images."""
 
@@ -100,8 +107,10 @@ class _Others:
             self._note_split(path)
             what = "Unpack them, or convert" if extension in _ARCHIVES else "Convert"
             return kind, [path], f"They may hold samples. {what} them by themselves; packtool.Writer takes any format."
+        if self._takes_labels and extension == ".txt" and _is_split_list(path):
+            return kind, [path], _DETECTION_LISTS if self.is_detection else _OTHER_LISTS
         if self._takes_labels and self._looks_like_labels(path.lower(), extension):
-            return kind, [path], "If they hold the labels or the splits that you want, name one with --labels."
+            return kind, [path], "If they hold the labels that you want, name one with --labels."
         if self._starts_as_an_image(path, extension):
             return kind, [path], f"They are images. To take them, pass --extensions {extension[1:] or repr('*')}."
         return kind, [path], ""
@@ -136,7 +145,7 @@ class _Others:
 
     def _note_split(self, path: str) -> None:
         top, slash, _ = path.partition("/")
-        if slash and is_split(top):
+        if slash and is_split(top) and split_in(top) != "test":  # a test set is often left packed
             self._packed_splits.setdefault(top, path)
 
     def lost_splits(self) -> Iterator[Fault]:

@@ -4,46 +4,59 @@ import collections
 import posixpath
 import re
 
+from packtool.errors import some, warn
 from packtool.sources.account import Account
 from packtool.sources.files import Files
+from packtool.sources.names import is_split, split_in
 
-_IMAGES = r"images?|imgs?|jpegimages|photos?|leftimg8bit|originals?|inputs?"
+_IMAGES = r"images?|imgs?|jpegimages|leftimg8bit|originals?|inputs?"
 _MASKS = (
     r"masks?|labels?|annot(?:ations?)?|gts?|gtfine|ground[ _-]?truths?"
     r"|seg(?:mentations?)?(?:class|object|[ _-]?masks?)?"
 )
-_REMEDY = "There is no convert segmentation yet. packtool.Writer can store masks as a field, which no crop moves."
+_REMEDY = (
+    "Segmentation sets are not read, but a packtool.Writer can store masks as a field. If they are a class, list every "
+    "class with --classes."
+)
 
 
 def drop_folders(files: Files, account: Account) -> set[str]:
     """Takes masks/ beside images/, or train_masks/ beside train/, out of the listing. Gives the images' folders."""
-    children = collections.defaultdict(list)
-    paths = {"/".join(path.split("/")[: at + 1]) for path in files.folders if path for at in range(path.count("/") + 1)}
-    for path in sorted(paths):
-        children[posixpath.dirname(path)].append(path)
-    image_folders = set()
-    for masks in sorted(path for path in paths if re.search(f"(?:{_MASKS})$", path, re.I)):
-        images = next((each for each in children[posixpath.dirname(masks)] if _belong(files, each, masks)), None)
-        if images is not None:
-            account.leave_out_images("mask(s)", files, files.tree(masks), _REMEDY)
-            files.folders = {
-                path: span for path, span in files.folders.items() if not f"{path}/".startswith(masks + "/")
-            }
-            image_folders.add(images)
+    children = collections.defaultdict(set)
+    for path in (path for path, span in files.folders.items() if span):
+        while path:
+            children[posixpath.dirname(path)].add(path)
+            path = posixpath.dirname(path)
+    image_folders, dropped = set[str](), list[str]()
+    for _, siblings in sorted(children.items()):
+        named = sorted(path for path in siblings if re.search(f"(?:{_MASKS})$", path, re.I))
+        pairs = {masks: images for masks in named[:20] for images in sorted(siblings) if _belong(files, images, masks)}
+        others = [path for path in siblings - {*pairs, *pairs.values()} if not split_in(posixpath.basename(path))]
+        if pairs and others:  # with a third folder, they may all be classes
+            warn(
+                f"{files.root}: {some(list(pairs))} is taken as a class. If it holds masks, move it out of the source."
+            )
+        elif pairs:
+            dropped += pairs
+            image_folders |= {*pairs.values()}
+    for masks in dropped:
+        account.leave_out_images("mask(s)", files, files.tree(masks), _REMEDY)
+    files.forget(dropped)
     return image_folders
 
 
 def _belong(files: Files, images: str, masks: str) -> bool:
-    """By the folders' names, and then by their files: classes may be called image and mask."""
+    """By the folders' names, and then by their files: classes may be called face and face_mask."""
     images_name, masks_name = (posixpath.basename(path).lower() for path in (images, masks))
-    start = re.escape(re.sub(f"[ _-]?(?:{_MASKS})$", "", masks_name))
-    if not re.fullmatch(rf"{start}(?:[ _-]?(?:{_IMAGES}))?", images_name):
+    start = re.sub(f"[ _-]?(?:{_MASKS})$", "", masks_name)
+    is_named_so = re.fullmatch(rf"{re.escape(start)}[ _-]?(?:{_IMAGES})", images_name)
+    if not is_named_so and not (images_name == start and is_split(start)):
         return False
     image_keys, mask_keys = (
         [_key(files.names[each]) for each in files.tree(path).tolist()] for path in (images, masks)
     )
     known = set(image_keys)
-    return bool(mask_keys) and 2 * sum(key in known for key in mask_keys) >= len(mask_keys)
+    return 2 * sum(key in known for key in mask_keys) >= len(mask_keys)
 
 
 def _key(path: str) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from packtool.errors import counted, printable, warn
 from packtool.pixels.arrays import Array
 from packtool.sources.files import IMAGE_EXTENSIONS, Files
-from packtool.sources.names import composed
+from packtool.sources.names import composed, split_in
 
 NONE, SEVERAL = -1, -2
 _MOST_CANDIDATES = 64  # a name that more files share says nothing by itself
@@ -68,11 +68,13 @@ def match(
     numbers: Array,
     stated_by: object = None,
     warns: bool = True,
+    allows_prefix: bool = False,
 ) -> Matches:
     """Joins `count` labels to these images. `references` gives a label's names for its image, the best first.
 
     A name may lack the extension or leading folders. With `stated_by`, the label file, a label's last name may also
-    have a foreign path or another extension, where that leaves one image that no other label names.
+    have a foreign path or another extension, where that leaves one image that no other label names. That is a
+    warning, but with `allows_prefix` not for a name that only has more folders before the image's whole path.
     """
     index, found = _Index(files, numbers), Matches(count)
     for at in range(count):
@@ -85,12 +87,12 @@ def match(
                 break
         found[at] = best
     if stated_by is not None and (found.numbers == NONE).any():
-        _match_loosely(found, references, index, stated_by if warns else None)
+        _match_loosely(found, references, index, stated_by if warns else None, allows_prefix)
     return found
 
 
 def _match_loosely(
-    found: Matches, references: Callable[[int], Sequence[str]], index: "_Index", stated_by: object
+    found: Matches, references: Callable[[int], Sequence[str]], index: "_Index", stated_by: object, allows_prefix: bool
 ) -> None:
     names = index.files.names
     is_taken = np.zeros(len(names), bool)
@@ -105,7 +107,12 @@ def _match_loosely(
             is_contested[fitting[0]] |= claims[fitting[0]] not in (0, claim)
             claims[fitting[0]] = claim
             own = names[fitting[0]].split("/")
-            is_odd[at] = not _has_extension(written[-1], own[-1]) or written[-len(own) : -1] != own[:-1]
+            stated_split, own_split = (
+                split_in("/".join(written[-len(own) - 1 : -len(own)])),
+                split_in(index.files.root.name),
+            )
+            is_prefixed = written[-len(own) : -1] == own[:-1] and not (stated_split and own_split)
+            is_odd[at] = not (allows_prefix and is_prefixed and _has_extension(written[-1], own[-1]))
     matched = open_labels[found.numbers[open_labels] >= 0]
     found.numbers[matched[is_contested[found.numbers[matched]]]] = NONE
     if stated_by is not None and len(odd := np.flatnonzero(is_odd & (found.numbers >= 0))):

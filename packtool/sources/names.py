@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator
 import numpy as np
 
 _BLOCK = 128
+WNID = re.compile(r"n\d{8}")  # an ImageNet class
 _SPLIT = r"train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|dev|eval"
 
 

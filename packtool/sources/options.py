@@ -42,7 +42,7 @@ class SourceOptions:
         kinds=("imagenet", "folder"),
     )
     missing_label: str | float | None = option(
-        "What an empty cell of a label vector is, such as nan or 0. Default: its row is a bad sample.",
+        "What an empty cell among numeric labels is, such as nan or 0. Default: its row is a bad sample.",
         "VALUE",
         kinds=("imagenet", "folder"),
     )

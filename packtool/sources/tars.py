@@ -15,7 +15,7 @@ from packtool.pixels.decode import describe
 from packtool.sources.base import Fault, check_record_size
 from packtool.sources.blocks import Ranges, is_compressed
 from packtool.sources.files import Files, is_litter
-from packtool.sources.names import Names, is_declared_table, is_split
+from packtool.sources.names import WNID, Names, is_declared_table, is_split
 from packtool.sources.options import SourceOptions
 
 _MAX_HEADER_BYTES = 1 << 20
@@ -65,10 +65,11 @@ _Spans = tuple[Names, "array.array[int]"]  # files' names, and for each its arch
 class TarFiles(Files):
     """Several archives count as one. An inner x.tar counts as the folder x. A lone folder around class folders or
     splits is dropped from names. `replaced` are the members that a later one of the same name replaces, as tar has it.
+    `copies` seem to be in several archives.
     """
 
     def __init__(self, archives: Sequence[Place], options: SourceOptions) -> None:
-        self.archives, self.replaced = archives, list[str]()
+        self.archives, self.replaced, self.copies = archives, list[str](), list[str]()
         self._ranges = [Ranges(archive, shuffled=True) for archive in archives]
         self._spans = array.array("q")
         self._tables: dict[str, tuple[int, ...]] = {}
@@ -90,6 +91,8 @@ class TarFiles(Files):
         top = posixpath.commonpath([*images, *tables] or [""])
         while top and (top in images or is_split(posixpath.basename(top))) and len(images) > 1:
             top = posixpath.dirname(top)
+        if WNID.fullmatch(posixpath.basename(top)):  # a class, though it is alone
+            top = posixpath.dirname(top)
         for folder in sorted(images):
             self._add_images(folder[len(top) :].lstrip("/"), *images.pop(folder))
         for folder, (names, spans) in sorted(others.items()):
@@ -105,22 +108,28 @@ class TarFiles(Files):
             if (name, spans[3 * at]) in latest:
                 self.replaced.append(posixpath.join(path, name))
             latest[name, spans[3 * at]] = at
+        previous = None
         for (name, _), at in sorted(latest.items()):
+            if (name, spans[3 * at + 2]) == previous:
+                self.copies.append(posixpath.join(path, name))
+            previous = name, spans[3 * at + 2]
             self.names.append(posixpath.join(path, name))
             self._spans.extend(spans[3 * at : 3 * at + 3])
         self.folders[path] = range(first, len(self.names))
 
     def _files_of(self, number: int) -> Iterator[tuple[str, int, int]]:
-        """Without litter. Among several archives, each may wrap its files in a folder of its own name."""
+        """Without litter. Among several archives, each may wrap its files in a folder of its own name, and
+        n01440764.tar is that class."""
         archive = self.archives[number]
         if is_compressed(archive.head(512)):
             raise SourceError(f"{archive} is compressed, so its images can't be read in place. Unpack or gunzip it.")
         wrapper = archive.name.rpartition(".")[0] + "/" if len(self.archives) > 1 else ""
+        own_class = wrapper if WNID.fullmatch(wrapper[:-1]) else ""
         with archive.open() as file, archive.faults():
             for path, offset, size in self._members(self._ranges[number], file, 0, self._ranges[number].size, ""):
                 *folders, name = path.split("/")
                 if not is_litter(name, False) and not any(is_litter(folder, True) for folder in folders):
-                    yield path.removeprefix(wrapper), offset, size
+                    yield own_class + path.removeprefix(wrapper), offset, size
 
     def _members(
         self, archive: Ranges, file: IO[bytes], start: int, end: int, inside: str

@@ -19,7 +19,7 @@ _LOSSES = {
 
 
 def of_pack(folder: Place, manifest: Manifest, options: Options) -> None:
-    of_samples(str(folder), manifest.samples, manifest.counts, manifest.recipe, options)
+    of_samples(str(folder), manifest.samples, manifest.counts, manifest.recipe, options, manifest.input_range)
     if (cropped := manifest.counts.get(traits.CROPPED_BOXES, 0)) > _box_count(manifest):
         warn(
             f"{folder}: the crop cut away {counted(cropped, 'box')}, which is most of them. "
@@ -32,7 +32,9 @@ def of_pack(folder: Place, manifest: Manifest, options: Options) -> None:
         )
 
 
-def of_samples(where: str, samples: int, counts: Mapping[str, int], recipe: Recipe, options: Options) -> None:
+def of_samples(
+    where: str, samples: int, counts: Mapping[str, int], recipe: Recipe, options: Options, input_range: str
+) -> None:
     if traits.ROTATED in counts and recipe.exif == "ignore":
         warn(
             f"{where}: {counted(counts[traits.ROTATED], 'image')} with an EXIF rotation, "
@@ -55,7 +57,7 @@ def of_samples(where: str, samples: int, counts: Mapping[str, int], recipe: Reci
     if traits.ROUNDED in counts and not options.dtype and not options.store:
         warn(
             f"{where}: {counted(counts[traits.ROUNDED], 'image')} of the range "
-            f"{options.input_range or recipe.input_range} rounded to 256 levels. To keep their values, "
+            f"{input_range} rounded to 256 levels. To keep their values, "
             "pass --dtype float32."
         )
     for name, remedy in _LOSSES.items():

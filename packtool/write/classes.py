@@ -11,8 +11,7 @@ from packtool.errors import SampleError, SourceError, counted, printable, some, 
 from packtool.pack.manifest import Manifest
 from packtool.pack.place import place_of
 from packtool.sources.base import Source
-from packtool.sources.names import composed
-from packtool.sources.tables.labels import WNID
+from packtool.sources.names import WNID, composed
 from packtool.sources.text import read_classes, repeated
 from packtool.write.options import Options
 
@@ -47,7 +46,7 @@ class Classes:
         if float(label).is_integer():
             index = int(label) if self.indices is None else self.indices.get(int(label), count)
         if index >= count:
-            hint = ". If labels count from 1, list a class for 0 first, with --classes" * (label == count)
+            hint = ". If labels count from 1, list a class for 0 first, with --classes" * bool(label == count)
             raise SampleError(
                 f"its label is {label}, which is not among the {counted(count, 'class')} of {self.origin}{hint}"
             )

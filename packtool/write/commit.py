@@ -35,6 +35,7 @@ class Draft:
     is_multi_label: bool = False
     skipped: tuple[Skipped, ...] = ()
     relabel: Array | None = None
+    only_fields: frozenset[str] | None = None  # for a repair: the source may give more fields than the pack has
     left_out: dict[str, int] = field(default_factory=dict)
 
     def receipts(self) -> Iterator[Receipt]:
@@ -59,6 +60,8 @@ def commit(draft: Draft) -> Manifest:
             own = receipt.columns[cells.SIZES].values.reshape(-1, 2)
             extreme_sizes |= {tuple(own.min(axis=0).tolist()), tuple(own.max(axis=0).tolist())}
         for name, column in receipt.columns.items():
+            if draft.only_fields is not None and name not in draft.only_fields and name not in _STEMS:
+                continue
             ranges[name] = cells.extremes(cells.joined([ranges[name], column]) if name in ranges else column)
     if not shards:
         first = f" The first is {printable(skipped[0].name)}: {printable(skipped[0].reason)}." if skipped else ""

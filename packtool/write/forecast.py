@@ -76,6 +76,7 @@ def forecast(splits: list[Split], out: Place, threads: int, options: Options) ->
             f"about {format_bytes(size)} ({size:,.0f} bytes) in {counted(split.job.shard_count, 'shard')}."
         )
         recipe = split.draft.recipe
+        input_range = split.job.preparation.stated_range or recipe.input_range
         stored = (recipe.crop, recipe.crop) if recipe.crop else recipe.size or found.size
         rows = [
             describe.reader_size(recipe, stored),
@@ -87,7 +88,7 @@ def forecast(splits: list[Split], out: Place, threads: int, options: Options) ->
             lines.append(f"  Those counts are of the {found.tried:,} samples tried.")
         if skipped := split.draft.skipped:
             lines.append(f"  {len(skipped):,} will be skipped: {some([each.name for each in skipped])}.")
-        cautions.of_samples(f"{split.job.folder}{tried}", found.tried, found.traits, recipe, options)
+        cautions.of_samples(f"{split.job.folder}{tried}", found.tried, found.traits, recipe, options, input_range)
         if found.bad:
             lines.append(f"  {found.bad:,} of the {found.tried:,} samples tried can't be read. See --on-error.")
     lines.append(

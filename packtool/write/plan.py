@@ -139,6 +139,7 @@ def plan(kind: str, place: Place, out: Place, options: Options, existing: dict[s
             source.detection,
             source.is_multi_label or has_lists(like),
             skipped,
+            only_fields=frozenset(existing[name].fields) if name in existing else None,
             left_out=account.counts(),
         )
         splits.append(Split(name, job, draft, found))

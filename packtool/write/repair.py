@@ -1,6 +1,7 @@
 """--repair. A file's name carries its checksum, so a rebuilt one is the very file that was lost, or of no use."""
 
 import dataclasses
+import re
 from dataclasses import dataclass
 
 from packtool.errors import SourceError
@@ -70,6 +71,9 @@ class Repair:
 
 def survey(split: Split, manifest: Manifest | None, names: list[str], bar: Bar) -> Repair:
     if manifest is None:
+        if not any(re.match(r"image-\d{5,}-[a-z]+-", name) for name in names):  # no shard of it was cut up
+            whole = {number: [split.job.samples_per_shard] for number in range(split.job.shard_count)}
+            split = dataclasses.replace(split, job=dataclasses.replace(split.job, cuts=whole))
         return Repair(split, None, [], True, data_files(names))
     with bar("checking", sum(file.bytes for file in manifest.files())) as progress:
         damaged = [file for file, _ in damage.of_files(split.job.folder, manifest.files(), progress)]

@@ -145,3 +145,15 @@ def test_without_opencv_pillow_gives_the_same_pack(tmp_path, out, monkeypatch, d
     monkeypatch.setattr(jpeg, "has_opencv", lambda: False)
     convert("folder", source, out, store="jpeg")
     assert np.array_equal(column(out, "image"), expected)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_a_16_bit_tiff_whose_zero_is_white_is_inverted(tmp_path, out, dtype):
+    source = put(tmp_path / "s/a.tif", tiff(np.full((4, 4), 55 * 257, "u2"), photometric="miniswhite")).parent
+    convert("folder", source, out, color="gray", dtype=dtype)
+    assert np.allclose(floats(out), 200 / 255) and cli("verify", out, "--source", source).status == 0
+
+
+def test_a_drawing_that_is_all_in_its_alpha_is_a_warning(tmp_path, out):
+    source = put(tmp_path / "s/a.png", noise(0, channels=4) * np.array([0, 0, 0, 1], np.uint8)).parent
+    assert "--background" in convert("folder", source, out)

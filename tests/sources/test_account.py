@@ -131,3 +131,20 @@ def test_a_new_note_in_the_source_does_not_prevent_a_repair(tmp_path, out):
     put(source / "notes.pdf", "text")
     convert("folder", source, out, repair=True)
     assert json.loads((out / "manifest.json").read_text()) == before and np.array_equal(column(out, "label"), [0, 1])
+
+
+@pytest.mark.parametrize("classes", [("face", "face_mask"), ("chart", "image", "label")])
+def test_numbered_files_do_not_make_a_class_into_masks(tmp_path, out, classes):
+    convert("folder", tree(tmp_path / "s", *(f"{name}/0.png" for name in classes)), out)
+    assert list(named_labels(out).values()) == list(classes)
+
+
+def test_classes_says_that_masks_are_a_class(tmp_path, out):
+    convert("folder", tree(tmp_path / "s", "images/0.png", "masks/0.png"), out, classes=["masks", "images"])
+    assert column(out, "label") == [1, 0]
+
+
+@pytest.mark.parametrize("tops", [("Garbage_Train", "Garbage_Test"), ("fold_0", "fold_1")])
+def test_splits_that_are_taken_for_classes_are_a_warning(tmp_path, out, tops):
+    source = tree(tmp_path / "s", *(f"{top}/{name}/a.png" for top in tops for name in ("can", "jar")))
+    assert "hold folders such as can, jar" in convert("folder", source, out)

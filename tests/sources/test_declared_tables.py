@@ -191,3 +191,45 @@ def test_roboflows_table_may_have_been_through_a_spreadsheet(tmp_path, out, text
     put(tree(tmp_path / "s", "x.png") / "_classes.csv", text)
     convert("folder", tmp_path / "s", out)
     assert column(out, "label") == [[0, 1]] and packtool.Dataset(out).classes == ["a", "b"]
+
+
+def test_fields_keep_their_values(tmp_path, out):
+    source = tree(tmp_path / "s", "a.png", "b.png")
+    records = [
+        {"file_name": "a.png", "words": ["to", "be", "to"], "price": "12.50", "id": 10**17 + 1, "ner": [1, 1]},
+        {"file_name": "b.png", "words": [], "price": "1E5", "id": None, "ner": []},
+    ]
+    put(source / "metadata.jsonl", lines(records))
+    convert("folder", source, out)
+    assert [column(out, name) for name in ("words", "price", "id", "ner")] == [
+        ["to\nbe\nto", ""], ["12.50", "1E5"], [str(10**17 + 1), ""], [[1, 1], []],
+    ]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    "text", ["file_name,category\ncat/a.png,in\ndog/b.png,out\ndog/gone.png,out", "original_file_name,label\nx,1"]
+)
+def test_metadata_that_is_not_about_labels_leaves_the_class_folders_alone(tmp_path, out, text):
+    put(tree(tmp_path / "s", "cat/a.png", "dog/b.png") / "metadata.csv", text)
+    assert "metadata.csv" in convert("folder", tmp_path / "s", out)
+    assert list(named_labels(out).values()) == ["cat", "dog"]
+
+
+@pytest.mark.parametrize(
+    ("heading", "names"),
+    [
+        ("labels", ["oak", "red oak", "white oak", "black oak"]),
+        ("label", ["Apple", "Apple Red", "Apple Gold", "Pear", "Pear Red", "Pear Gold"]),
+        ("description", ["a clean weld", "a cracked weld"] * 3),
+    ],
+)
+def test_class_names_of_several_words_stay_classes(tmp_path, out, heading, names):
+    source = tree(tmp_path / "s", *(f"p {n}.png" for n in range(len(names))))
+    convert("folder", source, out, labels=put(tmp_path / "a.csv", table(f"id,{heading}", names)))
+    assert list(named_labels(out).values()) == names
+
+
+def test_one_column_of_numbers_takes_a_missing_label_and_codes_are_a_warning(flat, tmp_path, out):
+    labels = put(tmp_path / "a.csv", table("id,label", ["0012", "", "12", "3"]))
+    assert "0012 is taken as the number 12" in convert("folder", flat, out, labels=labels, missing_label=-1)
+    assert column(out, "label") == [12, -1, 12, 3]

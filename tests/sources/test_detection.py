@@ -386,3 +386,13 @@ def test_the_yaml_file_that_is_named_gives_the_classes(tmp_path, out):
     yolo(tmp_path / "s")
     convert("detection", put(tmp_path / "s/other.yaml", "names: [no, b, c]"), out)
     assert packtool.Dataset(out).classes == ["no", "b", "c"]
+
+
+def test_cvats_voc_export_has_rotations_and_capitalised_lists(tmp_path, out):
+    voc(tmp_path / "s")
+    rotation = "<attributes><attribute><name>rotation</name><value>90.0</value></attribute></attributes></object>"
+    edit(tmp_path / "s/Annotations/a.xml", "</object><object><name>other", rotation + "<object><name>other")
+    put(tmp_path / "s/ImageSets/Main/Train.txt", "b\nc\n")
+    put(tmp_path / "s/ImageSets/Main/Validation.txt", "a\n")
+    convert("detection", tmp_path / "s", out, classes=CLASSES)
+    assert column(out / "val", "boxes")[0][1] == [90, 0, 120, 50]

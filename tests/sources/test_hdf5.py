@@ -230,3 +230,19 @@ def test_an_export_refuses_a_damaged_pack(numbered, tmp_path):
         flip_bit(copy / file.name, -1)
         status, _, error = cli("export", "hdf5", copy, tmp_path / "a.h5")
         assert status == 1 and file.name in error and not list(tmp_path.glob("a.h5*"))
+
+
+def test_gaps_between_mapped_rows_and_a_cut_off_raw_file_are_refused(tmp_path, out):
+    layout, raw = h5py.VirtualLayout((5, *IMAGES.shape[1:]), "u1"), tmp_path / "raw.bin"
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("raw", data=IMAGES[:3], external=[(str(raw), 0, IMAGES[:3].nbytes)])
+        layout[::2] = h5py.VirtualSource(".", "raw", IMAGES[:3].shape)
+        file.create_virtual_dataset("gaps", layout)
+    assert "nothing is mapped to its row 1" in cli("convert", "hdf5", tmp_path / "a.h5", out, "--images", "gaps").err
+    raw.write_bytes(raw.read_bytes()[:-1])
+    assert "raw.bin, and that is cut off" in cli("convert", "hdf5", tmp_path / "a.h5", out, "--images", "raw").err
+
+
+def test_a_label_past_the_classes_is_a_clear_error(write, out):
+    with pytest.raises(packtool.PacktoolError, match="If labels count from 1"):
+        convert("hdf5", write(images=IMAGES[:2], labels=[1, 2]), out, classes=["a", "b"])

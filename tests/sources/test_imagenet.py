@@ -130,7 +130,8 @@ def test_every_tar_of_a_split_is_read(tmp_path, out, member, classes_in_each):
             files = {member.format(split=split, label=label, number=number): image for label in labels}
             put(tmp_path / f"s/{split}-{number}.tar", tar(files))
             expected.setdefault(split, []).extend(("ant", "bee").index(label) for label in labels)
-    assert convert("imagenet", tmp_path / "s", out, resize=16) == ""
+    warnings = convert("imagenet", tmp_path / "s", out, resize=16)
+    assert ("in more than one tar" in warnings) if member.endswith(("same.jpg", "a.jpg")) else warnings == ""
     assert {split: column(out / split, "label") for split in expected} == {
         split: sorted(labels) for split, labels in expected.items()
     }
@@ -164,3 +165,12 @@ def test_a_huge_pax_header_is_refused_unread(tmp_path, out):
         assert len(archive.getnames()) == len(VAL)
     with pytest.raises(packtool.PacktoolError, match="no whole tar archive"):
         convert("folder", source, out)
+
+
+def test_a_folder_of_class_tars_is_read_unless_it_is_half_unpacked(tmp_path, out):
+    for wnid, files in TRAIN.items():
+        put(tmp_path / f"s/{wnid}.tar", tar(files))
+    convert("imagenet", tmp_path / "s", out, resize=16)
+    assert packtool.Dataset(out).classes == sorted(WNIDS) and column(out, "label") == [0, 0, 1, 1, 2, 2]
+    put(tmp_path / f"s/{WNIDS[0]}/a.JPEG", next(iter(VAL.values())))
+    assert "still tars" in cli("convert", "imagenet", tmp_path / "s", tmp_path / "other").err

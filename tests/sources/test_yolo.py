@@ -212,3 +212,25 @@ def test_rows_that_may_be_either_are_asked_about(tmp_path, out):
 def test_a_set_of_many_bands_is_refused(root, out):
     with pytest.raises(packtool.PacktoolError, match=r"6 bands.*--color all"):
         convert("detection", put(root / "data.yaml", "train: images\nchannels: 6\nnames: [a]"), out)
+
+
+def test_a_label_files_name_may_differ_in_case_and_in_how_an_accent_is_spelled(tmp_path, out):
+    for image, label in (("a", "a"), ("IMG_1", "img_1"), ("cafe\u0301", "caf\xe9")):
+        sample(tmp_path / "s", f"train/{image}", None)
+        put(tmp_path / f"s/labels/train/{label}.txt", ROW)
+    assert convert("detection", put(tmp_path / "s/data.yaml", "train: images/train\nnc: 3"), out) == ""
+    assert column(out, "boxes") == [[BOX]] * 3 and len(packtool.Dataset(out).classes) == 3
+
+
+@pytest.mark.parametrize("folder", ["labels/train", "flat"])
+def test_one_label_file_never_serves_two_splits(tmp_path, out, folder):
+    for split in ("train", "val"):
+        sample(tmp_path / "s", f"{split}/a", None)
+    labels = put(tmp_path / "s" / folder / "a.txt", ROW).parent
+    with pytest.raises(packtool.PacktoolError, match="a could be"):
+        convert("detection", put(tmp_path / "s/data.yaml", "train: images/train\nval: images/val"), out, labels=labels)
+
+
+def test_an_angle_after_a_box_is_a_warning(root, out):
+    sample(root, "north/n", f"{ROW} 45")
+    assert "If they are angles" in convert("detection", root, out)

@@ -1,5 +1,6 @@
 """One image's objects, as every layout gives them."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ from packtool.pixels.geometry import Size, bounding_boxes
 from packtool.sources.account import Account
 from packtool.sources.base import Fault
 from packtool.sources.text import Malformed
+
+TURNED = "for a box with a rotation, the upright box around it"
 
 
 class Annotation(NamedTuple):
@@ -68,6 +71,16 @@ def numbers(value: Any, shape: tuple[int, ...], spot: str, expected: str) -> Arr
 def corners(boxes: Array) -> Array:
     """Boxes with each pair of corners put in order: some tools keep the way that the mouse was dragged."""
     return bounding_boxes(boxes.reshape(-1, 2, 2))
+
+
+def around_turned(box: list[float], degrees: float) -> list[float]:
+    """CVAT writes the box as it was before it was turned about its centre."""
+    if not degrees % 180:
+        return box
+    cos, sin = (abs(round(each(math.radians(degrees)), 15)) for each in (math.cos, math.sin))
+    x, y, width, height = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2, abs(box[2] - box[0]), abs(box[3] - box[1])
+    across, down = (width * cos + height * sin) / 2, (width * sin + height * cos) / 2
+    return [x - across, y - down, x + across, y + down]
 
 
 def stated_size(height: Any, width: Any) -> Size | None:

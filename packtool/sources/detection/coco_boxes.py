@@ -1,13 +1,12 @@
 """The box of one COCO annotation: its bbox, the box around that when it is turned, or the box around its mask."""
 
 import collections
-import math
 from typing import Any
 
 import numpy as np
 
 from packtool.sources.account import Account
-from packtool.sources.detection.annotation import numbers
+from packtool.sources.detection.annotation import TURNED, around_turned, numbers
 
 _TURNED, _FROM_MASK, _MASKS, _KEYPOINTS = "turned", "from its mask", "masks", "keypoints"
 
@@ -30,7 +29,7 @@ def box_of(item: dict[str, Any], spot: str, notes: collections.Counter[str]) -> 
     if isinstance(attributes, dict) and attributes.get("rotation") and (not mask or _is_rectangle(mask, box)):
         degrees = numbers([attributes["rotation"]], (), f"{spot}.attributes.rotation", "a number of degrees")[0]
         notes[_TURNED] += bool(degrees % 180)
-        return _around_turned(box, degrees)
+        return around_turned(box, degrees)
     return box
 
 
@@ -38,19 +37,9 @@ def report(notes: collections.Counter[str], account: Account) -> None:
     account.leave_out("object(s) of which the mask is not kept", count=notes[_MASKS])
     account.leave_out("object(s) of which the keypoints are not kept", count=notes[_KEYPOINTS])
     if notes[_TURNED]:
-        account.guess("boxes", "for a box with a rotation, the upright box around it")
+        account.guess("boxes", TURNED)
     if notes[_FROM_MASK]:
         account.guess("boxes", "for an object with an empty bbox, the box around its mask")
-
-
-def _around_turned(box: list[float], degrees: float) -> list[float]:
-    """CVAT writes the box as it was before it was turned about its centre."""
-    if not degrees % 180:
-        return box
-    cos, sin = (abs(round(each(math.radians(degrees)), 15)) for each in (math.cos, math.sin))
-    x, y, width, height = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2, abs(box[2] - box[0]), abs(box[3] - box[1])
-    across, down = (width * cos + height * sin) / 2, (width * sin + height * cos) / 2
-    return [x - across, y - down, x + across, y + down]
 
 
 def _is_rectangle(mask: Any, box: list[float]) -> bool:

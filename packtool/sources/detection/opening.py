@@ -14,6 +14,7 @@ from packtool.sources.detection.recognise import LabelFiles
 from packtool.sources.detection.yolo import config, locating, rows, sets
 from packtool.sources.detection.yolo.config import Config
 from packtool.sources.files import Files, listing
+from packtool.sources.names import is_split
 from packtool.sources.options import SourceOptions
 
 
@@ -29,7 +30,7 @@ def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
         place = place.parent.parent if place.parent.name.lower() == "annotations" else place.parent
     elif not place.is_dir() or (not labels and recordio.record_files(place)):
         return recordio.splits(place, options, account, DetectionRecords)
-    if labels is None or labels.is_dir():
+    if labels is None or (labels.is_dir() and not is_split(labels.name)):  # one split's labels mean that split alone
         declaring = yaml or _yaml_of(place)
         if declaring and (found := _as_declared(declaring, None if yaml else place, labels, options, account)):
             return found
@@ -48,7 +49,11 @@ def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
 def _yaml_of(folder: Place) -> Config | None:
     """That of the folder, or of the lone folder that unzipping left in it."""
     for _ in range(3):
-        found, (inside, _names) = config.in_folder(folder), listing(folder)
+        try:
+            found = config.in_folder(folder)
+        except config.Conflict:  # it matters only for YOLO, whose class lists will report it
+            return None
+        inside = listing(folder)[0]
         if found or len(inside) != 1:
             return found
         folder = folder / inside[0]

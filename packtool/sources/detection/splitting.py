@@ -9,12 +9,12 @@ from packtool.pack.place import Place
 from packtool.sources.account import Account
 from packtool.sources.detection import joining, voc
 from packtool.sources.detection.recognise import LabelFiles
-from packtool.sources.files import IMAGE_EXTENSIONS, Files
+from packtool.sources.files import IMAGE_EXTENSIONS, Files, listing
 from packtool.sources.names import is_same_split, splits_of
 from packtool.sources.text import decoded, lines_of
 
 _IMAGE_FOLDERS = {"images", "jpegimages"}
-_VOC_LISTS = {"train": ("train", "trainval"), "val": ("val", "valid"), "test": ("test",)}
+_VOC_LISTS = {"train": ("train", "trainval"), "val": ("val", "valid", "validation"), "test": ("test",)}
 _MAX_LIST_BYTES = 1 << 28
 # What COCO publishes beside its instances.
 _OTHER_TASKS = re.compile(r"(?:captions|person_keypoints|stuff|panoptic|image_info)_")
@@ -91,8 +91,9 @@ def _by_voc_lists(found: LabelFiles, account: Account) -> dict[str, list[str]]:
 def _read_lists(folder: Place, account: Account) -> dict[str, str]:
     """The split of each image's stem. trainval.txt stands in for a missing train.txt, less the validation images."""
     split_of: dict[str, str] = {}
+    present = {name.lower(): name for name in listing(folder)[1]} if folder.is_dir() else {}
     for split, stems in _VOC_LISTS.items():
-        file = next((folder / f"{stem}.txt" for stem in stems if (folder / f"{stem}.txt").is_file()), None)
+        file = next((folder / present[f"{stem}.txt"] for stem in stems if f"{stem}.txt" in present), None)
         if file is None:
             continue
         account.use(file)
@@ -102,7 +103,7 @@ def _read_lists(folder: Place, account: Account) -> dict[str, str]:
             for line in lines_of(decoded(file.read_small(_MAX_LIST_BYTES)))
         ]
         own = {name.rpartition(".")[0] if name.lower().endswith(IMAGE_EXTENSIONS) else name for name in names if name}
-        if split == "val" and not (folder / "train.txt").is_file():
+        if split == "val" and "train.txt" not in present:
             split_of = {stem: earlier for stem, earlier in split_of.items() if stem not in own}
         if shared := own & split_of.keys():
             warn(f"{file} shares {counted(len(shared), 'image')} with an earlier split, which keeps them.")

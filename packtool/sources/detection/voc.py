@@ -7,7 +7,16 @@ from xml.etree.ElementTree import ParseError
 import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
 
-from packtool.sources.detection.annotation import Annotation, Layout, Reading, corners, numbers, stated_size
+from packtool.sources.detection.annotation import (
+    TURNED,
+    Annotation,
+    Layout,
+    Reading,
+    around_turned,
+    corners,
+    numbers,
+    stated_size,
+)
 from packtool.sources.text import Malformed, read_text
 
 
@@ -31,6 +40,14 @@ def _read(reading: Reading) -> Iterator[Annotation]:
         if not (name := (item.findtext("name") or "").strip()):
             raise Malformed(spot, "it has no <name>")
         labels.append(name)
+        for attribute in item.findall("attributes/attribute"):  # as CVAT writes them
+            if attribute.findtext("name") == "rotation" and (value := attribute.findtext("value")):
+                degrees = numbers([value], (), spot, "a rotation in degrees")[0]
+                boxes[at] = around_turned(boxes[at].tolist(), degrees)
+                if degrees % 180:
+                    reading.account.guess("boxes", TURNED)
+        further = len(item.findall("bndbox")) - 1
+        reading.account.leave_out("box(es) after an object's first", remedy="Give each an <object>.", count=further)
         reading.account.leave_out("part(s) of objects, such as hands", count=len(item.findall("part")))
         flags.append((item.findtext("difficult") or "").strip().lower() in ("1", "true"))
     size = stated_size(root.findtext("size/height"), root.findtext("size/width"))

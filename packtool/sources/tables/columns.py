@@ -1,6 +1,7 @@
 """Which of a table's columns are its labels, which are kept as fields, and which are left out."""
 
 import itertools
+import posixpath
 import re
 from typing import NamedTuple
 
@@ -42,6 +43,9 @@ def choose(sheet: Sheet, options: SourceOptions, is_named: bool, account: Accoun
         labels = [column for column, cells in values.items() if any(map(is_number, cells))]
     elif not is_named:
         labels = _by_heading(sheet, values)
+        folders = {posixpath.dirname(row[sheet.image_column]) for row in rows if sheet.image_column < len(row)}
+        if len(folders) > 1 and not all(plain(sheet.headings[each]).startswith("label") for each in labels):
+            labels = []  # a "category" beside class folders is only one more fact about each image
     else:
         labels = _inferred(sheet, values, len(rows), may_lack_labels=name.startswith("metadata."))
         if options.label_separator is None and _are_captions(sheet, labels, rows):
@@ -122,7 +126,7 @@ def _is_share(text: str) -> bool:
 
 
 def _are_captions(sheet: Sheet, labels: list[int] | None, rows: list[list[str]]) -> bool:
-    """Sentences that hardly repeat. Under a heading such as "caption", either of the two is enough."""
+    """Sentences that hardly repeat. Under a heading such as "caption", less is enough."""
     if labels is not None and len(labels) != 1:
         return False
     heading = plain(sheet.headings[labels[0]]) if labels and sheet.headings else ""
@@ -140,7 +144,7 @@ def _are_captions(sheet: Sheet, labels: list[int] | None, rows: list[list[str]])
     if any(LIST_MARK in text for text in texts) or heading in LABEL_HEADINGS:
         return False
     if _CAPTION.fullmatch(heading):
-        return is_wordy or is_distinct
+        return len(set(texts)) > len(texts) / 2 and (is_wordy or len(set(texts)) >= 0.9 * len(texts))
     is_list = sum(bool(re.search(r"[|;]|^\[", text)) for text in texts) > len(texts) / 2
     return is_wordy and is_distinct and len(texts) >= 3 and not is_list
 
@@ -166,13 +170,14 @@ def _can_be_field(sheet: Sheet, column: int, cells: list[str]) -> bool:
 
 def _leave_out(sheet: Sheet, columns: dict[int, list[str]], account: Account, warns: bool) -> None:
     kind = f"column(s) of {printable(sheet.file.name)}"
+    likely = [name for each in columns if _LABEL_WORDS.search(plain(name := _heading(sheet, each)))]
     for column, cells in columns.items():
         heading, remedy = _heading(sheet, column), ""
         is_category = len(set(cells)) < len(cells) and not all(map(is_number, cells))
         if _SPLIT.fullmatch(plain(heading)) and not all(map(is_number, cells)):
             remedy = f"The column {printable(heading)} makes no splits. For those, convert a table for each."
         elif warns and (is_category or _LABEL_WORDS.search(plain(heading)) or _CAPTION.fullmatch(plain(heading))):
-            remedy = f"If {printable(heading)} holds the labels that you want, pass it as --label-column."
+            remedy = f"If {some(likely[:1] or [heading])} holds the labels that you want, pass it as --label-column."
         account.leave_out(kind, [heading], remedy, shown=20)
     account.leave_out(
         kind, sheet.nested, "Nested values are not read. packtool.Writer takes them." * bool(sheet.nested), shown=20

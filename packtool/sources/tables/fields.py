@@ -14,18 +14,27 @@ _WHOLE = re.compile(r"-?(?:0|[1-9]\d{0,17})", re.ASCII)
 class Field:
     """Whole numbers, numbers in which an empty cell is NaN, or text. A JSON list of numbers is an array."""
 
-    def __init__(self, cells: Names) -> None:
+    def __init__(self, cells: Names, is_text: bool) -> None:
         self._cells = cells
         self._is_list = any(LIST_MARK in cell for cell in cells)
-        self._dtype: Any = np.int64
-        for cell in cells:
-            for word in self._words(cell):
-                if _WHOLE.fullmatch(word):
-                    continue
-                if word not in ("", "nan") and (not is_number(word) or word.isdecimal()):  # 007 is an id
-                    self._dtype = str
-                    return
-                self._dtype = np.float64
+        self._dtype: Any = str if is_text else self._narrowest()
+
+    def _narrowest(self) -> Any:
+        has_fractions = has_long_ids = False
+        for word in (word for cell in self._cells for word in self._words(cell)):
+            if _WHOLE.fullmatch(word):
+                has_long_ids |= len(word) > 15  # a float would round it
+            elif word in ("", "nan") or (is_number(word) and not word.lstrip("+-").isdecimal()):
+                has_fractions = True
+            else:  # such as 007 or +49
+                return str
+        if has_fractions:
+            return str if has_long_ids else np.float64
+        return np.int64
+
+    def has_lost_values(self, rows: list[int]) -> bool:
+        """Whether these rows of one image differ, where only the first is kept."""
+        return not self.is_text and len({self._cells[row] for row in rows}) > 1
 
     def _words(self, cell: str) -> list[str]:
         return [word for word in cell.split(LIST_MARK) if word] if self._is_list else [cell]
@@ -37,7 +46,9 @@ class Field:
     def of(self, rows: list[int]) -> Any:
         """For the image that these rows name. Several texts become the lines of one."""
         if self.is_text:
-            return "\n".join(dict.fromkeys(word for row in rows for word in self._words(self._cells[row])))
+            return "\n".join(
+                word for cell in dict.fromkeys(self._cells[row] for row in rows) for word in self._words(cell)
+            )
         words = self._words(self._cells[rows[0]])
         values = np.array(
             [int(word) if self._dtype is np.int64 else float(word or "nan") for word in words], self._dtype

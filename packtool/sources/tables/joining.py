@@ -1,5 +1,6 @@
 """Joins a table's rows to the images that they name. An image on several rows has several labels."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,10 +62,12 @@ class Joined:
         self.file, self.has_labels = rows.files[0], labels is not None
         self._labels, self._files, self._account = labels, files, account
         self._codes = np.array(rows.codes, np.int64)
-        self._fields = {name: Field(cells) for name, cells in rows.fields.items()}
+        self._fields = {name: Field(cells, name in rows.text_fields) for name, cells in rows.fields.items()}
         self._is_refused = np.zeros(len(files.names), bool)
         self.faults: list[Fault] = []
-        fits = matching.match(len(rows), lambda row: [rows.references[row]], files, files.tree(""), self.file)
+        fits = matching.match(
+            len(rows), lambda row: [rows.references[row]], files, files.tree(""), self.file, allows_prefix=True
+        )
         _prefer_own_split(fits, rows, files, folders)
         is_sound = (fits.numbers >= 0) & ~np.isin(self._codes, [MALFORMED, *(labels.refusals if labels else ())])
         for row in np.flatnonzero(~is_sound).tolist():
@@ -77,6 +80,11 @@ class Joined:
         self._is_list = labels is not None and labels.form == "list"
         if labels:
             self._settle_repeats(rows, labels, np.flatnonzero(counts > 1))
+
+        for name, field in self._fields.items():
+            if lost := sum(field.has_lost_values(self._by_image.of(each)) for each in np.flatnonzero(counts > 1).data):
+                remedy = f"Only the first row's {printable(name)} is kept. For boxes, use convert detection."
+                account.leave_out("value(s) on an image's later rows", remedy=remedy, count=lost)
 
     def _cause(self, rows: Rows, row: int, fitting: list[int]) -> str:
         code, name = rows.codes[row], printable(rows.references[row])
@@ -135,7 +143,7 @@ class Joined:
 
 def _prefer_own_split(fits: matching.Matches, rows: Rows, files: Files, folders: dict[str, str]) -> None:
     """train.csv means train/1.png, and not test/1.png."""
-    table_split = split_in(rows.files[0].name)
+    table_split = split_in(re.sub("(?<=[a-z])(?=[A-Z])", " ", rows.files[0].name))  # trainLabels.csv
     own = tuple(base + "/" for split, base in folders.items() if split and split_in(split) == table_split)
     for row, fitting in list(fits.several.items()) if own else ():
         fits[row] = [number for number in fitting if files.names[number].startswith(own)] or fitting

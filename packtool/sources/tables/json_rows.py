@@ -25,6 +25,7 @@ def is_json(text: TextFile) -> bool:
 def read_sheet(text: TextFile, names_an_image: Callable[[str], bool]) -> Sheet:
     records = functools.partial(_by_lines if _has_lines(text, names_an_image) else _by_members, text)
     keys: dict[str, bool] = {}  # whether every value fits a cell
+    texts: set[str] = set()
     naming = collections.Counter[str]()
     for line, record in records():
         if not isinstance(record, dict):
@@ -32,6 +33,8 @@ def read_sheet(text: TextFile, names_an_image: Callable[[str], bool]) -> Sheet:
         for key, value in record.items():
             if value is not None:
                 keys[key] = keys.get(key, True) and _cell(value) is not None
+                if any(isinstance(each, str) for each in (value if isinstance(value, list) else [value])):
+                    texts.add(key)
                 if naming.total() < SNIFFED_ROWS and type(value) in (str, int) and names_an_image(str(value)):
                     naming[key] += 1
     if not naming:
@@ -45,7 +48,7 @@ def read_sheet(text: TextFile, names_an_image: Callable[[str], bool]) -> Sheet:
         return ((line, [_cell(record.get(key)) or "" for key in headings]) for line, record in records())
 
     nested = tuple(key for key in keys if key not in headings)
-    return Sheet(text.place, headings, headings.index(image_key), LIST_MARK, rows, nested)
+    return Sheet(text.place, headings, headings.index(image_key), LIST_MARK, rows, nested, frozenset(texts))
 
 
 def _cell(value: Any) -> str | None:

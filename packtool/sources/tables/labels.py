@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from packtool.errors import some, warn
+from packtool.sources.names import WNID
 from packtool.sources.options import SourceOptions
 from packtool.sources.tables.rows import Rows
 from packtool.sources.tables.separators import Cutter, choose_cutter
 from packtool.sources.tables.sheet import LIST_MARK, is_number
 
-WNID = re.compile(r"n\d{8}")
 _BLANKS = {"", "na", "n/a", "nan", "null", "inf", "#n/a", "#div/0!", "#ref!", "#value!", "?", "-"}
 # A class's index or another whole number; a list of those; a fraction; one value for each class.
 Form = Literal["whole", "list", "fraction", "vector"]
@@ -51,6 +51,7 @@ class _Survey:
     may_be_thousands: bool = True
     shortest: str = "9" * 9
     longest: str = ""
+    padded: str = ""  # a whole number with a leading zero
     widths: set[int] = field(default_factory=set)  # in cells
     lengths: set[int] = field(default_factory=set)  # in words
 
@@ -69,6 +70,7 @@ class _Survey:
             if is_number(word):
                 value, self.numbers = float(word), self.numbers + 1
                 self.is_whole &= value.is_integer() and abs(value) < 2**53
+                self.padded = word if word[0] == "0" and word[1:].isdecimal() else self.padded
                 self.is_binary &= abs(value) <= 1
                 self.may_be_thousands = self.may_be_thousands and bool(re.fullmatch(r"\d{1,3}(?:\.\d{3})?", word))
                 self.shortest, self.longest = min(self.shortest, word, key=len), max(self.longest, word, key=len)
@@ -92,9 +94,17 @@ def interpret(rows: Rows, options: SourceOptions, is_lst: bool = False) -> Label
     is_ticked = rows.files[0].name.lower() == "_classes.csv" and bool(rows.headings)
     if is_ticked or _is_vector(rows, survey, is_list, is_lst):
         return _vectors(rows, cut, options, survey.has_columns or is_ticked)
-    labels = Labels("list" if is_list else "whole" if survey.is_whole else "fraction", None)
+    if survey.padded and len(survey.longest) != len(survey.shortest):
+        warn(
+            f"{rows.files[0]}: {survey.padded} is taken as the number {survey.padded.lstrip('0') or 0}. "
+            "If the labels are codes, "
+            "put a letter before each."
+        )
+    blank = [] if options.missing_label is None or is_list else [float(options.missing_label)]
+    is_whole = survey.is_whole and all(value.is_integer() for value in blank)
+    labels = Labels("list" if is_list else "whole" if is_whole else "fraction", None)
     for cells in rows.entries():
-        values = [float(word) for word in _words(cells, cut) if is_number(word)]
+        values = [float(word) for word in _words(cells, cut) if is_number(word)] or blank
         labels.add(values, "" if values or is_list else "it has no label")
     return labels
 

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import posixpath
+import re
 from collections.abc import Callable, Iterator
 
 from packtool.errors import OptionError, printable
@@ -97,7 +98,7 @@ def _follows_its_convention(file: Place) -> bool:
     start = file.head(1 << 16).replace(b"\0", b"").lower()
     if file.name.lower() == "_classes.csv":
         return b"filename" in start
-    return b"file_name" in start
+    return bool(re.search(rb"(?<![a-z0-9_-])file_name(?![a-z0-9_])", start))
 
 
 def _interpreted(

@@ -27,6 +27,7 @@ class Rows:
         self.files: list[Place] = []
         self.references, self.codes = Names(), array.array("q")
         self.fields: dict[str, Names] = {}
+        self.text_fields: set[str] = set()
         self._firsts: list[int] = []
         self._lines, self._entries = array.array("q"), Names()
         self._code_of: dict[str, int] = {}
@@ -76,6 +77,7 @@ def gather(tables: list[tuple[Sheet, Columns]]) -> Rows:
     rows.fields = {name: Names() for name in tables[0][1].fields}
     for sheet, columns in tables:
         rows.begin(sheet.file)
+        rows.text_fields |= set(columns.fields) if columns.has_captions else sheet.texts
         own = label_headings(sheet, columns)
         for line, cells in sheet.rows():
             reference = cells[sheet.image_column] if sheet.image_column < len(cells) else ""

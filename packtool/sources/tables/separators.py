@@ -61,14 +61,14 @@ def _separates(rows: Rows, cells: set[str], mark: str) -> bool:
     do_words_recur = all(count > 1 or word in cells for word, count in uses.items()) or len(joined) > len(uses)
     heading = plain(rows.headings[0]) if len(rows.headings) == 1 else ""
     # "sunny field" beside "sunny field river" is tags. "ace of spades" beside "two of spades" is not.
-    looks_like_tags = len(joined) > 2 and _count_extended(cells, joined, mark) >= len(joined) / 2
-    example = some(joined, 1)
-    if (looks_like_tags and heading in ("tags", "labels", "classes", "categories")) or (
-        do_words_recur and heading == "tags"
-    ):
+    extended = _count_extended(cells, joined, mark)
+    looks_like_tags = len(joined) > 2 and extended >= len(joined) / 2
+    has_many_lengths = len({len(_words(cell, mark)) for cell in cells}) > 2
+    is_plural, example = heading in ("labels", "classes", "categories"), some(joined, 1)
+    if (heading == "tags" and (do_words_recur or extended)) or (is_plural and looks_like_tags and has_many_lengths):
         warn(f"{rows.files[0]}: {example} count as several labels each. If not, pass --label-separator none.")
         return True
-    if looks_like_tags and do_words_recur:
+    if looks_like_tags and do_words_recur and (has_many_lengths or heading not in ("label", "class", "category")):
         code = next(code for code, entry in enumerate(rows.entries()) if joined[0] in entry)
         cause = (
             f"{some(joined[:1])} may be one class or several. Pass --label-separator {mark!r}, "

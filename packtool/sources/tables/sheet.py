@@ -24,6 +24,7 @@ class Sheet(NamedTuple):
     delimiter: str  # LIST_MARK for JSON
     rows: Callable[[], Iterator[tuple[int, list[str]]]]
     nested: tuple[str, ...] = ()  # the keys of JSON values that no cell can hold
+    texts: frozenset[str] = frozenset()  # the keys of JSON strings, which stay text whatever they look like
     folder: str = ""  # of the source, where the table names its images from its own folder
 
 

@@ -54,7 +54,8 @@ class ClassLists:
 
     def _choose(self, folder: Place) -> ClassList | None:
         found = [self._lists_in(each) for each in self._around(folder)]
-        if (yaml := self.config_for(folder)) and yaml.names:
+        yaml = self.config_for(folder)
+        if yaml and yaml.names and not (all(map(str.isdecimal, yaml.names)) and any(found)):  # nc alone names nothing
             return ClassList(yaml.file, tuple(yaml.names))
         lists = [[each for each in group if each.file.name != "notes.json"] for group in found]
         nearest = next(filter(None, (*lists, *found)), [])

@@ -25,6 +25,10 @@ _SPLIT_KEYS = {
 _NOTHING = ("", "~", "null", "Null", "NULL", "None")
 
 
+class Conflict(SourceError):
+    """A folder's YAML files name different classes."""
+
+
 class Config(NamedTuple):
     """`splits` has each split's folders or lists, as written. `keypoint_numbers` is how many follow a box, or 0."""
 
@@ -48,7 +52,9 @@ def read(file: Place) -> Config:
         entries = entries if isinstance(entries, list) else [entries]
         if entries and all(isinstance(each, str) for each in entries):
             splits.setdefault(split, entries)
-    path = keys.get("path", "")
+    path, count = keys.get("path", ""), str(keys.get("nc", ""))
+    if splits and re.fullmatch(r"\d{1,6}", count, re.ASCII):  # a model's YAML file has an nc too, and no splits
+        keys.setdefault("names", list(map(str, range(int(count)))))
     return Config(
         file, path if isinstance(path, str) else "", splits, _names(file, keys), _keypoint_numbers(file, keys),
         str(keys.get("channels", "3")),
@@ -94,11 +100,14 @@ def in_folder(folder: Place) -> Config | None:
             found += [config] if config.names or (config.splits and name.lower().startswith("data")) else []
     usual = [each for each in found if each.file.name.lower() in ("data.yaml", "data.yml")]
     chosen = next(iter(usual or found), None)
-    others = [each.file.name for each in found if chosen and (each.names, each.splits) != (chosen.names, chosen.splits)]
-    if chosen and others:
-        if not usual:
-            raise SourceError(
-                f"{folder} has YAML files that differ: {some([chosen.file.name, *others])}. Name one as SRC."
-            )
-        warn(f"{chosen.file} is obeyed, and not {some(others)}. To obey another, name it as SRC.")
-    return chosen
+    others = [each for each in found if chosen and (each.names, each.splits) != (chosen.names, chosen.splits)]
+    if chosen is None or not others:
+        return chosen
+    names = [each.file.name for each in (chosen, *others)]
+    if usual:
+        warn(f"{chosen.file} is obeyed, and not {some(names[1:])}. To obey another, name it as SRC.")
+        return chosen
+    if any(each.names != chosen.names for each in others):
+        raise Conflict(f"{folder} has YAML files that differ: {some(names)}. Name one as SRC.")
+    warn(f"{folder}: {some(names)} give different splits, so the folders decide. To obey one, name it as SRC.")
+    return chosen._replace(splits={})

@@ -189,7 +189,11 @@ def _rooted(
     def relative(path: str) -> str:
         return path[len(key(root)) :].lstrip("/") if holds(key(root), path) else path
 
-    tops = sorted(relative(path) for path in paths if not any(holds(other, path) for other in paths - {path}))
+    outermost: list[str] = []
+    for path in sorted(paths, key=lambda path: path.split("/")):
+        if not outermost or not holds(outermost[-1], path):
+            outermost.append(path)
+    tops = list(map(relative, outermost))
     parts = {
         split: [
             each._replace(paths=[(number, relative(path)) for number, path in each.paths])

@@ -7,12 +7,11 @@ import collections
 
 import numpy as np
 
-from packtool.errors import SourceError
 from packtool.pixels.arrays import Array
 
 
-def are_keypoints(rows: list[list[float]], where: object) -> bool:
-    """`rows` are some of a dataset's long rows, without their classes."""
+def are_keypoints(rows: list[list[float]]) -> bool | None:
+    """`rows` are some of a dataset's long rows, without their classes. None if they may be either."""
     length, count = collections.Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
     if count <= 0.8 * len(rows):  # every pose row of a dataset has the same points
         return bool(rows) and all(_has_visibilities(np.array([row])) for row in rows)
@@ -28,12 +27,7 @@ def are_keypoints(rows: list[list[float]], where: object) -> bool:
     simple_share = np.mean([not _crosses_itself(outline) for outline in outlines])
     if simple_share >= 0.9 and (pose_share < 0.9 or np.mean([_is_regular(outline) for outline in outlines]) >= 0.8):
         return False
-    if simple_share < 0.5:
-        return True
-    raise SourceError(
-        f"{where}: its rows of {length + 1} values may be outlines, or boxes with keypoints. Pass --yolo-rows outlines "
-        "or --yolo-rows keypoints."
-    )
+    return True if simple_share < 0.5 else None
 
 
 def _has_visibilities(values: Array) -> bool:
@@ -51,7 +45,7 @@ def _share_in_their_box(values: Array, step: int) -> float:
     points = values[:, 4:].reshape(len(values), -1, step)[:, :, :2]
     is_near = (np.abs(points - centres) <= 1.2 * halves + 0.02).all(axis=2) | (points <= 0).all(axis=2)
     is_in_image = (np.abs(centres - 0.5) + halves <= 0.55).all(axis=(1, 2))
-    return float(np.mean(is_in_image & (is_near.mean(axis=1) >= 0.75)))
+    return float(np.mean(is_in_image & (is_near.mean(axis=1) >= 0.6)))
 
 
 def _crosses_itself(outline: Array) -> bool:

@@ -60,7 +60,7 @@ def by_lists(files: Files, limit_bytes: int, account: Account) -> Members:
     members: Members = {}
     for name in listing(files.root)[1]:
         stem, extension = posixpath.splitext(name.lower())
-        split = next((split for split, stems in _LISTS.items() if stem in stems), None)
+        split = next((split for split, stems in _LISTS.items() if stem.removeprefix("autosplit_") in stems), None)
         if split is None or extension != ".txt":
             continue
         file, faults = files.root / name, list[Fault]()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from packtool.errors import PacktoolError, printable
+from packtool.errors import PacktoolError, SourceError, printable, warn
 from packtool.pack.place import Place
 from packtool.sources.account import Account
 from packtool.sources.detection.annotation import Annotation, Layout, Reading, corners, numbers
@@ -19,6 +19,14 @@ from packtool.sources.options import SourceOptions
 from packtool.sources.text import Malformed, lines_of, read_text
 
 _SNIFFED_ROWS = 500
+# What a row may hold beside its box, and the remedy where that deserves a warning.
+_OUTLINE = "object(s) of which the outline is not kept", ""
+_CONFIDENCE = "object(s) of which the confidence is not kept", ""
+_KEYPOINTS = "object(s) of which the keypoints are not kept", "Only their boxes are stored."
+_FIFTH_NUMBER = (
+    "number(s) after a box",
+    "If they are angles, the boxes are stored unturned. Write four corners instead.",
+)
 
 
 def _rows(file: Place, limit_bytes: int) -> Iterator[tuple[str, int, list[float]]]:
@@ -47,11 +55,12 @@ def _read(reading: Reading, has_keypoints: Callable[[int], bool] = lambda length
         if max(map(abs, boxes[-1])) > 2:
             raise Malformed(spot, "its numbers should be in 0..1, and look like pixels")
         labels.append(label)
-        if len(values) > 4:
-            unread.append("keypoints are" if is_pose else "confidence is" if len(values) == 5 else "outline is")
-    for kind in dict.fromkeys(unread):
-        remedy = "Only their boxes are stored." if kind == "keypoints are" else ""
-        reading.account.leave_out(f"object(s) of which the {kind} not kept", remedy=remedy, count=unread.count(kind))
+        if len(values) == 5:
+            unread.append(_CONFIDENCE if 0 <= values[4] <= 1 else _FIFTH_NUMBER)
+        elif len(values) > 5:
+            unread.append(_KEYPOINTS if is_pose else _OUTLINE)
+    for kind, remedy in dict.fromkeys(unread):
+        reading.account.leave_out(kind, remedy=remedy, count=unread.count((kind, remedy)))
     yield Annotation((reading.reference,), "", corners(np.array(boxes).reshape(-1, 4)), labels)
 
 
@@ -64,9 +73,14 @@ def layout_for(files: Iterable[Place], config: Config | None, options: SourceOpt
             return lambda length: options.yolo_rows == "keypoints"
         if config and config.keypoint_numbers:
             return functools.partial(_check_length, config)
-        is_pose = long_rows.are_keypoints(_some_long_rows(files, options.max_label_bytes), account.source)
+        is_pose = long_rows.are_keypoints(_some_long_rows(files, options.max_label_bytes))
+        if is_pose is None:
+            doubt = f"{account.source}: its long rows may be outlines, or boxes with keypoints."
+            if config is None:
+                raise SourceError(f"{doubt} Pass --yolo-rows outlines or --yolo-rows keypoints.")
+            warn(f"{doubt} With no kpt_shape, they are outlines to Ultralytics and here. --yolo-rows settles it.")
         account.guess("labels", f"long rows are {'a box and keypoints' if is_pose else 'outlines'}, by their numbers")
-        return lambda length: is_pose
+        return lambda length: bool(is_pose)
 
     return TEXT._replace(read=functools.partial(_read, has_keypoints=lambda length: lengths_with_keypoints()(length)))
 

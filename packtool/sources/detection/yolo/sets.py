@@ -20,7 +20,7 @@ from packtool.sources.detection.yolo.config import Config
 from packtool.sources.detection.yolo.locating import Located
 from packtool.sources.detection.yolo.members import Members
 from packtool.sources.files import Files, listing
-from packtool.sources.names import is_same_split
+from packtool.sources.names import composed, is_same_split
 from packtool.sources.options import SourceOptions
 from packtool.sources.text import repeated
 
@@ -36,9 +36,14 @@ def label_paths(files: Files) -> dict[int, Place]:
         mirrored = [type(folder)(f"{before}/labels/{after}".rstrip("/"))] if is_in_images else []
         for each in [folder, *mirrored] if span else ():
             names = set(listing(each)[1]) if each.is_dir() else set()
-            for number in span:
-                if (name := posixpath.splitext(posixpath.basename(files.names[number]))[0] + ".txt") in names:
-                    found[number] = each / name
+            wanted = {
+                number: posixpath.splitext(posixpath.basename(files.names[number]))[0] + ".txt" for number in span
+            }
+            # Windows and macOS ignore letter case and how an accent is spelled, so a set from there may mix them.
+            alike = {composed(name).casefold(): name for name in sorted(names - set(wanted.values()))}
+            for number, name in wanted.items():
+                if own := name if name in names else alike.get(composed(name).casefold()):
+                    found[number] = each / own
     return found
 
 
@@ -58,17 +63,11 @@ def declared(
     for number, file in own.items():
         for item in joining.read_file(file, files.names[number], layout, [], options, account):
             result.add(number, item, account)
-    taken = set(map(path_key, paths.values()))
-    for split, numbers in by_split.items():
-        if found and not own.keys() & set(numbers.tolist()):
-            words, groups = (split, posixpath.dirname(files.names[int(numbers[0])])), splitting.by_folders(found)
-            fitting = [each for each in groups if not each or any(is_same_split(word, each) for word in words)]
-            names = [name for each in fitting for name in groups[each] if path_key(found.folder / name) not in taken]
-            result.update(
-                joining.join(
-                    found._replace(layout=layout, names=names), files, numbers, [], options, account, is_partial=True
-                )
-            )
+    bare = {split: numbers for split, numbers in by_split.items() if not own.keys() & set(numbers.tolist())}
+    if found and bare:
+        taken = set(map(path_key, paths.values()))
+        names = [name for name in found.names if path_key(found.folder / name) not in taken]
+        result.update(_from_elsewhere(found._replace(layout=layout, names=names), bare, files, options, account))
     if not result.named:
         raise SourceError(
             f"{config.file}: no image of its splits has a YOLO label file. Name their folder with --labels."
@@ -76,6 +75,23 @@ def declared(
     _leave_out_the_rest(config, files, paths, own, wanted, account)
     lists = ClassLists(files.root, found.folder if found else files.root, config, options, account)
     return _sources(by_split, result, files, lists, account, is_declared=True)
+
+
+def _from_elsewhere(found: LabelFiles, bare: Members, files: Files, options: SourceOptions, account: Account) -> Joined:
+    """Labels for splits that have none where Ultralytics looks. A label file in no split's folder may be for any."""
+    result = Joined()
+    for word, names in splitting.by_folders(found).items():
+        fitting = [
+            numbers
+            for split, numbers in bare.items()
+            if not word or is_same_split(word, split) or is_same_split(word, posixpath.dirname(files.names[numbers[0]]))
+        ]
+        if fitting:
+            numbers = np.unique(np.concatenate(fitting))
+            result.update(
+                joining.join(found._replace(names=names), files, numbers, [], options, account, is_partial=True)
+            )
+    return result
 
 
 def _leave_out_the_rest(
