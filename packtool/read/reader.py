@@ -79,7 +79,7 @@ class Reader:
             transform=transform,
             ranks=ranks.given(rank, world_size),
             threads=None if threads is None else whole_number("threads", threads, 1),
-            prefetch=None if prefetch is None else whole_number("prefetch", prefetch, 1),
+            prefetch=None if prefetch is None else whole_number("prefetch", prefetch, 1, 2**62),
             cache=choose_cache(pack, order, cache_dir, cache_size) if "image" in chosen else None,
         )
         kernel.chosen_path()  # so that a missing kernel is reported here, and not from a thread

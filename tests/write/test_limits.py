@@ -161,7 +161,7 @@ HUGE = "9" * 400
         ["convert", "--input-range", f"0-{HUGE}"],
         ["convert", "--input-range", "5-5"],
         *(["bench", "--step-ms", value] for value in ("inf", "nan", "1e300")),
-        *(["bench", flag, HUGE] for flag in ("--cache-size", "--batches", "--crop")),
+        *(["bench", flag, HUGE] for flag in ("--cache-size", "--batches", "--crop", "--prefetch")),
         *(["bench", "--crop", value] for value in ("16000000", "resized:3000000")),
     ],
     ids=lambda flags: " ".join(flags)[:40],
