@@ -234,3 +234,9 @@ def test_one_label_file_never_serves_two_splits(tmp_path, out, folder):
 def test_an_angle_after_a_box_is_a_warning(root, out):
     sample(root, "north/n", f"{ROW} 45")
     assert "If they are angles" in convert("detection", root, out)
+
+
+def test_another_programs_notes_are_counted(root, out):
+    put(root / "notes.json", '{"todo": []}')
+    convert("detection", root, out)
+    assert left_out(out) == {".json file": 1}

@@ -1,9 +1,8 @@
 """Which list of class names a YOLO label file's numbers refer to, where no YAML file has been named."""
 
-import contextlib
 from typing import NamedTuple
 
-from packtool.errors import SourceError, printable, some
+from packtool.errors import SourceError, UnreadableFileError, printable, some
 from packtool.pack.place import Place
 from packtool.sources.account import Account, path_key
 from packtool.sources.detection.yolo import config
@@ -12,6 +11,12 @@ from packtool.sources.files import listing
 from packtool.sources.names import is_split
 from packtool.sources.options import SourceOptions
 from packtool.sources.text import Malformed, read_classes, read_json
+
+_NOTES = "notes.json"
+
+
+def _is_list(name: str) -> bool:
+    return name.lower() in ("classes.txt", _NOTES) or name.lower().endswith((".names", ".labels"))
 
 
 class ClassList(NamedTuple):
@@ -48,16 +53,17 @@ class ClassLists:
             self._chosen[folder] = chosen = self._choose(folder)
             if chosen:
                 shown = path_key(chosen.file).removeprefix(path_key(self._images) + "/")
-                self._account.guess("classes", f"from {printable(shown if '/' not in shown[:1] else chosen.file.name)}")
+                self._account.guess("classes", f"from {printable(shown)}")
         chosen = self._chosen[folder]
         return chosen.names if chosen else ()
 
     def _choose(self, folder: Place) -> ClassList | None:
         found = [self._lists_in(each) for each in self._around(folder)]
         yaml = self.config_for(folder)
-        if yaml and yaml.names and not (all(map(str.isdecimal, yaml.names)) and any(found)):  # nc alone names nothing
+        only_counts = yaml and yaml.names == list(map(str, range(len(yaml.names))))  # as nc without names does
+        if yaml and yaml.names and not (only_counts and any(found)):
             return ClassList(yaml.file, tuple(yaml.names))
-        lists = [[each for each in group if each.file.name != "notes.json"] for group in found]
+        lists = [[each for each in group if each.file.name != _NOTES] for group in found]
         nearest = next(filter(None, (*lists, *found)), [])
         if len({each.names for each in nearest}) > 1:
             if self._options.classes is not None:
@@ -81,22 +87,21 @@ class ClassLists:
 
     def _lists_in(self, folder: Place) -> list[ClassList]:
         if path_key(folder) not in self._lists:
-            found = self._lists[path_key(folder)] = []
-            for name in listing(folder)[1]:
-                if (
-                    name.lower() == "classes.txt"
-                    or name.lower().endswith((".names", ".labels"))
-                    or name == "notes.json"
-                ):
-                    self._account.use(file := folder / name)
-                    with (
-                        contextlib.suppress(SourceError)
-                        if file.size() < 3 or name == "notes.json"
-                        else contextlib.nullcontext()
-                    ):
-                        names = _label_studios(file) if name == "notes.json" else read_classes(file, config.MAX_BYTES)
-                        found.append(ClassList(file, tuple(names)))
+            found = (self._read(folder / name) for name in listing(folder)[1] if _is_list(name))
+            self._lists[path_key(folder)] = list(filter(None, found))
         return self._lists[path_key(folder)]
+
+    def _read(self, file: Place) -> ClassList | None:
+        """None for an empty file, and for a notes.json of some other program's."""
+        size, stamp = file.stat()
+        if file.name == _NOTES:
+            names = _label_studios(file)
+        else:
+            names = read_classes(file, config.MAX_BYTES) if size > 2 or file.head(2).strip() else []
+        if not names:
+            return None
+        self._account.use(file, stamp)
+        return ClassList(file, tuple(names))
 
     def report_the_rest(self) -> None:
         """Of the lists that were met, those that say something else than the ones obeyed."""
@@ -112,5 +117,5 @@ def _label_studios(file: Place) -> list[str]:
         categories = read_json(file, config.MAX_BYTES)["categories"]
         by_id = {int(each["id"]): str(each["name"]) for each in categories}
         return [by_id[number] for number in range(len(by_id))]
-    except (KeyError, TypeError, ValueError, OverflowError):
-        raise Malformed("", "it is not Label Studio's") from None
+    except (Malformed, UnreadableFileError, KeyError, TypeError, ValueError, OverflowError):
+        return []
