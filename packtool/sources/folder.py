@@ -19,6 +19,7 @@ from packtool.sources.options import SourceOptions
 from packtool.sources.tables.joining import Joined
 from packtool.sources.tables.reading import read_tables
 from packtool.sources.tars import TarFiles, is_tar
+from packtool.sources.text import listed_classes
 
 
 def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
@@ -56,7 +57,7 @@ def _in_listing(files: Files, options: SourceOptions, account: Account) -> Split
             f"{files.root} holds no image: no file ends in {', '.join(IMAGE_EXTENSIONS[:3])} or the like.{others} "
             f"{remedy}"
         )
-    wrappers = set() if options.labels or options.classes else masks.drop_folders(files, account)
+    wrappers = set() if options.labels else masks.drop_folders(files, listed_classes(options), account)
     folders = _split_folders(files, wrappers, account)
     tables = read_tables(files, folders, options, account)
     found: Splits = {

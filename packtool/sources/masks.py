@@ -3,6 +3,7 @@
 import collections
 import posixpath
 import re
+from collections.abc import Collection
 
 from packtool.errors import some, warn
 from packtool.sources.account import Account
@@ -20,8 +21,11 @@ _REMEDY = (
 )
 
 
-def drop_folders(files: Files, account: Account) -> set[str]:
-    """Takes masks/ beside images/, or train_masks/ beside train/, out of the listing. Gives the images' folders."""
+def drop_folders(files: Files, classes: Collection[str], account: Account) -> set[str]:
+    """Takes masks/ beside images/, or train_masks/ beside train/, out of the listing. Gives the images' folders.
+
+    A folder whose name is among `classes`, which the user listed, is no masks.
+    """
     children = collections.defaultdict(set)
     for path in (path for path, span in files.folders.items() if span):
         while path:
@@ -29,7 +33,8 @@ def drop_folders(files: Files, account: Account) -> set[str]:
             path = posixpath.dirname(path)
     image_folders, dropped = set[str](), list[str]()
     for _, siblings in sorted(children.items()):
-        named = sorted(path for path in siblings if re.search(f"(?:{_MASKS})$", path, re.I))
+        unlisted = (path for path in siblings if posixpath.basename(path) not in classes)
+        named = sorted(path for path in unlisted if re.search(f"(?:{_MASKS})$", path, re.I))
         pairs = {masks: images for masks in named[:20] for images in sorted(siblings) if _belong(files, images, masks)}
         others = [path for path in siblings - {*pairs, *pairs.values()} if not split_in(posixpath.basename(path))]
         if pairs and others:  # with a third folder, they may all be classes

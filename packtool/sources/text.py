@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from packtool.errors import SourceError, printable
-from packtool.pack.place import Place
+from packtool.pack.place import Place, place_of
 from packtool.pixels.decode import describe
+from packtool.sources.options import SourceOptions
 
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32", codecs.BOM_UTF16_LE: "utf-16",
@@ -129,6 +130,13 @@ def read_classes(place: Place, limit_bytes: int) -> list[str]:
     except Malformed as error:
         raise error.fatal(place) from None
     return names
+
+
+def listed_classes(options: SourceOptions) -> tuple[str, ...]:
+    """Those of --classes, which is a file or the names themselves."""
+    if options.classes is None or isinstance(options.classes, tuple):
+        return options.classes or ()
+    return tuple(read_classes(place_of(options.classes), options.max_label_bytes))
 
 
 def repeated(names: Any) -> list[str]:

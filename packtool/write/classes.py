@@ -9,10 +9,9 @@ import numpy as np
 
 from packtool.errors import SampleError, SourceError, counted, printable, some, warn
 from packtool.pack.manifest import Manifest
-from packtool.pack.place import place_of
 from packtool.sources.base import Source
 from packtool.sources.names import WNID, composed
-from packtool.sources.text import read_classes, repeated
+from packtool.sources.text import listed_classes, repeated
 from packtool.write.options import Options
 
 
@@ -55,8 +54,7 @@ class Classes:
 
 def given_classes(options: Options, like: Manifest | None) -> Classes | None:
     if options.classes is not None:
-        is_list = isinstance(options.classes, tuple)
-        names = options.classes if is_list else tuple(read_classes(place_of(options.classes), options.max_label_bytes))
+        names = listed_classes(options)
         return Classes(names, len(names), "--classes", renames=True)
     if like and like.class_count:
         return Classes(like.classes, like.class_count, "the --like pack")

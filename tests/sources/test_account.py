@@ -148,3 +148,11 @@ def test_classes_says_that_masks_are_a_class(tmp_path, out):
 def test_splits_that_are_taken_for_classes_are_a_warning(tmp_path, out, tops):
     source = tree(tmp_path / "s", *(f"{top}/{name}/a.png" for top in tops for name in ("can", "jar")))
     assert "hold folders such as can, jar" in convert("folder", source, out)
+
+
+@pytest.mark.parametrize("classes", [None, ["south", "north"]])
+def test_masks_inside_class_folders_stay_out_with_classes_and_in_verify(tmp_path, out, classes):
+    paths = [f"{name}/{kind}/0.png" for name in ("north", "south") for kind in ("images", "masks")]
+    assert "left out 2 masks" in convert("folder", tree(tmp_path / "s", *paths), out, classes=classes)
+    assert named_labels(out) == {"north/images/0.png": "north", "south/images/0.png": "south"}
+    assert cli("verify", out, "--source", tmp_path / "s", "--quiet")[::2] == (0, "")
