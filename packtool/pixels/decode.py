@@ -75,11 +75,11 @@ def decode(data: bytes, max_pixels: int, background: Colour | None, keeps_depth:
     found.traits.append(str(picture.format))
     if white is not None and white > 255 and traits.SIXTEEN_BIT not in found.traits:
         found.traits.append(traits.SIXTEEN_BIT)
-    found.traits.extend(losses(picture, background))
+    found.traits.extend(_losses(picture, background))
     return found
 
 
-def losses(picture: Any, background: Colour | None) -> list[str]:
+def _losses(picture: Any, background: Colour | None) -> list[str]:
     """A trait for each band and each page that the first picture's RGB lacks."""
     bands = 0
     if picture.format == "TIFF":

@@ -16,7 +16,7 @@ from packtool.sources.blocks import is_compressed
 from packtool.sources.files import IMAGE_EXTENSIONS, TORCHVISION_EXTENSIONS, Files, FileSource, with_extensions
 from packtool.sources.names import is_split, split_in, training_first
 from packtool.sources.options import SourceOptions
-from packtool.sources.tables.joining import Joined
+from packtool.sources.tables.joining import JoinedTable
 from packtool.sources.tables.reading import read_tables
 from packtool.sources.tars import TarFiles, is_tar
 from packtool.sources.text import listed_classes
@@ -75,7 +75,7 @@ def _in_listing(files: Files, options: SourceOptions, account: Account) -> Split
 
 
 def _split(
-    files: Files, base: str, is_alone: bool, tables: list[Joined], options: SourceOptions, account: Account
+    files: Files, base: str, is_alone: bool, tables: list[JoinedTable], options: SourceOptions, account: Account
 ) -> FileSource:
     """A table's labels outrank the folders' names."""
     numbers, prefix = files.tree(base), base and base + "/"
@@ -179,7 +179,7 @@ def _by_folders(files: Files, base: str, options: SourceOptions, account: Accoun
             account.guess("layout", "images without labels")
         if warns or (base and "fields" not in account.guesses):
             warn(f"{where} has no class folders and no labels, so its pack has no labels.")
-        _warn_about_masks(where, [files.names[number] for number in loose.tolist()])
+        _warn_about_masks(where, masks.among([files.names[number] for number in loose.tolist()]))
         return FileSource(files, loose, None, prefix)
     account.guess("layout", "a folder for each class")
     account.guess("classes", "the folders' names, sorted")
@@ -190,7 +190,7 @@ def _by_folders(files: Files, base: str, options: SourceOptions, account: Accoun
         names = [files.names[number] for number in group.tolist()]
         is_taken = np.array([name.lower().endswith(extensions) for name in names], bool)
         odd += group[~is_taken].tolist()
-        mask_names += names if masks.among(names) else []
+        mask_names += masks.among(names)
         numbers[at] = group[is_taken]
     listed = ",".join(sorted({posixpath.splitext(files.names[number])[1][1:].lower() for number in odd}))
     remedy = f"To take them, pass --extensions {printable(listed)}."
@@ -221,8 +221,8 @@ def _warn_about_inner_classes(where: Place, groups: dict[str, list[str]], prefix
         )
 
 
-def _warn_about_masks(where: Place, names: list[str]) -> None:
-    if found := masks.among(names):
+def _warn_about_masks(where: Place, found: list[str]) -> None:
+    if found:
         warn(
             f"{where}: the samples include {counted(len(found), 'file')} named as another's mask ({some(found, 2)}). "
             "To keep them out, list the real images in a table, and pass it as --labels with --on-error skip."

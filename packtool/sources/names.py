@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator
 import numpy as np
 
 _BLOCK = 128
+ROBOFLOW_TABLE = "_classes.csv"  # a column of 0 and 1 for each class
 WNID = re.compile(r"n\d{8}")  # an ImageNet class
 _SPLIT = r"train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|dev|eval"
 
@@ -97,7 +98,7 @@ def is_same_split(one: str, other: str) -> bool:
 
 def is_declared_table(name: str) -> bool:
     """The label tables that Hugging Face and Roboflow put beside the images."""
-    return name.lower() in ("metadata.jsonl", "metadata.csv", "_classes.csv")
+    return name.lower() in ("metadata.jsonl", "metadata.csv", ROBOFLOW_TABLE)
 
 
 def training_first(name: str) -> tuple[bool, str]:

@@ -38,14 +38,13 @@ def of_samples(
     if traits.ROTATED in counts and recipe.exif == "ignore":
         warn(
             f"{where}: {counted(counts[traits.ROTATED], 'image')} with an EXIF rotation, "
-            "stored unturned as torchvision "
-            "reads them. To turn them upright, pass --exif apply."
+            "stored unturned as torchvision reads them. To turn them upright, pass --exif apply."
         )
     if traits.GUESSED_UPRIGHT in counts:
         warn(
             f"{where}: for {counted(counts[traits.GUESSED_UPRIGHT], 'image')} with an EXIF rotation, "
-            "the boxes are taken "
-            "as drawn on the upright picture. Look at packtool inspect --preview, and pass --boxes-on to settle it."
+            "the boxes are taken as drawn on the upright picture. "
+            "Look at packtool inspect --preview, and pass --boxes-on to settle it."
         )
     dark = {bits: counts[name] for bits, name in traits.DARK.items() if name in counts}
     if 2 * sum(dark.values()) > counts.get(traits.SIXTEEN_BIT, samples):

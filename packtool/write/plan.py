@@ -81,7 +81,6 @@ def plan(kind: str, place: Place, out: Place, options: Options, existing: dict[s
         account.guess("classes", some(shared.names, 8))
     old = next(iter(existing.values()), None)
     stated_range = options.input_range or (old.origin.options.get("input_range") if old else None)
-    stated_range = None if stated_range == "normalized" else stated_range
 
     def preparation(name: str, recipe: Recipe) -> Preparation:
         source = sources[name]

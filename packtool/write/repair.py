@@ -50,10 +50,7 @@ class Repair:
             return self.manifest
         rebuilt = commit(self.split.draft)
         # Counts and reasons only describe the source. A new README there, or a new wording here, is no other pack.
-        same_skips = self.manifest and [each.name for each in self.manifest.skipped] == [
-            each.name for each in rebuilt.skipped
-        ]
-        if self.manifest and same_skips:
+        if self.manifest and _skipped_names(self.manifest) == _skipped_names(rebuilt):
             return dataclasses.replace(rebuilt, counts=self.manifest.counts, skipped=self.manifest.skipped)
         return rebuilt
 
@@ -67,6 +64,10 @@ class Repair:
                 f"{folder} can't be repaired: the source or the options are not the ones that it was made from. "
                 "Repeat the first command with --repair, or convert anew with --overwrite."
             )
+
+
+def _skipped_names(manifest: Manifest) -> list[str]:
+    return [each.name for each in manifest.skipped]
 
 
 def survey(split: Split, manifest: Manifest | None, names: list[str], bar: Bar) -> Repair:

@@ -191,8 +191,9 @@ class Writer:
         recipe = recipes.choose_recipe(
             "python", options, like, detection, Stated(), images, f"{self._folder}'s first image"
         )
-        stated_range = None if options.input_range == "normalized" else options.input_range
-        return Preparation(recipe, self._classes, options.max_pixels, Boxes() if detection else None, stated_range)
+        return Preparation(
+            recipe, self._classes, options.max_pixels, Boxes() if detection else None, options.input_range
+        )
 
     def _store(self, sample: Prepared, name: str) -> None:
         assert self._preparation

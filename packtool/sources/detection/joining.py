@@ -139,9 +139,8 @@ def join(
         for name in found.names
         for item in read_file(found.folder / name, name[: -len(layout.extension)], layout, classes, options, account)
     ]
-    beside = {} if layout.is_per_image else {item.file: "" for item in items}
-    for file in beside:
-        beside[file] = file.parent.resolved().removeprefix(files.root.resolved()) if files.root.contains(file) else ""
+    shared_files = [] if layout.is_per_image else [found.folder / name for name in found.names]
+    beside = {file: _folder_within(files.root, file) for file in shared_files}
     stated_by = None if layout.is_relative else found.folder / found.names[0] if len(found.names) == 1 else found.folder
     fits = matching.match(
         len(items), lambda at: _references(items[at], beside.get(items[at].file)), files, numbers, stated_by
@@ -155,6 +154,10 @@ def join(
             item = item._replace(content=Fault(item.file, content.spot, content.references[0], cause))
         joined.add(fitting[0] if fitting else None, item, account)
     return joined
+
+
+def _folder_within(root: Place, file: Place) -> str:
+    return file.parent.resolved().removeprefix(root.resolved()) if root.contains(file) else ""
 
 
 def _why_refused(item: Item, fitting: list[int], joined: Joined, files: Files, layout: Layout) -> str:

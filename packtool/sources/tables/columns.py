@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from packtool.errors import OptionError, printable, some, warn
 from packtool.sources.account import Account
+from packtool.sources.names import ROBOFLOW_TABLE
 from packtool.sources.options import SourceOptions
 from packtool.sources.tables.sheet import LABEL_HEADINGS, LIST_MARK, SNIFFED_ROWS, TRUTHS, Sheet, is_number, plain
 from packtool.sources.text import Malformed
@@ -39,7 +40,7 @@ def choose(sheet: Sheet, options: SourceOptions, is_named: bool, account: Accoun
     labels: list[int] | None
     if options.label_column:
         labels = _chosen(sheet.headings, width, options.label_column)
-    elif name == "_classes.csv" and sheet.headings:
+    elif name == ROBOFLOW_TABLE and sheet.headings:
         labels = [column for column, cells in values.items() if any(map(is_number, cells))]
     elif not is_named:
         labels = _by_heading(sheet, values)
@@ -51,7 +52,7 @@ def choose(sheet: Sheet, options: SourceOptions, is_named: bool, account: Accoun
         if options.label_separator is None and _are_captions(sheet, labels, rows):
             return _as_captions(sheet, labels, values, account)
     rest = [column for column, cells in values.items() if cells and labels is not None and column not in labels]
-    fields = {sheet.headings[each]: each for each in rest if keeps_fields and _can_be_field(sheet, each, values[each])}
+    fields = {sheet.headings[each]: each for each in rest if keeps_fields and _can_be_field(sheet, each)}
     if labels != [] and not options.label_column:
         headings = [_heading(sheet, each) for each in labels or ()]
         columns = f"the column{'s' * (len(headings) > 1)} {some(headings)} of " if headings else ""
@@ -130,32 +131,31 @@ def _are_captions(sheet: Sheet, labels: list[int] | None, rows: list[list[str]])
     if labels is not None and len(labels) != 1:
         return False
     heading = plain(sheet.headings[labels[0]]) if labels and sheet.headings else ""
-    texts = [
-        " ".join(
-            cell for column, cell in enumerate(row) if column in (labels or [column]) and column != sheet.image_column
-        )
-        if labels or sheet.delimiter == " "
-        else sheet.delimiter.join(cell for column, cell in enumerate(row) if column != sheet.image_column)
-        for row in rows
-    ]
-    words = [[word for word in text.split() if not is_number(word)] for text in texts]
-    is_wordy = any(words) and sum(len(text.split()) >= 3 for text in texts) > len(texts) / 2
-    is_distinct = any(words) and len(set(texts)) >= 0.9 * len(texts)
+    texts = [_text_of(sheet, labels, row) for row in rows]
+    has_words = any(not is_number(word) for text in texts for word in text.split())
+    is_wordy = has_words and sum(len(text.split()) >= 3 for text in texts) > len(texts) / 2
+    is_distinct = len(set(texts)) >= 0.9 * len(texts)
     if any(LIST_MARK in text for text in texts) or heading in LABEL_HEADINGS:
         return False
     if _CAPTION.fullmatch(heading):
-        return len(set(texts)) > len(texts) / 2 and (is_wordy or len(set(texts)) >= 0.9 * len(texts))
+        return len(set(texts)) > len(texts) / 2 and (is_wordy or is_distinct)
     is_list = sum(bool(re.search(r"[|;]|^\[", text)) for text in texts) > len(texts) / 2
     return is_wordy and is_distinct and len(texts) >= 3 and not is_list
 
 
+def _text_of(sheet: Sheet, labels: list[int] | None, row: list[str]) -> str:
+    """The cell of a row's one label column, or with no `labels` all but its image, as it was written."""
+    if labels:
+        return row[labels[0]] if labels[0] < len(row) else ""
+    return sheet.delimiter.join(cell for column, cell in enumerate(row) if column != sheet.image_column)
+
+
 def _as_captions(sheet: Sheet, labels: list[int] | None, values: dict[int, list[str]], account: Account) -> Columns:
     column = labels[0] if labels else next(iter(values))
-    field = sheet.headings[column] if _can_be_field(sheet, column, values[column]) else "text"
+    field = sheet.headings[column] if _can_be_field(sheet, column) else "text"
     warn(
         f"{sheet.file} holds captions, and not class names. They are kept as the field {printable(field)}, "
-        "and the pack "
-        f"has no labels. If they are classes, pass --label-column {column + 1}."
+        f"and the pack has no labels. If they are classes, pass --label-column {column + 1}."
     )
     account.guess("fields", f"{printable(field)}, from {printable(sheet.file.name)}")
     if labels:
@@ -163,7 +163,7 @@ def _as_captions(sheet: Sheet, labels: list[int] | None, values: dict[int, list[
     return Columns(labels, {field: column}, has_captions=True)
 
 
-def _can_be_field(sheet: Sheet, column: int, cells: list[str]) -> bool:
+def _can_be_field(sheet: Sheet, column: int) -> bool:
     heading = sheet.headings[column] if sheet.headings else ""
     return heading not in _RESERVED_FIELDS and "/" not in heading and sheet.headings.count(heading) == 1
 

@@ -53,7 +53,7 @@ class _FieldColumn:
         return self._field.of(self._by_image.of(self._numbers[index]))
 
 
-class Joined:
+class JoinedTable:
     """`labels` is None for a table that has only fields. `folders` has the folder of each split."""
 
     def __init__(

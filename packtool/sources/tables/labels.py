@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from packtool.errors import some, warn
-from packtool.sources.names import WNID
+from packtool.sources.names import ROBOFLOW_TABLE, WNID
 from packtool.sources.options import SourceOptions
 from packtool.sources.tables.rows import Rows
 from packtool.sources.tables.separators import Cutter, choose_cutter
@@ -91,7 +91,7 @@ def interpret(rows: Rows, options: SourceOptions, is_lst: bool = False) -> Label
         return _names(rows, cut, is_list and not is_one_name, is_one_name)
     if not survey.is_whole and survey.may_be_thousands and len(survey.shortest) < 4:
         warn(f"{rows.files[0]}: {survey.longest} is taken as a fraction. If the point marks thousands, take it out.")
-    is_ticked = rows.files[0].name.lower() == "_classes.csv" and bool(rows.headings)
+    is_ticked = rows.files[0].name.lower() == ROBOFLOW_TABLE and bool(rows.headings)
     if is_ticked or _is_vector(rows, survey, is_list, is_lst):
         return _vectors(rows, cut, options, survey.has_columns or is_ticked)
     if survey.padded and len(survey.longest) != len(survey.shortest):

@@ -1,4 +1,4 @@
-"""From label files to `Joined` tables: the one that --labels names, or else those that the dataset declares."""
+"""From label files to `JoinedTable` tables: the one that --labels names, or else those that the dataset declares."""
 
 import collections
 import contextlib
@@ -11,18 +11,19 @@ from packtool.pack.place import Place, place_of
 from packtool.sources import devkit, matching
 from packtool.sources.account import Account
 from packtool.sources.files import Files
-from packtool.sources.names import NameSet, is_declared_table, training_first
+from packtool.sources.names import ROBOFLOW_TABLE, NameSet, is_declared_table, training_first
 from packtool.sources.options import SourceOptions, flag_of
 from packtool.sources.tables import columns, delimited, json_rows, rows
 from packtool.sources.tables.columns import Columns
-from packtool.sources.tables.joining import Joined
+from packtool.sources.tables.joining import JoinedTable
 from packtool.sources.tables.labels import Labels, interpret
 from packtool.sources.tables.rows import Rows
 from packtool.sources.tables.sheet import Sheet
+from packtool.sources.tars import TarFiles
 from packtool.sources.text import Malformed, TextFile
 
 
-def read_tables(files: Files, folders: dict[str, str], options: SourceOptions, account: Account) -> list[Joined]:
+def read_tables(files: Files, folders: dict[str, str], options: SourceOptions, account: Account) -> list[JoinedTable]:
     """`folders` has the folder of each split."""
     found = (
         [_named(place_of(options.labels), files, options, account)]
@@ -34,7 +35,7 @@ def read_tables(files: Files, folders: dict[str, str], options: SourceOptions, a
             raise OptionError(f"{flag_of(name)} needs --labels.")
     if any(labels and labels.classes for _, labels in found):
         account.guess("classes", "from the table")
-    return [Joined(table, labels, files, folders, account) for table, labels in found]
+    return [JoinedTable(table, labels, files, folders, account) for table, labels in found]
 
 
 @contextlib.contextmanager
@@ -80,14 +81,14 @@ def _declared(files: Files, options: SourceOptions, account: Account) -> list[tu
         file = files.other(path)
         if not _follows_its_convention(file):
             continue
-        if type(file) in (Place, type(files.root)):
-            account.use(file)
-        else:  # a member of an archive, which is watched as a whole
+        if isinstance(files, TarFiles):  # the archive is watched as a whole
             account.know(file)
+        else:
+            account.use(file)
         with _faults_of(file):
             sheet = _sheet(file, names_an_image, options)._replace(folder=posixpath.dirname(path))
             chosen = columns.choose(sheet, options, False, account)
-        headings = () if file.name.lower() == "_classes.csv" else tuple(rows.label_headings(sheet, chosen))
+        headings = () if file.name.lower() == ROBOFLOW_TABLE else tuple(rows.label_headings(sheet, chosen))
         groups[file.name.lower(), headings, frozenset(chosen.fields)].append((sheet, chosen))
         account.guess("layout", f"images with {printable(file.name)}")
     return [_interpreted(tables, options) for tables in groups.values()]
@@ -96,7 +97,7 @@ def _declared(files: Files, options: SourceOptions, account: Account) -> list[tu
 def _follows_its_convention(file: Place) -> bool:
     """Other tools write files of these names too. Those are left out, with a warning."""
     start = file.head(1 << 16).replace(b"\0", b"").lower()
-    if file.name.lower() == "_classes.csv":
+    if file.name.lower() == ROBOFLOW_TABLE:
         return b"filename" in start
     return bool(re.search(rb"(?<![a-z0-9_-])file_name(?![a-z0-9_])", start))
 

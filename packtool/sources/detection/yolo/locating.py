@@ -41,6 +41,11 @@ def _is_absolute(text: str) -> bool:
     return bool(re.match(r"[/\\~]|[a-zA-Z]:", text.strip()))
 
 
+def _holds(outer: str, inner: str) -> bool:
+    """By the paths as written. Place.contains follows links, and a folder of images is often a link to another disk."""
+    return (inner + "/").startswith(outer.rstrip("/") + "/")
+
+
 def _below(base: Place, parts: list[str]) -> Place:
     for part in parts:
         base = base.parent if part == ".." else base / part
@@ -66,11 +71,7 @@ class _Finder:
             self.stale.append(config.path)
 
     def _first(self, places: Iterator[Place]) -> Place | None:
-        inside = (
-            each
-            for each in places
-            if not self._boundary or (path_key(each) + "/").startswith(path_key(self._boundary).rstrip("/") + "/")
-        )
+        inside = (each for each in places if not self._boundary or _holds(path_key(self._boundary), path_key(each)))
         return next((each for each in inside if each.is_dir() or each.is_file()), None)
 
     def _as_written(self, text: str, base: Place) -> Iterator[Place]:
@@ -174,24 +175,21 @@ def _rooted(
 ) -> Located:
     """The dataset's whole home is listed, so that what the splits leave out of it is counted."""
 
-    def holds(outer: str, inner: str) -> bool:
-        return (inner + "/").startswith(outer.rstrip("/") + "/")
-
     def key(place: Place) -> str:
         return path_key(place).replace(os.sep, "/")
 
     paths = {key(folder) for folder in folders}
-    paths |= {key(finder.home)} if any(holds(key(finder.home), path) for path in paths) else set()
+    paths |= {key(finder.home)} if any(_holds(key(finder.home), path) for path in paths) else set()
     root = finder.folder
-    while not all(holds(key(root), path) for path in paths) and root != root.parent:
+    while not all(_holds(key(root), path) for path in paths) and root != root.parent:
         root = root.parent
 
     def relative(path: str) -> str:
-        return path[len(key(root)) :].lstrip("/") if holds(key(root), path) else path
+        return path[len(key(root)) :].lstrip("/") if _holds(key(root), path) else path
 
     outermost: list[str] = []
     for path in sorted(paths, key=lambda path: path.split("/")):
-        if not outermost or not holds(outermost[-1], path):
+        if not outermost or not _holds(outermost[-1], path):
             outermost.append(path)
     tops = list(map(relative, outermost))
     parts = {
