@@ -1,0 +1,193 @@
+"""Programs that use only the public interface. What they gave at a release is in recorded.json, and must never change.
+
+Their inputs are made by arithmetic, so no library's random numbers or encoders bear on them.
+"""
+
+import hashlib
+import inspect
+import itertools
+import json
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import packtool
+from packtool import RandomCrop, RandomResizedCrop, Reader
+
+PACKS = Path(__file__).resolve().parents[1] / "packs/version-1"
+RECORDED = Path(__file__).with_name("recorded.json")
+MANY = 18_000  # several of the blocks in which a Reader plans its epoch
+
+CONVERSIONS = {
+    "resized": {"resize": 20, "shard_size": "6kB", "shuffle": 3},
+    "bicubic": {"resize": 45, "crop": 22, "interpolation": "bicubic"},
+    "float32": {"size": (14, 18), "fit": "pad", "dtype": "float32", "interpolation": "bicubic"},
+    "float16": {"resize": 14, "dtype": "float16", "normalize": "measured"},
+    "gray": {"size": (21, 17), "color": "gray"},
+    "jpeg-colour": {"resize": 24, "store": "jpeg", "shard_size": "4kB"},
+    "jpeg-gray": {"size": 19, "store": "jpeg", "color": "gray", "quality": 70},
+    "detection": {"resize": 24, "crop": 20},
+}
+CROPS = {
+    "whole": None,
+    "centre": (11, 12),
+    "padded": 30,
+    "random": RandomCrop((13, 10), padding=3),
+    "resized": RandomResizedCrop(16),
+    "bicubic": RandomResizedCrop((9, 33), scale=(0.3, 1), interpolation="bicubic"),
+}
+ORDERS = {
+    "in order": {},
+    "shuffled": {"shuffle": True, "seed": 5},
+    "rank 1 of 3": {"shuffle": True, "rank": 1, "world_size": 3},
+    "dropping the last": {"shuffle": True, "drop_last": True, "rank": 0, "world_size": 2},
+    "a subset": {"shuffle": True, "indices": range(1, MANY, 2)},
+    "weighted": {"weights": np.arange(MANY) % 4},
+    "a window": {"shuffle": True, "shuffle_window": 2, "rank": 1, "world_size": 2},
+}
+
+
+def picture(number):
+    """Ramps with hard edges, on which a resize's rounding and overshoot show."""
+    y, x, channel = np.indices((25 + 7 * number % 31, 28 + 11 * number % 37, 3))
+    ramps = (y * (3 + number) + x * (2 + channel) + 50 * channel) % 256
+    return np.where((y // 5 + x // 7 + number) % 3 == 0, 255 * (channel == number % 3), ramps).astype(np.uint8)
+
+
+def write_source(folder):
+    """Eight PNGs in class folders, and COCO's JSON for them."""
+    images, annotations = [], []
+    for number in range(8):
+        name, pixels = f"{('ant', 'bee', 'cat')[number % 3]}/{number}.png", picture(number)
+        (folder / "images" / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(folder / "images" / name)
+        images.append({"id": number, "file_name": name, "height": pixels.shape[0], "width": pixels.shape[1]})
+        for at in range(number % 4):
+            box = [9 * at + number / 4, 6 * at + 1, 4 + number, 9.5]
+            annotations.append({"image_id": number, "category_id": at + 1, "bbox": box, "iscrowd": at % 2})
+    categories = [{"id": at + 1, "name": name} for at, name in enumerate("xyz")]
+    (folder / "a.json").write_text(json.dumps({"images": images, "annotations": annotations, "categories": categories}))
+
+
+def write_pack(name, source, out):
+    if name == "many":
+        with packtool.Writer(out, shard_size="40kB") as writer:
+            for index in range(MANY):
+                writer.add((np.arange(20).reshape(4, 5) * (index % 97) + index).astype(np.uint8), index * 7 % 10)
+    elif name == "polygons":
+        with packtool.Writer(out, size=(20, 26), fit="pad") as writer:
+            for number in range(5):
+                corners = np.array([[1, 2], [9, 1], [8, 11]]) + 6 * np.arange(number % 3)[:, None, None]
+                boxes = np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)
+                writer.add(picture(number), np.arange(len(boxes)), boxes=boxes, polygons=corners, weight=number / 2)
+    elif name == "detection":
+        packtool.convert("detection", source, out, quiet=True, **CONVERSIONS[name])
+    else:
+        packtool.convert("folder", source / "images", out, quiet=True, **CONVERSIONS[name])
+
+
+def digest(value):
+    """Of nested lists and arrays: their types, shapes and bytes."""
+    if isinstance(value, list | tuple):
+        content = " ".join([type(value).__name__, *map(digest, value)]).encode()
+    elif isinstance(value, np.ndarray):
+        content = f"{value.dtype} {value.shape} ".encode() + value.tobytes()
+    else:
+        content = repr(value).encode()
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+def data_files(pack):
+    """Their names hold their checksums."""
+    return sorted(file.name for file in pack.glob("*.npy"))
+
+
+def _reader(*arguments, **options):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return Reader(*arguments, **options)
+
+
+def batches(pack):
+    """Two epochs of every field, for each crop, dtype and layout."""
+    manifest = json.loads((pack / "manifest.json").read_text())
+    dtypes = ["float32", "float16"] if manifest["recipe"]["normalized"] else ["float32", "float16", "uint8"]
+    found = {"Dataset": digest(list(packtool.Dataset(pack, normalized=manifest["recipe"]["normalized"])))}
+    for name, crop in CROPS.items():
+        options = {"crop": crop, "shuffle": True, "flip": True, "fields": ["image", "index", *manifest["fields"]]}
+        found[name] = " ".join(
+            digest([*(reader := _reader(pack, 3, seed=11, dtype=dtype, layout=layout, **options)), *reader])
+            for dtype, layout in itertools.product(dtypes, ["NCHW", "NHWC"])
+        )
+    found["plain call"] = digest(list(_reader(pack, 4, crop="pack" if manifest["image"]["size"] else 12)))
+    return found
+
+
+def _of_many(many, batch_size, order):
+    options = {"crop": RandomResizedCrop(3), "flip": True, "fields": ["image", "label", "index"]}
+    return _reader(many, batch_size, **options, **ORDERS[order])
+
+
+def orders(many):
+    """For each order: two epochs, the state part of the way through a third, and what follows that state."""
+    found = {}
+    for order in ORDERS:
+        reader = _of_many(many, 700, order)
+        epochs = digest([*reader, *reader])
+        list(itertools.islice(reader, 3))
+        state = reader.state_dict()
+        found[order] = {"epochs": epochs, "state": state, "resumed": resumed(many, order, state)}
+    return found
+
+
+def resumed(many, order, state):
+    reader = _of_many(many, 450, order)
+    reader.load_state_dict(state)
+    return digest([*reader, *reader])
+
+
+def broken_loops(pack):
+    """One process that leaves its loops early."""
+    reader, found = _reader(pack, 2, shuffle=True, crop=4, fields=["index"]), []
+    for length in (1, 1, 2, 9, 3, 1, 9):
+        taken = [indices.tolist() for (indices,) in itertools.islice(reader, length)]
+        found.append([taken, reader.epoch, reader.state_dict()["position"]])
+    return found
+
+
+def _parameters(function):
+    return [
+        [each.name, each.kind.name, "required" if each.default is each.empty else repr(each.default)]
+        for each in inspect.signature(function).parameters.values()
+    ]
+
+
+def signatures(names):
+    """Each public function's and method's parameters. An attribute has none."""
+    found = {}
+    for name, thing in names.items():
+        is_error = inspect.isclass(thing) and issubclass(thing, Exception)
+        found[name] = [] if is_error else _parameters(thing)
+        for member in dir(thing) if inspect.isclass(thing) and not is_error else ():
+            if not member.startswith("_"):
+                value = getattr(thing, member)
+                found[f"{name}.{member}"] = _parameters(value) if inspect.isfunction(value) else []
+    return found
+
+
+def flags():
+    """Each command's arguments and flags, with their defaults."""
+    import typer.main
+
+    from packtool.cli.main import app
+
+    def of_command(name, command):
+        for at, each in enumerate(command.params):
+            for flag in each.opts if each.opts[0].startswith("-") else [f"argument {at}"]:
+                yield f"{name} {flag}", repr(each.default)
+        for inner_name, inner in getattr(command, "commands", {}).items():
+            yield from of_command(f"{name} {inner_name}", inner)
+
+    return dict(of_command("packtool", typer.main.get_command(app)))

@@ -1,0 +1,87 @@
+"""The two promises, against what commit 0f05f0e wrote and gave."""
+
+import json
+
+import pytest
+
+import packtool
+from packtool.pixels import kernel
+from tests.release import programs
+
+RECORDED = json.loads(programs.RECORDED.read_text())
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    programs.write_source(folder := tmp_path_factory.mktemp("source"))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def many(tmp_path_factory):
+    programs.write_pack("many", None, out := tmp_path_factory.mktemp("many"))
+    return out
+
+
+@pytest.fixture(params=kernel.PATHS)
+def kernel_path(request, monkeypatch):
+    monkeypatch.setattr(kernel, "chosen_path", lambda: request.param)
+
+
+# A JPEG pack's bytes may change with the version of OpenCV.
+@pytest.mark.parametrize("name", [name for name in RECORDED["batches"] if not name.startswith("jpeg")])
+def test_a_conversion_writes_the_same_files(source, out, name, kernel_path):
+    programs.write_pack(name, source, out)
+    assert programs.data_files(out) == programs.data_files(programs.PACKS / name)
+    now, then = (json.loads((pack / "manifest.json").read_text()) for pack in (out, programs.PACKS / name))
+    for manifest in (now, then):  # `counts` describes the source, and may say more of it
+        del manifest["counts"], manifest["digest"]
+    assert json.dumps(now) == json.dumps(then)
+
+
+@pytest.mark.parametrize("name", RECORDED["batches"])
+def test_a_released_pack_gives_the_same_batches(name, kernel_path):
+    assert programs.batches(programs.PACKS / name) == RECORDED["batches"][name]
+
+
+@pytest.mark.parametrize("name", ["jpeg-colour", "jpeg-gray"])
+def test_either_jpeg_decoder_gives_the_same_batches(name, decoder):
+    assert programs.batches(programs.PACKS / name) == RECORDED["batches"][name]
+
+
+def test_long_epochs_have_the_same_order_crops_and_state(many):
+    assert programs.orders(many) == RECORDED["orders"]
+
+
+@pytest.mark.parametrize("order", RECORDED["orders"])
+def test_a_released_state_resumes(many, order):
+    assert programs.resumed(many, order, RECORDED["orders"][order]["state"]) == RECORDED["orders"][order]["resumed"]
+
+
+def test_loops_that_are_left_early_count_epochs_as_they_did():
+    assert programs.broken_loops(programs.PACKS / "resized") == RECORDED["broken loops"]
+
+
+def assert_callable_as_before(now, then):
+    """Every parameter is still there, with its default and its position. A new one is optional."""
+    for name, old in then.items():
+        assert name in now
+        assert [each for each in now[name] if each in old] == old, name
+        for each in (each for each in now[name] if each not in old):
+            assert each[1] == "KEYWORD_ONLY" and each[2] != "required", (name, each)
+
+
+def test_every_public_name_keeps_its_signature():
+    now = programs.signatures({name: getattr(packtool, name) for name in packtool.__all__})
+    assert_callable_as_before(now, RECORDED["signatures"])
+
+
+def test_the_torch_reader_keeps_its_signature_and_its_base_classes():
+    torch = pytest.importorskip("torch")
+    assert_callable_as_before(programs.signatures({"Reader": packtool.torch.Reader}), RECORDED["torch signatures"])
+    reader = packtool.torch.Reader(programs.PACKS / "gray", 2)
+    assert isinstance(reader, packtool.Reader) and isinstance(reader, torch.utils.data.IterableDataset)
+
+
+def test_every_command_keeps_its_flags_and_their_defaults():
+    assert RECORDED["flags"].items() <= programs.flags().items()
