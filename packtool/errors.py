@@ -3,11 +3,12 @@
 import contextlib
 import numbers
 import os
-import re
 import sys
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
+
+REPAIR = "Convert again with --repair."
 
 
 class PacktoolError(Exception):
@@ -34,6 +35,14 @@ class SourceChangedError(SourceError):
             f"{self.args[0]} changed or went away during the conversion, so no pack was published. Run the command "
             "again when the source is at rest."
         )
+
+
+class BadImage(PacktoolError):
+    """Why some bytes are no usable image. The caller adds whose they are."""
+
+
+class DamagedSampleError(PacktoolError):
+    """From the kernel. Its arguments are the sample's row in the task, and the cause."""
 
 
 class PackError(PacktoolError):
@@ -104,12 +113,6 @@ def some(names: Sequence[object], most: int = 5) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun[-1] in 'sx' else 's'}"
-
-
-def inflected(count: int, text: str) -> str:
-    """Text in which "(s)" and "(es)" stand for plural endings. What follows a colon is users' text, and is kept."""
-    kind, colon, names = text.partition(": ")
-    return re.sub(r"\((e?s)\)", "" if count == 1 else r"\1", kind) + colon + names
 
 
 def whole_number(name: str, value: Any, lowest: int, highest: int | None = None) -> int:

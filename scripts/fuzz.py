@@ -26,13 +26,13 @@ with atheris.instrument_imports(include=["packtool"]):
     from packtool.audit import summary
     from packtool.pack import manifest
     from packtool.pack.opened import Pack
-    from packtool.pack.place import Place
     from packtool.pixels import kernel, statistics
-    from packtool.pixels.canvas import DTYPES, Style
+    from packtool.pixels.canvas import DTYPES, OutputFormat
     from packtool.sources import mnist, recordio
     from packtool.sources.account import Account
     from packtool.sources.detection.mxnet import DetectionRecords
     from packtool.sources.options import SourceOptions
+    from packtool.storage.place import Place
     from scripts.sample import MAGIC, frames
 
 PACKS = Path(__file__).resolve().parents[1] / "tests/packs/version-1"
@@ -88,7 +88,9 @@ def fuzz_kernel(data: bytes, folder: Path) -> None:
 
     channels, source_dtype = given.PickValueInList([1, 3]), given.PickValueInList(["uint8", "float16", "float32"])
     dtype = given.PickValueInList(list(DTYPES)[source_dtype != "uint8" :])
-    style = Style(statistics.unit(channels).levels(), source_dtype, dtype, *(given.ConsumeBool() for _ in range(4)))
+    format = OutputFormat(
+        statistics.unit(channels).scale_and_bias(), source_dtype, dtype, *(given.ConsumeBool() for _ in range(4))
+    )
     height, width = given.ConsumeIntInRange(1, 80), given.ConsumeIntInRange(1, 300)
     source = (np.arange(height * width * channels) * 7 % 251).astype(source_dtype)
     box = [number(0, 3), number(0, 3), number(1, height), number(1, width)]
@@ -102,15 +104,17 @@ def fuzz_kernel(data: bytes, folder: Path) -> None:
         number(-9, 9),
         number(0, 1),
     ]
-    where = np.array([number(0, 0)]), np.array([number(0, 0)]), np.array([row])
-    shape, results = (1, *style.shape(given.ConsumeIntInRange(1, 70), given.ConsumeIntInRange(1, 70))), set()
+    buffers = kernel.Buffers([(source, None)])
+    location = np.array([[number(0, 0), number(0, 0), number(source.nbytes, source.nbytes)]])
+    size, results = (given.ConsumeIntInRange(1, 70), given.ConsumeIntInRange(1, 70)), set()
     for path in kernel.PATHS[1:]:
-        out = np.zeros(shape, DTYPES[dtype])
+        out = np.zeros(format.shape(*size), DTYPES[dtype])
         with contextlib.suppress(packtool.PacktoolError):
-            kernel.render((source,), *where, out, style, path)
+            kernel.render(buffers, location, (kernel.View(np.array([row]), size, (out,)),), format, path)
         results.add(out.tobytes())
     assert len(results) == 1
-    kernel.read_ahead((source,), np.array([[number(0, 0), number(0, 99), number(0, 99)]]))
+    with contextlib.suppress(ValueError):
+        kernel.native.read_ahead(buffers.for_native, np.array([[number(0, 0), number(0, 99), number(0, 99)]]))
 
 
 def _seeds(target: str, folder: Path) -> list[bytes]:

@@ -36,6 +36,20 @@ def pytest_make_collect_report():
     return _fail_if_skipped((yield))
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"server", "mxnet_python", "fashion"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_waiting_for_the_disk():
+    """Only a power cut could tell, and the waits would double the tests' time. Other processes still sync."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", os.fstat)
+        yield
+
+
 @pytest.fixture(scope="session")
 def data():
     folder = Path(os.environ.get("PACKTOOL_DATA") or ROOT.parent / "shared" / "data")

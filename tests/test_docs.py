@@ -8,7 +8,6 @@ import types
 import numpy as np
 import pytest
 
-import packtool
 from packtool.sources.kinds import KINDS
 from scripts.sample import drawn_jpeg, write_rec
 from tests.making import ROOT, class_folders, column, convert, noise, put, python
@@ -55,14 +54,6 @@ def test_every_snippet_runs_and_every_link_leads_somewhere(inputs, page):
 
 def test_the_object_storage_snippets(inputs, server):
     assert "s3://" in repr(run_page(ROOT / "docs/large-datasets.md", "s3")["reader"])
-
-
-@pytest.mark.parametrize("options", [{}, {"size": 9, "dtype": "float32"}])
-def test_the_plain_numpy_reader_gives_the_datasets_samples(pictures, out, options):
-    convert("folder", pictures, out, shard_size="9kB", **options)
-    samples = run_page(ROOT / "docs/format.md")["samples"](out)
-    for (image, label), expected in zip(samples, packtool.Dataset(out, normalized=True), strict=True):
-        assert np.allclose(image, expected[0], atol=1e-5) and label == expected[1]
 
 
 def test_the_example_source_converts(tmp_path, out, monkeypatch):

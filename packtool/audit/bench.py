@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from packtool.byte_sizes import format_bytes
 from packtool.errors import OptionError, counted
-from packtool.machine import format_bytes, usable_cores
-from packtool.pack import manifest
-from packtool.pack.place import Place
+from packtool.machine import usable_cores
+from packtool.pack.finding import manifest_at
 from packtool.pixels import kernel
 from packtool.read.reader import Reader
+from packtool.storage.place import Place
 
 _LEAST_SECONDS = 0.5
 
@@ -36,7 +37,7 @@ def drop_from_cache(folder: Place) -> None:
     """Pages that some process has mapped stay."""
     if folder.is_remote or not hasattr(os, "posix_fadvise"):
         raise OptionError("--cold needs a local pack on Linux. For object storage, use an empty cache folder.")
-    for shard in manifest.load(folder)[0].image.shards:
+    for shard in manifest_at(folder).image.shards:
         with (folder / shard.file.name).open() as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 

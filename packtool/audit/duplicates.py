@@ -7,7 +7,7 @@ import numpy as np
 
 from packtool.errors import warn
 from packtool.pack.opened import Pack
-from packtool.pixels.arrays import Array
+from packtool.pixels import Array
 
 
 class LazyList:
@@ -25,9 +25,7 @@ class LazyList:
 
 def _keys(pack: Pack) -> Array:
     """A digest covers only the values, and a 2 x 8 image may have those of a 4 x 4 one."""
-    keys: Array = pack.array(pack.manifest.image.digests) + pack.shapes[:, 0].astype(np.uint64) * np.uint64(
-        0x9E3779B97F4A7C15
-    )
+    keys: Array = pack.digests + pack.sizes[:, 0].astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     return keys
 
 
@@ -37,7 +35,8 @@ def _label(pack: Pack, index: int) -> Any:
     label = np.asarray(pack.column("label")[index])
     if label.dtype.kind != "i" or label.ndim > 1:
         return label.tolist()
-    names = [pack.manifest.class_name(each) for each in label.ravel().tolist()]
+    classes = pack.manifest.classes or ()
+    names = [classes[each] if 0 <= each < len(classes) else str(each) for each in label.ravel().tolist()]
     return sorted(names) if label.ndim else names[0]
 
 
@@ -66,10 +65,11 @@ def within(pack: Pack) -> LazyList:
 def leaks(pack: Pack, other: Pack) -> LazyList:
     """Each sample that the other pack has too, with its first twin there."""
     looks = ["resize", "crop", "size", "fit", "interpolation", "channels", "dtype", "store", "quality", "exif"]
-    looks += ["mean", "std"] * pack.recipe.normalized
+    if pack.recipe.normalized:
+        looks += ["mean", "std"]
     if differing := [name for name in looks if getattr(pack.recipe, name) != getattr(other.recipe, name)]:
         warn(
-            f"{pack.place} and {other.place} were converted with another {', '.join(differing)}, so one picture has "
+            f"{pack} and {other} were converted with another {', '.join(differing)}, so one picture has "
             "other pixels in each, and leaks go unseen. Convert both with the same options."
         )
     keys, (theirs, firsts) = _keys(pack), np.unique(_keys(other), return_index=True)

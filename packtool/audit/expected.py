@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageOps
 
-from packtool.pack.recipe import Recipe
-from packtool.pixels.arrays import Array
+from packtool.pack import Recipe
+from packtool.pixels import Array
 
 SLACK = 2  # the levels by which a resize may differ from Pillow's, and CMYK too
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
@@ -69,7 +69,7 @@ def picture_of(image: bytes | Array, recipe: Recipe, bounds: tuple[float, float]
         )
     Image.init()
     picture: Any = Image.open(io.BytesIO(image), formats=[name for name in _FORMATS if name in Image.OPEN])
-    white, slack = _white(picture), SLACK * (picture.mode == "CMYK")
+    white, slack = _white(picture), SLACK if picture.mode == "CMYK" else 0
     picture.load()
     if picture.format == "TIFF" and picture.mode.startswith("I;16") and picture.tag_v2.get(262) == 0:  # 0 is white
         picture.frombytes((white - np.asarray(picture)).astype(np.asarray(picture).dtype).tobytes())
@@ -151,15 +151,14 @@ def pixels(picture: Picture, recipe: Recipe) -> tuple[Array, float]:
     """H x W x C values, and by how many levels the pack's may differ."""
     place, canvases = geometry_of(picture.planes[0].size, recipe), []
     is_normalized = recipe.input_range == "normalized"
-    black = recipe.statistics.levels()[1] if is_normalized else [0] * 3
+    black = recipe.scale_and_bias()[1] if is_normalized else [0] * 3
     for plane, fill in zip(picture.planes, black, strict=False):
         canvas = Image.new(plane.mode, place.canvas, float(fill) if plane.mode == "F" else 0)
         canvas.paste(plane.resize(place.resized, Image.Resampling[recipe.interpolation.upper()]), place.corner)
         canvases.append(np.asarray(canvas, np.float32))
     whole = np.dstack(canvases)
-    return whole if is_normalized else whole.clip(0, 255), picture.slack + SLACK * (
-        place.resized != picture.planes[0].size
-    )
+    slack = picture.slack if place.resized == picture.planes[0].size else picture.slack + SLACK
+    return whole if is_normalized else whole.clip(0, 255), slack
 
 
 def _turn(orientation: int) -> Array:
@@ -170,10 +169,24 @@ def _turn(orientation: int) -> Array:
     return np.array([np.argwhere(turned == mark)[0][::-1] - 1 for mark in (1, 2)])
 
 
-def objects(
-    fields: dict[str, Any], picture: Picture, recipe: Recipe, stated: Size | None, are_upright: bool, are_relative: bool
-) -> dict[str, Array]:
-    """The boxes and what goes with them. `stated` is the size that settles which picture they were drawn on, if any."""
+def _placed_mask(mask: Array, is_stack: bool, fill: int, recipe: Recipe) -> Array:
+    """Pillow moves the numbers of the mask's pixels, so that values of any dtype can follow."""
+    planes = np.moveaxis(mask, 0, -1) if is_stack else mask
+    height, width = planes.shape[:2]
+    place = geometry_of((width, height), recipe)
+    numbers = Image.fromarray(np.arange(height * width, dtype=np.int32).reshape(height, width))
+    canvas = Image.new("I", place.canvas, -1)
+    canvas.paste(numbers.resize(place.resized, Image.Resampling.NEAREST), place.corner)
+    placed: Array = planes.reshape(height * width, *planes.shape[2:])[np.asarray(canvas)]
+    placed[np.asarray(canvas) < 0] = np.array(fill).astype(mask.dtype)
+    return np.moveaxis(placed, -1, 0) if is_stack else placed
+
+
+def moved_fields(
+    fields: dict[str, Any], kinds: dict[str, str], picture: Picture, recipe: Recipe, stated: Size | None,
+    are_upright: bool, are_relative: bool,
+) -> dict[str, Array]:  # fmt: skip
+    """The fields of these kinds. `stated` is the size that settles which picture they were drawn on, if any."""
     size, turn, is_turned = picture.planes[0].size, _turn(picture.orientation), recipe.exif == "apply"
     other: Any = size[::-1] if picture.orientation >= 5 else size
     is_on_other = stated == other if stated and other != size else are_upright != is_turned
@@ -185,10 +198,17 @@ def objects(
         found: Array = (centred / size + 0.5) * place.resized + place.corner
         return found
 
-    corners = np.sort(moved(np.asarray(fields["boxes"], np.float64).reshape(-1, 2, 2)), axis=1)
-    corners = corners.clip(np.maximum(place.corner, 0), np.minimum(np.add(place.corner, place.resized), place.canvas))
-    found: dict[str, Array] = {name: np.asarray(fields[name]) for name in ("label", "flags") if name in fields}
-    found["boxes"] = corners.reshape(-1, 4)
-    if "polygons" in fields:
-        found["polygons"] = moved(np.asarray(fields["polygons"], np.float64))
+    found = {name: np.asarray(fields[name]) for name in kinds if name in fields}
+    for name, value in found.items():
+        if kinds[name] == "boxes":
+            corners = np.sort(moved(value.astype(np.float64).reshape(-1, 2, 2)), axis=1)
+            low, high = np.maximum(place.corner, 0), np.minimum(np.add(place.corner, place.resized), place.canvas)
+            found[name] = corners.clip(low, high).reshape(-1, 4)
+        elif kinds[name] == "points":
+            found[name] = np.concatenate([moved(value[..., :2].astype(np.float64)), value[..., 2:]], axis=-1)
+        elif kinds[name] == "object_masks" and value.shape[1:] == size[::-1]:
+            found[name] = _placed_mask(value, True, 0, recipe)
+        elif kinds[name] == "mask" and size[::-1] in (value.shape[:2], value.shape[1:]):
+            fill = 255 if value.dtype.kind in "iu" else 0
+            found[name] = _placed_mask(value, value.shape[:2] != size[::-1], fill, recipe)
     return found

@@ -1,7 +1,6 @@
 """`packtool verify --source`: a pack against its source, as `expected.py` reads that."""
 
 import functools
-import io
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -12,17 +11,19 @@ from PIL import Image
 from packtool.audit import expected
 from packtool.errors import OptionError, SampleError, SourceError, counted, printable
 from packtool.machine import usable_cores
+from packtool.pack.kinds import BOXES, RULES, stored_kinds
 from packtool.pack.opened import Pack
-from packtool.pack.place import Place
-from packtool.pixels import draws
-from packtool.pixels.arrays import Array
+from packtool.pack.samples import image_of
+from packtool.pixels import Array, draws
 from packtool.progress import bar
 from packtool.sources.base import Sample, Source
 from packtool.sources.kinds import KINDS, open_splits
+from packtool.storage.place import Place
 from packtool.write import classes
+from packtool.write.convert.runs import in_order
 from packtool.write.options import bounds_of, checked
-from packtool.write.plan import RECORDED, shuffled_order
-from packtool.write.runs import in_order
+from packtool.write.plan.choices import RECORDED
+from packtool.write.plan.jobs import shuffled_order
 
 _BOX_SLACK = 0.01  # pixels
 
@@ -35,15 +36,14 @@ def differences(
     source = _source(pack, place, labels)
     skipped = [each.position for each in pack.manifest.skipped if each.position is not None]
     if source.count != pack.samples + len(skipped):
-        return 0, [
-            f"{place} has {source.count:,} samples, and {pack.place} was made from {pack.samples + len(skipped):,}."
-        ]
+        return 0, [f"{place} has {source.count:,} samples, and {pack} was made from {pack.samples + len(skipped):,}."]
     positions = np.setdiff1d(np.arange(source.count), skipped)
     order = shuffled_order(origin.shuffle, source.count)
     chosen = np.sort(draws.permutation(draws.key_of(seed), pack.samples)[:count])
     indices = positions[chosen] if order is None else order[positions[chosen]]
     known = classes.Classes(pack.manifest.classes, pack.manifest.class_count or None, "the pack", renames=True)
-    compare = functools.partial(_compare, pack, source, classes.fitted(known, source, place))
+    kinds = stored_kinds(pack, [name for name in pack.manifest.fields if name != "name"])
+    compare = functools.partial(_compare, pack, kinds, source, classes.fitted(known, source, place))
     pairs = sorted(zip(indices.tolist(), chosen.tolist(), strict=True))
     lines = []
     with bar("comparing", len(pairs), is_shown=not quiet) as progress, warnings.catch_warnings():
@@ -58,9 +58,9 @@ def differences(
 def _source(pack: Pack, place: Place, labels: str | None) -> Source:
     origin = pack.manifest.origin
     if origin.kind not in KINDS:
-        raise OptionError(f"{pack.place} was written by a program, so it has no source that packtool can read again.")
+        raise OptionError(f"{pack} was written by a program, so it has no source that packtool can read again.")
     if origin.options.get("labels") == "" and not labels:
-        raise OptionError(f"{pack.place} was converted with --labels. Pass that here too.")
+        raise OptionError(f"{pack} was converted with --labels. Pass that here too.")
     recorded = {name: value for name, value in origin.options.items() if name in RECORDED}
     settled = {"classes": pack.manifest.classes, "max_pixels": 2**62}  # the conversion has got past these
     options = checked(origin.kind, {**recorded, **settled, "labels": labels or origin.options.get("labels")})
@@ -69,12 +69,14 @@ def _source(pack: Pack, place: Place, labels: str | None) -> Source:
         splits, _ = open_splits(origin.kind, place, options)
     if origin.split not in splits and len(splits) > 1:
         raise SourceError(
-            f"{place} has the splits {', '.join(map(printable, splits))}. Name the one that {pack.place} was made from."
+            f"{place} has the splits {', '.join(map(printable, splits))}. Name the one that {pack} was made from."
         )
     return splits.get(origin.split) or splits[""]
 
 
-def _compare(pack: Pack, source: Source, known: classes.Classes, index: int, sample: int) -> list[str]:
+def _compare(
+    pack: Pack, kinds: dict[str, str], source: Source, known: classes.Classes, index: int, sample: int
+) -> list[str]:
     stated_range = pack.manifest.origin.options.get("input_range")
     try:
         found = source.load(index)
@@ -83,15 +85,17 @@ def _compare(pack: Pack, source: Source, known: classes.Classes, index: int, sam
         picture = expected.picture_of(found.image, pack.recipe, bounds_of(stated_range) if stated_range else None)
     except (SampleError, OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         return [f"the source can't be read: {printable(error)}"]
-    faults = [
-        *_other_fields(pack, sample, found.fields),
+    return [
+        *_plain_fields(pack, sample, {name: found.fields.get(name, []) for name in kinds if kinds[name] == "plain"}),
         *_pixels(pack, sample, *expected.pixels(picture, pack.recipe)),
+        *_moved_fields(
+            pack, sample, {name: kind for name, kind in kinds.items() if kind != "plain"}, source, found, picture
+        ),
     ]
-    return faults + list(_objects(pack, sample, source, found, picture) if pack.manifest.detection else ())
 
 
 def _pixels(pack: Pack, sample: int, wanted: Array, slack: float) -> Iterator[str]:
-    recipe, stored = pack.recipe, pack.image(sample).astype(np.float32)
+    recipe, stored = pack.recipe, image_of(pack, sample).astype(np.float32)
     if stored.shape != wanted.shape:
         yield f"it has the shape {stored.shape}, and the source gives {wanted.shape}"
         return
@@ -99,11 +103,11 @@ def _pixels(pack: Pack, sample: int, wanted: Array, slack: float) -> Iterator[st
     if recipe.input_range == "normalized":
         stored, wanted = (each * 64 for each in (stored, wanted))  # about what a level is in ImageNet's units
     elif recipe.normalized:
-        scale, bias = recipe.statistics.levels()
+        scale, bias = recipe.scale_and_bias()
         stored = (stored - bias) / scale
     distance = np.abs(stored - wanted)
-    if recipe.quality:  # it should be about as far from the source as Pillow's own JPEG is
-        most, mean = 255, 1 + 1.2 * _jpeg_loss(wanted, recipe.quality)
+    if not pack.store.is_plain:
+        most, mean = 255, pack.store.expected_error(wanted, recipe)
     if not (distance.max() <= most and distance.mean() <= mean):
         yield (
             f"its pixels differ from the source's by up to {distance.max():.0f} levels, "
@@ -111,39 +115,44 @@ def _pixels(pack: Pack, sample: int, wanted: Array, slack: float) -> Iterator[st
         )
 
 
-def _jpeg_loss(image: Array, quality: int) -> float:
-    levels = np.rint(image).astype(np.uint8)
-    Image.fromarray(levels[:, :, 0] if image.shape[2] == 1 else levels).save(
-        buffer := io.BytesIO(), "JPEG", quality=quality
-    )
-    return float(np.abs(np.asarray(Image.open(buffer)).reshape(image.shape) - image).mean())
-
-
 def _difference(name: str, stored: Any, wanted: Any) -> str:
     return f"its {printable(name)} is {printable(stored)[:80]}, and the source's is {printable(wanted)[:80]}"
 
 
-def _other_fields(pack: Pack, sample: int, fields: dict[str, Any]) -> Iterator[str]:
-    for name in sorted(pack.manifest.fields.keys() - {"name", *pack.object_fields}):
-        stored, wanted = (np.ravel(each).tolist() for each in (pack.column(name)[sample], fields.get(name, [])))
+def _plain_fields(pack: Pack, sample: int, fields: dict[str, Any]) -> Iterator[str]:
+    for name in sorted(fields):
+        stored, wanted = (np.ravel(each).tolist() for each in (pack.column(name)[sample], fields[name]))
         if stored != wanted and str(stored) != str(wanted):  # as text, NaN equals NaN
             yield _difference(name, stored, wanted)
 
 
-def _objects(pack: Pack, sample: int, source: Source, found: Sample, picture: expected.Picture) -> Iterator[str]:
+def _moved_fields(
+    pack: Pack, sample: int, kinds: dict[str, str], source: Source, found: Sample, picture: expected.Picture
+) -> Iterator[str]:
     chosen = pack.manifest.origin.options.get("boxes_on")
     stated = found.stated_size[::-1] if found.stated_size and not chosen else None
     are_upright = (chosen or source.boxes_on) == "upright"
-    wanted = expected.objects(found.fields, picture, pack.recipe, stated, are_upright, source.boxes_are_relative)
-    stored = {name: pack.column(name)[sample] for name in pack.object_fields}
-    # Whether a sliver is kept depends on rounding, so neither side's slivers are compared.
-    kept = [(each["boxes"][:, 2:] - each["boxes"][:, :2]).min(axis=1) > _BOX_SLACK for each in (stored, wanted)]
-    if (counts := [int(each.sum()) for each in kept])[0] != counts[1]:
-        yield f"it has {counted(counts[0], 'box')}, and the source gives {counts[1]:,}"
-        return
-    for name in (name for name in stored if name in wanted and counts[0]):
-        own, other = stored[name][kept[0]].astype(float), wanted[name][kept[1]].astype(float)
-        if own.shape != other.shape or not np.allclose(own, other, 1e-6, _BOX_SLACK):
-            row = int(np.abs(own - other).reshape(len(own), -1).max(axis=1).argmax()) if own.shape == other.shape else 0
+    wanted = expected.moved_fields(
+        found.fields, kinds, picture, pack.recipe, stated, are_upright, source.boxes_are_relative
+    )
+    stored = {name: pack.column(name)[sample] for name in wanted}
+    if pack.manifest.detection:
+        # Whether a sliver is kept depends on rounding, so neither side's slivers are compared.
+        for fields in (stored, wanted):
+            kept = (fields[BOXES][:, 2:] - fields[BOXES][:, :2]).min(axis=1) > _BOX_SLACK
+            for name in fields:
+                if RULES[kinds[name]].is_per_object and len(fields[name]) == len(kept):
+                    fields[name] = fields[name][kept]
+        if len(stored[BOXES]) != len(wanted[BOXES]):
+            yield f"it has {counted(len(stored[BOXES]), 'box')}, and the source gives {len(wanted[BOXES]):,}"
+            return
+    for name in wanted:
+        own, other = stored[name].astype(float), wanted[name].astype(float)
+        if not own.size and not other.size:
+            continue
+        if own.shape != other.shape:
+            yield _difference(f"{name}'s shape", own.shape, other.shape)
+        elif not np.allclose(own, other, 1e-6, _BOX_SLACK, equal_nan=True):
+            row = int(np.abs(own - other).reshape(len(own), -1).max(axis=1).argmax())
             noun = {"boxes": "box", "polygons": "polygon", "flags": "flag"}.get(name, name)
             yield _difference(f"{noun} {row}", *(np.round(each[row], 2).tolist() for each in (own, other)))

@@ -10,9 +10,12 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from packtool.errors import OptionError, PacktoolError, printable
+from packtool.pack.kinds import stored_kinds
 from packtool.pack.opened import Pack
-from packtool.pack.place import Place
-from packtool.pixels.arrays import Array
+from packtool.pack.samples import image_of
+from packtool.pixels import Array
+from packtool.storage.paths import place_of
+from packtool.storage.place import Place
 
 _GAP, _LINE = 6, 15
 _FONTS = ("DejaVuSans.ttf", "Arial Unicode.ttf", "arial.ttf")
@@ -42,13 +45,13 @@ def _legible(text: str, width: int) -> str:
 
 
 def _plain_pixels(pack: Pack, index: int) -> Array:
-    image, recipe = pack.image(index), pack.recipe
+    image, recipe = image_of(pack, index), pack.recipe
     if recipe.normalized:
         image = np.nan_to_num(image.astype(np.float32))
         if recipe.mean is None:  # nothing says what black and white are
             image = (image - image.min()) / max(float(np.ptp(image)), 1e-12) * 255
         else:
-            scale, bias = recipe.statistics.levels()
+            scale, bias = recipe.scale_and_bias()
             image = (image - bias) / scale
         image = np.clip(np.rint(image), 0, 255).astype(np.uint8)
     return image.repeat(3 // image.shape[2], axis=2)
@@ -97,10 +100,11 @@ def write_preview(pack: Pack, file: Place) -> None:
     kind = {"png": "PNG", "jpg": "JPEG", "jpeg": "JPEG", "webp": "WEBP"}.get(file.name.lower().rpartition(".")[2])
     if kind is None:
         raise OptionError(f"--preview must name a .png, .jpg or .webp file, not {file}.")
-    if pack.place.contains(file):
+    if place_of(pack.folder.path).contains(file):
         raise PacktoolError(
             f"{file} is inside the pack, which holds nothing but its own files. Name a file outside it."
         )
+    stored_kinds(pack, pack.manifest.fields)  # it checks that each box has its label and polygon
     side, columns, most = (380, 4, 12) if pack.manifest.detection else (160, 8, 40)
     indices = np.unique(np.linspace(0, pack.samples - 1, min(most, pack.samples)).round().astype(int)).tolist()
     columns, across, down = min(columns, len(indices)), side + _GAP, side + 2 * _LINE + _GAP + 2
@@ -116,7 +120,7 @@ def write_preview(pack: Pack, file: Place) -> None:
         pen.text((left, top + side + 1), _legible(caption, side), fill="black", font=_font())
         pen.text(
             (left, top + side + 1 + _LINE),
-            _legible(f"#{index} {name * (name != str(index))}", side),
+            _legible(f"#{index} {name if name != str(index) else ''}", side),
             fill=(90, 90, 90),
             font=_font(),
         )

@@ -10,8 +10,11 @@ import numpy as np
 from packtool.audit import duplicates
 from packtool.errors import counted, printable, some
 from packtool.pack import describe, manifest
+from packtool.pack.encoding import version_of
+from packtool.pack.kinds import stored_kinds
 from packtool.pack.opened import Pack
-from packtool.pack.place import Place
+from packtool.storage.paths import place_of
+from packtool.storage.place import Place
 
 _LISTED = 10
 _MOST_UNUSED_CLASSES = 100_000
@@ -47,8 +50,8 @@ def _classes(pack: Pack) -> tuple[list[str], list[int] | None]:
 
 
 def facts(pack: Pack, against: Pack | None) -> dict[str, Any]:
-    about, (low, high) = pack.manifest, (pack.shapes.min(axis=0).tolist(), pack.shapes.max(axis=0).tolist())
-    class_names, class_counts = _classes(pack)
+    about, (low, high) = pack.manifest, (pack.sizes.min(axis=0).tolist(), pack.sizes.max(axis=0).tolist())
+    (class_names, class_counts), kinds = _classes(pack), stored_kinds(pack, about.fields)
     found = {
         "samples": about.samples,
         "classes": about.class_count,
@@ -62,9 +65,13 @@ def facts(pack: Pack, against: Pack | None) -> dict[str, Any]:
             "image": {
                 "dtype": about.recipe.dtype,
                 "shape": [*(about.image.size or (None, None)), about.recipe.channels],
+                "kind": "image",
             },
-            "index": {"dtype": "int64", "shape": []},
-            **{name: {"dtype": field.dtype, "shape": list(field.shape)} for name, field in about.fields.items()},
+            "index": {"dtype": "int64", "shape": [], "kind": "plain"},
+            **{
+                name: {"dtype": field.dtype, "shape": list(field.shape), "kind": kinds[name]}
+                for name, field in about.fields.items()
+            },
         },
         "recipe": dataclasses.asdict(about.recipe) | {"input_range": about.input_range},
         "pixels": describe.normalisation(about),
@@ -73,7 +80,7 @@ def facts(pack: Pack, against: Pack | None) -> dict[str, Any]:
         | describe.left_out_of_samples(about.counts, about.recipe),
         "skipped": [dataclasses.asdict(each) for each in about.skipped],
         "duplicates": duplicates.within(pack),
-        "format_version": manifest.VERSION,
+        "format_version": version_of(about),
         "digest": pack.digest,
     }
     return found | {"leaks": duplicates.leaks(pack, against)} if against else found
@@ -88,7 +95,7 @@ def _balance(names: list[str], counts: list[int], noun: str) -> describe.Rows:
     least, most = int(np.argmin(counts)), int(np.argmax(counts))
     if counts[least] == counts[most]:
         return [*rows, ("balance", f"{counted(counts[most], noun)} in every class")]
-    empty = f"; {counted(counts.count(0), 'class')} with none" * (0 in counts)
+    empty = f"; {counted(counts.count(0), 'class')} with none" if 0 in counts else ""
     span = (
         f"from {counts[least]:,} ({printable(names[least])}) to {counted(counts[most], noun)} "
         f"({printable(names[most])})"
@@ -98,11 +105,16 @@ def _balance(names: list[str], counts: list[int], noun: str) -> describe.Rows:
 
 def _field(name: str, field: dict[str, Any]) -> str:
     shape = " x ".join("any" if side is None else str(side) for side in field["shape"])
-    return f"{printable(name)} ({field['dtype']}{f', {shape}' if shape and field['dtype'] != 'text' else ''})"
+    words = [field["dtype"]]
+    if shape and field["dtype"] != "text":
+        words.append(shape)
+    if field["kind"] not in ("plain", name):
+        words.append(field["kind"])
+    return f"{printable(name)} ({', '.join(words)})"
 
 
 def _listed(heading: str, total: str, items: duplicates.LazyList, line_of: Callable[[Any], str]) -> describe.Rows:
-    more = [f"and {len(items) - _LISTED:,} more, which --json lists"] * (len(items) > _LISTED)
+    more = [f"and {len(items) - _LISTED:,} more, which --json lists"] if len(items) > _LISTED else []
     return [(heading, total), *(("", line) for line in (*map(line_of, itertools.islice(items, _LISTED)), *more))]
 
 
@@ -132,8 +144,12 @@ def text(pack: Pack, found: dict[str, Any], against: Pack | None) -> list[str]:
     total = f"{counted(len(groups), 'group')} of equal images, {conflicts:,} with different labels"
     rows += _listed("duplicates", total if groups else "none", groups, _group)
     if against:
-        rows += _listed(
-            "leaks", f"{counted(len(found['leaks']), 'sample')} also in {against.place}", found["leaks"], _leak
-        )
-    ending = ["", found["pixels"], "", "Read it with:", f"  {describe.reader_line(pack.place, pack.manifest)}"]
-    return [describe.headline(pack.place, pack.manifest), *describe.table(rows), *ending]
+        rows += _listed("leaks", f"{counted(len(found['leaks']), 'sample')} also in {against}", found["leaks"], _leak)
+    ending = [
+        "",
+        found["pixels"],
+        "",
+        "Read it with:",
+        f"  {describe.reader_line(place_of(pack.folder.path), pack.manifest)}",
+    ]
+    return [describe.headline(place_of(pack.folder.path), pack.manifest), *describe.table(rows), *ending]

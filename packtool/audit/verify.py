@@ -3,27 +3,30 @@
 import numpy as np
 
 from packtool.errors import PackError, counted, printable, some
-from packtool.pack import checksum, damage, manifest, npy
-from packtool.pack.manifest import File, Manifest
-from packtool.pack.opened import Pack
-from packtool.pack.place import Place
+from packtool.pack import Manifest, damage, manifest
+from packtool.pack.finding import manifest_at
+from packtool.pack.kinds import stored_kinds
+from packtool.pack.opened import HEADER_BYTES, Pack
 from packtool.progress import bar
+from packtool.storage import File, checksum
+from packtool.storage.place import Place
 
 
 def damage_in(folder: Place, quiet: bool) -> list[str]:
     """One line for each damaged file."""
-    about, _ = manifest.load(folder)
+    about = manifest_at(folder)
     with bar("checking", sum(file.bytes for file in about.files()), is_shown=not quiet) as progress:
         faults = dict(damage.of_files(folder, about.files(), progress))
-    lines = [f"{folder / manifest.MANIFEST} has been reformatted since it was written."] * damage.is_manifest_altered(
-        folder
-    )
+    lines = []
+    if damage.is_manifest_altered(folder):
+        lines.append(f"{folder / manifest.MANIFEST} has been reformatted since it was written.")
     if not faults:
-        whole = Pack(folder)
+        whole = Pack(folder.path)
         for name in about.fields:
             whole.column(name)
+        stored_kinds(whole, about.fields)
         return lines
-    pack = None if any(file in faults for file in about.column_files()) else Pack(folder, images=False)
+    pack = None if any(file in faults for file in about.column_files()) else Pack(folder.path, images=False)
     return lines + [
         f"{folder / file.name} {fault}. {_cost(folder, about, pack, file)}" for file, fault in faults.items()
     ]
@@ -38,9 +41,11 @@ def _cost(folder: Place, about: Manifest, pack: Pack | None, file: File) -> str:
             if pack is None:
                 return f"{held}."
             hit, names = _hit(folder / file.name, pack, indices), pack.column("name")
-            listed = some([names[each] for each in hit[:10]], 10) + " and more" * (len(hit) > 10)
+            listed = some([names[each] for each in hit[:10]], 10) + (" and more" if len(hit) > 10 else "")
             spoiled = f"; {len(hit):,} of them {'is' if len(hit) == 1 else 'are'} damaged: {listed}"
-            return f"{held} ({printable(names[first])} to {printable(names[int(indices[-1])])}){spoiled * bool(hit)}."
+            return (
+                f"{held} ({printable(names[first])} to {printable(names[int(indices[-1])])}){spoiled if hit else ''}."
+            )
         first += shard.samples
     name = next((name for name, field in about.fields.items() if file in (field.values, field.shapes)), None)
     return (
@@ -51,15 +56,14 @@ def _cost(folder: Place, about: Manifest, pack: Pack | None, file: File) -> str:
 
 def _hit(place: Place, pack: Pack, indices: np.ndarray[tuple[int], np.dtype[np.int64]]) -> list[int]:
     """The samples of a damaged shard whose own bytes have changed."""
-    digests, width = pack.array(pack.manifest.image.digests), np.dtype(pack.recipe.shard_dtype).itemsize
     if not place.is_file():
         return list(indices.tolist())
     hit = []
     try:
         with place.open() as file:
-            file.seek(npy.HEADER_BYTES)
-            for index, count in zip(indices.tolist(), pack.locate(indices)[2].tolist(), strict=True):
-                if checksum.digest(file.read(count * width)) != digests[index]:
+            file.seek(HEADER_BYTES)
+            for index, count in zip(indices.tolist(), pack.locate(indices)[:, 2].tolist(), strict=True):
+                if checksum.digest(file.read(count)) != pack.digests[index]:
                     hit.append(index)
     except (OSError, PackError):
         return list(indices.tolist())

@@ -71,8 +71,8 @@ def command(
 ) -> None:
     """Time shuffled epochs of a pack on this machine, and say what limits them."""
     from packtool.audit import bench
-    from packtool.pack.place import place_of
     from packtool.read.reader import Reader
+    from packtool.storage.paths import place_of
 
     if not 0 <= step_ms <= _MOST_STEP_MS:  # NaN too
         raise OptionError(f"--step-ms must be from 0 to {_MOST_STEP_MS:,}, not {step_ms}.")

@@ -32,7 +32,7 @@ def _parameter(field: "dataclasses.Field[Any]") -> inspect.Parameter:
     kind: Any = int | None if form in ("N", "SEED") else str | None if form else bool
     flag = typer.Option(
         flag_of(field.name),
-        help=field.metadata["help"] + f" For {', '.join(kinds)}." * bool(kinds),
+        help=field.metadata["help"] + (f" For {', '.join(kinds)}." if kinds else ""),
         metavar="|".join(form) if isinstance(form, tuple) else form or None,
         show_default=bool(field.default),
     )

@@ -15,7 +15,7 @@ def hdf5(
 ) -> None:
     """Write a pack as one HDF5 file, with the datasets images, labels and names."""
     from packtool.pack.opened import Pack
-    from packtool.pack.place import place_of
+    from packtool.storage.paths import place_of
     from packtool.write.export import export_hdf5
 
     opened, place = Pack(pack), place_of(file)

@@ -19,9 +19,9 @@ def command(
     from packtool.audit import summary
     from packtool.cli.json_output import print_json
     from packtool.pack.opened import Pack
-    from packtool.pack.place import place_of
+    from packtool.storage.paths import place_of
 
-    packs = {split: Pack(place) for split, place in summary.packs_at(place_of(pack)).items()}
+    packs = {split: Pack(place.path) for split, place in summary.packs_at(place_of(pack)).items()}
     other = Pack(against, images=False) if against else None
     facts = {split: summary.facts(each, other) for split, each in packs.items()}
     if preview:

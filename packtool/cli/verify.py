@@ -28,7 +28,7 @@ def command(
     """Check every file of a pack against its size and checksum."""
     from packtool.audit import oracle, summary, verify
     from packtool.pack.opened import Pack
-    from packtool.pack.place import place_of
+    from packtool.storage.paths import place_of
 
     if (everything or labels) and not source:
         raise OptionError("--all and --labels need --source.")
@@ -45,7 +45,7 @@ def command(
                 f"{place}: {counted(len(damaged), 'file')} damaged. Run its convert command again with --repair.",
             ]
             continue
-        opened = Pack(place)
+        opened = Pack(place.path)
         print(
             f"{place} is sound: {counted(opened.samples, 'sample')} in "
             f"{counted(len(opened.manifest.files()) + 1, 'file')}."

@@ -1,1 +1,104 @@
-"""A pack on disk or in object storage: its manifest, its files, and how they are opened."""
+"""What a pack says of itself, as the rest of packtool sees it. manifest.py reads it from any version of the format."""
+
+from dataclasses import dataclass, field
+
+from packtool.pixels import Array
+from packtool.pixels.canvas import Size, scale_and_bias
+from packtool.storage import File
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What was done to the pixels, and what is left for the Reader to do. docs/format.md explains each member."""
+
+    channels: int
+    dtype: str
+    normalized: bool
+    mean: tuple[float, ...] | None
+    std: tuple[float, ...] | None
+    input_range: str = "0-255"
+    resize: int | None = None
+    crop: int | None = None
+    size: Size | None = None
+    fit: str = "stretch"
+    interpolation: str = "bilinear"
+    exif: str = "ignore"
+    background: tuple[int, int, int] | None = None
+    store: str = "raw"
+    quality: int | None = None
+    default_crop: int | None = None
+
+    def scale_and_bias(self) -> Array:
+        return scale_and_bias(self.mean or [0.0] * self.channels, self.std or [1.0] * self.channels)
+
+
+@dataclass(frozen=True)
+class Shard:
+    file: File
+    samples: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Images:
+    size: Size | None = None  # of them all. Otherwise `shapes` has each one's
+    shapes: File | None = None
+    lengths: File | None = None  # where the store can't tell them from the sizes
+    digests: File
+    shards: tuple[Shard, ...]
+
+
+@dataclass(frozen=True)
+class Field:
+    dtype: str
+    shape: tuple[int | None, ...]  # of one sample, with None for a side that varies
+    values: File
+    shapes: File | None = None  # only where a side varies, and then `values` is flat
+    kind: str | None = None  # how it moves with its image. With None, kinds.py tells it from the shapes
+
+
+@dataclass(frozen=True)
+class Skipped:
+    position: int | None  # in the source's order after any shuffle, or None for what never was a sample
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How to read the source again. `options` has those that bear on which samples and labels it gives."""
+
+    kind: str = "python"
+    split: str = ""
+    options: dict[str, str] = field(default_factory=dict)
+    shuffle: int | None = None
+    samples_per_shard: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    samples: int
+    detection: bool = False
+    class_count: int = 0
+    classes: tuple[str, ...] | None = None  # None where labels are bare numbers
+    recipe: Recipe
+    origin: Origin = field(default_factory=Origin)
+    counts: dict[str, int] = field(default_factory=dict)  # of the traits in pixels/traits.py
+    skipped: tuple[Skipped, ...] = ()
+    fields: dict[str, Field]
+    image: Images
+
+    @property
+    def input_range(self) -> str:
+        """What black and white were in the source."""
+        return self.origin.options.get("input_range", self.recipe.input_range)
+
+    def class_names(self) -> list[str]:
+        return list(self.classes or map(str, range(self.class_count)))
+
+    def column_files(self) -> list[File]:
+        files = [self.image.shapes, self.image.lengths, self.image.digests]
+        files += [file for each in self.fields.values() for file in (each.values, each.shapes)]
+        return [file for file in files if file]
+
+    def files(self) -> list[File]:
+        return [shard.file for shard in self.image.shards] + self.column_files()

@@ -7,9 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from packtool.errors import MissingFileError, StorageError
 from packtool.machine import usable_cores
 from packtool.pack import manifest
-from packtool.pack.checksum import DOWNLOAD_TRIES, checksum
-from packtool.pack.manifest import File
-from packtool.pack.place import Place
+from packtool.pack.encoding import layout
+from packtool.storage import File
+from packtool.storage.checksum import checksum
+from packtool.storage.downloads import DOWNLOAD_TRIES
+from packtool.storage.place import Place
 
 
 def of_file(folder: Place, file: File) -> str | None:
@@ -43,4 +45,4 @@ def of_files(folder: Place, files: list[File], progress: Callable[[int], object]
 def is_manifest_altered(folder: Place) -> bool:
     """The digest covers a manifest's content. This notices a change that leaves the content as it was."""
     data = (folder / manifest.MANIFEST).read_small(manifest.MAX_MANIFEST_BYTES)
-    return manifest.layout(json.loads(data)) != data
+    return layout(json.loads(data)) != data

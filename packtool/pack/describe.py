@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping
 
-from packtool.errors import counted, inflected, printable
-from packtool.machine import format_bytes
-from packtool.pack.manifest import Manifest
-from packtool.pack.place import Place
-from packtool.pack.recipe import NAMED_RANGES, Recipe
+from packtool.byte_sizes import format_bytes
+from packtool.errors import counted, printable
+from packtool.pack import Manifest, Recipe
+from packtool.pack.manifest import NAMED_RANGES
+from packtool.pack.normalising import statistics_of
 from packtool.pixels import traits
-from packtool.pixels.geometry import Size
+from packtool.pixels.canvas import Size
+from packtool.pixels.traits import inflected
+from packtool.storage.place import Place
+from packtool.stores import store_named
 
 Rows = list[tuple[str, str]]
 _LISTED_SKIPS = 20
@@ -30,7 +33,7 @@ def headline(folder: Place, manifest: Manifest) -> str:
 
 def steps(recipe: Recipe) -> str:
     """What conversion did to the pictures."""
-    height, width = recipe.size or (0, 0)
+    (height, width), store = recipe.size or (0, 0), store_named(recipe.store)
     done = {
         "turned upright by their EXIF": recipe.exif == "apply",
         f"laid on the colour {recipe.background}": recipe.background,
@@ -40,7 +43,7 @@ def steps(recipe: Recipe) -> str:
             f"({recipe.interpolation})"
         ): recipe.size,
         f"cut to the centre {recipe.crop} x {recipe.crop}": recipe.crop,
-        f"compressed as JPEG of quality {recipe.quality}": recipe.quality,
+        store.description.format(recipe=recipe): store.description,
     }
     return ", ".join(step for step, happened in done.items() if happened) or "kept at their own size"
 
@@ -65,15 +68,15 @@ def normalisation(manifest: Manifest) -> str:
         )
     when = "when the pack was converted" if recipe.normalized else "by the Reader"
     if manifest.input_range not in NAMED_RANGES:
-        done = "" if recipe.statistics.is_unit else f", and normalised {when} ({figures})"
+        done = "" if statistics_of(recipe).is_unit else f", and normalised {when} ({figures})"
         return f"The source's range {printable(manifest.input_range)} is scaled to 0..1{done}: do not do it again."
     if recipe.input_range == "0-1":
-        done = "kept in 0..1" if recipe.statistics.is_unit else f"normalised {when} ({figures})"
+        done = "kept in 0..1" if statistics_of(recipe).is_unit else f"normalised {when} ({figures})"
         return (
             f"The source was in 0..1 already, so it is not divided by 255 a second time. It is {done}: do "
             "not do it again."
         )
-    if recipe.statistics.is_unit:
+    if statistics_of(recipe).is_unit:
         return f"The pixels are divided by 255 {when}, into 0..1, with no mean or std: do not do it again."
     return f"The pixels are divided by 255 and normalised {when}: do not do it again ({figures})."
 
@@ -95,7 +98,7 @@ def left_out_of_samples(counts: Mapping[str, int], recipe: Recipe) -> dict[str, 
 
 def left_out_rows(left_out: Mapping[str, int]) -> Rows:
     kinds = sorted(left_out.items())
-    return [("left out" * (at == 0), f"{count:,} {printable(kind)}") for at, (kind, count) in enumerate(kinds)]
+    return [("" if at else "left out", f"{count:,} {printable(kind)}") for at, (kind, count) in enumerate(kinds)]
 
 
 def image_kinds(counts: Mapping[str, int]) -> dict[str, int]:
@@ -123,7 +126,8 @@ def findings(manifest: Manifest, with_source: bool = True) -> Rows:
 
 def reader_line(folder: Place, manifest: Manifest) -> str:
     """A line of Python that reads this pack."""
-    names = ["images", *["boxes"] * manifest.detection, *["labels"] * ("label" in manifest.fields)]
+    is_given = {"images": True, "boxes": manifest.detection, "labels": "label" in manifest.fields}
+    names = [name for name in is_given if is_given[name]]
     is_mixed = manifest.image.size is None and manifest.recipe.default_crop is None
     crop = (
         ""
@@ -136,6 +140,6 @@ def reader_line(folder: Place, manifest: Manifest) -> str:
     path = f'"{path[1:-1]}"' if '"' not in path else path
     batch_size = 8 if manifest.detection else 256
     return (
-        f"for {', '.join(names)}{',' * (len(names) == 1)} in packtool.Reader({path}, "
+        f"for {', '.join(names)}{',' if len(names) == 1 else ''} in packtool.Reader({path}, "
         f"batch_size={batch_size}{crop}): ..."
     )

@@ -1,228 +1,157 @@
-"""manifest.json: everything about a pack but its values. docs/format.md describes it."""
+"""Reads manifest.json, of any version so far. docs/format.md describes it, and encoding.py writes it."""
 
 import dataclasses
 import hashlib
 import json
 import re
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Set
+from typing import Any, NamedTuple
 
-from packtool.errors import MissingFileError, NewerFormatError, PackError, printable, some
-from packtool.pack import schema
-from packtool.pack.place import Place
-from packtool.pack.recipe import Recipe
-from packtool.pixels.geometry import MAX_SIDE
+from packtool.errors import REPAIR, NewerFormatError, PackError, printable, some
+from packtool.pack import Field, Images, Manifest, Origin, Recipe, Shard, Skipped
+from packtool.pixels.canvas import MAX_SIDE
+from packtool.storage import File
+from packtool.stores import STORES, store_named
 
-VERSION = 1
-MANIFEST = "manifest.json"
-UNFINISHED = "unfinished.json"
+VERSION = 2
+FEATURES = {"field-kinds"}  # what a manifest's `needs` may list
+MANIFEST, MAX_MANIFEST_BYTES, MAX_CLASSES = "manifest.json", 1 << 30, 1 << 26
 DATA_FILE = re.compile(r"(?:image|field)-\d{1,9}(?:-[a-z]{1,9})?-[0-9a-f]{16}\.npy", re.ASCII)
-OBJECT_FIELDS = ("boxes", "label", "polygons", "flags")
-MAX_MANIFEST_BYTES = 1 << 30
-MAX_CLASSES = 1 << 26
-
-FieldType = Literal[
-    "text", "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
-    "float16", "float32", "float64",
-]  # fmt: skip
+NAMED_RANGES = {"0-255", "0-1", "0-65535", "normalized"}
+NUMBERS = {"bool", "float16", "float32", "float64", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))}
+KINDS = {"plain", "per_object", "boxes", "points", "mask", "object_masks"}
+# Version 1 has no key for a field's kind. In a detection pack, these names stood for it.
+DETECTION_KINDS = {"boxes": "boxes", "label": "per_object", "polygons": "points", "flags": "per_object"}
 
 
-@dataclass(frozen=True)
-class File:
-    name: str
-    bytes: int
-    xxh3: str
+class OrNull(NamedTuple):
+    schema: Any
 
 
-@dataclass(frozen=True)
-class Shard:
-    file: File
-    samples: int
-
-
-@dataclass(frozen=True)
-class Images:
-    """Either `size` or `shapes` is set. `lengths` is set for JPEG."""
-
-    size: tuple[int, int] | None
-    shapes: File | None
-    lengths: File | None
-    digests: File
-    shards: tuple[Shard, ...]
-
-
-@dataclass(frozen=True)
-class Field:
-    """`shape` is one sample's, with None for a side that varies. Only then is `shapes` set, and `values` flat."""
-
-    dtype: FieldType
-    shape: tuple[int | None, ...]
-    values: File
-    shapes: File | None
-
-
-@dataclass(frozen=True)
-class Skipped:
-    """`position` is in the source's order after any shuffle, or None for what never was a sample."""
-
-    position: int | None
-    name: str
-    reason: str
-
-
-@dataclass(frozen=True)
-class Origin:
-    """How to read the source again. `options` has those that bear on which samples and labels it gives."""
-
-    kind: str
-    split: str
-    options: dict[str, str]
-    shuffle: int | None
-    samples_per_shard: int
-
-
-@dataclass(frozen=True)
-class Manifest:
-    """`classes` is None where labels are bare numbers. `counts` has the traits of pixels/traits.py."""
-
-    samples: int
-    detection: bool
-    class_count: int
-    classes: tuple[str, ...] | None
-    recipe: Recipe
-    origin: Origin
-    counts: dict[str, int]
-    skipped: tuple[Skipped, ...]
-    fields: dict[str, Field]
-    image: Images
-
-    @property
-    def input_range(self) -> str:
-        """What black and white were in the source."""
-        return self.origin.options.get("input_range", self.recipe.input_range)
-
-    def class_name(self, label: int) -> str:
-        return self.classes[label] if self.classes and 0 <= label < len(self.classes) else str(label)
-
-    def column_files(self) -> list[File]:
-        files = [self.image.shapes, self.image.lengths, self.image.digests]
-        files += [file for field in self.fields.values() for file in (field.values, field.shapes)]
-        return [file for file in files if file]
-
-    def files(self) -> list[File]:
-        return [shard.file for shard in self.image.shards] + self.column_files()
-
-    def class_names(self) -> list[str]:
-        return list(self.classes or map(str, range(self.class_count)))
-
-    def encode(self) -> bytes:
-        body = {"format": "packtool", "version": VERSION, **dataclasses.asdict(self)}
-        return layout({**body, "digest": digest_of(body)})
-
-
-def layout(body: Any) -> bytes:
-    """The one way that a manifest is laid out, so that `verify` can notice any changed byte."""
-    return json.dumps(body, indent=1).encode() + b"\n"
+# The keys of each JSON object. A key whose member has a default may be missing, and other keys are passed over.
+# A set is a choice, [x] a list, (x, y) a list of that length, and {str: x} an object with any keys.
+SCHEMA: dict[type, dict[str, Any]] = {
+    Manifest: {
+        "samples": int, "detection": bool, "class_count": int, "classes": OrNull([str]), "recipe": Recipe,
+        "origin": Origin, "counts": {str: int}, "skipped": [Skipped], "fields": {str: Field}, "image": Images,
+    },
+    Recipe: {
+        "channels": {1, 3}, "dtype": {"uint8", "float16", "float32"}, "normalized": bool, "mean": OrNull([float]),
+        "std": OrNull([float]), "input_range": NAMED_RANGES, "resize": OrNull(int), "crop": OrNull(int),
+        "size": OrNull((int, int)), "fit": {"stretch", "pad"}, "interpolation": {"bilinear", "bicubic"},
+        "exif": {"apply", "ignore"}, "background": OrNull((int, int, int)), "store": STORES.keys(),
+        "quality": OrNull(int), "default_crop": OrNull(int),
+    },
+    Origin: {"kind": str, "split": str, "options": {str: str}, "shuffle": OrNull(int), "samples_per_shard": int},
+    Skipped: {"position": OrNull(int), "name": str, "reason": str},
+    Field: {"dtype": {"text", *NUMBERS}, "shape": [OrNull(int)], "values": File, "shapes": OrNull(File), "kind": KINDS},
+    Images: {
+        "size": OrNull((int, int)), "shapes": OrNull(File), "lengths": OrNull(File), "digests": File, "shards": [Shard]
+    },
+    Shard: {"file": File, "samples": int},
+    File: {"name": str, "bytes": int, "xxh3": str},
+}  # fmt: skip
 
 
 def digest_of(body: Any) -> str:
     return hashlib.sha256(json.dumps(body, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
-def decode(data: bytes, where: object) -> tuple[Manifest, str]:
-    """A checked manifest and its digest."""
+def decode(data: bytes, where: str) -> tuple[Manifest, str]:
+    """A checked manifest, and its digest."""
     try:
         body = json.loads(data)
         if not isinstance(body, dict) or body.get("format") != "packtool":
             raise PackError(f"{where} is not a packtool manifest.")
-        version, digest = body.get("version"), body.pop("digest", None)
-        if type(version) is int and version > VERSION:
-            raise NewerFormatError(
-                f"{where} has format version {version}, and this packtool reads up to {VERSION}. Upgrade packtool."
-            )
-        if version != VERSION or digest != digest_of(body):
+        version, digest = _read(int, body.get("version"), "version"), body.pop("digest", None)
+        is_known = version <= VERSION and (version < 2 or "needs" in body)
+        if is_known and (version < 1 or digest != digest_of(body)):
             raise ValueError("its content does not match its digest")
-        del body["format"], body["version"]
-        manifest = schema.build(Manifest, body, "manifest")
+        if lacking := [each for each in _read([str], body.get("needs", []), "needs") if each not in FEATURES]:
+            raise NewerFormatError(f"needs {some(lacking)}, which this packtool lacks")
+        if not is_known:
+            raise NewerFormatError(f"has format version {version}, in a form that this packtool does not know")
+        manifest = _read(Manifest, body, "manifest")
+        manifest = upgraded(manifest) if version == 1 else manifest
         _check(manifest)
+    except NewerFormatError as error:
+        raise NewerFormatError(f"{where} {error}. Upgrade packtool.") from None
     except (ValueError, RecursionError) as error:
-        raise PackError(f"{where} is damaged: {printable(error)}. Convert again with --repair.") from None
+        raise PackError(f"{where} is damaged: {printable(error)}. {REPAIR}") from None
     return manifest, digest
+
+
+def upgraded(manifest: Manifest) -> Manifest:
+    """A manifest of version 1, with what that version only implied."""
+    fields = dict(manifest.fields)
+    for name in fields.keys() & DETECTION_KINDS.keys() if manifest.detection else ():
+        fields[name] = dataclasses.replace(fields[name], kind=DETECTION_KINDS[name])
+    return dataclasses.replace(manifest, fields=fields)
+
+
+def _read(schema: Any, value: Any, key: str) -> Any:
+    """A JSON value as its schema describes it. Raises ValueError, naming the key."""
+    if schema is int and type(value) is int and 0 <= value < 2**63:
+        return value
+    if schema is float and type(value) in (int, float) and abs(value) < 2**63:
+        return float(value)
+    if schema in (str, bool) and type(value) is schema:
+        return value
+    if isinstance(schema, type) and schema in SCHEMA and type(value) is dict:
+        keys = SCHEMA[schema]
+        members = {name: _read(keys[name], value[name], f"{key}.{name}") for name in keys.keys() & value}
+        try:
+            return schema(**members)
+        except TypeError:
+            raise ValueError(f"{key} needs some of {some(sorted(keys.keys() - members), 20)}") from None
+    if isinstance(schema, OrNull):
+        return None if value is None else _read(schema.schema, value, key)
+    if isinstance(schema, list) and type(value) is list:
+        return tuple(_read(schema[0], each, f"{key}[{at}]") for at, each in enumerate(value))
+    if isinstance(schema, tuple) and type(value) is list and len(value) == len(schema):
+        return _read([schema[0]], value, key)
+    if isinstance(schema, dict) and type(value) is dict:
+        return {name: _read(schema[str], each, f"{key}[{name!a}]") for name, each in value.items()}
+    if isinstance(schema, Set) and type(value) in (int, str):
+        if value not in schema:
+            raise NewerFormatError(f"has {ascii(value)[:60]} for {key}, which this packtool does not know")
+        return value
+    raise ValueError(f"{key} can't be {ascii(value)[:60]}")
 
 
 def _check(manifest: Manifest) -> None:
     recipe, image, fields = manifest.recipe, manifest.image, manifest.fields
+    store, mean, std = store_named(recipe.store), recipe.mean or (), recipe.std or ()
     sides = [*(image.size or ()), *(recipe.size or ()), recipe.resize, recipe.crop, recipe.default_crop]
-    stated = recipe.mean is not None and recipe.std is not None
+    has_statistics = len(mean) == len(std) == recipe.channels and min(std) >= 1e-6
     rules = {
         "a file name is not one that packtool writes": all(
             DATA_FILE.fullmatch(file.name) and file.name.endswith(f"-{file.xxh3}.npy") for file in manifest.files()
         ),
+        "a file is listed twice": len({file.name for file in manifest.files()}) == len(manifest.files()),
         "the shards don't add up to its samples": 0 < manifest.samples == sum(each.samples for each in image.shards),
         "a shard is empty": all(each.samples for each in image.shards),
         "a size is out of range": all(1 <= side <= MAX_SIDE for side in sides if side is not None),
         "the images need either a size or shapes": (image.size is None) != (image.shapes is None),
-        "lengths go with JPEG alone": (image.lengths is not None) == (recipe.store == "jpeg"),
+        "the lengths don't go with the store": (image.lengths is None) != (store.length(1, 1, 1) is None),
         "float pixels, and no others, are normalised": recipe.normalized == (recipe.dtype != "uint8"),
-        "JPEG holds only uint8": recipe.store == "raw" or recipe.dtype == "uint8",
-        "the statistics are missing": stated or (recipe.normalized and recipe.mean is recipe.std),
-        "the statistics don't fit the channels": not stated
-        or (len(recipe.mean or ()) == len(recipe.std or ()) == recipe.channels and min(recipe.std or ()) >= 1e-6),
-        "the statistics are not in units of 0..1": all(
-            abs(each) <= 1 for each in (*(recipe.mean or ()), *(recipe.std or ()))
-        ),
-        "the classes differ from their count": manifest.class_count <= MAX_CLASSES
-        and (manifest.classes is None or len(manifest.classes) == manifest.class_count),
+        "this store holds only uint8": store.is_plain or recipe.dtype == "uint8",
+        "the statistics don't fit the channels": has_statistics or (recipe.normalized and recipe.mean is recipe.std),
+        "the statistics are not in units of 0..1": all(abs(each) <= 1 for each in (*mean, *std)),
+        "there are too many classes": manifest.class_count <= MAX_CLASSES,
+        "the classes differ from their count": manifest.classes is None
+        or len(manifest.classes) == manifest.class_count,
         "a field has a reserved name": not {"image", "index"} & fields.keys(),
         "the names are missing": "name" in fields and fields["name"].dtype == "text",
-        "a field's shape contradicts its files": all(
-            (None in field.shape) == (field.shapes is not None)
-            and len(field.shape) <= 16
-            and all(side is None or side < 2**31 for side in field.shape)
-            and (field.dtype != "text" or field.shape == (None,))
-            for field in fields.values()
-        ),
-        "the objects' fields have the wrong shapes": not manifest.detection or _objects_fit(fields),
+        "the boxes are missing": not manifest.detection or ("boxes" in fields and fields["boxes"].shape == (None, 4)),
+        "a field's shape contradicts its files": all(map(_is_sound, fields.values())),
     }
     for broken, holds in rules.items():
         if not holds:
             raise ValueError(broken)
 
 
-def _objects_fit(fields: dict[str, Field]) -> bool:
-    shapes: dict[str, list[Any]]
-    shapes = {"boxes": [(None, 4)], "polygons": [(None, None, 2)], "label": [(None,)], "flags": [(None,)]}
-    return "boxes" in fields and all(
-        fields[name].shape in allowed and fields[name].dtype != "text"
-        for name, allowed in shapes.items()
-        if name in fields
-    )
-
-
-def load(folder: Place) -> tuple[Manifest, str]:
-    """The manifest of the pack in a folder. Where there is none, the error says what is there instead."""
-    file = folder / MANIFEST
-    try:
-        return decode(file.read_small(MAX_MANIFEST_BYTES), file)
-    except MissingFileError:
-        raise PackError(_why_not_a_pack(folder)) from None
-
-
-def _why_not_a_pack(folder: Place) -> str:
-    for marker in (folder / UNFINISHED, folder.parent / UNFINISHED):
-        if marker.is_file():
-            try:
-                command = json.loads(marker.read_small(1 << 20))["command"]
-            except (ValueError, KeyError, TypeError, RecursionError):
-                command = "the same packtool convert command"
-            return f"{folder} is an unfinished pack: its conversion stopped, or still runs. To finish it, run:\n  " + (
-                printable(command)
-            )
-    if folder.is_file():
-        return f"{folder} is a file, and a pack is a folder. Make one with packtool convert."
-    if not folder.is_dir():
-        return f"{folder} does not exist."
-    inside = [each.place for each in folder.entries()[:50] if each.is_dir and (each.place / MANIFEST).is_file()]
-    if inside:
-        return f"{folder} holds one pack for each split. Open one of them: {some(inside)}."
-    return f"{folder} is not a pack: it has no {MANIFEST}. Make one with packtool convert."
+def _is_sound(field: Field) -> bool:
+    is_small = len(field.shape) <= 16 and all(side is None or side < 2**31 for side in field.shape)
+    has_its_files = (None in field.shape) == (field.shapes is not None)
+    return is_small and has_its_files and (field.dtype != "text" or field.shape == (None,))

@@ -1,195 +1,218 @@
 """A pack, opened. Every size, header, shape and offset is checked here, before any pixel is read."""
 
 import functools
-import time
-from typing import Any
+import math
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from packtool.errors import OptionError, PackError, printable, some
-from packtool.pack import manifest, npy
-from packtool.pack.columns import Column, running_starts
-from packtool.pack.manifest import OBJECT_FIELDS, File
-from packtool.pack.place import PathLike, Place, place_of
-from packtool.pixels.arrays import Array
-from packtool.pixels.geometry import MAX_SIDE
+from packtool.errors import REPAIR, OptionError, PackError, some
+from packtool.pack import Field, manifest
+from packtool.pixels import Array
+from packtool.pixels.kernel import Buffers
+from packtool.storage import File, LocalFolder, PathLike, checked_path, is_url
+from packtool.stores import Store, store_named
+
+if TYPE_CHECKING:
+    from packtool.storage.cache import Cache
+    from packtool.storage.downloads import RemoteFolder
+
+HEADER_BYTES = 256
+_CHECKED_COLUMN_BYTES = 256 << 20  # a larger one would delay the first batch, so only verify=True checks it
+_BLOCK = 1 << 18
+
+
+def npy_header(dtype: str, shape: tuple[int, ...]) -> bytes:
+    """A header is never parsed: it must equal the one that the manifest implies."""
+    text = f"{{'descr': '{np.dtype(dtype).newbyteorder('<').str}', 'fortran_order': False, 'shape': {shape}, }}"
+    return b"\x93NUMPY\x01\x00" + (HEADER_BYTES - 10).to_bytes(2, "little") + f"{text:{HEADER_BYTES - 11}}\n".encode()
+
+
+def value_count(file: File, dtype: str) -> int:
+    return max(file.bytes - HEADER_BYTES, 0) // np.dtype(dtype).itemsize
+
+
+def _starts(rows: Array, length_of: Callable[..., Any], total: int, where: str) -> Array:
+    """Where each of some arrays starts if they lie end to end, and where the last ends. `rows` gives their lengths."""
+    starts = np.zeros(len(rows) + 1, np.int64)
+    for first in range(0, len(rows), _BLOCK):
+        block = rows[first : first + _BLOCK]
+        lengths = length_of(*block.T.astype(float))  # floats can't wrap around, and are exact up to any real size
+        if block.min() < 0 or not starts[first] + lengths.sum() <= min(total, 2**53):
+            break
+        starts[first + 1 : first + 1 + len(block)] = starts[first] + np.cumsum(lengths)
+    else:
+        if starts[-1] == total:
+            return starts
+    raise PackError(f"{where}: its shapes don't add up to what is stored. {REPAIR}")
+
+
+class Column:
+    """One field's values for every sample."""
+
+    def __init__(self, field: Field, values: Array, shapes: Array | None, where: str) -> None:
+        self.field, self.values, self.shapes, self._where = field, values, shapes, where
+        if shapes is not None:
+            self._starts = _starts(shapes, lambda *sides: math.prod(sides), len(values), where)
+            for side, found in zip(field.shape, shapes.T, strict=True):
+                if side is not None and (found != side).any():
+                    raise PackError(f"{where}: its shapes contradict the manifest. {REPAIR}")
+
+    def __getitem__(self, index: int) -> Any:
+        """One sample's value, which the caller owns: a Python number, text or an array."""
+        if self.shapes is None:
+            return self.values[index].item() if self.values.ndim == 1 else self.values[index].copy()
+        flat = self.values[self._starts[index] : self._starts[index + 1]]
+        if self.field.dtype == "text":
+            return flat.tobytes().decode("utf-8", "surrogateescape")
+        return _reshaped(flat, self.shapes[index], self._where).copy()
+
+    def take(self, indices: Array) -> Any:
+        """Many samples' values: one array, or a list where lengths vary."""
+        return self.values.take(indices, 0) if self.shapes is None else [self[index] for index in indices.tolist()]
+
+
+def _reshaped(values: Array, shape: Any, where: str) -> Array:
+    try:
+        return values.reshape(shape)
+    except ValueError:  # no values, in a shape too large for NumPy
+        raise PackError(f"{where} has the impossible shape {shape}. {REPAIR}") from None
 
 
 class Pack:
-    """A local pack's files are all mapped at once, so it keeps its data even if the folder is replaced.
+    """With `images=False`, shards are not opened. A pickled Pack opens the same pack again, or raises."""
 
-    With `images=False`, shards are neither checked nor mapped. A pickled Pack opens the same pack again, or raises.
-    """
+    def __init__(self, path: PathLike, images: bool = True, verify: bool = False, digest: str | None = None) -> None:
+        path = checked_path(path)
+        self.is_remote, self.verify = is_url(path), verify
+        self._absolute_path = path if self.is_remote else os.path.abspath(path)
+        if self.is_remote:
+            from packtool.storage import downloads
+        self.folder: LocalFolder | RemoteFolder = downloads.RemoteFolder(path) if self.is_remote else LocalFolder(path)
+        if (data := self.folder.read(manifest.MANIFEST, manifest.MAX_MANIFEST_BYTES)) is None:
+            from packtool.pack.finding import not_a_pack
+            from packtool.storage.paths import place_of
 
-    def __init__(self, path: PathLike | Place, images: bool = True) -> None:
-        self.place = place_of(path)
-        self.manifest, self.digest = manifest.load(self.place)
-        self.recipe, self.samples = self.manifest.recipe, self.manifest.samples
-        self._absolute = self.place.absolute()
-        self._arrays: dict[str, Array] = {}
+            raise not_a_pack(place_of(path))
+        self.manifest, self.digest = manifest.decode(data, self.folder.where(manifest.MANIFEST))
+        if digest not in (None, self.digest):
+            raise PackError(f"{self} has been replaced since it was opened. Open it again.")
+        self.recipe, self.samples, self.size = self.manifest.recipe, self.manifest.samples, self.manifest.image.size
+        self.store = store_named(self.recipe.store)
+        self._layouts: dict[File, tuple[str, tuple[Any, ...]]] = {}
+        self._arrays: dict[File, Array] = {}
         self._columns: dict[str, Column] = {}
-        self._layouts = self._column_layouts()
-        image = self.manifest.image
-        if self.place.is_remote:
-            self._check_listing(self.manifest.files() if images else self.manifest.column_files())
-        else:
-            for file in self.manifest.column_files():
-                self.array(file)
-        self.shard_firsts = np.cumsum([0, *(shard.samples for shard in image.shards)])
+        self._open_files(images)
         self._index_images()
-        self.shards: tuple[Array, ...] = ()
-        if images and not self.place.is_remote:
-            self.shards = tuple(
-                npy.map_file(self.place, shard.file, self.recipe.shard_dtype, (count,))
-                for shard, count in zip(image.shards, self.shard_values, strict=True)
-            )
+
+    def __str__(self) -> str:
+        return self.folder.where()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self._absolute, self.digest)
+        return Pack, (self._absolute_path, True, self.verify, self.digest)
 
-    def _column_layouts(self) -> dict[str, tuple[str, tuple[int, ...]]]:
+    def _open_files(self, with_shards: bool) -> None:
         image, count = self.manifest.image, self.samples
-        layouts: list[tuple[File | None, str, tuple[Any, ...]]] = [
-            (image.shapes, "int32", (count, 2)),
-            (image.lengths, "int32", (count, 1)),
-            (image.digests, "uint64", (count,)),
-        ]
+        self._open(image.shapes, "int32", (count, 2))
+        self._open(image.lengths, "int32", (count, 1))
+        self._open(image.digests, "uint64", (count,))
         for field in self.manifest.fields.values():
             dtype = "uint8" if field.dtype == "text" else field.dtype
-            shape = npy.flat_shape(field.values, dtype) if field.shapes else (count, *field.shape)
-            layouts += [(field.values, dtype, shape), (field.shapes, "int32", (count, len(field.shape)))]
-        found = {file.name: (dtype, shape) for file, dtype, shape in layouts if file}
-        if len(found) != len(self.manifest.column_files()) or image.digests.bytes != npy.HEADER_BYTES + 8 * count:
-            raise PackError(f"{self.place}: the manifest contradicts its own list of files. {npy.REPAIR}")
-        return found
+            self._open(field.values, dtype, None if field.shapes else (count, *field.shape))
+            self._open(field.shapes, "int32", (count, len(field.shape)))
+        for shard in image.shards if with_shards else ():
+            self._open(shard.file, self.recipe.dtype, None)
 
-    def _check_listing(self, files: list[File]) -> None:
-        listed = {entry.name: entry.place for entry in self.place.entries()}
-        for file in files:
-            if file.name not in listed:
-                raise PackError(f"{self.place / file.name} is missing. {npy.REPAIR}")
-            npy.check_size(listed[file.name], listed[file.name].size(), file)
+    def _open(self, file: File | None, dtype: str, shape: tuple[Any, ...] | None) -> None:
+        """With no shape, the values are flat."""
+        if file:
+            shape = shape or (value_count(file, dtype),)
+            if file.bytes != HEADER_BYTES + math.prod(shape) * np.dtype(dtype).itemsize:
+                raise PackError(f"{self.folder.where(file.name)} can't hold what the manifest implies. {REPAIR}")
+            self.folder.open(file, npy_header(dtype, shape))
+            self._layouts[file] = dtype, shape
 
     def _index_images(self) -> None:
-        image, channels = self.manifest.image, self.recipe.channels
-        self.shapes = self.array(image.shapes) if image.shapes else np.broadcast_to(image.size or (), (self.samples, 2))
-        if image.shapes and not 1 <= self.shapes.min() <= self.shapes.max() <= MAX_SIDE:
-            raise PackError(f"{self.place / image.shapes.name} holds an impossible image size. {npy.REPAIR}")
-        self.shard_values = [npy.flat_shape(shard.file, self.recipe.shard_dtype)[0] for shard in image.shards]
+        image, pixel_bytes = self.manifest.image, self.recipe.channels * np.dtype(self.recipe.dtype).itemsize
+        self.shard_firsts = np.cumsum([0, *(shard.samples for shard in image.shards)])
+        self.shard_bytes = np.array([shard.file.bytes for shard in image.shards])
+        self.sizes = self.array(image.shapes) if image.shapes else np.array([image.size])
+        if not 1 <= self.sizes.min() <= self.sizes.max() <= self.store.max_side:
+            raise PackError(f"{self} holds an impossible image size. {REPAIR}")
+        self.sizes = np.broadcast_to(self.sizes, (self.samples, 2))
+        length_of = functools.partial(self.store.length, pixel_bytes=pixel_bytes)
+        total = sum(self.shard_bytes.tolist()) - HEADER_BYTES * len(image.shards)
         self._starts: Array | None = None
         if file := image.lengths or image.shapes:
-            factor = 1 if image.lengths else channels
-            self._starts = running_starts(self.array(file), factor, sum(self.shard_values), self.place / file.name)
-            expected = np.diff(self._starts[self.shard_firsts]).tolist()
+            self._starts = _starts(
+                self.array(file), np.abs if image.lengths else length_of, total, self.folder.where(file.name)
+            )
         else:
-            self._stride = int(self.shapes[0, 0]) * int(self.shapes[0, 1]) * channels
-            expected = [shard.samples * self._stride for shard in image.shards]
-        for shard, found, wanted in zip(image.shards, self.shard_values, expected, strict=True):
-            if found != wanted:
-                raise PackError(
-                    f"{self.place / shard.file.name} has room for {found:,} values, "
-                    f"and its images have {wanted:,}. {npy.REPAIR}"
-                )
+            self._length = length_of(*self.sizes[0].tolist())
+        self._shard_starts = self._start_of(self.shard_firsts)
+        if (wrong := np.flatnonzero(np.diff(self._shard_starts) != self.shard_bytes - HEADER_BYTES)).size:
+            raise PackError(f"{self.folder.where(image.shards[wrong[0]].file.name)} does not fit its images. {REPAIR}")
+
+    def _start_of(self, indices: Array) -> Array:
+        """Where images would start if all the shards' values lay end to end."""
+        return indices * self._length if self._starts is None else self._starts[indices]
 
     def array(self, file: File) -> Array:
-        """One of the pack-wide files. From object storage it is downloaded at its first use."""
-        if file.name not in self._arrays:
-            layout = self._layouts[file.name]
-            if self.place.is_remote:
-                from packtool.pack.checksum import download_to_memory
-
-                found = npy.values_of(download_to_memory(self.place, file), self.place / file.name, *layout)
-            else:
-                found = npy.map_file(self.place, file, *layout)
-            self._arrays[file.name] = found
-        return self._arrays[file.name]
+        """One of the pack-wide files. It is checked, and from object storage downloaded, at its first use."""
+        if file not in self._arrays:
+            data = self.folder.content(file, self.verify or file.bytes <= _CHECKED_COLUMN_BYTES)
+            dtype, shape = self._layouts[file]
+            self._arrays[file] = _reshaped(data[HEADER_BYTES:].view(dtype), shape, self.folder.where(file.name))
+        return self._arrays[file]
 
     def column(self, name: str) -> Column:
         if name not in self._columns:
             field = self.manifest.fields[name]
             shapes = self.array(field.shapes) if field.shapes else None
-            where = f"{self.place}, field {printable(name)}"
-            column = Column(field, self.array(field.values), shapes, where)
-            if shapes is not None and name in self.object_fields and name != "boxes":
-                boxes = self.column("boxes").shapes
-                if boxes is None or not np.array_equal(boxes[:, 0], shapes[:, 0]):
-                    raise PackError(f"{where} does not have one value for each box. {npy.REPAIR}")
-            self._columns[name] = column
+            self._columns[name] = Column(field, self.array(field.values), shapes, self.folder.where(field.values.name))
         return self._columns[name]
 
-    @functools.cached_property
-    def object_fields(self) -> tuple[str, ...]:
-        """The fields with one row for each box."""
-        return tuple(name for name in OBJECT_FIELDS if self.manifest.detection and name in self.manifest.fields)
+    @property
+    def digests(self) -> Array:
+        """Of each image's stored bytes."""
+        return self.array(self.manifest.image.digests)
 
     def choose_fields(self, fields: Any) -> tuple[str, ...]:
         """Check a caller's `fields`, or give the default."""
         known = ["image", "index", *self.manifest.fields]
         if fields is None:
             usual = ("image", "boxes", "label") if self.manifest.detection else ("image", "label")
-            return tuple(name for name in usual if name in known)
+            fields = [name for name in usual if name in known]
         chosen = tuple(fields) if isinstance(fields, list | tuple) else (fields,)
         if not chosen or any(name not in known for name in chosen):
-            raise OptionError(f"fields must be among those of {self.place} ({some(known, 30)}), not {fields!r}.")
-        for name in chosen:
-            if name in self.manifest.fields:
-                self.column(name)
+            raise OptionError(f"fields must be among those of {self} ({some(known, 30)}), not {fields!r}.")
+        for name in self.manifest.fields.keys() & chosen:
+            self.column(name)
         return chosen
 
-    def shard_of(self, indices: Array) -> Array:
-        if len(self.shard_values) == 1:
-            return np.zeros(len(indices), np.int64)
-        return self.shard_firsts.searchsorted(indices, "right").astype(np.int64, copy=False) - 1
+    def locate(self, indices: Array) -> Array:
+        """The kernel's table of where images lie: for each, its shard, its first byte in that file, and its bytes."""
+        locations = np.empty((len(indices), 3), np.int64)
+        shards = self.shard_firsts.searchsorted(indices, "right") - 1 if len(self.shard_bytes) > 1 else 0
+        starts = self._start_of(indices)
+        locations[:, 0] = shards
+        locations[:, 1] = starts - (self._shard_starts[shards] - HEADER_BYTES)
+        locations[:, 2] = self._length if self._starts is None else self._starts[indices + 1] - starts
+        return locations
 
-    def locate(self, indices: Array) -> tuple[Array, Array, Array]:
-        """For each image: its shard, its first value there, and how many values it has."""
-        numbers = self.shard_of(indices)
-        firsts = self.shard_firsts[numbers]
-        if self._starts is None:
-            return numbers, (indices - firsts) * self._stride, np.broadcast_to(self._stride, len(indices))
-        starts = self._starts[indices]
-        return numbers, starts - self._starts[firsts], self._starts[indices + 1] - starts
+    def buffer(self, number: int, cache: "Cache | None" = None) -> tuple[Array, Store | None]:
+        """A shard's file, with the store that must decode it. One in object storage comes through the cache."""
+        file = self.manifest.image.shards[number].file
+        data = cache.get(self.folder, file) if cache else self.folder.content(file)  # type: ignore[arg-type]
+        return data, None if self.store.is_plain else self.store
 
-    def stored(self, index: int) -> Array:
-        """One image's stored values, flat and read-only. From object storage just these are fetched, and checked."""
-        number, offset, count = (int(column[0]) for column in self.locate(np.array([index])))
-        if self.shards:
-            return self.shards[number][offset : offset + count]
-        from packtool.pack import checksum
+    @functools.cached_property
+    def buffers(self) -> Buffers:
+        """All the shards of a local pack."""
+        return Buffers(map(self.buffer, range(len(self.shard_bytes))))
 
-        dtype = np.dtype(self.recipe.shard_dtype)
-        place = self.place / self.manifest.image.shards[number].file.name
-        for attempt in range(checksum.DOWNLOAD_TRIES):
-            time.sleep(0.1 * attempt)
-            data = checksum.read_part(place, npy.HEADER_BYTES + offset * dtype.itemsize, count * dtype.itemsize)
-            if checksum.digest(data) == self.array(self.manifest.image.digests)[index]:
-                return np.frombuffer(data, dtype)
-        raise PackError(f"{place}: sample {index:,} fails its checksum, so it is damaged. {npy.REPAIR}")
-
-    def shard_in(self, number: int, data: Array) -> Array:
-        """A shard's values, from the bytes of its downloaded file."""
-        where = self.place / self.manifest.image.shards[number].file.name
-        return npy.values_of(data, where, self.recipe.shard_dtype, (self.shard_values[number],))
-
-    def image(self, index: int) -> Array:
-        """One H x W x C image in the pack's dtype, which the caller owns."""
-        if self.recipe.store == "jpeg":
-            return self.decode(index, self.stored(index)).copy()
-        return self.stored(index).reshape(*self.shapes[index], self.recipe.channels).copy()
-
-    def decode(self, index: int, data: Array) -> Array:
-        """A stored JPEG's pixels, valid until this thread's next decode."""
-        from packtool.pixels import jpeg
-
-        height, width = self.shapes[index].tolist()
-        try:
-            return jpeg.decode_stored(data, (height, width, self.recipe.channels))
-        except jpeg.BadImage as error:
-            raise PackError(f"{self.place}, sample {index:,}: {error}. Run packtool verify.") from None
-
-
-def _reopen(place: Place, digest: str) -> Pack:
-    pack = Pack(place)
-    if pack.digest != digest:
-        raise PackError(f"{place} has been replaced since it was opened. Open it again.")
-    return pack
+    def check_intact(self) -> None:
+        """Raises if a file failed while it was read. What has been read of it since is zeros."""
+        self.folder.mappings.check()

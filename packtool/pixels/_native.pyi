@@ -1,25 +1,21 @@
 from typing import Any
 
-from numpy.typing import NDArray
+from packtool.pixels import Array
 
 def paths() -> tuple[str, ...]: ...
-def read_ahead(sources: tuple[Any, ...], ranges: NDArray[Any], /) -> None: ...
+def scratch() -> object: ...
+def buffers(arrays_and_decoders: tuple[tuple[Array, tuple[str, Array] | None], ...], /) -> object: ...
 def render(
     path: int,
-    sources: tuple[Any, ...],
-    numbers: NDArray[Any],
-    offsets: NDArray[Any],
-    placements: NDArray[Any],
-    out: NDArray[Any],
-    levels: NDArray[Any],
-    source_type: int,
-    type: int,
-    channels: int,
-    height: int,
-    width: int,
-    planar: bool,
-    bicubic: bool,
-    clip: bool,
-    stream: bool,
+    scratch: object,
+    buffers: object,
+    locations: Array,
+    views: tuple[tuple[Array, tuple[int, int], tuple[Array, ...]], ...],
+    format: tuple[Any, ...],
     /,
-) -> None: ...
+) -> tuple[int, str] | None: ...
+def read_ahead(buffers: object, locations: Array, /) -> None: ...
+def disk_reads() -> int: ...
+def checksum(data: Array, /) -> int: ...
+def watch_mappings() -> None: ...
+def map_file(descriptor: int, size: int, fault: Array, number: int, /) -> tuple[int, object]: ...

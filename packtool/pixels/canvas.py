@@ -1,29 +1,72 @@
-"""What the kernel is asked to make."""
+"""What the kernel is asked to make: where each image lands on its canvas, and in what format."""
 
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from packtool.pixels.arrays import Array
+from packtool.pixels import Array
 
+MAX_SIDE = 1 << 24
+Size = tuple[int, int]
 # NumPy has no bfloat16, so its bits travel as uint16. The order is that of Type in kernel.h.
-DTYPES: dict[str, type[np.generic]] = {
-    "uint8": np.uint8,
-    "float16": np.float16,
-    "float32": np.float32,
-    "bfloat16": np.uint16,
-}
+DTYPES = {"uint8": "uint8", "float16": "float16", "float32": "float32", "bfloat16": "uint16"}
+
+
+class Placement(NamedTuple):
+    """A box of an image, resized to the placed size and laid at (top, left) on a black canvas, which may cut it.
+
+    `flip` then mirrors the canvas. Each member is a number, or an array with one number for each image.
+    """
+
+    height: Any
+    width: Any
+    box_top: Any
+    box_left: Any
+    box_height: Any
+    box_width: Any
+    placed_height: Any
+    placed_width: Any
+    top: Any = 0
+    left: Any = 0
+    flip: Any = 0
+
+    def table(self) -> Array:
+        """One row of int64 for each image, as the kernel reads it."""
+        rows = np.empty((np.broadcast(*self).size, len(self)), np.int64)
+        for column, values in enumerate(self):
+            rows[:, column] = values
+        return rows
+
+
+def whole(height: Any, width: Any, top: Any = 0, left: Any = 0) -> Placement:
+    """The whole image at its own size."""
+    return Placement(height, width, 0, 0, height, width, height, width, top, left)
+
+
+def center_offset(side: Any, canvas_side: int) -> Any:
+    """Where torchvision's CenterCrop puts an image: it rounds half a cut to even, and half a padding down."""
+    excess = side - canvas_side
+    cut = excess // 2 + (excess % 4 == 3)
+    return (excess < 0) * (-excess // 2) - (excess >= 0) * cut  # for arrays and for numbers alike
+
+
+def scale_and_bias(mean: Sequence[float], std: Sequence[float]) -> Array:
+    """Two rows with a column for each channel, such that level * scale + bias is (level / 255 - mean) / std."""
+    return np.array([1 / (255 * np.array(std)), 0 - np.array(mean) / std], np.float32)
 
 
 @dataclass(frozen=True, eq=False)
-class Style:
+class OutputFormat:
     """How stored values become a canvas's.
 
-    `levels` normalises uint8 sources. Float sources are normalised already: there it only says what black and white
-    are, for padding and, with `clip`, for cutting bicubic overshoot. `stream` writes past the CPU's caches.
+    `scale_and_bias` normalises uint8 sources. Float sources are normalised already: there it only says what black and
+    white are, for padding and, with `clip`, for cutting bicubic overshoot. `stream` writes past the CPU's caches.
     """
 
-    levels: Array
+    scale_and_bias: Array
     source_dtype: str = "uint8"
     dtype: str = "uint8"
     planar: bool = False
@@ -33,7 +76,12 @@ class Style:
 
     @property
     def channels(self) -> int:
-        return int(self.levels.shape[1])
+        return int(self.scale_and_bias.shape[1])
 
     def shape(self, height: int, width: int) -> tuple[int, int, int]:
         return (self.channels, height, width) if self.planar else (height, width, self.channels)
+
+    @functools.cached_property
+    def for_native(self) -> tuple[Any, ...]:
+        types = list(DTYPES).index(self.source_dtype), list(DTYPES).index(self.dtype)
+        return self.scale_and_bias, *types, self.planar, self.bicubic, self.clip, self.stream

@@ -9,10 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageFile
 
-from packtool.errors import printable
-from packtool.pixels import deep, jpeg, tiff, traits
-from packtool.pixels.arrays import Array
-from packtool.pixels.jpeg import BadImage
+from packtool.errors import BadImage, printable
+from packtool.pixels import Array, deep, jpeg, tiff, traits
 
 # Pillow knows many more, some through outside programs. A dataset has no use for those.
 FORMATS = ("PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")

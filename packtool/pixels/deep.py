@@ -4,9 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from packtool.pixels import jpeg, tiff
-from packtool.pixels.arrays import Array
-from packtool.pixels.jpeg import BadImage
+from packtool.errors import BadImage
+from packtool.pixels import Array, jpeg, tiff
 
 
 class DeepImage(NamedTuple):

@@ -7,7 +7,7 @@ import enum
 
 import numpy as np
 
-from packtool.pixels.arrays import Array
+from packtool.pixels import Array
 
 _GOLDEN, _FIRST, _SECOND, _ALL = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB, 2**64 - 1
 _BLOCK = 1 << 14
@@ -20,6 +20,7 @@ class Purpose(enum.IntEnum):
     FLIP = 4
     CROP = 5
     CONVERSION = 6
+    TRANSFORM = 7
 
 
 def key_of(*parts: int) -> int:

@@ -1,51 +1,9 @@
-"""Where an image lands on its canvas, and where its boxes land with it. Sizes and offsets are torchvision's."""
-
-from typing import Any, NamedTuple
+"""How sizes, boxes, points and masks follow an image that is resized, cropped or turned. Sizes are torchvision's."""
 
 import numpy as np
 
-from packtool.pixels.arrays import Array
-
-MAX_SIDE = 1 << 24
-Size = tuple[int, int]
-
-
-class Placement(NamedTuple):
-    """A box of an image, resized to the placed size and laid at (top, left) on a black canvas, which may cut it.
-
-    `flip` then mirrors the canvas. Each member is a number, or an array with one number for each image.
-    """
-
-    height: Any
-    width: Any
-    box_top: Any
-    box_left: Any
-    box_height: Any
-    box_width: Any
-    placed_height: Any
-    placed_width: Any
-    top: Any = 0
-    left: Any = 0
-    flip: Any = 0
-
-    def table(self) -> Array:
-        """One row of int64 for each image, as the kernel reads it."""
-        rows = np.empty((np.broadcast(*self).size, len(self)), np.int64)
-        for column, values in enumerate(self):
-            rows[:, column] = values
-        return rows
-
-
-def whole(height: Any, width: Any, top: Any = 0, left: Any = 0) -> Placement:
-    """The whole image at its own size."""
-    return Placement(height, width, 0, 0, height, width, height, width, top, left)
-
-
-def center_offset(side: Any, canvas_side: int) -> Any:
-    """Where CenterCrop puts an image: it rounds half a cut to even, and half a padding down."""
-    excess = side - canvas_side
-    cut = excess // 2 + (excess % 4 == 3)
-    return (excess < 0) * (-excess // 2) - (excess >= 0) * cut
+from packtool.pixels import Array
+from packtool.pixels.canvas import Placement, Size
 
 
 def short_side_size(height: int, width: int, short_side: int) -> Size:
@@ -61,34 +19,60 @@ def contained_size(height: int, width: int, canvas: Size) -> Size:
     return max(1, round(height * scale)), max(1, round(width * scale))
 
 
-def place_objects(objects: dict[str, Any], placement: Placement, canvas: Size) -> dict[str, Any]:
-    """Move one image's boxes and polygons onto its canvas. Boxes are cut at the picture's edge; polygons stay whole.
-
-    An object whose box has no area left is dropped from every field.
-    """
-    p = placement
+def _scaled(points: Array, p: Placement) -> Array:
     scale = np.array([p.placed_width / p.box_width, p.placed_height / p.box_height])
-    shift = np.array([p.left, p.top]) - scale * (p.box_left, p.box_top)
+    moved: Array = points * scale + (np.array([p.left, p.top]) - scale * (p.box_left, p.box_top))
+    return moved
+
+
+def place_boxes(boxes: Array, placement: Placement, canvas: Size) -> Array:
+    """N x 4 boxes are cut at the picture's edge, so one may be left with no area."""
+    p = placement
     low = max(p.left, 0), max(p.top, 0)
     high = min(p.left + p.placed_width, canvas[1]), min(p.top + p.placed_height, canvas[0])
-    corners = np.minimum(np.maximum(objects["boxes"].reshape(-1, 2, 2) * scale + shift, low), high)
+    corners: Array = np.minimum(np.maximum(_scaled(boxes.reshape(-1, 2, 2), p), low), high)
     if p.flip:
         corners[:, :, 0] = canvas[1] - corners[:, ::-1, 0]
-    corners = corners.astype(np.float32)
-    moved = {**objects, "boxes": corners.reshape(-1, 4)}
-    if "polygons" in objects:
-        points = objects["polygons"] * scale + shift
-        if p.flip:
-            points[..., 0] = canvas[1] - points[..., 0]
-        moved["polygons"] = points.astype(np.float32)
-    kept = (corners[:, 1] > corners[:, 0]).all(axis=1)
-    return {name: values[kept] for name, values in moved.items()}
+    return corners.astype(np.float32).reshape(-1, 4)
+
+
+def has_area(boxes: Array) -> Array:
+    found: Array = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
+    return found
+
+
+def place_points(points: Array, placement: Placement, canvas: Size) -> Array:
+    """The last axis begins with x and y, and the rest of it is kept. A point may land outside the canvas."""
+    moved, placed = points.astype(np.float32), _scaled(points[..., :2], placement)
+    if placement.flip:
+        placed[..., 0] = canvas[1] - placed[..., 0]
+    moved[..., :2] = placed
+    return moved
+
+
+def _nearest(box_side: int, placed_side: int, offset: int, canvas_side: int) -> tuple[slice, Array]:
+    """Along one axis: the part of the canvas that shows the box, and the box's pixel for each of its own."""
+    steps = np.full(placed_side, box_side / placed_side)
+    steps[0] /= 2
+    centres = np.cumsum(steps).astype(np.int64)  # added up as Pillow does, so that ties fall the same way
+    shown = np.minimum(centres[max(-offset, 0) : max(canvas_side - offset, 0)], box_side - 1)
+    return slice(max(offset, 0), max(offset, 0) + len(shown)), shown
+
+
+def place_mask(mask: Array, placement: Placement, canvas: Size, fill: int) -> Array:
+    """H x W or H x W x C values, by nearest neighbour at pixel centres, as Pillow's NEAREST."""
+    p = placement
+    canvas_rows, rows = _nearest(p.box_height, p.placed_height, p.top, canvas[0])
+    canvas_columns, columns = _nearest(p.box_width, p.placed_width, p.left, canvas[1])
+    moved = np.full((*canvas, *mask.shape[2:]), np.array(fill).astype(mask.dtype))
+    moved[canvas_rows, canvas_columns] = mask.take(p.box_top + rows, 0).take(p.box_left + columns, 1)
+    return moved[:, ::-1].copy() if p.flip else moved
 
 
 def upright(image: Array, orientation: int) -> Array:
     """The image as a viewer shows it, given its EXIF orientation."""
     if orientation >= 5:
-        image = image.transpose(1, 0, 2)
+        image = image.swapaxes(0, 1)
     if orientation in (2, 3, 6, 7):
         image = image[:, ::-1]
     if orientation in (3, 4, 7, 8):

@@ -1,4 +1,4 @@
-"""JPEG in and out. libturbojpeg decodes into a reused buffer where it loads; OpenCV does the rest.
+"""Decodes JPEG. libturbojpeg does so into a reused buffer where it loads; OpenCV does the rest.
 
 Pillow stands in where OpenCV is not installed, as on free-threaded Python.
 """
@@ -14,19 +14,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from packtool.errors import OptionError, PacktoolError
-from packtool.pixels.arrays import Array
+from packtool.errors import BadImage, OptionError
+from packtool.pixels import Array
 
-MAX_STORED_SIDE = 65_500
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _HARMFUL = ("premature end", "bad huffman code", "bad arithmetic code", "instead of rst")
 _KEPT_BUFFER_BYTES = 64 << 20
 _DECODING_BYTES_A_PIXEL = 16  # the picture, a copy, and a progressive JPEG's coefficients
 _local = threading.local()
-
-
-class BadImage(PacktoolError):
-    """Why some bytes are no usable image. The caller adds whose they are."""
 
 
 class Header(NamedTuple):
@@ -130,6 +125,12 @@ def _turbo() -> Any:
         return None
 
 
+def turbo_addresses(names: tuple[str, ...]) -> list[int] | None:
+    """Of the library's functions, by PyTurboJPEG's names for them, if it has them all."""
+    functions = [getattr(_turbo(), f"_TurboJPEG__{name}", None) for name in names]
+    return [ctypes.cast(each, ctypes.c_void_p).value or 0 for each in functions if each] if all(functions) else None
+
+
 def _pointer(values: Array) -> Any:
     return ctypes.c_ubyte.from_address(values.ctypes.data)
 
@@ -229,28 +230,6 @@ def _is_starved(data: bytes, header: Header) -> bool:
         return False
 
 
-def decode_stored(data: Array, shape: tuple[int, int, int]) -> Array:
-    """Decode what `encode` made. The frame's size is checked first, so that a forged one allocates nothing."""
-    header = read_header(data[:1024].tobytes())
-    if header[:3] != shape:
-        raise BadImage(f"the stored JPEG has the shape {header[:3]}, and the pack says {shape}")
-    try:
-        return _by_turbo(data, shape) if _turbo() else _by_fallback(data, shape)
-    except OSError as error:
-        raise BadImage(f"the stored JPEG is damaged ({error})") from None
-
-
-def encode(image: Array, quality: int) -> Array:
-    """Never by libturbojpeg, so that a pack's bytes don't depend on whether that is installed."""
-    if max(image.shape) > MAX_STORED_SIDE:
-        raise BadImage(f"it is {image.shape[1]:,} x {image.shape[0]:,}, and JPEG holds {MAX_STORED_SIDE:,} a side")
-    if not has_opencv():
-        from PIL import Image
-
-        picture = Image.fromarray(image if image.shape[2] == 3 else image[:, :, 0])
-        picture.save(buffer := io.BytesIO(), "JPEG", quality=quality)
-        return np.frombuffer(buffer.getvalue(), np.uint8)
-    import cv2
-
-    pixels = cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.shape[2] == 3 else image
-    return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].reshape(-1)
+def decode_as(data: Array, shape: tuple[int, int, int]) -> Array:
+    """For a JPEG that is known to have this shape. Raises OSError or BadImage."""
+    return _by_turbo(data, shape) if _turbo() else _by_fallback(data, shape)

@@ -1,26 +1,49 @@
-"""The kernel's front door: picks the fastest path that this machine has, and reports what the path refuses."""
+"""The kernel's front door. It picks the fastest path that this machine has; without C, that is twin.py."""
 
 import functools
 import os
-from typing import Any
+import threading
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from packtool.errors import OptionError, PacktoolError, warn
-from packtool.pixels import twin
-from packtool.pixels.arrays import Array
-from packtool.pixels.canvas import DTYPES, Style
-from packtool.pixels.geometry import Placement, Size
+from packtool.errors import DamagedSampleError, OptionError, PacktoolError, warn
+from packtool.pixels import Array
+from packtool.pixels.canvas import DTYPES, OutputFormat, Placement, Size
+
+if TYPE_CHECKING:
+    from packtool.stores import Store
 
 try:
-    from packtool.pixels import _native
+    from packtool.pixels import _native as native
 except ImportError:
-    PATHS: tuple[str, ...] = ("numpy",)
-else:
-    PATHS = ("numpy", *_native.paths())
+    from packtool.pixels import twin as native  # type: ignore[no-redef]
 
-_TYPE_CODES = {name: code for code, name in enumerate(DTYPES)}
-_ZERO = np.zeros(1, np.int64)
+__all__ = ["PATHS", "Buffers", "View", "chosen_path", "draw", "native", "render"]
+PATHS = ("numpy", *native.paths())
+_this_thread = threading.local()
+
+
+class Buffers:
+    """Arrays in which samples lie, each with the store that encoded them, or with None for plain pixels."""
+
+    def __init__(self, arrays_and_stores: Iterable[tuple[Array, "Store | None"]]) -> None:
+        self.each = tuple(arrays_and_stores)
+        decoders = {store: store.native_decoder() for store in {store for _, store in self.each if store}}
+        self.is_decoded_in_python = None in decoders.values()
+        self.for_native = native.buffers(tuple((each, decoders[store] if store else None) for each, store in self.each))
+
+    def release(self) -> None:
+        del self.each, self.for_native
+
+
+class View(NamedTuple):
+    """One picture of each sample. Its canvases fill the arrays of `outputs`, one after another."""
+
+    placements: Array  # a Placement.table(): a row for each sample, or one for all
+    size: Size  # of every canvas, or (0, 0) for the size of each placed image
+    outputs: tuple[Array, ...]
 
 
 @functools.cache
@@ -37,49 +60,30 @@ def chosen_path() -> str:
     return path
 
 
-def render(
-    sources: tuple[Any, ...],
-    numbers: Array,
-    offsets: Array,
-    placements: Array,
-    out: Array,
-    style: Style,
-    path: str | None = None,
-) -> None:
-    """Draw on each out[i] the image that starts offsets[i] values into sources[numbers[i]].
-
-    `placements` is a `Placement.table()`: a row for each image, or one for all. Integer arrays are int64.
-    """
+def render(buffers: Buffers, locations: Array, views: tuple[View, ...], format: OutputFormat, path: str = "") -> None:
+    """Decode each sample once, and draw it for each view. `locations` has int64 rows of (buffer, first byte, bytes)."""
     path = path or chosen_path()
     try:
-        if path == "numpy":
-            twin.render(sources, numbers, offsets, placements, out, style)
+        if path == "numpy" or buffers.is_decoded_in_python:
+            from packtool.pixels import twin
+
+            draw_one = twin.draw if path == "numpy" else functools.partial(draw, path=path)
+            twin.run_task(buffers.each, locations, views, format, draw_one)
             return
-        if style.planar:
-            _, channels, height, width = out.shape
-        else:
-            _, height, width, channels = out.shape
-        _native.render(
-            PATHS.index(path) - 1, sources, numbers, offsets, placements, out, style.levels,
-            _TYPE_CODES[style.source_dtype], _TYPE_CODES[style.dtype], channels, height, width,
-            style.planar, style.bicubic, style.clip, style.stream,
-        )  # fmt: skip
+        if not hasattr(_this_thread, "scratch"):
+            _this_thread.scratch = native.scratch()
+        number = PATHS.index(path) - 1
+        damage = native.render(number, _this_thread.scratch, buffers.for_native, locations, views, format.for_native)
     except ValueError as error:
         raise PacktoolError(f"The kernel refused its input: {error}.") from None
+    if damage:
+        raise DamagedSampleError(*damage)
 
 
-def draw(image: Array, placement: Placement, size: Size, style: Style, path: str | None = None) -> Array:
+def draw(image: Array, placement: Placement, size: Size, format: OutputFormat, path: str = "") -> Array:
     """`render` for one H x W x C image, onto a new canvas."""
-    out = np.empty((1, *style.shape(*size)), DTYPES[style.dtype])
-    render((np.ascontiguousarray(image),), _ZERO, _ZERO, np.array([placement], np.int64), out, style, path)
-    canvas: Array = out[0]
+    canvas = np.empty(format.shape(*size), DTYPES[format.dtype])
+    view = View(np.array([placement], np.int64), size, (canvas,))
+    buffers = Buffers([(np.ascontiguousarray(image), None)])
+    render(buffers, np.array([[0, 0, image.nbytes]], np.int64), (view,), format, path)
     return canvas
-
-
-def read_ahead(sources: tuple[Any, ...], ranges: Array) -> None:
-    """Have the system start reading rows of (source number, first byte, bytes) of mapped files. The twin can't."""
-    if len(PATHS) > 1:
-        try:
-            _native.read_ahead(sources, ranges)
-        except ValueError as error:
-            raise PacktoolError(f"The kernel refused its input: {error}.") from None

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from packtool.errors import OptionError
-from packtool.pixels.arrays import Array
+from packtool.pixels import Array
+from packtool.pixels.canvas import scale_and_bias
 
 
 @dataclass(frozen=True)
@@ -17,10 +18,8 @@ class Statistics:
     mean: tuple[float, ...]
     std: tuple[float, ...]
 
-    def levels(self) -> Array:
-        """Rows `scale` and `bias` such that level * scale + bias is (level / 255 - mean) / std."""
-        mean, std = np.array(self.mean), np.array(self.std)
-        return np.array([1 / (255 * std), 0 - mean / std], np.float32)
+    def scale_and_bias(self) -> Array:
+        return scale_and_bias(self.mean, self.std)
 
     @property
     def is_unit(self) -> bool:

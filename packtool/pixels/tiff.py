@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from PIL import TiffImagePlugin
 
-from packtool.pixels.arrays import Array
-from packtool.pixels.jpeg import BadImage
+from packtool.errors import BadImage
+from packtool.pixels import Array
 
 _BITS, _COMPRESSION, _PHOTOMETRIC, _BANDS, _PLANAR, _SAMPLE_FORMAT = 258, 259, 262, 277, 284, 339
 BANDS_LIMIT = "A pack holds gray or RGB, and there is no --color all yet. Pick the bands yourself, with packtool.Writer"

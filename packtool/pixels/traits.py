@@ -3,11 +3,14 @@
 They are keys of a manifest's `counts`. In a name, "(s)" stands for a plural ending.
 """
 
+import re
+
 LEFT_OUT = "left out: "
 LEFT_OUT_OF_SOURCE = "left out of the source: "  # of the whole source, so every split's pack has the same
 
 ALPHA = "alpha"
 SIXTEEN_BIT = "16-bit"
+NOT_MOVED = "with a field that was not moved: "  # and then its name
 ROTATED = "EXIF rotation"
 ROUNDED = "rounded to 8 bits"
 OWN_RANGE = "8-bit, kept at 0-255"
@@ -24,3 +27,9 @@ CROPPED_BOXES = LEFT_OUT + "box(es) outside the crop"
 def darkness(brightest: float) -> list[str]:
     """The trait of a 16-bit image that uses at most a quarter of its range, or none."""
     return [name for bits, name in DARK.items() if brightest < 1 << bits][:1]
+
+
+def inflected(count: int, text: str) -> str:
+    """Text in which "(s)" and "(es)" stand for plural endings. What follows a colon is users' text, and is kept."""
+    kind, colon, names = text.partition(": ")
+    return re.sub(r"\((e?s)\)", "" if count == 1 else r"\1", kind) + colon + names

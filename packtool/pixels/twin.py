@@ -1,26 +1,77 @@
-"""The kernel in NumPy: the oracle in tests, and the fallback where no compiler was found. Same bytes, less speed."""
+"""The C extension in NumPy: the oracle in tests, and the fallback with no compiler. Same bytes, less speed."""
 
-from typing import Any
+import ctypes
+import functools
+import mmap
+import os
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from packtool.pixels.arrays import Array
-from packtool.pixels.canvas import Style
-from packtool.pixels.geometry import MAX_SIDE, Placement
+from packtool.errors import BadImage, DamagedSampleError
+from packtool.pixels import Array
+from packtool.pixels.canvas import MAX_SIDE, OutputFormat, Placement, Size
+
+if TYPE_CHECKING:
+    from packtool.pixels.kernel import View
+    from packtool.stores import Store
+
+_OUTSIDE = "an image or its box lies outside its source"
 
 
-def render(
-    sources: tuple[Any, ...], numbers: Array, offsets: Array, placements: Array, out: Array, style: Style
+def run_task(
+    buffers: Sequence[tuple[Array, "Store | None"]],
+    locations: Array,
+    views: Sequence["View"],
+    format: OutputFormat,
+    draw_one: Callable[[Array, Placement, Size, OutputFormat], Array],
 ) -> None:
-    canvases = out.transpose(0, 2, 3, 1) if style.planar else out
-    rows = placements.tolist() * (len(out) if len(placements) == 1 else 1)
-    for number, offset, row, canvas in zip(numbers.tolist(), offsets.tolist(), rows, canvases, strict=True):
-        p = Placement(*row)
-        values = p.height * p.width * style.channels
-        if not (0 <= number < len(sources) and _is_sound(p) and 0 <= offset <= sources[number].size - values):
-            raise ValueError("an image or its box lies outside its source")
-        image = sources[number].reshape(-1)[offset : offset + values].reshape(p.height, p.width, -1)
-        canvas[...] = _cast(_draw(image, p, canvas.shape, style), style)
+    """task.c's loop. It also serves a store that C can't decode here, and then `draw_one` is the kernel's."""
+    of_views = [_canvases(view, len(locations), format) for view in views]
+    for row, (location, *canvases) in enumerate(zip(locations.tolist(), *of_views, strict=True)):
+        try:
+            image = _image(buffers, location, (*canvases[0][0][:2], format.channels), format.source_dtype)
+        except BadImage as error:
+            raise DamagedSampleError(row, str(error)) from None
+        for placement, size, values in canvases:
+            if placement[:2] != image.shape[:2]:
+                raise ValueError(_OUTSIDE)
+            values[:] = draw_one(image, placement, size, format).reshape(-1)
+
+
+def _canvases(view: "View", count: int, format: OutputFormat) -> Iterator[tuple[Placement, Size, Array]]:
+    """Each sample's placement, and the size and the flat values of its canvas."""
+    outputs, room = iter(view.outputs), np.empty(0)
+    for row in np.broadcast_to(view.placements, (count, len(Placement._fields))).tolist():
+        placement = Placement(*row)
+        if not _is_sound(placement):
+            raise ValueError(_OUTSIDE)
+        height, width = view.size if view.size[0] else (placement.placed_height, placement.placed_width)
+        room = room if len(room) else next(outputs, room).reshape(-1)
+        values, room = np.split(room, [height * width * format.channels])
+        yield placement, (height, width), values
+    if len(room) or next(outputs, None) is not None:
+        raise ValueError("the canvases don't fill the outputs")
+
+
+def _image(buffers: Sequence[tuple[Array, "Store | None"]], location: list[int], shape: Any, dtype: str) -> Array:
+    number, start, length = location
+    if not 0 <= number < len(buffers) or not 0 <= start <= start + length <= buffers[number][0].nbytes:
+        raise ValueError(_OUTSIDE)
+    array, store = buffers[number]
+    data = array.reshape(-1).view(np.uint8)[start : start + length]
+    if store:
+        return store.decode(data, shape, dtype)
+    if length < (needed := shape[0] * shape[1] * shape[2] * np.dtype(dtype).itemsize):
+        raise ValueError(_OUTSIDE)
+    return data[:needed].view(dtype).reshape(shape)
+
+
+def draw(image: Array, placement: Placement, size: Size, format: OutputFormat) -> Array:
+    canvas = _cast(_draw(image, placement, (*size, format.channels), format), format)
+    return canvas.transpose(2, 0, 1) if format.planar else canvas
 
 
 def _is_sound(p: Placement) -> bool:
@@ -32,29 +83,31 @@ def _is_sound(p: Placement) -> bool:
     )
 
 
-def _draw(image: Array, p: Placement, shape: tuple[int, ...], style: Style) -> Array:
-    canvas = np.zeros(shape, np.uint8) if image.dtype == np.uint8 else np.full(shape, style.levels[1], np.float32)
+def _draw(image: Array, p: Placement, shape: tuple[int, ...], format: OutputFormat) -> Array:
+    canvas = (
+        np.zeros(shape, np.uint8) if image.dtype == np.uint8 else np.full(shape, format.scale_and_bias[1], np.float32)
+    )
     rows = np.arange(max(-p.top, 0), min(p.placed_height, shape[0] - p.top))
     columns = np.arange(max(-p.left, 0), min(p.placed_width, shape[1] - p.left))
     if len(rows) and len(columns):
         box = image[p.box_top : p.box_top + p.box_height, p.box_left : p.box_left + p.box_width]
-        if style.bicubic and p.box_height - p.placed_height > max(0, 2 * (p.box_width - p.placed_width)):
-            # See height_goes_first in render.c.
-            down = _resize(box, (p.placed_height, p.box_width), rows, np.arange(p.box_width), style)
-            shown = _resize(down, (len(rows), p.placed_width), np.arange(len(rows)), columns, style)
+        if format.bicubic and p.box_height - p.placed_height > max(0, 2 * (p.box_width - p.placed_width)):
+            # See height_goes_first in image.c.
+            down = _resize(box, (p.placed_height, p.box_width), rows, np.arange(p.box_width), format)
+            shown = _resize(down, (len(rows), p.placed_width), np.arange(len(rows)), columns, format)
         else:
-            shown = _resize(box, (p.placed_height, p.placed_width), rows, columns, style)
+            shown = _resize(box, (p.placed_height, p.placed_width), rows, columns, format)
         top, left = max(p.top, 0), max(p.left, 0)
         canvas[top : top + len(rows), left : left + len(columns)] = shown
     return canvas[:, ::-1] if p.flip else canvas
 
 
-def _resize(box: Array, size: tuple[int, int], rows: Array, columns: Array, style: Style) -> Array:
+def _resize(box: Array, size: tuple[int, int], rows: Array, columns: Array, format: OutputFormat) -> Array:
     """The wanted rows and columns of the box at another size."""
     if box.shape[:2] == size:
         return box[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-    across = _resample(box.transpose(1, 0, 2), size[1], columns, style)
-    return _resample(across.transpose(1, 0, 2), size[0], rows, style)
+    across = _resample(box.transpose(1, 0, 2), size[1], columns, format)
+    return _resample(across.transpose(1, 0, 2), size[0], rows, format)
 
 
 def _weights(inputs: int, outputs: int, wanted: Array, bicubic: bool) -> tuple[Array, Array, int]:
@@ -78,9 +131,9 @@ def _weights(inputs: int, outputs: int, wanted: Array, bicubic: bool) -> tuple[A
     return np.minimum(taps, inputs - 1), np.diff(rounded, axis=1, prepend=0).astype(np.int32), shift
 
 
-def _resample(image: Array, outputs: int, wanted: Array, style: Style) -> Array:
+def _resample(image: Array, outputs: int, wanted: Array, format: OutputFormat) -> Array:
     """Resize along the first axis."""
-    taps, weights, shift = _weights(len(image), outputs, wanted, style.bicubic)
+    taps, weights, shift = _weights(len(image), outputs, wanted, format.bicubic)
     if image.dtype != np.uint8:
         weights = weights.astype(np.float32) / np.float32(1 << shift)
     image = np.ascontiguousarray(image)
@@ -89,16 +142,68 @@ def _resample(image: Array, outputs: int, wanted: Array, style: Style) -> Array:
         total += weights[:, tap, None, None] * image[taps[:, tap]]
     if image.dtype == np.uint8:
         total = np.clip((total + (1 << (shift - 1))) >> shift, 0, 255).astype(np.uint8)
-    elif style.clip and style.bicubic:
-        scale, black = style.levels
+    elif format.clip and format.bicubic:
+        scale, black = format.scale_and_bias
         total = np.clip(total, black, np.float32(255) * scale + black)
     return total
 
 
-def _cast(canvas: Array, style: Style) -> Array:
-    if canvas.dtype == np.uint8 and style.dtype != "uint8":
-        canvas = canvas * style.levels[0] + style.levels[1]
-    if style.dtype == "bfloat16":
+def _cast(canvas: Array, format: OutputFormat) -> Array:
+    if canvas.dtype == np.uint8 and format.dtype != "uint8":
+        canvas = canvas * format.scale_and_bias[0] + format.scale_and_bias[1]
+    if format.dtype == "bfloat16":
         bits = np.ascontiguousarray(canvas).view(np.uint32)
         canvas = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
     return canvas
+
+
+# The rest of what _native.pyi declares.
+
+
+def paths() -> tuple[str, ...]:
+    return ()
+
+
+def buffers(arrays_and_decoders: object) -> None:
+    """Only C needs such a table."""
+
+
+def read_ahead(buffers: object, locations: Array) -> None:
+    """The system's own read-ahead has to do."""
+
+
+def disk_reads() -> int:
+    return 0
+
+
+def watch_mappings() -> None:
+    """Python can't go on after a SIGBUS, so here a file that is cut short ends the process."""
+
+
+def checksum(data: Array) -> int:
+    import xxhash
+
+    return xxhash.xxh3_64_intdigest(data.data)
+
+
+@functools.cache
+def _libc() -> Any:
+    libc = ctypes.CDLL(None, use_errno=True)
+    libc.mmap.restype = ctypes.c_ssize_t
+    libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64]
+    libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+    return libc
+
+
+class _Mapping:
+    """The memory is mapped for as long as this lives."""
+
+
+def map_file(descriptor: int, size: int, fault: Array, number: int) -> tuple[int, object]:
+    """Python's own mmap keeps a descriptor for each mapping, and a pack may have 15,000 files."""
+    address = _libc().mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
+    if address == -1:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    owner = _Mapping()
+    weakref.finalize(owner, _libc().munmap, address, size).atexit = False
+    return address, owner

@@ -1,1 +1,54 @@
-"""The read side: which samples, which pixels, and the threads that have them ready in time."""
+"""The read side. It runs one way, and docs/architecture.md follows a batch along it.
+
+    schedule.py   which samples each step has, where they lie and how each is cropped
+    batches.py    a source of buffers, and the function that makes batches from them
+    prefetch.py   the threads that do so ahead of the caller
+    reader.py     the loop that hands batches over, and moves the cursor
+
+These two values are what the parts share.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from packtool.machine import Ranks
+    from packtool.pixels import Array
+    from packtool.read.crops import ImageSpec
+    from packtool.read.data import Data
+    from packtool.read.moving import FieldMover
+    from packtool.read.schedule import Order, Schedule
+    from packtool.read.transform import CheckedTransform
+    from packtool.read.whole_shards import ShardFetcher
+    from packtool.storage.cache import Cache
+
+Stage = Callable[[Any, "Schedule", int], Any]  # is given a batch, its epoch's schedule and its step; gives the batch
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A Reader's arguments, checked."""
+
+    data: "Data"
+    batch_size: int
+    drop_last: bool
+    order: "Order"
+    spec: "ImageSpec"
+    fields: tuple[str, ...]
+    ranks: "Ranks | None"
+    threads: int | None
+    prefetch: int | None
+    mover: "FieldMover | None"  # if some of the fields must follow the crop
+    transform: "CheckedTransform | None"
+    cache: "Cache | None"  # for object storage
+    new_fetcher: "type[ShardFetcher] | None"  # if whole shards are fetched ahead
+
+
+class Delivery(NamedTuple):
+    """How batches reach the caller. A framework's backend makes one for each process."""
+
+    spec: "ImageSpec | None"  # what the kernel draws. With None it draws nothing, and a batch has None for its images
+    allocate: Callable[[int], "Array"]  # the memory that it draws on
+    in_thread: Stage | None  # must not refer to the Reader, or dropping that would free nothing
+    in_caller: Stage | None

@@ -1,15 +1,19 @@
-"""Crops: for each image, which box is taken and where it lands. Random ones draw as torchvision's do."""
+"""Which pixels a Reader gives: its crop, flip and format. Random crops draw as torchvision's do."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from packtool.errors import OptionError, one_of, whole_number
-from packtool.pixels.arrays import Array
-from packtool.pixels.draws import key_of, uniform
-from packtool.pixels.geometry import MAX_SIDE, Placement, Size, center_offset, whole
+from packtool.errors import OptionError, one_of, warn, whole_number
+from packtool.machine import memory_bytes
+from packtool.pixels import Array
+from packtool.pixels.canvas import DTYPES, MAX_SIDE, OutputFormat, Placement, Size, center_offset, whole
+from packtool.pixels.draws import Purpose, key_of, uniform
+
+if TYPE_CHECKING:
+    from packtool.read.data import Data
 
 _TRIES = 10
 
@@ -111,3 +115,96 @@ class RandomResizedCrop:
 
 
 Crop = CenterCrop | RandomCrop | RandomResizedCrop
+
+
+@dataclass(frozen=True)
+class ImageSpec:
+    crop: Crop | None
+    flip: bool
+    size: Size | None  # None where whole images of several sizes are given
+    format: OutputFormat
+    pixels: int  # of one image that is given. Where sizes vary, of a typical one
+    is_alike_for_all: bool  # one placement serves every sample
+
+    @property
+    def image_bytes(self) -> int:
+        return self.pixels * self.format.channels * np.dtype(DTYPES[self.format.dtype]).itemsize
+
+    def placements(self, sizes: Array, positions: Array, seed: int, epoch: int) -> Array:
+        """The kernel's table for images of these sizes, at these positions of an epoch."""
+        heights, widths = sizes.T.astype(np.int64, order="C")
+        if self.crop:
+            placement = self.crop._place(heights, widths, key_of(seed, epoch, Purpose.CROP), positions)
+        else:
+            placement = whole(heights, widths)
+        if self.flip:
+            placement = placement._replace(flip=uniform(key_of(seed, epoch, Purpose.FLIP), positions) < 0.5)
+        return placement.table()
+
+
+def choose_spec(data: "Data", crop: Any, flip: bool, dtype: str, layout: str, normalize: Any) -> ImageSpec:
+    """Check the Reader's arguments of these names."""
+    recipe = data.recipe
+    if dtype == "uint8" and recipe.normalized:
+        raise OptionError(
+            f"{data} holds normalised {recipe.dtype}, so it has no plain pixels. Read it as float32 or float16, "
+            "or convert the source with --dtype uint8."
+        )
+    if not (isinstance(normalize, str) and normalize == "pack"):
+        from packtool.pack.normalising import with_other_statistics
+
+        recipe = with_other_statistics(recipe, normalize, str(data))
+    crop = _checked_crop(data, recipe.default_crop if isinstance(crop, str) and crop == "pack" else crop)
+    output = OutputFormat(
+        recipe.scale_and_bias(),
+        source_dtype=recipe.dtype,
+        dtype=dtype,
+        planar=one_of("layout", layout, ("NCHW", "NHWC")) == "NCHW",
+        bicubic=isinstance(crop, RandomResizedCrop) and crop.interpolation == "bicubic",
+        clip=recipe.input_range != "normalized",
+        stream=True,  # by the time that a batch is used, it would have left the caches anyway
+    )
+    size = crop.size if crop else data.size
+    is_alike = bool(data.size) and not flip and not isinstance(crop, RandomCrop | RandomResizedCrop)
+    return ImageSpec(crop, flip, size, output, int(math.prod(size or data.sizes[:1000].mean(axis=0))), is_alike)
+
+
+def _checked_crop(data: "Data", crop: Any) -> Crop | None:
+    if isinstance(crop, RandomCrop):
+        height, width = data.size or data.sizes.min(axis=0).tolist()
+        if height + 2 * crop.padding < crop.size[0] or width + 2 * crop.padding < crop.size[1]:
+            raise OptionError(
+                f"{crop} does not fit every image of {data}: the least height is {height} and the least width "
+                f"{width}. Make it smaller, add padding, or use RandomResizedCrop."
+            )
+    if crop is None or isinstance(crop, RandomCrop | RandomResizedCrop):
+        return crop
+    if not isinstance(crop, int | np.integer | list | tuple):
+        raise OptionError(
+            "crop must be 'pack', None, a size, a packtool.RandomCrop or a packtool.RandomResizedCrop, "
+            f"not {crop!r} (a {type(crop).__module__}.{type(crop).__name__})."
+        )
+    return CenterCrop(as_size("crop", crop))
+
+
+def check_batches(data: "Data", spec: ImageSpec, batch_size: int, is_default_crop: bool) -> None:
+    """Refuse batches of images that can't be made, and warn of those that are partly black."""
+    if spec.size is None and is_default_crop:
+        (low, narrow), (high, wide) = data.sizes.min(axis=0), data.sizes.max(axis=0)
+        raise OptionError(
+            f"The images of {data} differ in size ({low} to {high} high, {narrow} to {wide} wide), so they make no "
+            "single array. Pass crop=224 or crop=packtool.RandomResizedCrop(224), or crop=None for a list of images."
+        )
+    height, width = spec.size or (0, 0)
+    if spec.crop and spec.image_bytes * batch_size > (memory_bytes() or math.inf):
+        raise OptionError(
+            f"With a crop of {height:,} x {width:,}, one batch takes {spec.image_bytes * batch_size / 1e9:,.1f} GB, "
+            "which is more than this machine has. Make crop or batch_size smaller."
+        )
+    if isinstance(spec.crop, CenterCrop):
+        shown = np.minimum(data.sizes[:: data.samples // 4096 + 1] / spec.crop.size, 1).prod(axis=1).mean()
+        if shown < 0.995:
+            warn(
+                f"A crop of {height} x {width} is larger than images of {data}, and does not enlarge them, so about "
+                f"{1 - shown:.0%} of each batch is black padding. Make it smaller, or convert with a larger --resize."
+            )

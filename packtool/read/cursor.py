@@ -1,50 +1,78 @@
-"""Where a Reader stands in its epochs, and the state that saves it."""
+"""Where a Reader stands in its epochs. A position counts what all the ranks together have been given."""
 
-from collections.abc import Mapping
+import weakref
+from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any
 
-from packtool.errors import OptionError, whole_number
+Start = tuple[int, int]  # an epoch, and a position in it
 
 
 @dataclass
-class Cursor:
-    """`epoch` and `position` count what all ranks together have been given. `upcoming` is where a new loop begins."""
+class Loop:
+    """One `for` over a Reader. Only the Cursor changes it."""
 
     epoch: int = 0
     position: int = 0
     world_size: int = 1
-    upcoming: tuple[int, int] = (0, 0)
-    is_restored: bool = False
-    is_looping: bool = False
+    batches: int = 0
+    generator: "weakref.ref[Generator[Any, None, None]] | None" = None
+
+    @property
+    def is_running(self) -> bool:
+        """The generator is asked, so that it needs no finalizer to report a `break` or an exception."""
+        return getattr(self.generator and self.generator(), "gi_frame", None) is not None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Loop, (self.epoch, self.position, self.world_size)
+
+
+class Cursor:
+    """A loop that has given just one batch may be a look at the data, as `next(iter(reader))` is."""
+
+    def __init__(self, restored: Loop | None = None, samples: int = 1) -> None:
+        self._latest = self._outer = restored or Loop()  # the last loop to give a batch, and the one before it
+        self._restored = (restored.epoch, restored.position) if restored else None
+        epoch, position = self._latest.epoch, self._latest.position
+        self._next = self._next_without_looks = (epoch, position) if position < samples else (epoch + 1, 0)
+        self.looks = 0  # in a row
+
+    @property
+    def current(self) -> Loop:
+        """The loop that a saved state tells of. A look from inside another loop leaves that one current."""
+        is_look_over = self.looks and not self._latest.is_running
+        return self._outer if is_look_over and self._outer.is_running else self._latest
+
+    def next_start(self, world_size: int) -> Start:
+        """A look uses up an epoch only where that is harmless: not among ranks, and not in the middle of one."""
+        return self._next_without_looks if world_size > 1 or self._next_without_looks[1] else self._next
 
     def set_epoch(self, epoch: int) -> None:
-        if not (self.is_restored and epoch == self.epoch):
-            self.epoch, self.position, self.is_restored = epoch, 0, False
-        self.upcoming = self.epoch, self.position
+        start = self._restored if self._restored and self._restored[0] == epoch else (epoch, 0)
+        self._restored = self._restored if start == self._restored else None
+        self._next = self._next_without_looks = start
+        self._latest, self.looks = Loop(*start, self._latest.world_size), 0
 
-    def begin(self, epoch: int, world_size: int) -> None:
-        """A loop delivers its first batch."""
-        self.upcoming, self.world_size, self.is_restored = (epoch + 1, 0), world_size, False
-        self.is_looping = True
+    def begin(self, loop: Loop, world_size: int) -> None:
+        (loop.epoch, loop.position), loop.world_size = self.next_start(world_size), world_size
 
-    def finish(self, epoch: int, was_empty: bool) -> None:
+    def advance(self, loop: Loop, position: int) -> None:
+        """A loop gives a batch, which ends at this position."""
+        loop.position, loop.batches = position, loop.batches + 1
+        if loop.batches == 1:
+            self._outer, self._next, self.looks = self.current, (loop.epoch + 1, 0), self.looks + 1
+        elif loop.batches == 2:
+            self._count()
+        self._latest = loop
+
+    def finish(self, loop: Loop) -> None:
         """A loop has run out."""
-        if was_empty:
-            self.begin(epoch, self.world_size)
-        (self.epoch, self.position), self.is_looping = self.upcoming, False
+        if loop.batches == 0:
+            self._next = loop.epoch + 1, 0
+        if loop.batches < 2:
+            self._count()
+        self._latest = Loop(*self.next_start(loop.world_size), loop.world_size)
 
-
-def read_state(state: Any, own: Mapping[str, Any], samples: int) -> tuple[int, Cursor]:
-    """The seed and cursor of a saved state, which must fit the Reader whose state is `own`."""
-    if not isinstance(state, Mapping) or not own.keys() <= state.keys():
-        raise OptionError(f"This is not a Reader's state_dict(): that has the keys {', '.join(own)}.")
-    if state["pack"] != own["pack"]:
-        raise OptionError("This state was saved from another pack, where its position means other samples.")
-    if state["order"] != own["order"]:
-        raise OptionError("This state was saved with another shuffle, shuffle_window, indices or weights.")
-    seed, epoch, world_size = (
-        whole_number(f"The state's {key}", state[key], 0) for key in ("seed", "epoch", "world_size")
-    )
-    position = whole_number("The state's position", state["position"], 0, samples)
-    return seed, Cursor(epoch, position, world_size, (epoch, position) if position < samples else (epoch + 1, 0), True)
+    def _count(self) -> None:
+        """The last loop was no look."""
+        self._next_without_looks, self._restored, self.looks = self._next, None, 0

@@ -8,7 +8,8 @@ import numpy as np
 
 from packtool.errors import OptionError
 from packtool.pack.opened import Pack
-from packtool.pack.place import PathLike
+from packtool.pack.samples import image_of
+from packtool.storage import PathLike
 
 
 class Dataset:
@@ -19,24 +20,22 @@ class Dataset:
 
     def __init__(
         self,
-        path: PathLike,
+        path: PathLike | Pack,
         fields: Sequence[str] | None = None,
         transform: Callable[[Any], Any] | None = None,
         *,
         normalized: bool = False,
+        verify: bool = False,
     ) -> None:
-        self._open(Pack(path), fields, transform, normalized)
-
-    def _open(self, pack: Pack, fields: Any, transform: Callable[[Any], Any] | None, normalized: bool) -> "Dataset":
+        pack = path if isinstance(path, Pack) else Pack(path, verify=bool(verify))  # a Reader shares its own
         self._pack, self._transform, self._normalized = pack, transform, normalized
         self.fields = pack.choose_fields(fields)
         if pack.recipe.normalized and not normalized and "image" in self.fields:
             raise OptionError(
-                f"{pack.place} holds normalised {pack.recipe.dtype}, and most transforms would normalise it again. "
+                f"{pack} holds normalised {pack.recipe.dtype}, and most transforms would normalise it again. "
                 "Pass normalized=True if yours doesn't"
                 + ("." if pack.recipe.input_range == "normalized" else ", or convert the source with --dtype uint8.")
             )
-        return self
 
     def __len__(self) -> int:
         return self._pack.samples
@@ -44,17 +43,19 @@ class Dataset:
     def __getitem__(self, index: int) -> tuple[Any, ...]:
         number = operator.index(index)
         if not -len(self) <= number < len(self):
-            raise IndexError(f"{self._pack.place} has {len(self):,} samples, so there is no sample {number:,}.")
-        return tuple(self._value(name, number % len(self)) for name in self.fields)
+            raise IndexError(f"{self._pack} has {len(self):,} samples, so there is no sample {number:,}.")
+        sample = tuple(self._value(name, number % len(self)) for name in self.fields)
+        self._pack.check_intact()
+        return sample
 
     def _value(self, name: str, index: int) -> Any:
         if name != "image":
             return index if name == "index" else self._pack.column(name)[index]
-        image, recipe = self._pack.image(index), self._pack.recipe
+        image, recipe = image_of(self._pack, index), self._pack.recipe
         if recipe.normalized:
             image = image.astype(np.float32, copy=False)
         elif self._normalized:
-            scale, bias = recipe.statistics.levels()
+            scale, bias = recipe.scale_and_bias()
             image = image * scale + bias
         return self._transform(image) if self._transform else image
 
@@ -66,7 +67,11 @@ class Dataset:
     @property
     def labels(self) -> Any:
         """Every sample's label: one array, a list where their lengths vary, or None for a pack without labels."""
-        return self._pack.column("label").take(np.arange(len(self))) if "label" in self._pack.manifest.fields else None
+        if "label" not in self._pack.manifest.fields:
+            return None
+        labels = self._pack.column("label").take(np.arange(len(self)))
+        self._pack.check_intact()
+        return labels
 
     @property
     def mean(self) -> tuple[float, ...] | None:
@@ -78,4 +83,4 @@ class Dataset:
         return self._pack.recipe.std
 
     def __repr__(self) -> str:
-        return f"<packtool.Dataset of {len(self):,} samples at {self._pack.place}>"
+        return f"<packtool.Dataset of {len(self):,} samples at {self._pack}>"

@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from packtool.errors import MissingFileError, SourceChangedError, inflected, printable, warn
-from packtool.pack.place import Place, place_of
-from packtool.pixels.arrays import Array
-from packtool.pixels.traits import LEFT_OUT_OF_SOURCE
+from packtool.errors import MissingFileError, SourceChangedError, printable, warn
+from packtool.pixels import Array
+from packtool.pixels.traits import LEFT_OUT_OF_SOURCE, inflected
 from packtool.sources.files import Files
 from packtool.sources.names import Names, NameSet
+from packtool.storage.paths import place_of
+from packtool.storage.place import Place
 
 _EXAMPLES = 3
 

@@ -2,17 +2,17 @@
 
 import abc
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from packtool.errors import SampleError, SourceError
-from packtool.machine import format_bytes
-from packtool.pack.place import Place
-from packtool.pixels.arrays import Array
+from packtool.byte_sizes import format_bytes
+from packtool.errors import BadImage, SampleError, SourceError
+from packtool.pixels import Array
+from packtool.pixels.canvas import Size
 from packtool.pixels.decode import check_pixels
-from packtool.pixels.geometry import Size
-from packtool.pixels.jpeg import BadImage
 from packtool.sources.names import is_same_split, training_first
+from packtool.storage.place import Place
 
 
 class Sample(NamedTuple):
@@ -32,14 +32,14 @@ class Fault(NamedTuple):
     cause: str
 
     def told(self, file: object) -> str:
-        return f"{file}{', ' * bool(self.spot)}{self.spot}: {self.cause}"
+        return f"{file}{', ' if self.spot else ''}{self.spot}: {self.cause}"
 
     def fatal(self) -> SourceError:
         """For a fault that --on-error can't skip."""
         return SourceError(f"{self.told(self.file)}.")
 
 
-class Stated(NamedTuple):
+class PixelMetadata(NamedTuple):
     """What a source says of its own pixels."""
 
     input_range: str | None = None
@@ -57,9 +57,12 @@ class Source(abc.ABC):
     numbers_may_be_names: bool = False  # label 10 means the class called "10", if there is one
     is_multi_label: bool = False
     is_sequential: bool = False  # jumping about in it is slow
+    part_firsts: Sequence[int] = ()  # each part's first index, for a PartedSource
+    longest_run: int = 256  # the most samples that one thread takes at a time
     channels: int | None = None  # set where images are arrays
-    stated: Stated = Stated()
+    pixel_metadata: PixelMetadata = PixelMetadata()
     faults: Sequence[Fault] = ()
+    field_kinds: Mapping[str, str] = MappingProxyType({})  # of pack/kinds.py, beyond a detection set's usual four
     detection: bool = False
     boxes_are_relative: bool = False  # in 0..1, and not in pixels
     boxes_on: str = "stored"  # or "upright": the picture that this layout's own tools draw boxes on

@@ -12,7 +12,7 @@ import isal.igzip
 import isal.isal_zlib
 
 from packtool.errors import SourceError, printable
-from packtool.pack.place import Place
+from packtool.storage.place import Place
 
 T = TypeVar("T")
 BLOCK_BYTES = 4 << 20

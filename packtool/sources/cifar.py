@@ -12,8 +12,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from packtool.errors import SourceError, printable
-from packtool.pack.place import Place
-from packtool.pixels.arrays import Array
+from packtool.pixels import Array
 from packtool.pixels.decode import describe
 from packtool.sources.account import Account
 from packtool.sources.base import Sample, Source, Splits, check_record_size
@@ -23,6 +22,7 @@ from packtool.sources.names import natural
 from packtool.sources.options import SourceOptions
 from packtool.sources.tars import is_tar, open_tar
 from packtool.sources.text import decoded
+from packtool.storage.place import Place
 
 _PIXELS = 3 * 32 * 32
 _BATCH = re.compile(r"(data_batch_\d+|test_batch|train|test)(\.bin)?")

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from packtool.errors import SourceError
-from packtool.pack.place import Place
 from packtool.sources.account import Account
 from packtool.sources.blocks import inflated
 from packtool.sources.tables.labels import Labels
 from packtool.sources.tables.rows import Rows
 from packtool.sources.tars import open_tar
 from packtool.sources.text import RAISE_LIMIT
+from packtool.storage.place import Place
 
 TRUTH = "ILSVRC2012_validation_ground_truth.txt"
 _META = "meta.mat"

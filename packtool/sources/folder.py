@@ -7,7 +7,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from packtool.errors import SourceError, counted, printable, some, warn
-from packtool.pack.place import Place
 from packtool.pixels.decode import describe
 from packtool.sources import masks
 from packtool.sources.account import Account
@@ -20,6 +19,7 @@ from packtool.sources.tables.joining import JoinedTable
 from packtool.sources.tables.reading import read_tables
 from packtool.sources.tars import TarFiles, is_tar
 from packtool.sources.text import listed_classes
+from packtool.storage.place import Place
 
 
 def splits(place: Place, options: SourceOptions, account: Account) -> Splits:

@@ -11,20 +11,20 @@ from typing import Any
 import h5py
 import numpy as np
 
+from packtool.byte_sizes import format_bytes
 from packtool.errors import OptionError, SourceError, printable, some, warn
-from packtool.machine import format_bytes
-from packtool.pack.columns import decode_text
-from packtool.pack.place import Place
-from packtool.pixels.arrays import Array
+from packtool.pack.manifest import KINDS
+from packtool.pixels import Array
 from packtool.pixels.decode import describe
 from packtool.sources import hdf5_storage
 from packtool.sources.account import Account
-from packtool.sources.base import Sample, Source, Splits, Stated, check_image_size, check_record_size
+from packtool.sources.base import PixelMetadata, Sample, Source, Splits, check_image_size, check_record_size
 from packtool.sources.blocks import BLOCK_BYTES, Blocks
 from packtool.sources.mnist import labels_of
 from packtool.sources.names import split_in
 from packtool.sources.options import SourceOptions
 from packtool.sources.text import RAISE_LIMIT
+from packtool.storage.place import Place
 
 ATTRIBUTE = "packtool"  # JSON on the images of an exported pack
 SHAPES = "shapes"  # on a dataset of flat rows: the key of the dataset with their shapes
@@ -54,7 +54,7 @@ def _open(place: Place) -> Any:
 
 
 def _text(value: Any) -> str:
-    return decode_text(value) if isinstance(value, bytes) else str(value)
+    return value.decode("utf-8", "surrogateescape") if isinstance(value, bytes) else str(value)
 
 
 def _rows(dataset: Any, first: int, end: int) -> Any:
@@ -104,8 +104,9 @@ class Hdf5(Source):
         self._labels: Any = None
         self._is_transposed = "MATLAB_class" in images.attrs  # its axes are stored last first
         if exported:
-            self.stated = Stated(*(exported[name] for name in Stated._fields))
+            self.pixel_metadata = PixelMetadata(*(exported[name] for name in PixelMetadata._fields))
             self.detection, self.is_multi_label = bool(exported["detection"]), bool(exported["multi_label"])
+            self.field_kinds = {name: kind for name, kind in exported.get("kinds", {}).items() if kind in KINDS}
         if labels and labels not in self._field_keys.values():
             self._field_keys.pop("label", None)
             self._read_labels(labels, options.max_label_bytes)

@@ -10,8 +10,8 @@ import h5py
 import numpy as np
 
 from packtool.errors import SourceError, printable, some, warn
-from packtool.pack.place import Place
 from packtool.sources.account import Account
+from packtool.storage.place import Place
 
 _MOST_NESTING = 8
 

@@ -4,7 +4,6 @@ import collections
 import dataclasses
 
 from packtool.errors import SourceError, printable, some, warn
-from packtool.pack.place import Place
 from packtool.sources import folder, recordio
 from packtool.sources.account import Account
 from packtool.sources.base import Splits
@@ -13,6 +12,7 @@ from packtool.sources.files import FileSource, listing
 from packtool.sources.names import WNID, is_same_split, natural, split_in
 from packtool.sources.options import SourceOptions
 from packtool.sources.tars import is_tar
+from packtool.storage.place import Place
 
 _KAGGLE_IMAGES = "ILSVRC/Data/CLS-LOC"
 _LABEL_FILES = ("LOC_val_solution.csv", "ILSVRC2012_devkit_t12.tar.gz", "ILSVRC2012_devkit_t12")

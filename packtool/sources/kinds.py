@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from packtool.errors import SourceError, printable, some
 
 if TYPE_CHECKING:
-    from packtool.pack.place import Place
     from packtool.sources.account import Account
     from packtool.sources.base import Splits
     from packtool.sources.options import SourceOptions
+    from packtool.storage.place import Place
 
 KINDS = {
     "imagenet": ".rec files, class folders or the ILSVRC tars, with --resize 256 and a default crop of 224",

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from packtool.errors import SourceError, StorageError
-from packtool.pack.place import Place
 from packtool.sources.account import Account, path_key
 from packtool.sources.base import Fault, Source
 from packtool.sources.files import Files, FileSource, is_junk
 from packtool.sources.names import NameSet, is_split, split_in
 from packtool.sources.options import SourceOptions
 from packtool.sources.tars import TarFiles
+from packtool.storage.place import Place
 
 _ARCHIVES = {".tar", ".tgz", ".gz", ".xz", ".bz2", ".zip", ".7z", ".rar"}
 _DATA = {

@@ -10,10 +10,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from packtool.byte_sizes import format_bytes
 from packtool.errors import OptionError, SourceError, printable, some, warn
-from packtool.machine import format_bytes
-from packtool.pack.place import Place, place_of
-from packtool.pixels.arrays import Array
+from packtool.pixels import Array
 from packtool.pixels.decode import describe
 from packtool.sources.account import Account
 from packtool.sources.base import Sample, Source, Splits, check_image_size, check_record_size
@@ -22,6 +21,8 @@ from packtool.sources.files import listing
 from packtool.sources.names import split_in
 from packtool.sources.options import SourceOptions
 from packtool.sources.text import RAISE_LIMIT, decoded
+from packtool.storage.paths import place_of
+from packtool.storage.place import Place
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _FILE = re.compile(r"(.*?)[-_.]?(images|labels)[-_.](?:idx\d|ubyte)[\w.-]*", re.I)

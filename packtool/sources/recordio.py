@@ -18,8 +18,7 @@ from typing import Any
 import numpy as np
 
 from packtool.errors import OptionError, SampleError, SourceError, printable, some, warn
-from packtool.pack.place import Place
-from packtool.pixels.arrays import Array
+from packtool.pixels import Array
 from packtool.pixels.decode import describe
 from packtool.sources.account import Account
 from packtool.sources.base import Sample, Source, Splits, check_record_size
@@ -28,6 +27,7 @@ from packtool.sources.files import listing
 from packtool.sources.names import Names, natural, split_in
 from packtool.sources.options import SourceOptions
 from packtool.sources.text import RAISE_LIMIT, decoded
+from packtool.storage.place import Place
 
 MAGIC = b"\x0a\x23\xd7\xce"
 _NAME = re.compile(r"(.*)\.rec(?:\.part\d+|[-.]\d+(?:-of-\d+)?)?", re.I)
@@ -135,7 +135,7 @@ class Part:
                 raise SampleError(f"no record starts at byte {at:,}{said}, so the file is damaged there")
             if at + 8 + frame[1] > size:
                 raise cut_off if end >= size else SampleError("its stated length runs past the end of the file")
-            check_record_size(total := total + frame[1] + 4 * bool(spans), self._limit_bytes)
+            check_record_size(total := total + frame[1] + (4 if spans else 0), self._limit_bytes)
             spans.append((at + 8, frame[1]))
             at += 8 + frame[1] + -frame[1] % 4
             if frame[0] in (_WHOLE, _LAST):

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from typing import IO
 
 from packtool.errors import SampleError, SourceError, printable
-from packtool.pack.place import Place
 from packtool.pixels.decode import describe
 from packtool.sources.base import Fault, check_record_size
 from packtool.sources.blocks import Ranges, is_compressed
 from packtool.sources.files import Files, is_litter
 from packtool.sources.names import WNID, Names, is_declared_table, is_split
 from packtool.sources.options import SourceOptions
+from packtool.storage.place import Place
 
 _MAX_HEADER_BYTES = 1 << 20
 

@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from packtool.errors import SourceError, printable
-from packtool.pack.place import Place, place_of
 from packtool.pixels.decode import describe
 from packtool.sources.options import SourceOptions
+from packtool.storage.paths import place_of
+from packtool.storage.place import Place
 
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32", codecs.BOM_UTF16_LE: "utf-16",
@@ -30,7 +31,7 @@ class Malformed(SourceError):
         self.spot, self.cause = spot, cause
 
     def fatal(self, place: Place) -> SourceError:
-        return SourceError(f"{place}{', ' * bool(self.spot)}{self.spot}: {self.cause}.")
+        return SourceError(f"{place}{', ' if self.spot else ''}{self.spot}: {self.cause}.")
 
 
 def _marked_encoding(start: bytes) -> str | None:

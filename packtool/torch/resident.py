@@ -1,62 +1,44 @@
 """A whole pack as one tensor on a device, batched, cropped and flipped there."""
 
-from typing import TYPE_CHECKING, Any
+import itertools
+from typing import Any
 
 import numpy as np
 import torch
 
+from packtool.byte_sizes import format_bytes
 from packtool.errors import OptionError
-from packtool.machine import format_bytes
-from packtool.pack.opened import Pack
-from packtool.pixels.arrays import Array
-from packtool.pixels.geometry import Placement
+from packtool.pixels import Array, kernel
+from packtool.pixels.canvas import DTYPES, OutputFormat, Placement, whole
+from packtool.read import Settings
+from packtool.read.batches import draw_samples
 from packtool.read.crops import RandomResizedCrop
-from packtool.read.fetch import fetch
-from packtool.read.look import Look
-from packtool.read.painter import Painter, Supply
-from packtool.read.plan import Run
+from packtool.read.schedule import Schedule
+from packtool.read.whole_shards import fetch
 
-if TYPE_CHECKING:
-    from packtool.pack.cache import Cache
-
-_ROW = 1 + len(Placement._fields)
-
-
-class _Requests(Painter):
-    """In place of each image, a row with its index and its placement. The draws are the kernel's, so the crops are."""
-
-    reads_shards = False
-
-    def __init__(self) -> None:
-        self.image_bytes = self.work_bytes = 8 * _ROW
-
-    def blank(self, count: int) -> Array:
-        return np.empty((count, _ROW), np.int64)
-
-    def reserve(self, most_images: int, most_idle: int) -> None:
-        """Rows are too small to be worth reusing."""
-
-    def paint(self, run: Run, supply: Supply, out: Any, at: int) -> None:
-        rows = out[at : at + len(run.indices)]
-        rows[:, 0], rows[:, 1:] = run.indices, run.placements
+_LOADED_BYTES = 64 << 20  # at a time, on their way to the device
 
 
 class Resident:
-    def __init__(self, pack: Pack, look: Look, cache: "Cache | None") -> None:
-        if pack.manifest.image.size is None or look.size is None:
+    def __init__(self, settings: Settings) -> None:
+        self._data, self._spec, self._cache = settings.data, settings.spec, settings.cache
+        if self._data.size is None or self._spec.size is None:
             raise OptionError(
-                f"resident=True needs images of one size, and those of {pack.place} differ. "
+                f"resident=True needs images of one size, and those of {self._data} differ. "
                 "Convert the source with --crop or --size, or leave resident out."
             )
-        self._pack, self._look, self._cache = pack, look, cache
-        self._stored_size, self._size = pack.manifest.image.size, look.size
+        self._stored_size, self._size = self._data.size, self._spec.size
         self._images: torch.Tensor | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_images": None}
 
-    def painter(self) -> Painter:
-        return _Requests()
+    def with_requests(self, batch: tuple[Any, ...], schedule: Schedule, step: int) -> tuple[Any, ...]:
+        """In place of each image, a row with its index and its placement, so that the crops are the kernel's."""
+        run = schedule.run(schedule.taken(step), schedule.taken(step + 1))
+        requests = np.empty((len(run.indices), 1 + len(Placement._fields)), np.int64)
+        requests[:, 0], requests[:, 1:] = run.indices, run.placements
+        return tuple(requests if value is None else value for value in batch)
 
     def release(self) -> None:
         self._images = None
@@ -66,9 +48,9 @@ class Resident:
         if self._images is None:
             self._images = self._load(requests.device)
         indices, placement = requests[:, 0], Placement(*requests[:, 1:, None].unbind(1))
-        if isinstance(self._look.crop, RandomResizedCrop):
+        if isinstance(self._spec.crop, RandomResizedCrop):
             return self._resized(self._images.index_select(0, indices), placement)
-        if self._look.crop is None and not self._look.flip:
+        if self._spec.crop is None and not self._spec.flip:
             return self._images.index_select(0, indices)
         rows, columns = self._canvas_positions(placement)
         rows, columns = (rows - placement.top)[:, :, None], (columns - placement.left)[:, None, :]
@@ -76,25 +58,32 @@ class Resident:
         pixels = (indices[:, None, None] * height + rows.clamp(0, height - 1)) * width + columns.clamp(0, width - 1)
         images = self._images.flatten(0, 2).index_select(0, pixels.flatten()).view(*pixels.shape, -1)
         inside = ((rows >= 0) & (rows < height) & (columns >= 0) & (columns < width))[..., None]
-        return images * inside if images.dtype == torch.uint8 else torch.where(inside, images, self._levels[1])
+        return images * inside if images.dtype == torch.uint8 else torch.where(inside, images, self._scale_and_bias[1])
 
     def _load(self, device: torch.device) -> torch.Tensor:
-        pack, shape = self._pack, (*self._stored_size, self._pack.recipe.channels)
+        data, shape = self._data, (self._data.samples, *self._stored_size, self._data.recipe.channels)
         try:
-            images = torch.empty((pack.samples, *shape), dtype=getattr(torch, pack.recipe.dtype), device=device)
+            images = torch.empty(shape, dtype=getattr(torch, data.recipe.dtype), device=device)
         except RuntimeError:
-            size = format_bytes(pack.samples * int(np.prod(shape)) * np.dtype(pack.recipe.dtype).itemsize)
+            size = format_bytes(int(np.prod(shape)) * np.dtype(data.recipe.dtype).itemsize)
             raise OptionError(f"resident=True needs {size} on {device}, and that is not free.") from None
-        for number, shard in enumerate(pack.manifest.image.shards):
-            first, values = int(pack.shard_firsts[number]), fetch(pack, self._cache, number)
-            if pack.recipe.store == "jpeg":
-                indices = np.arange(first, first + shard.samples)
-                _, offsets, lengths = pack.locate(indices)
-                for index, offset, length in zip(indices.tolist(), offsets, lengths, strict=True):
-                    images[index] = torch.tensor(pack.decode(index, values[offset : offset + length]))
-            else:
-                images[first : first + shard.samples] = torch.tensor(values.reshape(-1, *shape))
-        self._levels = torch.tensor(self._look.style.levels, device=device)
+        for number, (first, end) in enumerate(itertools.pairwise(data.shard_firsts.tolist())):
+            buffers = kernel.Buffers([fetch(data, number, self._cache)])
+            step = _LOADED_BYTES // images[0].nbytes + 1
+            for indices in np.split(np.arange(first, end), range(step, end - first, step)):
+                images[indices[0] : indices[-1] + 1] = torch.from_numpy(self._as_stored(buffers, indices))
+        data.check_intact()
+        self._scale_and_bias = torch.from_numpy(self._spec.format.scale_and_bias).to(device)
+        return images
+
+    def _as_stored(self, shard: kernel.Buffers, indices: Array) -> Array:
+        """Whole images of one shard, decoded."""
+        dtype, locations = self._data.recipe.dtype, self._data.locate(indices)
+        locations[:, 0] = 0
+        plain = OutputFormat(self._spec.format.scale_and_bias, dtype, dtype)
+        images = np.empty((len(indices), *plain.shape(*self._stored_size)), DTYPES[dtype])
+        view = kernel.View(whole(*self._stored_size).table(), self._stored_size, (images,))
+        draw_samples(self._data, indices, shard, locations, view, plain)
         return images
 
     def _canvas_positions(self, placement: Placement) -> tuple[torch.Tensor, torch.Tensor]:
@@ -105,7 +94,7 @@ class Resident:
     def _resized(self, images: torch.Tensor, p: Placement) -> torch.Tensor:
         """The kernel's two passes as matrix products. Rounding can move a value by a level from the kernel's."""
         rows, columns = self._canvas_positions(p)
-        bicubic, (height, width) = self._look.style.bicubic, self._stored_size
+        bicubic, (height, width) = self._spec.format.bicubic, self._stored_size
         down = _weights(rows, p.box_top, p.box_height, self._size[0], height, bicubic)
         across = _weights(columns, p.box_left, p.box_width, self._size[1], width, bicubic)
 
@@ -114,14 +103,14 @@ class Resident:
                 values = torch.einsum(equation, weights, values.float())
             if images.dtype == torch.uint8:
                 return (values + 0.5).clamp_(0, 255).to(torch.uint8)
-            scale, black = self._levels
-            return values.clamp(black, 255 * scale + black) if bicubic and self._look.style.clip else values
+            scale, black = self._scale_and_bias
+            return values.clamp(black, 255 * scale + black) if bicubic and self._spec.format.clip else values
 
         resized = blend(blend(images, across, "nxw,nhwc->nhxc"), down, "nyh,nhwc->nywc")
         if not bicubic:
             return resized
         rows_lost, columns_lost = p.box_height - p.placed_height, p.box_width - p.placed_width
-        height_first = (rows_lost > 0) & (rows_lost > 2 * columns_lost)  # see height_goes_first in render.c
+        height_first = (rows_lost > 0) & (rows_lost > 2 * columns_lost)  # see height_goes_first in image.c
         other = blend(blend(images, down, "nyh,nhwc->nywc"), across, "nxw,nhwc->nhxc")
         return torch.where(height_first[:, :, None, None], other, resized)
 

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from packtool.pixels.arrays import Array
+from packtool.pixels import Array
+from packtool.read.schedule import Schedule
+from packtool.read.transform import CheckedTransform
 
 
 def each_array(value: Any, change: Callable[[Any], Any]) -> Any:
@@ -25,13 +27,13 @@ def image_tensor(images: Array) -> torch.Tensor:
 
 
 @dataclass(frozen=True, eq=False)
-class Form:
+class TensorFormat:
     """What the caller wants images to be. `planar` is their shape, and `channels_last` their order in memory."""
 
     dtype: str
     planar: bool
     channels_last: bool
-    levels: Array
+    scale_and_bias: Array
 
     @property
     def is_stored_planar(self) -> bool:
@@ -51,12 +53,12 @@ def _with_index(device: torch.device) -> torch.device:
     )
 
 
-def pinned(device: torch.device) -> Callable[[int], Array]:
+def pinned_allocator(device: torch.device) -> Callable[[int], Array]:
     device = _with_index(device)
 
     def allocate(size: int) -> Array:
         with torch.cuda.device(device):
-            return torch.empty(size, dtype=torch.uint8, pin_memory=True).numpy()
+            return torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=True).numpy()
 
     return allocate
 
@@ -86,36 +88,38 @@ class Upload:
         return torch.from_numpy(values).to(self._device)
 
 
-class Arrival:
+class FinishOnDevice:
     """Runs in the caller's thread, so that on CUDA the normalising and the transform are on the caller's stream."""
 
     def __init__(
         self,
-        form: Form,
+        format: TensorFormat,
         image_at: int | None,
         draw: Callable[[torch.Tensor], torch.Tensor] | None,
-        transform: Callable[[Any], Any] | None,
+        transform: CheckedTransform | None,
     ) -> None:
-        self._form, self._image_at, self._draw, self._transform = form, image_at, draw, transform
-        self._levels: torch.Tensor | None = None
+        self._format, self._image_at, self._draw, self._transform = format, image_at, draw, transform
+        self._scale_and_bias: torch.Tensor | None = None
 
-    def __call__(self, batch: tuple[Any, ...]) -> Any:
+    def __call__(self, batch: tuple[Any, ...], schedule: Schedule, step: int) -> Any:
         batch = tuple(
             each_array(value, self._images if at == self._image_at else _adopt) for at, value in enumerate(batch)
         )
-        return self._transform(batch) if self._transform else batch
+        if transform := self._transform:
+            return transform.give_warnings(transform(batch, schedule, step), schedule, step)
+        return batch
 
     def _images(self, images: torch.Tensor) -> torch.Tensor:
-        form, images = self._form, _adopt(images)
+        format, images = self._format, _adopt(images)
         if self._draw:
             images = self._draw(images)
-            images = (images.movedim(-1, -3) if form.is_stored_planar else images).contiguous()
-        if images.dtype == torch.uint8 and form.dtype != "uint8":
-            if self._levels is None:
-                levels = form.levels[:, :, None, None] if form.is_stored_planar else form.levels
-                self._levels = torch.from_numpy(levels).to(images.device)
-            images = (images * self._levels[0]).add_(self._levels[1])
-        return form.shaped(images.to(getattr(torch, form.dtype)))
+            images = (images.movedim(-1, -3) if format.is_stored_planar else images).contiguous()
+        if images.dtype == torch.uint8 and format.dtype != "uint8":
+            if self._scale_and_bias is None:
+                rows = format.scale_and_bias[:, :, None, None] if format.is_stored_planar else format.scale_and_bias
+                self._scale_and_bias = torch.from_numpy(rows).to(images.device)
+            images = (images * self._scale_and_bias[0]).add_(self._scale_and_bias[1])
+        return format.shaped(images.to(getattr(torch, format.dtype)))
 
 
 def _adopt(tensor: torch.Tensor) -> torch.Tensor:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from packtool.errors import SampleError, SourceError, counted, printable, some, warn
-from packtool.pack.manifest import Manifest
+from packtool.pack import Manifest
 from packtool.sources.base import Source
 from packtool.sources.names import WNID, composed
 from packtool.sources.text import listed_classes, repeated
@@ -45,7 +45,7 @@ class Classes:
         if float(label).is_integer():
             index = int(label) if self.indices is None else self.indices.get(int(label), count)
         if index >= count:
-            hint = ". If labels count from 1, list a class for 0 first, with --classes" * bool(label == count)
+            hint = ". If labels count from 1, list a class for 0 first, with --classes" if label == count else ""
             raise SampleError(
                 f"its label is {label}, which is not among the {counted(count, 'class')} of {self.origin}{hint}"
             )

@@ -19,19 +19,23 @@ from packtool.errors import (
     thread_limit_named,
     warn,
 )
-from packtool.pack import describe
-from packtool.pack.manifest import Manifest
-from packtool.pack.place import PathLike, Place, place_of
+from packtool.pack import Manifest, describe
 from packtool.progress import bar
 from packtool.sources.account import Account
 from packtool.sources.kinds import KINDS
-from packtool.write import cautions, forecast, processes, repair
-from packtool.write.commit import commit
+from packtool.storage import PathLike
+from packtool.storage.paths import place_of
+from packtool.storage.place import Place
+from packtool.write import repair
+from packtool.write.commit import cautions
+from packtool.write.commit.draft import commit
+from packtool.write.commit.target import Target
+from packtool.write.convert import processes
+from packtool.write.convert.receipt import RECEIPT_FILE, load_receipt
+from packtool.write.convert.shards import Task
 from packtool.write.options import HOW_IT_RUNS, Options, checked
-from packtool.write.plan import Plan, Split, plan, worker_count
-from packtool.write.receipt import RECEIPT_FILE, load_receipt
-from packtool.write.shards import Task
-from packtool.write.target import Target
+from packtool.write.plan import forecast
+from packtool.write.plan.jobs import Plan, Split, plan, worker_count
 
 
 @thread_limit_named()
@@ -164,7 +168,7 @@ def _run(tasks: list[Task], finished: int, options: Options, out: Place, workers
     total = finished + sum(len(job.positions(number)) for job, number in tasks)
     with bar("converting", total, finished, is_shown=not options.quiet) as progress:
         if options.engine == "ray":
-            from packtool.write import cluster
+            from packtool.write.convert import cluster
 
             cluster.run(tasks, out, options.address, options.workers, progress)
         else:
@@ -188,7 +192,9 @@ def _with_shared_count(splits: list[Split], manifests: list[Manifest], source: P
 def _account(account: Account) -> list[str]:
     """What was guessed of the source, and left out of it."""
     order = ("layout", "splits", "labels", "fields", "boxes", "classes")
-    rows = [(topic * (at == 0), text) for topic in order for at, text in enumerate(account.guesses.get(topic, [])[:12])]
+    rows = [
+        ("" if at else topic, text) for topic in order for at, text in enumerate(account.guesses.get(topic, [])[:12])
+    ]
     rows += describe.left_out_rows(describe.left_out_of_source(account.counts()))
     return [f"{account.source} is read as:", *describe.table(rows)] if rows else []
 

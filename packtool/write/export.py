@@ -1,5 +1,6 @@
 """A pack as one HDF5 file, which `packtool convert hdf5` turns back into the same samples."""
 
+import functools
 import json
 import os
 import secrets
@@ -9,13 +10,16 @@ from typing import Any
 import h5py
 import numpy as np
 
-from packtool.errors import OptionError, PackError, PacktoolError, StorageError, printable
-from packtool.pack import damage, npy
-from packtool.pack.columns import encode_text
+from packtool.errors import REPAIR, OptionError, PackError, PacktoolError, StorageError, printable
+from packtool.pack import damage
+from packtool.pack.encoding import encode_text
+from packtool.pack.manifest import DETECTION_KINDS
 from packtool.pack.opened import Pack
-from packtool.pack.place import PARTIAL, Place
+from packtool.pack.samples import image_of
 from packtool.progress import bar
 from packtool.sources.hdf5 import ATTRIBUTE, SHAPES
+from packtool.storage.paths import place_of
+from packtool.storage.place import PARTIAL, Place
 
 _BLOCK_BYTES = 32 << 20
 
@@ -23,7 +27,7 @@ _BLOCK_BYTES = 32 << 20
 def export_hdf5(pack: Pack, file: Place, overwrite: bool, quiet: bool) -> None:
     if file.is_remote:
         raise OptionError(f"{file} is in object storage, and HDF5 is written to a local file.")
-    if file.is_dir() or pack.place.contains(file):
+    if file.is_dir() or place_of(pack.folder.path).contains(file):
         raise PacktoolError(f"{file} is a folder, or is inside the pack. Name a file outside it.")
     if file.is_file() and not overwrite:
         raise PacktoolError(f"{file} exists. Pass --overwrite to replace it.")
@@ -42,10 +46,10 @@ def export_hdf5(pack: Pack, file: Place, overwrite: bool, quiet: bool) -> None:
 
 def _check_sound(pack: Pack, quiet: bool) -> None:
     """The new file has no checksums, so damage must not get into it. Downloads are checked as they come."""
-    files = [] if pack.place.is_remote else pack.manifest.files()
+    files = [] if pack.is_remote else pack.manifest.files()
     with bar("checking", sum(file.bytes for file in files), is_shown=bool(files) and not quiet) as progress:
-        for file, fault in damage.of_files(pack.place, files, progress):
-            raise PackError(f"{pack.place / file.name} {fault}, so nothing was exported. {npy.REPAIR}")
+        for file, fault in damage.of_files(place_of(pack.folder.path), files, progress):
+            raise PackError(f"{place_of(pack.folder.path) / file.name} {fault}, so nothing was exported. {REPAIR}")
 
 
 def _write(pack: Pack, out: Any, progress: Callable[[int], object]) -> None:
@@ -57,14 +61,14 @@ def _write(pack: Pack, out: Any, progress: Callable[[int], object]) -> None:
         recipe.dtype,
         (*(manifest.image.size or (None, None)), recipe.channels),
         pack.samples,
-        pack.image,
+        functools.partial(image_of, pack),
         progress,
     )
     for name, field in manifest.fields.items():
         _column(out, keys[name], field.dtype, field.shape, pack.samples, pack.column(name).__getitem__, int)
     if manifest.classes:
         out.create_dataset("classes", data=_texts(manifest.classes), dtype=h5py.string_dtype())
-    label = manifest.fields.get("label")
+    label, usual = manifest.fields.get("label"), DETECTION_KINDS if manifest.detection else {}
     about = {
         "input_range": "normalized" if recipe.normalized else "0-255",
         "mean": recipe.mean,
@@ -73,8 +77,10 @@ def _write(pack: Pack, out: Any, progress: Callable[[int], object]) -> None:
         "detection": manifest.detection,
         "multi_label": bool(label and label.shape == (None,)),
         "fields": keys,
+        "kinds": {name: field.kind for name, field in manifest.fields.items() if field.kind and name not in usual},
     }
     out["images"].attrs[ATTRIBUTE] = json.dumps(about)
+    pack.check_intact()
 
 
 def _texts(texts: Any) -> Any:

@@ -9,10 +9,11 @@ import shlex
 from dataclasses import dataclass
 from typing import Any
 
+from packtool.byte_sizes import parse_bytes
 from packtool.errors import OptionError, one_of, whole_number
-from packtool.machine import parse_bytes
 from packtool.sources.kinds import KINDS
 from packtool.sources.options import SourceOptions, flag_of, option
+from packtool.stores import STORES, store_named
 
 _MAX_SIDE = 1 << 24
 _RANGES = {
@@ -79,7 +80,7 @@ class Options(SourceOptions):
         "normalised already: normalized.",
         "LOW-HIGH",
     )
-    store: str | None = option("raw (the default) reads fastest. jpeg is about a tenth of the size.", ("raw", "jpeg"))
+    store: str | None = option(" ".join(f"{name} {merit}." for name, merit in STORES.items()), tuple(STORES))
     quality: int | None = option("The quality for --store jpeg, from 1 to 100. Default: 90.", "N")
     shard_size: int | str = option("About how large each file of images is.", "SIZE", "256MB")
     on_error: str = option(
@@ -133,9 +134,10 @@ def checked(kind: str, given: dict[str, Any]) -> Options:
         if one in given and other not in given:
             raise OptionError(f"{flag_of(one)} needs {flag_of(other)}.")
     options = Options(**given)
+    store = store_named(options.store or "raw")
     rules = {
-        "--quality needs --store jpeg": options.quality is None or options.store == "jpeg",
-        "--store jpeg holds uint8 alone, so it can't go with a float --dtype": options.store != "jpeg"
+        "--quality needs --store jpeg": options.quality is None or store.default_quality,
+        f"--store {options.store} holds uint8 alone, so it can't go with a float --dtype": store.is_plain
         or options.dtype in (None, "uint8"),
         "--address needs --engine ray": options.address is None or options.engine == "ray",
     }

@@ -5,12 +5,13 @@ import re
 from dataclasses import dataclass
 
 from packtool.errors import SourceError
-from packtool.pack import damage
-from packtool.pack.manifest import DATA_FILE, MANIFEST, File, Manifest, Shard
-from packtool.write.commit import commit
-from packtool.write.plan import Bar, Split
-from packtool.write.shards import Task, number_of
-from packtool.write.target import Target, sound_manifest
+from packtool.pack import Manifest, Shard, damage
+from packtool.pack.manifest import DATA_FILE, MANIFEST
+from packtool.storage import File
+from packtool.write.commit.draft import commit
+from packtool.write.commit.target import Target, sound_manifest
+from packtool.write.convert.shards import Task, number_of
+from packtool.write.plan.jobs import Bar, Split
 
 
 def manifests_in(target: Target) -> dict[str, Manifest]:

@@ -5,27 +5,32 @@ import io
 import math
 import os
 import weakref
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from packtool.errors import OptionError, SampleError, SourceError, printable, some, warn
-from packtool.pack.manifest import Origin, Skipped
-from packtool.pack.place import PathLike, place_of
-from packtool.pixels import decode, geometry, statistics, traits
-from packtool.pixels.arrays import Array
-from packtool.pixels.jpeg import BadImage
-from packtool.sources.base import Sample, Stated
-from packtool.write import cautions, recipes, values
-from packtool.write.classes import Classes, given_classes
-from packtool.write.commit import Draft, commit
+from packtool.errors import BadImage, OptionError, SampleError, SourceError, printable, some, warn
+from packtool.pack import Skipped
+from packtool.pack.kinds import BOXES
+from packtool.pack.normalising import with_statistics
+from packtool.pixels import Array, decode, geometry, statistics, traits
+from packtool.sources.base import PixelMetadata, Sample
+from packtool.storage import PathLike
+from packtool.storage.paths import place_of
+from packtool.stores import store_named
+from packtool.write import writer_input
+from packtool.write.classes import Classes
+from packtool.write.commit import cautions
+from packtool.write.commit.draft import Draft, commit
+from packtool.write.commit.target import Target
+from packtool.write.convert.fields import Boxes
+from packtool.write.convert.prepare import Preparation, Prepared
+from packtool.write.convert.receipt import Receipt, receipt_of
+from packtool.write.convert.shards import ShardWriter
 from packtool.write.options import checked
-from packtool.write.plan import has_lists, like_of
-from packtool.write.prepare import Boxes, Preparation, Prepared
-from packtool.write.receipt import Receipt, receipt_of
-from packtool.write.shards import ShardWriter
-from packtool.write.target import Target
+from packtool.write.plan.choices import Choices
 
 _NOT_FOR_A_WRITER = ("shuffle", "workers", "engine", "address", "dry_run", "repair")
 _HELD_SAMPLES = 256
@@ -34,23 +39,26 @@ _HELD_SAMPLES = 256
 class Writer:
     """`with Writer(path, **options) as writer: writer.add(image=array, label=3)`. The options are `convert`'s.
 
-    The pack appears when the block ends without an exception, or at `close()`. docs/converting.md has the details.
+    The pack appears when the block ends without an exception, or at `close()`. `kinds` says how fields move with
+    their image, as in {"depth": "mask"}. docs/converting.md has the details.
     """
 
-    def __init__(self, path: PathLike, **options: Any) -> None:
+    def __init__(self, path: PathLike, *, kinds: Mapping[str, str] | None = None, **options: Any) -> None:
         if refused := [name for name in _NOT_FOR_A_WRITER if name in options]:
             raise OptionError(f"A Writer takes samples as they come, so it has no {refused[0]}.")
-        self._options = chosen = dataclasses.replace(checked("python", options), quiet=True)
-        if chosen.normalize == "measured" and (chosen.dtype not in (None, "uint8") or chosen.store == "jpeg"):
-            raise OptionError(
-                "A Writer sees each image once, so normalize='measured' needs raw uint8. Or give mean and std."
-            )
-        self._like = like_of(chosen)
-        self._classes = given_classes(chosen, self._like) or Classes()
+        chosen = dataclasses.replace(checked("python", options), quiet=True)
+        if chosen.normalize == "measured":
+            if chosen.dtype not in (None, "uint8") or not store_named(chosen.store or "raw").is_plain:
+                raise OptionError(
+                    "A Writer sees each image once, so normalize='measured' needs raw uint8. Or give mean and std."
+                )
+            chosen = dataclasses.replace(chosen, dtype="uint8")
+        self._choices, self._kinds = Choices("python", chosen), writer_input.checked_kinds(kinds)
+        self._options, self._classes = self._choices.options, self._choices.classes or Classes()
         self._index_of = {name: index for index, name in enumerate(self._classes.names or ())}
         self._preparation: Preparation | None = None
         self._forms: dict[str, str] = {}
-        self._has_names, self._has_lists = False, has_lists(self._like)
+        self._has_names, self._has_lists = False, self._choices.labels_are_lists
         self._moments: Any = 0
         self._offered = self._shards = 0
         self._held: list[tuple[Prepared, str]] = []
@@ -122,26 +130,24 @@ class Writer:
             _drop(target)
 
     def _prepare(self, image: Any, label: Any, given: dict[str, Any]) -> Prepared:
-        names, index_of = values.names_in(label), self._index_of
+        names, index_of = writer_input.names_in(label), self._index_of
         if names:
             if new := [name for name in dict.fromkeys(names) if name not in index_of]:
                 if self._classes.count is not None:
                     raise SampleError(f"its class {printable(new[0])} is not among those of {self._classes.origin}")
                 index_of = index_of | {name: len(index_of) + at for at, name in enumerate(new)}
             label = index_of[label] if isinstance(label, str) else [index_of[name] for name in names]
-        fields = values.fields_of(given if label is None else {"label": label, **given})
-        forms = {name: values.form_of(value) for name, value in fields.items()}
+        fields = writer_input.fields_of(given if label is None else {"label": label, **given})
+        forms = {name: writer_input.form_of(value) for name, value in fields.items()}
         if "label" in fields and fields["label"].size and self._classes.count is None:
             forms["label's kind"] = "names" if names else "numbers"
         self._check_forms(forms)
-        pixels, found = values.image_of(image, self._options.max_record_bytes), list[str]()
-        preparation = self._preparation or self._plan(
-            [pixels] if isinstance(pixels, np.ndarray) else [], "boxes" in fields
-        )
+        pixels, found = writer_input.image_of(image, self._options.max_record_bytes), list[str]()
+        preparation = self._preparation or self._plan([pixels] if isinstance(pixels, np.ndarray) else [], fields)
         if isinstance(pixels, Image.Image):
             pixels, found = self._from_pillow(pixels, preparation)
         is_gray = isinstance(pixels, np.ndarray) and pixels.shape[2] == 1
-        if preparation.recipe.channels == 1 and not (is_gray or self._options.color or self._like):
+        if preparation.recipe.channels == 1 and not (is_gray or self._options.color or self._choices.like):
             raise SampleError("it is in colour, and the first image was gray. Pass color='rgb' or color='gray'")
         sample = preparation(Sample(pixels, fields))
         sample.traits.extend(found)
@@ -182,23 +188,19 @@ class Writer:
             found += traits.darkness(int(image.max()) << 8)
         return image, found
 
-    def _plan(self, images: list[Array], detection: bool) -> Preparation:
-        options, like = self._options, self._like.recipe if self._like else None
-        if options.normalize == "measured":
-            options = dataclasses.replace(options, dtype="uint8")
+    def _plan(self, images: list[Array], fields: dict[str, Any]) -> Preparation:
+        """From the first sample. `images` has its image, if that is an array."""
         if not all(np.isfinite(image).all() for image in images):
             raise SampleError("its image holds NaN or infinity")
-        recipe = recipes.choose_recipe(
-            "python", options, like, detection, Stated(), images, f"{self._folder}'s first image"
-        )
-        return Preparation(
-            recipe, self._classes, options.max_pixels, Boxes() if detection else None, options.input_range
-        )
+        writer_input.check_kinds_against(self._kinds, fields)
+        detection = BOXES in fields
+        recipe = self._choices.recipe(detection, PixelMetadata(), images, f"{self._folder}'s first image")
+        return self._choices.preparation(recipe, self._classes, Boxes() if detection else None, self._kinds)
 
     def _store(self, sample: Prepared, name: str) -> None:
         assert self._preparation
         if self._shard is None:
-            self._shard = ShardWriter(self._folder, self._shards, self._preparation.recipe.shard_dtype, math.inf)
+            self._shard = ShardWriter(self._folder, self._shards, self._preparation.recipe.dtype, math.inf)
         self._shard.write([sample.values])
         if self._options.normalize == "measured":
             self._moments += statistics.moments(sample.values)
@@ -209,7 +211,9 @@ class Writer:
             self._finish_shard()
 
     def _fold(self) -> None:
-        self._parts.append(receipt_of([sample for sample, _ in self._held], [name for _, name in self._held], []))
+        assert self._preparation
+        samples, names = [sample for sample, _ in self._held], [name for _, name in self._held]
+        self._parts.append(receipt_of(samples, names, [], self._preparation.store))
         self._held = []
 
     def _finish_shard(self) -> None:
@@ -224,24 +228,21 @@ class Writer:
             raise SourceError(f"No sample was added, so there is no pack at {self._folder}.{first}")
         recipe, classes, relabel = self._preparation.recipe, self._classes, None
         if self._options.normalize == "measured":
-            recipe = recipes.with_statistics(recipe, statistics.measured(self._moments))
+            recipe = with_statistics(recipe, statistics.measured(self._moments))
         if self._has_names and classes.count is None:  # sorted, as folders are
             classes = Classes(tuple(sorted(self._index_of)), len(self._index_of))
             relabel = np.argsort([self._index_of[name] for name in classes.names or ()]).astype(np.int64)
-        origin, detection = (
-            Origin("python", "", recipes.recorded_range(self._options, False), None, 0),
-            self._preparation.boxes is not None,
-        )
         return Draft(
             self._folder,
             self._shards,
             recipe,
             classes,
-            origin,
-            detection,
+            self._choices.origin(),
+            self._preparation.boxes is not None,
             self._has_lists,
             tuple(self._skipped),
             relabel,
+            kinds=self._kinds,
         )
 
 

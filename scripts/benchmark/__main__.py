@@ -11,7 +11,7 @@ from scripts.benchmark import compare
 from scripts.benchmark.setting import originals
 from scripts.sample import write_rec
 
-PARTS = ("compare", "targets", "training", "storage", "scale", "memory")
+PARTS = ("compare", "targets", "training", "storage", "scale", "memory", "release")
 
 
 def main() -> None:

@@ -10,12 +10,14 @@ import numpy as np
 
 import packtool
 from packtool.pack import manifest
-from packtool.pack.place import Place
-from packtool.write import cells
+from packtool.pack.encoding import encode
+from packtool.pack.finding import manifest_at
+from packtool.storage.place import Place
 from packtool.write.classes import Classes
-from packtool.write.commit import Draft, commit
-from packtool.write.receipt import Receipt
-from packtool.write.shards import ShardWriter
+from packtool.write.commit.draft import Draft, commit
+from packtool.write.convert import chunks
+from packtool.write.convert.receipt import Receipt
+from packtool.write.convert.shards import ShardWriter
 from scripts.benchmark.compare import run_watched
 from scripts.benchmark.setting import originals, seconds_of, table
 
@@ -56,29 +58,29 @@ def _conversion(work: Path, count: int) -> list[str]:
     return [f"converting {count:,} files at `--resize 64`", f"{seconds:.1f} s", f"{peaks[0] / 1e6:.0f} MB"]
 
 
-def _large_pack(folder: Path) -> None:
+def write_large_pack(folder: Path) -> None:
     """Images of one or two pixels, so that it has the index of a pack of mixed sizes. Shards are made whole."""
     with packtool.Writer(folder) as writer:
         writer.add(np.zeros((1, 1, 3), np.uint8))
-    small, place = manifest.load(Place(str(folder)))[0], Place(str(folder))
+    small, place = manifest_at(Place(str(folder))), Place(str(folder))
     sizes = np.c_[np.ones(_EACH), np.arange(_EACH) % 2 + 1].astype(np.int32)
     columns = {
-        "label": cells.fixed(np.arange(_EACH)),
-        "name": cells.cells_of([f"n01440764/n01440764_{number}.JPEG" for number in range(_EACH)]),
-        cells.SIZES: cells.fixed(sizes),
-        cells.DIGESTS: cells.fixed(np.zeros(_EACH, np.uint64)),
+        "label": chunks.fixed(np.arange(_EACH)),
+        "name": chunks.chunk_of([f"n01440764/n01440764_{number}.JPEG" for number in range(_EACH)]),
+        chunks.SIZES: chunks.fixed(sizes),
+        chunks.DIGESTS: chunks.fixed(np.zeros(_EACH, np.uint64)),
     }
     images = [np.zeros(3 * width, np.uint8) for width in sizes[:, 1]]
     for number in range(_SHARDS):
         (writer := ShardWriter(place, number, "uint8", math.inf)).write(images)
         writer.finish([Receipt(_EACH, columns)], "")
     whole = commit(Draft(place, _SHARDS, small.recipe, Classes(), small.origin, detection=False))
-    (folder / manifest.MANIFEST).write_bytes(whole.encode())
+    (folder / manifest.MANIFEST).write_bytes(encode(whole))
 
 
 def report(work: Path) -> str:
     rows = [_conversion(work, 10_000), _conversion(work, 100_000)]
-    _large_pack(work / "large")
+    write_large_pack(work / "large")
     seconds, size = map(float, subprocess.check_output([sys.executable, "-c", _OPENING, work / "large"]).split())
     shutil.rmtree(work / "large")
     samples = _SHARDS * _EACH

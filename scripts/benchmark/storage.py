@@ -1,16 +1,18 @@
 """Reading from a cold disk, and from an S3 server on loopback."""
 
+import contextlib
 import os
 import shutil
 import statistics
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import packtool
-from packtool.pack import npy
 from packtool.pack.opened import Pack
 from scripts.benchmark.pipelines import reader
 from scripts.benchmark.setting import IMAGES, drain, drop_from_cache, load_into_cache, medians, seconds_of, table
@@ -34,13 +36,13 @@ def _epoch(path: Path | str, work: str = "centre32", **options: object) -> float
 def _cold(pack: Path) -> list[list[str]]:
     opened = Pack(pack, images=False)
     files = [os.open(pack / shard.file.name, os.O_RDONLY) for shard in opened.manifest.image.shards]
-    spans = list(zip(*(each.tolist() for each in opened.locate(np.random.permutation(IMAGES))), strict=True))
+    spans = opened.locate(np.random.permutation(IMAGES)).tolist()
 
     def preads() -> None:
         def some(first: int) -> None:
             buffer = memoryview(bytearray(4 << 20))
             for shard, offset, length in spans[first::16]:
-                os.preadv(files[shard], [buffer[:length]], npy.HEADER_BYTES + offset)
+                os.preadv(files[shard], [buffer[:length]], offset)
 
         with ThreadPoolExecutor(16) as pool:
             list(pool.map(some, range(16)))
@@ -63,14 +65,23 @@ def _cold(pack: Path) -> list[list[str]]:
     return [_row(f"cold disk, {name}", ours, "16 parallel `pread`s", theirs) for name, ours in seconds.items()]
 
 
-def _remote(work: Path, pack: Path) -> list[list[str]]:
+@contextlib.contextmanager
+def serving(work: Path, pack: Path) -> Iterator[Any]:
+    """Runs an S3 server that has the pack at s3://packs/images, and gives its file system."""
     (work / "server").mkdir()
     with Server(work / "server") as server:
         os.environ.update(server.environment())
-        files, cache, url = server.files(), work / "cache", "s3://packs/images"
+        files = server.files()
         files.mkdir("packs")
         for file in pack.iterdir():
-            files.put_file(str(file), f"{url}/{file.name}")
+            files.put_file(str(file), f"s3://packs/images/{file.name}")
+        yield files
+    shutil.rmtree(work / "server")
+
+
+def _remote(work: Path, pack: Path) -> list[list[str]]:
+    with serving(work, pack) as files:
+        cache, url = work / "cache", "s3://packs/images"
 
         def clear() -> None:
             shutil.rmtree(cache, ignore_errors=True)
@@ -86,7 +97,6 @@ def _remote(work: Path, pack: Path) -> list[list[str]]:
         cached, local = reader(url, "centre32", cache_dir=cache), reader(pack, "centre32")
         later = medians(15, cached=lambda: drain(cached), local=lambda: drain(local))
         cached.close()
-    shutil.rmtree(work / "server")
     shutil.rmtree(cache)
     return [
         _row("S3, first epoch", first["ours"], "downloading alone", first["download"]),

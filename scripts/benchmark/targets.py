@@ -5,6 +5,7 @@ import gzip
 import os
 import resource
 import shutil
+import statistics
 import subprocess
 import sys
 import time
@@ -140,14 +141,20 @@ def _share_outside(action: Callable[[], object], *calls: tuple[Any, str]) -> flo
     return 1 - sum(inside) / (time.process_time() - start)
 
 
+def serial_share(pack: Path, batch_size: int, epochs: int) -> float:
+    with reader(pack, "random32", batch_size=batch_size, threads=1) as batches:
+        drain(batches)
+        return _share_outside(_repeated(batches, epochs), (_native, "render"), (_native, "read_ahead"))
+
+
 def _serial_shares(work: Path) -> Rows:
+    packtool.convert("imagenet", work / "images.rec", work / "jpeg", store="jpeg", quiet=True)
     rows = []
-    for size in (BATCH, 256):
-        drain(batches := reader(work / "pack", "random32", batch_size=size, threads=1))
-        share = _share_outside(_repeated(batches, 5), (_native, "render"), (_native, "read_ahead"))
-        rows.append(
-            [f"serial share of a random resized batch of {size}", f"{share:.1%}", "CPU time outside the kernel", ""]
-        )
+    for store, folder, size, epochs in (("raw", "pack", BATCH, 5), ("raw", "pack", 256, 5), ("JPEG", "jpeg", 256, 1)):
+        share = statistics.median(serial_share(work / folder, size, epochs) for _ in range(3))
+        what = f"serial share of a random resized batch of {size}, {store}"
+        rows.append([what, f"{share:.2%}", "CPU time outside the kernel", ""])
+    shutil.rmtree(work / "jpeg")
     shutil.rmtree(work / "pack")
     before = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
     _convert(work, workers=16)
@@ -165,9 +172,9 @@ def _serial_shares(work: Path) -> Rows:
     free = [
         (_native, "render"),
         (jpeg._turbo(), "_TurboJPEG__decompress"),
-        (packtool.pack.place.Place, "read"),
-        (packtool.write.spool.Spool, "write"),
-        (packtool.write.spool.Spool, "finish"),
+        (packtool.storage.place.Place, "read"),
+        (packtool.write.convert.spool.Spool, "write"),
+        (packtool.write.convert.spool.Spool, "finish"),
     ]
     share = _share_outside(functools.partial(_convert, work, 1), *free)
     shutil.rmtree(work / "pack")

@@ -74,9 +74,13 @@ class _Pages:
         return functional.normalize(functional.to_tensor(page), MEAN, STD, inplace=True)
 
 
-def _documents(work: Path) -> list[str]:
+def write_documents(work: Path) -> None:
     _draw_pages(work / "pages")
     packtool.convert("detection", work / "pages", work / "documents", size=1024, normalize="imagenet", quiet=True)
+
+
+def _documents(work: Path) -> list[str]:
+    write_documents(work)
     reader = packtool.torch.Reader(work / "documents", _PAGE_BATCH, shuffle=True, threads=THREADS)
     loader = torch.utils.data.DataLoader(
         _Pages(work / "pages"), _PAGE_BATCH, True, num_workers=THREADS, persistent_workers=True

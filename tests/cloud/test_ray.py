@@ -21,6 +21,7 @@ def namespace():
 
 @pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="Ray is not installed")
 @pytest.mark.parametrize("name", re.findall(r"^def (test_\w+)", CASES.read_text(), re.M))
+@pytest.mark.slow
 def test_on_loopback(name):
     command = loopback_only([sys.executable, "-m", "pytest", "-q", f"{CASES}::{name}"])
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)

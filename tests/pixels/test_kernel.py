@@ -4,15 +4,17 @@ import sys
 
 import numpy as np
 import pytest
+import xxhash
 from PIL import Image
 
 from packtool.errors import PacktoolError
 from packtool.pixels import kernel, statistics
-from packtool.pixels.canvas import DTYPES, Style
-from packtool.pixels.geometry import Placement, whole
+from packtool.pixels.canvas import DTYPES, OutputFormat, Placement, whole
+from packtool.stores import store_named
+from tests.making import decoded, encoded, scene
 
 NATIVE = kernel.PATHS[1:]
-LEVELS = {1: statistics.Statistics((0.13,), (0.31,)).levels(), 3: statistics.IMAGENET.levels()}
+SCALING = {1: statistics.Statistics((0.13,), (0.31,)).scale_and_bias(), 3: statistics.IMAGENET.scale_and_bias()}
 
 
 def side(rng):
@@ -20,7 +22,7 @@ def side(rng):
 
 
 def random_case(seed):
-    """An image, a placement, a canvas size and a style, covering crops, padding, enlargements and large reductions."""
+    """An image, a placement, a canvas size and a format, covering crops, padding, enlargements and large reductions."""
     rng = np.random.default_rng(seed)
     channels, height, width = int(rng.choice([1, 3])), side(rng), side(rng)
     if seed % 9 == 0:
@@ -33,9 +35,14 @@ def random_case(seed):
     dtype = str(rng.choice(list(DTYPES)[source_dtype != "uint8" :]))
     image = rng.integers(0, 256, (height, width, channels), np.uint8)
     if source_dtype != "uint8":
-        image = (image * LEVELS[channels][0] + LEVELS[channels][1]).astype(source_dtype)
-    style = Style(LEVELS[channels], source_dtype, dtype, *(rng.random(4) < 0.5).tolist())
-    return image, Placement(height, width, *corner, *box, *placed, *map(int, offset), int(rng.integers(2))), size, style
+        image = (image * SCALING[channels][0] + SCALING[channels][1]).astype(source_dtype)
+    format = OutputFormat(SCALING[channels], source_dtype, dtype, *(rng.random(4) < 0.5).tolist())
+    return (
+        image,
+        Placement(height, width, *corner, *box, *placed, *map(int, offset), int(rng.integers(2))),
+        size,
+        format,
+    )
 
 
 def test_the_c_kernel_was_built():
@@ -63,7 +70,9 @@ def test_a_resized_box_is_pillows(path, resample):
             image = (image > 127).astype(np.uint8) * 255  # hard edges make bicubic overshoot
         top, left = int(rng.integers(height // 2)), int(rng.integers(width // 2))
         placement = Placement(height, width, top, left, height - top - 1, width - left - 1, *size)
-        ours = kernel.draw(image, placement, size, Style(LEVELS[3], bicubic=resample == Image.Resampling.BICUBIC), path)
+        ours = kernel.draw(
+            image, placement, size, OutputFormat(SCALING[3], bicubic=resample == Image.Resampling.BICUBIC), path
+        )
         theirs = Image.fromarray(image[top:-1, left:-1]).resize(size[::-1], resample)
         differences.append(np.abs(ours.astype(int) - np.asarray(theirs)).ravel())
     assert np.concatenate(differences).max() <= 2
@@ -73,7 +82,7 @@ def test_a_resized_box_is_pillows(path, resample):
 @pytest.mark.parametrize("path", kernel.PATHS)
 def test_normalising_is_the_arithmetic(path):
     image = np.arange(256, dtype=np.uint8).repeat(3).reshape(4, 64, 3)
-    ours = kernel.draw(image, whole(4, 64), (4, 64), Style(LEVELS[3], dtype="float32", planar=True), path)
+    ours = kernel.draw(image, whole(4, 64), (4, 64), OutputFormat(SCALING[3], dtype="float32", planar=True), path)
     expected = (image / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
     np.testing.assert_allclose(ours, expected.transpose(2, 0, 1), atol=1e-6)
 
@@ -83,11 +92,11 @@ def test_half_precision_converts_as_numpy_does(path):
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     halves = halves[~np.isnan(halves)].reshape(1, -1, 1)
     size = halves.shape[:2]
-    wide = kernel.draw(halves, whole(*size), size, Style(LEVELS[1], "float16", "float32"), path)
+    wide = kernel.draw(halves, whole(*size), size, OutputFormat(SCALING[1], "float16", "float32"), path)
     assert wide.tobytes() == halves.astype(np.float32).tobytes()
     for nudge in (0.9997, 1 + 2**-11, 1.0007):
         values = wide * np.float32(nudge)
-        narrow = kernel.draw(values, whole(*size), size, Style(LEVELS[1], "float32", "float16"), path)
+        narrow = kernel.draw(values, whole(*size), size, OutputFormat(SCALING[1], "float32", "float16"), path)
         with np.errstate(over="ignore"):
             assert narrow.tobytes() == values.astype(np.float16).tobytes()
 
@@ -99,13 +108,15 @@ def test_streamed_batches_of_many_images_are_the_twins(path):
     offsets = np.concatenate([[0], np.cumsum(heights * widths * 3)])
     shard = rng.integers(0, 256, offsets[-1], np.uint8)
     table = Placement(heights, widths, 0, 0, heights, widths, 20, 32, flip=heights % 2).table()
+    locations = np.stack([np.zeros(40, np.int64), offsets[:-1], np.diff(offsets)], axis=1)
     for dtype in DTYPES:
         outs = []
         for each in (path, "numpy"):
             memory = mmap.mmap(-1, 40 * 3 * 20 * 32 * np.dtype(DTYPES[dtype]).itemsize)  # aligned, so it streams
             outs.append(np.frombuffer(memory, DTYPES[dtype]).reshape(40, 3, 20, 32))
-            style = Style(LEVELS[3], dtype=dtype, planar=True, stream=True)
-            kernel.render((shard,), np.zeros(40, np.int64), offsets[:-1], table, outs[-1], style, each)
+            format = OutputFormat(SCALING[3], dtype=dtype, planar=True, stream=True)
+            view = kernel.View(table, (20, 32), (outs[-1],))
+            kernel.render(kernel.Buffers([(shard, None)]), locations, (view,), format, each)
         assert outs[0].tobytes() == outs[1].tobytes()
 
 
@@ -129,4 +140,49 @@ def test_the_last_image_of_a_shard_is_read_without_touching_the_next_page(path):
 )
 def test_a_placement_outside_its_source_is_refused(path, change):
     with pytest.raises(PacktoolError, match="outside its source"):
-        kernel.draw(np.zeros((4, 4, 3), np.uint8), whole(4, 4)._replace(**change), (4, 4), Style(LEVELS[3]), path)
+        kernel.draw(
+            np.zeros((4, 4, 3), np.uint8), whole(4, 4)._replace(**change), (4, 4), OutputFormat(SCALING[3]), path
+        )
+
+
+@pytest.mark.parametrize("path", kernel.PATHS)
+@pytest.mark.parametrize("store", [None, store_named("jpeg")], ids=["raw", "jpeg"])
+def test_one_call_fills_several_outputs_for_several_views(path, store):
+    images = [scene(seed, 20 + seed, 31 - seed) for seed in range(5)]
+    stored = [np.frombuffer(encoded(image, "JPEG"), np.uint8) if store else image for image in images]
+    images = [decoded(each.tobytes()) for each in stored] if store else images
+    heights, widths = np.array([image.shape[:2] for image in images]).T
+    boxes, format = Placement(heights, widths, 2, 3, 9, 11, 6, 7), OutputFormat(SCALING[3])
+    batches, own_sizes = (
+        (np.empty((3, 6, 7, 3), np.uint8), np.empty((2, 6, 7, 3), np.uint8)),
+        tuple(map(np.empty_like, images)),
+    )
+    views = (
+        kernel.View(boxes.table(), (6, 7), batches),
+        kernel.View(whole(heights, widths, 0, 0).table(), (0, 0), own_sizes),
+    )
+    locations = np.array([[number, 0, each.nbytes] for number, each in enumerate(stored)])
+    kernel.render(kernel.Buffers((each, store) for each in stored), locations, views, format, path)
+    assert all(map(np.array_equal, own_sizes, images))
+    for found, image in zip(np.concatenate(batches), images, strict=True):
+        expected = Image.fromarray(image[2:11, 3:14]).resize((7, 6), Image.Resampling.BILINEAR)
+        assert np.abs(found.astype(int) - expected).max() <= 1
+
+
+@pytest.mark.parametrize("path", kernel.PATHS)
+@pytest.mark.parametrize(
+    ("location", "output_bytes"),
+    [((1, 0, 48), [48]), ((0, 1, 48), [48]), ((0, -1, 48), [48]), ((0, 0, 47), [48]), ((0, 0, 48), [47]),
+     ((0, 0, 48), [49]), ((0, 0, 48), [48, 48]), ((0, 0, 48), [])],
+)  # fmt: skip
+def test_a_location_or_output_that_does_not_fit_is_refused(path, location, output_bytes):
+    view = kernel.View(whole(4, 4).table(), (4, 4), tuple(np.empty(size, np.uint8) for size in output_bytes))
+    buffers = kernel.Buffers([(np.zeros(48, np.uint8), None)])
+    with pytest.raises(PacktoolError, match="refused"):
+        kernel.render(buffers, np.array([location]), (view,), OutputFormat(SCALING[3]), path)
+
+
+def test_the_checksum_is_xxhashs():
+    data = np.random.default_rng(0).integers(0, 256, 100_003, np.uint8)
+    for length in (*range(256, 3200), len(data) - 1):
+        assert kernel.native.checksum(data[1 : 1 + length]) == xxhash.xxh3_64_intdigest(data[1 : 1 + length])

@@ -125,7 +125,7 @@ def test_a_random_resized_crop_is_pillows_resize_of_its_box(data, out, interpola
         for file in sorted((data / "imagenet/images").iterdir())[::5]:
             writer.add(file)
     reader = Reader(out, 100, crop=RandomResizedCrop(224, interpolation=interpolation), dtype="uint8", layout="NHWC")
-    boxes = reader._settings.look.placements(reader._settings.pack, np.arange(100), np.arange(100), 0, 0)[:, 2:6]
+    boxes = reader._settings.spec.placements(reader._settings.data.sizes, np.arange(100), 0, 0)[:, 2:6]
     for found, image, (top, left, height, width) in zip(joined(reader)[0], column(out, "image"), boxes, strict=True):
         expected = Image.fromarray(image[top : top + height, left : left + width]).resize(
             (224, 224), Image.Resampling[interpolation.upper()]
@@ -297,7 +297,7 @@ def test_reading_imports_only_numpy_and_exits_cleanly_with_a_reader_open(numbere
 import sys, numpy
 before = set(sys.modules)
 import packtool
-batches = iter(packtool.Reader(sys.argv[1], 256, crop=224, shuffle=True))
+batches = iter(packtool.Reader(sys.argv[1], 256, crop=packtool.RandomResizedCrop(224), flip=True, shuffle=True))
 next(batches)
 print(*{name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names - {"numpy"})
 print(any(name.startswith(("packtool.write", "packtool.sources")) for name in sys.modules))"""
@@ -350,13 +350,15 @@ def test_without_the_kernel_the_twin_gives_the_same_batches_after_one_warning(ou
 def test_the_rows_that_are_read_ahead_are_all_that_a_batch_needs(pictures, out, crop, monkeypatch):
     convert("folder", pictures, out, size=(90, 80))
     announced = []
-    monkeypatch.setattr("packtool.read.ahead.memory_bytes", lambda: 1)
-    monkeypatch.setattr("packtool.pixels.kernel.read_ahead", lambda sources, ranges: announced.extend(ranges.tolist()))
+    monkeypatch.setattr("packtool.read.batches.memory_bytes", lambda: 1)
+    monkeypatch.setattr(
+        "packtool.pixels.kernel.native.read_ahead", lambda sources, ranges: announced.extend(ranges.tolist())
+    )
     with Reader(out, 30, crop=crop, threads=1, prefetch=1) as reader:
         expected = next(iter(reader))[0]
     shard = np.load(next(out.glob("image-00000-*")), mmap_mode="r+")
     is_announced = np.zeros(len(shard), bool)
     for _, first, count in announced[:30]:
-        is_announced[first : first + count] = True
+        is_announced[first - 256 : first - 256 + count] = True
     shard[~is_announced] = 0
     assert np.array_equal(next(iter(Reader(out, 30, crop=crop)))[0], expected) and is_announced.all() == (crop == 100)

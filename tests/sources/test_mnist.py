@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import packtool
-from packtool.pack.place import Place
 from packtool.sources.account import Account
 from packtool.sources.mnist import Idx
+from packtool.storage.place import Place
 from tests.making import cli, column, convert, gunzipped, idx, noise, put
 
 IMAGES, LABELS = noise(0, 6, 5, 7), np.array([3, 1, 4, 1, 5, 2], np.uint8)

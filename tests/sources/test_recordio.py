@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import packtool
-from packtool.pack.place import Place
 from packtool.sources import recordio
 from packtool.sources.account import Account
 from packtool.sources.options import SourceOptions
+from packtool.storage.place import Place
 from scripts.sample import MAGIC, frames, write_rec
 from tests.making import class_folders, cli, column, content, convert, decoded, encoded, flip_bit, noise, put
 

@@ -81,7 +81,7 @@ def test_another_device_gets_uint8_and_finishes_it_there(numbered):
         (10, 3, 8, 8),
         1,
     )
-    assert reader._drawn().style.dtype == "uint8"
+    assert reader._workers.delivery.spec.format.dtype == "uint8"
 
 
 def test_tensors_share_the_kernels_buffers(numbered):
@@ -113,15 +113,8 @@ def test_ranks_are_looked_up_late_and_split_only_what_is_shuffled(numbered, monk
     assert [sum(len(labels) for _, labels in reader) for reader in readers] == [501, 1003, 501, 1003]
 
 
-def test_ranks_share_the_machines_cores(numbered, monkeypatch):
-    monkeypatch.setattr("os.sched_getaffinity", lambda process: range(32), raising=False)
-    monkeypatch.setattr("packtool.machine._container_limit", lambda *paths: [])
-    monkeypatch.setenv("LOCAL_WORLD_SIZE", "8")
-    next(iter(reader := Reader(numbered, 10, rank=0, world_size=16)))
-    assert len(reader._pipeline._threads._threads) == 4
-
-
 @pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.slow
 def test_a_dataset_works_in_a_dataloaders_workers_while_a_reader_lives(numbered, start):
     expected = next(iter(reader := Reader(numbered, 1003, dtype="uint8", layout="NHWC")))
     loader = torch.utils.data.DataLoader(reader.dataset, 100, num_workers=2, multiprocessing_context=start)
@@ -133,6 +126,7 @@ def test_a_reader_in_a_dataloaders_worker_raises(numbered):
         list(torch.utils.data.DataLoader(Reader(numbered, 100), None, num_workers=2))
 
 
+@pytest.mark.slow
 def test_a_stateful_dataloader_resumes_it(numbered):
     stateful = pytest.importorskip("torchdata.stateful_dataloader")
     first, second = (

@@ -6,6 +6,7 @@ import pytest
 from tests.making import ROOT, convert, python
 
 pytest.importorskip("torch")
+pytestmark = pytest.mark.slow
 
 
 def torchrun(count, *arguments, check=True):

@@ -7,6 +7,7 @@ from tests.making import cli, column, content, convert, decoded, encoded, noise,
 
 
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
+@pytest.mark.slow
 def test_resize_and_crop_are_torchvisions_on_real_images(data, out, interpolation):
     transforms = pytest.importorskip("torchvision.transforms")
     convert("imagenet", data / "imagenet/images", out, interpolation=interpolation)

@@ -95,6 +95,7 @@ def is_whole(out):
     return True
 
 
+@pytest.mark.slow
 def test_kill_at_twenty_moments(long_rec, tmp_path):
     options = {**OPTIONS, "shard_size": "100kB"}
     convert("recordio", long_rec, tmp_path / "clean", **options)

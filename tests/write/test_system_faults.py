@@ -12,8 +12,8 @@ import pytest
 from PIL import Image
 
 import packtool
-from packtool.pack.place import Place
-from packtool.write import shards
+from packtool.storage.place import Place
+from packtool.write.convert import shards
 from scripts.sample import write_rec
 from tests.making import cli, column, content, convert, encoded, flip_bit, idx, noise, put, python
 from tests.sources.test_detection import PAGES, coco, yolo
@@ -176,6 +176,7 @@ def test_of_the_errors_of_reading_only_a_forbidden_file_is_skipped(tmp_path, out
         ("JPEG", {}, "opencv"),
     ],
 )
+@pytest.mark.slow
 def test_running_out_of_memory_is_no_damaged_image(tmp_path, out, kind, options, jpeg_decoder):
     put(tmp_path / "s/a.png", noise(0))
     put(tmp_path / "s/b.png", encoded(Image.new("RGB", (12_000, 12_000)), kind, **options))
@@ -189,7 +190,7 @@ def test_running_out_of_memory_is_no_damaged_image(tmp_path, out, kind, options,
 
 @pytest.mark.parametrize("workers", [1, 3])
 def test_large_images_among_small_ones_make_no_large_shard(tmp_path, out, workers, monkeypatch):
-    monkeypatch.setattr("packtool.write.runs.MOST_RUN_BYTES", 400_000)
+    monkeypatch.setattr("packtool.write.convert.runs.MOST_RUN_BYTES", 400_000)
     originals = [noise(number, *((300, 300) if 500 <= number < 520 else (4, 4))) for number in range(1500)]
     write_rec(tmp_path / "a.rec", enumerate(map(encoded, originals)))
     convert("recordio", tmp_path / "a.rec", out, shard_size="1MB", workers=workers)

@@ -220,7 +220,7 @@ INLINE __m256 scaled(const uint8_t *levels, __m256 scale, __m256 bias) {
     return _mm256_add_ps(_mm256_mul_ps(values, scale), bias);
 }
 
-INLINE void normalize_as(const uint8_t *levels, size_t count, const Levels *scaling, Type type, int stream, void *out) {
+INLINE void normalize_as(const uint8_t *levels, size_t count, const Scaling *scaling, Type type, int stream, void *out) {
     __m256 scale[3], bias[3];
     for (int i = 0; i < 3; i++) {
         scale[i] = _mm256_loadu_ps(scaling->scale + 8 * i);
@@ -238,7 +238,7 @@ INLINE void normalize_as(const uint8_t *levels, size_t count, const Levels *scal
     }
 }
 
-AVX2 static void normalize(const uint8_t *levels, size_t count, const Levels *scaling, Type type, int stream, void *out) {
+AVX2 static void normalize(const uint8_t *levels, size_t count, const Scaling *scaling, Type type, int stream, void *out) {
     if (type == UINT8 && stream && ((uintptr_t)out | count) % 32 == 0) {
         for (size_t at = 0; at < count; at += 32) _mm256_stream_si256((__m256i *)((uint8_t *)out + at), load(levels + at));
         return;

@@ -34,15 +34,15 @@ static inline void write_planes(const Pen *pen, const uint8_t *planes, size_t pi
     }
 }
 
-static int copy(Pen *pen, const View *view, Scratch *scratch) {
-    int channels = pen->canvas->channels, rows = view->rows, count = view->columns;
+static int copy(Pen *pen, const Patch *patch, Scratch *scratch) {
+    int channels = pen->canvas->channels, rows = patch->rows, count = patch->columns;
     size_t row_bytes = (size_t)count * channels;
-    const uint8_t *pixels = view->box + view->first_row * view->stride + (size_t)view->first_column * channels;
-    if (!view->flip && row_bytes == view->stride && count == pen->canvas->width && rows * row_bytes <= 16384) {
+    const uint8_t *pixels = patch->box + patch->first_row * patch->stride + (size_t)patch->first_column * channels;
+    if (!patch->flip && row_bytes == patch->stride && count == pen->canvas->width && rows * row_bytes <= 16384) {
         count *= rows; /* a small whole image is one long row */
         rows = 1;
     }
-    int as_stored = !view->flip && (channels == 1 || !pen->canvas->planar);
+    int as_stored = !patch->flip && (channels == 1 || !pen->canvas->planar);
     size_t pitch = padded(count);
     uint8_t *planes = NULL, *mirrored = NULL;
     if (!as_stored) {
@@ -50,27 +50,27 @@ static int copy(Pen *pen, const View *view, Scratch *scratch) {
         mirrored = planes + 3 * pitch;
         pen->spare = planes + 6 * pitch;
     }
-    for (int row = 0; row < rows; row++, pixels += view->stride) {
-        if (row + ROWS_AHEAD < rows) prefetch_bytes(pixels + ROWS_AHEAD * view->stride, row_bytes);
+    for (int row = 0; row < rows; row++, pixels += patch->stride) {
+        if (row + ROWS_AHEAD < rows) prefetch_bytes(pixels + ROWS_AHEAD * patch->stride, row_bytes);
         if (as_stored) {
-            write_pixels(pen, pixels, count, view->top + row, view->left);
+            write_pixels(pen, pixels, count, patch->top + row, patch->left);
             continue;
         }
         to_planes(pen, pixels, count, planes, pitch);
-        for (int channel = 0; view->flip && channel < channels; channel++)
+        for (int channel = 0; patch->flip && channel < channels; channel++)
             pen->path->reverse(planes + channel * pitch, count, mirrored + channel * pitch);
-        write_planes(pen, view->flip ? mirrored : planes, pitch, count, view->top + row, view->left);
+        write_planes(pen, patch->flip ? mirrored : planes, pitch, count, patch->top + row, patch->left);
     }
     return 1;
 }
 
 /* Along each row first, rounded to whole levels, and then down the columns.
    Each source row is filtered once, into a ring that holds as many rows as one output row needs. */
-static int resize(Pen *pen, const View *view, Scratch *scratch) {
+static int resize(Pen *pen, const Patch *patch, Scratch *scratch) {
     const Path *path = pen->path;
     int channels = pen->canvas->channels;
     Filter columns, rows;
-    if (!make_filters(view, pen->canvas->bicubic, scratch, &columns, &rows) || !path->tabulate(&columns, scratch))
+    if (!make_filters(patch, pen->canvas->bicubic, scratch, &columns, &rows) || !path->tabulate(&columns, scratch))
         return 0;
     int inputs = columns.end - columns.begin, source_rows = rows.end - rows.begin, ring_size = 2;
     while (ring_size < rows.taps) ring_size *= 2;
@@ -83,26 +83,26 @@ static int resize(Pen *pen, const View *view, Scratch *scratch) {
     pen->spare = scratch_get(scratch, SPARE, ring_pitch);
     if (!planes || !ring || !window || !result || !pen->spare) return 0;
 
-    const uint8_t *source = view->box + rows.begin * view->stride + (size_t)columns.begin * channels;
+    const uint8_t *source = patch->box + rows.begin * patch->stride + (size_t)columns.begin * channels;
     for (int row = 0, filtered = 0; row < rows.count; row++) {
         int first = rows.first[row], taps = rows.length[row] + (rows.length[row] & 1);
         for (; filtered < first + rows.length[row]; filtered++) {
-            const uint8_t *pixels = source + filtered * view->stride;
+            const uint8_t *pixels = source + filtered * patch->stride;
             if (filtered + ROWS_AHEAD < source_rows)
-                prefetch_bytes(pixels + ROWS_AHEAD * view->stride, (size_t)inputs * channels);
+                prefetch_bytes(pixels + ROWS_AHEAD * patch->stride, (size_t)inputs * channels);
             to_planes(pen, pixels, inputs, planes, input_pitch);
             path->filter_columns(&columns, planes, input_pitch, channels,
                                  ring + (filtered & (ring_size - 1)) * ring_pitch);
         }
         for (int tap = 0; tap < taps; tap++) window[tap] = ring + ((first + tap) & (ring_size - 1)) * ring_pitch;
         path->filter_rows(window, rows.weights + (size_t)row * rows.taps, taps, rows.shift, ring_pitch, result);
-        write_planes(pen, result, pitch, columns.count, view->top + row, view->left);
+        write_planes(pen, result, pitch, columns.count, patch->top + row, patch->left);
     }
     return 1;
 }
 
-int draw_bytes(const Path *path, const Canvas *canvas, const View *view, Scratch *scratch, uint8_t *out) {
+int draw_bytes(const Path *path, const Canvas *canvas, const Patch *patch, Scratch *scratch, uint8_t *out) {
     Pen pen = {path, canvas, out, NULL};
-    int same_size = view->box_height == view->placed_height && view->box_width == view->placed_width;
-    return same_size ? copy(&pen, view, scratch) : resize(&pen, view, scratch);
+    int same_size = patch->box_height == patch->placed_height && patch->box_width == patch->placed_width;
+    return same_size ? copy(&pen, patch, scratch) : resize(&pen, patch, scratch);
 }

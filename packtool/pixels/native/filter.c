@@ -67,9 +67,9 @@ static int make_filter(int inputs, int outputs, int start, int count, int flip, 
     return 1;
 }
 
-int make_filters(const View *view, int bicubic, Scratch *scratch, Filter *columns, Filter *rows) {
-    return make_filter(view->box_width, view->placed_width, view->first_column, view->columns, view->flip, bicubic,
+int make_filters(const Patch *patch, int bicubic, Scratch *scratch, Filter *columns, Filter *rows) {
+    return make_filter(patch->box_width, patch->placed_width, patch->first_column, patch->columns, patch->flip, bicubic,
                        scratch, COLUMN_FILTER, columns) &&
-           make_filter(view->box_height, view->placed_height, view->first_row, view->rows, 0, bicubic, scratch,
+           make_filter(patch->box_height, patch->placed_height, patch->first_row, patch->rows, 0, bicubic, scratch,
                        ROW_FILTER, rows);
 }

@@ -17,18 +17,18 @@ static void split(const float *pixels, size_t count, float *red, float *green, f
     }
 }
 
-static void write_row(const Path *path, const Canvas *canvas, const View *view, const float *pixels, int row,
+static void write_row(const Path *path, const Canvas *canvas, const Patch *patch, const float *pixels, int row,
                       float *spare, uint8_t *out) {
-    size_t count = view->columns;
+    size_t count = patch->columns;
     if (!canvas->planar || canvas->channels == 1) {
         path->narrow(pixels, count * canvas->channels, canvas->type,
-                     canvas_at(canvas, out, 0, view->top + row, view->left));
+                     canvas_at(canvas, out, 0, patch->top + row, patch->left));
         return;
     }
     split(pixels, count, spare, spare + count, spare + 2 * count);
     for (int channel = 0; channel < 3; channel++)
         path->narrow(spare + channel * count, count, canvas->type,
-                     canvas_at(canvas, out, channel, view->top + row, view->left));
+                     canvas_at(canvas, out, channel, patch->top + row, patch->left));
 }
 
 static void mirror(const float *pixels, size_t count, int channels, float *out) {
@@ -37,17 +37,17 @@ static void mirror(const float *pixels, size_t count, int channels, float *out) 
             out[x * channels + channel] = pixels[(count - 1 - x) * channels + channel];
 }
 
-static int copy(const Path *path, const Canvas *canvas, const View *view, Scratch *scratch, uint8_t *out) {
-    size_t count = (size_t)view->columns * canvas->channels, value_bytes = type_bytes(canvas->source_type);
+static int copy(const Path *path, const Canvas *canvas, const Patch *patch, Scratch *scratch, uint8_t *out) {
+    size_t count = (size_t)patch->columns * canvas->channels, value_bytes = type_bytes(canvas->source_type);
     float *wide = scratch_get(scratch, PLANES, 3 * count * sizeof(float));
     if (!wide) return 0;
     const uint8_t *source =
-        view->box + view->first_row * view->stride + (size_t)view->first_column * canvas->channels * value_bytes;
-    for (int row = 0; row < view->rows; row++, source += view->stride) {
-        if (row + 2 < view->rows) prefetch_bytes(source + 2 * view->stride, count * value_bytes);
+        patch->box + patch->first_row * patch->stride + (size_t)patch->first_column * canvas->channels * value_bytes;
+    for (int row = 0; row < patch->rows; row++, source += patch->stride) {
+        if (row + 2 < patch->rows) prefetch_bytes(source + 2 * patch->stride, count * value_bytes);
         const float *pixels = read_row(path, canvas, source, count, wide);
-        if (view->flip) mirror(pixels, view->columns, canvas->channels, wide + count);
-        write_row(path, canvas, view, view->flip ? wide + count : pixels, row, wide + 2 * count, out);
+        if (patch->flip) mirror(pixels, patch->columns, canvas->channels, wide + count);
+        write_row(path, canvas, patch, patch->flip ? wide + count : pixels, row, wide + 2 * count, out);
     }
     return 1;
 }
@@ -74,9 +74,9 @@ static inline void filter_columns(const Filter *filter, const float *pixels, int
     }
 }
 
-static int resize(const Path *path, const Canvas *canvas, const View *view, Scratch *scratch, uint8_t *out) {
+static int resize(const Path *path, const Canvas *canvas, const Patch *patch, Scratch *scratch, uint8_t *out) {
     Filter columns, rows;
-    if (!make_filters(view, canvas->bicubic, scratch, &columns, &rows)) return 0;
+    if (!make_filters(patch, canvas->bicubic, scratch, &columns, &rows)) return 0;
     size_t count = (size_t)columns.count * canvas->channels;
     size_t inputs = (size_t)(columns.end - columns.begin) * canvas->channels;
     float *wide = scratch_get(scratch, PLANES, inputs * sizeof(float));
@@ -84,11 +84,11 @@ static int resize(const Path *path, const Canvas *canvas, const View *view, Scra
     float *result = scratch_get(scratch, RESULT, 2 * count * sizeof(float));
     if (!wide || !ring || !result) return 0;
 
-    const uint8_t *source = view->box + rows.begin * view->stride +
+    const uint8_t *source = patch->box + rows.begin * patch->stride +
                             (size_t)columns.begin * canvas->channels * type_bytes(canvas->source_type);
     for (int row = 0, filtered = 0; row < rows.count; row++) {
         for (; filtered < rows.first[row] + rows.length[row]; filtered++) {
-            const float *pixels = read_row(path, canvas, source + filtered * view->stride, inputs, wide);
+            const float *pixels = read_row(path, canvas, source + filtered * patch->stride, inputs, wide);
             float *slot = ring + filtered % rows.taps * count;
             if (canvas->channels == 3) filter_columns(&columns, pixels, 3, slot);
             else filter_columns(&columns, pixels, 1, slot);
@@ -101,12 +101,12 @@ static int resize(const Path *path, const Canvas *canvas, const View *view, Scra
             for (size_t at = 0; at < count; at++) result[at] += weight * slot[at];
         }
         clip(canvas, result, count);
-        write_row(path, canvas, view, result, row, result + count, out);
+        write_row(path, canvas, patch, result, row, result + count, out);
     }
     return 1;
 }
 
-int draw_floats(const Path *path, const Canvas *canvas, const View *view, Scratch *scratch, uint8_t *out) {
-    int same_size = view->box_height == view->placed_height && view->box_width == view->placed_width;
-    return (same_size ? copy : resize)(path, canvas, view, scratch, out);
+int draw_floats(const Path *path, const Canvas *canvas, const Patch *patch, Scratch *scratch, uint8_t *out) {
+    int same_size = patch->box_height == patch->placed_height && patch->box_width == patch->placed_width;
+    return (same_size ? copy : resize)(path, canvas, patch, scratch, out);
 }

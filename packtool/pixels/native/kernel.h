@@ -15,7 +15,7 @@ enum { MAX_SIDE = 1 << 24, CACHE_LINE = 64 };
 
 typedef enum { UINT8, FLOAT16, FLOAT32, BFLOAT16 } Type;
 
-/* One row of geometry.Placement: a box of the image is resized and laid on the canvas, which may cut it. */
+/* One row of canvas.Placement: a box of the image is resized and laid on the canvas, which may cut it. */
 typedef struct {
     int64_t height, width;
     int64_t box_top, box_left, box_height, box_width;
@@ -27,14 +27,14 @@ typedef struct {
 enum { PATTERN = 24 };
 typedef struct {
     float scale[PATTERN], bias[PATTERN];
-} Levels;
+} Scaling;
 
-/* What all the canvases of one call share. */
+/* The size and the format of one output image. */
 typedef struct {
     Type source_type, type;
     int channels, height, width;
     int planar, bicubic, clip, stream;
-    Levels interleaved, planes[3];
+    Scaling interleaved, planes[3];
 } Canvas;
 
 /* The part of a placed image that its canvas shows. */
@@ -45,7 +45,7 @@ typedef struct {
     int first_row, first_column, rows, columns; /* in the placed image */
     int top, left;                              /* on the canvas, after the flip */
     int flip;
-} View;
+} Patch;
 
 /* Output i is the sum of length[i] inputs from first[i] on, times weights[i * taps ...], over 2 ** shift. */
 typedef struct {
@@ -56,8 +56,10 @@ typedef struct {
     void *table; /* the same weights as one instruction set likes them, or NULL */
 } Filter;
 
-/* Working memory, kept from one image to the next. */
-typedef enum { COLUMN_FILTER, ROW_FILTER, FILTER_TABLE, PLANES, RING, RING_ROWS, RESULT, SPARE, HALFWAY, SLOT_COUNT } Slot;
+/* One thread's working memory, kept from one task to the next. */
+typedef enum {
+    COLUMN_FILTER, ROW_FILTER, FILTER_TABLE, PLANES, RING, RING_ROWS, RESULT, SPARE, HALFWAY, DECODED, TILE, SLOT_COUNT
+} Slot;
 typedef struct {
     void *memory[SLOT_COUNT];
     size_t bytes[SLOT_COUNT];
@@ -74,7 +76,7 @@ typedef struct {
     void (*filter_columns)(const Filter *filter, const uint8_t *planes, size_t pitch, int channels, int16_t *out);
     void (*filter_rows)(const int16_t *const *rows, const int16_t *weights, int taps, int shift, size_t count,
                         uint8_t *out);
-    void (*normalize)(const uint8_t *levels, size_t count, const Levels *scaling, Type type, int stream, void *out);
+    void (*normalize)(const uint8_t *levels, size_t count, const Scaling *scaling, Type type, int stream, void *out);
     void (*widen)(const void *halves, size_t count, float *out);
     void (*narrow)(const float *values, size_t count, Type type, void *out);
     void (*finish)(void);
@@ -103,15 +105,13 @@ static inline uint8_t *canvas_at(const Canvas *canvas, uint8_t *out, int channel
 
 /* Functions that return int give 0 when memory runs out. */
 void *scratch_get(Scratch *scratch, Slot slot, size_t bytes);
-void scratch_free(Scratch *scratch);
-int make_filters(const View *view, int bicubic, Scratch *scratch, Filter *columns, Filter *rows);
-int draw_bytes(const Path *path, const Canvas *canvas, const View *view, Scratch *scratch, uint8_t *out);
-int draw_floats(const Path *path, const Canvas *canvas, const View *view, Scratch *scratch, uint8_t *out);
+void scratch_free(Scratch *scratch, size_t kept_bytes); /* each slot of `kept_bytes` or more */
+int make_filters(const Patch *patch, int bicubic, Scratch *scratch, Filter *columns, Filter *rows);
+int draw_bytes(const Path *path, const Canvas *canvas, const Patch *patch, Scratch *scratch, uint8_t *out);
+int draw_floats(const Path *path, const Canvas *canvas, const Patch *patch, Scratch *scratch, uint8_t *out);
 
-void set_levels(Canvas *canvas, const float *scale, const float *bias);
-int placement_fits(const Placement *placement, const Canvas *canvas, int64_t offset, int64_t source_values);
-/* With `shared`, placements[0] serves every image. */
-int render(const Path *path, const Canvas *canvas, const uint8_t *const *images, const Placement *placements,
-           int shared, size_t count, uint8_t *out);
+void set_scaling(Canvas *canvas, const float *scale, const float *bias);
+int draw_image(const Path *path, const Canvas *canvas, const Placement *placement, const uint8_t *image, Scratch *scratch,
+               uint8_t *out);
 
 #endif

@@ -1,14 +1,12 @@
-/* The Python face of the kernel. Every offset and shape is checked here, against the buffers themselves. */
+/* The Python face of the kernel: it turns arguments into plain memory, and lets go of the GIL. _native.pyi has the
+   signatures. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <stdlib.h>
 #include <string.h>
-#ifndef _WIN32
-#include <sys/mman.h>
-#include <unistd.h>
-#endif
 
-#include "kernel.h"
+#include "files.h"
+#include "task.h"
 
 /* From 3.13 on, the headers ignore PY_SSIZE_T_CLEAN and name parsers in which Python 3.10 to 3.12 refuse "y#". The
  * stable ABI keeps these two, which take it in every version. */
@@ -22,121 +20,231 @@ PyAPI_FUNC(int) _PyArg_ParseTuple_SizeT(PyObject *, const char *, ...);
 static const Path *paths[2];
 static int path_count;
 
+static int refuse(const char *message) {
+    PyErr_SetString(PyExc_ValueError, message);
+    return 0;
+}
+
+static void *allocate(size_t count, size_t bytes) {
+    void *memory = calloc(count + 1, bytes);
+    if (!memory) PyErr_NoMemory();
+    return memory;
+}
+
 /* The limited API of Python 3.10 has no Py_buffer. "y#" gives the memory of a contiguous NumPy array all the same. */
-typedef struct {
+static int memory_of(PyObject *array, void *memory) {
     const char *start;
     Py_ssize_t bytes;
-} Memory;
-
-static PyObject *refuse(const char *message) {
-    PyErr_SetString(PyExc_ValueError, message);
-    return NULL;
-}
-
-static int aligned(Memory memory, size_t bytes) { return (uintptr_t)memory.start % bytes == 0; }
-
-static int source_at(PyObject *sources, int64_t number, Memory *source) {
-    if (number < 0 || number >= PyTuple_Size(sources)) return refuse("there is no such source") != NULL;
-    return PyArg_Parse(PyTuple_GetItem(sources, (Py_ssize_t)number), "y#", &source->start, &source->bytes);
-}
-
-static int canvas_is_sound(const Canvas *canvas) {
-    return (canvas->channels == 1 || canvas->channels == 3) && canvas->height >= 1 && canvas->height <= MAX_SIDE &&
-           canvas->width >= 1 && canvas->width <= MAX_SIDE && (unsigned)canvas->source_type <= FLOAT32 &&
-           (unsigned)canvas->type <= BFLOAT16 && (canvas->source_type == UINT8 || canvas->type != UINT8);
-}
-
-static int locate(PyObject *sources, const int64_t *numbers, const int64_t *offsets, const Placement *placements,
-                  int shared, size_t count, const Canvas *canvas, const uint8_t **images) {
-    size_t value_bytes = type_bytes(canvas->source_type);
-    Memory source = {NULL, 0};
-    int64_t values = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (i == 0 || numbers[i] != numbers[i - 1]) {
-            if (!source_at(sources, numbers[i], &source)) return 0;
-            values = aligned(source, value_bytes) ? source.bytes / value_bytes : 0;
-        }
-        if (!placement_fits(&placements[shared ? 0 : i], canvas, offsets[i], values))
-            return refuse("an image or its box lies outside its source") != NULL;
-        images[i] = (const uint8_t *)source.start + offsets[i] * value_bytes;
-    }
+    if (!PyArg_Parse(array, "y#", &start, &bytes)) return 0;
+    *(Memory *)memory = (Memory){(const uint8_t *)start, bytes};
     return 1;
 }
 
-static PyObject *py_render(PyObject *module, PyObject *args) {
-    PyObject *sources;
-    Memory numbers, offsets, placements, out, levels;
-    Canvas canvas;
-    int path, source_type, type;
-    (void)module;
-    if (!PyArg_ParseTuple(args, "iO!y#y#y#y#y#iiiiipppp", &path, &PyTuple_Type, &sources, &numbers.start,
-                          &numbers.bytes, &offsets.start, &offsets.bytes, &placements.start, &placements.bytes,
-                          &out.start, &out.bytes, &levels.start, &levels.bytes, &source_type, &type, &canvas.channels,
-                          &canvas.height, &canvas.width, &canvas.planar, &canvas.bicubic, &canvas.clip, &canvas.stream))
-        return NULL;
-    canvas.source_type = (Type)source_type;
-    canvas.type = (Type)type;
-    if (path < 0 || path >= path_count || !canvas_is_sound(&canvas)) return refuse("there is no such canvas");
-
-    size_t count = numbers.bytes / sizeof(int64_t);
-    uint64_t canvas_bytes = (uint64_t)canvas.height * canvas.width * canvas.channels * type_bytes(canvas.type);
-    int shared = placements.bytes == sizeof(Placement);
-    if (offsets.bytes != numbers.bytes || (!shared && (size_t)placements.bytes != count * sizeof(Placement)) ||
-        out.bytes / canvas_bytes != count || (size_t)levels.bytes != 2 * canvas.channels * sizeof(float))
-        return refuse("the arrays differ in length");
-    if (!aligned(numbers, 8) || !aligned(offsets, 8) || !aligned(placements, 8) || !aligned(levels, 4) ||
-        !aligned(out, type_bytes(canvas.type)))
-        return refuse("an array is not aligned");
-    set_levels(&canvas, (const float *)levels.start, (const float *)levels.start + canvas.channels);
-
-    const uint8_t **images = malloc((count + 1) * sizeof *images);
-    if (!images) return PyErr_NoMemory();
-    int ok = locate(sources, (const int64_t *)numbers.start, (const int64_t *)offsets.start,
-                    (const Placement *)placements.start, shared, count, &canvas, images);
-    if (ok) {
-        Py_BEGIN_ALLOW_THREADS
-        ok = render(paths[path], &canvas, images, (const Placement *)placements.start, shared, count, (uint8_t *)out.start);
-        Py_END_ALLOW_THREADS
-        if (!ok) PyErr_NoMemory();
-    }
-    free((void *)images);
-    return ok ? Py_BuildValue("") : NULL;
+/* For an array of numbers that are read in place. */
+static int table_of(PyObject *array, void *memory) {
+    return memory_of(array, memory) && ((uintptr_t)((Memory *)memory)->start % 8 == 0 || refuse("an array is not aligned"));
 }
 
-static void advise(Memory range) {
-#ifdef _WIN32
-    (void)range;
-#else
-    enum { STEP = 128 << 10 }; /* Linux cuts one request at the device's read-ahead size, which can be this small */
-    uintptr_t end = (uintptr_t)range.start + range.bytes;
-    uintptr_t at = (uintptr_t)range.start & ~((uintptr_t)sysconf(_SC_PAGESIZE) - 1);
-    for (; at < end; at += STEP) madvise((void *)at, end - at < STEP ? end - at : STEP, MADV_WILLNEED);
-#endif
+/* A capsule frees its memory without running any Python, so no Ctrl-C can get lost there. It keeps `owner` alive. */
+static PyObject *capsule_of(void *pointer, const char *name, PyCapsule_Destructor destroy, PyObject *owner) {
+    PyObject *capsule = PyCapsule_New(pointer, name, destroy);
+    if (capsule) {
+        Py_IncRef(owner);
+        PyCapsule_SetContext(capsule, owner);
+    }
+    return capsule;
+}
+
+static void destroy_scratch(PyObject *capsule) {
+    Scratch *scratch = PyCapsule_GetPointer(capsule, "scratch");
+    scratch_free(scratch, 0);
+    free(scratch);
+}
+
+static PyObject *py_scratch(PyObject *module, PyObject *unused) {
+    (void)module, (void)unused;
+    Scratch *scratch = allocate(0, sizeof(Scratch));
+    PyObject *capsule = scratch ? capsule_of(scratch, "scratch", destroy_scratch, NULL) : NULL;
+    if (!capsule) free(scratch);
+    return capsule;
+}
+
+typedef struct {
+    size_t count;
+    Buffer each[];
+} Buffers;
+
+static void destroy_buffers(PyObject *capsule) {
+    free(PyCapsule_GetPointer(capsule, "buffers"));
+    Py_DecRef(PyCapsule_GetContext(capsule));
+}
+
+static int parse_buffer(PyObject *pair, Buffer *buffer) {
+    PyObject *decoder;
+    const char *name;
+    Memory library;
+    if (!PyArg_ParseTuple(pair, "O&O", memory_of, &buffer->memory, &decoder)) return 0;
+    if (decoder == Py_None) return 1;
+    if (!PyArg_ParseTuple(decoder, "sO&", &name, table_of, &library)) return 0;
+    buffer->decoder = find_decoder(name), buffer->library = library.start;
+    return (buffer->decoder && buffer->decoder->library_bytes == (size_t)library.bytes) || refuse("there is no such decoder");
+}
+
+static PyObject *py_buffers(PyObject *module, PyObject *args) {
+    PyObject *pairs;
+    (void)module;
+    if (!PyArg_ParseTuple(args, "O!", &PyTuple_Type, &pairs)) return NULL;
+    Buffers *buffers = allocate(PyTuple_Size(pairs), sizeof(Buffer)); /* its one spare element holds the count */
+    int ok = buffers != NULL;
+    for (Py_ssize_t at = 0; ok && at < PyTuple_Size(pairs); at++)
+        ok = parse_buffer(PyTuple_GetItem(pairs, at), &buffers->each[buffers->count++]);
+    PyObject *capsule = ok ? capsule_of(buffers, "buffers", destroy_buffers, pairs) : NULL;
+    if (!capsule) free(buffers);
+    return capsule;
+}
+
+/* A converter for "O&": the buffers of a Task. */
+static int buffers_of(PyObject *capsule, void *task) {
+    Buffers *buffers = PyCapsule_GetPointer(capsule, "buffers");
+    if (buffers) ((Task *)task)->buffers = buffers->each, ((Task *)task)->buffer_count = buffers->count;
+    return buffers != NULL;
+}
+
+/* A converter for "O&": the locations of a Task. */
+static int locations_of(PyObject *array, void *task) {
+    Memory table;
+    if (!table_of(array, &table)) return 0;
+    ((Task *)task)->locations = (const Location *)table.start, ((Task *)task)->count = table.bytes / sizeof(Location);
+    return 1;
+}
+
+/* A converter for "O&": an OutputFormat's `for_native`. */
+static int format_of(PyObject *values, void *format) {
+    Canvas *canvas = format;
+    Memory scaling;
+    int source_type, type;
+    if (!PyArg_ParseTuple(values, "O&iipppp", table_of, &scaling, &source_type, &type, &canvas->planar, &canvas->bicubic,
+                          &canvas->clip, &canvas->stream))
+        return 0;
+    int64_t channels = scaling.bytes / (2 * sizeof(float));
+    if ((channels != 1 && channels != 3) || (unsigned)source_type > FLOAT32 || (unsigned)type > BFLOAT16 ||
+        (source_type != UINT8 && type == UINT8))
+        return refuse("there is no such format");
+    canvas->source_type = (Type)source_type, canvas->type = (Type)type, canvas->channels = (int)channels;
+    set_scaling(canvas, (const float *)scaling.start, (const float *)scaling.start + channels);
+    return 1;
+}
+
+/* `outputs` gets a new array, which the caller frees. */
+static int parse_view(PyObject *values, size_t count, View *view, Memory **outputs) {
+    PyObject *arrays;
+    Memory placements;
+    if (!PyArg_ParseTuple(values, "O&(ii)O!", table_of, &placements, &view->height, &view->width, &PyTuple_Type, &arrays))
+        return 0;
+    view->placements = (const Placement *)placements.start;
+    view->is_shared = placements.bytes == sizeof(Placement);
+    if (!view->is_shared && (size_t)placements.bytes != count * sizeof(Placement)) return refuse("the arrays differ in length");
+    view->output_count = PyTuple_Size(arrays);
+    if (!(view->outputs = *outputs = allocate(view->output_count, sizeof(Memory)))) return 0;
+    for (size_t at = 0; at < view->output_count; at++)
+        if (!memory_of(PyTuple_GetItem(arrays, at), &view->outputs[at])) return 0;
+    return 1;
+}
+
+static PyObject *result_of_task(const Path *path, const Task *task, Scratch *scratch) {
+    Fault fault;
+    Status status;
+    Py_BEGIN_ALLOW_THREADS
+    watch_mappings();
+    status = run_task(path, task, scratch, &fault);
+    Py_END_ALLOW_THREADS
+    if (status == NO_MEMORY) return PyErr_NoMemory();
+    if (status == REFUSED) return refuse(fault.message), NULL;
+    return status == DAMAGED ? Py_BuildValue("(ns)", (Py_ssize_t)fault.sample, fault.message) : Py_BuildValue("");
+}
+
+static PyObject *py_render(PyObject *module, PyObject *args) {
+    PyObject *capsule, *views, *result = NULL;
+    Task task;
+    int path;
+    (void)module;
+    if (!PyArg_ParseTuple(args, "iOO&O&O!O&", &path, &capsule, buffers_of, &task, locations_of, &task, &PyTuple_Type,
+                          &views, format_of, &task.format))
+        return NULL;
+    Scratch *scratch = PyCapsule_GetPointer(capsule, "scratch");
+    if (!scratch) return NULL;
+    task.view_count = PyTuple_Size(views);
+    if (path < 0 || path >= path_count || !task.view_count) return refuse("there is no such path, or no view"), NULL;
+    task.views = allocate(task.view_count, sizeof(View));
+    Memory **outputs = allocate(task.view_count, sizeof(Memory *));
+    int ok = task.views && outputs;
+    for (size_t at = 0; ok && at < task.view_count; at++)
+        ok = parse_view(PyTuple_GetItem(views, at), task.count, &task.views[at], &outputs[at]);
+    if (ok) result = result_of_task(paths[path], &task, scratch);
+    for (size_t at = 0; outputs && at < task.view_count; at++) free(outputs[at]);
+    free(outputs), free(task.views);
+    return result;
 }
 
 static PyObject *py_read_ahead(PyObject *module, PyObject *args) {
-    PyObject *sources;
-    Memory table;
+    Task task;
     (void)module;
-    if (!PyArg_ParseTuple(args, "O!y#", &PyTuple_Type, &sources, &table.start, &table.bytes)) return NULL;
-    if (!aligned(table, 8)) return refuse("an array is not aligned");
-    size_t count = table.bytes / (3 * sizeof(int64_t));
-    Memory *ranges = malloc((count + 1) * sizeof *ranges);
-    if (!ranges) return PyErr_NoMemory();
-    int ok = 1;
-    for (size_t i = 0; ok && i < count; i++) {
-        const int64_t *row = (const int64_t *)table.start + 3 * i; /* source, first byte, bytes */
-        ok = source_at(sources, row[0], &ranges[i]);
-        if (ok && (row[1] < 0 || row[2] < 0 || row[1] > ranges[i].bytes - row[2]))
-            ok = refuse("a range lies outside its source") != NULL;
-        if (ok) ranges[i] = (Memory){ranges[i].start + row[1], (Py_ssize_t)row[2]};
-    }
+    if (!PyArg_ParseTuple(args, "O&O&", buffers_of, &task, locations_of, &task)) return NULL;
+    for (size_t at = 0; at < task.count; at++)
+        if (!location_fits(&task.locations[at], task.buffers, task.buffer_count))
+            return refuse("a range lies outside its source"), NULL;
     Py_BEGIN_ALLOW_THREADS
-    for (size_t i = 0; ok && i < count; i++) advise(ranges[i]);
+    for (const Location *each = task.locations; each < task.locations + task.count; each++)
+        read_ahead(task.buffers[each->buffer].memory.start + each->first_byte, (size_t)each->bytes);
     Py_END_ALLOW_THREADS
-    free(ranges);
-    return ok ? Py_BuildValue("") : NULL;
+    return Py_BuildValue("");
 }
+
+static PyObject *py_disk_reads(PyObject *module, PyObject *unused) {
+    (void)module, (void)unused;
+    return PyLong_FromLong(disk_reads());
+}
+
+static PyObject *py_checksum(PyObject *module, PyObject *array) {
+    Memory data;
+    uint64_t sum;
+    (void)module;
+    if (!memory_of(array, &data)) return NULL;
+    if (data.bytes < LEAST_CHECKSUM_BYTES) return refuse("this is too short for a pack's file"), NULL;
+    Py_BEGIN_ALLOW_THREADS
+    sum = checksum(data.start, (size_t)data.bytes);
+    Py_END_ALLOW_THREADS
+    return PyLong_FromUnsignedLongLong(sum);
+}
+
+static PyObject *py_watch_mappings(PyObject *module, PyObject *unused) {
+    (void)module, (void)unused;
+    watch_mappings();
+    return Py_BuildValue("");
+}
+
+#ifndef _WIN32
+static void destroy_mapping(PyObject *capsule) {
+    unmap_file(PyCapsule_GetPointer(capsule, "mapping"));
+    Py_DecRef(PyCapsule_GetContext(capsule));
+}
+
+static PyObject *py_map_file(PyObject *module, PyObject *args) {
+    PyObject *fault_array;
+    Memory fault;
+    Py_ssize_t bytes, number;
+    int descriptor;
+    (void)module;
+    if (!PyArg_ParseTuple(args, "inOn", &descriptor, &bytes, &fault_array, &number) || !table_of(fault_array, &fault))
+        return NULL;
+    if (fault.bytes != sizeof(int64_t)) return refuse("the fault needs one int64"), NULL;
+    Mapping *mapping = map_file(descriptor, (size_t)bytes, (volatile int64_t *)fault.start, number);
+    if (!mapping) return PyErr_SetFromErrno(PyExc_OSError);
+    PyObject *capsule = capsule_of(mapping, "mapping", destroy_mapping, fault_array);
+    if (!capsule) return unmap_file(mapping), NULL;
+    return Py_BuildValue("(KN)", (unsigned long long)(uintptr_t)mapping->start, capsule);
+}
+#endif
 
 static PyObject *py_paths(PyObject *module, PyObject *unused) {
     (void)module, (void)unused;
@@ -144,9 +252,17 @@ static PyObject *py_paths(PyObject *module, PyObject *unused) {
 }
 
 static PyMethodDef methods[] = {
-    {"render", py_render, METH_VARARGS, "Draw images onto canvases."},
-    {"read_ahead", py_read_ahead, METH_VARARGS, "Ask the system to start reading ranges of mapped files."},
     {"paths", py_paths, METH_NOARGS, "The names of the paths that this CPU can run, fastest last."},
+    {"scratch", py_scratch, METH_NOARGS, "Working memory for one thread."},
+    {"buffers", py_buffers, METH_VARARGS, "A table of arrays, each with its decoder."},
+    {"render", py_render, METH_VARARGS, "Run one task. Gives the row and the cause of a damaged sample, or None."},
+    {"read_ahead", py_read_ahead, METH_VARARGS, "Ask the system to start reading ranges of mapped files."},
+    {"disk_reads", py_disk_reads, METH_NOARGS, "A count that grows when this thread reads from a disk."},
+    {"checksum", py_checksum, METH_O, "The XXH3-64 of a pack's file."},
+    {"watch_mappings", py_watch_mappings, METH_NOARGS, "Take SIGBUS back, if another library has claimed it."},
+#ifndef _WIN32
+    {"map_file", py_map_file, METH_VARARGS, "Map a file. Gives its address, and the object that keeps it mapped."},
+#endif
     {NULL, NULL, 0, NULL},
 };
 
@@ -158,7 +274,7 @@ PyMODINIT_FUNC PyInit__native(void) {
     path_count = paths[1] ? 2 : 1;
     PyObject *module = PyModule_Create(&definition);
 #ifdef Py_GIL_DISABLED
-    if (module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED); /* it has no state that changes */
+    if (module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED); /* the list of mappings has a lock of its own */
 #endif
     return module;
 }

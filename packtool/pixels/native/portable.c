@@ -104,7 +104,7 @@ static void narrow(const float *values, size_t count, Type type, void *out) {
         for (size_t at = 0; at < count; at++) halves[at] = (uint16_t)round_off(bits_of(values[at]), 16);
 }
 
-static void normalize(const uint8_t *levels, size_t count, const Levels *scaling, Type type, int stream, void *out) {
+static void normalize(const uint8_t *levels, size_t count, const Scaling *scaling, Type type, int stream, void *out) {
     (void)stream;
     if (type == UINT8) {
         memcpy(out, levels, count);

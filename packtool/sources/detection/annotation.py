@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from packtool.errors import printable
-from packtool.pack.place import Place
-from packtool.pixels.arrays import Array
-from packtool.pixels.geometry import Size, bounding_boxes
+from packtool.pixels import Array
+from packtool.pixels.canvas import Size
+from packtool.pixels.geometry import bounding_boxes
 from packtool.sources.account import Account
 from packtool.sources.base import Fault
 from packtool.sources.text import Malformed
+from packtool.storage.place import Place
 
 TURNED = "for a box with a rotation, the upright box around it"
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from packtool.errors import printable
-from packtool.pixels.geometry import Size
+from packtool.pixels.canvas import Size
 from packtool.sources.base import Fault
 from packtool.sources.detection import coco_boxes
 from packtool.sources.detection.annotation import Annotation, Layout, Reading, corners, stated_size

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from packtool.errors import printable
-from packtool.pixels.arrays import Array
+from packtool.pixels import Array
 from packtool.pixels.geometry import bounding_boxes
 from packtool.sources.base import Fault
 from packtool.sources.detection.annotation import Annotation, Layout, Reading, member, numbers

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from packtool.errors import MissingFileError, SourceChangedError, SourceError, UnreadableFileError, printable, some
-from packtool.pack.place import Place
-from packtool.pixels.arrays import Array
+from packtool.pixels import Array
 from packtool.sources import matching
 from packtool.sources.account import Account
 from packtool.sources.base import Fault, Sample
@@ -21,6 +20,7 @@ from packtool.sources.files import Files, FileSource
 from packtool.sources.names import composed
 from packtool.sources.options import SourceOptions
 from packtool.sources.text import Malformed
+from packtool.storage.place import Place
 
 
 class Annotated(FileSource):

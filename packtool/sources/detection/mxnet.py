@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from packtool.errors import SampleError
-from packtool.pack.place import Place
-from packtool.pixels.arrays import Array
+from packtool.pixels import Array
 from packtool.sources.account import Account
 from packtool.sources.options import SourceOptions
 from packtool.sources.recordio import Records
+from packtool.storage.place import Place
 
 _SNIFFED_RECORDS = 200
 

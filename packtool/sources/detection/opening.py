@@ -3,7 +3,6 @@
 import numpy as np
 
 from packtool.errors import SourceError, printable, some, warn
-from packtool.pack.place import Place, place_of
 from packtool.sources import recordio
 from packtool.sources.account import Account
 from packtool.sources.base import Fault, Splits
@@ -16,6 +15,8 @@ from packtool.sources.detection.yolo.config import Config
 from packtool.sources.files import Files, listing
 from packtool.sources.names import is_split
 from packtool.sources.options import SourceOptions
+from packtool.storage.paths import place_of
+from packtool.storage.place import Place
 
 
 def splits(place: Place, options: SourceOptions, account: Account) -> Splits:

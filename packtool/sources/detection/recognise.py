@@ -6,13 +6,13 @@ import re
 from typing import NamedTuple
 
 from packtool.errors import MissingFileError, SourceError, UnreadableFileError
-from packtool.pack.place import Place
 from packtool.pixels.decode import describe
 from packtool.sources.detection import coco, doctr, funsd, voc
 from packtool.sources.detection.annotation import Layout
 from packtool.sources.detection.yolo import rows
 from packtool.sources.files import walk
 from packtool.sources.text import decoded
+from packtool.storage.place import Place
 
 LAYOUTS = (doctr.PAGES, funsd.FORMS, doctr.SET, coco.INSTANCES, voc.XML, rows.TEXT)
 EXTENSIONS = (".json", ".xml", ".txt")

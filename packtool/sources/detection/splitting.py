@@ -5,13 +5,13 @@ import posixpath
 import re
 
 from packtool.errors import counted, printable, warn
-from packtool.pack.place import Place
 from packtool.sources.account import Account
 from packtool.sources.detection import joining, voc
 from packtool.sources.detection.recognise import LabelFiles
 from packtool.sources.files import IMAGE_EXTENSIONS, Files, listing
 from packtool.sources.names import is_same_split, splits_of
 from packtool.sources.text import decoded, lines_of
+from packtool.storage.place import Place
 
 _IMAGE_FOLDERS = {"images", "jpegimages"}
 _VOC_LISTS = {"train": ("train", "trainval"), "val": ("val", "valid", "validation"), "test": ("test",)}

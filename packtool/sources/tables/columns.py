@@ -55,7 +55,7 @@ def choose(sheet: Sheet, options: SourceOptions, is_named: bool, account: Accoun
     fields = {sheet.headings[each]: each for each in rest if keeps_fields and _can_be_field(sheet, each)}
     if labels != [] and not options.label_column:
         headings = [_heading(sheet, each) for each in labels or ()]
-        columns = f"the column{'s' * (len(headings) > 1)} {some(headings)} of " if headings else ""
+        columns = f"the column{'s' if len(headings) > 1 else ''} {some(headings)} of " if headings else ""
         account.guess("labels", columns + printable(sheet.file.name))
     if fields:
         account.guess("fields", f"{some(list(fields), 20)}, from {printable(sheet.file.name)}")
@@ -180,5 +180,5 @@ def _leave_out(sheet: Sheet, columns: dict[int, list[str]], account: Account, wa
             remedy = f"If {some(likely[:1] or [heading])} holds the labels that you want, pass it as --label-column."
         account.leave_out(kind, [heading], remedy, shown=20)
     account.leave_out(
-        kind, sheet.nested, "Nested values are not read. packtool.Writer takes them." * bool(sheet.nested), shown=20
+        kind, sheet.nested, "Nested values are not read. packtool.Writer takes them." if sheet.nested else "", shown=20
     )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from packtool.errors import printable, some, warn
-from packtool.pixels.arrays import Array
+from packtool.pixels import Array
 from packtool.sources import matching
 from packtool.sources.account import Account
 from packtool.sources.base import Fault

@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Iterator
 
 from packtool.errors import OptionError, printable
-from packtool.pack.place import Place, place_of
 from packtool.sources import devkit, matching
 from packtool.sources.account import Account
 from packtool.sources.files import Files
@@ -21,6 +20,8 @@ from packtool.sources.tables.rows import Rows
 from packtool.sources.tables.sheet import Sheet
 from packtool.sources.tars import TarFiles
 from packtool.sources.text import Malformed, TextFile
+from packtool.storage.paths import place_of
+from packtool.storage.place import Place
 
 
 def read_tables(files: Files, folders: dict[str, str], options: SourceOptions, account: Account) -> list[JoinedTable]:

@@ -5,11 +5,11 @@ import bisect
 import posixpath
 from collections.abc import Iterator, Sequence
 
-from packtool.pack.place import Place
 from packtool.sources.base import Fault
 from packtool.sources.names import Names
 from packtool.sources.tables.columns import Columns
 from packtool.sources.tables.sheet import Sheet, is_number
+from packtool.storage.place import Place
 
 MALFORMED = -1
 _CELL_MARK = "\x1f"

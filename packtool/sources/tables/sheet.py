@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from packtool.pack.place import Place
+from packtool.storage.place import Place
 
 SNIFFED_ROWS = 2000
 TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from packtool.errors import SourceError, UnreadableFileError, printable, some
-from packtool.pack.place import Place
 from packtool.sources.account import Account, path_key
 from packtool.sources.detection.yolo import config
 from packtool.sources.detection.yolo.config import Config
@@ -11,6 +10,7 @@ from packtool.sources.files import listing
 from packtool.sources.names import is_split
 from packtool.sources.options import SourceOptions
 from packtool.sources.text import Malformed, read_classes, read_json
+from packtool.storage.place import Place
 
 _NOTES = "notes.json"
 

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import yaml
 
 from packtool.errors import SourceError, printable, some, warn
-from packtool.pack.place import Place
 from packtool.pixels.tiff import BANDS_LIMIT
 from packtool.sources.account import Account
 from packtool.sources.files import listing
 from packtool.sources.text import Malformed, read_text
+from packtool.storage.place import Place
 
 EXTENSIONS = (".yaml", ".yml")
 MAX_BYTES = 4 << 20

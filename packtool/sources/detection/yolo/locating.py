@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from packtool.errors import SourceError, printable, some, warn
-from packtool.pack.place import Place, place_of
 from packtool.sources.account import Account, path_key
 from packtool.sources.detection.yolo.config import Config
 from packtool.sources.files import IMAGE_EXTENSIONS
 from packtool.sources.names import split_in
 from packtool.sources.text import Malformed, TextFile
+from packtool.storage.paths import place_of
+from packtool.storage.place import Place
 
 
 class ImageList(NamedTuple):

@@ -7,7 +7,7 @@ import collections
 
 import numpy as np
 
-from packtool.pixels.arrays import Array
+from packtool.pixels import Array
 
 
 def are_keypoints(rows: list[list[float]]) -> bool | None:

@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from packtool.errors import PacktoolError, SourceError, printable, warn
-from packtool.pack.place import Place
 from packtool.sources.account import Account
 from packtool.sources.detection.annotation import Annotation, Layout, Reading, corners, numbers
 from packtool.sources.detection.yolo import long_rows
 from packtool.sources.detection.yolo.config import Config
 from packtool.sources.options import SourceOptions
 from packtool.sources.text import Malformed, lines_of, read_text
+from packtool.storage.place import Place
 
 _SNIFFED_ROWS = 500
 # What a row may hold beside its box, and the remedy where that deserves a warning.

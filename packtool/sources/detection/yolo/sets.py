@@ -6,8 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from packtool.errors import SourceError, counted, printable, some, warn
-from packtool.pack.place import Place
-from packtool.pixels.arrays import Array
+from packtool.pixels import Array
 from packtool.sources.account import Account, path_key
 from packtool.sources.base import Fault, Splits, share_out
 from packtool.sources.detection import joining, splitting
@@ -23,6 +22,7 @@ from packtool.sources.files import Files, listing
 from packtool.sources.names import composed, is_same_split
 from packtool.sources.options import SourceOptions
 from packtool.sources.text import repeated
+from packtool.storage.place import Place
 
 _BACKGROUND = Annotation((), "", np.zeros((0, 4)), [])
 

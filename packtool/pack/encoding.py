@@ -1,0 +1,57 @@
+"""Writes manifest.json, in the lowest version of the format that can hold it."""
+
+import dataclasses
+import json
+from typing import Any
+
+from packtool.pack import Field, Manifest
+from packtool.pack.manifest import SCHEMA, digest_of, upgraded
+
+_LATER_KEYS = {(Field, "kind")}  # version 1 has no place for these
+
+
+def needs_of(manifest: Manifest) -> list[str]:
+    """The features without which a reader would misread this pack."""
+    fields = {name: dataclasses.replace(field, kind=None) for name, field in manifest.fields.items()}
+    needs = []
+    if upgraded(dataclasses.replace(manifest, fields=fields)).fields != manifest.fields:
+        needs.append("field-kinds")
+    return needs
+
+
+def version_of(manifest: Manifest) -> int:
+    return 2 if needs_of(manifest) else 1
+
+
+def encode(manifest: Manifest) -> bytes:
+    version = version_of(manifest)
+    body: dict[str, Any] = {"format": "packtool", "version": version}
+    if version > 1:
+        body["needs"] = needs_of(manifest)
+    body |= _as_json(manifest, version)
+    return layout({**body, "digest": digest_of(body)})
+
+
+def layout(body: Any) -> bytes:
+    """The one way that a manifest is laid out, so that `verify` can notice any changed byte."""
+    return json.dumps(body, indent=1).encode() + b"\n"
+
+
+def _as_json(value: Any, version: int) -> Any:
+    if type(value) in SCHEMA:
+        members = {key: getattr(value, key) for key in SCHEMA[type(value)]}
+        return {
+            key: _as_json(member, version)
+            for key, member in members.items()
+            if (type(value), key) not in _LATER_KEYS or (version > 1 and member is not None)
+        }
+    if isinstance(value, dict):
+        return {key: _as_json(each, version) for key, each in value.items()}
+    return [_as_json(each, version) for each in value] if isinstance(value, tuple) else value
+
+
+def encode_text(text: str) -> bytes:
+    try:
+        return text.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:  # half a surrogate pair, which JSON and Windows names can hold
+        return text.encode("utf-8", "backslashreplace")

@@ -1,0 +1,39 @@
+"""Finds the manifest at a Place. Where there is none, it says what is there instead."""
+
+import json
+
+from packtool.errors import MissingFileError, PackError, printable, some
+from packtool.pack import Manifest
+from packtool.pack.manifest import MANIFEST, MAX_MANIFEST_BYTES, decode
+from packtool.storage.place import Place
+
+UNFINISHED = "unfinished.json"
+
+
+def manifest_at(folder: Place) -> Manifest:
+    file = folder / MANIFEST
+    try:
+        return decode(file.read_small(MAX_MANIFEST_BYTES), str(file))[0]
+    except MissingFileError:
+        raise not_a_pack(folder) from None
+
+
+def not_a_pack(folder: Place) -> PackError:
+    for marker in (folder / UNFINISHED, folder.parent / UNFINISHED):
+        if marker.is_file():
+            try:
+                command = json.loads(marker.read_small(1 << 20))["command"]
+            except (ValueError, KeyError, TypeError, RecursionError):
+                command = "the same packtool convert command"
+            return PackError(
+                f"{folder} is an unfinished pack: its conversion stopped, or still runs. To finish it, run:\n  "
+                + printable(command)
+            )
+    if folder.is_file():
+        return PackError(f"{folder} is a file, and a pack is a folder. Make one with packtool convert.")
+    if not folder.is_dir():
+        return PackError(f"{folder} does not exist.")
+    inside = [each.place for each in folder.entries()[:50] if each.is_dir and (each.place / MANIFEST).is_file()]
+    if inside:
+        return PackError(f"{folder} holds one pack for each split. Open one of them: {some(inside)}.")
+    return PackError(f"{folder} is not a pack: it has no {MANIFEST}. Make one with packtool convert.")

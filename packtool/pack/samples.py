@@ -1,0 +1,58 @@
+"""A pack's images one at a time, for everything but the Reader's batches."""
+
+from typing import Any
+
+import numpy as np
+
+from packtool.errors import REPAIR, BadImage, PackError
+from packtool.pack.opened import Pack
+from packtool.pixels import Array
+from packtool.pixels.kernel import Buffers, native
+from packtool.storage import LocalFolder
+
+
+def _fails_its_checksum(pack: Pack, index: int) -> PackError:
+    shard = pack.manifest.image.shards[pack.locate(np.array([index]))[0, 0]]
+    return PackError(
+        f"{pack.folder.where(shard.file.name)}: sample {index:,} fails its checksum, so it is damaged. {REPAIR}"
+    )
+
+
+def check_digests(pack: Any, indices: Array, buffers: Buffers, locations: Array) -> None:
+    """For `verify=True`. The samples lie at these locations in the buffers."""
+    from packtool.storage.checksum import digest
+
+    found = [digest(buffers.each[number][0][start : start + length]) for number, start, length in locations.tolist()]
+    if (wrong := indices[np.array(found, np.uint64) != pack.digests[indices]]).size:
+        pack.check_intact()
+        raise _fails_its_checksum(pack, int(wrong[0]))
+
+
+def stored_bytes(pack: Pack, index: int) -> Array:
+    """Read-only. From object storage just these are fetched, and they are always checked."""
+    locations = pack.locate(indices := np.array([index]))
+    number, start, length = locations[0].tolist()
+    file = pack.manifest.image.shards[number].file
+    if isinstance(pack.folder, LocalFolder):
+        native.watch_mappings()  # a DataLoader's worker has set a handler of its own
+        if pack.verify:
+            check_digests(pack, indices, pack.buffers, locations)
+        return pack.folder.content(file)[start : start + length]
+    if (downloaded := pack.folder.part(file, start, length, int(pack.digests[index]))) is None:
+        raise _fails_its_checksum(pack, index)
+    return downloaded
+
+
+def decoded(pack: Pack, index: int, data: Array) -> Array:
+    """An image from its stored bytes: H x W x C, in the pack's dtype. The caller owns it."""
+    height, width = pack.sizes[index].tolist()
+    try:
+        return pack.store.decode(data, (height, width, pack.recipe.channels), pack.recipe.dtype).copy()
+    except BadImage as error:
+        raise PackError(f"{pack}, sample {index:,}: {error}. Run packtool verify.") from None
+    finally:
+        pack.check_intact()
+
+
+def image_of(pack: Pack, index: int) -> Array:
+    return decoded(pack, index, stored_bytes(pack, index))

@@ -1,0 +1,93 @@
+/* One image onto one canvas: which part of it shows, what is padding, and which drawing routine runs. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernel.h"
+
+void *scratch_get(Scratch *scratch, Slot slot, size_t bytes) {
+    if (!scratch->memory[slot] || bytes > scratch->bytes[slot]) {
+        free(scratch->memory[slot]);
+        scratch->bytes[slot] = bytes + bytes / 4;
+        scratch->memory[slot] = calloc(scratch->bytes[slot] + CACHE_LINE, 1);
+    }
+    uint8_t *memory = scratch->memory[slot];
+    return memory ? memory + (0 - (uintptr_t)memory) % CACHE_LINE : NULL;
+}
+
+void scratch_free(Scratch *scratch, size_t kept_bytes) {
+    for (int slot = 0; slot < SLOT_COUNT; slot++) {
+        if (scratch->memory[slot] && scratch->bytes[slot] >= kept_bytes) {
+            free(scratch->memory[slot]);
+            scratch->memory[slot] = NULL;
+        }
+    }
+}
+
+void set_scaling(Canvas *canvas, const float *scale, const float *bias) {
+    for (int i = 0; i < PATTERN; i++) {
+        canvas->interleaved.scale[i] = scale[i % canvas->channels];
+        canvas->interleaved.bias[i] = bias[i % canvas->channels];
+        for (int channel = 0; channel < canvas->channels; channel++) {
+            canvas->planes[channel].scale[i] = scale[channel];
+            canvas->planes[channel].bias[i] = bias[channel];
+        }
+    }
+}
+
+static inline int clamp(int64_t value, int high) { return value < 0 ? 0 : value > high ? high : (int)value; }
+
+static inline Patch patch_of(const Placement *p, const Canvas *canvas, const uint8_t *image) {
+    size_t pixel_bytes = canvas->channels * type_bytes(canvas->source_type), stride = p->width * pixel_bytes;
+    int top = clamp(p->top, canvas->height), bottom = clamp(p->top + p->placed_height, canvas->height);
+    int left = clamp(p->left, canvas->width), right = clamp(p->left + p->placed_width, canvas->width);
+    return (Patch){image + p->box_top * stride + p->box_left * pixel_bytes, stride,
+                  (int)p->box_height, (int)p->box_width, (int)p->placed_height, (int)p->placed_width,
+                  (int)(top - p->top), (int)(left - p->left), bottom - top, right - left,
+                  top, p->flip ? canvas->width - right : left, p->flip != 0};
+}
+
+static int paint_black(const Path *path, const Canvas *canvas, Scratch *scratch, uint8_t *out) {
+    size_t count = (size_t)canvas->width * (canvas->planar ? 1 : canvas->channels);
+    uint8_t *black = scratch_get(scratch, SPARE, count);
+    if (!black) return 0;
+    memset(black, 0, count);
+    for (int channel = 0; channel < (canvas->planar ? canvas->channels : 1); channel++)
+        for (int row = 0; row < canvas->height; row++)
+            path->normalize(black, count, canvas->planar ? &canvas->planes[channel] : &canvas->interleaved,
+                            canvas->type, 0, canvas_at(canvas, out, channel, row, 0));
+    return 1;
+}
+
+static int draw(const Path *path, const Canvas *canvas, const Patch *patch, Scratch *scratch, uint8_t *out) {
+    return (canvas->source_type == UINT8 ? draw_bytes : draw_floats)(path, canvas, patch, scratch, out);
+}
+
+/* Pillow 13 resizes the height first when that removes far more rows than columns. Bicubic overshoot is cut between
+   the passes, so there the order shows. With bilinear it moves a value by one level at most. */
+static inline int height_goes_first(const Canvas *canvas, const Patch *patch) {
+    int rows_lost = patch->box_height - patch->placed_height, columns_lost = patch->box_width - patch->placed_width;
+    return canvas->bicubic && rows_lost > 0 && rows_lost > 2 * columns_lost;
+}
+
+static int draw_height_first(const Path *path, const Canvas *canvas, const Patch *patch, Scratch *scratch, uint8_t *out) {
+    Canvas halfway = *canvas, final = *canvas;
+    final.source_type = halfway.type = canvas->source_type == UINT8 ? UINT8 : FLOAT32;
+    halfway.height = patch->rows, halfway.width = patch->box_width, halfway.planar = halfway.stream = 0;
+    size_t stride = (size_t)halfway.width * halfway.channels * type_bytes(halfway.type);
+    uint8_t *pixels = scratch_get(scratch, HALFWAY, stride * halfway.height);
+    Patch down = *patch, across = *patch;
+    down.placed_width = down.columns = patch->box_width;
+    down.first_column = down.top = down.left = down.flip = 0;
+    across.box = pixels, across.stride = stride, across.first_row = 0;
+    across.box_height = across.placed_height = patch->rows;
+    return pixels && draw(path, &halfway, &down, scratch, pixels) && draw(path, &final, &across, scratch, out);
+}
+
+int draw_image(const Path *path, const Canvas *canvas, const Placement *placement, const uint8_t *image, Scratch *scratch,
+               uint8_t *out) {
+    Patch patch = patch_of(placement, canvas, image);
+    int has_padding = patch.rows < canvas->height || patch.columns < canvas->width;
+    if (has_padding && !paint_black(path, canvas, scratch, out)) return 0;
+    if (patch.rows <= 0 || patch.columns <= 0) return 1;
+    return (height_goes_first(canvas, &patch) ? draw_height_first : draw)(path, canvas, &patch, scratch, out);
+}

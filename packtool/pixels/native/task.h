@@ -1,0 +1,73 @@
+/* A task is what one call from Python does: it decodes each of its samples once, and draws it for each view. */
+#ifndef PACKTOOL_TASK_H
+#define PACKTOOL_TASK_H
+
+#include "kernel.h"
+
+enum { MESSAGE_BYTES = 256 };
+
+/* How a store's bytes become uint8 H x W x C pixels. `library` is what the store's Python file has looked up for it.
+   `decode` gives 0 for a damaged sample, and writes the cause to `message`. */
+typedef struct {
+    const char *name;
+    size_t library_bytes;
+    int (*decode)(const void *library, const uint8_t *data, size_t bytes, int height, int width, int channels,
+                  uint8_t *pixels, char *message);
+} Decoder;
+
+extern const Decoder jpeg_decoder;
+
+typedef struct {
+    const uint8_t *start;
+    int64_t bytes;
+} Memory;
+
+/* A file's bytes, in which samples lie. Without a decoder, they are plain pixels. */
+typedef struct {
+    Memory memory;
+    const Decoder *decoder;
+    const void *library;
+} Buffer;
+
+/* Which buffer a sample is in, and where. */
+typedef struct {
+    int64_t buffer, first_byte, bytes;
+} Location;
+
+/* Changes a canvas in place while it is uint8 H x W x C: after the resize and the flip, and before the normalising. */
+typedef void (*TileStep)(uint8_t *tile, const Canvas *canvas, size_t sample, const void *settings);
+
+/* One picture of each sample. The canvases fill the outputs one after another. */
+typedef struct {
+    const Placement *placements;
+    int is_shared;     /* placements[0] serves every sample */
+    int height, width; /* of each canvas, or 0 for the size of its placed image */
+    Memory *outputs;   /* used up as the task runs */
+    size_t output_count;
+    TileStep step;     /* or NULL, and then the rows go straight from the resize to the output */
+    const void *step_settings;
+} View;
+
+typedef struct {
+    Canvas format; /* all but its size */
+    const Buffer *buffers;
+    size_t buffer_count;
+    const Location *locations;
+    size_t count;
+    View *views;
+    size_t view_count;
+} Task;
+
+typedef enum { DONE, REFUSED, DAMAGED, NO_MEMORY } Status;
+
+typedef struct {
+    size_t sample;
+    char message[MESSAGE_BYTES];
+} Fault;
+
+const Decoder *find_decoder(const char *name); /* NULL if there is none */
+int location_fits(const Location *location, const Buffer *buffers, size_t buffer_count);
+/* Every location, placement and output is checked before anything is read or written. */
+Status run_task(const Path *path, const Task *task, Scratch *scratch, Fault *fault);
+
+#endif

@@ -1,0 +1,204 @@
+"""Has threads make batches ahead of the caller.
+
+Nobody has to stop them: a task runs only while someone holds it, and threads end with their pool. No Python runs when
+any of this is dropped, because a Ctrl-C that arrives in a finalizer is lost.
+"""
+
+import atexit
+import collections
+import functools
+import os
+import queue
+import threading
+import time
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from packtool.errors import OptionError, thread_limit_named
+from packtool.machine import ranks_sharing_cores, usable_cores
+from packtool.read import Delivery, Settings, batches
+from packtool.read.schedule import Schedule
+
+_TASK_BYTES, _TASK_SAMPLES = 20 << 20, 8192  # less work than this is not worth waking a thread for
+_PART_BYTES = 48 << 20  # a batch is shared among threads in parts so large that their Python hardly counts
+_PREFETCH_BYTES, _NEXT_EPOCH_BYTES = 1 << 30, 128 << 20
+_IDLE_SECONDS = 1.0
+
+
+def _nothing() -> None:
+    pass
+
+
+class Task:
+    """Its parts may run on several threads at once. The last of them to end calls `finish`."""
+
+    def __init__(self, parts: Sequence[Callable[[], object]], finish: Callable[[], Any]) -> None:
+        self.parts, self._finish = parts or [_nothing], finish
+        self._left = list(range(len(self.parts)))
+        self.error: BaseException | None = None
+        self._running = threading.Lock()
+        self._running.acquire()
+
+    def run(self, part: int) -> None:
+        self._attempt(self.parts[part])
+        if self._left.pop() == 0:
+            self._result = self._attempt(self._finish)
+            del self.parts, self._finish
+            self._running.release()
+
+    def _attempt(self, call: Callable[[], Any]) -> Any:
+        try:
+            return None if self.error else call()
+        except BaseException as error:
+            self.error = error
+            return None
+
+    def result(self, threads: "Threads") -> Any:
+        """Wait for what `finish` gave, or raise what the work raised."""
+        while not self._running.acquire(timeout=0.2):  # in slices, because Windows can't interrupt a wait
+            if threads.stopped.is_set():
+                raise OptionError("This Reader is closed.")
+        self._running.release()
+        if self.error:
+            raise self.error
+        return self._result
+
+
+class _Worker(threading.Thread):
+    """A daemon, so that a transform that never returns can't keep the interpreter from ending."""
+
+    def __init__(self, pool: "Threads", when_idle: Callable[[], object]) -> None:
+        super().__init__(name="packtool", daemon=True)
+        self.inbox, self.stopped, self._when_idle = pool.inbox, pool.stopped, when_idle
+        self._pool = weakref.ref(pool, pool.inbox.put)  # when the pool is dropped, this arrives in place of a task
+
+    def run(self) -> None:
+        while not self.stopped.is_set():
+            try:
+                item = self.inbox.get(timeout=_IDLE_SECONDS)
+            except queue.Empty:
+                self._when_idle()
+                continue
+            if not isinstance(item, tuple) or self.stopped.is_set():
+                return
+            if task := item[0]():
+                task.run(item[1])
+                del task
+
+
+class Threads:
+    def __init__(self, count: int, when_idle: Callable[[], object] = _nothing) -> None:
+        self.inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.stopped = threading.Event()
+        with thread_limit_named():
+            for _ in range(count):
+                _Worker(self, when_idle).start()
+
+    def submit(self, task: Task) -> Task:
+        for part in range(len(task.parts)):
+            self.inbox.put((weakref.ref(task), part))
+        return task
+
+
+@atexit.register  # a daemon thread that comes back from C++ while the interpreter shuts down would abort it
+def stop(*pools: Threads) -> None:
+    """Stop these pools, or else all of them, and wait a moment for what is running."""
+    workers = [each for each in threading.enumerate() if isinstance(each, _Worker)]
+    workers = [each for each in workers if not pools or each.inbox in [pool.inbox for pool in pools]]
+    for worker in workers:
+        worker.stopped.set()
+        worker.inbox.put(None)
+    deadline = time.monotonic() + 0.7
+    for worker in workers:
+        if worker is not threading.current_thread():
+            worker.join(max(deadline - time.monotonic(), 0))
+
+
+class Pace(NamedTuple):
+    """How an epoch is cut into tasks. A task has several small batches, or one large batch in several parts."""
+
+    batches: int  # in a task
+    parts: int  # of a task
+    ahead: int  # the tasks that are under way or waiting for the caller
+    ahead_of_loop: int  # the most of those that belong to a loop which has not begun
+
+
+def choose_pace(settings: Settings, threads: int, image_bytes: int, work_bytes: int) -> Pace:
+    """`work_bytes` is what one image costs, as the bytes that could be written in the same time."""
+    samples, prefetch = min(settings.batch_size, settings.order.count), settings.prefetch
+    work = samples * work_bytes
+    parts = work // _PART_BYTES
+    if prefetch:  # with few batches ahead, only parts can keep the threads busy
+        parts = max(parts, min(work // _TASK_BYTES, -(-threads // prefetch)))
+    parts = max(min(parts, threads, samples), 1)
+    if settings.transform:  # it takes a whole batch in one thread, for a time that is not known
+        group, wanted = 1, 2 * threads
+    else:
+        group, wanted = max(min(_TASK_BYTES // work, _TASK_SAMPLES // samples), 1), -(-threads // parts) + 2
+    if prefetch:
+        group = max(min(group, prefetch // wanted), 1)
+        return Pace(group, parts, prefetch // group, prefetch // group)
+    task_bytes = group * samples * image_bytes
+    return Pace(
+        group, parts, min(wanted, max(_PREFETCH_BYTES // task_bytes, 2)), max(_NEXT_EPOCH_BYTES // task_bytes, 1)
+    )
+
+
+class Workers:
+    """What a Reader has in one process: its threads, its batches' memory, and any fetcher of shards."""
+
+    def __init__(self, settings: Settings, delivery: Delivery, world_size: int) -> None:
+        self.process, self.delivery, self.fetcher = os.getpid(), delivery, None
+        image_bytes = work_bytes = 1
+        if delivery.spec:
+            image_bytes = delivery.spec.image_bytes
+            work_bytes = image_bytes + settings.data.store.decoding_cost * int(settings.data.sizes[0].prod(dtype=int))
+            self.fetcher = settings.new_fetcher(settings, world_size) if settings.new_fetcher else None
+        threads = settings.threads or usable_cores(ranks_sharing_cores(world_size))
+        self.pace = pace = choose_pace(settings, threads, image_bytes, work_bytes)
+        batch_bytes = min(settings.batch_size, settings.order.count) * image_bytes
+        self.memory = batches.BatchMemory(batch_bytes, (pace.ahead + 3) * pace.batches, delivery.allocate)
+        self.threads = Threads(min(threads, pace.ahead * pace.parts), self.memory.free_unused)
+
+    def close(self) -> None:
+        if self.process == os.getpid():
+            stop(self.threads, self.fetcher.threads if self.fetcher else self.threads)
+
+
+class EpochQueue:
+    """A schedule's batches, in order. Dropping it cancels those that no thread has begun."""
+
+    def __init__(self, workers: Workers, schedule: Schedule) -> None:
+        self.workers, self.schedule = workers, schedule
+        if workers.delivery.spec:
+            self._source = workers.fetcher.source(schedule) if workers.fetcher else batches.DiskSource(schedule)
+        self._tasks: collections.deque[Task] = collections.deque()
+        self._next_step = 0
+
+    def top_up(self, tasks: int) -> int:
+        """Have this many tasks under way. Gives the number by which the epoch falls short of that."""
+        while len(self._tasks) < tasks and self._next_step < self.schedule.batches:
+            count = self.workers.pace.batches if self._next_step else 1  # the first batch waits for no others
+            steps = range(self._next_step, min(self._next_step + count, self.schedule.batches))
+            self._tasks.append(self.workers.threads.submit(self._task(steps)))
+            self._next_step = steps.stop
+        return tasks - len(self._tasks)
+
+    def take(self) -> list[Any]:
+        """Wait for the next task's batches."""
+        self.top_up(self.workers.pace.ahead)
+        return self._tasks.popleft().result(self.workers.threads)  # type: ignore[no-any-return]
+
+    def _task(self, steps: range) -> Task:
+        delivery, schedule, first = self.workers.delivery, self.schedule, self.schedule.taken(steps.start)
+        images = [batches.blank_images(delivery, self.workers.memory, schedule, step) for step in steps]
+        finish = functools.partial(batches.finish_batches, delivery, schedule, steps, images)
+        if delivery.spec is None:
+            return Task([], finish)
+        draw = functools.partial(batches.draw_images, delivery.spec, self._source, schedule)
+        if self.workers.pace.parts == 1:
+            return Task([functools.partial(draw, first, images)], finish)
+        size = -(-len(images[0]) // self.workers.pace.parts)
+        starts = range(0, len(images[0]), size)
+        return Task([functools.partial(draw, first + at, [images[0][at : at + size]]) for at in starts], finish)

@@ -1,0 +1,128 @@
+"""Orders other than the plain one: a subset, weights, and shuffling among a few shards at a time."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from packtool.errors import OptionError, warn, whole_number
+from packtool.machine import Ranks
+from packtool.pixels import Array
+from packtool.pixels.draws import Purpose, key_of, permutation, uniform
+from packtool.read.cursor import Loop
+from packtool.read.schedule import Order
+
+if TYPE_CHECKING:
+    from packtool.read.data import Data
+
+_DRAWN_AT_ONCE = 1 << 16
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SampledOrder(Order):
+    shard_firsts: Array
+
+    def of_epoch(self, epoch: int) -> Array:
+        if self.totals is None:
+            chosen = super().of_epoch(epoch)
+        else:
+            chosen, key = np.empty(self.count, np.int64), key_of(self.seed, epoch, Purpose.WEIGHTS)
+            for first in range(0, self.count, _DRAWN_AT_ONCE):
+                drawn = uniform(key, np.arange(first, min(first + _DRAWN_AT_ONCE, self.count)))
+                chosen[first : first + len(drawn)] = self.totals.searchsorted(drawn, "right")
+        return chosen if self.selection is None else self.selection[chosen]
+
+    def of_rank(self, epoch: int, start: int, ranks: Ranks) -> Array:
+        if self.window:
+            return self._windowed(epoch, *ranks, self.window)[start // ranks.world_size :]
+        return super().of_rank(epoch, start, ranks)
+
+    def check_resumable(self, saved: Loop, start: int, world_size: int) -> None:
+        if self.window and 0 < start < self.count and saved.world_size != world_size:
+            raise OptionError(
+                f"This state was saved with a world size of {saved.world_size}, and it is now {world_size}. With "
+                "shuffle_window, each rank has shards of its own, so an epoch can't go on with other ranks. "
+                f"Use the same world size, or begin the next epoch with set_epoch({saved.epoch + 1})."
+            )
+
+    def _windowed(self, epoch: int, rank: int, world_size: int, window: int) -> Array:
+        """Lay the shards end to end in a new order, give each rank a stretch, and mix it a few shards at a time."""
+        samples, shard_count = self.of_epoch(epoch), len(self.shard_firsts) - 1
+        turn_of_shard = permutation(key_of(self.seed, epoch, Purpose.SHARDS), shard_count)
+        turns = np.repeat(turn_of_shard.astype(np.min_scalar_type(shard_count)), np.diff(self.shard_firsts))[samples]
+        each, extra = divmod(len(samples), world_size)
+        first = rank * each + min(rank, extra)
+        stretch = np.sort(np.argsort(turns, kind="stable")[first : first + each + (rank < extra)])
+        samples, turns = samples[stretch], turns[stretch]
+        used = np.bincount(turns, minlength=shard_count) > 0
+        count = max(int(used.sum()), 1)
+        windows = -(-count // window)  # of nearly one size, so that the last is not a lone shard
+        window_of_turn = ((np.cumsum(used) - 1) * windows // count).astype(turns.dtype)
+        mixed: Array = samples[np.argsort(window_of_turn[turns], kind="stable")]
+        return mixed
+
+
+def sampled_order(data: "Data", plain: Order, indices: Any, weights: Any, window: Any) -> Order:
+    """Check the Reader's arguments of these names."""
+    selection = _selection(indices, data.samples)
+    count = data.samples if selection is None else len(selection)
+    totals = _running_totals(weights, count)
+    shuffle = plain.shuffle or totals is not None
+    if window is not None:
+        window = whole_number("shuffle_window", window, 1)
+        if not shuffle:
+            raise OptionError("shuffle_window says how to shuffle, so it needs shuffle=True.")
+        if window < len(data.shard_bytes) and _is_sorted_by_class(data):
+            warn(
+                f"{data} is sorted by class, so with shuffle_window={window} a batch holds only a few classes. "
+                "Convert the source again with --shuffle 0."
+            )
+    return SampledOrder(count, shuffle, plain.seed, selection, totals, window, shard_firsts=data.shard_firsts)
+
+
+def _is_sorted_by_class(data: "Data") -> bool:
+    field, classes = data.manifest.fields.get("label"), data.manifest.class_count
+    if field is None or field.shape != () or classes < 2:
+        return False
+    labels = data.column("label").values
+    changes = int(np.count_nonzero(labels[1:] != labels[:-1]))
+    return 0 < changes < min(2 * classes, data.samples // 3)
+
+
+def _as_array(values: Any) -> Array:
+    try:
+        if hasattr(values, "detach"):  # a torch tensor
+            values = (values.double() if values.is_floating_point() else values).detach().cpu().numpy()
+        return np.array(values)
+    except (TypeError, ValueError):
+        return np.array(None)
+
+
+def _selection(indices: Any, samples: int) -> Array | None:
+    if indices is None:
+        return None
+    chosen = _as_array(indices)
+    if chosen.dtype == bool and chosen.shape == (samples,):
+        chosen = np.flatnonzero(chosen)
+    if chosen.ndim != 1 or not len(chosen) or chosen.dtype.kind not in "iu":
+        raise OptionError(f"indices must be a non-empty list of whole numbers, or a mask of {samples:,} booleans.")
+    if (outside := chosen[(chosen < 0) | (chosen >= samples)]).size:
+        raise OptionError(f"indices must be from 0 to {samples - 1:,}, and one is {outside[0]}.")
+    return chosen.astype(np.int64)
+
+
+def _running_totals(weights: Any, count: int) -> Array | None:
+    """The weights' running sum, scaled to end at 1."""
+    if weights is None:
+        return None
+    values = _as_array(weights)
+    if values.shape != (count,) or values.dtype.kind not in "biuf":
+        raise OptionError(
+            f"weights must have one number for each of the {count:,} selected samples, not the shape {values.shape}. "
+            "From one weight for each class, make them with weights[dataset.labels]."
+        )
+    totals = np.cumsum(values, dtype=np.float64)
+    if values.min() < 0 or not 0 < totals[-1] < np.inf:
+        raise OptionError("weights must be finite, not negative, and not all zero.")
+    scaled: Array = totals / totals[-1]
+    return scaled

@@ -1,0 +1,157 @@
+"""The caller's own work on batches: a `transform`, watched for normalising twice, and `reader.normalize`."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from packtool.errors import OptionError, counted, warn
+from packtool.pixels import Array
+from packtool.pixels.canvas import OutputFormat
+from packtool.pixels.draws import Purpose, key_of
+from packtool.read.schedule import Schedule
+
+_WATCHED_CALLS = 4  # a step that is taken only at times may not show in the first
+_REMEDY = "To work on plain pixels, read dtype='uint8' and call reader.normalize."
+
+
+class CheckedTransform:
+    """Its first calls are measured, in whichever thread. `give_warnings` tells of them later, in the caller's."""
+
+    def __init__(self, function: Callable[..., Any], fields: tuple[str, ...], format: OutputFormat) -> None:
+        if not callable(function):
+            raise OptionError(f"transform must be a function of one batch, not {function!r}.")
+        self._function, self._format, self._keywords = function, format, _wanted_keywords(function)
+        self._image_at = fields.index("image") if "image" in fields and format.dtype != "uint8" else None
+        self._calls, self._warning, self._has_warned = 0, "", False
+
+    def __call__(self, batch: Any, schedule: Schedule, step: int) -> Any:
+        keywords = {name: _KEYWORDS[name](schedule, step) for name in self._keywords}
+        self._calls += 1
+        if self._image_at is None or self._calls > _WATCHED_CALLS:
+            return self._function(batch, **keywords)
+        before = _first_images(batch[self._image_at])
+        result = self._function(batch, **keywords)
+        after = _first_images(result)
+        if before is not None and after is not None:
+            with np.errstate(all="ignore"):
+                self._warning = _suspicion(before, after, self._format) or self._warning
+        return result
+
+    def give_warnings(self, batch: Any, schedule: Schedule, step: int) -> Any:
+        if self._warning and not self._has_warned:
+            self._has_warned = True
+            warn(self._warning)
+        return batch
+
+
+def _rng(schedule: Schedule, step: int) -> "np.random.Generator":
+    position = schedule.position(step) + schedule.ranks.rank  # of the batch's first sample
+    key = key_of(schedule.settings.order.seed, schedule.epoch, Purpose.TRANSFORM, position)
+    return np.random.Generator(np.random.PCG64(key))
+
+
+_KEYWORDS: dict[str, Callable[[Schedule, int], Any]] = {"epoch": lambda schedule, step: schedule.epoch, "rng": _rng}
+
+
+def _wanted_keywords(function: Callable[..., Any]) -> list[str]:
+    """A parameter that the caller has bound to a value of their own, by a default or a partial, keeps it."""
+    try:
+        parameters = list(inspect.signature(getattr(function, "forward", function)).parameters.values())[1:]
+    except (TypeError, ValueError):  # a built-in
+        return []
+    bound = function.keywords if isinstance(function, functools.partial) else {}
+    return [
+        each.name
+        for each in parameters
+        if each.name in _KEYWORDS
+        and each.name not in bound
+        and each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
+        and _is_placeholder(each.default)
+    ]
+
+
+def _is_placeholder(default: Any) -> bool:
+    return default is inspect.Parameter.empty or default is None or (type(default) is int and default <= 0)
+
+
+def _suspicion(before: Array, after: Array, format: OutputFormat) -> str:
+    """What a transform seems to have done wrong to these normalised images, if anything."""
+    before, after = (_by_channel(images, format) for images in (before, after))
+    if len(before) != len(after):
+        before, after = before.reshape(1, -1), after.reshape(1, -1)
+    shrinkage = before.std(axis=1).mean() / after.std(axis=1).mean()
+    if 40 < shrinkage < 400:  # 255 times, or 255 * std times where a second Normalize follows the division
+        return (
+            f"The transform shrank the images about {shrinkage:.0f} times, so it seems to divide them by 255. The "
+            "Reader has done that already, and has normalised them: take the / 255, ToTensor or Normalize out of the "
+            f"transform. {_REMEDY}"
+        )
+    if not format.scale_and_bias[1].any():  # the pixels are only in 0..1, so a Normalize would be the first
+        return ""
+    std = before.std(axis=1) / after.std(axis=1)  # those of the Normalize that would have done this
+    mean = before.mean(axis=1) - after.mean(axis=1) * std
+    if ((std > 0.05) & (std < 0.6) & (mean > 0.05) & (mean < 0.95)).all():
+        return (
+            f"The transform seems to normalise the images a second time, with a mean of about {mean.mean():.2f} and a "
+            f"std of about {std.mean():.2f}. The Reader has normalised them: take the Normalize out of the transform."
+        )
+    lost = _share_at_lowest(after) - _share_at_lowest(before)
+    if before.min() < 0 <= after.min() and after.max() <= 1 and lost > 0.1:
+        return (
+            f"The transform seems to clamp normalised images to 0..1, as colour steps do, and about {lost:.0%} of "
+            f"their values were lost. {_REMEDY}"
+        )
+    return ""
+
+
+def _by_channel(images: Array, format: OutputFormat) -> Array:
+    """A row of values for each channel, or just one row if the channels are not where the Reader put them."""
+    axis = 1 if format.planar else -1
+    if images.ndim != 4 or images.shape[axis] != format.channels:
+        return images.reshape(1, -1)
+    return np.moveaxis(images, axis, 0).reshape(format.channels, -1)
+
+
+def _share_at_lowest(channels: Array) -> float:
+    return float((channels == channels.min(axis=1, keepdims=True)).mean())
+
+
+def _first_images(value: Any, depth: int = 0) -> Array | None:
+    """A float32 copy of the start of the first thing in `value` that could be images."""
+    if isinstance(value, Mapping | list | tuple):
+        items = list(value.values() if isinstance(value, Mapping) else value)[:8] if depth < 3 else []
+        return next((found for item in items if (found := _first_images(item, depth + 1)) is not None), None)
+    if not isinstance(value, np.ndarray) and not hasattr(value, "detach"):
+        return None
+    if value.ndim < 2 or "float" not in str(value.dtype) or 0 in value.shape or getattr(value, "is_meta", False):
+        return None
+    start = value[None] if value.ndim == 3 else value[:8]
+    return np.array(start if isinstance(start, np.ndarray) else start.detach().float().cpu().numpy(), np.float32)
+
+
+def scale_and_bias_for(images: Any, format: OutputFormat) -> Array:
+    """Shaped for these images, an array or a tensor, which must be plain pixels."""
+    if format.source_dtype != "uint8" or not str(images.dtype).endswith("uint8"):
+        raise OptionError(
+            f"normalize() takes the uint8 pixels of a uint8 pack, and got {images.dtype}. "
+            "Floats from a Reader are normalised already."
+        )
+    if images.ndim < 3 or images.shape[-3 if format.planar else -1] != format.channels:
+        raise OptionError(
+            f"normalize() takes {'NCHW' if format.planar else 'NHWC'} images of {counted(format.channels, 'channel')}"
+            f", as this Reader gives them, and got the shape {tuple(images.shape)}."
+        )
+    return format.scale_and_bias[:, :, None, None] if format.planar else format.scale_and_bias
+
+
+def normalized(images: Any, format: OutputFormat) -> Any:
+    if isinstance(images, list):
+        return [normalized(image, format) for image in images]
+    scale, bias = scale_and_bias_for(np.asarray(images), format)
+    values = np.asarray(images).astype(np.float32, order="C")
+    values *= scale
+    values += bias
+    return values

@@ -1,0 +1,172 @@
+"""The source of buffers that fetches whole shards ahead of their use.
+
+They go from object storage into the cache, or with `shuffle_window` from the disk into memory.
+"""
+
+import collections
+import contextlib
+import functools
+import os
+import re
+import threading
+import weakref
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from packtool.byte_sizes import format_bytes, parse_bytes
+from packtool.errors import OptionError, warn
+from packtool.machine import number_in
+from packtool.pixels import Array, kernel
+from packtool.read import Settings
+from packtool.read.prefetch import Task, Threads
+from packtool.read.schedule import Order, Run, Schedule
+from packtool.storage import PathLike
+from packtool.stores import Store
+
+if TYPE_CHECKING:
+    from packtool.read.data import Data
+    from packtool.storage.cache import Cache
+
+_DOWNLOAD_THREADS, _DISK_THREADS = 8, 2
+
+
+def _shards_of(data: "Data", indices: Array) -> Array:
+    shards: Array = data.shard_firsts.searchsorted(indices, "right") - 1
+    return shards
+
+
+def choose_cache(
+    data: "Data", order: Order, folder: PathLike | None, size: int | str | None, is_needed: bool
+) -> "Cache | None":
+    """Check the Reader's `cache_dir` and `cache_size`."""
+    limit_bytes = None if size is None else parse_bytes("cache_size", size)
+    if not is_needed:
+        return None
+    from packtool.storage.cache import Cache
+
+    cache = Cache(folder, limit_bytes)
+    if shortage := _shortage(data, order, cache.limit_bytes, 1):
+        raise OptionError(shortage)
+    return cache
+
+
+def _used_shards(data: "Data", order: Order) -> tuple[Array, bool]:
+    """The bytes of each shard that an epoch uses, and whether it uses them one after another."""
+    if order.selection is None:
+        return data.shard_bytes, not order.shuffle
+    shards = _shards_of(data, order.selection)
+    return data.shard_bytes[np.unique(shards)], not order.shuffle and bool((np.diff(shards) >= 0).all())
+
+
+def _shortage(data: "Data", order: Order, limit_bytes: int, sharers: int) -> str | None:
+    """Why the cache can't hold the shards that are in use at one time, if it can't."""
+    sizes, are_used_in_turn = _used_shards(data, order)
+    total, largest, limit = int(sizes.sum()), int(sizes.max()), format_bytes(limit_bytes)
+    fitting = limit_bytes // (largest * sharers)
+    if limit_bytes < largest:
+        return f"cache_size is {limit}, and one shard of {data} has {format_bytes(largest)}."
+    if total <= limit_bytes or are_used_in_turn or (order.window and order.window <= fitting):
+        return None
+    wanted = f"shuffle_window={order.window} on {sharers} rank(s) here" if order.window else "A global shuffle"
+    needed = min(total, order.window * largest * sharers) if order.window else total
+    remedy = f", or pass shuffle=True with shuffle_window={max(fitting // 2, 1)}" if fitting else ""
+    return (
+        f"{wanted} needs {format_bytes(needed)} of {data} at once, and the cache holds {limit}. "
+        f"Raise cache_size{remedy or ', even for the least shuffle_window'}."
+    )
+
+
+def _is_under_slurm() -> bool:
+    return "SLURM_PROCID" in os.environ and not number_in("LOCAL_WORLD_SIZE")
+
+
+def ranks_sharing_the_cache(world_size: int) -> int:
+    """Slurm lists its nodes' counts of tasks as in 4(x2),3. The largest is safe for all."""
+    if _is_under_slurm():
+        listed = os.environ.get("SLURM_STEP_TASKS_PER_NODE") or os.environ.get("SLURM_TASKS_PER_NODE", "")
+        if counts := re.findall(r"(?:^|,)([1-9]\d{0,5})", listed):
+            return min(max(map(int, counts)), world_size)
+    return number_in("LOCAL_WORLD_SIZE") or min(world_size, 8)
+
+
+def fetch(data: "Data", number: int, cache: "Cache | None") -> tuple[Array, Store | None]:
+    buffer = data.buffer(number, cache)
+    if cache is None:
+        kernel.native.read_ahead(data.buffers.for_native, np.array([[number, 0, len(buffer[0])]], np.int64))
+    return buffer
+
+
+class ShardFetcher:
+    """A shard stays for as long as some epoch holds its task, or for good where the cache has room for them all."""
+
+    def __init__(self, settings: Settings, world_size: int) -> None:
+        data, order, cache = settings.data, settings.order, settings.cache
+        self._data, self._cache, self._sizes = data, cache, data.shard_bytes.tolist()
+        self._keeps_all = cache is not None and _used_shards(data, order)[0].sum() <= cache.limit_bytes
+        self._budget_bytes = 2 * (order.window or 1) * max(self._sizes)
+        if cache:
+            sharers = ranks_sharing_the_cache(world_size)
+            self._budget_bytes = cache.limit_bytes // sharers
+            shortage = _shortage(data, order, cache.limit_bytes, sharers)
+            if shortage and not _is_under_slurm():
+                raise OptionError(shortage)
+            if shortage:
+                warn(f"{shortage} Until then, the rest is kept in memory.")
+        self._tasks: weakref.WeakValueDictionary[int, Task] = weakref.WeakValueDictionary()
+        self._kept: dict[int, Task] = {}
+        self.threads = Threads(_DOWNLOAD_THREADS if cache else _DISK_THREADS)
+        self.lock = threading.Lock()
+
+    def source(self, schedule: Schedule) -> "ShardSource":
+        return ShardSource(self, schedule)
+
+    def has_room_for(self, number: int) -> bool:
+        return bool(self._keeps_all or sum(self._sizes[each] for each in {number, *self._tasks}) <= self._budget_bytes)
+
+    def start(self, number: int) -> Task:
+        task = self._tasks.get(number)
+        if task is None or task.error:
+            task = self.threads.submit(Task([], functools.partial(fetch, self._data, number, self._cache)))
+            self._tasks[number] = task
+            if self._keeps_all:
+                self._kept[number] = task
+        return task
+
+
+class ShardSource:
+    """Holds each shard from a little before a schedule's first use of it until just after the last."""
+
+    def __init__(self, fetcher: ShardFetcher, schedule: Schedule) -> None:
+        self._fetcher, self._schedule = fetcher, schedule
+        self._coming: collections.deque[tuple[int, int]] = collections.deque()  # each shard's first use, and its number
+        self._uses_left: dict[int, int] = {}
+        self._held: dict[int, Task] = {}
+
+    @contextlib.contextmanager
+    def open(self, run: Run) -> Iterator[tuple[kernel.Buffers, Array]]:
+        """The buffers of just this run's shards, and its locations in them."""
+        shards, numbers, uses = np.unique(run.locations[:, 0], return_inverse=True, return_counts=True)
+        with self._fetcher.lock:
+            self._hold(needed_until=run.first + len(run.indices))
+        buffers = kernel.Buffers(self._held[shard].result(self._fetcher.threads) for shard in shards.tolist())
+        yield buffers, np.column_stack([numbers, run.locations[:, 1:]])
+        buffers.release()  # before more are fetched, so that the cache can evict these
+        with self._fetcher.lock:
+            for shard, count in zip(shards.tolist(), uses.tolist(), strict=True):
+                self._uses_left[shard] -= count
+                if not self._uses_left[shard]:
+                    del self._held[shard]
+            self._hold(needed_until=0)
+
+    def _hold(self, needed_until: int) -> None:
+        """Start fetching what the samples up to this one need, and as much more as there is room for."""
+        if not self._uses_left:
+            used = _shards_of(self._schedule.settings.data, self._schedule.indices)
+            shards, firsts, uses = np.unique(used, return_index=True, return_counts=True)
+            self._uses_left = dict(zip(shards.tolist(), uses.tolist(), strict=True))
+            self._coming.extend(sorted(zip(firsts.tolist(), shards.tolist(), strict=True)))
+        while self._coming and (self._coming[0][0] < needed_until or self._fetcher.has_room_for(self._coming[0][1])):
+            _, shard = self._coming.popleft()
+            self._held[shard] = self._fetcher.start(shard)

@@ -1,0 +1,128 @@
+"""Where files are kept: on a disk or in object storage. This module is all that reading a pack from a disk needs."""
+
+import contextlib
+import os
+import re
+import stat
+import sys
+import types
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from packtool.errors import REPAIR, OptionError, PackError, StorageError, printable
+from packtool.pixels import Array
+from packtool.pixels.kernel import native
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    bytes: int
+    xxh3: str
+
+
+def checked_path(path: PathLike) -> str:
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+        raise OptionError(f"Expected a path or a URL, not {path!r}.")
+    return os.path.expanduser(os.fsdecode(path).removeprefix("file://"))
+
+
+def is_url(path: str) -> bool:
+    return bool(re.match(r"[a-z][a-z0-9+]+://", path))
+
+
+def check_file(where: str, file: File, size: int, has_its_header: bool = True) -> None:
+    if size != file.bytes:
+        raise PackError(f"{where} has {size:,} bytes, and the manifest says {file.bytes:,}. {REPAIR}")
+    if not has_its_header:
+        raise PackError(f"{where} does not hold the array that the manifest implies. {REPAIR}")
+
+
+class Mappings:
+    """Files mapped into memory. One that is cut short then reads as zeros, so call `check` after every read."""
+
+    def __init__(self) -> None:
+        self._names: dict[int, str] = {}
+        self._failed = np.full(1, -1, np.int64)  # mapping.c writes the file's number here
+
+    def add(self, descriptor: int, size: int, name: str) -> Array:
+        """A file's bytes, read-only. They need no descriptor, and stay valid after the file is deleted."""
+        if sys.platform == "win32":
+            import mmap
+
+            return np.frombuffer(mmap.mmap(descriptor, size, access=mmap.ACCESS_READ), np.uint8)
+        number = abs(hash(name))
+        self._names[number] = name
+        try:
+            address, owner = native.map_file(descriptor, size, self._failed, number)
+        except OSError as error:
+            raise StorageError(
+                f"{name} can't be mapped: {error.strerror}. With tens of thousands of shards, raise vm.max_map_count "
+                "or convert with a larger --shard-size; else look at ulimit -v."
+            ) from None
+        interface = {"version": 3, "typestr": "|u1", "shape": (size,), "data": (address, True)}
+        return np.asarray(types.SimpleNamespace(__array_interface__=interface, owner=owner))
+
+    def check(self) -> None:
+        if self._failed[0] >= 0:
+            raise PackError(
+                f"{self._names[self._failed[0]]} was cut short while it was being read, or its disk failed. Copying "
+                "over a pack that is in use does that. Run packtool verify, and open the pack again."
+            )
+
+
+class LocalFolder:
+    """A pack's files on a disk. downloads.py has RemoteFolder, with the same methods."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.mappings = Mappings()
+        self._contents: dict[str, Array] = {}
+
+    def where(self, name: str = "") -> str:
+        return printable(os.path.join(self.path, name) if name else self.path)
+
+    @contextlib.contextmanager
+    def _opened(self, name: str) -> Iterator[tuple[int, int]]:
+        """A descriptor, and the size. What is not a regular file, such as a pipe, counts as empty."""
+        flags = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+        try:
+            descriptor = os.open(os.path.join(self.path, name), flags)
+            try:
+                status = os.fstat(descriptor)
+                yield descriptor, status.st_size if stat.S_ISREG(status.st_mode) else 0
+            finally:
+                os.close(descriptor)
+        except FileNotFoundError:
+            raise PackError(f"{self.where(name)} is missing. {REPAIR}") from None
+        except OSError as error:
+            raise StorageError(f"{self.where(name)}: {error.strerror}.") from None
+
+    def read(self, name: str, most_bytes: int) -> bytes | None:
+        """The start of a small file, or None if there is no such file."""
+        if not os.path.isfile(os.path.join(self.path, name)):
+            return None
+        with self._opened(name) as (descriptor, size), open(descriptor, "rb", closefd=False) as file:
+            return file.read(min(size, most_bytes))
+
+    def open(self, file: File, header: bytes) -> None:
+        """Check a file's size and first bytes, and map it, so that its data stays even if the folder is replaced."""
+        where = self.where(file.name)
+        with self._opened(file.name) as (descriptor, size):
+            if size and hasattr(os, "posix_fadvise"):  # else the header would pull in more, from each of many shards
+                os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
+            check_file(where, file, size, size > 0 and os.read(descriptor, len(header)) == header)
+            if hasattr(os, "posix_fadvise"):
+                os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_NORMAL)
+            self._contents[file.name] = self.mappings.add(descriptor, size, where)
+
+    def content(self, file: File, verify: bool = False) -> Array:
+        """The bytes of an opened file."""
+        data = self._contents[file.name]
+        if verify and f"{native.checksum(data):016x}" != file.xxh3:
+            raise PackError(f"{self.where(file.name)} fails its checksum, so it is damaged. {REPAIR}")
+        return data

@@ -1,0 +1,1 @@
+"""Step 3: the receipts become columns and a manifest, and the pack is published."""

@@ -1,0 +1,82 @@
+"""Warnings about what a conversion did to its samples, from the counts of their traits."""
+
+from collections.abc import Mapping
+
+from packtool.errors import SourceError, counted, printable, some, warn
+from packtool.pack import Manifest, Recipe
+from packtool.pack.kinds import BOXES, how_to_state
+from packtool.pack.opened import value_count
+from packtool.pixels import traits
+from packtool.pixels.tiff import BANDS_LIMIT
+from packtool.pixels.traits import inflected
+from packtool.storage.place import Place
+from packtool.write.options import Options
+
+_LOSSES = {
+    traits.LOST_PAGES: "If they are samples, save each as a file of its own. They may be bands too. " + BANDS_LIMIT,
+    traits.LOST_BANDS: "For transparency, choose what shows through with --background. " + BANDS_LIMIT,
+    traits.EMPTY_BOXES: "Their objects are gone with them. Check those boxes in the source",
+}
+
+
+def of_pack(folder: Place, manifest: Manifest, options: Options) -> None:
+    of_samples(str(folder), manifest.samples, manifest.counts, manifest.recipe, options, manifest.input_range)
+    if (cropped := manifest.counts.get(traits.CROPPED_BOXES, 0)) > _box_count(manifest):
+        warn(
+            f"{folder}: the crop cut away {counted(cropped, 'box')}, which is most of them. "
+            "Use --resize or --size alone."
+        )
+    if manifest.skipped and options.quiet:
+        warn(
+            f"{folder}: {len(manifest.skipped):,} skipped ({some([each.name for each in manifest.skipped])}). packtool "
+            "inspect says why."
+        )
+
+
+def of_samples(
+    where: str, samples: int, counts: Mapping[str, int], recipe: Recipe, options: Options, input_range: str
+) -> None:
+    if traits.ROTATED in counts and recipe.exif == "ignore":
+        warn(
+            f"{where}: {counted(counts[traits.ROTATED], 'image')} with an EXIF rotation, "
+            "stored unturned as torchvision reads them. To turn them upright, pass --exif apply."
+        )
+    if traits.GUESSED_UPRIGHT in counts:
+        warn(
+            f"{where}: for {counted(counts[traits.GUESSED_UPRIGHT], 'image')} with an EXIF rotation, "
+            "the boxes are taken as drawn on the upright picture. "
+            "Look at packtool inspect --preview, and pass --boxes-on to settle it."
+        )
+    dark = {bits: counts[name] for bits, name in traits.DARK.items() if name in counts}
+    if 2 * sum(dark.values()) > counts.get(traits.SIXTEEN_BIT, samples):
+        white = (1 << max(dark)) - 1
+        warn(
+            f"{where}: {counted(sum(dark.values()), '16-bit image')} with no value above {white}, stored as if 65535 "
+            f"were white, so nearly black. If {white} is white, pass --input-range 0-{white}."
+        )
+    if traits.ROUNDED in counts and not options.dtype and not options.store:
+        warn(
+            f"{where}: {counted(counts[traits.ROUNDED], 'image')} of the range "
+            f"{input_range} rounded to 256 levels. To keep their values, "
+            "pass --dtype float32."
+        )
+    for name in (key.removeprefix(traits.NOT_MOVED) for key in counts if key.startswith(traits.NOT_MOVED)):
+        warn(f"{where}: the field {printable(name)} was not resized or cropped with its image. {how_to_state(name)}")
+    for name, remedy in _LOSSES.items():
+        if name in counts:
+            kind = inflected(counts[name], name.removeprefix(traits.LEFT_OUT))
+            warn(f"{where}: left out {counts[name]:,} {kind}. {remedy}.")
+
+
+def _box_count(manifest: Manifest) -> int:
+    boxes = manifest.fields.get(BOXES)
+    return value_count(boxes.values, boxes.dtype) // 4 if boxes and manifest.detection else 0
+
+
+def require_boxes(source: Place, manifest: Manifest) -> None:
+    """A detection set of which every box is lost is no detection set."""
+    if (empty := manifest.counts.get(traits.EMPTY_BOXES)) and not _box_count(manifest):
+        raise SourceError(
+            f"{source}: no box is left, since {counted(empty, 'box')} had no area inside the image. Check that the "
+            "labels are these images', and in their layout's units."
+        )

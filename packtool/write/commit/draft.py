@@ -1,0 +1,150 @@
+"""Joins the shards' receipts into pack-wide columns, and gives the manifest that will make them a pack."""
+
+import collections
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from packtool.errors import SourceError, StorageError, printable
+from packtool.pack import Field, Images, Manifest, Origin, Recipe, Skipped
+from packtool.pack.kinds import RULES
+from packtool.pack.manifest import DETECTION_KINDS, MAX_CLASSES
+from packtool.pixels import Array
+from packtool.storage.place import Place
+from packtool.write.classes import Classes
+from packtool.write.commit import objects
+from packtool.write.convert import chunks
+from packtool.write.convert.chunks import ColumnChunk
+from packtool.write.convert.receipt import Receipt, load_receipt, place_of_receipt
+from packtool.write.convert.spool import Spool
+
+_STEMS = {chunks.SIZES: "image-0-shapes", chunks.LENGTHS: "image-0-lengths", chunks.DIGESTS: "image-0-digests"}
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What is known of a pack before its receipts are read. `relabel` gives the final index of each stored label."""
+
+    folder: Place
+    shard_count: int
+    recipe: Recipe
+    classes: Classes
+    origin: Origin
+    detection: bool
+    is_multi_label: bool = False
+    skipped: tuple[Skipped, ...] = ()
+    relabel: Array | None = None
+    only_fields: frozenset[str] | None = None  # for a repair: the source may give more fields than the pack has
+    left_out: dict[str, int] = field(default_factory=dict)
+    kinds: dict[str, str] = field(default_factory=dict)  # of the fields for which one is stated
+    object_fields: frozenset[str] = frozenset()  # others, that have been found to have a row for each box
+
+    def receipts(self) -> Iterator[Receipt]:
+        return (objects.without_lost_objects(each, self.object_fields) for each in self.saved_receipts())
+
+    def saved_receipts(self) -> Iterator[Receipt]:
+        for number in range(self.shard_count):
+            if (receipt := load_receipt(self.folder, number)) is None:
+                raise StorageError(
+                    f"{place_of_receipt(self.folder, number)} is gone or damaged. Run the command again."
+                )
+            yield receipt
+
+
+def commit(draft: Draft) -> Manifest:
+    """Receipts are read again for each step, one at a time, so that memory does not grow with the pack."""
+    if draft.detection:
+        kinds = draft.kinds | DETECTION_KINDS
+        found, lookalikes = objects.find_object_fields(draft.saved_receipts(), kinds)
+        draft = replace(draft, kinds=dict.fromkeys(lookalikes, "plain") | kinds, object_fields=frozenset(found))
+    shards, skipped, counts = [], list(draft.skipped), collections.Counter(draft.left_out)
+    ranges: dict[str, ColumnChunk] = {}
+    extreme_sizes: set[tuple[int, int]] = set()
+    for receipt in draft.receipts():
+        shards += receipt.shards
+        skipped += receipt.skipped
+        counts.update(receipt.counts)
+        if receipt.samples:
+            own = receipt.columns[chunks.SIZES].values.reshape(-1, 2)
+            extreme_sizes |= {tuple(own.min(axis=0).tolist()), tuple(own.max(axis=0).tolist())}
+        for name, column in receipt.columns.items():
+            if draft.only_fields is not None and name not in draft.only_fields and name not in _STEMS:
+                continue
+            ranges[name] = chunks.extremes(chunks.joined([ranges[name], column]) if name in ranges else column)
+    if not shards:
+        first = f" The first is {printable(skipped[0].name)}: {printable(skipped[0].reason)}." if skipped else ""
+        raise SourceError(f"No sample could be read, so there is no pack for {draft.folder}.{first}")
+    samples = sum(shard.samples for shard in shards)
+    sizes = extreme_sizes.pop() if len(extreme_sizes) == 1 else None
+    if sizes is not None:
+        del ranges[chunks.SIZES]
+    fields = _write_columns(draft, ranges, samples)
+    sides, lengths, digests = (fields.pop(name).values if name in fields else None for name in _STEMS)
+    assert digests
+    return Manifest(
+        samples=samples,
+        detection=draft.detection,
+        class_count=_class_count(draft.classes, ranges.get("label")),
+        classes=draft.classes.names if "label" in fields else None,
+        recipe=draft.recipe,
+        origin=draft.origin,
+        counts=dict(sorted(counts.items())),
+        skipped=tuple(skipped),
+        fields=fields,
+        image=Images(size=sizes, shapes=sides, lengths=lengths, digests=digests, shards=tuple(shards)),
+    )
+
+
+def _class_count(classes: Classes, labels: ColumnChunk | None) -> int:
+    if labels is None or classes.count is not None:
+        return 0 if labels is None else classes.count or 0
+    is_indices = labels.values.dtype.kind in "iub" and labels.values.size and not labels.is_text
+    count = int(labels.values.max()) + 1 if is_indices else 0
+    return count if 0 < count <= MAX_CLASSES else 0
+
+
+def _shape(draft: Draft, name: str, extremes: ColumnChunk) -> tuple[int | None, ...]:
+    """A side that could vary in another split of the same source is declared as varying, even where it doesn't here."""
+    shape = [low if low == high else None for low, high in extremes.shapes.T.tolist()]
+    is_object = draft.detection and RULES[draft.kinds.get(name, "plain")].is_per_object
+    if extremes.is_text or is_object or (name == "label" and draft.is_multi_label):
+        shape[:1] = [None]
+    if is_object and name == "polygons":
+        shape[1] = None
+    return tuple(shape)
+
+
+def _write_columns(draft: Draft, ranges: dict[str, ColumnChunk], samples: int) -> dict[str, Field]:
+    shapes = {name: _shape(draft, name, each) for name, each in ranges.items()}
+    with contextlib.ExitStack() as stack:
+
+        def spool(stem: str) -> Spool:
+            stack.callback((made := Spool(draft.folder, stem)).discard)
+            return made
+
+        stems = {name: _STEMS.get(name, f"field-{number}") for number, name in enumerate(ranges)}
+        values = {name: spool(stem) for name, stem in stems.items()}
+        sides = {name: spool(f"{stem}-shapes") for name, stem in stems.items() if None in shapes[name]}
+        for receipt in draft.receipts():
+            for name in ranges.keys() & receipt.columns.keys():
+                column = receipt.columns[name]
+                flat = column.values.astype(ranges[name].values.dtype)
+                values[name].write([draft.relabel[flat] if name == "label" and draft.relabel is not None else flat])
+                if name in sides:
+                    sides[name].write([np.ascontiguousarray(column.shapes_in(len(shapes[name])))])
+        fields = {}
+        for name, shape in shapes.items():
+            dtype: Any = ranges[name].values.dtype.name
+            whole: Any = None if name in sides else (samples, *shape)
+            shapes_file = sides[name].finish("int32", (samples, len(shape))) if name in sides else None
+            fields[name] = Field(
+                "text" if ranges[name].is_text else dtype,
+                shape,
+                values[name].finish(dtype, whole),
+                shapes_file,
+                draft.kinds.get(name),
+            )
+        return fields

@@ -1,0 +1,98 @@
+"""What a finished shard leaves beside itself until the commit: proof that it is done, and its samples' fields."""
+
+import collections
+import dataclasses
+import io
+import json
+import re
+import zipfile
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from packtool.errors import MissingFileError
+from packtool.pack import Shard, Skipped
+from packtool.storage import File
+from packtool.storage.place import Place
+from packtool.stores import Store
+from packtool.write.convert import chunks
+from packtool.write.convert.chunks import ColumnChunk
+from packtool.write.convert.prepare import Prepared
+
+RECEIPT_FILE = re.compile(r"receipt-\d{1,9}\.npz", re.ASCII)
+
+
+@dataclass
+class Receipt:
+    """Of any run of samples. `key` changes with the options and with those samples. `shards` are its files."""
+
+    samples: int = 0
+    columns: dict[str, ColumnChunk] = field(default_factory=dict)
+    counts: collections.Counter[str] = field(default_factory=collections.Counter)
+    skipped: list[Skipped] = field(default_factory=list)
+    key: str = ""
+    shards: list[Shard] = field(default_factory=list)
+
+    def save(self, folder: Place, number: int) -> None:
+        texts = {name: column.is_text for name, column in self.columns.items()}
+        skipped = [dataclasses.astuple(each) for each in self.skipped]
+        shards = [dataclasses.astuple(each) for each in self.shards]
+        about = json.dumps([self.samples, texts, self.counts, skipped, self.key, shards]).encode()
+        buffer = io.BytesIO()
+        np.savez(
+            buffer,
+            np.frombuffer(about, np.uint8),
+            *(part for each in self.columns.values() for part in (each.values, each.shapes)),
+        )
+        place_of_receipt(folder, number).write(buffer.getvalue())
+
+
+def place_of_receipt(folder: Place, number: int) -> Place:
+    return folder / f"receipt-{number:05d}.npz"
+
+
+def load_receipt(folder: Place, number: int) -> Receipt | None:
+    """None if it is missing or damaged. The zip's CRC shows damage."""
+    try:
+        with np.load(io.BytesIO(place_of_receipt(folder, number).read_small(1 << 40)), allow_pickle=False) as arrays:
+            samples, texts, counts, skipped, key, shards = json.loads(arrays["arr_0"].tobytes())
+            columns = {
+                name: ColumnChunk(arrays[f"arr_{2 * at + 1}"], arrays[f"arr_{2 * at + 2}"], is_text)
+                for at, (name, is_text) in enumerate(texts.items())
+            }
+        return Receipt(
+            samples,
+            columns,
+            collections.Counter(counts),
+            [Skipped(*each) for each in skipped],
+            key,
+            [Shard(File(*file), count) for file, count in shards],
+        )
+    except (MissingFileError, zipfile.BadZipFile, ValueError, KeyError, TypeError, EOFError, OSError, RuntimeError):
+        return None
+
+
+def receipt_of(samples: list[Prepared], names: list[str], skipped: list[Skipped], store: Store) -> Receipt:
+    columns = {}
+    if samples:
+        columns = {name: chunks.chunk_of([each.fields[name] for each in samples]) for name in samples[0].fields}
+        columns["name"] = chunks.chunk_of(names)
+        columns[chunks.SIZES] = chunks.fixed(np.array([each.size for each in samples], np.int32))
+        columns[chunks.DIGESTS] = chunks.fixed(np.array([each.digest for each in samples], np.uint64))
+        if store.length(1, 1, 1) is None:
+            columns[chunks.LENGTHS] = chunks.fixed(np.array([[each.values.size] for each in samples], np.int32))
+    return Receipt(
+        len(samples), columns, collections.Counter(trait for each in samples for trait in each.traits), skipped
+    )
+
+
+def merged(parts: list[Receipt]) -> Receipt:
+    filled = [part for part in parts if part.samples]
+    columns = {
+        name: chunks.joined([part.columns[name] for part in filled]) for name in (filled[0].columns if filled else ())
+    }
+    whole = Receipt(sum(part.samples for part in parts), columns)
+    for part in parts:
+        whole.counts.update(part.counts)
+        whole.skipped += part.skipped
+    return whole

@@ -1,0 +1,186 @@
+"""Converts shards. Each depends on nothing but its job and its number, so any process on any machine can make it."""
+
+import collections
+import contextlib
+import hashlib
+import string
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from packtool.errors import SampleError, thread_limit_named
+from packtool.pack import Shard, Skipped, damage
+from packtool.pack.manifest import DATA_FILE
+from packtool.pixels import Array
+from packtool.sources.base import Source
+from packtool.storage.place import Place
+from packtool.write.convert import runs
+from packtool.write.convert.prepare import Preparation
+from packtool.write.convert.receipt import Receipt, load_receipt, merged, receipt_of
+from packtool.write.convert.spool import Spool
+
+Progress = Callable[[int], object]
+SKIP_HINT = "Replace it, or pass --on-error skip."
+_LEAST_EXCESS_BYTES = 128 << 10  # less is not worth another file
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One split's conversion. `order` has the source's index for each position, if it is shuffled.
+
+    A shard is planned as a count of samples. Where they turn out larger than expected, it is written as several files
+    of about `shard_bytes`. For a repair, `cuts` has the count of samples in each file of each shard.
+    """
+
+    source: Source
+    preparation: Preparation
+    folder: Place
+    order: Array | None
+    samples_per_shard: int
+    sample_bytes: float
+    skips: bool
+    shard_bytes: int
+    cuts: dict[int, list[int]] = field(default_factory=dict)
+
+    @property
+    def shard_count(self) -> int:
+        return -(-self.source.count // self.samples_per_shard)
+
+    def positions(self, number: int) -> range:
+        return range(self.source.count)[number * self.samples_per_shard :][: self.samples_per_shard]
+
+    def indices(self, positions: range) -> Sequence[int]:
+        return positions if self.order is None else self.order[positions.start : positions.stop].tolist()
+
+    def key(self, number: int) -> str:
+        """It changes with everything that this shard's content depends on."""
+        indices, source = self.indices(self.positions(number)), self.source
+        state = hashlib.sha256(
+            ascii((self.preparation, source.classes, self.positions(number), indices, self.shard_bytes)).encode()
+        )
+        for stamp in source.stamps(indices):
+            state.update(stamp.encode("utf-8", "backslashreplace") + b"\0")
+        return state.hexdigest()
+
+    def is_done(self, number: int) -> bool:
+        receipt = load_receipt(self.folder, number)
+        if receipt is None or receipt.key != self.key(number) or (receipt.skipped and not self.skips):
+            return False
+        return all(self._is_there(shard) for shard in receipt.shards)
+
+    def _is_there(self, shard: Shard) -> bool:
+        if not DATA_FILE.fullmatch(shard.file.name):
+            return False
+        if self.folder.is_remote:  # an object arrives whole or not at all
+            return (self.folder / shard.file.name).is_file()
+        return not damage.of_file(self.folder, shard.file)
+
+    def prepare(self, positions: range) -> runs.Outcome:
+        """Its result is the images and their receipt."""
+        source, samples, names, skipped = self.source, [], [], []
+        rest, held_bytes, sample_bytes = range(0), 0, 0
+        for position, index in zip(positions, self.indices(positions), strict=True):
+            try:
+                sample = self.preparation(source.load(index))
+            except SampleError as error:
+                if not self.skips:
+                    raise SampleError(f"{source.where(index)}: {error}. {SKIP_HINT}") from None
+                skipped.append(Skipped(position, source.name(index), str(error)))
+                continue
+            sample_bytes = sample.values.nbytes
+            held_bytes += sample_bytes
+            if held_bytes > runs.MOST_RUN_BYTES and len(positions) > 1:
+                rest = range(position, positions.stop)
+                break
+            samples.append(sample)
+            names.append(source.name(index))
+        return runs.Outcome(
+            ([each.values for each in samples], receipt_of(samples, names, skipped, self.preparation.store)),
+            rest,
+            sample_bytes,
+        )
+
+
+Task = tuple[Job, int]
+
+
+def number_of(shard: Shard) -> int:
+    """Of the planned shard that this file is, or is a part of."""
+    return int(shard.file.name.split("-")[1])
+
+
+class ShardWriter:
+    """Writes one planned shard: image-00007, and then if need be image-00007-b, image-00007-c and so on."""
+
+    def __init__(self, folder: Place, number: int, dtype: str, most_bytes: float, cuts: Sequence[int] = ()) -> None:
+        self._folder, self._number, self._dtype, self._most_bytes, self._cuts = folder, number, dtype, most_bytes, cuts
+        self._finished: list[Shard] = []
+        self._spool: Spool | None = None
+        self._samples = self.bytes = 0
+
+    def _is_full(self, next_bytes: int) -> bool:
+        if self._cuts:
+            return len(self._finished) < len(self._cuts) and self._samples == self._cuts[len(self._finished)]
+        return self.bytes + next_bytes > self._most_bytes
+
+    def write(self, images: list[Array]) -> None:
+        for image in images:
+            if self._spool and self._is_full(image.nbytes):
+                self._finish_file()
+            if self._spool is None:
+                part, letters = len(self._finished), ""
+                while part:
+                    part, letters = part // 26, string.ascii_lowercase[part % 26] + letters
+                self._spool = Spool(self._folder, f"image-{self._number:05d}-{letters}".rstrip("-"))
+            self._spool.write([image])
+            self._samples, self.bytes = self._samples + 1, self.bytes + image.nbytes
+
+    def _finish_file(self) -> None:
+        if self._spool:
+            self._finished.append(Shard(self._spool.finish(self._dtype), self._samples))
+        self._spool, self._samples, self.bytes = None, 0, 0
+
+    def finish(self, parts: list[Receipt], key: str) -> None:
+        """The receipt comes last, so a shard that has one is whole."""
+        self._finish_file()
+        receipt = merged(parts)
+        receipt.key, receipt.shards = key, self._finished
+        receipt.save(self._folder, self._number)
+
+    def discard(self) -> None:
+        if self._spool:
+            self._spool.discard()
+
+
+def convert_shards(tasks: Sequence[Task], threads: int, progress: Progress) -> None:
+    """All the threads work on one shard after another, while the last ones are synced or uploaded."""
+    keys: collections.deque[str] = collections.deque()
+
+    def planned_runs() -> Iterator[runs.Run]:
+        for job, number in tasks:
+            keys.append(job.key(number))  # before its samples are read, so that a change in between shows later
+            for positions in runs.cut(job.positions(number), job.sample_bytes, threads, job.source.longest_run):
+                yield runs.Run(job.prepare, positions, job.sample_bytes)
+
+    results, finishing = runs.results_of(planned_runs(), threads), collections.deque[Future[None]]()
+    with thread_limit_named(), ThreadPoolExecutor(4, "packtool") as finisher, contextlib.closing(results):
+        for job, number in tasks:
+            most_bytes = job.shard_bytes + max(job.shard_bytes // 4, _LEAST_EXCESS_BYTES)
+            writer = ShardWriter(job.folder, number, job.preparation.recipe.dtype, most_bytes, job.cuts.get(number, ()))
+            parts, left = [], len(job.positions(number))
+            try:
+                while left:
+                    images, part = next(results)
+                    writer.write(images)
+                    del images
+                    parts.append(part)
+                    left -= part.samples + len(part.skipped)
+                    progress(part.samples + len(part.skipped))
+                finishing.append(finisher.submit(writer.finish, parts, keys.popleft()))
+            except BaseException:
+                writer.discard()
+                raise
+            while len(finishing) > min(threads - 1, 4) or (finishing and finishing[0].done()):
+                finishing.popleft().result()
+        for each in finishing:
+            each.result()

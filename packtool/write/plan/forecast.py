@@ -1,0 +1,110 @@
+"""Says how large a pack will be before it is made, and refuses one that can't fit its disk."""
+
+import datetime
+import os
+import shutil
+
+from packtool.byte_sizes import format_bytes
+from packtool.errors import StorageError, counted, some
+from packtool.machine import memory_bytes
+from packtool.pack import Recipe, describe
+from packtool.pack.opened import HEADER_BYTES
+from packtool.storage.place import Place
+from packtool.stores import store_named
+from packtool.write.commit import cautions
+from packtool.write.options import Options
+from packtool.write.plan import probe
+from packtool.write.plan.jobs import Split
+from packtool.write.plan.probe import Estimate
+
+_BYTES_PER_FILE, _MANIFEST_BYTES = HEADER_BYTES + 150, 900
+
+
+def _bytes_of(split: Split, found: Estimate) -> float:
+    job, names = split.job, split.draft.classes.names or ()
+    kept = job.source.count * (1 - found.bad / found.tried)
+    fixed = _MANIFEST_BYTES + (job.shard_count + 4) * _BYTES_PER_FILE + sum(len(name) + 6 for name in names)
+    return kept * (found.image_bytes + found.field_bytes) + fixed
+
+
+def _careful(splits: list[Split], threads: int) -> list[Estimate]:
+    return [probe.careful_estimate(split.job.source, split.job.preparation, threads) for split in splits]
+
+
+def _free_bytes(out: Place) -> int | None:
+    if out.is_remote:
+        return None
+    folder = out.absolute()
+    while not os.path.exists(folder.path):
+        folder = folder.parent
+    with folder.faults():
+        return shutil.disk_usage(folder.path).free
+
+
+def _ways_to_shrink(recipe: Recipe) -> str:
+    ways = {
+        "--dtype uint8 (a half or a quarter)": recipe.normalized,
+        "a smaller --size" if recipe.size else "a smaller --resize" if recipe.resize else "--resize 256": True,
+        "--crop": not recipe.crop and not recipe.size,
+        "--store jpeg (about a tenth)": store_named(recipe.store).is_plain,
+    }
+    return "These make it smaller: " + ", ".join(way for way, helps in ways.items() if helps) + "."
+
+
+def check_disk(splits: list[Split], share_left: list[float], out: Place, threads: int) -> None:
+    """`share_left` is how much of each split has yet to be converted."""
+    free = _free_bytes(out)
+
+    def needed(estimates: list[Estimate]) -> float:
+        return sum(_bytes_of(splits[at], found) * share_left[at] for at, found in enumerate(estimates))
+
+    if free is None or needed([split.estimate for split in splits]) < free / 2:
+        return
+    if (size := needed(_careful(splits, threads))) > free:
+        raise StorageError(
+            f"{out} needs about {format_bytes(size)}, and its disk has {format_bytes(free)} free. "
+            + _ways_to_shrink(splits[0].draft.recipe)
+        )
+
+
+def forecast(splits: list[Split], out: Place, threads: int, options: Options) -> list[str]:
+    lines, total, seconds = [], 0.0, 0.0
+    for split, found in zip(splits, _careful(splits, threads), strict=True):
+        count, size, known = split.job.source.count, _bytes_of(split, found), split.draft.classes.count
+        total, seconds = total + size, seconds + found.seconds * count
+        at_least = "at least " if known is None and found.tried < count and found.top_label >= 0 else ""
+        lines.append(
+            f"{split.job.folder}: {counted(count, 'sample')}, "
+            f"{at_least}{counted(known or found.top_label + 1, 'class')}, "
+            f"about {format_bytes(size)} ({size:,.0f} bytes) in {counted(split.job.shard_count, 'shard')}."
+        )
+        recipe = split.draft.recipe
+        input_range = split.job.preparation.stated_range or recipe.input_range
+        stored = (recipe.crop, recipe.crop) if recipe.crop else recipe.size or found.size
+        rows = [
+            describe.reader_size(recipe, stored),
+            *describe.left_out_rows(describe.left_out_of_samples(found.traits, recipe)),
+        ]
+        lines += describe.table(rows)
+        tried = f", in the {found.tried:,} samples tried" if found.tried < count else ""
+        if tried and len(rows) > 1:
+            lines.append(f"  Those counts are of the {found.tried:,} samples tried.")
+        if skipped := split.draft.skipped:
+            lines.append(f"  {len(skipped):,} will be skipped: {some([each.name for each in skipped])}.")
+        cautions.of_samples(f"{split.job.folder}{tried}", found.tried, found.traits, recipe, options, input_range)
+        if found.bad:
+            lines.append(f"  {found.bad:,} of the {found.tried:,} samples tried can't be read. See --on-error.")
+    lines.append(
+        f"Time: about {datetime.timedelta(seconds=round(seconds) or 1)} with {counted(threads, 'worker')}, if "
+        "the disk keeps up."
+    )
+    memory, free = memory_bytes(), _free_bytes(out)
+    if is_too_large := memory is not None and total > 0.9 * memory:
+        lines.append(
+            f"It won't fit this machine's {format_bytes(memory or 0)} of memory, so epochs would be read from the disk."
+        )
+    if free is not None and total > free:
+        lines.append(f"It won't fit the disk, which has {format_bytes(free)} free.")
+    if is_too_large or (free is not None and total > free):
+        lines.append(_ways_to_shrink(splits[0].draft.recipe))
+    return [*lines, "Nothing was written."]

@@ -1,0 +1,157 @@
+"""What a sample of a source shows: the range of its values, its statistics, and the bytes and time it will take."""
+
+import collections
+import contextlib
+import dataclasses
+import functools
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from packtool.errors import SampleError, SourceError
+from packtool.pixels import Array, draws, statistics
+from packtool.pixels.canvas import Size
+from packtool.pixels.traits import SIXTEEN_BIT
+from packtool.sources.base import Source
+from packtool.write.convert.prepare import Preparation, Prepared
+from packtool.write.convert.runs import cut, in_order
+from packtool.write.convert.shards import Progress
+
+T = TypeVar("T")
+MEASURED_SAMPLES = 100_000
+_QUICK_SAMPLES, _MOST_SAMPLES, _WANTED_ERROR = 64, 16_384, 0.015
+_ARRAY_BYTES = 64 << 20
+
+
+def spread(source: Source, count: int, run: int = 1) -> list[int]:
+    """About `count` indices, in runs of neighbours, that depend on nothing but the source's length and parts."""
+    if source.count <= count:
+        return list(range(source.count))
+    if source.part_firsts:  # only the start of a part is quick to reach
+        firsts = source.part_firsts[:: -(-len(source.part_firsts) // 4)]
+        return sorted({index for first in firsts for index in range(first, source.count)[: count // len(firsts)]})
+    run = max(run, count // 4) if source.is_sequential else run
+    starts = draws.uniform(draws.key_of(draws.Purpose.CONVERSION), np.arange(count // run)) * (source.count - run + 1)
+    return list(np.unique(starts.astype(np.int64)[:, None] + np.arange(run)).tolist())
+
+
+def some_arrays(source: Source) -> list[Array]:
+    """Some images of a source that holds arrays."""
+    images: list[Array] = []
+    if source.channels:
+        size = np.asarray(source.load(0).image).nbytes
+        for index in spread(source, min(max(_ARRAY_BYTES // size, 4), 1024)):
+            image = np.array(source.load(index).image)
+            if np.isfinite(image).all():
+                images.append(image)
+            if image.dtype == np.uint8:
+                break
+        if not images:
+            raise SourceError(
+                f"{source.where(0)}: its values, and those of the other images tried, hold NaN or infinity."
+            )
+    return images
+
+
+def _each(
+    source: Source, preparation: Preparation, indices: Sequence[int], threads: int, take: Callable[[Prepared], T]
+) -> Iterator[list[T]]:
+    """Run by run. Bad samples are passed over: the conversion reports them."""
+
+    def work(run: Sequence[int]) -> list[T]:
+        found = []
+        for index in run:
+            with contextlib.suppress(SampleError):
+                found.append(take(preparation(source.load(index))))
+        return found
+
+    return in_order((functools.partial(work, run) for run in cut(indices, 1, threads, source.longest_run)), threads)
+
+
+class Estimate(NamedTuple):
+    """Means over the samples that could be read. `typical_bytes` is for planning shards."""
+
+    tried: int
+    bad: int
+    image_bytes: float
+    field_bytes: float
+    seconds: float
+    error: float
+    top_label: int
+    typical_bytes: float
+    traits: collections.Counter[str]
+    size: Size | None = None  # if they all have one
+
+
+def _measures(sample: Prepared) -> tuple[tuple[float, ...], list[str]]:
+    fields = [np.asarray(value) for value in sample.fields.values()]
+    label = np.asarray(sample.fields.get("label", -1))
+    top = label.max(initial=-1) if label.dtype.kind == "i" else -1
+    return (
+        sample.values.nbytes,
+        sum(each.nbytes + 4 * each.ndim for each in fields),
+        top,
+        *sample.size,
+    ), sample.traits
+
+
+def estimate(source: Source, preparation: Preparation, threads: int, count: int = _QUICK_SAMPLES) -> Estimate:
+    indices, start = spread(source, count, 4 if count == _QUICK_SAMPLES else 1), time.perf_counter()
+    tried = [each for run in _each(source, preparation, indices, threads, _measures) for each in run]
+    rows = np.array([row for row, _ in tried], float).reshape(-1, 5)
+    traits = collections.Counter(trait for _, found in tried for trait in found)
+    seconds = (time.perf_counter() - start) / len(indices)
+    if not len(rows):
+        return Estimate(len(indices), len(indices), 200_000, 0, seconds, 0, -1, 200_000, traits)
+    image_bytes, field_bytes = rows[:, :2].mean(axis=0).tolist()
+    field_bytes += 12 + float(np.mean([len(source.name(index)) for index in indices[:: len(indices) // 16 + 1]]))
+    error = rows[:, 0].std() / image_bytes * np.sqrt((1 - len(indices) / source.count) / len(rows))
+    # A few photos among thumbnails would make every shard small. It is better to cut up those few that they swell.
+    median = float(np.median(rows[:, 0]))
+    typical = image_bytes if image_bytes < 4 * median else max(median, image_bytes / 32)
+    bad, top_label = len(indices) - len(rows), int(rows[:, 2].max())
+    size = (int(rows[0, 3]), int(rows[0, 4])) if (rows[:, 3:] == rows[0, 3:]).all() else None
+    return Estimate(len(indices), bad, image_bytes, field_bytes, seconds, error, top_label, typical, traits, size)
+
+
+def careful_estimate(source: Source, preparation: Preparation, threads: int) -> Estimate:
+    """Tries more samples until the bytes have a standard error of 1.5%."""
+    count = 1024
+    while (found := estimate(source, preparation, threads, count)).error > _WANTED_ERROR and count < _MOST_SAMPLES:
+        count *= 4
+    return found
+
+
+def samples_per_shard(shard_bytes: int, sample_bytes: float) -> int:
+    """Rounded down to four bits, so that mending one file of a source seldom moves every shard's edges."""
+    count = min(max(int(shard_bytes / sample_bytes), 1), 1 << 19)
+    spare_bits = max(count.bit_length() - 4, 0)
+    return count >> spare_bits << spare_bits
+
+
+def _has_deep_files(source: Source, preparation: Preparation, threads: int) -> bool:
+    return bool(preparation.stated_range) or SIXTEEN_BIT in estimate(source, preparation, threads).traits
+
+
+def measure(source: Source, preparation: Preparation, threads: int, progress: Progress) -> statistics.Statistics:
+    """Of the pixels as they will be stored. The preparation's own statistics must be unit."""
+    recipe = preparation.recipe
+    is_float = recipe.normalized and (source.channels is not None or _has_deep_files(source, preparation, threads))
+    plain = dataclasses.replace(
+        recipe, dtype="float32" if is_float else "uint8", normalized=is_float, store="raw", quality=None
+    )
+    indices = range(source.count) if source.is_sequential else spread(source, MEASURED_SAMPLES)
+    total = np.zeros((3, recipe.channels))
+    for run in _each(
+        source,
+        dataclasses.replace(preparation, recipe=plain),
+        indices,
+        threads,
+        lambda each: statistics.moments(each.values),
+    ):
+        for moments in run:  # one by one, so that rounding does not depend on the number of threads
+            total += moments
+        progress(len(run))
+    return statistics.measured(total) if total[0, 0] else statistics.unit(recipe.channels)

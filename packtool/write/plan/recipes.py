@@ -1,0 +1,118 @@
+"""Decides a pack's recipe from the options, the preset, --like and the source."""
+
+import dataclasses
+from typing import Any
+
+from packtool.errors import OptionError
+from packtool.pack import Recipe
+from packtool.pack.manifest import NAMED_RANGES
+from packtool.pack.normalising import statistics_of
+from packtool.pixels import Array, statistics
+from packtool.pixels.statistics import Statistics
+from packtool.sources.base import PixelMetadata
+from packtool.stores import store_named
+from packtool.write.convert import arrays
+from packtool.write.options import Options
+
+_PLAIN = Recipe(channels=3, dtype="uint8", normalized=False, mean=None, std=None)
+
+
+def choose_recipe(
+    kind: str,
+    options: Options,
+    like: Recipe | None,
+    detection: bool,
+    metadata: PixelMetadata,
+    images: list[Array],
+    where: str,
+) -> Recipe:
+    """`images` are some of the source's, if it holds arrays. For --normalize measured, the statistics are unit."""
+    recipe = _geometry(
+        kind, options, like or dataclasses.replace(_PLAIN, default_crop=metadata.default_crop), like is None
+    )
+    own_channels = 1 if images and images[0].shape[2] == 1 else 3
+    channels: Any = {"rgb": 3, "gray": 1}[options.color] if options.color else like.channels if like else own_channels
+    input_range: Any = (
+        options.input_range or metadata.input_range or (arrays.guess_range(images, where) if images else "0-255")
+    )
+    dtype: Any = options.dtype or "uint8"
+    store = store_named(options.store or "raw")
+    if input_range == "normalized" and (
+        options.dtype == "uint8" or not store.is_plain or options.normalize == "measured"
+    ):
+        raise OptionError(
+            f"{where} is normalised already, so it can't go with --dtype uint8, --normalize measured or any "
+            "--store but raw. If it isn't, say what it is with --input-range."
+        )
+    if not options.dtype and store.is_plain and not all(arrays.fits_uint8(image, input_range) for image in images):
+        dtype = "float16" if input_range == "normalized" and images[0].dtype.name == "float16" else "float32"
+    chosen = _statistics(options, like, detection, metadata, channels, input_range == "normalized")
+    sides = recipe.size or (recipe.crop or recipe.resize or 1,) * 2
+    if sides[0] * sides[1] > options.max_pixels:
+        raise OptionError(
+            f"{sides[1]:,} x {sides[0]:,} is above the limit of {options.max_pixels:,} pixels (--max-pixels)."
+        )
+    return dataclasses.replace(
+        recipe,
+        channels=channels,
+        dtype=dtype,
+        normalized=dtype != "uint8",
+        mean=chosen.mean if chosen else None,
+        std=chosen.std if chosen else None,
+        input_range=input_range if input_range in NAMED_RANGES else "0-255",
+        store=options.store or "raw",
+        quality=options.quality or store.default_quality,
+    )
+
+
+def _geometry(kind: str, options: Options, base: Recipe, uses_preset: bool) -> Recipe:
+    names = ("resize", "crop", "size", "fit", "interpolation", "exif", "background")
+    changes = {name: value for name in names if (value := getattr(options, name)) is not None}
+    if options.size:
+        changes |= {"resize": None, "crop": None}
+    elif options.resize or options.crop:
+        changes |= {"size": None, "fit": "stretch"}
+    elif kind == "imagenet" and base.size:
+        return dataclasses.replace(base, **changes)
+    recipe = dataclasses.replace(base, **changes)
+    if kind == "imagenet" and uses_preset and not recipe.size:
+        recipe = dataclasses.replace(recipe, resize=recipe.resize or 256)
+    elif (recipe.resize, recipe.crop, recipe.size) == (base.resize, base.crop, base.size):
+        return recipe
+    # A --crop is the user's own centre crop, and needs no second one. Only ImageNet's usual 256 is read at 224 still.
+    has_default_crop = kind == "imagenet" or base.default_crop is not None
+    is_final = recipe.crop is not None and not (recipe.resize == 256 and recipe.crop >= 256)
+    if not has_default_crop or not recipe.resize or is_final:
+        return dataclasses.replace(recipe, default_crop=None)
+    return dataclasses.replace(recipe, default_crop=max(recipe.resize * 7 // 8, 1))
+
+
+def _statistics(
+    options: Options, like: Recipe | None, detection: bool, metadata: PixelMetadata, channels: int, is_normalized: bool
+) -> Statistics | None:
+    """For input that is normalised already, these only record what it was normalised with."""
+    given = None
+    if options.mean is not None:
+        given = statistics.given(options.mean, options.std, channels)
+    elif options.normalize:
+        given = statistics.named("imagenet" if options.normalize == "imagenet" else "unit", channels)
+    elif like and like.mean is not None and (not is_normalized or like.input_range == "normalized" or metadata.mean):
+        if like.channels != channels:
+            raise OptionError(
+                "--color differs from the --like pack's, so its statistics don't fit. Give --normalize too."
+            )
+        given = statistics_of(like)
+    elif like and like.mean is None and not is_normalized:
+        raise OptionError("The --like pack came normalised by statistics that nobody stated. Give --mean and --std.")
+    own = (
+        statistics.given(metadata.mean, metadata.std, channels)
+        if metadata.mean and len(metadata.mean) == channels
+        else None
+    )
+    if is_normalized and given and own and given != own:
+        raise OptionError(
+            f"The source is normalised already, with mean {own.mean} and std {own.std}. It can't take others."
+        )
+    if given or own or is_normalized:
+        return given or own
+    return statistics.unit(channels) if detection or channels == 1 else statistics.IMAGENET

@@ -1,0 +1,132 @@
+"""What Python code hands to a Writer, as a source's sample."""
+
+import io
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from packtool.errors import MissingFileError, OptionError, SampleError, UnreadableFileError, one_of, printable
+from packtool.pack.kinds import BOXES, RULES
+from packtool.pack.manifest import DETECTION_KINDS
+from packtool.pixels import Array
+from packtool.storage.paths import place_of
+
+
+def _as_array(value: Any) -> Array:
+    if hasattr(value, "detach"):  # a torch tensor
+        value = value.detach().cpu()
+        value = (value.float() if "bfloat16" in str(value.dtype) else value).numpy()
+    try:
+        found = np.array(value, np.int64 if type(value) is int else None)
+    except (TypeError, ValueError, OverflowError):
+        found = np.array(None)
+    if found.dtype.kind not in "biuf" or found.dtype.itemsize > 8 or found.ndim > 8:
+        raise SampleError(f"is a {type(value).__name__} that is not a number, an array of numbers or text")
+    return found
+
+
+def image_of(value: Any, limit_bytes: int) -> bytes | Array | Image.Image:
+    """An encoded file, H x W x C values, or a Pillow image."""
+    if isinstance(value, Mapping) and {"bytes", "path"} <= value.keys():  # Hugging Face's, with decode=False
+        value = value["bytes"] or value["path"]
+    if isinstance(value, str | os.PathLike):
+        try:
+            return place_of(value).read_small(limit_bytes, " Raise it with max_record_size.")
+        except (MissingFileError, UnreadableFileError) as error:  # any other fault is the system's
+            raise SampleError(str(error).removesuffix(".")) from None
+    if isinstance(value, bytes | bytearray | memoryview | io.BytesIO):
+        return value.getvalue() if isinstance(value, io.BytesIO) else bytes(value)
+    if isinstance(value, Image.Image):
+        return value
+    try:
+        image = _as_array(value)
+    except SampleError:
+        raise SampleError(
+            f"its image is a {type(value).__name__}, and not an array, a Pillow image, bytes or a path"
+        ) from None
+    if image.ndim == 2 and image.size:
+        return image[:, :, None]
+    if image.ndim == 3 and image.size:
+        is_first, is_last = image.shape[0] in (1, 3, 4), image.shape[2] in (1, 3, 4)
+        if is_first or is_last:  # where both fit, each library's own habit decides
+            return image.transpose(1, 2, 0) if is_first and (not is_last or hasattr(value, "detach")) else image
+    raise SampleError(
+        f"its image has the shape {image.shape}, and not H x W, H x W x C or C x H x W with 1, 3 or 4 channels"
+    )
+
+
+def names_in(label: Any) -> list[str] | None:
+    """The class names that a label is made of, if it is."""
+    if isinstance(label, str):
+        return [label]
+    is_list = isinstance(label, list | tuple) or (isinstance(label, np.ndarray) and label.ndim == 1)
+    return (
+        [str(each) for each in label]
+        if is_list and len(label) and all(isinstance(each, str) for each in label)
+        else None
+    )
+
+
+def fields_of(given: dict[str, Any]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for name, value in given.items():
+        try:
+            fields[name] = str(value) if isinstance(value, str) else _as_array(value)
+        except SampleError as error:
+            raise SampleError(f"its field {name} {error}") from None
+    if "label" in fields and fields["label"].dtype.kind in "iub":
+        fields["label"] = fields["label"].astype(np.int64)
+    if "boxes" in fields:
+        count = np.size(fields["boxes"]) // 4
+        shapes = {"boxes": "N x 4", "label": "N", "flags": "N", "polygons": "N x P x 2"}
+        for name in (name for name in DETECTION_KINDS if name in fields):
+            value = np.asarray(fields[name])
+            if not value.size and not count:
+                fields[name] = value = np.zeros(
+                    {"boxes": (0, 4), "polygons": (0, 0, 2)}.get(name, (0,)), bool if name == "flags" else np.int64
+                )
+            wanted = {"boxes": (count, 4), "polygons": (count, *value.shape[1:2], 2)}.get(name, (count,))
+            if (
+                value.dtype.kind == "U"
+                or value.shape != wanted
+                or value.ndim != len(shapes[name].split(" x "))
+                or not np.isfinite(value).all()
+            ):
+                raise SampleError(
+                    f"its field {name} has the shape {value.shape}, and should be {shapes[name]} finite "
+                    "numbers for N boxes"
+                )
+        if (fields["boxes"][:, 2:] < fields["boxes"][:, :2]).any():
+            raise SampleError("a box ends before it begins. Boxes are xmin, ymin, xmax, ymax, in pixels")
+    return fields
+
+
+def form_of(value: Any) -> str:
+    """What must stay the same about a field from one sample to the next."""
+    return (
+        "text"
+        if isinstance(value, str)
+        else "a number or a list"
+        if value.ndim < 2
+        else f"an array of {value.ndim} axes"
+    )
+
+
+def checked_kinds(kinds: Any) -> dict[str, str]:
+    if kinds is not None and not isinstance(kinds, Mapping):
+        raise OptionError(f"kinds must give a kind for some fields' names, as in {{'depth': 'mask'}}, not {kinds!r}.")
+    return {name: one_of(f"The kind of {printable(name)}", kind, RULES) for name, kind in (kinds or {}).items()}
+
+
+def check_kinds_against(kinds: dict[str, str], fields: dict[str, Any]) -> None:
+    """`fields` are the first sample's."""
+    for name, kind in kinds.items():
+        if name not in fields:
+            raise OptionError(f"kinds names the field {printable(name)}, which the first sample lacks.")
+        if BOXES in fields and DETECTION_KINDS.get(name, kind) != kind:
+            raise OptionError(
+                f"In a pack with boxes, {name} is always of the kind {DETECTION_KINDS[name]}, not {kind}."
+            )
