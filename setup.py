@@ -33,6 +33,7 @@ setup(
             sources=sorted(glob("packtool/pixels/native/*.c")),
             depends=sorted(glob("packtool/pixels/native/*.h")),
             define_macros=[] if IS_FREE_THREADED else [("Py_LIMITED_API", "0x030A0000")],
+            libraries=[] if sys.platform == "win32" else ["m"],
             extra_compile_args=FLAGS,
             py_limited_api=not IS_FREE_THREADED,
             optional=True,

@@ -27,16 +27,6 @@ class SampleError(SourceError):
     """One sample that can't be read. --on-error skip goes past it."""
 
 
-class SourceChangedError(SourceError):
-    """Its one argument is the file or folder that is no longer as it was when the conversion began."""
-
-    def __str__(self) -> str:
-        return (
-            f"{self.args[0]} changed or went away during the conversion, so no pack was published. Run the command "
-            "again when the source is at rest."
-        )
-
-
 class BadImage(PacktoolError):
     """Why some bytes are no usable image. The caller adds whose they are."""
 
@@ -55,14 +45,6 @@ class NewerFormatError(PackError):
 
 class StorageError(PacktoolError):
     """A file or object that can't be read or written."""
-
-
-class MissingFileError(StorageError):
-    """A file or object that is not there."""
-
-
-class UnreadableFileError(StorageError):
-    """A file that can't be read through a fault of its own, and not of the system: it is too large, say, or a pipe."""
 
 
 class PacktoolWarning(UserWarning):

@@ -4,14 +4,14 @@ import json
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from packtool.errors import MissingFileError, StorageError
+from packtool.errors import StorageError
 from packtool.machine import usable_cores
 from packtool.pack import manifest
 from packtool.pack.encoding import layout
 from packtool.storage import File
 from packtool.storage.checksum import checksum
 from packtool.storage.downloads import DOWNLOAD_TRIES
-from packtool.storage.place import Place
+from packtool.storage.place import MissingFileError, Place
 
 
 def of_file(folder: Place, file: File) -> str | None:

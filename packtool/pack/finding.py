@@ -1,11 +1,12 @@
 """Finds the manifest at a Place. Where there is none, it says what is there instead."""
 
+import contextlib
 import json
 
-from packtool.errors import MissingFileError, PackError, printable, some
+from packtool.errors import PackError, printable, some
 from packtool.pack import Manifest
 from packtool.pack.manifest import MANIFEST, MAX_MANIFEST_BYTES, decode
-from packtool.storage.place import Place
+from packtool.storage.place import MissingFileError, Place
 
 UNFINISHED = "unfinished.json"
 
@@ -19,6 +20,8 @@ def manifest_at(folder: Place) -> Manifest:
 
 
 def not_a_pack(folder: Place) -> PackError:
+    with contextlib.suppress(MissingFileError):  # one that is there and can't be read has its own error
+        (folder / MANIFEST).check_size(MAX_MANIFEST_BYTES)
     for marker in (folder / UNFINISHED, folder.parent / UNFINISHED):
         if marker.is_file():
             try:

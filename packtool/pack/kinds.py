@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
-from packtool.errors import REPAIR, PackError, printable
+from packtool.errors import REPAIR, PackError, printable, warn
 from packtool.pixels import Array, geometry
 from packtool.pixels.canvas import Placement, Size
 
@@ -99,14 +99,13 @@ def how_to_state(name: str) -> str:
     return f"State its kind with Writer(..., kinds={{{name!r}: ...}}), as one of {', '.join(RULES)}."
 
 
-def doubt_about_objects(name: str, box_counts: Array) -> str | None:
+def warn_if_in_doubt(name: str, box_counts: Array) -> None:
     """A list as long as its sample's boxes may be so by chance, if every sample has equally many."""
-    if box_counts.min() != box_counts.max() or name in ("area", "iscrowd"):
-        return None
-    return (
-        f"The field {printable(name)} has as many values as there are boxes, so a value is dropped with its box. "
-        + how_to_state(name)
-    )
+    if box_counts.min() == box_counts.max() and name not in ("area", "iscrowd"):
+        warn(
+            f"The field {printable(name)} has as many values as there are boxes, so a value is dropped with its box. "
+            + how_to_state(name)
+        )
 
 
 def shapes_of(column: "Column", samples: int) -> Array:

@@ -34,12 +34,13 @@ def value_count(file: File, dtype: str) -> int:
     return max(file.bytes - HEADER_BYTES, 0) // np.dtype(dtype).itemsize
 
 
-def _starts(rows: Array, length_of: Callable[..., Any], total: int, where: str) -> Array:
-    """Where each of some arrays starts if they lie end to end, and where the last ends. `rows` gives their lengths."""
+def _starts(rows: Array, total: int, where: str, length_of: Callable[..., Any] | None = None) -> Array:
+    """Where each of some arrays starts if they lie end to end, and where the last ends. `rows` has their shapes."""
     starts = np.zeros(len(rows) + 1, np.int64)
     for first in range(0, len(rows), _BLOCK):
         block = rows[first : first + _BLOCK]
-        lengths = length_of(*block.T.astype(float))  # floats can't wrap around, and are exact up to any real size
+        sides = block.T.astype(float, order="C")  # floats can't wrap around, and are exact up to any real size
+        lengths = length_of(*sides) if length_of else sides.prod(axis=0)
         if block.min() < 0 or not starts[first] + lengths.sum() <= min(total, 2**53):
             break
         starts[first + 1 : first + 1 + len(block)] = starts[first] + np.cumsum(lengths)
@@ -55,7 +56,7 @@ class Column:
     def __init__(self, field: Field, values: Array, shapes: Array | None, where: str) -> None:
         self.field, self.values, self.shapes, self._where = field, values, shapes, where
         if shapes is not None:
-            self._starts = _starts(shapes, lambda *sides: math.prod(sides), len(values), where)
+            self._starts = _starts(shapes, len(values), where)
             for side, found in zip(field.shape, shapes.T, strict=True):
                 if side is not None and (found != side).any():
                     raise PackError(f"{where}: its shapes contradict the manifest. {REPAIR}")
@@ -142,13 +143,11 @@ class Pack:
         if not 1 <= self.sizes.min() <= self.sizes.max() <= self.store.max_side:
             raise PackError(f"{self} holds an impossible image size. {REPAIR}")
         self.sizes = np.broadcast_to(self.sizes, (self.samples, 2))
-        length_of = functools.partial(self.store.length, pixel_bytes=pixel_bytes)
+        length_of: Any = None if image.lengths else functools.partial(self.store.length, pixel_bytes=pixel_bytes)
         total = sum(self.shard_bytes.tolist()) - HEADER_BYTES * len(image.shards)
         self._starts: Array | None = None
         if file := image.lengths or image.shapes:
-            self._starts = _starts(
-                self.array(file), np.abs if image.lengths else length_of, total, self.folder.where(file.name)
-            )
+            self._starts = _starts(self.array(file), total, self.folder.where(file.name), length_of)
         else:
             self._length = length_of(*self.sizes[0].tolist())
         self._shard_starts = self._start_of(self.shard_firsts)

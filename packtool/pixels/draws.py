@@ -8,6 +8,7 @@ import enum
 import numpy as np
 
 from packtool.pixels import Array
+from packtool.pixels.kernel import native
 
 _GOLDEN, _FIRST, _SECOND, _ALL = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB, 2**64 - 1
 _BLOCK = 1 << 14
@@ -36,14 +37,9 @@ def key_of(*parts: int) -> int:
 
 def bits(key: int, counters: Array) -> Array:
     """64 random bits for each counter."""
-    state: Array = counters.astype(np.uint64)
-    state *= np.uint64(_GOLDEN)
-    state += np.uint64((key + _GOLDEN) & _ALL)
-    for shift, factor in ((30, _FIRST), (27, _SECOND)):
-        state ^= state >> np.uint64(shift)
-        state *= np.uint64(factor)
-    state ^= state >> np.uint64(31)
-    return state
+    drawn = np.empty(len(counters), np.uint64)
+    native.random_bits(key, np.ascontiguousarray(counters, np.int64), drawn)
+    return drawn
 
 
 def uniform(key: int, counters: Array) -> Array:
@@ -57,7 +53,7 @@ def permutation(key: int, count: int) -> Array:
     keys = np.arange(count, dtype=np.uint64)
     for start in range(0, count, _BLOCK):
         block = keys[start : start + _BLOCK]
-        block |= bits(key, block) & ~low
+        block |= bits(key, block.view(np.int64)) & ~low
     keys.sort()
     keys &= low
     return keys.view(np.int64)

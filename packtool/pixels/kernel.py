@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 try:
     from packtool.pixels import _native as native
 except ImportError:
-    from packtool.pixels import twin as native  # type: ignore[no-redef]
+    from packtool.pixels import native_in_python as native  # type: ignore[no-redef]
 
 __all__ = ["PATHS", "Buffers", "View", "chosen_path", "draw", "native", "render"]
 PATHS = ("numpy", *native.paths())

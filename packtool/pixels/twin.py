@@ -1,10 +1,5 @@
-"""The C extension in NumPy: the oracle in tests, and the fallback with no compiler. Same bytes, less speed."""
+"""The kernel in NumPy: the oracle in tests, and the fallback with no compiler. Same bytes, less speed."""
 
-import ctypes
-import functools
-import mmap
-import os
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -155,55 +150,3 @@ def _cast(canvas: Array, format: OutputFormat) -> Array:
         bits = np.ascontiguousarray(canvas).view(np.uint32)
         canvas = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
     return canvas
-
-
-# The rest of what _native.pyi declares.
-
-
-def paths() -> tuple[str, ...]:
-    return ()
-
-
-def buffers(arrays_and_decoders: object) -> None:
-    """Only C needs such a table."""
-
-
-def read_ahead(buffers: object, locations: Array) -> None:
-    """The system's own read-ahead has to do."""
-
-
-def disk_reads() -> int:
-    return 0
-
-
-def watch_mappings() -> None:
-    """Python can't go on after a SIGBUS, so here a file that is cut short ends the process."""
-
-
-def checksum(data: Array) -> int:
-    import xxhash
-
-    return xxhash.xxh3_64_intdigest(data.data)
-
-
-@functools.cache
-def _libc() -> Any:
-    libc = ctypes.CDLL(None, use_errno=True)
-    libc.mmap.restype = ctypes.c_ssize_t
-    libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64]
-    libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
-    return libc
-
-
-class _Mapping:
-    """The memory is mapped for as long as this lives."""
-
-
-def map_file(descriptor: int, size: int, fault: Array, number: int) -> tuple[int, object]:
-    """Python's own mmap keeps a descriptor for each mapping, and a pack may have 15,000 files."""
-    address = _libc().mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
-    if address == -1:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    owner = _Mapping()
-    weakref.finalize(owner, _libc().munmap, address, size).atexit = False
-    return address, owner

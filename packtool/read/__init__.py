@@ -39,10 +39,14 @@ class Settings:
     ranks: "Ranks | None"
     threads: int | None
     prefetch: int | None
-    mover: "FieldMover | None"  # if some of the fields must follow the crop
-    transform: "CheckedTransform | None"
-    cache: "Cache | None"  # for object storage
-    new_fetcher: "type[ShardFetcher] | None"  # if whole shards are fetched ahead
+    mover: "FieldMover | None" = None  # if some of the fields must follow the crop
+    transform: "CheckedTransform | None" = None
+    cache: "Cache | None" = None  # for object storage
+    new_fetcher: "type[ShardFetcher] | None" = None  # if whole shards are fetched ahead
+
+    @property
+    def largest_batch(self) -> int:
+        return min(self.batch_size, self.order.count)
 
 
 class Delivery(NamedTuple):

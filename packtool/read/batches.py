@@ -3,9 +3,8 @@
 import collections
 import contextlib
 import itertools
-import math
-import threading
-import weakref
+import mmap
+import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -68,50 +67,48 @@ class DiskSource:
 
 
 def allocate(size: int) -> Array:
-    """Aligned to a huge page if it is large enough for NumPy to ask for those, else to a cache line."""
+    """Aligned memory. Unless it is small, it comes straight from the system, since malloc may never give it back."""
     alignment = _HUGE_PAGE if size >= _HUGE_PAGE else 64
-    memory = np.empty(size + 2 * alignment, np.uint8)
-    start = -memory.ctypes.data % alignment
-    return memory[start : start + size]
+    memory = bytearray(size + alignment) if size < 1 << 16 else mmap.mmap(-1, size + alignment, access=mmap.ACCESS_COPY)
+    if alignment == _HUGE_PAGE:
+        with contextlib.suppress(AttributeError, OSError):  # only Linux has them
+            memory.madvise(mmap.MADV_HUGEPAGE)  # type: ignore[union-attr]
+    values = np.frombuffer(memory, np.uint8)
+    return values[-values.ctypes.data % alignment :][:size]
 
 
-class BatchMemory:
-    """Fresh memory costs a page fault for every page, so a batch's is used again once its last view has died.
+class BlankImages:
+    """Room for batches. Fresh memory costs a fault a page, so a batch's is used again once its last view has died.
 
     Only the last `most` batches are remembered. An older one is freed when the caller drops it.
     """
 
-    def __init__(self, batch_bytes: int, most: int, allocate: Callable[[int], Array]) -> None:
-        self._batch_bytes, self._allocate, self._lock = batch_bytes, allocate, threading.Lock()
-        self._lent: collections.deque[tuple[weakref.ref[Array], memoryview]] = collections.deque(maxlen=most)
+    def __init__(self, spec: ImageSpec, batch_size: int, most: int, allocate: Callable[[int], Array]) -> None:
+        self._spec, self._batch_size, self._allocate = spec, batch_size, allocate
+        self._recent: collections.deque[Array] = collections.deque(maxlen=most)
 
-    def lend(self, shape: tuple[int, ...], dtype: str) -> Array:
-        with self._lock:
-            free = next((at for at, (user, _) in enumerate(self._lent) if user() is None), None)
-            if free is None:
-                memory = self._allocate(self._batch_bytes).data
-            else:
-                memory = self._lent[free][1]
-                del self._lent[free]
-            # Going through a memoryview makes `values` the base of every view that is taken from it.
-            values = np.frombuffer(memory, dtype, math.prod(shape))
-            self._lent.append((weakref.ref(values), memory))
-        return values.reshape(shape)
+    def for_batches(self, schedule: Schedule, spans: list[slice]) -> list[Any]:
+        """For each batch one array, or a list where sizes vary."""
+        if self._spec.size:
+            return [self._lend(span.stop - span.start) for span in spans]
+        format, sizes = self._spec.format, schedule.settings.data.sizes
+        shapes = [[format.shape(*size) for size in sizes[schedule.indices[span]].tolist()] for span in spans]
+        return [[np.empty(shape, DTYPES[format.dtype]) for shape in batch] for batch in shapes]
 
-    def free_unused(self) -> None:
-        with self._lock:
-            self._lent = collections.deque((each for each in self._lent if each[0]() is not None), self._lent.maxlen)
+    def forget(self) -> None:
+        self._recent = collections.deque(maxlen=self._recent.maxlen)
 
-
-def blank_images(delivery: Delivery, memory: BatchMemory, schedule: Schedule, step: int) -> Any:
-    """Room for a batch's images: one array, or a list where their sizes vary."""
-    spec, first, end = delivery.spec, schedule.taken(step), schedule.taken(step + 1)
-    if spec is None:
-        return None
-    if spec.size:
-        return memory.lend((end - first, *spec.format.shape(*spec.size)), DTYPES[spec.format.dtype])
-    sizes = schedule.settings.data.sizes[schedule.indices[first:end]].tolist()
-    return [np.empty(spec.format.shape(*size), DTYPES[spec.format.dtype]) for size in sizes]
+    def _lend(self, count: int) -> Array:
+        recent = self._recent
+        whole = recent.popleft() if recent else None
+        if whole is None or sys.getrefcount(whole.base) > 2:  # beside its own and this call's, each is a view's
+            recent.extendleft([] if whole is None else [whole])
+            memory, format = self._allocate(self._batch_size * self._spec.image_bytes), self._spec.format
+            # Going through a memoryview makes the flat array the base of every view that is taken.
+            whole = np.frombuffer(memory.data, DTYPES[format.dtype]).reshape(-1, *format.shape(*self._spec.size or ()))
+        images = whole[:count]
+        recent.append(whole)
+        return images
 
 
 def draw_images(
@@ -139,17 +136,20 @@ def draw_samples(
         raise PackError(f"{data}, sample {indices[error.args[0]]:,}: {error.args[1]}. Run packtool verify.") from None
 
 
-def finish_batches(delivery: Delivery, schedule: Schedule, steps: range, images: list[Any]) -> list[Any]:
+def finish_batches(
+    delivery: Delivery, schedule: Schedule, steps: range, spans: list[slice], images: list[Any]
+) -> list[Any]:
     """Each step's images with its other fields, as the caller will get them."""
-    settings, indices = schedule.settings, schedule.indices
-    edges = list(itertools.pairwise(map(schedule.taken, range(steps.start, steps.stop + 1))))
-    columns = {"image": images}
+    settings, first = schedule.settings, spans[0].start
+    columns, indices = {"image": images}, schedule.indices[first : spans[-1].stop]
     if settings.mover:
-        columns |= settings.mover.moved([schedule.run(first, end) for first, end in edges])
+        columns |= settings.mover.moved([schedule.run(span.start, span.stop) for span in spans])
     for name in settings.fields:
         if name not in columns:
-            take = np.array if name == "index" else settings.data.column(name).take
-            columns[name] = [take(indices[first:end]) for first, end in edges]
+            values = indices.copy() if name == "index" else settings.data.column(name).take(indices)
+            columns[name] = [values[span.start - first : span.stop - first] for span in spans]
+            if len(spans) > 1 and getattr(values, "ndim", 1) > 1:  # else one batch that is kept would hold them all
+                columns[name] = [each.copy() for each in columns[name]]
     settings.data.check_intact()
     batches = list(zip(*[columns[name] for name in settings.fields], strict=True))
     if stage := delivery.in_thread:

@@ -11,11 +11,11 @@ from packtool.machine import memory_bytes
 from packtool.pixels import Array
 from packtool.pixels.canvas import DTYPES, MAX_SIDE, OutputFormat, Placement, Size, center_offset, whole
 from packtool.pixels.draws import Purpose, key_of, uniform
+from packtool.pixels.kernel import native
+from packtool.read import Settings
 
 if TYPE_CHECKING:
     from packtool.read.data import Data
-
-_TRIES = 10
 
 
 def as_size(name: str, size: Any) -> Size:
@@ -34,12 +34,6 @@ def _span(name: str, span: Any) -> tuple[float, float]:
     if not 0 <= low <= high < math.inf or high == 0 or (name == "ratio" and low == 0):
         raise OptionError(f"{name} must be two positive numbers, the smaller first, not {span!r}.")
     return low, high
-
-
-def _up_to(most: Array, key: int, positions: Array) -> Array:
-    """A whole number from 0 to `most`, inclusive."""
-    drawn: Array = (uniform(key, positions) * (most + 1)).astype(np.int64)
-    return drawn
 
 
 @dataclass(frozen=True)
@@ -64,8 +58,8 @@ class RandomCrop:
         object.__setattr__(self, "padding", whole_number("padding", padding, 0, MAX_SIDE // 4))
 
     def _place(self, heights: Array, widths: Array, key: int, positions: Array) -> Placement:
-        top = _up_to(heights + 2 * self.padding - self.size[0], key_of(key, 0), positions)
-        left = _up_to(widths + 2 * self.padding - self.size[1], key_of(key, 1), positions)
+        top = (uniform(key_of(key, 0), positions) * (heights + 2 * self.padding - self.size[0] + 1)).astype(np.int64)
+        left = (uniform(key_of(key, 1), positions) * (widths + 2 * self.padding - self.size[1] + 1)).astype(np.int64)
         return whole(heights, widths, self.padding - top, self.padding - left)
 
 
@@ -92,25 +86,9 @@ class RandomResizedCrop:
         object.__setattr__(self, "interpolation", one_of("interpolation", name, ("bilinear", "bicubic")))
 
     def _place(self, heights: Array, widths: Array, key: int, positions: Array) -> Placement:
-        # An image for which every try fails gets the largest centred box of an allowed ratio.
-        box_heights = np.clip(np.rint(widths / self.ratio[0]), 1, heights).astype(np.int64)
-        box_widths = np.clip(np.rint(heights * self.ratio[1]), 1, widths).astype(np.int64)
-        low, high = map(math.log, self.ratio)
-        left_over = np.arange(len(positions))
-        for attempt in range(_TRIES):
-            height, width, at = heights[left_over], widths[left_over], positions[left_over]
-            share = self.scale[0] + (self.scale[1] - self.scale[0]) * uniform(key_of(key, 2, attempt), at)
-            ratio = np.exp(low + (high - low) * uniform(key_of(key, 3, attempt), at))
-            area = height * width * share
-            tall, wide = np.rint(np.sqrt(area / ratio)), np.rint(np.sqrt(area * ratio))
-            fits = (tall > 0) & (tall <= height) & (wide > 0) & (wide <= width)
-            box_heights[left_over[fits]], box_widths[left_over[fits]] = tall[fits], wide[fits]
-            left_over = left_over[~fits]
-            if not len(left_over):
-                break
-        spare_rows, spare_columns = heights - box_heights, widths - box_widths
-        top, left = _up_to(spare_rows, key_of(key, 0), positions), _up_to(spare_columns, key_of(key, 1), positions)
-        top[left_over], left[left_over] = spare_rows[left_over] // 2, spare_columns[left_over] // 2
+        boxes = np.empty((len(positions), 4), np.int64)
+        native.resized_crop_boxes(heights, widths, key, positions, self.scale, self.ratio, boxes)
+        top, left, box_heights, box_widths = boxes.T
         return Placement(heights, widths, top, left, box_heights, box_widths, *self.size)
 
 
@@ -142,9 +120,14 @@ class ImageSpec:
         return placement.table()
 
 
-def choose_spec(data: "Data", crop: Any, flip: bool, dtype: str, layout: str, normalize: Any) -> ImageSpec:
+def dtype_name(dtype: Any) -> str:
+    """Of a name, a NumPy type or a torch dtype."""
+    return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
+
+
+def choose_spec(data: "Data", crop: Any, flip: bool, dtype: Any, layout: str, normalize: Any) -> ImageSpec:
     """Check the Reader's arguments of these names."""
-    recipe = data.recipe
+    recipe, dtype = data.recipe, one_of("dtype", dtype_name(dtype), ("float32", "float16", "uint8"))
     if dtype == "uint8" and recipe.normalized:
         raise OptionError(
             f"{data} holds normalised {recipe.dtype}, so it has no plain pixels. Read it as float32 or float16, "
@@ -187,8 +170,9 @@ def _checked_crop(data: "Data", crop: Any) -> Crop | None:
     return CenterCrop(as_size("crop", crop))
 
 
-def check_batches(data: "Data", spec: ImageSpec, batch_size: int, is_default_crop: bool) -> None:
+def check_batches(settings: Settings, is_default_crop: bool) -> None:
     """Refuse batches of images that can't be made, and warn of those that are partly black."""
+    data, spec, batch_bytes = settings.data, settings.spec, settings.spec.image_bytes * settings.largest_batch
     if spec.size is None and is_default_crop:
         (low, narrow), (high, wide) = data.sizes.min(axis=0), data.sizes.max(axis=0)
         raise OptionError(
@@ -196,9 +180,9 @@ def check_batches(data: "Data", spec: ImageSpec, batch_size: int, is_default_cro
             "single array. Pass crop=224 or crop=packtool.RandomResizedCrop(224), or crop=None for a list of images."
         )
     height, width = spec.size or (0, 0)
-    if spec.crop and spec.image_bytes * batch_size > (memory_bytes() or math.inf):
+    if spec.crop and batch_bytes > (memory_bytes() or math.inf):
         raise OptionError(
-            f"With a crop of {height:,} x {width:,}, one batch takes {spec.image_bytes * batch_size / 1e9:,.1f} GB, "
+            f"With a crop of {height:,} x {width:,}, one batch takes {batch_bytes / 1e9:,.1f} GB, "
             "which is more than this machine has. Make crop or batch_size smaller."
         )
     if isinstance(spec.crop, CenterCrop):

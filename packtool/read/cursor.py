@@ -63,6 +63,8 @@ class Cursor:
             self._outer, self._next, self.looks = self.current, (loop.epoch + 1, 0), self.looks + 1
         elif loop.batches == 2:
             self._count()
+        else:
+            self.looks = 0
         self._latest = loop
 
     def finish(self, loop: Loop) -> None:

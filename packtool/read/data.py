@@ -20,6 +20,7 @@ class Data(Protocol):
     recipe: Recipe
     store: Store
     samples: int
+    is_remote: bool
     verify: bool
 
     # Sizes.

@@ -1,6 +1,6 @@
 """Moves the fields that belong to an image's pixels along with the Reader's crop and flip."""
 
-from collections.abc import Sequence
+import dataclasses
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from packtool.errors import printable, warn
 from packtool.pack import kinds
 from packtool.pixels.canvas import Placement
 from packtool.pixels.geometry import has_area
+from packtool.read import Settings
 from packtool.read.crops import ImageSpec
 from packtool.read.schedule import Run
 
@@ -48,17 +49,21 @@ class FieldMover:
         return np.stack(values) if is_one_size or (None not in shape and not may_lose_rows) else values
 
 
-def choose_mover(data: "Data", fields: Sequence[str], spec: ImageSpec) -> FieldMover | None:
-    """None if no field moves. It warns where a kind is in doubt."""
-    stored = [name for name in fields if name in data.manifest.fields]
+def with_mover(settings: Settings) -> Settings:
+    """If any field moves. It warns where a kind is in doubt."""
+    data, spec = settings.data, settings.spec
+    if not spec.crop and not spec.flip:
+        return settings
+    stored = [name for name in settings.fields if name in data.manifest.fields]
     kind_of = kinds.stored_kinds(data, stored)
     for name, kind in kind_of.items():
-        if data.manifest.fields[name].kind or data.manifest.fields[name].dtype == "text":
+        field = data.manifest.fields[name]
+        if field.kind or field.dtype == "text":
             continue
         shapes = kinds.shapes_of(data.column(name), data.samples)
         if not kinds.RULES[kind].move and kinds.seems_to_lie_on_its_image(name, shapes, data.sizes):
             warn(f"The field {printable(name)} does not follow its image's crop and flip. {kinds.how_to_state(name)}")
-        elif kind == "per_object" and spec.crop and (doubt := kinds.doubt_about_objects(name, shapes[:, 0])):
-            warn(doubt)
+        elif kind == "per_object" and spec.crop and field.shape[0] is not None:
+            kinds.warn_if_in_doubt(name, shapes[:, 0])
     moving = {name: kind for name, kind in kind_of.items() if kind != "plain"}
-    return FieldMover(data, moving, spec) if moving else None
+    return dataclasses.replace(settings, mover=FieldMover(data, moving, spec)) if moving else settings

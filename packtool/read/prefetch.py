@@ -7,6 +7,7 @@ any of this is dropped, because a Ctrl-C that arrives in a finalizer is lost.
 import atexit
 import collections
 import functools
+import math
 import os
 import queue
 import threading
@@ -124,42 +125,38 @@ class Pace(NamedTuple):
     ahead_of_loop: int  # the most of those that belong to a loop which has not begun
 
 
-def choose_pace(settings: Settings, threads: int, image_bytes: int, work_bytes: int) -> Pace:
-    """`work_bytes` is what one image costs, as the bytes that could be written in the same time."""
-    samples, prefetch = min(settings.batch_size, settings.order.count), settings.prefetch
-    work = samples * work_bytes
+def choose_pace(settings: Settings, threads: int, image_bytes: int) -> Pace:
+    """Work is counted as the bytes that the kernel could write in the same time."""
+    samples, prefetch, data = settings.largest_batch, settings.prefetch, settings.data
+    work = samples * (image_bytes + data.store.decoding_cost * int(data.sizes[0].prod(dtype=int)))
     parts = work // _PART_BYTES
     if prefetch:  # with few batches ahead, only parts can keep the threads busy
-        parts = max(parts, min(work // _TASK_BYTES, -(-threads // prefetch)))
+        parts = max(parts, min(work // _TASK_BYTES, math.ceil(threads / prefetch)))
     parts = max(min(parts, threads, samples), 1)
     if settings.transform:  # it takes a whole batch in one thread, for a time that is not known
-        group, wanted = 1, 2 * threads
+        group, ahead = 1, 2 * threads
     else:
-        group, wanted = max(min(_TASK_BYTES // work, _TASK_SAMPLES // samples), 1), -(-threads // parts) + 2
+        group, ahead = max(min(_TASK_BYTES // work, _TASK_SAMPLES // samples), 1), math.ceil(threads / parts) + 2
     if prefetch:
-        group = max(min(group, prefetch // wanted), 1)
-        return Pace(group, parts, prefetch // group, prefetch // group)
+        group = max(min(group, prefetch // ahead), 1)
+        return Pace(group, parts, ahead=prefetch // group, ahead_of_loop=prefetch // group)
     task_bytes = group * samples * image_bytes
-    return Pace(
-        group, parts, min(wanted, max(_PREFETCH_BYTES // task_bytes, 2)), max(_NEXT_EPOCH_BYTES // task_bytes, 1)
-    )
+    most_ahead = max(_PREFETCH_BYTES // task_bytes, 2)
+    return Pace(group, parts, ahead=min(ahead, most_ahead), ahead_of_loop=max(_NEXT_EPOCH_BYTES // task_bytes, 1))
 
 
 class Workers:
     """What a Reader has in one process: its threads, its batches' memory, and any fetcher of shards."""
 
     def __init__(self, settings: Settings, delivery: Delivery, world_size: int) -> None:
-        self.process, self.delivery, self.fetcher = os.getpid(), delivery, None
-        image_bytes = work_bytes = 1
-        if delivery.spec:
-            image_bytes = delivery.spec.image_bytes
-            work_bytes = image_bytes + settings.data.store.decoding_cost * int(settings.data.sizes[0].prod(dtype=int))
-            self.fetcher = settings.new_fetcher(settings, world_size) if settings.new_fetcher else None
+        self.process, self.delivery, self.blanks, self.fetcher = os.getpid(), delivery, None, None
         threads = settings.threads or usable_cores(ranks_sharing_cores(world_size))
-        self.pace = pace = choose_pace(settings, threads, image_bytes, work_bytes)
-        batch_bytes = min(settings.batch_size, settings.order.count) * image_bytes
-        self.memory = batches.BatchMemory(batch_bytes, (pace.ahead + 3) * pace.batches, delivery.allocate)
-        self.threads = Threads(min(threads, pace.ahead * pace.parts), self.memory.free_unused)
+        self.pace = pace = choose_pace(settings, threads, delivery.spec.image_bytes if delivery.spec else 1)
+        if delivery.spec:
+            most = (pace.ahead + 3) * pace.batches
+            self.blanks = batches.BlankImages(delivery.spec, settings.largest_batch, most, delivery.allocate)
+            self.fetcher = settings.new_fetcher(settings, world_size) if settings.new_fetcher else None
+        self.threads = Threads(min(threads, pace.ahead * pace.parts), self.blanks.forget if self.blanks else _nothing)
 
     def close(self) -> None:
         if self.process == os.getpid():
@@ -191,14 +188,16 @@ class EpochQueue:
         return self._tasks.popleft().result(self.workers.threads)  # type: ignore[no-any-return]
 
     def _task(self, steps: range) -> Task:
-        delivery, schedule, first = self.workers.delivery, self.schedule, self.schedule.taken(steps.start)
-        images = [batches.blank_images(delivery, self.workers.memory, schedule, step) for step in steps]
-        finish = functools.partial(batches.finish_batches, delivery, schedule, steps, images)
+        delivery, blanks, schedule = self.workers.delivery, self.workers.blanks, self.schedule
+        spans = schedule.spans(steps)
+        first = spans[0].start
+        images: list[Any] = blanks.for_batches(schedule, spans) if blanks else [None] * len(steps)
+        finish = functools.partial(batches.finish_batches, delivery, schedule, steps, spans, images)
         if delivery.spec is None:
             return Task([], finish)
         draw = functools.partial(batches.draw_images, delivery.spec, self._source, schedule)
-        if self.workers.pace.parts == 1:
+        if self.workers.pace.parts == 1 or len(images) > 1:
             return Task([functools.partial(draw, first, images)], finish)
-        size = -(-len(images[0]) // self.workers.pace.parts)
+        size = math.ceil(len(images[0]) / self.workers.pace.parts)
         starts = range(0, len(images[0]), size)
         return Task([functools.partial(draw, first + at, [images[0][at : at + size]]) for at in starts], finish)

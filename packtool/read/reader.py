@@ -1,13 +1,12 @@
 """The Reader: epochs of model-ready batches."""
 
-import dataclasses
 import functools
 import os
 import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from packtool.errors import OptionError, counted, one_of, warn, whole_number
+from packtool.errors import OptionError, counted, warn, whole_number
 from packtool.machine import Ranks, given_ranks, ranks_from_torchrun
 from packtool.pack.opened import Pack
 from packtool.pixels import kernel
@@ -28,13 +27,21 @@ Self = TypeVar("Self", bound="Reader")
 class Backend:
     """What a framework decides: which rank this is, and how batches reach the caller. This one is NumPy's."""
 
-    def ranks(self, settings: Settings) -> Ranks | None:
-        """None if nobody has said."""
-        return settings.ranks
+    _has_warned = False
+
+    def ranks(self, settings: Settings) -> Ranks:
+        launched = ranks_from_torchrun() or Ranks()
+        if launched.world_size > 1 and settings.order.shuffle and not settings.ranks and not self._has_warned:
+            self._has_warned = True
+            warn(
+                "This Reader shuffles under torchrun with no rank, so every process gets the same batches. "
+                "Pass rank= and world_size=, or use packtool.torch.Reader, which finds them."
+            )
+        return settings.ranks or Ranks()
 
     def delivery(self, settings: Settings) -> Delivery:
         spec, transform = settings.spec if "image" in settings.fields else None, settings.transform
-        return Delivery(spec, allocate, transform, transform and transform.give_warnings)
+        return Delivery(spec, allocate, in_thread=transform, in_caller=transform and transform.give_warnings)
 
 
 class Reader:
@@ -70,49 +77,45 @@ class Reader:
         verify: bool = False,
     ) -> None:
         self._pack = pack = Pack(path, verify=bool(verify))
-        batch_size, fields = whole_number("batch_size", batch_size, 1), pack.choose_fields(fields)
-        dtype = one_of("dtype", dtype_name(dtype), ("float32", "float16", "uint8"))
-        spec = choose_spec(pack, crop, bool(flip), dtype, layout, normalize)
-        order = Order(pack.samples, bool(shuffle), whole_number("seed", seed, 0))
-        mover = checked_transform = cache = new_fetcher = None
-        # Each of these four is loaded only by the call that uses it.
+        settings = Settings(
+            data=pack,
+            batch_size=whole_number("batch_size", batch_size, 1),
+            drop_last=bool(drop_last),
+            order=Order(pack.samples, bool(shuffle), whole_number("seed", seed, 0)),
+            spec=choose_spec(pack, crop, bool(flip), dtype, layout, normalize),
+            fields=pack.choose_fields(fields),
+            ranks=given_ranks(rank, world_size),
+            threads=None if threads is None else whole_number("threads", threads, 1),
+            prefetch=None if prefetch is None else whole_number("prefetch", prefetch, 1, 2**62),
+        )
+        # Each of these four features is loaded only by a call that uses it.
         if indices is not None or weights is not None or shuffle_window is not None:
-            from packtool.read.sampling import sampled_order
+            from packtool.read.sampling import with_sampling
 
-            order = sampled_order(pack, order, indices, weights, shuffle_window)
-        if (spec.crop or spec.flip) and any(
-            each.shape for name, each in pack.manifest.fields.items() if name in fields
-        ):
-            from packtool.read.moving import choose_mover
+            settings = with_sampling(settings, indices, weights, shuffle_window)
+        if pack.is_remote or shuffle_window or cache_size is not None:
+            from packtool.read.whole_shards import with_whole_shards
 
-            mover = choose_mover(pack, fields, spec)
+            settings = with_whole_shards(settings, cache_dir, cache_size)
+        if any(field.shape for name, field in pack.manifest.fields.items() if name in settings.fields):
+            from packtool.read.moving import with_mover
+
+            settings = with_mover(settings)
         if transform is not None:
-            from packtool.read.transform import CheckedTransform
+            from packtool.read.transform import with_transform
 
-            checked_transform = CheckedTransform(transform, fields, spec.format)
-        if pack.is_remote or order.window or cache_size is not None:
-            from packtool.read.whole_shards import ShardFetcher, choose_cache
-
-            cache = choose_cache(pack, order, cache_dir, cache_size, is_needed=pack.is_remote and "image" in fields)
-            new_fetcher = ShardFetcher if cache or order.window else None
-        if "image" in fields:
-            check_batches(pack, spec, min(batch_size, order.count), is_default_crop=crop is not None)
-        ranks = given_ranks(rank, world_size)
-        threads = None if threads is None else whole_number("threads", threads, 1)
-        prefetch = None if prefetch is None else whole_number("prefetch", prefetch, 1, 2**62)
-        self._settings = Settings(
-            pack, batch_size, bool(drop_last), order, spec, fields, ranks, threads, prefetch,
-            mover, checked_transform, cache, new_fetcher,
-        )  # fmt: skip
+            settings = with_transform(settings, transform)
+        if "image" in settings.fields:
+            check_batches(settings, is_default_crop=crop is not None)
         kernel.chosen_path()  # so that a missing kernel is reported here, and not from a thread
-        self._backend, self._cursor, self._fingerprint = Backend(), Cursor(), order.fingerprint()
+        self._settings, self._backend, self._cursor = settings, Backend(), Cursor()
         self._workers: Workers | None = None
         self._next_queue: EpochQueue | None = None  # the start of the next epoch, made ahead
         self._is_closed, self._warned = False, set[str]()
 
     def __len__(self) -> int:
         """The batches that this rank gets in a full epoch."""
-        return self._schedule(0, 0).batches
+        return Schedule(self._settings, 0, 0, self._ranks()).batches
 
     def __iter__(self) -> Iterator[Any]:
         batches = self._batches(loop := Loop())
@@ -120,7 +123,7 @@ class Reader:
         return batches
 
     def _batches(self, loop: Loop) -> Generator[Any, None, None]:
-        cursor = self._cursor
+        cursor, samples = self._cursor, self._settings.order.count
         cursor.begin(loop, self._ranks().world_size)
         queue, step, self._next_queue = self._queue(loop.epoch, loop.position), 0, None
         self._check_loop(queue.schedule)
@@ -137,9 +140,7 @@ class Reader:
                 if in_caller:
                     batches[-1] = in_caller(batches[-1], schedule, step)
                 step += 1
-                cursor.advance(
-                    loop, schedule.position(step) if step < schedule.steps else schedule.settings.order.count
-                )
+                cursor.advance(loop, schedule.position(step) if step < schedule.steps else samples)
                 yield batches.pop()
         cursor.finish(loop)
 
@@ -157,20 +158,18 @@ class Reader:
 
     def state_dict(self) -> dict[str, Any]:
         """What has been delivered, as a few JSON-able values that are the same on every rank."""
-        loop = self._cursor.current
-        about = {"pack": self._settings.data.digest, "order": self._fingerprint, "seed": self._settings.order.seed}
-        return about | {"epoch": loop.epoch, "position": loop.position, "world_size": loop.world_size}
+        from packtool.read.state import state_of
+
+        return state_of(self._settings, self._cursor.current)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next loop deliver what the saved one had left. The state's seed replaces this Reader's."""
-        from packtool.read.state import read_state
+        from packtool.read.state import check_resumable, restored
 
-        settings = self._settings
-        seed, loop = read_state(state, self.state_dict(), settings.order.count)
-        self._settings = dataclasses.replace(settings, order=dataclasses.replace(settings.order, seed=seed))
-        self._cursor, self._next_queue = Cursor(loop, settings.order.count), None
-        if settings.ranks:
-            settings.order.check_resumable(loop, loop.position, settings.ranks.world_size)
+        self._settings, self._cursor = restored(self._settings, state)
+        self._next_queue = None
+        if ranks := self._settings.ranks:  # the state is kept even so, for set_epoch
+            check_resumable(self._settings.order, self._cursor.current, ranks.world_size)
 
     @functools.cached_property
     def dataset(self) -> "Dataset":
@@ -209,19 +208,7 @@ class Reader:
         return f"<packtool Reader of {self._settings.order.count:,} samples at {self._pack}, epoch {self.epoch}>"
 
     def _ranks(self) -> Ranks:
-        return self._backend.ranks(self._settings) or Ranks()
-
-    def _schedule(self, epoch: int, start: int) -> Schedule:
-        if (
-            self._settings.order.shuffle
-            and not self._backend.ranks(self._settings)
-            and (ranks_from_torchrun() or Ranks()).world_size > 1
-        ):
-            self._warn_once(
-                "This Reader shuffles under torchrun with no rank, so every process gets the same batches. "
-                "Pass rank= and world_size=, or use packtool.torch.Reader, which finds them."
-            )
-        return Schedule(self._settings, epoch, start, self._ranks())
+        return self._backend.ranks(self._settings)
 
     def _queue(self, epoch: int, start: int) -> EpochQueue:
         """The one that was made ahead, if it is for this point."""
@@ -230,17 +217,15 @@ class Reader:
         if self._workers is None or self._workers.process != os.getpid():
             self._next_queue = None
             self._workers = Workers(self._settings, self._backend.delivery(self._settings), self._ranks().world_size)
-        if (ready := self._next_queue) and (ready.schedule.epoch, ready.schedule.start, ready.schedule.ranks) == (
-            epoch,
-            start,
-            self._ranks(),
-        ):
-            return ready
-        return EpochQueue(self._workers, self._schedule(epoch, start))
+        schedule, ready = Schedule(self._settings, epoch, start, self._ranks()), self._next_queue
+        return ready if ready and ready.schedule.identity == schedule.identity else EpochQueue(self._workers, schedule)
 
     def _check_loop(self, schedule: Schedule) -> None:
         samples, world_size = self._settings.order.count, schedule.ranks.world_size
-        self._settings.order.check_resumable(self._cursor.current, schedule.start, world_size)
+        if schedule.start:
+            from packtool.read.state import check_resumable
+
+            check_resumable(self._settings.order, self._cursor.current, world_size)
         if (left_out := samples - schedule.position(schedule.steps)) and not self._settings.drop_last:
             self._warn_once(
                 f"{counted(left_out, 'sample')} of this epoch can't be shared among {world_size} ranks in equal "
@@ -261,8 +246,3 @@ class Reader:
 
 
 _ARGUMENTS = {"path", "batch_size", *(Reader.__init__.__kwdefaults__ or ())}
-
-
-def dtype_name(dtype: Any) -> str:
-    """Of a name, a NumPy type or a torch dtype."""
-    return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")

@@ -1,6 +1,6 @@
 """Orders other than the plain one: a subset, weights, and shuffling among a few shards at a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from packtool.errors import OptionError, warn, whole_number
 from packtool.machine import Ranks
 from packtool.pixels import Array
 from packtool.pixels.draws import Purpose, key_of, permutation, uniform
-from packtool.read.cursor import Loop
+from packtool.read import Settings
 from packtool.read.schedule import Order
 
 if TYPE_CHECKING:
@@ -37,14 +37,6 @@ class SampledOrder(Order):
             return self._windowed(epoch, *ranks, self.window)[start // ranks.world_size :]
         return super().of_rank(epoch, start, ranks)
 
-    def check_resumable(self, saved: Loop, start: int, world_size: int) -> None:
-        if self.window and 0 < start < self.count and saved.world_size != world_size:
-            raise OptionError(
-                f"This state was saved with a world size of {saved.world_size}, and it is now {world_size}. With "
-                "shuffle_window, each rank has shards of its own, so an epoch can't go on with other ranks. "
-                f"Use the same world size, or begin the next epoch with set_epoch({saved.epoch + 1})."
-            )
-
     def _windowed(self, epoch: int, rank: int, world_size: int, window: int) -> Array:
         """Lay the shards end to end in a new order, give each rank a stretch, and mix it a few shards at a time."""
         samples, shard_count = self.of_epoch(epoch), len(self.shard_firsts) - 1
@@ -62,8 +54,9 @@ class SampledOrder(Order):
         return mixed
 
 
-def sampled_order(data: "Data", plain: Order, indices: Any, weights: Any, window: Any) -> Order:
+def with_sampling(settings: Settings, indices: Any, weights: Any, window: Any) -> Settings:
     """Check the Reader's arguments of these names."""
+    data, plain = settings.data, settings.order
     selection = _selection(indices, data.samples)
     count = data.samples if selection is None else len(selection)
     totals = _running_totals(weights, count)
@@ -77,7 +70,8 @@ def sampled_order(data: "Data", plain: Order, indices: Any, weights: Any, window
                 f"{data} is sorted by class, so with shuffle_window={window} a batch holds only a few classes. "
                 "Convert the source again with --shuffle 0."
             )
-    return SampledOrder(count, shuffle, plain.seed, selection, totals, window, shard_firsts=data.shard_firsts)
+    order = SampledOrder(count, shuffle, plain.seed, selection, totals, window, shard_firsts=data.shard_firsts)
+    return replace(settings, order=order)
 
 
 def _is_sorted_by_class(data: "Data") -> bool:

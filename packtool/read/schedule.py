@@ -1,6 +1,5 @@
 """Which samples each step of an epoch has, where they lie and how each is cropped. Nothing here reads a pixel."""
 
-import hashlib
 import threading
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,7 +10,6 @@ from packtool.machine import Ranks
 from packtool.pixels import Array
 from packtool.pixels.draws import Purpose, key_of, permutation
 from packtool.read import Settings
-from packtool.read.cursor import Loop
 
 _BLOCK = 8192  # NumPy holds the GIL, and plans this many samples in little more time than it takes for one batch
 _KEPT_BLOCKS = 8
@@ -28,13 +26,6 @@ class Order:
     totals: Array | None = None  # the running sum of their weights
     window: int | None = None
 
-    def fingerprint(self) -> str:
-        """What, beside the seed, must be the same for a saved position to mean the same samples."""
-        state = hashlib.sha256(repr((self.shuffle, self.window, self.selection is None, self.totals is None)).encode())
-        for values in (self.selection, self.totals):
-            state.update(b"" if values is None else values.tobytes())
-        return state.hexdigest()[:16]
-
     def of_epoch(self, epoch: int) -> Array:
         return (
             permutation(key_of(self.seed, epoch, Purpose.ORDER), self.count) if self.shuffle else np.arange(self.count)
@@ -43,9 +34,6 @@ class Order:
     def of_rank(self, epoch: int, start: int, ranks: Ranks) -> Array:
         """The samples at the positions start + rank, start + rank + world_size, ... of an epoch."""
         return np.ascontiguousarray(self.of_epoch(epoch)[start + ranks.rank :: ranks.world_size])
-
-    def check_resumable(self, saved: Loop, start: int, world_size: int) -> None:
-        """This order can go on from any position, with any ranks."""
 
 
 class Run(NamedTuple):
@@ -66,6 +54,7 @@ class Schedule:
 
     def __init__(self, settings: Settings, epoch: int, start: int, ranks: Ranks) -> None:
         self.settings, self.epoch, self.start, self.ranks = settings, epoch, start, ranks
+        self.identity = epoch, start, ranks  # for one Reader
         self._full_steps, self._tail = _cut(settings, start, ranks.world_size)
         self.steps = self._full_steps + len(self._tail)  # of the ranks together
         self.samples = self.taken(self.steps)
@@ -86,6 +75,11 @@ class Schedule:
             return step * self.settings.batch_size
         return len(range(self.start + self.ranks.rank, self.position(step), self.ranks.world_size))
 
+    def spans(self, steps: range) -> list[slice]:
+        """Which of this rank's samples each of these steps has."""
+        edges = [self.taken(step) for step in range(steps.start, steps.stop + 1)]
+        return list(map(slice, edges, edges[1:]))
+
     @property
     def indices(self) -> Array:
         with self._lock:
@@ -95,16 +89,16 @@ class Schedule:
 
     def run(self, first: int, end: int) -> Run:
         """This rank's samples from `first` up to `end`."""
-        pieces = []
+        pieces, is_alike = [], self.settings.spec.is_alike_for_all
         for number in range(first // _BLOCK, (end - 1) // _BLOCK + 1):
             block = self._blocks.get(number) or self._plan_block(number)
             part = slice(max(first - block.first, 0), end - block.first)
-            placements = block.placements if self.settings.spec.is_alike_for_all else block.placements[part]
+            placements = block.placements if is_alike else block.placements[part]
             pieces.append((block.indices[part], block.locations[part], placements))
         if len(pieces) == 1:
             return Run(first, *pieces[0])
         indices, locations, placements = map(np.concatenate, zip(*pieces, strict=True))
-        return Run(first, indices, locations, placements[:1] if self.settings.spec.is_alike_for_all else placements)
+        return Run(first, indices, locations, placements[:1] if is_alike else placements)
 
     def _plan_block(self, number: int) -> Run:
         with self._lock:
@@ -115,7 +109,7 @@ class Schedule:
                 first = number * _BLOCK
                 indices = self.indices[first : first + _BLOCK]
                 placed = indices[:1] if spec.is_alike_for_all else indices
-                positions = self.start + rank + np.arange(first, first + len(placed)) * world_size
+                positions = self.start + rank + np.arange(first, first + len(placed), dtype=np.int64) * world_size
                 placements = spec.placements(data.sizes[placed], positions, self.settings.order.seed, self.epoch)
                 self._blocks[number] = Run(first, indices, data.locate(indices), placements)
             return self._blocks[number]

@@ -1,5 +1,6 @@
 """The caller's own work on batches: a `transform`, watched for normalising twice, and `reader.normalize`."""
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Mapping
@@ -11,6 +12,7 @@ from packtool.errors import OptionError, counted, warn
 from packtool.pixels import Array
 from packtool.pixels.canvas import OutputFormat
 from packtool.pixels.draws import Purpose, key_of
+from packtool.read import Settings
 from packtool.read.schedule import Schedule
 
 _WATCHED_CALLS = 4  # a step that is taken only at times may not show in the first
@@ -45,6 +47,10 @@ class CheckedTransform:
             self._has_warned = True
             warn(self._warning)
         return batch
+
+
+def with_transform(settings: Settings, function: Callable[..., Any]) -> Settings:
+    return dataclasses.replace(settings, transform=CheckedTransform(function, settings.fields, settings.spec.format))
 
 
 def _rng(schedule: Schedule, step: int) -> "np.random.Generator":

@@ -11,6 +11,7 @@ import re
 import threading
 import weakref
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -37,19 +38,17 @@ def _shards_of(data: "Data", indices: Array) -> Array:
     return shards
 
 
-def choose_cache(
-    data: "Data", order: Order, folder: PathLike | None, size: int | str | None, is_needed: bool
-) -> "Cache | None":
-    """Check the Reader's `cache_dir` and `cache_size`."""
-    limit_bytes = None if size is None else parse_bytes("cache_size", size)
-    if not is_needed:
-        return None
+def with_whole_shards(settings: Settings, cache_dir: PathLike | None, cache_size: int | str | None) -> Settings:
+    """Check the Reader's arguments of these names. Only a pack in object storage gets a cache."""
+    limit_bytes = None if cache_size is None else parse_bytes("cache_size", cache_size)
+    if not settings.data.is_remote or "image" not in settings.fields:
+        return replace(settings, new_fetcher=ShardFetcher if settings.order.window else None)
     from packtool.storage.cache import Cache
 
-    cache = Cache(folder, limit_bytes)
-    if shortage := _shortage(data, order, cache.limit_bytes, 1):
+    cache = Cache(cache_dir, limit_bytes)
+    if shortage := _shortage(settings.data, settings.order, cache.limit_bytes, 1):
         raise OptionError(shortage)
-    return cache
+    return replace(settings, cache=cache, new_fetcher=ShardFetcher)
 
 
 def _used_shards(data: "Data", order: Order) -> tuple[Array, bool]:

@@ -9,13 +9,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from packtool.errors import MissingFileError, SourceChangedError, printable, warn
+from packtool.errors import printable, warn
 from packtool.pixels import Array
 from packtool.pixels.traits import LEFT_OUT_OF_SOURCE, inflected
+from packtool.sources.base import SourceChangedError
 from packtool.sources.files import Files
 from packtool.sources.names import Names, NameSet
 from packtool.storage.paths import place_of
-from packtool.storage.place import Place
+from packtool.storage.place import MissingFileError, Place
 
 _EXAMPLES = 3
 

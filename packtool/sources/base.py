@@ -15,6 +15,16 @@ from packtool.sources.names import is_same_split, training_first
 from packtool.storage.place import Place
 
 
+class SourceChangedError(SourceError):
+    """Its one argument is the file or folder that is no longer as it was when the conversion began."""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]} changed or went away during the conversion, so no pack was published. Run the command "
+            "again when the source is at rest."
+        )
+
+
 class Sample(NamedTuple):
     """`image` is an encoded file, or H x W x C values. `stated_size` is what the annotation says of the image."""
 

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from packtool.errors import MissingFileError, SampleError, SourceChangedError, StorageError, UnreadableFileError, warn
+from packtool.errors import SampleError, StorageError, warn
 from packtool.pack.finding import UNFINISHED
 from packtool.pack.manifest import DATA_FILE, MANIFEST
 from packtool.pixels import Array
-from packtool.sources.base import Fault, Sample, Source, check_record_size
+from packtool.sources.base import Fault, Sample, Source, SourceChangedError, check_record_size
 from packtool.sources.names import Names
 from packtool.sources.options import SourceOptions
-from packtool.storage.place import Place
+from packtool.storage.place import MissingFileError, Place, UnreadableFileError
 
 TORCHVISION_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 IMAGE_EXTENSIONS = (*TORCHVISION_EXTENSIONS, ".gif", ".avif", ".jfif", ".jpe", ".jp2", ".mpo", ".pbm", ".pnm", ".heic")

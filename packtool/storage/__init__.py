@@ -1,13 +1,14 @@
 """Where files are kept: on a disk or in object storage. This module is all that reading a pack from a disk needs."""
 
 import contextlib
+import mmap
 import os
 import re
-import stat
 import sys
 import types
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import IO
 
 import numpy as np
 
@@ -52,8 +53,6 @@ class Mappings:
     def add(self, descriptor: int, size: int, name: str) -> Array:
         """A file's bytes, read-only. They need no descriptor, and stay valid after the file is deleted."""
         if sys.platform == "win32":
-            import mmap
-
             return np.frombuffer(mmap.mmap(descriptor, size, access=mmap.ACCESS_READ), np.uint8)
         number = abs(hash(name))
         self._names[number] = name
@@ -68,9 +67,9 @@ class Mappings:
         return np.asarray(types.SimpleNamespace(__array_interface__=interface, owner=owner))
 
     def check(self) -> None:
-        if self._failed[0] >= 0:
+        if name := self._names.get(self._failed.item()):
             raise PackError(
-                f"{self._names[self._failed[0]]} was cut short while it was being read, or its disk failed. Copying "
+                f"{name} was cut short while it was being read, or its disk failed. Copying "
                 "over a pack that is in use does that. Run packtool verify, and open the pack again."
             )
 
@@ -87,38 +86,33 @@ class LocalFolder:
         return printable(os.path.join(self.path, name) if name else self.path)
 
     @contextlib.contextmanager
-    def _opened(self, name: str) -> Iterator[tuple[int, int]]:
-        """A descriptor, and the size. What is not a regular file, such as a pipe, counts as empty."""
-        flags = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+    def _opened(self, name: str) -> Iterator[IO[bytes]]:
         try:
-            descriptor = os.open(os.path.join(self.path, name), flags)
-            try:
-                status = os.fstat(descriptor)
-                yield descriptor, status.st_size if stat.S_ISREG(status.st_mode) else 0
-            finally:
-                os.close(descriptor)
-        except FileNotFoundError:
-            raise PackError(f"{self.where(name)} is missing. {REPAIR}") from None
+            with open(os.path.join(self.path, name), "rb", buffering=0) as file:
+                yield file
         except OSError as error:
             raise StorageError(f"{self.where(name)}: {error.strerror}.") from None
 
     def read(self, name: str, most_bytes: int) -> bytes | None:
-        """The start of a small file, or None if there is no such file."""
-        if not os.path.isfile(os.path.join(self.path, name)):
+        """A small file, or None if there is no such file."""
+        path = os.path.join(self.path, name)
+        if not os.path.isfile(path) or os.path.getsize(path) > most_bytes:
             return None
-        with self._opened(name) as (descriptor, size), open(descriptor, "rb", closefd=False) as file:
-            return file.read(min(size, most_bytes))
+        with self._opened(name) as file:
+            return file.read()
 
     def open(self, file: File, header: bytes) -> None:
         """Check a file's size and first bytes, and map it, so that its data stays even if the folder is replaced."""
         where = self.where(file.name)
-        with self._opened(file.name) as (descriptor, size):
-            if size and hasattr(os, "posix_fadvise"):  # else the header would pull in more, from each of many shards
-                os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
-            check_file(where, file, size, size > 0 and os.read(descriptor, len(header)) == header)
-            if hasattr(os, "posix_fadvise"):
-                os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_NORMAL)
-            self._contents[file.name] = self.mappings.add(descriptor, size, where)
+        if not os.path.isfile(os.path.join(self.path, file.name)):  # opening a pipe would wait for ever
+            raise PackError(f"{where} is missing. {REPAIR}")
+        with self._opened(file.name) as opened:
+            if sys.platform == "linux":  # else the header would pull in more, from each of many shards
+                os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
+            check_file(where, file, os.fstat(opened.fileno()).st_size, opened.read(len(header)) == header)
+            if sys.platform == "linux":
+                os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_NORMAL)
+            self._contents[file.name] = self.mappings.add(opened.fileno(), file.bytes, where)
 
     def content(self, file: File, verify: bool = False) -> Array:
         """The bytes of an opened file."""

@@ -7,11 +7,11 @@ from collections.abc import Callable
 import numpy as np
 import xxhash
 
-from packtool.errors import REPAIR, MissingFileError, PackError
+from packtool.errors import REPAIR, PackError
 from packtool.pixels import Array
 from packtool.storage import File, Mappings, check_file
 from packtool.storage.checksum import digest
-from packtool.storage.place import Place
+from packtool.storage.place import MissingFileError, Place
 from packtool.storage.remote import CHUNK_BYTES, RemotePlace
 
 DOWNLOAD_TRIES = 3

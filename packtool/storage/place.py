@@ -9,9 +9,17 @@ from dataclasses import dataclass
 from typing import IO, NamedTuple
 
 from packtool.byte_sizes import format_bytes
-from packtool.errors import MissingFileError, StorageError, UnreadableFileError, printable
+from packtool.errors import StorageError, printable
 
 PARTIAL = ".partial"
+
+
+class MissingFileError(StorageError):
+    """A file or object that is not there."""
+
+
+class UnreadableFileError(StorageError):
+    """A file that can't be read through a fault of its own, and not of the system: it is too large, say, or a pipe."""
 
 
 class Entry(NamedTuple):

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import IO, Any, TypeVar
 
-from packtool.errors import MissingFileError, OptionError, StorageError, printable
+from packtool.errors import OptionError, StorageError, printable
 from packtool.storage import http
-from packtool.storage.place import Entry, Place
+from packtool.storage.place import Entry, MissingFileError, Place
 
 T = TypeVar("T")
 CHUNK_BYTES = 16 << 20

@@ -1,14 +1,16 @@
 """--store jpeg: each sample is a JPEG file. pixels/native/jpeg.c decodes it inside the kernel's task."""
 
 import io
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from packtool.errors import BadImage
-from packtool.pack import Recipe
 from packtool.pixels import Array, jpeg
 from packtool.stores import Store
+
+if TYPE_CHECKING:
+    from packtool.pack import Recipe
 
 
 class JpegStore(Store):
@@ -18,7 +20,7 @@ class JpegStore(Store):
     decoding_cost = 100
     description = "compressed as JPEG of quality {recipe.quality}"
 
-    def encode(self, image: Array, recipe: Recipe) -> Array:
+    def encode(self, image: Array, recipe: "Recipe") -> Array:
         """Never by libturbojpeg, so that a pack's bytes don't depend on whether that is installed."""
         if max(image.shape) > self.max_side:
             raise BadImage(f"it is {image.shape[1]:,} x {image.shape[0]:,}, and JPEG holds {self.max_side:,} a side")
@@ -53,7 +55,7 @@ class JpegStore(Store):
         )
         return ("jpeg", np.array(addresses, np.uintp)) if addresses else None
 
-    def expected_error(self, image: Array, recipe: Recipe) -> float:
+    def expected_error(self, image: Array, recipe: "Recipe") -> float:
         """About that of Pillow's own JPEG."""
         from PIL import Image
 

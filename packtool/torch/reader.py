@@ -8,6 +8,7 @@ import torch.utils.data
 
 from packtool.errors import OptionError, one_of
 from packtool.read import reader
+from packtool.read.crops import dtype_name
 from packtool.read.transform import scale_and_bias_for
 from packtool.storage import PathLike
 from packtool.torch.backend import TorchBackend
@@ -34,7 +35,7 @@ class Reader(reader.Reader, torch.utils.data.IterableDataset[Any]):
         distributed: bool | None = None,
         **options: Any,
     ) -> None:
-        dtype = reader.dtype_name(options.pop("dtype", "float32"))
+        dtype = dtype_name(options.pop("dtype", "float32"))
         one_of("dtype", dtype, ("float32", "float16", "uint8", "bfloat16"))
         # NumPy has no bfloat16. The backend asks the kernel for it, in place of the other half-size float.
         super().__init__(path, batch_size, dtype="float16" if dtype == "bfloat16" else dtype, **options)

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from packtool.errors import (
-    SourceChangedError,
     SourceError,
     StorageError,
     counted,
@@ -22,6 +21,7 @@ from packtool.errors import (
 from packtool.pack import Manifest, describe
 from packtool.progress import bar
 from packtool.sources.account import Account
+from packtool.sources.base import SourceChangedError
 from packtool.sources.kinds import KINDS
 from packtool.storage import PathLike
 from packtool.storage.paths import place_of

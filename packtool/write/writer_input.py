@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from packtool.errors import MissingFileError, OptionError, SampleError, UnreadableFileError, one_of, printable
+from packtool.errors import OptionError, SampleError, one_of, printable
 from packtool.pack.kinds import BOXES, RULES
 from packtool.pack.manifest import DETECTION_KINDS
 from packtool.pixels import Array
 from packtool.storage.paths import place_of
+from packtool.storage.place import MissingFileError, UnreadableFileError
 
 
 def _as_array(value: Any) -> Array:

@@ -141,19 +141,31 @@ def _share_outside(action: Callable[[], object], *calls: tuple[Any, str]) -> flo
     return 1 - sum(inside) / (time.process_time() - start)
 
 
-def serial_share(pack: Path, batch_size: int, epochs: int) -> float:
+def serial_shares(pack: Path, batch_size: int, epochs: int) -> tuple[float, float]:
+    """Of an epoch's CPU time: what lies outside the kernel, and what is left with the kernel's calls taken out."""
     with reader(pack, "random32", batch_size=batch_size, threads=1) as batches:
         drain(batches)
-        return _share_outside(_repeated(batches, epochs), (_native, "render"), (_native, "read_ahead"))
+        start = time.process_time()
+        outside = _share_outside(
+            _repeated(batches, epochs), (_native, "render"), (_native, "read_ahead"), (_native, "resized_crop_boxes")
+        )
+        whole = (time.process_time() - start) / epochs
+        with mock.patch.multiple(_native, render=lambda *arguments: None, read_ahead=lambda *arguments: None):
+            drain(batches)
+            start = time.process_time()
+            _repeated(batches, 20)()
+            return outside, (time.process_time() - start) / 20 / whole
 
 
 def _serial_shares(work: Path) -> Rows:
     packtool.convert("imagenet", work / "images.rec", work / "jpeg", store="jpeg", quiet=True)
     rows = []
     for store, folder, size, epochs in (("raw", "pack", BATCH, 5), ("raw", "pack", 256, 5), ("JPEG", "jpeg", 256, 1)):
-        share = statistics.median(serial_share(work / folder, size, epochs) for _ in range(3))
+        outside, alone = map(
+            statistics.median, zip(*(serial_shares(work / folder, size, epochs) for _ in range(3)), strict=True)
+        )
         what = f"serial share of a random resized batch of {size}, {store}"
-        rows.append([what, f"{share:.2%}", "CPU time outside the kernel", ""])
+        rows.append([what, f"{outside:.2%}", f"with the kernel's calls left out: {alone:.2%}", ""])
     shutil.rmtree(work / "jpeg")
     shutil.rmtree(work / "pack")
     before = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]

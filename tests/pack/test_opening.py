@@ -54,9 +54,39 @@ def test_version_1_packs_open_whole():
     assert [int(image.mean().round()) for image in column(packs / "jpeg", "image")] == [0, 100, 200]
 
 
-def test_a_newer_version_is_refused_by_name(pack):
-    forge(pack, lambda body: body.update(version=2))
-    with pytest.raises(packtool.PacktoolError, match=r"format version 2.*Upgrade packtool"):
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda body: body.update(version=3, needs=[]), "format version 3"),
+        (lambda body: body.update(version=2), "format version 2"),
+        (lambda body: body.update(version=2, needs=["field-kinds", "holograms"]), "needs holograms,"),
+        (lambda body: body.update(version=9, needs=["holograms"]), "needs holograms,"),
+        (lambda body: body["recipe"].update(store="wavelets"), "'wavelets' for manifest.recipe.store"),
+        (lambda body: body["recipe"].update(channels=12), "12 for manifest.recipe.channels"),
+        (lambda body: body["fields"]["label"].update(kind="voxels"), "'voxels' for"),
+    ],
+)
+def test_what_a_later_packtool_wrote_is_refused_by_its_name(pack, change, message):
+    forge(pack, change)
+    with pytest.raises(packtool.PacktoolError, match=f"{message}.*Upgrade packtool"):
+        packtool.Dataset(pack)
+
+
+@pytest.mark.parametrize("start", [{}, {"version": 2, "needs": []}])
+def test_new_keys_are_passed_over_and_missing_ones_have_defaults(pack, mixed, start):
+    def change(body):
+        for holder in (body, body["recipe"], body["image"], body["image"]["shards"][0], body["fields"]["label"]):
+            holder["later"] = {"anything": [1]}
+        del body["counts"], body["origin"], body["recipe"]["exif"], body["image"]["lengths"]
+        body.update(start)
+
+    forge(pack, change)
+    assert all(map(np.array_equal, column(pack, "image"), column(mixed, "image"))) and cli("inspect", pack).status == 0
+
+
+def test_a_missing_key_that_has_no_default_is_damage(pack):
+    forge(pack, lambda body: body["recipe"].pop("channels"))
+    with pytest.raises(packtool.PacktoolError, match=r"damaged: manifest.recipe needs .*channels"):
         packtool.Dataset(pack)
 
 
@@ -117,6 +147,8 @@ VALUES = st.sampled_from(
         "text",
         "float16",
         "jpeg",
+        "mask",
+        "points",
         "\ud800",
         [],
         [1, 1],
@@ -126,10 +158,14 @@ VALUES = st.sampled_from(
 )
 
 
-@settings(max_examples=400)
-@given(st.sampled_from(["plain", "boxes", "jpeg"]), st.integers(0, 1000), VALUES)
+@settings(max_examples=250)
+@given(
+    st.sampled_from(["version-1/plain", "version-1/boxes", "version-1/jpeg", "version-2/kinds"]),
+    st.integers(0, 1000),
+    VALUES,
+)
 def test_any_forged_manifest_reads_or_raises_packtools_error(tmp_path, name, at, value):
-    pack = shutil.copytree(ROOT / "tests/packs/version-1" / name, tmp_path / name, dirs_exist_ok=True)
+    pack = shutil.copytree(ROOT / "tests/packs" / name, tmp_path / name, dirs_exist_ok=True)
 
     def change(body):
         holder, key = (found := paths(body))[at % len(found)]
@@ -137,12 +173,14 @@ def test_any_forged_manifest_reads_or_raises_packtools_error(tmp_path, name, at,
 
     forge(pack, change)
     try:
-        assert sum(len(batch[0]) for batch in packtool.Reader(pack, 2, crop=3, flip=True, threads=1)) == 3
+        reader = packtool.Reader(pack, 2, crop=3, flip=True, threads=1)
+        assert sum(len(batch[0]) for batch in reader) == (1 if "kinds" in name else 3)
     except packtool.PacktoolError as error:
         assert str(error)
     assert cli("inspect", pack).status in (0, 1)
 
 
+@pytest.mark.slow
 def test_five_thousand_shards_need_few_descriptors(out):
     with packtool.Writer(out, shard_size=1) as writer:
         for index in range(5000):

@@ -8,7 +8,7 @@ import xxhash
 from PIL import Image
 
 from packtool.errors import PacktoolError
-from packtool.pixels import kernel, statistics
+from packtool.pixels import kernel, native_in_python, statistics
 from packtool.pixels.canvas import DTYPES, OutputFormat, Placement, whole
 from packtool.stores import store_named
 from tests.making import decoded, encoded, scene
@@ -186,3 +186,16 @@ def test_the_checksum_is_xxhashs():
     data = np.random.default_rng(0).integers(0, 256, 100_003, np.uint8)
     for length in (*range(256, 3200), len(data) - 1):
         assert kernel.native.checksum(data[1 : 1 + length]) == xxhash.xxh3_64_intdigest(data[1 : 1 + length])
+
+
+@pytest.mark.parametrize(
+    ("scale", "ratio"), [((0.08, 1.0), (3 / 4, 4 / 3)), ((0.9, 1.0), (2.0, 3.0)), ((0.0, 1e-4), (1e-300, 1e300))]
+)
+def test_c_and_numpy_draw_the_same_boxes(scale, ratio):
+    rng = np.random.default_rng(0)
+    (heights, widths), positions = rng.integers(1, 900, (2, 100_000)), rng.integers(0, 2**40, 100_000)
+    boxes = np.empty((2, 100_000, 4), np.int64)
+    for module, out in zip((kernel.native, native_in_python), boxes, strict=True):
+        with np.errstate(over="ignore"):
+            module.resized_crop_boxes(heights, widths, 2**64 - 5, positions, scale, ratio, out)
+    assert np.array_equal(*boxes)

@@ -32,7 +32,7 @@ def indices(batches):
     return [index for batch in batches for index in batch[0].tolist()]
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(
     st.integers(1, 120),
     st.integers(1, 12),

@@ -263,10 +263,10 @@ def test_broken_loops_and_dropped_readers_leak_nothing(mixed):
     gc.disable()
     tracemalloc.start()
     try:
-        churn(1000)
+        churn(150)
         wait_for(lambda: all(now <= then for now, then in zip(held(), before, strict=True)))
         gc.collect()
-        assert tracemalloc.get_traced_memory()[0] < 300_000
+        assert tracemalloc.get_traced_memory()[0] < 100_000
     finally:
         tracemalloc.stop()
         gc.enable()

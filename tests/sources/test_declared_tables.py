@@ -171,6 +171,7 @@ def test_a_missing_image_is_never_replaced_by_its_namesake(tmp_path, out, rows):
         convert("folder", source, out, labels=put(tmp_path / "a.csv", rows))
 
 
+@pytest.mark.slow
 def test_a_table_is_decoded_alike_however_late_its_first_accent_comes(tmp_path, out):
     source = put(tmp_path / "s/a.png", encoded(noise(0))).parent
     labels = put(tmp_path / "a.csv", ("file,label\n" + "\n" * 2_000_000 + "a.png,zèbre\n").encode("cp1252"))

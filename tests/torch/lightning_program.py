@@ -1,4 +1,7 @@
-"""Fits for three epochs with Lightning: PACK FOLDER DEVICES STEPS. With STEPS -1, it resumes."""
+"""Fits and validates for three epochs with Lightning: PACK FOLDER DEVICES STEPS.
+
+With STEPS -1 it resumes, and then also validates, tests and predicts.
+"""
 
 import sys
 from pathlib import Path
@@ -17,10 +20,22 @@ class Model(lightning.LightningModule):
         super().__init__()
         self.layer = torch.nn.Linear(8, 1)
 
-    def training_step(self, batch):
-        with (folder / f"{self.current_epoch}-{self.global_rank}.txt").open("a") as log:
+    def step(self, stage, batch):
+        with (folder / f"{stage}-{self.global_rank}.txt").open("a") as log:
             print(*batch[1].tolist(), file=log)
         return self.layer(batch[0]).mean()
+
+    def training_step(self, batch):
+        return self.step(self.current_epoch, batch)
+
+    def validation_step(self, batch):
+        self.step(f"{'sanity' if self.trainer.sanity_checking else 'validation'}{self.current_epoch}", batch)
+
+    def test_step(self, batch):
+        self.step("test", batch)
+
+    def predict_step(self, batch):
+        return self.step("predict", batch)
 
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), 0.01)
@@ -38,4 +53,8 @@ trainer = lightning.Trainer(
     enable_progress_bar=False,
 )
 reader = packtool.torch.Reader(pack, 50, shuffle=True, fields=["image", "index"])
-trainer.fit(Model(), reader, ckpt_path=None if steps > 0 else folder / "saved.ckpt")
+held_out = packtool.torch.Reader(pack, 50, distributed=True, indices=range(203), fields=["image", "index"])
+trainer.fit(model := Model(), reader, held_out, ckpt_path=None if steps > 0 else folder / "saved.ckpt")
+if steps < 0:
+    for stage in (trainer.validate, trainer.test, trainer.predict):
+        stage(model, held_out)

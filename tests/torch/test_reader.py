@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import pickle
 
@@ -6,11 +7,11 @@ import pytest
 
 import packtool
 from packtool import RandomCrop, RandomResizedCrop
-from tests.making import convert
+from tests.making import convert, python
 from tests.sources.test_detection import coco
 
 torch = pytest.importorskip("torch")
-Reader = packtool.torch.Reader
+Reader, pinned_allocator = packtool.torch.Reader, packtool.torch.tensors.pinned_allocator
 DEVICES = [
     "cpu",
     pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")),
@@ -137,3 +138,55 @@ def test_a_stateful_dataloader_resumes_it(numbered):
     second.load_state_dict(pickle.loads(pickle.dumps(first.state_dict())))
     assert sorted(seen + [index for (indices,) in second for index in indices.tolist()]) == list(range(1003))
     assert len(list(second)) == 11
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("resident", [False, True])
+@pytest.mark.slow
+def test_a_default_device_changes_nothing(numbered, device, resident):
+    expected = next(iter(Reader(numbered, 10, crop=RandomCrop(9, padding=1))))
+    torch.set_default_device("meta" if device == "cpu" else device)
+    try:
+        found = next(iter(Reader(numbered, 10, crop=RandomCrop(9, padding=1), device=device, resident=resident)))
+    finally:
+        torch.set_default_device(None)
+    assert torch.equal(found[0].cpu(), expected[0])
+
+
+def test_pinned_memory_is_asked_of_the_cpu(monkeypatch):
+    asked, empty = [], torch.empty
+    monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
+    monkeypatch.setattr(
+        torch, "empty", lambda *size, pin_memory, **more: asked.append(pin_memory) or empty(*size, **more)
+    )
+    with torch.device("meta"):
+        assert pinned_allocator(torch.device("cuda", 0))(100).shape == (100,) and asked == [True]
+
+
+@pytest.mark.parametrize("resident", [False, True])
+def test_building_a_reader_asks_nothing_that_starts_cuda(numbered, monkeypatch, resident):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    for name in ("is_available", "_lazy_init", "current_device", "Stream"):
+        monkeypatch.setattr(torch.cuda, name, pytest.fail)
+    assert len(Reader(numbered, 100, device="cuda", resident=resident)) == 11
+
+
+@pytest.mark.parametrize("device", DEVICES[1:])
+def test_a_child_forked_after_a_reader_is_built_can_use_cuda(numbered, device):
+    code = """
+import os, sys, packtool.torch
+reader = packtool.torch.Reader(sys.argv[1], 100, device="cuda")
+if not os.fork():
+    os._exit(0 if next(iter(reader))[0].is_cuda else 1)
+assert os.wait()[1] == 0"""
+    python("-c", code, numbered)
+
+
+@pytest.mark.parametrize("options", [{}, {"device": "meta"}, {"resident": True}])
+def test_a_module_as_the_transform_is_given_its_epoch_wherever_it_runs(numbered, options):
+    class Epoch(torch.nn.Module):
+        def forward(self, batch, epoch):
+            return epoch
+
+    reader = Reader(numbered, 600, transform=Epoch(), **options)
+    assert [*reader, *reader] == [0, 0, 1, 1]

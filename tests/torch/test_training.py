@@ -37,12 +37,14 @@ def test_killed_on_three_ranks_and_resumed_on_two(numbered, tmp_path):
 
 
 @pytest.mark.parametrize(("devices", "steps"), [(1, 30), (1, 21), (2, 15)])
-def test_lightning_fits_and_resumes_from_its_checkpoint(numbered, tmp_path, devices, steps):
+def test_lightning_fits_resumes_validates_tests_and_predicts(numbered, tmp_path, devices, steps):
     pytest.importorskip("lightning")
     for most in (steps, -1):
         python(ROOT / "tests/torch/lightning_program.py", numbered, tmp_path, devices, most)
     epochs = [logged(tmp_path, f"{epoch}-*.txt")[1] for epoch in range(3)]
     assert [sorted(epoch) for epoch in epochs] == [list(range(1003))] * 3 and len(set(map(tuple, epochs))) == 3
+    for stage in ("validation1", "validation2", "validation3", "test", "predict"):
+        assert sorted(logged(tmp_path, f"{stage}-*.txt")[1]) == list(range(203)), stage
 
 
 def accuracy(done):

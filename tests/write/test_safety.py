@@ -135,6 +135,7 @@ def test_a_second_conversion_is_refused_and_a_dead_one_leaves_no_lock(long_rec, 
 
 
 @pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.slow
 def test_a_write_that_fails_at_any_step_leaves_a_whole_pack_or_none(
     pictures, mixed, clean, tmp_path, monkeypatch, overwrite
 ):

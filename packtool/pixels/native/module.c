@@ -2,9 +2,11 @@
    signatures. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "draws.h"
 #include "files.h"
 #include "task.h"
 
@@ -200,6 +202,36 @@ static PyObject *py_read_ahead(PyObject *module, PyObject *args) {
     return Py_BuildValue("");
 }
 
+static PyObject *py_random_bits(PyObject *module, PyObject *args) {
+    unsigned long long key;
+    Memory counters, out;
+    (void)module;
+    if (!PyArg_ParseTuple(args, "KO&O&", &key, table_of, &counters, table_of, &out)) return NULL;
+    if (out.bytes != counters.bytes) return refuse("the arrays differ in length"), NULL;
+    for (int64_t at = 0; at < out.bytes / 8; at++)
+        ((uint64_t *)out.start)[at] = random_bits(key, ((const int64_t *)counters.start)[at]);
+    return Py_BuildValue("");
+}
+
+static PyObject *py_resized_crop_boxes(PyObject *module, PyObject *args) {
+    unsigned long long key;
+    Memory heights, widths, positions, out;
+    Span scale, ratio;
+    (void)module;
+    if (!PyArg_ParseTuple(args, "O&O&KO&(dd)(dd)O&", table_of, &heights, table_of, &widths, &key, table_of, &positions,
+                          &scale.low, &scale.high, &ratio.low, &ratio.high, table_of, &out))
+        return NULL;
+    if (heights.bytes != positions.bytes || widths.bytes != positions.bytes || out.bytes != 4 * positions.bytes)
+        return refuse("the arrays differ in length"), NULL;
+    Span log_ratio = {log(ratio.low), log(ratio.high)};
+    Py_BEGIN_ALLOW_THREADS
+    for (int64_t at = 0; at < positions.bytes / 8; at++)
+        ((Box *)out.start)[at] = resized_crop_box(((const int64_t *)heights.start)[at], ((const int64_t *)widths.start)[at],
+                                                  key, ((const int64_t *)positions.start)[at], scale, ratio, log_ratio);
+    Py_END_ALLOW_THREADS
+    return Py_BuildValue("");
+}
+
 static PyObject *py_disk_reads(PyObject *module, PyObject *unused) {
     (void)module, (void)unused;
     return PyLong_FromLong(disk_reads());
@@ -257,6 +289,8 @@ static PyMethodDef methods[] = {
     {"buffers", py_buffers, METH_VARARGS, "A table of arrays, each with its decoder."},
     {"render", py_render, METH_VARARGS, "Run one task. Gives the row and the cause of a damaged sample, or None."},
     {"read_ahead", py_read_ahead, METH_VARARGS, "Ask the system to start reading ranges of mapped files."},
+    {"random_bits", py_random_bits, METH_VARARGS, "Write 64 random bits for each counter."},
+    {"resized_crop_boxes", py_resized_crop_boxes, METH_VARARGS, "Write RandomResizedCrop's box for each image."},
     {"disk_reads", py_disk_reads, METH_NOARGS, "A count that grows when this thread reads from a disk."},
     {"checksum", py_checksum, METH_O, "The XXH3-64 of a pack's file."},
     {"watch_mappings", py_watch_mappings, METH_NOARGS, "Take SIGBUS back, if another library has claimed it."},

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from packtool.errors import MissingFileError, SourceChangedError, SourceError, UnreadableFileError, printable, some
+from packtool.errors import SourceError, printable, some
 from packtool.pixels import Array
 from packtool.sources import matching
 from packtool.sources.account import Account
-from packtool.sources.base import Fault, Sample
+from packtool.sources.base import Fault, Sample, SourceChangedError
 from packtool.sources.detection import recognise
 from packtool.sources.detection.annotation import Annotation, Layout, Reading
 from packtool.sources.detection.recognise import LabelFiles
@@ -20,7 +20,7 @@ from packtool.sources.files import Files, FileSource
 from packtool.sources.names import composed
 from packtool.sources.options import SourceOptions
 from packtool.sources.text import Malformed
-from packtool.storage.place import Place
+from packtool.storage.place import MissingFileError, Place, UnreadableFileError
 
 
 class Annotated(FileSource):

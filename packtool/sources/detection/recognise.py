@@ -5,14 +5,14 @@ import posixpath
 import re
 from typing import NamedTuple
 
-from packtool.errors import MissingFileError, SourceError, UnreadableFileError
+from packtool.errors import SourceError
 from packtool.pixels.decode import describe
 from packtool.sources.detection import coco, doctr, funsd, voc
 from packtool.sources.detection.annotation import Layout
 from packtool.sources.detection.yolo import rows
 from packtool.sources.files import walk
 from packtool.sources.text import decoded
-from packtool.storage.place import Place
+from packtool.storage.place import MissingFileError, Place, UnreadableFileError
 
 LAYOUTS = (doctr.PAGES, funsd.FORMS, doctr.SET, coco.INSTANCES, voc.XML, rows.TEXT)
 EXTENSIONS = (".json", ".xml", ".txt")

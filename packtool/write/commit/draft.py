@@ -40,7 +40,7 @@ class Draft:
     only_fields: frozenset[str] | None = None  # for a repair: the source may give more fields than the pack has
     left_out: dict[str, int] = field(default_factory=dict)
     kinds: dict[str, str] = field(default_factory=dict)  # of the fields for which one is stated
-    object_fields: frozenset[str] = frozenset()  # others, that have been found to have a row for each box
+    object_fields: frozenset[str] = frozenset()  # others, that have lost the rows of boxes that were lost
 
     def receipts(self) -> Iterator[Receipt]:
         return (objects.without_lost_objects(each, self.object_fields) for each in self.saved_receipts())
@@ -110,7 +110,7 @@ def _shape(draft: Draft, name: str, extremes: ColumnChunk) -> tuple[int | None, 
     """A side that could vary in another split of the same source is declared as varying, even where it doesn't here."""
     shape = [low if low == high else None for low, high in extremes.shapes.T.tolist()]
     is_object = draft.detection and RULES[draft.kinds.get(name, "plain")].is_per_object
-    if extremes.is_text or is_object or (name == "label" and draft.is_multi_label):
+    if extremes.is_text or is_object or name in draft.object_fields or (name == "label" and draft.is_multi_label):
         shape[:1] = [None]
     if is_object and name == "polygons":
         shape[1] = None

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from packtool.errors import warn
 from packtool.pack import kinds
 from packtool.pixels import Array
 from packtool.write.convert.chunks import KEPT, ColumnChunk
@@ -12,7 +11,10 @@ from packtool.write.convert.receipt import Receipt
 
 
 def find_object_fields(receipts: Iterable[Receipt], stated: Iterable[str]) -> tuple[set[str], set[str]]:
-    """The fields that have a row for each of the source's boxes, and those that only fit the boxes that are left."""
+    """The fields that have a row for each of the source's boxes, and those that only fit the boxes that are left.
+
+    Where no box was lost there is nothing to do, and both are empty.
+    """
     of_source: set[str] | None = None
     of_kept, counts, has_losses = set[str](), set[int](), False
     for columns in (receipt.columns for receipt in receipts if receipt.samples):
@@ -27,9 +29,8 @@ def find_object_fields(receipts: Iterable[Receipt], stated: Iterable[str]) -> tu
         counts.update(given.tolist())
         has_losses |= bool((given != kept).any())
     for name in sorted(of_source or ()) if has_losses else ():
-        if doubt := kinds.doubt_about_objects(name, np.array(list(counts))):
-            warn(doubt)
-    return of_source or set(), of_kept - (of_source or set())
+        kinds.warn_if_in_doubt(name, np.array(list(counts)))
+    return (of_source, of_kept - of_source) if has_losses and of_source is not None else (set(), set())
 
 
 def _has_rows(column: ColumnChunk, counts: Array) -> bool:

@@ -10,10 +10,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from packtool.errors import MissingFileError
 from packtool.pack import Shard, Skipped
 from packtool.storage import File
-from packtool.storage.place import Place
+from packtool.storage.place import MissingFileError, Place
 from packtool.stores import Store
 from packtool.write.convert import chunks
 from packtool.write.convert.chunks import ColumnChunk

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from packtool.errors import SourceError, UnreadableFileError, printable, some
+from packtool.errors import SourceError, printable, some
 from packtool.sources.account import Account, path_key
 from packtool.sources.detection.yolo import config
 from packtool.sources.detection.yolo.config import Config
@@ -10,7 +10,7 @@ from packtool.sources.files import listing
 from packtool.sources.names import is_split
 from packtool.sources.options import SourceOptions
 from packtool.sources.text import Malformed, read_classes, read_json
-from packtool.storage.place import Place
+from packtool.storage.place import Place, UnreadableFileError
 
 _NOTES = "notes.json"
 

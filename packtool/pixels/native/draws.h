@@ -1,0 +1,30 @@
+/* Random draws, by SplitMix64. draws.py says how they are keyed, and native_in_python.py makes the same numbers. */
+#ifndef PACKTOOL_DRAWS_H
+#define PACKTOOL_DRAWS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+static inline uint64_t splitmix64(uint64_t state) {
+    state += 0x9E3779B97F4A7C15;
+    state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9;
+    state = (state ^ state >> 27) * 0x94D049BB133111EB;
+    return state ^ state >> 31;
+}
+
+static inline uint64_t random_bits(uint64_t key, int64_t counter) {
+    return splitmix64(key + (uint64_t)counter * 0x9E3779B97F4A7C15);
+}
+
+typedef struct {
+    double low, high;
+} Span;
+
+typedef struct {
+    int64_t top, left, height, width;
+} Box;
+
+/* RandomResizedCrop's box in an image, for the sample at this position of its epoch. */
+Box resized_crop_box(int64_t height, int64_t width, uint64_t key, int64_t position, Span scale, Span ratio, Span log_ratio);
+
+#endif
