@@ -75,16 +75,15 @@ def thread_limit_named() -> Iterator[None]:
 
 def printable(text: object) -> str:
     """Users' text with control characters and undecodable bytes spelled out, so that a terminal only shows it."""
-    return "".join(map(_spell, str(text)))
+    return str(text) if str(text).isprintable() else "".join(map(_spell, str(text)))
 
 
 def _spell(character: str) -> str:
     if "\udc80" <= character <= "\udcff":
         return f"\\x{ord(character) - 0xDC00:02x}"
     # Joiners and wide spaces are ordinary in Persian, Indic and Japanese names, and in emoji.
-    return (
-        character if character.isprintable() or character in "\u200c\u200d\xa0\u202f\u3000" else ascii(character)[1:-1]
-    )
+    is_ordinary = character.isprintable() or character in "\u200c\u200d\xa0\u202f\u3000"
+    return character if is_ordinary else ascii(character)[1:-1]
 
 
 def some(names: Sequence[object], most: int = 5) -> str:

@@ -1,5 +1,6 @@
 """Runs each page's snippets in order, in a folder that has the inputs that they name."""
 
+import dataclasses
 import re
 import shlex
 import sys
@@ -8,9 +9,15 @@ import types
 import numpy as np
 import pytest
 
+from packtool import tiny
+from packtool.pack.kinds import RULES
+from packtool.pack.manifest import KINDS as FIELD_KINDS
+from packtool.pack.manifest import SCHEMA
 from packtool.sources.kinds import KINDS
+from packtool.stores import STORES
+from packtool.write.options import Options
 from scripts.sample import drawn_jpeg, write_rec
-from tests.making import ROOT, class_folders, column, convert, noise, put, python
+from tests.making import ROOT, class_folders, cli, column, convert, noise, put, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -63,3 +70,31 @@ def test_the_example_source_converts(tmp_path, out, monkeypatch):
     monkeypatch.setitem(KINDS, "one", "")
     convert("one", put(tmp_path / "a.png", noise(0)), out)
     assert np.array_equal(column(out, "image"), [noise(0)])
+
+
+def test_the_example_store_works_everywhere(pictures, out, tmp_path, monkeypatch):
+    names = run_page(ROOT / "docs/architecture.md")
+    monkeypatch.setitem(sys.modules, "packtool.stores.nibbles", types.SimpleNamespace(**names))
+    monkeypatch.setitem(STORES, "nibbles", "")
+    option = next(field for field in dataclasses.fields(Options) if field.name == "store")
+    monkeypatch.setattr(option, "metadata", {**option.metadata, "value": tuple(STORES)})  # it was made at import
+    convert("folder", pictures, out, store="nibbles", shard_size="20kB")
+    convert("folder", pictures, tmp_path / "raw")
+    expected = [(image >> 4) * 17 for image in column(tmp_path / "raw", "image")]
+    read = [image for images, _ in packtool.Reader(out, 4, crop=None, dtype="uint8", layout="NHWC") for image in images]
+    assert len(read) == 30 and all(map(np.array_equal, read + column(out, "image"), expected * 2))
+    assert "cut to 4 bits" in cli("inspect", out).out and cli("verify", out, "--source", pictures).status == 0
+    monkeypatch.delitem(STORES, "nibbles")
+    assert "needs store:nibbles" in cli("inspect", out).err
+
+
+def test_a_pack_written_from_the_format_page_reads(inputs):
+    images = run_page(ROOT / "docs/format.md")["images"]
+    assert np.array_equal(column("by-hand", "image"), images) and column("by-hand", "name") == ["one", "two"]
+    assert np.allclose(next(iter(tiny.Reader("by-hand", 2)))[0], images.transpose(0, 3, 1, 2) / 255)
+
+
+def test_the_format_page_gives_every_key_and_the_manual_every_kind():
+    page, manual = ((ROOT / "docs" / name).read_text() for name in ("format.md", "converting.md"))
+    assert [key for keys in SCHEMA.values() for key in keys if f"`{key}`" not in page and f'"{key}"' not in page] == []
+    assert set(RULES) == FIELD_KINDS and all(f"| `{kind}` |" in manual for kind in RULES)

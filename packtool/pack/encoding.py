@@ -8,6 +8,7 @@ from packtool.pack import Field, Manifest
 from packtool.pack.manifest import SCHEMA, digest_of, upgraded
 
 _LATER_KEYS = {(Field, "kind")}  # version 1 has no place for these
+_FIRST_STORES = ("raw", "jpeg")
 
 
 def needs_of(manifest: Manifest) -> list[str]:
@@ -16,6 +17,8 @@ def needs_of(manifest: Manifest) -> list[str]:
     needs = []
     if upgraded(dataclasses.replace(manifest, fields=fields)).fields != manifest.fields:
         needs.append("field-kinds")
+    if manifest.recipe.store not in _FIRST_STORES:
+        needs.append(f"store:{manifest.recipe.store}")
     return needs
 
 

@@ -21,7 +21,7 @@ def manifest_at(folder: Place) -> Manifest:
 
 def not_a_pack(folder: Place) -> PackError:
     with contextlib.suppress(MissingFileError):  # one that is there and can't be read has its own error
-        (folder / MANIFEST).check_size(MAX_MANIFEST_BYTES)
+        (folder / MANIFEST).read_small(MAX_MANIFEST_BYTES)
     for marker in (folder / UNFINISHED, folder.parent / UNFINISHED):
         if marker.is_file():
             try:

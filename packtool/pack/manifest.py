@@ -14,7 +14,7 @@ from packtool.storage import File
 from packtool.stores import STORES, store_named
 
 VERSION = 2
-FEATURES = {"field-kinds"}  # what a manifest's `needs` may list
+FEATURES = {"field-kinds"}  # what a manifest's `needs` may list, beside the stores
 MANIFEST, MAX_MANIFEST_BYTES, MAX_CLASSES = "manifest.json", 1 << 30, 1 << 26
 DATA_FILE = re.compile(r"(?:image|field)-\d{1,9}(?:-[a-z]{1,9})?-[0-9a-f]{16}\.npy", re.ASCII)
 NAMED_RANGES = {"0-255", "0-1", "0-65535", "normalized"}
@@ -67,7 +67,8 @@ def decode(data: bytes, where: str) -> tuple[Manifest, str]:
         is_known = version <= VERSION and (version < 2 or "needs" in body)
         if is_known and (version < 1 or digest != digest_of(body)):
             raise ValueError("its content does not match its digest")
-        if lacking := [each for each in _read([str], body.get("needs", []), "needs") if each not in FEATURES]:
+        features = {*FEATURES, *(f"store:{name}" for name in STORES)}
+        if lacking := [each for each in _read([str], body.get("needs", []), "needs") if each not in features]:
             raise NewerFormatError(f"needs {some(lacking)}, which this packtool lacks")
         if not is_known:
             raise NewerFormatError(f"has format version {version}, in a form that this packtool does not know")

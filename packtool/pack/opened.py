@@ -26,7 +26,7 @@ _BLOCK = 1 << 18
 
 def npy_header(dtype: str, shape: tuple[int, ...]) -> bytes:
     """A header is never parsed: it must equal the one that the manifest implies."""
-    text = f"{{'descr': '{np.dtype(dtype).newbyteorder('<').str}', 'fortran_order': False, 'shape': {shape}, }}"
+    text = f"{{'descr': '{np.dtype(dtype).str.replace('>', '<')}', 'fortran_order': False, 'shape': {shape}, }}"
     return b"\x93NUMPY\x01\x00" + (HEADER_BYTES - 10).to_bytes(2, "little") + f"{text:{HEADER_BYTES - 11}}\n".encode()
 
 

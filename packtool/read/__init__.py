@@ -1,12 +1,4 @@
-"""The read side. It runs one way, and docs/architecture.md follows a batch along it.
-
-    schedule.py   which samples each step has, where they lie and how each is cropped
-    batches.py    a source of buffers, and the function that makes batches from them
-    prefetch.py   the threads that do so ahead of the caller
-    reader.py     the loop that hands batches over, and moves the cursor
-
-These two values are what the parts share.
-"""
+"""The read side. docs/architecture.md follows a batch through it. These two values are what its parts share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -5,7 +5,9 @@ import contextlib
 import itertools
 import mmap
 import sys
+import threading
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from packtool.machine import memory_bytes
 from packtool.pixels import Array, kernel
 from packtool.pixels.canvas import DTYPES, OutputFormat, Placement
 from packtool.read import Delivery
-from packtool.read.crops import CenterCrop, ImageSpec
+from packtool.read.crops import CenterCrop
 from packtool.read.schedule import Run, Schedule
 
 if TYPE_CHECKING:
@@ -70,56 +72,92 @@ def allocate(size: int) -> Array:
     """Aligned memory. Unless it is small, it comes straight from the system, since malloc may never give it back."""
     alignment = _HUGE_PAGE if size >= _HUGE_PAGE else 64
     memory = bytearray(size + alignment) if size < 1 << 16 else mmap.mmap(-1, size + alignment, access=mmap.ACCESS_COPY)
-    if alignment == _HUGE_PAGE:
-        with contextlib.suppress(AttributeError, OSError):  # only Linux has them
-            memory.madvise(mmap.MADV_HUGEPAGE)  # type: ignore[union-attr]
+    if isinstance(memory, mmap.mmap) and sys.platform == "linux":
+        with contextlib.suppress(OSError):  # a system may have none
+            memory.madvise(mmap.MADV_HUGEPAGE)
     values = np.frombuffer(memory, np.uint8)
     return values[-values.ctypes.data % alignment :][:size]
 
 
-class BlankImages:
-    """Room for batches. Fresh memory costs a fault a page, so a batch's is used again once its last view has died.
+class BatchMemory:
+    """Fresh memory costs a fault for every page, so a batch's is used again once its last view has died.
 
     Only the last `most` batches are remembered. An older one is freed when the caller drops it.
     """
 
-    def __init__(self, spec: ImageSpec, batch_size: int, most: int, allocate: Callable[[int], Array]) -> None:
-        self._spec, self._batch_size, self._allocate = spec, batch_size, allocate
+    def __init__(self, batch_bytes: int, most: int, allocate: Callable[[int], Array]) -> None:
+        self._batch_bytes, self._allocate, self._lock = batch_bytes, allocate, threading.Lock()
         self._recent: collections.deque[Array] = collections.deque(maxlen=most)
 
-    def for_batches(self, schedule: Schedule, spans: list[slice]) -> list[Any]:
-        """For each batch one array, or a list where sizes vary."""
-        if self._spec.size:
-            return [self._lend(span.stop - span.start) for span in spans]
-        format, sizes = self._spec.format, schedule.settings.data.sizes
-        shapes = [[format.shape(*size) for size in sizes[schedule.indices[span]].tolist()] for span in spans]
-        return [[np.empty(shape, DTYPES[format.dtype]) for shape in batch] for batch in shapes]
+    def lend(self, counts: list[int], image_shape: tuple[int, ...], dtype: str) -> list[Array]:
+        """An array for each of these counts of images."""
+        lent, recent = [], self._recent
+        with self._lock:
+            for count in counts:
+                # Every view refers to the base. With none left, that leaves the array here and this call's argument.
+                if recent and sys.getrefcount(recent[0].base) == 2:
+                    recent.rotate(-1)
+                else:  # going through a memoryview keeps NumPy from taking an array further down for the base
+                    memory = self._allocate(self._batch_bytes).data
+                    recent.append(np.frombuffer(memory, dtype).reshape(-1, *image_shape))
+                lent.append(recent[-1][:count])
+        return lent
 
     def forget(self) -> None:
-        self._recent = collections.deque(maxlen=self._recent.maxlen)
-
-    def _lend(self, count: int) -> Array:
-        recent = self._recent
-        whole = recent.popleft() if recent else None
-        if whole is None or sys.getrefcount(whole.base) > 2:  # beside its own and this call's, each is a view's
-            recent.extendleft([] if whole is None else [whole])
-            memory, format = self._allocate(self._batch_size * self._spec.image_bytes), self._spec.format
-            # Going through a memoryview makes the flat array the base of every view that is taken.
-            whole = np.frombuffer(memory.data, DTYPES[format.dtype]).reshape(-1, *format.shape(*self._spec.size or ()))
-        images = whole[:count]
-        recent.append(whole)
-        return images
+        with self._lock:
+            self._recent.clear()
 
 
-def draw_images(
-    spec: ImageSpec, source: "DiskSource | ShardSource", schedule: Schedule, first: int, blanks: list[Any]
-) -> None:
-    """Fill some blank batches, or a part of one, with the samples from `first` on."""
-    run = schedule.run(first, first + sum(map(len, blanks)))
-    outputs = tuple(blanks if spec.size else itertools.chain(*blanks))
-    view = kernel.View(run.placements, spec.size or (0, 0), outputs)
-    with source.open(run) as (buffers, locations):
-        draw_samples(schedule.settings.data, run.indices, buffers, locations, view, spec.format)
+@dataclass(frozen=True)
+class BatchMaker:
+    """Makes a schedule's batches, in any thread. A span says which of the rank's samples a batch has."""
+
+    schedule: Schedule
+    delivery: Delivery
+    source: "DiskSource | ShardSource | None"  # None if no image is drawn
+    memory: BatchMemory
+
+    def make(self, steps: range) -> list[Any]:
+        spans = self.schedule.spans(steps)
+        images = self.blank(spans)
+        self.draw(spans[0].start, images)
+        return self.finish(steps, spans, images)
+
+    def blank(self, spans: list[slice]) -> list[Any]:
+        """Room for each batch's images: one array, or a list where their sizes vary."""
+        if (spec := self.delivery.spec) is None:
+            return [None] * len(spans)
+        dtype, shape_of = DTYPES[spec.format.dtype], spec.format.shape
+        if spec.size:
+            return self.memory.lend([span.stop - span.start for span in spans], shape_of(*spec.size), dtype)
+        sizes = (self.schedule.settings.data.sizes[self.schedule.indices[span]].tolist() for span in spans)
+        return [[np.empty(shape_of(*size), dtype) for size in batch] for batch in sizes]
+
+    def draw(self, first: int, blanks: list[Any]) -> None:
+        """Fill some blank batches, or a part of one, with the samples from `first` on."""
+        if (spec := self.delivery.spec) and self.source:
+            run = self.schedule.run(first, first + sum(map(len, blanks)))
+            outputs = tuple(blanks if spec.size else itertools.chain(*blanks))
+            view = kernel.View(run.placements, spec.size or (0, 0), outputs)
+            with self.source.open(run) as (buffers, locations):
+                draw_samples(self.schedule.settings.data, run.indices, buffers, locations, view, spec.format)
+
+    def finish(self, steps: range, spans: list[slice], images: list[Any]) -> list[Any]:
+        """Each batch's images with its other fields, as the caller will get them."""
+        schedule, settings, first = self.schedule, self.schedule.settings, spans[0].start
+        columns, indices = {"image": images}, schedule.indices[first : spans[-1].stop]
+        if settings.mover:
+            columns |= settings.mover.moved([schedule.run(span.start, span.stop) for span in spans])
+        for name in set(settings.fields) - columns.keys():
+            values = indices.copy() if name == "index" else settings.data.column(name).take(indices)
+            columns[name] = [values[span.start - first : span.stop - first] for span in spans]
+            if len(spans) > 1 and getattr(values, "ndim", 1) > 1:  # else one batch that is kept would hold them all
+                columns[name] = [each.copy() for each in columns[name]]
+        settings.data.check_intact()
+        batches = list(zip(*[columns[name] for name in settings.fields], strict=True))
+        if stage := self.delivery.in_thread:
+            return [stage(batch, schedule, step) for batch, step in zip(batches, steps, strict=True)]
+        return batches
 
 
 def draw_samples(
@@ -134,24 +172,3 @@ def draw_samples(
     except DamagedSampleError as error:
         data.check_intact()
         raise PackError(f"{data}, sample {indices[error.args[0]]:,}: {error.args[1]}. Run packtool verify.") from None
-
-
-def finish_batches(
-    delivery: Delivery, schedule: Schedule, steps: range, spans: list[slice], images: list[Any]
-) -> list[Any]:
-    """Each step's images with its other fields, as the caller will get them."""
-    settings, first = schedule.settings, spans[0].start
-    columns, indices = {"image": images}, schedule.indices[first : spans[-1].stop]
-    if settings.mover:
-        columns |= settings.mover.moved([schedule.run(span.start, span.stop) for span in spans])
-    for name in settings.fields:
-        if name not in columns:
-            values = indices.copy() if name == "index" else settings.data.column(name).take(indices)
-            columns[name] = [values[span.start - first : span.stop - first] for span in spans]
-            if len(spans) > 1 and getattr(values, "ndim", 1) > 1:  # else one batch that is kept would hold them all
-                columns[name] = [each.copy() for each in columns[name]]
-    settings.data.check_intact()
-    batches = list(zip(*[columns[name] for name in settings.fields], strict=True))
-    if stage := delivery.in_thread:
-        return [stage(batch, schedule, step) for batch, step in zip(batches, steps, strict=True)]
-    return batches

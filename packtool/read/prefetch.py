@@ -27,15 +27,11 @@ _PREFETCH_BYTES, _NEXT_EPOCH_BYTES = 1 << 30, 128 << 20
 _IDLE_SECONDS = 1.0
 
 
-def _nothing() -> None:
-    pass
-
-
 class Task:
     """Its parts may run on several threads at once. The last of them to end calls `finish`."""
 
     def __init__(self, parts: Sequence[Callable[[], object]], finish: Callable[[], Any]) -> None:
-        self.parts, self._finish = parts or [_nothing], finish
+        self.parts, self._finish = parts or [lambda: None], finish
         self._left = list(range(len(self.parts)))
         self.error: BaseException | None = None
         self._running = threading.Lock()
@@ -89,7 +85,7 @@ class _Worker(threading.Thread):
 
 
 class Threads:
-    def __init__(self, count: int, when_idle: Callable[[], object] = _nothing) -> None:
+    def __init__(self, count: int, when_idle: Callable[[], object] = lambda: None) -> None:
         self.inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.stopped = threading.Event()
         with thread_limit_named():
@@ -149,14 +145,15 @@ class Workers:
     """What a Reader has in one process: its threads, its batches' memory, and any fetcher of shards."""
 
     def __init__(self, settings: Settings, delivery: Delivery, world_size: int) -> None:
-        self.process, self.delivery, self.blanks, self.fetcher = os.getpid(), delivery, None, None
+        self.process, self.delivery = os.getpid(), delivery
         threads = settings.threads or usable_cores(ranks_sharing_cores(world_size))
-        self.pace = pace = choose_pace(settings, threads, delivery.spec.image_bytes if delivery.spec else 1)
-        if delivery.spec:
-            most = (pace.ahead + 3) * pace.batches
-            self.blanks = batches.BlankImages(delivery.spec, settings.largest_batch, most, delivery.allocate)
-            self.fetcher = settings.new_fetcher(settings, world_size) if settings.new_fetcher else None
-        self.threads = Threads(min(threads, pace.ahead * pace.parts), self.blanks.forget if self.blanks else _nothing)
+        image_bytes = delivery.spec.image_bytes if delivery.spec else 1
+        self.pace = pace = choose_pace(settings, threads, image_bytes)
+        most = (pace.ahead + 3) * pace.batches  # with those that the caller has in hand
+        self.memory = batches.BatchMemory(settings.largest_batch * image_bytes, most, delivery.allocate)
+        self.fetcher = settings.new_fetcher(settings, world_size) if settings.new_fetcher and delivery.spec else None
+        self.new_source = self.fetcher.source if self.fetcher else batches.DiskSource
+        self.threads = Threads(min(threads, pace.ahead * pace.parts), when_idle=self.memory.forget)
 
     def close(self) -> None:
         if self.process == os.getpid():
@@ -168,8 +165,8 @@ class EpochQueue:
 
     def __init__(self, workers: Workers, schedule: Schedule) -> None:
         self.workers, self.schedule = workers, schedule
-        if workers.delivery.spec:
-            self._source = workers.fetcher.source(schedule) if workers.fetcher else batches.DiskSource(schedule)
+        source = workers.new_source(schedule) if workers.delivery.spec else None
+        self._maker = batches.BatchMaker(schedule, workers.delivery, source, workers.memory)
         self._tasks: collections.deque[Task] = collections.deque()
         self._next_step = 0
 
@@ -183,21 +180,17 @@ class EpochQueue:
         return tasks - len(self._tasks)
 
     def take(self) -> list[Any]:
-        """Wait for the next task's batches."""
-        self.top_up(self.workers.pace.ahead)
+        """Wait for the next task's batches. A small first batch comes sooner if it has the machine to itself."""
+        self.top_up(1 if self.workers.pace.batches > 1 else self.workers.pace.ahead)
         return self._tasks.popleft().result(self.workers.threads)  # type: ignore[no-any-return]
 
     def _task(self, steps: range) -> Task:
-        delivery, blanks, schedule = self.workers.delivery, self.workers.blanks, self.schedule
-        spans = schedule.spans(steps)
-        first = spans[0].start
-        images: list[Any] = blanks.for_batches(schedule, spans) if blanks else [None] * len(steps)
-        finish = functools.partial(batches.finish_batches, delivery, schedule, steps, spans, images)
-        if delivery.spec is None:
-            return Task([], finish)
-        draw = functools.partial(batches.draw_images, delivery.spec, self._source, schedule)
-        if self.workers.pace.parts == 1 or len(images) > 1:
-            return Task([functools.partial(draw, first, images)], finish)
-        size = math.ceil(len(images[0]) / self.workers.pace.parts)
-        starts = range(0, len(images[0]), size)
-        return Task([functools.partial(draw, first + at, [images[0][at : at + size]]) for at in starts], finish)
+        maker, parts = self._maker, self.workers.pace.parts
+        if parts == 1 or len(steps) > 1 or not self.workers.delivery.spec:
+            return Task([], functools.partial(maker.make, steps))
+        # One large batch, which several threads draw.
+        (span,) = self.schedule.spans(steps)
+        (images,), size = maker.blank([span]), math.ceil((span.stop - span.start) / parts)
+        pieces = [(span.start + at, [images[at : at + size]]) for at in range(0, len(images), size)]
+        draws = [functools.partial(maker.draw, *piece) for piece in pieces]
+        return Task(draws, functools.partial(maker.finish, steps, [span], [images]))

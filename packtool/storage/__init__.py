@@ -6,9 +6,7 @@ import os
 import re
 import sys
 import types
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO
 
 import numpy as np
 
@@ -85,34 +83,30 @@ class LocalFolder:
     def where(self, name: str = "") -> str:
         return printable(os.path.join(self.path, name) if name else self.path)
 
-    @contextlib.contextmanager
-    def _opened(self, name: str) -> Iterator[IO[bytes]]:
-        try:
-            with open(os.path.join(self.path, name), "rb", buffering=0) as file:
-                yield file
-        except OSError as error:
-            raise StorageError(f"{self.where(name)}: {error.strerror}.") from None
-
     def read(self, name: str, most_bytes: int) -> bytes | None:
-        """A small file, or None if there is no such file."""
+        """A small file, or None if there is no such file that can be read."""
         path = os.path.join(self.path, name)
-        if not os.path.isfile(path) or os.path.getsize(path) > most_bytes:
-            return None
-        with self._opened(name) as file:
-            return file.read()
+        with contextlib.suppress(OSError):
+            if os.path.isfile(path) and os.path.getsize(path) <= most_bytes:
+                with open(path, "rb") as file:
+                    return file.read()
+        return None
 
     def open(self, file: File, header: bytes) -> None:
         """Check a file's size and first bytes, and map it, so that its data stays even if the folder is replaced."""
-        where = self.where(file.name)
-        if not os.path.isfile(os.path.join(self.path, file.name)):  # opening a pipe would wait for ever
+        where = printable(path := os.path.join(self.path, file.name))
+        if not os.path.isfile(path):  # opening a pipe would wait for ever
             raise PackError(f"{where} is missing. {REPAIR}")
-        with self._opened(file.name) as opened:
-            if sys.platform == "linux":  # else the header would pull in more, from each of many shards
-                os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
-            check_file(where, file, os.fstat(opened.fileno()).st_size, opened.read(len(header)) == header)
-            if sys.platform == "linux":
-                os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_NORMAL)
-            self._contents[file.name] = self.mappings.add(opened.fileno(), file.bytes, where)
+        try:
+            with open(path, "rb", buffering=0) as opened:
+                if sys.platform == "linux":  # else the header would pull in more, from each of many shards
+                    os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
+                check_file(where, file, os.fstat(opened.fileno()).st_size, opened.read(len(header)) == header)
+                if sys.platform == "linux":
+                    os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_NORMAL)
+                self._contents[file.name] = self.mappings.add(opened.fileno(), file.bytes, where)
+        except OSError as error:
+            raise StorageError(f"{where}: {error.strerror}.") from None
 
     def content(self, file: File, verify: bool = False) -> Array:
         """The bytes of an opened file."""

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { SAMPLES_AHEAD = 6, SMALL_SAMPLE_BYTES = 4096, KEPT_SLOT_BYTES = 32 << 20 };
+enum { SAMPLES_AHEAD = 10, SMALL_SAMPLE_BYTES = 4096, KEPT_SLOT_BYTES = 32 << 20 };
 
 static const Decoder *const decoders[] = {&jpeg_decoder};
 
@@ -81,6 +81,10 @@ static int outputs_fit(const Task *task, const View *view) {
     if (!within(view->height, 0, MAX_SIDE) || !within(view->width, 0, MAX_SIDE)) return 0;
     for (const Memory *output = view->outputs; output < view->outputs + view->output_count; output++) {
         int64_t left = output->bytes;
+        if (view->height && view->width) { /* canvases of one size need not be counted one by one */
+            sample += (size_t)(left / canvas_bytes(task, view, NULL));
+            left %= canvas_bytes(task, view, NULL);
+        }
         while (left > 0 && sample < task->count) left -= canvas_bytes(task, view, placement_of(view, sample++));
         if (left != 0 || (uintptr_t)output->start % type_bytes(task->format.type)) return 0;
     }
