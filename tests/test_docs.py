@@ -9,6 +9,7 @@ import types
 import numpy as np
 import pytest
 
+import packtool
 from packtool import tiny
 from packtool.pack.kinds import RULES
 from packtool.pack.manifest import KINDS as FIELD_KINDS
