@@ -26,7 +26,7 @@ with atheris.instrument_imports(include=["packtool"]):
     from packtool.audit import summary
     from packtool.pack import manifest
     from packtool.pack.opened import Pack
-    from packtool.pixels import kernel, statistics
+    from packtool.pixels import kernel
     from packtool.pixels.canvas import DTYPES, OutputFormat
     from packtool.sources import mnist, recordio
     from packtool.sources.account import Account
@@ -89,7 +89,10 @@ def fuzz_kernel(data: bytes, folder: Path) -> None:
     channels, source_dtype = given.PickValueInList([1, 3]), given.PickValueInList(["uint8", "float16", "float32"])
     dtype = given.PickValueInList(list(DTYPES)[source_dtype != "uint8" :])
     format = OutputFormat(
-        statistics.unit(channels).scale_and_bias(), source_dtype, dtype, *(given.ConsumeBool() for _ in range(4))
+        np.array([[1 / 255] * channels, [0] * channels], np.float32),
+        source_dtype,
+        dtype,
+        *(given.ConsumeBool() for _ in range(4)),
     )
     height, width = given.ConsumeIntInRange(1, 80), given.ConsumeIntInRange(1, 300)
     source = (np.arange(height * width * channels) * 7 % 251).astype(source_dtype)

@@ -7,6 +7,7 @@ import numpy as np
 
 from packtool.errors import warn
 from packtool.pack.opened import Pack
+from packtool.pack.samples import digests_of
 from packtool.pixels import Array
 
 
@@ -25,7 +26,7 @@ class LazyList:
 
 def _keys(pack: Pack) -> Array:
     """A digest covers only the values, and a 2 x 8 image may have those of a 4 x 4 one."""
-    keys: Array = pack.digests + pack.sizes[:, 0].astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    keys: Array = digests_of(pack) + pack.sizes[:, 0].astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     return keys
 
 

@@ -41,12 +41,12 @@ def _classes(pack: Pack) -> tuple[list[str], list[int] | None]:
     if labels is None or labels.dtype.kind not in "iub":
         is_vector = labels is not None and labels.shape[1:] == (count,)
         counts = (labels > 0).sum(axis=0).tolist() if labels is not None and is_vector else None
-        return [] if is_sparse and not is_vector else about.class_names(), counts
+        return [] if is_sparse and not is_vector else describe.class_names(about), counts
     known = labels[(labels >= 0) & (labels < count)].astype(np.int64)
     if is_sparse:
         present, tally = np.unique(known, return_counts=True)
         return list(map(str, present.tolist())), tally.tolist()
-    return about.class_names(), np.bincount(known, minlength=count).tolist()
+    return describe.class_names(about), np.bincount(known, minlength=count).tolist()
 
 
 def facts(pack: Pack, against: Pack | None) -> dict[str, Any]:
@@ -73,7 +73,7 @@ def facts(pack: Pack, against: Pack | None) -> dict[str, Any]:
                 for name, field in about.fields.items()
             },
         },
-        "recipe": dataclasses.asdict(about.recipe) | {"input_range": about.input_range},
+        "recipe": dataclasses.asdict(about.recipe) | {"input_range": describe.source_range(about)},
         "pixels": describe.normalisation(about),
         "source": describe.image_kinds(about.counts),
         "left_out": describe.left_out_of_source(about.counts)

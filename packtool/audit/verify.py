@@ -7,6 +7,7 @@ from packtool.pack import Manifest, damage, manifest
 from packtool.pack.finding import manifest_at
 from packtool.pack.kinds import stored_kinds
 from packtool.pack.opened import HEADER_BYTES, Pack
+from packtool.pack.samples import digests_of
 from packtool.progress import bar
 from packtool.storage import File, checksum
 from packtool.storage.place import Place
@@ -63,7 +64,7 @@ def _hit(place: Place, pack: Pack, indices: np.ndarray[tuple[int], np.dtype[np.i
         with place.open() as file:
             file.seek(HEADER_BYTES)
             for index, count in zip(indices.tolist(), pack.locate(indices)[:, 2].tolist(), strict=True):
-                if checksum.digest(file.read(count)) != pack.digests[index]:
+                if checksum.digest(file.read(count)) != digests_of(pack)[index]:
                     hit.append(index)
     except (OSError, PackError):
         return list(indices.tolist())

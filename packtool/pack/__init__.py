@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from packtool.pixels import Array
-from packtool.pixels.canvas import Size, scale_and_bias
+from packtool.pixels.canvas import Size
 from packtool.storage import File
 
 
@@ -29,7 +31,9 @@ class Recipe:
     default_crop: int | None = None
 
     def scale_and_bias(self) -> Array:
-        return scale_and_bias(self.mean or [0.0] * self.channels, self.std or [1.0] * self.channels)
+        """Two rows with a column for each channel: level * scale + bias is (level / 255 - mean) / std."""
+        mean, std = np.array([self.mean or [0.0] * self.channels, self.std or [1.0] * self.channels])
+        return np.array([1 / (255 * std), 0 - mean / std], np.float32)
 
 
 @dataclass(frozen=True)
@@ -86,14 +90,6 @@ class Manifest:
     skipped: tuple[Skipped, ...] = ()
     fields: dict[str, Field]
     image: Images
-
-    @property
-    def input_range(self) -> str:
-        """What black and white were in the source."""
-        return self.origin.options.get("input_range", self.recipe.input_range)
-
-    def class_names(self) -> list[str]:
-        return list(self.classes or map(str, range(self.class_count)))
 
     def column_files(self) -> list[File]:
         files = [self.image.shapes, self.image.lengths, self.image.digests]

@@ -57,6 +57,15 @@ def reader_size(recipe: Recipe, stored: Size | None) -> tuple[str, str]:
     return "reader", "gives the size that crop= names, since the images differ in size"
 
 
+def class_names(manifest: Manifest) -> list[str]:
+    return list(manifest.classes or map(str, range(manifest.class_count)))
+
+
+def source_range(manifest: Manifest) -> str:
+    """What black and white were in the source."""
+    return manifest.origin.options.get("input_range", manifest.recipe.input_range)
+
+
 def normalisation(manifest: Manifest) -> str:
     recipe = manifest.recipe
     mean, std = (", ".join(f"{value:g}" for value in values or ()) for values in (recipe.mean, recipe.std))
@@ -67,9 +76,9 @@ def normalisation(manifest: Manifest) -> str:
             "normalise them again."
         )
     when = "when the pack was converted" if recipe.normalized else "by the Reader"
-    if manifest.input_range not in NAMED_RANGES:
+    if source_range(manifest) not in NAMED_RANGES:
         done = "" if statistics_of(recipe).is_unit else f", and normalised {when} ({figures})"
-        return f"The source's range {printable(manifest.input_range)} is scaled to 0..1{done}: do not do it again."
+        return f"The source's range {printable(source_range(manifest))} is scaled to 0..1{done}: do not do it again."
     if recipe.input_range == "0-1":
         done = "kept in 0..1" if statistics_of(recipe).is_unit else f"normalised {when} ({figures})"
         return (

@@ -13,9 +13,8 @@ _FIRST_STORES = ("raw", "jpeg")
 
 def needs_of(manifest: Manifest) -> list[str]:
     """The features without which a reader would misread this pack."""
-    fields = {name: dataclasses.replace(field, kind=None) for name, field in manifest.fields.items()}
-    needs = []
-    if upgraded(dataclasses.replace(manifest, fields=fields)).fields != manifest.fields:
+    needs, unstated = [], {name: dataclasses.replace(field, kind=None) for name, field in manifest.fields.items()}
+    if upgraded(dataclasses.replace(manifest, fields=unstated)).fields != manifest.fields:
         needs.append("field-kinds")
     if manifest.recipe.store not in _FIRST_STORES:
         needs.append(f"store:{manifest.recipe.store}")

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 BOXES = "boxes"  # the field that defines a detection pack's objects
 IGNORE_INDEX = 255
-_POINT_NAMES = ("keypoints", "points", "landmarks", "polygons")
+_POSITION_NAMES = ("keypoints", "points", "landmarks", "polygons", "bbox", "bboxes", "box")
 
 
 class Kind(NamedTuple):
@@ -45,7 +45,7 @@ def _are_boxes(shapes: Array, sizes: Array) -> bool:
 
 
 def _are_points(shapes: Array, sizes: Array) -> bool:
-    return shapes.shape[1] > 0 and bool((shapes[:, -1] >= 2).all())
+    return shapes.shape[1] > 0 and bool(np.isin(shapes[:, -1], (2, 3)).all())
 
 
 def _move_mask(mask: Array, placement: Placement, canvas: Size) -> Array:
@@ -65,7 +65,10 @@ RULES = {
     "per_object": Kind("an array", lambda shapes, sizes: shapes.shape[1] > 0, None, is_per_object=True),
     "boxes": Kind("N x 4", _are_boxes, geometry.place_boxes, is_per_object=True),
     "points": Kind(
-        "an array whose last axis begins with x and y", _are_points, geometry.place_points, is_per_object=True
+        "an array whose last axis is x, y and perhaps one more. Reshape a flat list, as to N x 17 x 3",
+        _are_points,
+        geometry.place_points,
+        is_per_object=True,
     ),
     "mask": Kind("the image's H x W, with or without channels", _has_image_axes, _move_mask),
     "object_masks": Kind("N x the image's H x W", _are_object_masks, _move_stack, is_per_object=True),
@@ -91,12 +94,12 @@ def kind_by_shapes(name: str, shapes: Array, sizes: Array, box_counts: Array | N
 
 def seems_to_lie_on_its_image(name: str, shapes: Array, sizes: Array) -> bool:
     """Too weak a sign to move a field by, but worth a warning if it stays behind."""
-    is_named_so = name.lower() in _POINT_NAMES or ("mask" in name.lower() and shapes.shape[1] > 1)
+    is_named_so = name.lower() in _POSITION_NAMES or ("mask" in name.lower() and shapes.shape[1] > 1)
     return (is_named_so and shapes.shape[1] > 0) or _has_image_axes(shapes, sizes)
 
 
 def how_to_state(name: str) -> str:
-    return f"State its kind with Writer(..., kinds={{{name!r}: ...}}), as one of {', '.join(RULES)}."
+    return f"To choose, write the pack with Writer(..., kinds={{{name!r}: KIND}}). The kinds are {', '.join(RULES)}."
 
 
 def warn_if_in_doubt(name: str, box_counts: Array) -> None:

@@ -1,10 +1,10 @@
 """Reads manifest.json, of any version so far. docs/format.md describes it, and encoding.py writes it."""
 
-import dataclasses
 import hashlib
 import json
 import re
 from collections.abc import Set
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from packtool.errors import REPAIR, NewerFormatError, PackError, printable, some
@@ -72,8 +72,7 @@ def decode(data: bytes, where: str) -> tuple[Manifest, str]:
             raise NewerFormatError(f"needs {some(lacking)}, which this packtool lacks")
         if not is_known:
             raise NewerFormatError(f"has format version {version}, in a form that this packtool does not know")
-        manifest = _read(Manifest, body, "manifest")
-        manifest = upgraded(manifest) if version == 1 else manifest
+        manifest = upgraded(_read(Manifest, body, "manifest"))
         _check(manifest)
     except NewerFormatError as error:
         raise NewerFormatError(f"{where} {error}. Upgrade packtool.") from None
@@ -83,11 +82,10 @@ def decode(data: bytes, where: str) -> tuple[Manifest, str]:
 
 
 def upgraded(manifest: Manifest) -> Manifest:
-    """A manifest of version 1, with what that version only implied."""
-    fields = dict(manifest.fields)
-    for name in fields.keys() & DETECTION_KINDS.keys() if manifest.detection else ():
-        fields[name] = dataclasses.replace(fields[name], kind=DETECTION_KINDS[name])
-    return dataclasses.replace(manifest, fields=fields)
+    """With what version 1 only implied. A later manifest may leave that out too."""
+    kinds = DETECTION_KINDS if manifest.detection else {}
+    fields = {name: replace(field, kind=field.kind or kinds.get(name)) for name, field in manifest.fields.items()}
+    return replace(manifest, fields=fields)
 
 
 def _read(schema: Any, value: Any, key: str) -> Any:

@@ -42,12 +42,11 @@ def _starts(rows: Array, total: int, where: str, length_of: Callable[..., Any] |
         sides = block.T.astype(float, order="C")  # floats can't wrap around, and are exact up to any real size
         lengths = length_of(*sides) if length_of else sides.prod(axis=0)
         if block.min() < 0 or not starts[first] + lengths.sum() <= min(total, 2**53):
-            break
+            raise PackError(f"{where}: its shapes need more than is stored. {REPAIR}")
         starts[first + 1 : first + 1 + len(block)] = starts[first] + np.cumsum(lengths)
-    else:
-        if starts[-1] == total:
-            return starts
-    raise PackError(f"{where}: its shapes don't add up to what is stored. {REPAIR}")
+    if starts[-1] != total:
+        raise PackError(f"{where}: its shapes add up to {starts[-1]:,}, and {total:,} is stored. {REPAIR}")
+    return starts
 
 
 class Column:
@@ -131,7 +130,7 @@ class Pack:
         if file:
             shape = shape or (value_count(file, dtype),)
             if file.bytes != HEADER_BYTES + math.prod(shape) * np.dtype(dtype).itemsize:
-                raise PackError(f"{self.folder.where(file.name)} can't hold what the manifest implies. {REPAIR}")
+                raise PackError(f"{self.folder.where(file.name)} has the wrong size for {dtype} {shape}. {REPAIR}")
             self.folder.open(file, npy_header(dtype, shape))
             self._layouts[file] = dtype, shape
 
@@ -172,11 +171,6 @@ class Pack:
             shapes = self.array(field.shapes) if field.shapes else None
             self._columns[name] = Column(field, self.array(field.values), shapes, self.folder.where(field.values.name))
         return self._columns[name]
-
-    @property
-    def digests(self) -> Array:
-        """Of each image's stored bytes."""
-        return self.array(self.manifest.image.digests)
 
     def choose_fields(self, fields: Any) -> tuple[str, ...]:
         """Check a caller's `fields`, or give the default."""

@@ -11,6 +11,11 @@ from packtool.pixels.kernel import Buffers, native
 from packtool.storage import LocalFolder
 
 
+def digests_of(pack: Pack) -> Array:
+    """Of each image's stored bytes."""
+    return pack.array(pack.manifest.image.digests)
+
+
 def _fails_its_checksum(pack: Pack, index: int) -> PackError:
     shard = pack.manifest.image.shards[pack.locate(np.array([index]))[0, 0]]
     return PackError(
@@ -23,7 +28,7 @@ def check_digests(pack: Any, indices: Array, buffers: Buffers, locations: Array)
     from packtool.storage.checksum import digest
 
     found = [digest(buffers.each[number][0][start : start + length]) for number, start, length in locations.tolist()]
-    if (wrong := indices[np.array(found, np.uint64) != pack.digests[indices]]).size:
+    if (wrong := indices[np.array(found, np.uint64) != digests_of(pack)[indices]]).size:
         pack.check_intact()
         raise _fails_its_checksum(pack, int(wrong[0]))
 
@@ -38,7 +43,7 @@ def stored_bytes(pack: Pack, index: int) -> Array:
         if pack.verify:
             check_digests(pack, indices, pack.buffers, locations)
         return pack.folder.content(file)[start : start + length]
-    if (downloaded := pack.folder.part(file, start, length, int(pack.digests[index]))) is None:
+    if (downloaded := pack.folder.part(file, start, length, int(digests_of(pack)[index]))) is None:
         raise _fails_its_checksum(pack, index)
     return downloaded
 

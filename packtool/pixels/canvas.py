@@ -1,7 +1,6 @@
 """What the kernel is asked to make: where each image lands on its canvas, and in what format."""
 
 import functools
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -51,11 +50,6 @@ def center_offset(side: Any, canvas_side: int) -> Any:
     excess = side - canvas_side
     cut = excess // 2 + (excess % 4 == 3)
     return (excess < 0) * (-excess // 2) - (excess >= 0) * cut  # for arrays and for numbers alike
-
-
-def scale_and_bias(mean: Sequence[float], std: Sequence[float]) -> Array:
-    """Two rows with a column for each channel, such that level * scale + bias is (level / 255 - mean) / std."""
-    return np.array([1 / (255 * np.array(std)), 0 - np.array(mean) / std], np.float32)
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,6 @@ try:
 except ImportError:
     from packtool.pixels import native_in_python as native  # type: ignore[no-redef]
 
-__all__ = ["PATHS", "Buffers", "View", "chosen_path", "draw", "native", "render"]
 PATHS = ("numpy", *native.paths())
 _this_thread = threading.local()
 

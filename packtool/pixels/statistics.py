@@ -8,7 +8,6 @@ import numpy as np
 
 from packtool.errors import OptionError
 from packtool.pixels import Array
-from packtool.pixels.canvas import scale_and_bias
 
 
 @dataclass(frozen=True)
@@ -17,9 +16,6 @@ class Statistics:
 
     mean: tuple[float, ...]
     std: tuple[float, ...]
-
-    def scale_and_bias(self) -> Array:
-        return scale_and_bias(self.mean, self.std)
 
     @property
     def is_unit(self) -> bool:

@@ -34,7 +34,7 @@ class Settings:
     mover: "FieldMover | None" = None  # if some of the fields must follow the crop
     transform: "CheckedTransform | None" = None
     cache: "Cache | None" = None  # for object storage
-    new_fetcher: "type[ShardFetcher] | None" = None  # if whole shards are fetched ahead
+    fetcher_class: "type[ShardFetcher] | None" = None  # if whole shards are fetched ahead
 
     @property
     def largest_batch(self) -> int:

@@ -1,4 +1,4 @@
-"""Makes batches: a source gives the buffers that samples lie in, and one call of the kernel draws them."""
+"""Makes batches: a source gives the buffers that samples lie in, and one call of the kernel renders them."""
 
 import collections
 import contextlib
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from packtool.errors import DamagedSampleError, PackError
+from packtool.errors import DamagedSampleError, PackError, PacktoolError
 from packtool.machine import memory_bytes
 from packtool.pixels import Array, kernel
 from packtool.pixels.canvas import DTYPES, OutputFormat, Placement
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _HUGE_PAGE = 2 << 20
 _AHEAD_BYTES, _MOST_AHEAD = 32 << 20, 2048
-_PATIENCE = 32  # runs without any read from the disk, after which the pack counts as cached
+_QUIET_RUNS = 32  # runs without any read from the disk, after which the pack counts as cached
 
 
 class DiskSource:
@@ -36,8 +36,8 @@ class DiskSource:
     def __init__(self, schedule: Schedule) -> None:
         self._schedule, self._data, crop = schedule, schedule.settings.data, schedule.settings.spec.crop
         self._buffers, pack_bytes = self._data.buffers, int(self._data.shard_bytes.sum())
-        self._ahead = min(_AHEAD_BYTES * self._data.samples // pack_bytes + 1, _MOST_AHEAD)
-        self._patience = 1 if pack_bytes > 16384 * self._data.samples else 0  # announcing a tiny sample doesn't pay
+        self._samples_ahead = min(_AHEAD_BYTES * self._data.samples // pack_bytes + 1, _MOST_AHEAD)
+        self._read_ahead_runs_left = 1 if pack_bytes > 16384 * self._data.samples else 0  # not for tiny samples
         # Rows that a random crop leaves out are wanted in a later epoch, if the pack can stay in memory until then.
         self._skips_rows = isinstance(crop, CenterCrop) or (crop is not None and pack_bytes >= (memory_bytes() or 0))
         self._announced = 0  # threads may race for this, which at worst announces a sample twice
@@ -46,18 +46,21 @@ class DiskSource:
     def open(self, run: Run) -> Iterator[tuple[kernel.Buffers, Array]]:
         """The buffers, and the run's locations in them."""
         reads_before = kernel.native.disk_reads()
-        if self._patience > 0:
-            self._announce(max(run.first, self._announced), run.first + len(run.indices) + self._ahead)
+        if self._read_ahead_runs_left > 0:
+            self._read_ahead(max(run.first, self._announced), run.first + len(run.indices) + self._samples_ahead)
         yield self._buffers, run.locations
-        self._patience = _PATIENCE if kernel.native.disk_reads() > reads_before else self._patience - 1
+        has_read = kernel.native.disk_reads() > reads_before
+        self._read_ahead_runs_left = _QUIET_RUNS if has_read else self._read_ahead_runs_left - 1
 
-    def _announce(self, first: int, end: int) -> None:
+    def _read_ahead(self, first: int, end: int) -> None:
         if first < (end := min(end, self._schedule.samples)):
             self._announced = end
             run = self._schedule.run(first, end)
-            kernel.native.read_ahead(self._buffers.for_native, self._shown(run) if self._skips_rows else run.locations)
+            kernel.native.read_ahead(
+                self._buffers.for_native, self._visible_rows(run) if self._skips_rows else run.locations
+            )
 
-    def _shown(self, run: Run) -> Array:
+    def _visible_rows(self, run: Run) -> Array:
         """The locations of just the rows that each crop shows."""
         p, (canvas_rows, _) = Placement(*run.placements.T), self._schedule.settings.spec.size or (0, 0)
         is_resized = p.placed_height != p.box_height
@@ -94,10 +97,10 @@ class BatchMemory:
         lent, recent = [], self._recent
         with self._lock:
             for count in counts:
-                # Every view refers to the base. With none left, that leaves the array here and this call's argument.
+                # Two references to the base, our array's and this argument, mean that no batch uses it.
                 if recent and sys.getrefcount(recent[0].base) == 2:
                     recent.rotate(-1)
-                else:  # going through a memoryview keeps NumPy from taking an array further down for the base
+                else:  # going through a memoryview makes the flat array the base of every view
                     memory = self._allocate(self._batch_bytes).data
                     recent.append(np.frombuffer(memory, dtype).reshape(-1, *image_shape))
                 lent.append(recent[-1][:count])
@@ -114,16 +117,16 @@ class BatchMaker:
 
     schedule: Schedule
     delivery: Delivery
-    source: "DiskSource | ShardSource | None"  # None if no image is drawn
+    source: "DiskSource | ShardSource | None"  # None if no image is rendered
     memory: BatchMemory
 
     def make(self, steps: range) -> list[Any]:
         spans = self.schedule.spans(steps)
-        images = self.blank(spans)
-        self.draw(spans[0].start, images)
+        images = self.empty_images(spans)
+        self.render(spans[0].start, images)
         return self.finish(steps, spans, images)
 
-    def blank(self, spans: list[slice]) -> list[Any]:
+    def empty_images(self, spans: list[slice]) -> list[Any]:
         """Room for each batch's images: one array, or a list where their sizes vary."""
         if (spec := self.delivery.spec) is None:
             return [None] * len(spans)
@@ -133,14 +136,14 @@ class BatchMaker:
         sizes = (self.schedule.settings.data.sizes[self.schedule.indices[span]].tolist() for span in spans)
         return [[np.empty(shape_of(*size), dtype) for size in batch] for batch in sizes]
 
-    def draw(self, first: int, blanks: list[Any]) -> None:
-        """Fill some blank batches, or a part of one, with the samples from `first` on."""
+    def render(self, first: int, images: list[Any]) -> None:
+        """Fill some empty batches, or a part of one, with the samples from `first` on."""
         if (spec := self.delivery.spec) and self.source:
-            run = self.schedule.run(first, first + sum(map(len, blanks)))
-            outputs = tuple(blanks if spec.size else itertools.chain(*blanks))
+            run = self.schedule.run(first, first + sum(map(len, images)))
+            outputs = tuple(images if spec.size else itertools.chain(*images))
             view = kernel.View(run.placements, spec.size or (0, 0), outputs)
             with self.source.open(run) as (buffers, locations):
-                draw_samples(self.schedule.settings.data, run.indices, buffers, locations, view, spec.format)
+                render_samples(self.schedule.settings.data, run.indices, buffers, locations, view, spec.format)
 
     def finish(self, steps: range, spans: list[slice], images: list[Any]) -> list[Any]:
         """Each batch's images with its other fields, as the caller will get them."""
@@ -160,7 +163,7 @@ class BatchMaker:
         return batches
 
 
-def draw_samples(
+def render_samples(
     data: "Data", indices: Array, buffers: kernel.Buffers, locations: Array, view: kernel.View, format: OutputFormat
 ) -> None:
     if data.verify:
@@ -169,6 +172,8 @@ def draw_samples(
         check_digests(data, indices, buffers, locations)
     try:
         kernel.render(buffers, locations, (view,), format)
-    except DamagedSampleError as error:
-        data.check_intact()
+    except PacktoolError as error:
+        data.check_intact()  # a file that was cut short is the cause to report
+        if not isinstance(error, DamagedSampleError):
+            raise
         raise PackError(f"{data}, sample {indices[error.args[0]]:,}: {error.args[1]}. Run packtool verify.") from None

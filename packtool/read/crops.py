@@ -26,7 +26,7 @@ def as_size(name: str, size: Any) -> Size:
     return whole_number(name, sides[0], 1, MAX_SIDE), whole_number(name, sides[-1], 1, MAX_SIDE)
 
 
-def _span(name: str, span: Any) -> tuple[float, float]:
+def _checked_range(name: str, span: Any) -> tuple[float, float]:
     try:
         low, high = map(float, span)
     except (TypeError, ValueError):
@@ -81,8 +81,8 @@ class RandomResizedCrop:
     ) -> None:
         name = getattr(interpolation, "value", interpolation)  # torchvision's InterpolationMode
         object.__setattr__(self, "size", as_size("size", size))
-        object.__setattr__(self, "scale", _span("scale", scale))
-        object.__setattr__(self, "ratio", _span("ratio", ratio))
+        object.__setattr__(self, "scale", _checked_range("scale", scale))
+        object.__setattr__(self, "ratio", _checked_range("ratio", ratio))
         object.__setattr__(self, "interpolation", one_of("interpolation", name, ("bilinear", "bicubic")))
 
     def _place(self, heights: Array, widths: Array, key: int, positions: Array) -> Placement:
@@ -102,7 +102,7 @@ class ImageSpec:
     size: Size | None  # None where whole images of several sizes are given
     format: OutputFormat
     pixels: int  # of one image that is given. Where sizes vary, of a typical one
-    is_alike_for_all: bool  # one placement serves every sample
+    has_one_placement: bool  # one placement serves every sample
 
     @property
     def image_bytes(self) -> int:
@@ -148,8 +148,10 @@ def choose_spec(data: "Data", crop: Any, flip: bool, dtype: Any, layout: str, no
         stream=True,  # by the time that a batch is used, it would have left the caches anyway
     )
     size = crop.size if crop else data.size
-    is_alike = bool(data.size) and not flip and not isinstance(crop, RandomCrop | RandomResizedCrop)
-    return ImageSpec(crop, flip, size, output, int(math.prod(size or data.sizes[:1000].mean(axis=0))), is_alike)
+    has_one_placement = bool(data.size) and not flip and not isinstance(crop, RandomCrop | RandomResizedCrop)
+    return ImageSpec(
+        crop, flip, size, output, int(math.prod(size or data.sizes[:1000].mean(axis=0))), has_one_placement
+    )
 
 
 def _checked_crop(data: "Data", crop: Any) -> Crop | None:
@@ -170,10 +172,10 @@ def _checked_crop(data: "Data", crop: Any) -> Crop | None:
     return CenterCrop(as_size("crop", crop))
 
 
-def check_batches(settings: Settings, is_default_crop: bool) -> None:
+def check_batches(settings: Settings, needs_one_size: bool) -> None:
     """Refuse batches of images that can't be made, and warn of those that are partly black."""
     data, spec, batch_bytes = settings.data, settings.spec, settings.spec.image_bytes * settings.largest_batch
-    if spec.size is None and is_default_crop:
+    if spec.size is None and needs_one_size:
         (low, narrow), (high, wide) = data.sizes.min(axis=0), data.sizes.max(axis=0)
         raise OptionError(
             f"The images of {data} differ in size ({low} to {high} high, {narrow} to {wide} wide), so they make no "

@@ -39,9 +39,6 @@ class Data(Protocol):
 
     def buffer(self, number: int, cache: Cache | None = None) -> tuple[Array, Store | None]: ...
 
-    @property
-    def digests(self) -> Array: ...
-
     def check_intact(self) -> None: ...
 
     # Columns.

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from packtool.errors import OptionError
+from packtool.pack.describe import class_names
 from packtool.pack.opened import Pack
 from packtool.pack.samples import image_of
 from packtool.storage import PathLike
@@ -62,7 +63,7 @@ class Dataset:
     @property
     def classes(self) -> list[str]:
         """The names in index order. Where the source has only numbers, these are "0", "1" and so on."""
-        return self._pack.manifest.class_names()
+        return class_names(self._pack.manifest)
 
     @property
     def labels(self) -> Any:

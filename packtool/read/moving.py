@@ -19,16 +19,17 @@ if TYPE_CHECKING:
 
 class FieldMover:
     def __init__(self, data: "Data", kind_of: dict[str, str], spec: ImageSpec) -> None:
-        self._data, self._spec, self._names = data, spec, list(kind_of)
+        self._data, self._spec = data, spec
         self._has_objects = data.manifest.detection and any(
             kinds.RULES[kind].is_per_object for kind in kind_of.values()
         )
         self._kinds = kind_of | {kinds.BOXES: "boxes"} if self._has_objects else kind_of
+        self._joins: dict[str, Any] = {name: np.stack if self._has_one_shape(name) else list for name in kind_of}
 
     def moved(self, batches: list[Run]) -> dict[str, list[Any]]:
         """For each field that moves, its value in each of these batches."""
         samples = [self._samples(run) for run in batches]
-        return {name: [self._joined(name, [each[name] for each in batch]) for batch in samples] for name in self._names}
+        return {name: [join([each[name] for each in batch]) for batch in samples] for name, join in self._joins.items()}
 
     def _samples(self, run: Run) -> list[dict[str, Any]]:
         samples = []
@@ -41,12 +42,22 @@ class FieldMover:
             samples.append(values)
         return samples
 
-    def _joined(self, name: str, values: list[Any]) -> Any:
-        """One array if every sample is sure to have the same shape, and else a list."""
+    def _has_one_shape(self, name: str) -> bool:
+        """Only then is a batch of this field one array, and not a list."""
         shape, kind = self._data.manifest.fields[name].shape, self._kinds[name]
         may_lose_rows = self._has_objects and kinds.RULES[kind].is_per_object and self._spec.crop
-        is_one_size = kind == "mask" and self._spec.size and len(shape) == 2
-        return np.stack(values) if is_one_size or (None not in shape and not may_lose_rows) else values
+        if kind == "mask" and self._spec.size:
+            return _has_fixed_channels(self._data, name)
+        return None not in shape and not may_lose_rows
+
+
+def _has_fixed_channels(data: "Data", mask: str) -> bool:
+    shapes = kinds.shapes_of(data.column(mask), data.samples)
+    if shapes.shape[1] == 2:
+        return True
+    are_last = (shapes[:, :2] == data.sizes).all(axis=1)
+    channels = np.where(are_last, shapes[:, 2], -shapes[:, 0])  # the sign tells their two places apart
+    return bool(channels.min() == channels.max())
 
 
 def with_mover(settings: Settings) -> Settings:
@@ -63,7 +74,7 @@ def with_mover(settings: Settings) -> Settings:
         shapes = kinds.shapes_of(data.column(name), data.samples)
         if not kinds.RULES[kind].move and kinds.seems_to_lie_on_its_image(name, shapes, data.sizes):
             warn(f"The field {printable(name)} does not follow its image's crop and flip. {kinds.how_to_state(name)}")
-        elif kind == "per_object" and spec.crop and field.shape[0] is not None:
+        elif kinds.RULES[kind].is_per_object and spec.crop and field.shape[0] is not None:
             kinds.warn_if_in_doubt(name, shapes[:, 0])
     moving = {name: kind for name, kind in kind_of.items() if kind != "plain"}
     return dataclasses.replace(settings, mover=FieldMover(data, moving, spec)) if moving else settings

@@ -39,7 +39,7 @@ class Task:
 
     def run(self, part: int) -> None:
         self._attempt(self.parts[part])
-        if self._left.pop() == 0:
+        if self._left.pop() == 0:  # a countdown that needs no lock
             self._result = self._attempt(self._finish)
             del self.parts, self._finish
             self._running.release()
@@ -51,7 +51,7 @@ class Task:
             self.error = error
             return None
 
-    def result(self, threads: "Threads") -> Any:
+    def result(self, threads: "ThreadPool") -> Any:
         """Wait for what `finish` gave, or raise what the work raised."""
         while not self._running.acquire(timeout=0.2):  # in slices, because Windows can't interrupt a wait
             if threads.stopped.is_set():
@@ -65,7 +65,7 @@ class Task:
 class _Worker(threading.Thread):
     """A daemon, so that a transform that never returns can't keep the interpreter from ending."""
 
-    def __init__(self, pool: "Threads", when_idle: Callable[[], object]) -> None:
+    def __init__(self, pool: "ThreadPool", when_idle: Callable[[], object]) -> None:
         super().__init__(name="packtool", daemon=True)
         self.inbox, self.stopped, self._when_idle = pool.inbox, pool.stopped, when_idle
         self._pool = weakref.ref(pool, pool.inbox.put)  # when the pool is dropped, this arrives in place of a task
@@ -79,12 +79,13 @@ class _Worker(threading.Thread):
                 continue
             if not isinstance(item, tuple) or self.stopped.is_set():
                 return
-            if task := item[0]():
-                task.run(item[1])
+            task_reference, part = item
+            if task := task_reference():
+                task.run(part)
                 del task
 
 
-class Threads:
+class ThreadPool:
     def __init__(self, count: int, when_idle: Callable[[], object] = lambda: None) -> None:
         self.inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.stopped = threading.Event()
@@ -99,7 +100,7 @@ class Threads:
 
 
 @atexit.register  # a daemon thread that comes back from C++ while the interpreter shuts down would abort it
-def stop(*pools: Threads) -> None:
+def stop(*pools: ThreadPool) -> None:
     """Stop these pools, or else all of them, and wait a moment for what is running."""
     workers = [each for each in threading.enumerate() if isinstance(each, _Worker)]
     workers = [each for each in workers if not pools or each.inbox in [pool.inbox for pool in pools]]
@@ -115,10 +116,10 @@ def stop(*pools: Threads) -> None:
 class Pace(NamedTuple):
     """How an epoch is cut into tasks. A task has several small batches, or one large batch in several parts."""
 
-    batches: int  # in a task
+    batches_per_task: int
     parts: int  # of a task
-    ahead: int  # the tasks that are under way or waiting for the caller
-    ahead_of_loop: int  # the most of those that belong to a loop which has not begun
+    tasks_ahead: int  # the tasks that are under way or waiting for the caller
+    next_epoch_tasks: int  # the most of those that belong to a loop which has not begun
 
 
 def choose_pace(settings: Settings, threads: int, image_bytes: int) -> Pace:
@@ -135,13 +136,13 @@ def choose_pace(settings: Settings, threads: int, image_bytes: int) -> Pace:
         group, ahead = max(min(_TASK_BYTES // work, _TASK_SAMPLES // samples), 1), math.ceil(threads / parts) + 2
     if prefetch:
         group = max(min(group, prefetch // ahead), 1)
-        return Pace(group, parts, ahead=prefetch // group, ahead_of_loop=prefetch // group)
+        return Pace(group, parts, tasks_ahead=prefetch // group, next_epoch_tasks=prefetch // group)
     task_bytes = group * samples * image_bytes
-    most_ahead = max(_PREFETCH_BYTES // task_bytes, 2)
-    return Pace(group, parts, ahead=min(ahead, most_ahead), ahead_of_loop=max(_NEXT_EPOCH_BYTES // task_bytes, 1))
+    ahead = min(ahead, max(_PREFETCH_BYTES // task_bytes, 2))
+    return Pace(group, parts, tasks_ahead=ahead, next_epoch_tasks=max(_NEXT_EPOCH_BYTES // task_bytes, 1))
 
 
-class Workers:
+class Resources:
     """What a Reader has in one process: its threads, its batches' memory, and any fetcher of shards."""
 
     def __init__(self, settings: Settings, delivery: Delivery, world_size: int) -> None:
@@ -149,48 +150,52 @@ class Workers:
         threads = settings.threads or usable_cores(ranks_sharing_cores(world_size))
         image_bytes = delivery.spec.image_bytes if delivery.spec else 1
         self.pace = pace = choose_pace(settings, threads, image_bytes)
-        most = (pace.ahead + 3) * pace.batches  # with those that the caller has in hand
+        most = (pace.tasks_ahead + 3) * pace.batches_per_task  # with those that the caller has in hand
         self.memory = batches.BatchMemory(settings.largest_batch * image_bytes, most, delivery.allocate)
-        self.fetcher = settings.new_fetcher(settings, world_size) if settings.new_fetcher and delivery.spec else None
+        self.fetcher = (
+            settings.fetcher_class(settings, world_size) if settings.fetcher_class and delivery.spec else None
+        )
         self.new_source = self.fetcher.source if self.fetcher else batches.DiskSource
-        self.threads = Threads(min(threads, pace.ahead * pace.parts), when_idle=self.memory.forget)
+        self.threads = ThreadPool(min(threads, pace.tasks_ahead * pace.parts), when_idle=self.memory.forget)
 
     def close(self) -> None:
         if self.process == os.getpid():
-            stop(self.threads, self.fetcher.threads if self.fetcher else self.threads)
+            stop(self.threads, *([self.fetcher.threads] if self.fetcher else []))
 
 
 class EpochQueue:
     """A schedule's batches, in order. Dropping it cancels those that no thread has begun."""
 
-    def __init__(self, workers: Workers, schedule: Schedule) -> None:
-        self.workers, self.schedule = workers, schedule
-        source = workers.new_source(schedule) if workers.delivery.spec else None
-        self._maker = batches.BatchMaker(schedule, workers.delivery, source, workers.memory)
+    def __init__(self, resources: Resources, schedule: Schedule) -> None:
+        self.resources, self.schedule = resources, schedule
+        source = resources.new_source(schedule) if resources.delivery.spec else None
+        self._maker = batches.BatchMaker(schedule, resources.delivery, source, resources.memory)
         self._tasks: collections.deque[Task] = collections.deque()
         self._next_step = 0
 
     def top_up(self, tasks: int) -> int:
-        """Have this many tasks under way. Gives the number by which the epoch falls short of that."""
+        """Have this many tasks under way. Gives the slots that stay free because the epoch has no more."""
         while len(self._tasks) < tasks and self._next_step < self.schedule.batches:
-            count = self.workers.pace.batches if self._next_step else 1  # the first batch waits for no others
+            count = (
+                self.resources.pace.batches_per_task if self._next_step else 1
+            )  # the first batch waits for no others
             steps = range(self._next_step, min(self._next_step + count, self.schedule.batches))
-            self._tasks.append(self.workers.threads.submit(self._task(steps)))
+            self._tasks.append(self.resources.threads.submit(self._task(steps)))
             self._next_step = steps.stop
         return tasks - len(self._tasks)
 
     def take(self) -> list[Any]:
         """Wait for the next task's batches. A small first batch comes sooner if it has the machine to itself."""
-        self.top_up(1 if self.workers.pace.batches > 1 else self.workers.pace.ahead)
-        return self._tasks.popleft().result(self.workers.threads)  # type: ignore[no-any-return]
+        self.top_up(1 if self.resources.pace.batches_per_task > 1 else self.resources.pace.tasks_ahead)
+        return self._tasks.popleft().result(self.resources.threads)  # type: ignore[no-any-return]
 
     def _task(self, steps: range) -> Task:
-        maker, parts = self._maker, self.workers.pace.parts
-        if parts == 1 or len(steps) > 1 or not self.workers.delivery.spec:
+        maker, parts = self._maker, self.resources.pace.parts
+        if parts == 1 or len(steps) > 1 or not self.resources.delivery.spec:
             return Task([], functools.partial(maker.make, steps))
-        # One large batch, which several threads draw.
+        # One large batch, which several threads render.
         (span,) = self.schedule.spans(steps)
-        (images,), size = maker.blank([span]), math.ceil((span.stop - span.start) / parts)
+        (images,), size = maker.empty_images([span]), math.ceil((span.stop - span.start) / parts)
         pieces = [(span.start + at, [images[at : at + size]]) for at in range(0, len(images), size)]
-        draws = [functools.partial(maker.draw, *piece) for piece in pieces]
-        return Task(draws, functools.partial(maker.finish, steps, [span], [images]))
+        renders = [functools.partial(maker.render, *piece) for piece in pieces]
+        return Task(renders, functools.partial(maker.finish, steps, [span], [images]))

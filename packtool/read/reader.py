@@ -14,7 +14,7 @@ from packtool.read import Delivery, Settings
 from packtool.read.batches import allocate
 from packtool.read.crops import RandomCrop, RandomResizedCrop, check_batches, choose_spec
 from packtool.read.cursor import Cursor, Loop
-from packtool.read.prefetch import EpochQueue, Workers
+from packtool.read.prefetch import EpochQueue, Resources
 from packtool.read.schedule import Order, Schedule
 from packtool.storage import PathLike
 
@@ -106,10 +106,10 @@ class Reader:
 
             settings = with_transform(settings, transform)
         if "image" in settings.fields:
-            check_batches(settings, is_default_crop=crop is not None)
+            check_batches(settings, needs_one_size=crop is not None)
         kernel.chosen_path()  # so that a missing kernel is reported here, and not from a thread
-        self._settings, self._backend, self._cursor = settings, Backend(), Cursor()
-        self._workers: Workers | None = None
+        self._settings, self._backend, self._cursor = settings, Backend(), Cursor(settings.order.count)
+        self._resources: Resources | None = None
         self._next_queue: EpochQueue | None = None  # the start of the next epoch, made ahead
         self._is_closed, self._warned = False, set[str]()
 
@@ -125,21 +125,22 @@ class Reader:
     def _batches(self, loop: Loop) -> Generator[Any, None, None]:
         cursor, samples = self._cursor, self._settings.order.count
         cursor.begin(loop, self._ranks().world_size)
-        queue, step, self._next_queue = self._queue(loop.epoch, loop.position), 0, None
+        queue, step = self._queue_for(loop.epoch, loop.position), 0
+        self._next_queue = None
         self._check_loop(queue.schedule)
         while step < queue.schedule.batches:
-            if self._is_closed or queue.workers.process != os.getpid():  # a fork leaves the threads behind
-                queue, step = self._queue(loop.epoch, loop.position), 0
-            schedule, pace, in_caller = queue.schedule, queue.workers.pace, queue.workers.delivery.in_caller
+            if self._is_closed or queue.resources.process != os.getpid():  # a fork leaves the threads behind
+                queue, step = self._queue_for(loop.epoch, loop.position), 0
+            schedule, pace, in_caller = queue.schedule, queue.resources.pace, queue.resources.delivery.in_caller
             batches = queue.take()
-            if spare := queue.top_up(pace.ahead):
-                self._next_queue = self._queue(loop.epoch + 1, 0)
-                self._next_queue.top_up(min(spare, pace.ahead_of_loop))
+            if free_slots := queue.top_up(pace.tasks_ahead):
+                self._next_queue = self._queue_for(loop.epoch + 1, 0)
+                self._next_queue.top_up(min(free_slots, pace.next_epoch_tasks))
             batches.reverse()  # so that each is let go as it is handed over
             while batches:
                 if in_caller:
                     batches[-1] = in_caller(batches[-1], schedule, step)
-                step += 1
+                step += 1  # after the last step, samples that are left out count as given
                 cursor.advance(loop, schedule.position(step) if step < schedule.steps else samples)
                 yield batches.pop()
         cursor.finish(loop)
@@ -186,9 +187,9 @@ class Reader:
 
     def close(self) -> None:
         """Stop the threads and free the buffers. Dropping the Reader does the same."""
-        workers, self._workers, self._next_queue, self._is_closed = self._workers, None, None, True
-        if workers:
-            workers.close()
+        resources, self._resources, self._next_queue, self._is_closed = self._resources, None, None, True
+        if resources:
+            resources.close()
 
     def __enter__(self: Self) -> Self:
         return self
@@ -197,7 +198,7 @@ class Reader:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_workers": None, "_next_queue": None}
+        return {**self.__dict__, "_resources": None, "_next_queue": None}
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _ARGUMENTS and type(self).__module__.startswith("packtool."):  # a subclass may use these names
@@ -210,15 +211,19 @@ class Reader:
     def _ranks(self) -> Ranks:
         return self._backend.ranks(self._settings)
 
-    def _queue(self, epoch: int, start: int) -> EpochQueue:
-        """The one that was made ahead, if it is for this point."""
+    def _queue_for(self, epoch: int, start: int) -> EpochQueue:
+        """The one that was made ahead if it begins at this point, or else a new one."""
         if self._is_closed:
             raise OptionError("This Reader is closed.")
-        if self._workers is None or self._workers.process != os.getpid():
+        if self._resources is None or self._resources.process != os.getpid():
             self._next_queue = None
-            self._workers = Workers(self._settings, self._backend.delivery(self._settings), self._ranks().world_size)
+            self._resources = Resources(
+                self._settings, self._backend.delivery(self._settings), self._ranks().world_size
+            )
         schedule, ready = Schedule(self._settings, epoch, start, self._ranks()), self._next_queue
-        return ready if ready and ready.schedule.identity == schedule.identity else EpochQueue(self._workers, schedule)
+        return (
+            ready if ready and ready.schedule.identity == schedule.identity else EpochQueue(self._resources, schedule)
+        )
 
     def _check_loop(self, schedule: Schedule) -> None:
         samples, world_size = self._settings.order.count, schedule.ranks.world_size
@@ -233,9 +238,9 @@ class Reader:
             )
         elif not schedule.start and not schedule.steps:
             self._warn_once(f"drop_last=True leaves no batch: there are only {counted(samples, 'sample')}.")
-        if self._cursor.looks >= 3 and self._settings.order.shuffle and (world_size > 1 or schedule.start):
+        if self._cursor.peeks_in_a_row >= 3 and self._settings.order.shuffle and (world_size > 1 or schedule.start):
             self._warn_once(
-                "next(iter(reader)) only looks at the next batch, so it keeps giving the same one. To take batches "
+                "next(iter(reader)) only peeks at the next batch, so it keeps giving the same one. To take batches "
                 "one by one, keep the iterator: batches = iter(reader), and then next(batches)."
             )
 

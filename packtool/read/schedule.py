@@ -55,10 +55,11 @@ class Schedule:
     def __init__(self, settings: Settings, epoch: int, start: int, ranks: Ranks) -> None:
         self.settings, self.epoch, self.start, self.ranks = settings, epoch, start, ranks
         self.identity = epoch, start, ranks  # for one Reader
-        self._full_steps, self._tail = _cut(settings, start, ranks.world_size)
+        self._full_steps, self._tail = _split_into_steps(settings, start, ranks.world_size)
         self.steps = self._full_steps + len(self._tail)  # of the ranks together
-        self.samples = self.taken(self.steps)
-        self.batches = self.steps - 1 if self.steps and self.taken(self.steps - 1) == self.samples else self.steps
+        self.samples = self.samples_before(self.steps)
+        has_empty_last_step = self.steps > 0 and self.samples_before(self.steps - 1) == self.samples
+        self.batches = self.steps - 1 if has_empty_last_step else self.steps  # of this rank
         self._lock = threading.RLock()
         self._indices: Array | None = None
         self._blocks: dict[int, Run] = {}
@@ -69,7 +70,7 @@ class Schedule:
             return self.start + step * self.settings.batch_size * self.ranks.world_size
         return self._tail[step - self._full_steps - 1]
 
-    def taken(self, step: int) -> int:
+    def samples_before(self, step: int) -> int:
         """How many samples this rank has had before a step."""
         if step <= self._full_steps:
             return step * self.settings.batch_size
@@ -77,7 +78,7 @@ class Schedule:
 
     def spans(self, steps: range) -> list[slice]:
         """Which of this rank's samples each of these steps has."""
-        edges = [self.taken(step) for step in range(steps.start, steps.stop + 1)]
+        edges = [self.samples_before(step) for step in range(steps.start, steps.stop + 1)]
         return list(map(slice, edges, edges[1:]))
 
     @property
@@ -89,16 +90,16 @@ class Schedule:
 
     def run(self, first: int, end: int) -> Run:
         """This rank's samples from `first` up to `end`."""
-        pieces, is_alike = [], self.settings.spec.is_alike_for_all
+        pieces, has_one_placement = [], self.settings.spec.has_one_placement
         for number in range(first // _BLOCK, (end - 1) // _BLOCK + 1):
             block = self._blocks.get(number) or self._plan_block(number)
             part = slice(max(first - block.first, 0), end - block.first)
-            placements = block.placements if is_alike else block.placements[part]
+            placements = block.placements if has_one_placement else block.placements[part]
             pieces.append((block.indices[part], block.locations[part], placements))
         if len(pieces) == 1:
             return Run(first, *pieces[0])
         indices, locations, placements = map(np.concatenate, zip(*pieces, strict=True))
-        return Run(first, indices, locations, placements[:1] if is_alike else placements)
+        return Run(first, indices, locations, placements[:1] if has_one_placement else placements)
 
     def _plan_block(self, number: int) -> Run:
         with self._lock:
@@ -108,14 +109,14 @@ class Schedule:
                 data, spec, (rank, world_size) = self.settings.data, self.settings.spec, self.ranks
                 first = number * _BLOCK
                 indices = self.indices[first : first + _BLOCK]
-                placed = indices[:1] if spec.is_alike_for_all else indices
+                placed = indices[:1] if spec.has_one_placement else indices
                 positions = self.start + rank + np.arange(first, first + len(placed), dtype=np.int64) * world_size
                 placements = spec.placements(data.sizes[placed], positions, self.settings.order.seed, self.epoch)
                 self._blocks[number] = Run(first, indices, data.locate(indices), placements)
             return self._blocks[number]
 
 
-def _cut(settings: Settings, start: int, world_size: int) -> tuple[int, tuple[int, ...]]:
+def _split_into_steps(settings: Settings, start: int, world_size: int) -> tuple[int, tuple[int, ...]]:
     """How many steps have full batches, and the position at which each of the others ends.
 
     Every rank gets the same number of steps and every sample is in one, where that can be done. Where it can't, a

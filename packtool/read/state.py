@@ -49,7 +49,7 @@ def restored(settings: Settings, state: Any) -> tuple[Settings, Cursor]:
         whole_number(f"The state's {key}", state[key], 0) for key in ("seed", "epoch", "world_size")
     )
     saved = Loop(epoch, whole_number("The state's position", state["position"], 0, order.count), world_size)
-    return dataclasses.replace(settings, order=dataclasses.replace(order, seed=seed)), Cursor(saved, order.count)
+    return dataclasses.replace(settings, order=dataclasses.replace(order, seed=seed)), Cursor(order.count, saved)
 
 
 def check_resumable(order: Order, saved: Loop, world_size: int) -> None:

@@ -21,7 +21,7 @@ from packtool.errors import OptionError, warn
 from packtool.machine import number_in
 from packtool.pixels import Array, kernel
 from packtool.read import Settings
-from packtool.read.prefetch import Task, Threads
+from packtool.read.prefetch import Task, ThreadPool
 from packtool.read.schedule import Order, Run, Schedule
 from packtool.storage import PathLike
 from packtool.stores import Store
@@ -42,13 +42,13 @@ def with_whole_shards(settings: Settings, cache_dir: PathLike | None, cache_size
     """Check the Reader's arguments of these names. Only a pack in object storage gets a cache."""
     limit_bytes = None if cache_size is None else parse_bytes("cache_size", cache_size)
     if not settings.data.is_remote or "image" not in settings.fields:
-        return replace(settings, new_fetcher=ShardFetcher if settings.order.window else None)
+        return replace(settings, fetcher_class=ShardFetcher if settings.order.window else None)
     from packtool.storage.cache import Cache
 
     cache = Cache(cache_dir, limit_bytes)
     if shortage := _shortage(settings.data, settings.order, cache.limit_bytes, 1):
         raise OptionError(shortage)
-    return replace(settings, cache=cache, new_fetcher=ShardFetcher)
+    return replace(settings, cache=cache, fetcher_class=ShardFetcher)
 
 
 def _used_shards(data: "Data", order: Order) -> tuple[Array, bool]:
@@ -115,7 +115,7 @@ class ShardFetcher:
                 warn(f"{shortage} Until then, the rest is kept in memory.")
         self._tasks: weakref.WeakValueDictionary[int, Task] = weakref.WeakValueDictionary()
         self._kept: dict[int, Task] = {}
-        self.threads = Threads(_DOWNLOAD_THREADS if cache else _DISK_THREADS)
+        self.threads = ThreadPool(_DOWNLOAD_THREADS if cache else _DISK_THREADS)
         self.lock = threading.Lock()
 
     def source(self, schedule: Schedule) -> "ShardSource":

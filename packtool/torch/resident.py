@@ -11,7 +11,7 @@ from packtool.errors import OptionError
 from packtool.pixels import Array, kernel
 from packtool.pixels.canvas import DTYPES, OutputFormat, Placement, whole
 from packtool.read import Settings
-from packtool.read.batches import draw_samples
+from packtool.read.batches import render_samples
 from packtool.read.crops import RandomResizedCrop
 from packtool.read.schedule import Schedule
 from packtool.read.whole_shards import fetch
@@ -35,7 +35,7 @@ class Resident:
 
     def with_requests(self, batch: tuple[Any, ...], schedule: Schedule, step: int) -> tuple[Any, ...]:
         """In place of each image, a row with its index and its placement, so that the crops are the kernel's."""
-        run = schedule.run(schedule.taken(step), schedule.taken(step + 1))
+        run = schedule.run(schedule.samples_before(step), schedule.samples_before(step + 1))
         requests = np.empty((len(run.indices), 1 + len(Placement._fields)), np.int64)
         requests[:, 0], requests[:, 1:] = run.indices, run.placements
         return tuple(requests if value is None else value for value in batch)
@@ -83,7 +83,7 @@ class Resident:
         plain = OutputFormat(self._spec.format.scale_and_bias, dtype, dtype)
         images = np.empty((len(indices), *plain.shape(*self._stored_size)), DTYPES[dtype])
         view = kernel.View(whole(*self._stored_size).table(), self._stored_size, (images,))
-        draw_samples(self._data, indices, shard, locations, view, plain)
+        render_samples(self._data, indices, shard, locations, view, plain)
         return images
 
     def _canvas_positions(self, placement: Placement) -> tuple[torch.Tensor, torch.Tensor]:

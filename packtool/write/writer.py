@@ -165,7 +165,8 @@ class Writer:
             )
         for name, form in forms.items():
             if self._forms.get(name, form) != form:
-                raise SampleError(f"its {name} is {form}, and the first sample's is {self._forms[name]}")
+                hint = ". With no objects, give an empty array of as many axes" if BOXES in forms else ""
+                raise SampleError(f"its {name} is {form}, and the first sample's is {self._forms[name]}{hint}")
 
     def _from_pillow(self, picture: Image.Image, preparation: Preparation) -> tuple[Array | bytes, list[str]]:
         recipe = preparation.recipe
@@ -193,6 +194,7 @@ class Writer:
         if not all(np.isfinite(image).all() for image in images):
             raise SampleError("its image holds NaN or infinity")
         writer_input.check_kinds_against(self._kinds, fields)
+        writer_input.warn_of_mask_paths(fields)
         detection = BOXES in fields
         recipe = self._choices.recipe(detection, PixelMetadata(), images, f"{self._folder}'s first image")
         return self._choices.preparation(recipe, self._classes, Boxes() if detection else None, self._kinds)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from packtool.errors import OptionError, SampleError, one_of, printable
+from packtool.errors import OptionError, SampleError, one_of, printable, warn
 from packtool.pack.kinds import BOXES, RULES
 from packtool.pack.manifest import DETECTION_KINDS
 from packtool.pixels import Array
@@ -131,3 +131,9 @@ def check_kinds_against(kinds: dict[str, str], fields: dict[str, Any]) -> None:
             raise OptionError(
                 f"In a pack with boxes, {name} is always of the kind {DETECTION_KINDS[name]}, not {kind}."
             )
+
+
+def warn_of_mask_paths(fields: dict[str, Any]) -> None:
+    for name, value in fields.items():
+        if name in ("mask", "masks") and isinstance(value, str):
+            warn(f"The field {name} is stored as text. For a file's pixels, pass numpy.asarray(PIL.Image.open(path)).")

@@ -8,13 +8,17 @@ import xxhash
 from PIL import Image
 
 from packtool.errors import PacktoolError
-from packtool.pixels import kernel, native_in_python, statistics
+from packtool.pack import Recipe
+from packtool.pixels import kernel, native_in_python
 from packtool.pixels.canvas import DTYPES, OutputFormat, Placement, whole
 from packtool.stores import store_named
-from tests.making import decoded, encoded, scene
+from tests.making import MEAN, STD, decoded, encoded, scene
 
 NATIVE = kernel.PATHS[1:]
-SCALING = {1: statistics.Statistics((0.13,), (0.31,)).scale_and_bias(), 3: statistics.IMAGENET.scale_and_bias()}
+SCALING = {
+    len(mean): Recipe(len(mean), "uint8", False, tuple(mean), tuple(std)).scale_and_bias()
+    for mean, std in [([0.13], [0.31]), (MEAN, STD)]
+}
 
 
 def side(rng):

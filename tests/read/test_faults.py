@@ -41,6 +41,14 @@ def test_a_file_cut_short_under_a_reader_is_an_error_that_names_it(pack, stem, k
 
 
 @linux_only
+def test_the_sizes_cut_short_are_named_too(mixed, out):
+    reader, file = Reader(shutil.copytree(mixed, out), 4, crop=8), next(out.glob("image-0-shapes-*"))
+    os.truncate(file, 0)
+    with pytest.raises(packtool.PacktoolError, match=f"{file.name} was cut short"):
+        list(reader)
+
+
+@linux_only
 def test_a_jpeg_shard_cut_short_is_named_and_a_new_copy_opens(pictures, out):
     convert("folder", pictures, out, store="jpeg", size=32)
     shard, reader = next(out.glob("image-00000-*")), Reader(out, 10)

@@ -13,7 +13,7 @@ from packtool.pack.opened import Column, Pack
 from packtool.pixels import kernel
 from packtool.read import Settings
 from packtool.read.crops import choose_spec
-from packtool.read.prefetch import EpochQueue, Workers
+from packtool.read.prefetch import EpochQueue, Resources
 from packtool.read.reader import Backend
 from packtool.read.schedule import Order, Schedule
 from tests.making import ROOT, column, convert, noise, python
@@ -61,8 +61,8 @@ def test_a_raw_and_a_jpeg_pack_can_stand_behind_one_schedule(mixed, pictures, tm
     data = TwoPacks(*map(Pack, paths))
     spec = choose_spec(data, None, False, "uint8", "NHWC", "pack")
     settings = Settings(data, 60, False, Order(60, True, 0), spec, ("image", "label", "index"), None, 2, None)
-    workers = Workers(settings, Backend().delivery(settings), 1)
-    ((images, labels, indices),) = EpochQueue(workers, Schedule(settings, 0, 0, Ranks())).take()
+    resources = Resources(settings, Backend().delivery(settings), 1)
+    ((images, labels, indices),) = EpochQueue(resources, Schedule(settings, 0, 0, Ranks())).take()
     expected = [sample for path in paths for sample in zip(column(path, "image"), column(path, "label"), strict=True)]
     assert sorted(indices) == list(range(60))
     for image, label, index in zip(images, labels, indices, strict=True):

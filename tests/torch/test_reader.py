@@ -82,7 +82,7 @@ def test_another_device_gets_uint8_and_finishes_it_there(numbered):
         (10, 3, 8, 8),
         1,
     )
-    assert reader._workers.delivery.spec.format.dtype == "uint8"
+    assert reader._resources.delivery.spec.format.dtype == "uint8"
 
 
 def test_tensors_share_the_kernels_buffers(numbered):

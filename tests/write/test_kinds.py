@@ -115,7 +115,9 @@ def test_a_mask_that_has_the_stored_size_already_is_kept(out):
     assert column(out, "mask") == [mask.tolist()]
 
 
-@pytest.mark.parametrize("field", [{"depth": np.ones((12, 16))}, {"mask": np.ones((3, 4))}, {"keypoints": [[1, 2]]}])
+@pytest.mark.parametrize(
+    "field", [{"depth": np.ones((12, 16))}, {"mask": np.ones((3, 4))}, {"keypoints": [[1, 2]]}, {"bbox": [1, 2, 3, 4]}]
+)
 def test_a_field_that_seems_to_be_left_behind_warns(tmp_path, field):
     (name,) = field
     with (
@@ -135,10 +137,11 @@ def test_a_field_that_seems_to_be_left_behind_warns(tmp_path, field):
         ({"depth": "picture"}, {}, "must be one of plain"),
         (["depth"], {}, "kinds must give"),
         ({"dpeth": "mask"}, {"depth": np.ones((12, 16))}, "first sample lacks"),
-        ({"depth": "mask"}, {"depth": np.ones((16, 12))}, r"shape \(16, 12\), and the kind mask"),
+        ({"depth": "mask"}, {"depth": np.ones((16, 12))}, r"size \(12, 16\) .* shape \(16, 12\). The kind mask"),
         ({"area": "per_object"}, {"area": [1]}, "a row for each box"),
         ({"area": "per_object"}, {"area": [1, 2], "boxes": [CORNER]}, "a row for each box"),
-        ({"note": "points"}, {"note": "text"}, "the kind points"),
+        ({"note": "points"}, {"note": "text"}, "The kind points"),
+        ({"keypoints": "points"}, {"keypoints": np.ones((1, 51))}, "N x 17 x 3"),
         ({"boxes": "plain"}, {"boxes": [CORNER]}, "always of the kind boxes"),
     ],
 )
@@ -167,3 +170,18 @@ def test_a_version_2_pack_opens_whole():
     assert cli("verify", pack).status == 0 and column(pack, "size") == [[4, 6]]
     image, depth, points = next(iter(Reader(pack, 1, crop=2, dtype="uint8", fields=["image", "depth", "points"])))
     assert image[0, 0].tolist() == depth[0].tolist() == [[8, 9], [14, 15]] and points[0].tolist() == [[[1, 1]]]
+
+
+def test_a_masks_path_is_text_and_says_so(out):
+    with pytest.warns(packtool.PacktoolWarning, match="stored as text"), packtool.Writer(out) as writer:
+        writer.add(noise(0), mask="a.png")
+
+
+def test_masks_with_a_channel_axis_are_one_array_after_a_crop_and_are_in_doubt_beside_lone_boxes(tmp_path):
+    for name, more in {"plain": {}, "boxed": {"boxes": [CORNER]}}.items():
+        with packtool.Writer(tmp_path / name) as writer:
+            for side in (9, 12):
+                writer.add(noise(0, side, side), mask=np.ones((1, side, side), np.uint8), **more)
+    assert next(iter(Reader(tmp_path / "plain", 2, crop=8, fields=["mask"])))[0].shape == (2, 1, 8, 8)
+    with pytest.warns(packtool.PacktoolWarning, match="dropped with its box"):
+        Reader(tmp_path / "boxed", 2, crop=8, fields=["mask"])

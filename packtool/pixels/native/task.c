@@ -100,6 +100,7 @@ static const char *refusal(const Task *task) {
     return samples_fit(task) ? NULL : "an image or its box lies outside its source";
 }
 
+/* Gives the start of what is left of the view's outputs, and uses up that many bytes of it. */
 static inline uint8_t *take_canvas(View *view, int64_t bytes) {
     while (!view->outputs->bytes) view->outputs++;
     view->outputs->start += bytes;

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from packtool.errors import SourceError, counted, printable, some, warn
 from packtool.pack import Manifest, Recipe
+from packtool.pack.describe import source_range
 from packtool.pack.kinds import BOXES, how_to_state
 from packtool.pack.opened import value_count
 from packtool.pixels import traits
@@ -20,7 +21,7 @@ _LOSSES = {
 
 
 def of_pack(folder: Place, manifest: Manifest, options: Options) -> None:
-    of_samples(str(folder), manifest.samples, manifest.counts, manifest.recipe, options, manifest.input_range)
+    of_samples(str(folder), manifest.samples, manifest.counts, manifest.recipe, options, source_range(manifest))
     if (cropped := manifest.counts.get(traits.CROPPED_BOXES, 0)) > _box_count(manifest):
         warn(
             f"{folder}: the crop cut away {counted(cropped, 'box')}, which is most of them. "
@@ -61,7 +62,10 @@ def of_samples(
             "pass --dtype float32."
         )
     for name in (key.removeprefix(traits.NOT_MOVED) for key in counts if key.startswith(traits.NOT_MOVED)):
-        warn(f"{where}: the field {printable(name)} was not resized or cropped with its image. {how_to_state(name)}")
+        warn(
+            f"{where}: in {counted(counts[traits.NOT_MOVED + name], 'sample')}, the field {printable(name)} was not "
+            f"resized or cropped with its image. A mask must have its image's size. {how_to_state(name)}"
+        )
     for name, remedy in _LOSSES.items():
         if name in counts:
             kind = inflected(counts[name], name.removeprefix(traits.LEFT_OUT))

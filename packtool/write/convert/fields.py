@@ -43,7 +43,7 @@ def place_fields(
     found: list[str],
 ) -> dict[str, Any]:  # fmt: skip
     """`stated_size` is what the annotation says of the image. Traits are added to `found`."""
-    if not boxes and not stated_kinds and all(getattr(value, "ndim", 0) < 2 for value in fields.values()):
+    if not boxes and not stated_kinds and not any(getattr(value, "ndim", 0) for value in fields.values()):
         return fields
     kind_of = stated_kinds | DETECTION_KINDS if boxes else stated_kinds
     box_counts = np.array([len(fields[kinds.BOXES])]) if boxes else None
@@ -75,12 +75,13 @@ def _check_shape(name: str, kind: str, value: Any, change: Change, box_counts: A
     if isinstance(value, str) or not kinds.fits(kind, shapes, np.array([change.decoded_size]), box_counts):
         rule = kinds.RULES[kind]
         rows = (
-            ", with a row for each box"
+            ", with a row for each box,"
             if kind == "per_object" or (rule.is_per_object and box_counts is not None)
             else ""
         )
         raise SampleError(
-            f"its field {printable(name)} has the shape {np.shape(value)}, and the kind {kind} is {rule.shape}{rows}"
+            f"its image has the size {change.decoded_size} and its field {printable(name)} the shape "
+            f"{np.shape(value)}. The kind {kind}{rows} is {rule.shape}"
         )
 
 
@@ -91,7 +92,7 @@ def _unstated_masks(
     masks, sizes = {}, np.array([change.decoded_size])
     is_changed = change.placement != whole(*change.canvas) or (change.is_turned and change.orientation != 1)
     for name, value in fields.items():
-        if getattr(value, "ndim", 0) < 2:
+        if not getattr(value, "ndim", 0) or (value.ndim == 1 and name == "label"):
             continue
         shapes = np.array([value.shape])
         if (kind := kinds.kind_by_shapes(name, shapes, sizes, box_counts)) in _MASKS:

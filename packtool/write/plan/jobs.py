@@ -9,6 +9,7 @@ from typing import NamedTuple
 from packtool.errors import OptionError, SampleError, SourceError, printable, some
 from packtool.machine import usable_cores
 from packtool.pack import Manifest, Recipe, Skipped
+from packtool.pack.describe import source_range
 from packtool.pack.normalising import with_statistics
 from packtool.pixels import Array, draws, kernel
 from packtool.sources.account import Account
@@ -139,7 +140,7 @@ def _check_listing(source: Source, place: Place, skips: bool) -> None:
 
 
 def _same_recipe(old: Manifest, options: Options, out: Place) -> Recipe:
-    own = dataclasses.asdict(old.recipe) | {"input_range": old.input_range}
+    own = dataclasses.asdict(old.recipe) | {"input_range": source_range(old)}
     for name, value in options.given().items():
         if name in own and name not in ("mean", "std") and own[name] != value:
             raise OptionError(

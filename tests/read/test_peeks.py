@@ -32,11 +32,11 @@ def twice(reader):
             break
 
 
-@pytest.mark.parametrize("look", [by_dropping_the_iterator, by_keeping_the_iterator, twice])
-def test_a_look_on_one_rank_does_not_part_the_ranks(numbered, look):
+@pytest.mark.parametrize("peek", [by_dropping_the_iterator, by_keeping_the_iterator, twice])
+def test_a_peek_on_one_rank_does_not_part_the_ranks(numbered, peek):
     first, second, untouched = (shuffled(numbered, rank=rank, world_size=2) for rank in (0, 1, 0))
     for epoch in range(3):
-        kept = look(first)
+        kept = peek(first)
         assert first.epoch == second.epoch == epoch
         seen = indices(first)
         assert seen == indices(untouched) and sorted(seen + indices(second)) == list(range(100))
@@ -44,7 +44,7 @@ def test_a_look_on_one_rank_does_not_part_the_ranks(numbered, look):
         del kept
 
 
-def test_a_look_inside_a_loop_changes_neither_its_epoch_nor_its_state(numbered):
+def test_a_peek_inside_a_loop_changes_neither_its_epoch_nor_its_state(numbered):
     first, second = (shuffled(numbered, rank=rank, world_size=2) for rank in range(2))
     for epoch in range(2):
         for step, _ in enumerate(zip(first, second, strict=True)):
@@ -53,7 +53,7 @@ def test_a_look_inside_a_loop_changes_neither_its_epoch_nor_its_state(numbered):
             assert first.epoch == epoch and first.state_dict() == second.state_dict()
 
 
-def test_a_look_before_the_ranks_are_known_is_forgotten(numbered, monkeypatch):
+def test_a_peek_before_the_ranks_are_known_is_forgotten(numbered, monkeypatch):
     pytest.importorskip("torch")
     reader = packtool.torch.Reader(numbered, 10, shuffle=True, indices=range(100), fields=["index"])
     next(iter(reader))
@@ -63,7 +63,7 @@ def test_a_look_before_the_ranks_are_known_is_forgotten(numbered, monkeypatch):
 
 
 @pytest.mark.parametrize("sets_the_epoch", [False, True])
-def test_a_look_after_resuming_loses_no_sample(numbered, sets_the_epoch):
+def test_a_peek_after_resuming_loses_no_sample(numbered, sets_the_epoch):
     saved, resumed = shuffled(numbered), shuffled(numbered)
     seen = indices(itertools.islice(saved, 3))
     resumed.load_state_dict(saved.state_dict())
@@ -73,7 +73,7 @@ def test_a_look_after_resuming_loses_no_sample(numbered, sets_the_epoch):
     assert sorted(seen + indices(resumed)) == list(range(100)) and resumed.epoch == 1
 
 
-def test_taking_every_batch_by_a_look_warns_among_ranks(numbered):
+def test_taking_every_batch_by_a_peek_warns_among_ranks(numbered):
     reader = shuffled(numbered, rank=0, world_size=2)
     with pytest.warns(packtool.PacktoolWarning, match="keep the iterator"):
         for _ in range(5):
@@ -99,3 +99,9 @@ def test_a_reader_can_be_pickled_inside_a_loop(numbered):
     reader = shuffled(numbered)
     copies = [pickle.loads(pickle.dumps(reader)) for _ in reader]
     assert copies[4].state_dict()["position"] == 50 and indices(copies[4]) == indices(reader)
+
+
+def test_the_last_batch_of_a_restored_epoch_ends_it_though_nobody_asks_for_more(numbered):
+    reader = shuffled(numbered)
+    reader.load_state_dict({**reader.state_dict(), "position": 90})
+    assert len(indices(itertools.islice(reader, 1))) == 10 and reader.epoch == 1 and len(indices(reader)) == 100
