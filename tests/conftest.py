@@ -38,7 +38,7 @@ def pytest_make_collect_report():
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"server", "mxnet_python", "fashion"} & set(item.fixturenames):
+        if {"server", "mxnet_python", "fashion", "data", "emulated"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 

@@ -49,6 +49,7 @@ def inputs(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.slow
 def test_every_snippet_runs_and_every_link_leads_somewhere(inputs, page):
     if page.name == "pytorch.md":
         pytest.importorskip("torchvision")

@@ -104,7 +104,7 @@ def how_to_state(name: str) -> str:
 
 def warn_if_in_doubt(name: str, box_counts: Array) -> None:
     """A list as long as its sample's boxes may be so by chance, if every sample has equally many."""
-    if box_counts.min() == box_counts.max() and name not in ("area", "iscrowd"):
+    if box_counts.min() == box_counts.max() and name not in ("area", "iscrowd", "masks"):
         warn(
             f"The field {printable(name)} has as many values as there are boxes, so a value is dropped with its box. "
             + how_to_state(name)

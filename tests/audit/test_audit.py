@@ -59,6 +59,7 @@ def test_duplicates_and_leaks_are_named(tmp_path, out):
     assert json.loads(cli("inspect", out, "--json").out)["splits"]["val"]["samples"] == 2
 
 
+@pytest.mark.slow
 def test_one_flipped_bit_in_any_file_is_caught(mixed, out):
     shutil.copytree(mixed, out)
     rng = np.random.default_rng(0)

@@ -100,6 +100,7 @@ def test_a_random_crop_is_any_window_of_the_padded_image(numbered):
 
 
 @pytest.mark.parametrize("size", [(256, 341), (400, 256), (20, 300)])
+@pytest.mark.slow
 def test_random_resized_boxes_follow_torchvisions_distribution(size):
     torch, transforms = pytest.importorskip("torch"), pytest.importorskip("torchvision.transforms")
     torch.manual_seed(0)

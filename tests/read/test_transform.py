@@ -92,6 +92,7 @@ def test_normalising_twice_or_clamping_gets_one_warning(photos, recwarn, change,
         ("RandomRotation", (40,), None),
     ],
 )
+@pytest.mark.slow
 def test_torchvisions_own_steps_are_told_apart(photos, recwarn, name, arguments, words):
     torch, steps = pytest.importorskip("torch"), pytest.importorskip("torchvision.transforms.v2")
     torch.manual_seed(0)

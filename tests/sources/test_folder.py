@@ -14,6 +14,7 @@ def tree(root, *paths):
     return root
 
 
+@pytest.mark.slow
 def test_classes_order_and_pixels_are_imagefolders(tmp_path, out):
     datasets = pytest.importorskip("torchvision.datasets")
     paths = [

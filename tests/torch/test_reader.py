@@ -66,6 +66,7 @@ def test_no_pinned_buffer_is_reused_while_its_copy_is_in_flight(numbered, device
     )
 
 
+@pytest.mark.slow
 def test_another_device_gets_uint8_and_finishes_it_there(numbered):
     reader = Reader(
         numbered,
@@ -183,6 +184,7 @@ assert os.wait()[1] == 0"""
 
 
 @pytest.mark.parametrize("options", [{}, {"device": "meta"}, {"resident": True}])
+@pytest.mark.slow
 def test_a_module_as_the_transform_is_given_its_epoch_wherever_it_runs(numbered, options):
     class Epoch(torch.nn.Module):
         def forward(self, batch, epoch):

@@ -109,6 +109,7 @@ def capped():
 
 
 @pytest.mark.parametrize("make", CASES)
+@pytest.mark.slow
 def test_past_a_limit_the_refusal_is_quick_and_small(tmp_path, out, make):
     kind, source, *flags = make(tmp_path / "s")
     done = python(

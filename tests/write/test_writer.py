@@ -86,6 +86,7 @@ def test_a_torch_dataset_that_has_divided_by_255_is_not_divided_again(pictures, 
     assert np.allclose(next(iter(packtool.Reader(out, 1, crop=None)))[0][0], normalised(expected), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_hugging_face_dataset(out):
     datasets = pytest.importorskip("datasets")
     rows = {
