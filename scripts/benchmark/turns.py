@@ -94,17 +94,17 @@ def rows(work: Path) -> dict[str, tuple[int, Callable[[], float]]]:
         found[f"{WORKS[name]}, JPEG"] = 3, lambda name=name: _epochs(reader(work / "jpeg", name), 1)
     return found | {
         "random resized crop on 1 thread": (9, lambda: _epochs(reader(raw, "random32", threads=1), 2)),
-        "whole images, as lists": (5, lambda: _epochs(reader(raw, "centre8", crop=None), 1)),
+        "whole images, as lists": (11, lambda: _epochs(reader(raw, "centre8", crop=None), 1)),
         "open and first batch, raw": (21, lambda: _first_batch(raw, crop=packtool.RandomResizedCrop(224))),
         "pages of 1024 x 1024": (
             9,
             lambda: _epochs(packtool.torch.Reader(work / "documents", 4, shuffle=True, threads=THREADS), 5),
         ),
         "3 epochs with a slow transform": (1, lambda: _slow_transform(fashion)),
-        "opening 14,000,000 samples, to a shuffled batch": (5, lambda: _first_batch(work / "large", crop=1)),
+        "opening 14,000,000 samples, to a shuffled batch": (9, lambda: _first_batch(work / "large", crop=1)),
         "cold disk, centre crop": (7, lambda: _cold(raw, "centre32")),
         "cold disk, random resized crop": (7, lambda: _cold(raw, "random32")),
-        "cold disk, `shuffle_window=2`": (7, lambda: _cold(raw, "centre32", shuffle_window=2)),
+        "cold disk, `shuffle_window=2`": (21, lambda: _cold(raw, "centre32", shuffle_window=2)),
         "S3, first epoch": (3, lambda: _from_s3(cache)),
         "S3, later epochs": (7, lambda: _epochs(reader("s3://packs/images", "centre32", cache_dir=cache), 3)),
         "`convert imagenet`, raw": (3, lambda: _convert(work, "raw")),
