@@ -20,9 +20,8 @@ if TYPE_CHECKING:
 class FieldMover:
     def __init__(self, data: "Data", kind_of: dict[str, str], spec: ImageSpec) -> None:
         self._data, self._spec = data, spec
-        self._has_objects = data.manifest.detection and any(
-            kinds.RULES[kind].is_per_object for kind in kind_of.values()
-        )
+        is_any_per_object = any(kinds.RULES[kind].is_per_object for kind in kind_of.values())
+        self._has_objects = data.manifest.detection and is_any_per_object
         self._kinds = kind_of | {kinds.BOXES: "boxes"} if self._has_objects else kind_of
         self._joins: dict[str, Any] = {name: np.stack if self._has_one_shape(name) else list for name in kind_of}
 

@@ -152,9 +152,8 @@ class Resources:
         self.pace = pace = choose_pace(settings, threads, image_bytes)
         most = (pace.tasks_ahead + 3) * pace.batches_per_task  # with those that the caller has in hand
         self.memory = batches.BatchMemory(settings.largest_batch * image_bytes, most, delivery.allocate)
-        self.fetcher = (
-            settings.fetcher_class(settings, world_size) if settings.fetcher_class and delivery.spec else None
-        )
+        fetcher_class = settings.fetcher_class if delivery.spec else None
+        self.fetcher = fetcher_class(settings, world_size) if fetcher_class else None
         self.new_source = self.fetcher.source if self.fetcher else batches.DiskSource
         self.threads = ThreadPool(min(threads, pace.tasks_ahead * pace.parts), when_idle=self.memory.forget)
 
@@ -176,9 +175,7 @@ class EpochQueue:
     def top_up(self, tasks: int) -> int:
         """Have this many tasks under way. Gives the slots that stay free because the epoch has no more."""
         while len(self._tasks) < tasks and self._next_step < self.schedule.batches:
-            count = (
-                self.resources.pace.batches_per_task if self._next_step else 1
-            )  # the first batch waits for no others
+            count = self.resources.pace.batches_per_task if self._next_step else 1  # the first waits for no others
             steps = range(self._next_step, min(self._next_step + count, self.schedule.batches))
             self._tasks.append(self.resources.threads.submit(self._task(steps)))
             self._next_step = steps.stop
