@@ -52,11 +52,11 @@ static void filter_columns(const Filter *filter, const uint8_t *planes, size_t p
 static void filter_rows(const int16_t *const *rows, const int16_t *weights, int taps, int shift, size_t count,
                         uint8_t *out) {
     for (size_t at = 0; at < count; at += 32) {
-        int32_t sums[32];
+        uint32_t sums[32]; /* a row's padding holds whatever an earlier image left, so its sums may wrap */
         for (int i = 0; i < 32; i++) sums[i] = 1 << (shift - 1);
         for (int tap = 0; tap < taps; tap++)
-            for (int i = 0; i < 32; i++) sums[i] += weights[tap] * rows[tap][at + i];
-        for (int i = 0; i < 32; i++) out[at + i] = to_level(sums[i], shift);
+            for (int i = 0; i < 32; i++) sums[i] += (uint32_t)(weights[tap] * rows[tap][at + i]);
+        for (int i = 0; i < 32; i++) out[at + i] = to_level((int32_t)sums[i], shift);
     }
 }
 
