@@ -31,8 +31,8 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name == "torch":
-            return importlib.import_module("packtool.torch")
+        if name in ("augment", "torch"):
+            return importlib.import_module(f"packtool.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'packtool' has no attribute {name!r}")
         globals()[name] = getattr(importlib.import_module(f"packtool.{_HOMES[name]}"), name)

@@ -1,6 +1,6 @@
-"""A field's kind says how it moves when its image is resized, cropped or flipped. The kernel moves the image itself.
+"""A field's kind says how it moves when its image is resized, cropped, flipped or warped.
 
-The converter and the Reader both use these rules.
+The kernel moves the image itself. The converter and the Reader both use these rules.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -11,11 +11,13 @@ import numpy as np
 from packtool.errors import REPAIR, PackError, printable, warn
 from packtool.pixels import Array, geometry
 from packtool.pixels.canvas import Placement, Size
+from packtool.pixels.geometry import Warp
 
 if TYPE_CHECKING:
     from packtool.pack import Manifest
     from packtool.pack.opened import Column
 
+Move = Placement | Warp
 BOXES = "boxes"  # the field that defines a detection pack's objects
 IGNORE_INDEX = 255
 _POSITION_NAMES = ("keypoints", "points", "landmarks", "polygons", "bbox", "bboxes", "box")
@@ -26,7 +28,7 @@ class Kind(NamedTuple):
 
     shape: str  # in words
     fits: Callable[[Array, Array], bool]
-    move: Callable[[Array, Placement, Size], Array] | None = None
+    move: Callable[[Array, Move, Size], Array] | None = None
     is_per_object: bool = False  # in a detection pack, it has a row for each box, which goes when the box does
 
 
@@ -48,26 +50,42 @@ def _are_points(shapes: Array, sizes: Array) -> bool:
     return shapes.shape[1] > 0 and bool(np.isin(shapes[:, -1], (2, 3)).all())
 
 
-def _move_mask(mask: Array, placement: Placement, canvas: Size) -> Array:
+def _move_boxes(boxes: Array, move: Move, canvas: Size) -> Array:
+    if isinstance(move, Warp):
+        return geometry.warp_boxes(boxes, move, canvas)
+    return geometry.place_boxes(boxes, move, canvas)
+
+
+def _move_points(points: Array, move: Move, canvas: Size) -> Array:
+    if isinstance(move, Warp):
+        return geometry.warp_points(points, move, canvas)
+    return geometry.place_points(points, move, canvas)
+
+
+def _move_pixels(mask: Array, move: Move, canvas: Size, fill: int) -> Array:
+    if isinstance(move, Warp):
+        return geometry.warp_mask(mask, move, canvas, fill)
+    return geometry.place_mask(mask, move, canvas, fill)
+
+
+def _move_mask(mask: Array, move: Move, canvas: Size) -> Array:
     fill = IGNORE_INDEX if mask.dtype.kind in "iu" else 0
-    if mask.shape[:2] == placement[:2]:
-        return geometry.place_mask(mask, placement, canvas, fill)
-    return _move_stack(mask, placement, canvas, fill)
+    return (_move_pixels if mask.shape[:2] == move[:2] else _move_stack)(mask, move, canvas, fill)
 
 
-def _move_stack(masks: Array, placement: Placement, canvas: Size, fill: int = 0) -> Array:
-    moved = geometry.place_mask(masks.transpose(1, 2, 0), placement, canvas, fill)
+def _move_stack(masks: Array, move: Move, canvas: Size, fill: int = 0) -> Array:
+    moved = _move_pixels(masks.transpose(1, 2, 0), move, canvas, fill)
     return np.ascontiguousarray(moved.transpose(2, 0, 1))
 
 
 RULES = {
     "plain": Kind("anything", lambda shapes, sizes: True),
     "per_object": Kind("an array", lambda shapes, sizes: shapes.shape[1] > 0, None, is_per_object=True),
-    "boxes": Kind("N x 4", _are_boxes, geometry.place_boxes, is_per_object=True),
+    "boxes": Kind("N x 4", _are_boxes, _move_boxes, is_per_object=True),
     "points": Kind(
         "an array whose last axis is x, y and perhaps one more. Reshape a flat list, as to N x 17 x 3",
         _are_points,
-        geometry.place_points,
+        _move_points,
         is_per_object=True,
     ),
     "mask": Kind("the image's H x W, with or without channels", _has_image_axes, _move_mask),
@@ -141,7 +159,7 @@ def stored_kinds(pack: HasColumns, names: Iterable[str]) -> dict[str, str]:
     return kinds
 
 
-def move(values: Mapping[str, Any], kinds: Mapping[str, str], placement: Placement, canvas: Size) -> dict[str, Any]:
+def move(values: Mapping[str, Any], kinds: Mapping[str, str], placement: Move, canvas: Size) -> dict[str, Any]:
     """One sample's fields, where `placement` puts its image. Objects that are cropped away are still among them."""
     moved = dict(values)
     for name in moved.keys() & kinds.keys():

@@ -10,7 +10,7 @@ def render(
     scratch: object,
     buffers: object,
     locations: Array,
-    views: tuple[tuple[Array, tuple[int, int], tuple[Array, ...]], ...],
+    views: tuple[tuple[Any, ...], ...],  # each a kernel.View, and then perhaps its program
     format: tuple[Any, ...],
     /,
 ) -> tuple[int, str] | None: ...

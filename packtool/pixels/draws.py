@@ -22,6 +22,8 @@ class Purpose(enum.IntEnum):
     CROP = 5
     CONVERSION = 6
     TRANSFORM = 7
+    AUGMENT = 8
+    MIX = 9
 
 
 def key_of(*parts: int) -> int:

@@ -1,5 +1,7 @@
 """How sizes, boxes, points and masks follow an image that is resized, cropped or turned. Sizes are torchvision's."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from packtool.pixels import Array
@@ -67,6 +69,38 @@ def place_mask(mask: Array, placement: Placement, canvas: Size, fill: int) -> Ar
     moved = np.full((*canvas, *mask.shape[2:]), np.array(fill).astype(mask.dtype))
     moved[canvas_rows, canvas_columns] = mask.take(p.box_top + rows, 0).take(p.box_left + columns, 1)
     return moved[:, ::-1].copy() if p.flip else moved
+
+
+class Warp(NamedTuple):
+    """An image of this size is warped. The 2 x 3 matrix takes a point of the result to one of the image."""
+
+    height: int
+    width: int
+    matrix: Array
+
+
+def warp_points(points: Array, warp: Warp, canvas: Size) -> Array:
+    """As place_points."""
+    moved = points.astype(np.float32)
+    moved[..., :2] = (points[..., :2] - warp.matrix[:, 2]) @ np.linalg.inv(warp.matrix[:, :2]).T
+    return moved
+
+
+def warp_boxes(boxes: Array, warp: Warp, canvas: Size) -> Array:
+    """The box around each one's four corners, cut at the canvas's edge. One that had no area gains none."""
+    corners = warp_points(boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]], warp, canvas)
+    moved: Array = bounding_boxes(corners).clip(0, canvas[::-1] * 2).astype(np.float32)
+    moved[~has_area(boxes), 2:] = moved[~has_area(boxes), :2]
+    return moved
+
+
+def warp_mask(mask: Array, warp: Warp, canvas: Size, fill: int) -> Array:
+    """As place_mask."""
+    rows, columns = np.arange(canvas[0])[:, None] + 0.5, np.arange(canvas[1]) + 0.5
+    x, y = (np.floor(across * columns + down * rows + offset).astype(np.int64) for across, down, offset in warp.matrix)
+    moved: Array = mask[y.clip(0, warp.height - 1), x.clip(0, warp.width - 1)]
+    moved[(x < 0) | (x >= warp.width) | (y < 0) | (y >= warp.height)] = np.array(fill).astype(mask.dtype)
+    return moved
 
 
 def upright(image: Array, orientation: int) -> Array:

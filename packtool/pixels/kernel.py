@@ -6,11 +6,9 @@ import threading
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
 from packtool.errors import DamagedSampleError, OptionError, PacktoolError, warn
 from packtool.pixels import Array
-from packtool.pixels.canvas import DTYPES, OutputFormat, Placement, Size
+from packtool.pixels.canvas import OutputFormat, Size
 
 if TYPE_CHECKING:
     from packtool.stores import Store
@@ -64,9 +62,9 @@ def render(buffers: Buffers, locations: Array, views: tuple[View, ...], format: 
     path = path or chosen_path()
     try:
         if path == "numpy" or buffers.is_decoded_in_python:
-            from packtool.pixels import twin
+            from packtool.pixels import single, twin
 
-            draw_one = twin.draw if path == "numpy" else functools.partial(draw, path=path)
+            draw_one = twin.draw if path == "numpy" else functools.partial(single.draw, path=path)
             twin.run_task(buffers.each, locations, views, format, draw_one)
             return
         if not hasattr(_this_thread, "scratch"):
@@ -77,12 +75,3 @@ def render(buffers: Buffers, locations: Array, views: tuple[View, ...], format: 
         raise PacktoolError(f"The kernel refused its input: {error}.") from None
     if damage:
         raise DamagedSampleError(*damage)
-
-
-def draw(image: Array, placement: Placement, size: Size, format: OutputFormat, path: str = "") -> Array:
-    """`render` for one H x W x C image, onto a new canvas."""
-    canvas = np.empty(format.shape(*size), DTYPES[format.dtype])
-    view = View(np.array([placement], np.int64), size, (canvas,))
-    buffers = Buffers([(np.ascontiguousarray(image), None)])
-    render(buffers, np.array([[0, 0, image.nbytes]], np.int64), (view,), format, path)
-    return canvas

@@ -27,7 +27,7 @@ def run_task(
     of_views = [_canvases(view, len(locations), format) for view in views]
     for row, (location, *canvases) in enumerate(zip(locations.tolist(), *of_views, strict=True)):
         try:
-            image = _image(buffers, location, (*canvases[0][0][:2], format.channels), format.source_dtype)
+            image = stored_image(buffers, location, (*canvases[0][0][:2], format.channels), format.source_dtype)
         except BadImage as error:
             raise DamagedSampleError(row, str(error)) from None
         for placement, size, values in canvases:
@@ -51,7 +51,7 @@ def _canvases(view: "View", count: int, format: OutputFormat) -> Iterator[tuple[
         raise ValueError("the canvases don't fill the outputs")
 
 
-def _image(buffers: Sequence[tuple[Array, "Store | None"]], location: list[int], shape: Any, dtype: str) -> Array:
+def stored_image(buffers: Sequence[tuple[Array, "Store | None"]], location: list[int], shape: Any, dtype: str) -> Array:
     number, start, length = location
     if not 0 <= number < len(buffers) or not 0 <= start <= start + length <= buffers[number][0].nbytes:
         raise ValueError(_OUTSIDE)
@@ -65,7 +65,7 @@ def _image(buffers: Sequence[tuple[Array, "Store | None"]], location: list[int],
 
 
 def draw(image: Array, placement: Placement, size: Size, format: OutputFormat) -> Array:
-    canvas = _cast(_draw(image, placement, (*size, format.channels), format), format)
+    canvas = cast(_draw(image, placement, (*size, format.channels), format), format)
     return canvas.transpose(2, 0, 1) if format.planar else canvas
 
 
@@ -143,7 +143,7 @@ def _resample(image: Array, outputs: int, wanted: Array, format: OutputFormat) -
     return total
 
 
-def _cast(canvas: Array, format: OutputFormat) -> Array:
+def cast(canvas: Array, format: OutputFormat) -> Array:
     if canvas.dtype == np.uint8 and format.dtype != "uint8":
         canvas = canvas * format.scale_and_bias[0] + format.scale_and_bias[1]
     if format.dtype == "bfloat16":

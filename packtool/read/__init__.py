@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from packtool.machine import Ranks
     from packtool.pixels import Array
+    from packtool.read.augmented import Augmentation
     from packtool.read.crops import ImageSpec
     from packtool.read.data import Data
     from packtool.read.moving import FieldMover
@@ -31,6 +32,7 @@ class Settings:
     ranks: "Ranks | None"
     threads: int | None
     prefetch: int | None
+    augmentation: "Augmentation | None" = None
     mover: "FieldMover | None" = None  # if some of the fields must follow the crop
     transform: "CheckedTransform | None" = None
     cache: "Cache | None" = None  # for object storage

@@ -2,7 +2,9 @@
 
 import collections
 import contextlib
+import functools
 import itertools
+import math
 import mmap
 import sys
 import threading
@@ -126,6 +128,14 @@ class BatchMaker:
         self.render(spans[0].start, images)
         return self.finish(steps, spans, images)
 
+    def in_parts(self, steps: range, parts: int) -> tuple[list[Callable[[], object]], Callable[[], Any]]:
+        """For one large batch: calls that several threads can make at once, and the one that then gives the batch."""
+        (span,) = self.schedule.spans(steps)
+        (images,), size = self.empty_images([span]), math.ceil((span.stop - span.start) / parts)
+        pieces = [(span.start + at, [images[at : at + size]]) for at in range(0, len(images), size)]
+        finish = functools.partial(self.finish, steps, [span], [images])
+        return [functools.partial(self.render, *piece) for piece in pieces], finish
+
     def empty_images(self, spans: list[slice]) -> list[Any]:
         """Room for each batch's images: one array, or a list where their sizes vary."""
         if (spec := self.delivery.spec) is None:
@@ -143,14 +153,17 @@ class BatchMaker:
             outputs = tuple(images if spec.size else itertools.chain(*images))
             view = kernel.View(run.placements, spec.size or (0, 0), outputs)
             with self.source.open(run) as (buffers, locations):
-                render_samples(self.schedule.settings.data, run.indices, buffers, locations, view, spec.format)
+                render_samples(self.schedule.settings.data, run.indices, buffers, locations, (view,), spec.format)
 
     def finish(self, steps: range, spans: list[slice], images: list[Any]) -> list[Any]:
         """Each batch's images with its other fields, as the caller will get them."""
+        mover = self.schedule.settings.mover
+        moved = mover.moved([self.schedule.run(span.start, span.stop) for span in spans]) if mover else {}
+        return self.with_other_fields(steps, spans, {"image": images, **moved})
+
+    def with_other_fields(self, steps: range, spans: list[slice], columns: dict[str, list[Any]]) -> list[Any]:
         schedule, settings, first = self.schedule, self.schedule.settings, spans[0].start
-        columns, indices = {"image": images}, schedule.indices[first : spans[-1].stop]
-        if settings.mover:
-            columns |= settings.mover.moved([schedule.run(span.start, span.stop) for span in spans])
+        indices = schedule.indices[first : spans[-1].stop]
         for name in set(settings.fields) - columns.keys():
             values = indices.copy() if name == "index" else settings.data.column(name).take(indices)
             columns[name] = [values[span.start - first : span.stop - first] for span in spans]
@@ -164,14 +177,15 @@ class BatchMaker:
 
 
 def render_samples(
-    data: "Data", indices: Array, buffers: kernel.Buffers, locations: Array, view: kernel.View, format: OutputFormat
-) -> None:
+    data: "Data", indices: Array, buffers: kernel.Buffers, locations: Array, views: Any, format: OutputFormat,
+    render: Callable[..., None] = kernel.render,
+) -> None:  # fmt: skip
     if data.verify:
         from packtool.pack.samples import check_digests
 
         check_digests(data, indices, buffers, locations)
     try:
-        kernel.render(buffers, locations, (view,), format)
+        render(buffers, locations, views, format)
     except PacktoolError as error:
         data.check_intact()  # a file that was cut short is the cause to report
         if not isinstance(error, DamagedSampleError):

@@ -168,7 +168,8 @@ class EpochQueue:
     def __init__(self, resources: Resources, schedule: Schedule) -> None:
         self.resources, self.schedule = resources, schedule
         source = resources.new_source(schedule) if resources.delivery.spec else None
-        self._maker = batches.BatchMaker(schedule, resources.delivery, source, resources.memory)
+        new_maker = schedule.settings.augmentation.maker if schedule.settings.augmentation else batches.BatchMaker
+        self._maker = new_maker(schedule, resources.delivery, source, resources.memory)
         self._tasks: collections.deque[Task] = collections.deque()
         self._next_step = 0
 
@@ -190,9 +191,4 @@ class EpochQueue:
         maker, parts = self._maker, self.resources.pace.parts
         if parts == 1 or len(steps) > 1 or not self.resources.delivery.spec:
             return Task([], functools.partial(maker.make, steps))
-        # One large batch, which several threads render.
-        (span,) = self.schedule.spans(steps)
-        (images,), size = maker.empty_images([span]), math.ceil((span.stop - span.start) / parts)
-        pieces = [(span.start + at, [images[at : at + size]]) for at in range(0, len(images), size)]
-        renders = [functools.partial(maker.render, *piece) for piece in pieces]
-        return Task(renders, functools.partial(maker.finish, steps, [span], [images]))
+        return Task(*maker.in_parts(steps, parts))

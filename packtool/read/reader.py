@@ -1,12 +1,13 @@
 """The Reader: epochs of model-ready batches."""
 
+import dataclasses
 import functools
 import os
 import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from packtool.errors import OptionError, counted, warn, whole_number
+from packtool.errors import OptionError, warn, whole_number
 from packtool.machine import Ranks, given_ranks, ranks_from_torchrun
 from packtool.pack.opened import Pack
 from packtool.pixels import kernel
@@ -30,13 +31,10 @@ class Backend:
     _has_warned = False
 
     def ranks(self, settings: Settings) -> Ranks:
-        launched = ranks_from_torchrun() or Ranks()
-        if launched.world_size > 1 and settings.order.shuffle and not settings.ranks and not self._has_warned:
-            self._has_warned = True
-            warn(
-                "This Reader shuffles under torchrun with no rank, so every process gets the same batches. "
-                "Pass rank= and world_size=, or use packtool.torch.Reader, which finds them."
-            )
+        if (launched := ranks_from_torchrun()) and not settings.ranks and not self._has_warned:
+            from packtool.read.loop_checks import warn_if_every_process_shuffles_alike
+
+            self._has_warned = warn_if_every_process_shuffles_alike(settings.order, launched)
         return settings.ranks or Ranks()
 
     def delivery(self, settings: Settings) -> Delivery:
@@ -61,8 +59,12 @@ class Reader:
         indices: Any = None,
         weights: Any = None,
         shuffle_window: int | None = None,
+        repeats: int = 1,
         crop: str | int | tuple[int, int] | RandomCrop | RandomResizedCrop | None = "pack",
         flip: bool = False,
+        augment: Any = None,
+        views: Sequence[Any] | None = None,
+        label_smoothing: float = 0.0,
         dtype: Any = "float32",
         layout: str = "NCHW",
         normalize: str | tuple[Any, Any] = "pack",
@@ -77,36 +79,29 @@ class Reader:
         verify: bool = False,
     ) -> None:
         self._pack = pack = Pack(path, verify=bool(verify))
+        options = crop, bool(flip), dtype, layout, normalize
+        self._given = options, label_smoothing, transform
         settings = Settings(
             data=pack,
             batch_size=whole_number("batch_size", batch_size, 1),
             drop_last=bool(drop_last),
             order=Order(pack.samples, bool(shuffle), whole_number("seed", seed, 0)),
-            spec=choose_spec(pack, crop, bool(flip), dtype, layout, normalize),
+            spec=choose_spec(pack, *options),
             fields=pack.choose_fields(fields),
             ranks=given_ranks(rank, world_size),
             threads=None if threads is None else whole_number("threads", threads, 1),
             prefetch=None if prefetch is None else whole_number("prefetch", prefetch, 1, 2**62),
         )
-        # Each of these four features is loaded only by a call that uses it.
-        if indices is not None or weights is not None or shuffle_window is not None:
+        # Here and in _with_steps, a feature is loaded only by a call that uses it.
+        if indices is not None or weights is not None or shuffle_window is not None or repeats != 1:
             from packtool.read.sampling import with_sampling
 
-            settings = with_sampling(settings, indices, weights, shuffle_window)
+            settings = with_sampling(settings, indices, weights, shuffle_window, repeats)
         if pack.is_remote or shuffle_window or cache_size is not None:
             from packtool.read.whole_shards import with_whole_shards
 
             settings = with_whole_shards(settings, cache_dir, cache_size)
-        if any(field.shape for name, field in pack.manifest.fields.items() if name in settings.fields):
-            from packtool.read.moving import with_mover
-
-            settings = with_mover(settings)
-        if transform is not None:
-            from packtool.read.transform import with_transform
-
-            settings = with_transform(settings, transform)
-        if "image" in settings.fields:
-            check_batches(settings, needs_one_size=crop is not None)
+        settings = self._with_steps(settings, augment, views)
         kernel.chosen_path()  # so that a missing kernel is reported here, and not from a thread
         self._settings, self._backend, self._cursor = settings, Backend(), Cursor(settings.order.count)
         self._resources: Resources | None = None
@@ -127,7 +122,10 @@ class Reader:
         cursor.begin(loop, self._ranks().world_size)
         queue, step = self._queue_for(loop.epoch, loop.position), 0
         self._next_queue = None
-        self._check_loop(queue.schedule)
+        if loop.position or loop.world_size > 1 or not queue.schedule.steps:
+            from packtool.read.loop_checks import check_loop
+
+            check_loop(queue.schedule, cursor, self._warned)
         while step < queue.schedule.batches:
             if self._is_closed or queue.resources.process != os.getpid():  # a fork leaves the threads behind
                 queue, step = self._queue_for(loop.epoch, loop.position), 0
@@ -156,6 +154,12 @@ class Reader:
         self._cursor.set_epoch(whole_number("epoch", epoch, 0))
         if self._next_queue and self._next_queue.schedule.epoch != epoch:
             self._next_queue = None
+
+    def set_augment(self, steps: Any = None, *, views: Sequence[Any] | None = None) -> None:
+        """Use these steps or views from the next loop on, and keep the order and the state."""
+        spec = choose_spec(self._pack, *self._given[0])
+        plain = dataclasses.replace(self._settings, spec=spec, augmentation=None, mover=None)
+        self._settings, self._resources, self._next_queue = self._with_steps(plain, steps, views), None, None
 
     def state_dict(self) -> dict[str, Any]:
         """What has been delivered, as a few JSON-able values that are the same on every rank."""
@@ -206,7 +210,10 @@ class Reader:
         super().__setattr__(name, value)
 
     def __repr__(self) -> str:
-        return f"<packtool Reader of {self._settings.order.count:,} samples at {self._pack}, epoch {self.epoch}>"
+        count, steps = self._settings.order.count, self._settings.augmentation
+        return (
+            f"<packtool Reader of {count:,} samples at {self._pack}, epoch {self.epoch}{f', {steps}' if steps else ''}>"
+        )
 
     def _ranks(self) -> Ranks:
         return self._backend.ranks(self._settings)
@@ -225,29 +232,24 @@ class Reader:
             ready if ready and ready.schedule.identity == schedule.identity else EpochQueue(self._resources, schedule)
         )
 
-    def _check_loop(self, schedule: Schedule) -> None:
-        samples, world_size = self._settings.order.count, schedule.ranks.world_size
-        if schedule.start:
-            from packtool.read.state import check_resumable
+    def _with_steps(self, settings: Settings, augment: Any, views: Any) -> Settings:
+        """Settings with everything that depends on the augmentation."""
+        options, label_smoothing, transform = self._given
+        if augment is not None or views is not None or label_smoothing != 0:
+            from packtool.read.augmenting import with_augmentation
 
-            check_resumable(self._settings.order, self._cursor.current, world_size)
-        if (left_out := samples - schedule.position(schedule.steps)) and not self._settings.drop_last:
-            self._warn_once(
-                f"{counted(left_out, 'sample')} of this epoch can't be shared among {world_size} ranks in equal "
-                "steps, and will be left out. Each epoch leaves out others."
-            )
-        elif not schedule.start and not schedule.steps:
-            self._warn_once(f"drop_last=True leaves no batch: there are only {counted(samples, 'sample')}.")
-        if self._cursor.peeks_in_a_row >= 3 and self._settings.order.shuffle and (world_size > 1 or schedule.start):
-            self._warn_once(
-                "next(iter(reader)) only peeks at the next batch, so it keeps giving the same one. To take batches "
-                "one by one, keep the iterator: batches = iter(reader), and then next(batches)."
-            )
+            settings = with_augmentation(settings, options, augment, views, label_smoothing)
+        if any(field.shape for name, field in self._pack.manifest.fields.items() if name in settings.fields):
+            from packtool.read.moving import with_mover
 
-    def _warn_once(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            warn(message)
+            settings = with_mover(settings)
+        if transform is not None:
+            from packtool.read.transform import with_transform
+
+            settings = with_transform(settings, transform)
+        if "image" in settings.fields:
+            check_batches(settings, needs_one_size=options[0] is not None and not settings.augmentation)
+        return settings
 
 
 _ARGUMENTS = {"path", "batch_size", *(Reader.__init__.__kwdefaults__ or ())}

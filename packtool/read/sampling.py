@@ -1,4 +1,4 @@
-"""Orders other than the plain one: a subset, weights, and shuffling among a few shards at a time."""
+"""Orders other than the plain one: a subset, weights, repeats, and shuffling among a few shards at a time."""
 
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,7 @@ _DRAWN_AT_ONCE = 1 << 16
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SampledOrder(Order):
     shard_firsts: Array
+    repeats: int = 1
 
     def of_epoch(self, epoch: int) -> Array:
         if self.totals is None:
@@ -30,6 +31,8 @@ class SampledOrder(Order):
             for first in range(0, self.count, _DRAWN_AT_ONCE):
                 drawn = uniform(key, np.arange(first, min(first + _DRAWN_AT_ONCE, self.count)))
                 chosen[first : first + len(drawn)] = self.totals.searchsorted(drawn, "right")
+        if self.repeats > 1:  # the copies are neighbours, so they go to different ranks
+            chosen = chosen[np.arange(self.count) // self.repeats]
         return chosen if self.selection is None else self.selection[chosen]
 
     def of_rank(self, epoch: int, start: int, ranks: Ranks) -> Array:
@@ -54,13 +57,16 @@ class SampledOrder(Order):
         return mixed
 
 
-def with_sampling(settings: Settings, indices: Any, weights: Any, window: Any) -> Settings:
+def with_sampling(settings: Settings, indices: Any, weights: Any, window: Any, repeats: Any) -> Settings:
     """Check the Reader's arguments of these names."""
     data, plain = settings.data, settings.order
     selection = _selection(indices, data.samples)
     count = data.samples if selection is None else len(selection)
     totals = _running_totals(weights, count)
     shuffle = plain.shuffle or totals is not None
+    repeats = whole_number("repeats", repeats, 1, count)
+    if repeats > 1 and not shuffle:
+        raise OptionError("With repeats, each epoch draws only some of the samples, so it needs shuffle=True.")
     if window is not None:
         window = whole_number("shuffle_window", window, 1)
         if not shuffle:
@@ -70,7 +76,9 @@ def with_sampling(settings: Settings, indices: Any, weights: Any, window: Any) -
                 f"{data} is sorted by class, so with shuffle_window={window} a batch holds only a few classes. "
                 "Convert the source again with --shuffle 0."
             )
-    order = SampledOrder(count, shuffle, plain.seed, selection, totals, window, shard_firsts=data.shard_firsts)
+    order = SampledOrder(
+        count, shuffle, plain.seed, selection, totals, window, shard_firsts=data.shard_firsts, repeats=repeats
+    )
     return replace(settings, order=order)
 
 

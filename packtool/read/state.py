@@ -19,6 +19,8 @@ def _fingerprint(order: Order) -> str:
     if order not in _fingerprints:
         choices = order.shuffle, order.window, order.selection is None, order.totals is None
         state = hashlib.sha256(repr(choices).encode())
+        if (repeats := getattr(order, "repeats", 1)) > 1:
+            state.update(f"repeats {repeats}".encode())
         for values in (order.selection, order.totals):
             state.update(b"" if values is None else values.tobytes())
         _fingerprints[order] = state.hexdigest()[:16]
@@ -44,7 +46,7 @@ def restored(settings: Settings, state: Any) -> tuple[Settings, Cursor]:
     if state["pack"] != own["pack"]:
         raise OptionError("This state was saved from another pack, where its position means other samples.")
     if state["order"] != own["order"]:
-        raise OptionError("This state was saved with another shuffle, shuffle_window, indices or weights.")
+        raise OptionError("This state was saved with another shuffle, shuffle_window, indices, weights or repeats.")
     seed, epoch, world_size = (
         whole_number(f"The state's {key}", state[key], 0) for key in ("seed", "epoch", "world_size")
     )

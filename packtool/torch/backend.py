@@ -43,6 +43,13 @@ class TorchBackend(Backend):
         self._image_at = settings.fields.index("image") if "image" in settings.fields else None
         self._resident = Resident(settings) if resident and self._image_at is not None else None
 
+    def check_steps(self, steps: Any, views: Any) -> None:
+        if self._resident and (steps is not None or views is not None):
+            raise OptionError(
+                "resident=True draws images on the device, and steps run in the kernel on the CPU. "
+                "Leave resident out, or use crop= and flip= in place of augment and views."
+            )
+
     def ranks(self, settings: Settings) -> Ranks:
         if settings.ranks or not self._is_split:
             return settings.ranks or Ranks()
@@ -54,11 +61,14 @@ class TorchBackend(Backend):
         if self._device.type == "cpu" and not self._resident:
             return self._on_the_cpu(settings)
         upload, resident = Upload(self._device, self._image_at), self._resident
-        finish = FinishOnDevice(self._format, self._image_at, resident.draw if resident else None, settings.transform)
+        format = dataclasses.replace(self._format, scale_and_bias=settings.spec.format.scale_and_bias)  # as steps chose
+        finish = FinishOnDevice(format, self._image_at, resident.draw if resident else None, settings.transform)
         if resident:
             return Delivery(None, allocate, lambda *arguments: upload(resident.with_requests(*arguments)), finish)
         # uint8 is a quarter of the bytes to send, so it is normalised on the device.
-        spec = self._drawn(settings, "uint8" if settings.spec.format.source_dtype == "uint8" else self._format.dtype)
+        needs_floats = settings.augmentation and settings.augmentation.needs_float_canvases
+        sends_bytes = settings.spec.format.source_dtype == "uint8" and not needs_floats
+        spec = self._drawn(settings, "uint8" if sends_bytes else self._format.dtype)
         allocator = pinned_allocator(self._device) if self._device.type == "cuda" else allocate
         return Delivery(spec, allocator, lambda batch, schedule, step: upload(batch), finish)
 

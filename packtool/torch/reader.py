@@ -1,6 +1,6 @@
 """packtool.torch.Reader: packtool.Reader with PyTorch's backend."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -40,6 +40,7 @@ class Reader(reader.Reader, torch.utils.data.IterableDataset[Any]):
         # NumPy has no bfloat16. The backend asks the kernel for it, in place of the other half-size float.
         super().__init__(path, batch_size, dtype="float16" if dtype == "bfloat16" else dtype, **options)
         self._backend = TorchBackend(self._settings, dtype, device, memory_format, resident, distributed)
+        self._backend.check_steps(options.get("augment"), options.get("views"))
 
     @property
     def sampler(self) -> "Reader":
@@ -53,6 +54,10 @@ class Reader(reader.Reader, torch.utils.data.IterableDataset[Any]):
                 "its own: loop over it directly, or give the DataLoader a packtool.Dataset."
             )
         return super().__iter__()
+
+    def set_augment(self, steps: Any = None, *, views: Sequence[Any] | None = None) -> None:
+        self._backend.check_steps(steps, views)
+        super().set_augment(steps, views=views)
 
     def normalize(self, images: Any) -> Any:
         """uint8 images in this Reader's layout and on any device, as the float32 that it would have given for them."""

@@ -83,7 +83,7 @@ class Resident:
         plain = OutputFormat(self._spec.format.scale_and_bias, dtype, dtype)
         images = np.empty((len(indices), *plain.shape(*self._stored_size)), DTYPES[dtype])
         view = kernel.View(whole(*self._stored_size).table(), self._stored_size, (images,))
-        render_samples(self._data, indices, shard, locations, view, plain)
+        render_samples(self._data, indices, shard, locations, (view,), plain)
         return images
 
     def _canvas_positions(self, placement: Placement) -> tuple[torch.Tensor, torch.Tensor]:

@@ -1,13 +1,16 @@
-import dataclasses
 import shutil
 import struct
 import subprocess
 
+import numpy as np
 import pytest
 
-from packtool.pixels import kernel
-from packtool.pixels.canvas import DTYPES, whole
-from tests.making import ROOT
+from packtool import augment
+from packtool.augment.pipeline import pipeline_of
+from packtool.augment.planning import Plan
+from packtool.pixels import program, single
+from packtool.pixels.canvas import DTYPES, OutputFormat, whole
+from tests.making import ROOT, noise
 from tests.pixels.test_kernel import random_case
 
 
@@ -16,19 +19,20 @@ def emulated(tmp_path_factory):
     """Runs draw.c on some cases."""
     if not (shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64")):
         pytest.skip("Debian's gcc-aarch64-linux-gnu and qemu-user are not installed")
-    native, program = ROOT / "packtool/pixels/native", tmp_path_factory.mktemp("aarch64") / "draw"
+    native, binary = ROOT / "packtool/pixels/native", tmp_path_factory.mktemp("aarch64") / "draw"
     sources = [ROOT / "tests/pixels/draw.c", *(file for file in native.glob("*.c") if file.name != "module.c")]
     flags = ["-O3", "-ffp-contract=off", "-Wall", "-Wextra", "-Werror", "-static", "-I", native]
-    subprocess.run(["aarch64-linux-gnu-gcc", *flags, *sources, "-lm", "-o", program], check=True)
+    subprocess.run(["aarch64-linux-gnu-gcc", *flags, *sources, "-lm", "-o", binary], check=True)
 
-    def run(cases, *arguments):
+    def run(cases, programs=None):
         given = []
-        for image, placement, size, format in cases:
+        for at, (image, placement, size, format) in enumerate(cases):
+            ops = programs[at] if programs else np.empty(0)
             types = list(DTYPES).index(format.source_dtype), list(DTYPES).index(format.dtype)
             switches = format.planar, format.bicubic, format.clip, format.stream
-            settings = struct.pack("<9i11q", *types, format.channels, *size, *switches, *placement)
-            given += [settings, format.scale_and_bias.tobytes(), image.tobytes()]
-        command = ["qemu-aarch64", program, *arguments]
+            settings = struct.pack("<10i11q", *types, format.channels, *size, *switches, len(ops), *placement)
+            given += [settings, format.scale_and_bias.tobytes(), image.tobytes(), ops.tobytes()]
+        command = ["qemu-aarch64", binary]
         return subprocess.run(command, input=b"".join(given), capture_output=True, check=True).stdout
 
     return run
@@ -36,12 +40,22 @@ def emulated(tmp_path_factory):
 
 def test_the_portable_path_gives_the_twins_bytes_on_aarch64(emulated):
     cases = [random_case(seed) for seed in range(1500)]
-    assert emulated(cases) == b"".join(kernel.draw(*case, "numpy").tobytes() for case in cases)
+    assert emulated(cases) == b"".join(single.draw(*case, "numpy").tobytes() for case in cases)
 
 
-def test_a_step_sees_uint8_between_the_resize_and_the_normalising(emulated):
-    cases, expected = [case for case in map(random_case, range(200)) if case[3].source_dtype == "uint8"], []
-    for image, placement, size, format in cases:
-        tile = kernel.draw(image, placement, size, dataclasses.replace(format, dtype="uint8", planar=False), "numpy")
-        expected.append(kernel.draw(255 - tile, whole(*size), size, format, "numpy").tobytes())
-    assert emulated(cases, "invert") == b"".join(expected)
+def test_augmenting_gives_this_machines_bytes_on_aarch64(emulated):
+    steps = [
+        augment.RandomResizedCrop((21, 40)), augment.ColorJitter(1, 1, 1, 0.5), augment.GaussianBlur(9),
+        augment.TimmRandAugment(p=1, magnitude_std=9, interpolation="random"), augment.TrivialAugmentWide(),
+        augment.RandomCrop(33, 9, padding_mode="reflect"), augment.RandomErasing(value="rand"),
+    ]  # fmt: skip
+    image, format = noise(0, 50, 60), OutputFormat(np.full((2, 3), 0.3, np.float32), dtype="float32", planar=True)
+    count, outputs = 300, np.empty((300, 3, 33, 33), np.float32)
+    plan = Plan(whole(50, 60).table().repeat(count, 0), np.full((count, 2), (50, 60)), "bilinear", False)
+    planned = pipeline_of(steps, 3, True).program(plan, 0, np.arange(count))
+    locations = np.array([[0, 0, image.nbytes]] * count)
+    program.render(
+        kernel.Buffers([(image, None)]), locations, [program.AugmentedView(planned, (33, 33), (outputs,))], format
+    )
+    cases = [(image, row, (33, 33), format) for row in planned.placements.tolist()]
+    assert emulated(cases, [planned.ops[first:end] for first, end in planned.ranges]) == outputs.tobytes()

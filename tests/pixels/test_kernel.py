@@ -9,7 +9,7 @@ from PIL import Image
 
 from packtool.errors import PacktoolError
 from packtool.pack import Recipe
-from packtool.pixels import kernel, native_in_python
+from packtool.pixels import kernel, native_in_python, single
 from packtool.pixels.canvas import DTYPES, OutputFormat, Placement, whole
 from packtool.stores import store_named
 from tests.making import MEAN, STD, decoded, encoded, scene
@@ -57,7 +57,7 @@ def test_the_c_kernel_was_built():
 def test_every_path_gives_the_twins_bytes(path):
     for seed in range(1500):
         case = random_case(seed)
-        assert kernel.draw(*case, path).tobytes() == kernel.draw(*case, "numpy").tobytes(), seed
+        assert single.draw(*case, path).tobytes() == kernel.draw(*case, "numpy").tobytes(), seed
 
 
 @pytest.mark.parametrize("path", kernel.PATHS)
@@ -74,7 +74,7 @@ def test_a_resized_box_is_pillows(path, resample):
             image = (image > 127).astype(np.uint8) * 255  # hard edges make bicubic overshoot
         top, left = int(rng.integers(height // 2)), int(rng.integers(width // 2))
         placement = Placement(height, width, top, left, height - top - 1, width - left - 1, *size)
-        ours = kernel.draw(
+        ours = single.draw(
             image, placement, size, OutputFormat(SCALING[3], bicubic=resample == Image.Resampling.BICUBIC), path
         )
         theirs = Image.fromarray(image[top:-1, left:-1]).resize(size[::-1], resample)
@@ -86,7 +86,7 @@ def test_a_resized_box_is_pillows(path, resample):
 @pytest.mark.parametrize("path", kernel.PATHS)
 def test_normalising_is_the_arithmetic(path):
     image = np.arange(256, dtype=np.uint8).repeat(3).reshape(4, 64, 3)
-    ours = kernel.draw(image, whole(4, 64), (4, 64), OutputFormat(SCALING[3], dtype="float32", planar=True), path)
+    ours = single.draw(image, whole(4, 64), (4, 64), OutputFormat(SCALING[3], dtype="float32", planar=True), path)
     expected = (image / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
     np.testing.assert_allclose(ours, expected.transpose(2, 0, 1), atol=1e-6)
 
@@ -96,11 +96,11 @@ def test_half_precision_converts_as_numpy_does(path):
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     halves = halves[~np.isnan(halves)].reshape(1, -1, 1)
     size = halves.shape[:2]
-    wide = kernel.draw(halves, whole(*size), size, OutputFormat(SCALING[1], "float16", "float32"), path)
+    wide = single.draw(halves, whole(*size), size, OutputFormat(SCALING[1], "float16", "float32"), path)
     assert wide.tobytes() == halves.astype(np.float32).tobytes()
     for nudge in (0.9997, 1 + 2**-11, 1.0007):
         values = wide * np.float32(nudge)
-        narrow = kernel.draw(values, whole(*size), size, OutputFormat(SCALING[1], "float32", "float16"), path)
+        narrow = single.draw(values, whole(*size), size, OutputFormat(SCALING[1], "float32", "float16"), path)
         with np.errstate(over="ignore"):
             assert narrow.tobytes() == values.astype(np.float16).tobytes()
 
@@ -134,7 +134,7 @@ def test_the_last_image_of_a_shard_is_read_without_touching_the_next_page(path):
         image, *rest = random_case(seed)
         last = memory[usable - image.nbytes : usable].view(image.dtype).reshape(image.shape)
         last[...] = image
-        assert kernel.draw(last, *rest, path).tobytes() == kernel.draw(image, *rest, path).tobytes()
+        assert single.draw(last, *rest, path).tobytes() == kernel.draw(image, *rest, path).tobytes()
 
 
 @pytest.mark.parametrize("path", kernel.PATHS)
@@ -144,7 +144,7 @@ def test_the_last_image_of_a_shard_is_read_without_touching_the_next_page(path):
 )
 def test_a_placement_outside_its_source_is_refused(path, change):
     with pytest.raises(PacktoolError, match="outside its source"):
-        kernel.draw(
+        single.draw(
             np.zeros((4, 4, 3), np.uint8), whole(4, 4)._replace(**change), (4, 4), OutputFormat(SCALING[3]), path
         )
 

@@ -261,18 +261,44 @@ AVX2 static void widen(const void *halves, size_t count, float *out) {
     portable_path.widen(from + at, count - at, out + at);
 }
 
-AVX2 static void narrow(const float *values, size_t count, Type type, void *out) {
+AVX2 static void narrow(const float *values, size_t count, Type type, int stream, void *out) {
     size_t at = 0;
-    for (; at + 8 <= count; at += 8) put(out, at, _mm256_loadu_ps(values + at), type, 0);
-    portable_path.narrow(values + at, count - at, type, (uint8_t *)out + at * type_bytes(type));
+    stream = stream && ((uintptr_t)out | count * type_bytes(type)) % CACHE_LINE == 0;
+    for (; at + 8 <= count; at += 8) put(out, at, _mm256_loadu_ps(values + at), type, stream);
+    if (at < count) portable_path.narrow(values + at, count - at, type, 0, (uint8_t *)out + at * type_bytes(type));
 }
+
+/* No compiler makes vectors of this. A byte shuffle looks among 16 entries, and gives 0 for a negative index. So with
+   16 less each time, a level finds its entry in its own part of the table's half and in each part before that. Each
+   part is stored XORed with the one before it, and the XOR of all that a level finds is its own entry. */
+AVX2 static void look_up(uint8_t *levels, size_t count, const uint8_t *table) {
+    __m256i parts[16];
+    for (int part = 0; part < 16; part++) {
+        parts[part] = load_twice(table + 16 * part);
+        if (part % 8) parts[part] = _mm256_xor_si256(parts[part], load_twice(table + 16 * (part - 1)));
+    }
+    size_t at = 0;
+    for (; at + 32 <= count; at += 32) {
+        __m256i given = load(levels + at), index = _mm256_and_si256(given, _mm256_set1_epi8(127));
+        __m256i dark = _mm256_setzero_si256(), bright = dark;
+        for (int part = 0; part < 8; part++, index = _mm256_sub_epi8(index, _mm256_set1_epi8(16))) {
+            dark = _mm256_xor_si256(dark, _mm256_shuffle_epi8(parts[part], index));
+            bright = _mm256_xor_si256(bright, _mm256_shuffle_epi8(parts[8 + part], index));
+        }
+        store(levels + at, _mm256_blendv_epi8(dark, bright, given));
+    }
+    for (; at < count; at++) levels[at] = table[levels[at]];
+}
+
+#define LOOP AVX2 __attribute__((noinline)) static
+#include "tile_ops.h"
 
 /* Streaming stores are not ordered with others until a fence. */
 AVX2 static void finish(void) { _mm_sfence(); }
 
 const Path *avx2_path(void) {
     static const Path path = {"avx2", split, merge, reverse, tabulate, filter_columns,
-                              filter_rows, normalize, widen, narrow, finish};
+                              filter_rows, normalize, widen, narrow, change_tile, blend, finish};
     unsigned a, b, c, d;
     if (!__builtin_cpu_supports("avx2") || !__get_cpuid(1, &a, &b, &c, &d) || !(c & bit_F16C)) return NULL;
     make_masks();

@@ -21,13 +21,13 @@ static void write_row(const Path *path, const Canvas *canvas, const Patch *patch
                       float *spare, uint8_t *out) {
     size_t count = patch->columns;
     if (!canvas->planar || canvas->channels == 1) {
-        path->narrow(pixels, count * canvas->channels, canvas->type,
+        path->narrow(pixels, count * canvas->channels, canvas->type, 0,
                      canvas_at(canvas, out, 0, patch->top + row, patch->left));
         return;
     }
     split(pixels, count, spare, spare + count, spare + 2 * count);
     for (int channel = 0; channel < 3; channel++)
-        path->narrow(spare + channel * count, count, canvas->type,
+        path->narrow(spare + channel * count, count, canvas->type, 0,
                      canvas_at(canvas, out, channel, patch->top + row, patch->left));
 }
 

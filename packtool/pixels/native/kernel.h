@@ -56,16 +56,21 @@ typedef struct {
     void *table; /* the same weights as one instruction set likes them, or NULL */
 } Filter;
 
-/* One thread's working memory, kept from one task to the next. */
+/* One thread's working memory, kept from one task to the next. A tile goes back and forth between a pair of slots,
+   whose numbers differ in the last bit. */
 typedef enum {
-    COLUMN_FILTER, ROW_FILTER, FILTER_TABLE, PLANES, RING, RING_ROWS, RESULT, SPARE, HALFWAY, DECODED, TILE, SLOT_COUNT
+    TILE, NEXT_TILE, PARTNER_TILE, NEXT_PARTNER_TILE,
+    COLUMN_FILTER, ROW_FILTER, FILTER_TABLE, PLANES, RING, RING_ROWS, RESULT, SPARE, HALFWAY, DECODED, SLOT_COUNT
 } Slot;
 typedef struct {
     void *memory[SLOT_COUNT];
     size_t bytes[SLOT_COUNT];
 } Scratch;
 
-/* The steps that an instruction set supplies, each over one row. Planes lie `pitch` values apart. */
+typedef struct Op Op; /* see tile.h */
+typedef struct Tile Tile;
+
+/* The steps that an instruction set supplies, most of them over one row. Planes lie `pitch` values apart. */
 typedef struct {
     const char *name;
     void (*split)(const uint8_t *pixels, int count, uint8_t *planes, size_t pitch);
@@ -78,7 +83,9 @@ typedef struct {
                         uint8_t *out);
     void (*normalize)(const uint8_t *levels, size_t count, const Scaling *scaling, Type type, int stream, void *out);
     void (*widen)(const void *halves, size_t count, float *out);
-    void (*narrow)(const float *values, size_t count, Type type, void *out);
+    void (*narrow)(const float *values, size_t count, Type type, int stream, void *out);
+    int (*change_tile)(const Op *op, Tile *tile, Scratch *scratch);
+    void (*blend)(float *own, const float *other, size_t count, float own_share);
     void (*finish)(void);
 } Path;
 

@@ -137,11 +137,43 @@ static int format_of(PyObject *values, void *format) {
     return 1;
 }
 
+/* A PYTHON op. The function gets the op and the tile's planes as bytes, with the tile's size, and gives the new planes. */
+static int call_python(void *function, const Op *op, const Tile *from, const Tile *to) {
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *given = PyBytes_FromStringAndSize((const char *)from->planes, from->channels * pixel_count(from));
+    PyObject *op_bytes = given ? PyBytes_FromStringAndSize((const char *)op, sizeof *op) : NULL;
+    PyObject *result = op_bytes ? PyObject_CallFunction(function, "OO(ii)", op_bytes, given, from->height, from->width) : NULL;
+    Memory planes;
+    int ok = result && memory_of(result, &planes) &&
+             ((size_t)planes.bytes == to->channels * pixel_count(to) || refuse("a Python step gave another size"));
+    if (ok) memcpy(to->planes, planes.start, planes.bytes);
+    Py_DecRef(given), Py_DecRef(op_bytes), Py_DecRef(result);
+    PyGILState_Release(state);
+    return ok;
+}
+
+/* What program.py's `for_native` gives. */
+static int parse_program(PyObject *values, size_t count, Program *program) {
+    Memory ops, ranges, mixes = {NULL, 0}, noise;
+    PyObject *mix_table, *function;
+    if (!PyArg_ParseTuple(values, "O&O&OO&O", table_of, &ops, table_of, &ranges, &mix_table, table_of, &noise, &function) ||
+        (mix_table != Py_None && !table_of(mix_table, &mixes)))
+        return 0;
+    if ((size_t)ranges.bytes != count * sizeof(OpRange) || (mixes.start && (size_t)mixes.bytes != count * sizeof(Mix)) ||
+        noise.bytes != NOISE_VALUES * sizeof(float))
+        return refuse("the arrays differ in length");
+    *program = (Program){(const Op *)ops.start, ops.bytes / sizeof(Op), (const OpRange *)ranges.start, (const Mix *)mixes.start,
+                         (const float *)noise.start, function == Py_None ? NULL : call_python, function};
+    return 1;
+}
+
 /* `outputs` gets a new array, which the caller frees. */
 static int parse_view(PyObject *values, size_t count, View *view, Memory **outputs) {
-    PyObject *arrays;
+    PyObject *arrays, *program = NULL;
     Memory placements;
-    if (!PyArg_ParseTuple(values, "O&(ii)O!", table_of, &placements, &view->height, &view->width, &PyTuple_Type, &arrays))
+    if (!PyArg_ParseTuple(values, "O&(ii)O!|O!", table_of, &placements, &view->height, &view->width, &PyTuple_Type, &arrays,
+                          &PyTuple_Type, &program) ||
+        (program && !parse_program(program, count, &view->program)))
         return 0;
     view->placements = (const Placement *)placements.start;
     view->is_shared = placements.bytes == sizeof(Placement);
@@ -160,6 +192,7 @@ static PyObject *result_of_task(const Path *path, const Task *task, Scratch *scr
     watch_mappings();
     status = run_task(path, task, scratch, &fault);
     Py_END_ALLOW_THREADS
+    if (status == RAISED) return NULL;
     if (status == NO_MEMORY) return PyErr_NoMemory();
     if (status == REFUSED) return refuse(fault.message), NULL;
     return status == DAMAGED ? Py_BuildValue("(ns)", (Py_ssize_t)fault.sample, fault.message) : Py_BuildValue("");

@@ -95,8 +95,9 @@ static void widen(const void *halves, size_t count, float *out) {
     for (size_t at = 0; at < count; at++) out[at] = from_half(((const uint16_t *)halves)[at]);
 }
 
-static void narrow(const float *values, size_t count, Type type, void *out) {
+static void narrow(const float *values, size_t count, Type type, int stream, void *out) {
     uint16_t *halves = out;
+    (void)stream;
     if (type == FLOAT32) memcpy(out, values, count * sizeof(float));
     else if (type == FLOAT16)
         for (size_t at = 0; at < count; at++) halves[at] = to_half(values[at]);
@@ -114,11 +115,24 @@ static void normalize(const uint8_t *levels, size_t count, const Scaling *scalin
         size_t run = count - at < PATTERN ? count - at : PATTERN;
         float spare[PATTERN], *values = type == FLOAT32 ? (float *)out + at : spare;
         for (size_t i = 0; i < run; i++) values[i] = levels[at + i] * scaling->scale[i] + scaling->bias[i];
-        if (type != FLOAT32) narrow(values, run, type, (uint16_t *)out + at);
+        if (type != FLOAT32) narrow(values, run, type, 0, (uint16_t *)out + at);
     }
 }
+
+static void look_up(uint8_t *levels, size_t count, const uint8_t *table) {
+    for (size_t at = 0; at < count; at++) levels[at] = table[levels[at]];
+}
+
+#if defined(__GNUC__)
+#define INLINE __attribute__((always_inline)) static inline
+#define LOOP __attribute__((noinline)) static
+#else
+#define INLINE static inline
+#define LOOP static
+#endif
+#include "tile_ops.h"
 
 static void finish(void) {}
 
 const Path portable_path = {"portable", split, merge, reverse, tabulate, filter_columns,
-                            filter_rows, normalize, widen, narrow, finish};
+                            filter_rows, normalize, widen, narrow, change_tile, blend, finish};

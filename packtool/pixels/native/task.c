@@ -20,16 +20,20 @@ static inline const Placement *placement_of(const View *view, size_t sample) {
     return &view->placements[view->is_shared ? 0 : sample];
 }
 
-static inline int canvas_height(const View *view, const Placement *p) {
-    return view->height ? view->height : (int)p->placed_height;
+static inline int canvas_height(const View *view, size_t sample) {
+    if (view->height) return view->height;
+    return view->program.ops ? last_op(&view->program, sample)->height : (int)placement_of(view, sample)->placed_height;
 }
 
-static inline int canvas_width(const View *view, const Placement *p) {
-    return view->width ? view->width : (int)p->placed_width;
+static inline int canvas_width(const View *view, size_t sample) {
+    if (view->width) return view->width;
+    return view->program.ops ? last_op(&view->program, sample)->width : (int)placement_of(view, sample)->placed_width;
 }
 
-static inline int64_t canvas_bytes(const Task *task, const View *view, const Placement *p) {
-    return (int64_t)canvas_height(view, p) * canvas_width(view, p) * task->format.channels * type_bytes(task->format.type);
+static inline int64_t canvas_bytes(const Task *task, const View *view, size_t sample) {
+    if (view->program.mixes && !view->program.mixes[sample].is_written) return 0;
+    int64_t pixels = (int64_t)canvas_height(view, sample) * canvas_width(view, sample);
+    return pixels * task->format.channels * type_bytes(task->format.type);
 }
 
 static inline const uint8_t *stored_bytes(const Task *task, size_t sample) {
@@ -81,11 +85,11 @@ static int outputs_fit(const Task *task, const View *view) {
     if (!within(view->height, 0, MAX_SIDE) || !within(view->width, 0, MAX_SIDE)) return 0;
     for (const Memory *output = view->outputs; output < view->outputs + view->output_count; output++) {
         int64_t left = output->bytes;
-        if (view->height && view->width) { /* canvases of one size need not be counted one by one */
-            sample += (size_t)(left / canvas_bytes(task, view, NULL));
-            left %= canvas_bytes(task, view, NULL);
+        if (view->height && view->width && !view->program.mixes) { /* canvases of one size need not be counted one by one */
+            sample += (size_t)(left / canvas_bytes(task, view, 0));
+            left %= canvas_bytes(task, view, 0);
         }
-        while (left > 0 && sample < task->count) left -= canvas_bytes(task, view, placement_of(view, sample++));
+        while (left > 0 && sample < task->count) left -= canvas_bytes(task, view, sample++);
         if (left != 0 || (uintptr_t)output->start % type_bytes(task->format.type)) return 0;
     }
     return sample == task->count;
@@ -94,31 +98,21 @@ static int outputs_fit(const Task *task, const View *view) {
 static const char *refusal(const Task *task) {
     for (const View *view = task->views; view < task->views + task->view_count; view++) {
         if (!placements_fit(task, view)) return "an image or its box lies outside its source";
+        if (view->program.ops && !program_fits(&view->program, task->count, &task->format, view->height, view->width))
+            return "an op does not fit its image";
+        if (view->program.mixes && task->view_count > 1) return "only a lone view can be mixed";
         if (!outputs_fit(task, view)) return "the canvases don't fill the outputs";
-        if (view->step && task->format.source_type != UINT8) return "a step needs uint8 pixels";
     }
     return samples_fit(task) ? NULL : "an image or its box lies outside its source";
 }
 
 /* Gives the start of what is left of the view's outputs, and uses up that many bytes of it. */
 static inline uint8_t *take_canvas(View *view, int64_t bytes) {
+    if (!bytes) return NULL;
     while (!view->outputs->bytes) view->outputs++;
     view->outputs->start += bytes;
     view->outputs->bytes -= bytes;
     return (uint8_t *)view->outputs->start - bytes;
-}
-
-/* Draws onto a uint8 tile that stays in the cache, runs the view's step on it, and only then normalises. */
-static int draw_with_step(const Path *path, const Canvas *canvas, const View *view, size_t sample, const uint8_t *image,
-                          Scratch *scratch, uint8_t *out) {
-    Canvas plain = *canvas;
-    plain.type = UINT8, plain.planar = plain.stream = 0;
-    int64_t height = canvas->height, width = canvas->width;
-    uint8_t *tile = scratch_get(scratch, TILE, (size_t)(height * width * canvas->channels));
-    if (!tile || !draw_image(path, &plain, placement_of(view, sample), image, scratch, tile)) return 0;
-    view->step(tile, &plain, sample, view->step_settings);
-    Placement whole = {height, width, 0, 0, height, width, height, width, 0, 0, 0};
-    return draw_image(path, canvas, &whole, tile, scratch, out);
 }
 
 static Status run_sample(const Path *path, const Task *task, size_t sample, Canvas *canvas, Scratch *scratch, char *message) {
@@ -135,11 +129,12 @@ static Status run_sample(const Path *path, const Task *task, size_t sample, Canv
     }
     for (View *view = task->views; view < task->views + task->view_count; view++) {
         const Placement *p = placement_of(view, sample);
-        uint8_t *out = take_canvas(view, canvas_bytes(task, view, p));
-        canvas->height = canvas_height(view, p), canvas->width = canvas_width(view, p);
-        int is_drawn = view->step ? draw_with_step(path, canvas, view, sample, image, scratch, out)
-                                  : draw_image(path, canvas, p, image, scratch, out);
-        if (!is_drawn) return NO_MEMORY;
+        uint8_t *out = take_canvas(view, canvas_bytes(task, view, sample));
+        canvas->height = canvas_height(view, sample), canvas->width = canvas_width(view, sample);
+        Status status = DONE;
+        if (view->program.ops) status = run_program(path, &view->program, sample, p, image, canvas, scratch, &view->previous, out);
+        else if (!draw_image(path, canvas, p, image, scratch, out)) status = NO_MEMORY;
+        if (status != DONE) return status;
     }
     return DONE;
 }

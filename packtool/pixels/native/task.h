@@ -2,7 +2,7 @@
 #ifndef PACKTOOL_TASK_H
 #define PACKTOOL_TASK_H
 
-#include "kernel.h"
+#include "program.h"
 
 enum { MESSAGE_BYTES = 256 };
 
@@ -34,18 +34,15 @@ typedef struct {
     int64_t buffer, first_byte, bytes;
 } Location;
 
-/* Changes a canvas in place while it is uint8 H x W x C: after the resize and the flip, and before the normalising. */
-typedef void (*TileStep)(uint8_t *tile, const Canvas *canvas, size_t sample, const void *settings);
-
 /* One picture of each sample. The canvases fill the outputs one after another. */
 typedef struct {
     const Placement *placements;
     int is_shared;     /* placements[0] serves every sample */
-    int height, width; /* of each canvas, or 0 for the size of its placed image */
+    int height, width; /* of each canvas, or 0 for the size of its placed image or of its last op */
     Memory *outputs;   /* used up as the task runs */
     size_t output_count;
-    TileStep step;     /* or NULL, and then the rows go straight from the resize to the output */
-    const void *step_settings;
+    Program program;   /* without ops, the rows go straight from the resize to the output */
+    Picture previous;
 } View;
 
 typedef struct {
@@ -57,8 +54,6 @@ typedef struct {
     View *views;
     size_t view_count;
 } Task;
-
-typedef enum { DONE, REFUSED, DAMAGED, NO_MEMORY } Status;
 
 typedef struct {
     size_t sample;

@@ -8,7 +8,7 @@ import numpy as np
 
 from packtool.errors import BadImage, SampleError
 from packtool.pack import Recipe
-from packtool.pixels import Array, decode, geometry, kernel, traits
+from packtool.pixels import Array, decode, geometry, single, traits
 from packtool.pixels.canvas import MAX_SIDE, OutputFormat, Placement, Size, center_offset
 from packtool.sources.base import Sample
 from packtool.storage.checksum import digest
@@ -93,7 +93,7 @@ class Preparation:
         if recipe.dtype == "uint8" and size == image.shape[:2] == placement[6:8]:
             values = np.array(image, order="C")  # a copy, since the decoder reuses its buffer
         else:
-            values = kernel.draw(
+            values = single.draw(
                 image, placement, size, self._formats["uint8" if image.dtype == np.uint8 else "float32"]
             )
         values = self.store.encode(values, recipe)

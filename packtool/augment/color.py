@@ -1,0 +1,133 @@
+"""Steps that change colours, and leave every pixel in its place."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from packtool.augment import arguments
+from packtool.augment.planning import Samples
+from packtool.augment.step import ChanceStep, Step
+from packtool.errors import OptionError, whole_number
+from packtool.pixels.program import MOST_BLUR_RADIUS, Code
+
+_MOST_FACTOR = 10_000
+
+
+@dataclass(frozen=True)
+class ColorJitter(Step):
+    """Changes each of the four by a random amount, in a random order. One number says how far it may move."""
+
+    brightness: Any = None
+    contrast: Any = None
+    saturation: Any = None
+    hue: Any = None
+
+    def _checked(self) -> dict[str, Any]:
+        checked = {}
+        for name, value in vars(self).items():
+            middle, lowest, highest = (0, -0.5, 0.5) if name == "hue" else (1, 0, _MOST_FACTOR)
+            span = arguments.span_around(name, 0 if value is None else value, middle, lowest, highest)
+            checked[name] = None if span == (middle, middle) else span
+        return checked
+
+    def _plan(self, samples: Samples) -> None:
+        spans = {Code[name.upper()]: span for name, span in vars(self).items() if span}
+        if not spans:
+            return
+        codes, amounts = np.array(list(spans)), np.array([samples.uniform(*span) for span in spans.values()])
+        amounts[codes == Code.HUE] = np.trunc(amounts[codes == Code.HUE] * 255)
+        for chosen in np.argsort([samples.uniform() for _ in spans], axis=0, kind="stable"):
+            samples.add(codes[chosen], amounts[chosen, np.arange(len(samples))])
+
+
+@dataclass(frozen=True)
+class RandomGrayscale(ChanceStep):
+    """The image keeps its three channels."""
+
+    p: float = 0.1
+
+    def _apply(self, samples: Samples) -> None:
+        samples.add(Code.GRAY)
+
+
+@dataclass(frozen=True)
+class GaussianBlur(Step):
+    """`kernel_size` is one odd number, or (width, height)."""
+
+    kernel_size: Any
+    sigma: Any = (0.1, 2.0)
+
+    def _checked(self) -> dict[str, Any]:
+        sides = arguments.sides("kernel_size", self.kernel_size, (1, 2), 1, 2 * MOST_BLUR_RADIUS + 1)
+        if not all(side % 2 for side in sides):
+            raise OptionError(f"kernel_size must be odd, not {self.kernel_size!r}.")
+        sigma = tuple(self.sigma) if arguments.is_sequence(self.sigma) else (self.sigma,)
+        sigma = arguments.span("sigma", sigma * 2 if len(sigma) == 1 else sigma, 1e-6, _MOST_FACTOR)
+        return {"kernel_size": (sides[0], sides[-1]), "sigma": sigma}
+
+    def _plan(self, samples: Samples) -> None:
+        samples.add(Code.BLUR, samples.uniform(*self.sigma), *(side // 2 for side in self.kernel_size))
+
+
+@dataclass(frozen=True)
+class RandomSolarize(ChanceStep):
+    """Inverts the levels from `threshold` on."""
+
+    threshold: float
+    p: float = 0.5
+
+    def _checked(self) -> dict[str, Any]:
+        return {"threshold": arguments.number("threshold", self.threshold, 0, 256)}
+
+    def _apply(self, samples: Samples) -> None:
+        samples.add(Code.SOLARIZE, math.ceil(self.threshold))
+
+
+@dataclass(frozen=True)
+class RandomPosterize(ChanceStep):
+    bits: int
+    p: float = 0.5
+
+    def _checked(self) -> dict[str, Any]:
+        return {"bits": whole_number("bits", self.bits, 0, 8)}
+
+    def _apply(self, samples: Samples) -> None:
+        samples.add(Code.POSTERIZE, self.bits)
+
+
+@dataclass(frozen=True)
+class RandomAdjustSharpness(ChanceStep):
+    sharpness_factor: float
+    p: float = 0.5
+
+    def _checked(self) -> dict[str, Any]:
+        return {"sharpness_factor": arguments.number("sharpness_factor", self.sharpness_factor, 0, _MOST_FACTOR)}
+
+    def _apply(self, samples: Samples) -> None:
+        samples.add(Code.SHARPNESS, self.sharpness_factor)
+
+
+@dataclass(frozen=True)
+class RandomEqualize(ChanceStep):
+    p: float = 0.5
+
+    def _apply(self, samples: Samples) -> None:
+        samples.add(Code.EQUALIZE)
+
+
+@dataclass(frozen=True)
+class RandomAutocontrast(ChanceStep):
+    p: float = 0.5
+
+    def _apply(self, samples: Samples) -> None:
+        samples.add(Code.AUTOCONTRAST)
+
+
+@dataclass(frozen=True)
+class RandomInvert(ChanceStep):
+    p: float = 0.5
+
+    def _apply(self, samples: Samples) -> None:
+        samples.add(Code.SOLARIZE, 0)

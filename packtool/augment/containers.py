@@ -1,0 +1,97 @@
+"""Steps that hold other steps. Their members may be torchvision's or timm's: the Reader translates those."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from packtool.augment import arguments
+from packtool.augment.draws import Draws
+from packtool.augment.planning import NeedsBytes, Samples
+from packtool.augment.step import Step
+from packtool.errors import OptionError
+from packtool.pixels.canvas import Size
+
+if TYPE_CHECKING:
+    from packtool.augment.mixing import MixedSamples
+
+Drawn = TypeVar("Drawn", bound=Draws)
+
+
+@dataclass(frozen=True)
+class Compose(Step):
+    """Its steps, one after another. A plain list means the same."""
+
+    transforms: Any
+
+    def _checked(self) -> dict[str, Any]:
+        if not isinstance(self.transforms, list | tuple):
+            raise OptionError(f"transforms must be a list of steps, not {self.transforms!r}.")
+        return {"transforms": list(self.transforms)}
+
+    def _turns(self, samples: Drawn) -> Iterator[tuple[Step, Drawn]]:
+        """Each member, with the samples that it applies to."""
+        for step in self.transforms:
+            yield step, samples.part()
+
+    def _plan(self, samples: Samples) -> None:
+        for step, part in self._turns(samples):
+            try:
+                if len(part):
+                    step._plan(part)
+            except NeedsBytes:
+                raise OptionError(
+                    f"{type(step).__name__} needs uint8 pixels here, and the pack holds normalised floats. These "
+                    "allow crops, one resize, horizontal flips, black padding, erasing and mixing. "
+                    "Convert the source with --dtype uint8."
+                ) from None
+
+    def _mix(self, samples: "MixedSamples") -> None:
+        for step, part in self._turns(samples):
+            if len(part):
+                step._mix(part)
+
+    def _size_after(self, size: Size | None) -> Size | None:
+        for step in self.transforms:
+            size = step._size_after(size)
+        return size
+
+    def _leaves(self) -> Iterator[Step]:
+        for step in self.transforms:
+            yield from step._leaves()
+
+
+@dataclass(frozen=True)
+class RandomApply(Compose):
+    """All of its steps with probability `p`, and otherwise none."""
+
+    p: float = 0.5
+
+    def _turns(self, samples: Drawn) -> Iterator[tuple[Step, Drawn]]:
+        return super()._turns(samples.by_chance(self.p))
+
+    def _size_after(self, size: Size | None) -> Size | None:
+        changed = super()._size_after(size)
+        return changed if changed == size or self.p == 1 else None
+
+
+@dataclass(frozen=True)
+class RandomChoice(Compose):
+    """One of its steps. `p` has a weight for each."""
+
+    p: Any = None
+
+    def _checked(self) -> dict[str, Any]:
+        checked, count = super()._checked(), len(self.transforms)
+        if not count:
+            raise OptionError("transforms must have a step to choose.")
+        weights = arguments.weights("p", [1] * count if self.p is None else self.p, count)
+        return checked | {"p": tuple(weight / sum(weights) for weight in weights)}
+
+    def _turns(self, samples: Drawn) -> Iterator[tuple[Step, Drawn]]:
+        chosen = samples.choices(self.p)
+        for at, step in enumerate(self.transforms):
+            yield step, samples.part(chosen == at)
+
+    def _size_after(self, size: Size | None) -> Size | None:
+        sizes = {step._size_after(size) for step in self.transforms}
+        return sizes.pop() if len(sizes) == 1 else None

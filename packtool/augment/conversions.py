@@ -1,0 +1,94 @@
+"""ToTensor, ToDtype, Normalize and their like are not run. They are read, in order, for the normalisation they mean."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from packtool.augment.translating import origin, refusal
+from packtool.errors import OptionError
+from packtool.pixels import Array, statistics
+from packtool.pixels.statistics import Statistics
+
+_TO_UINT8_TENSOR = {"ToImage", "PILToTensor", "MaybePILToTensor", "ToNumpy"}
+_TO_DTYPE = {"ToDtype", "ConvertImageDtype"}
+_NAMES = {"ToTensor", "MaybeToTensor", "Normalize", "ToPILImage", "ToPureTensor", *_TO_UINT8_TENSOR, *_TO_DTYPE}
+_ONCE = "The Reader does that exactly once, so take one of them out."
+
+
+def is_conversion(given: Any) -> bool:
+    library, name = origin(given)
+    return library in ("v1", "v2", "timm") and name in _NAMES and (library, name) != ("timm", "ToTensor")
+
+
+@dataclass
+class Conversions:
+    """What those so far would have made of a Pillow image."""
+
+    channels: int
+    is_tensor: bool = False
+    dtype: str | None = None  # of the floats, once there are any
+    scaled_by: str | None = None  # the step that divided by 255
+    normalize: Statistics | None = None
+
+    def read(self, given: Any) -> None:
+        name = origin(given)[1]
+        if name == "Normalize":
+            self._normalize(given)
+        elif name in _TO_DTYPE:
+            self._to_dtype(given)
+        elif name in ("ToTensor", "MaybeToTensor"):
+            self._scale(name, "float32")
+        elif name == "ToPILImage" and (self.dtype or self.normalize or given.mode):
+            raise refusal(given, "it has a mode, or comes after the image has become floats")
+        self.is_tensor = name != "ToPILImage"
+
+    def chosen(self) -> Statistics | None:
+        """At the end. None if these steps choose no normalisation."""
+        if self.dtype and not self.scaled_by and not self.normalize:
+            raise OptionError("ToDtype without scale=True leaves floats in 0..255. Pass scale=True, for 0..1.")
+        return self.normalize or (statistics.unit(self.channels) if self.scaled_by else None)
+
+    def _scale(self, name: str, dtype: str) -> None:
+        if earlier := self.scaled_by or (self.normalize and "Normalize") or (self.dtype and "ToDtype"):
+            raise OptionError(
+                f"{name} scales the pixels to 0..1, and {earlier} has made floats of them before it. {_ONCE}"
+            )
+        self.scaled_by, self.dtype = name, dtype
+
+    def _to_dtype(self, given: Any) -> None:
+        dtype = given.dtype
+        if isinstance(dtype, dict):
+            by_kind = {getattr(kind, "__name__", kind): each for kind, each in dtype.items()}
+            dtype = by_kind.get("Image", by_kind.get("others"))
+        dtype = str(dtype).removeprefix("torch.")
+        if dtype == "uint8" and not self.dtype and not self.normalize:
+            return
+        if dtype not in ("float32", "float16", "bfloat16"):
+            raise refusal(given, f"the Reader's images can't become {dtype} there", "Choose their type with dtype=.")
+        if getattr(given, "scale", True):
+            self._scale(type(given).__name__, dtype)
+        self.dtype = dtype
+
+    def _normalize(self, given: Any) -> None:
+        if self.normalize:
+            raise OptionError(f"The steps have two Normalizes. {_ONCE}")
+        mean, std = (
+            np.array(each.tolist() if hasattr(each, "tolist") else each, float) for each in (given.mean, given.std)
+        )
+        if self.dtype and not self.scaled_by:
+            if std.max() <= 1:
+                raise OptionError(
+                    "ToDtype without scale=True leaves floats in 0..255, and the Normalize after it is for 0..1. "
+                    "Pass scale=True."
+                )
+            mean, std = mean / 255, std / 255
+        try:
+            self.normalize = statistics.given(_as_written(mean), _as_written(std), self.channels)
+        except OptionError as error:
+            raise OptionError(f"Normalize: {error}") from None
+
+
+def _as_written(values: Array) -> list[float]:
+    """timm keeps them as float32, where 0.485 is 0.48500001."""
+    return [float(f"{each:.7g}") for each in values.ravel()]

@@ -1,0 +1,162 @@
+"""Steps that choose the image's size."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from packtool.augment import arguments
+from packtool.augment.planning import Samples
+from packtool.augment.step import Step
+from packtool.errors import OptionError, whole_number
+from packtool.pixels import Array
+from packtool.pixels.canvas import Size, center_offset
+from packtool.pixels.kernel import native
+from packtool.pixels.program import MOST_TILE_SIDE
+
+
+@dataclass(frozen=True)
+class _ToSize(Step):
+    size: Any
+    _moves_pixels = _sets_size = True
+
+    def _size_after(self, size: Size | None) -> Size:
+        return self.size[0], self.size[1]
+
+
+@dataclass(frozen=True)
+class RandomResizedCrop(_ToSize):
+    """A box with a random share (`scale`) of the image's area and a random `ratio`, resized to `size`."""
+
+    scale: arguments.Span = (0.08, 1.0)
+    ratio: arguments.Span = (3 / 4, 4 / 3)
+    interpolation: Any = "bilinear"
+    antialias: bool | None = True
+    _may_follow_normalize = True
+
+    def _checked(self) -> dict[str, Any]:
+        return {"scale": arguments.span("scale", self.scale, 0), "ratio": arguments.span("ratio", self.ratio, 1e-6)}
+
+    def _plan(self, samples: Samples) -> None:
+        boxes, positions = np.empty((len(samples), 4), np.int64), np.ascontiguousarray(samples.positions)
+        native.resized_crop_boxes(*samples.size, samples.next_key(), positions, self.scale, self.ratio, boxes)
+        samples.resize(tuple(boxes.T), self.size, self.interpolation)
+
+
+@dataclass(frozen=True)
+class RandomCrop(_ToSize):
+    """A box of `size` anywhere in the padded image."""
+
+    padding: Any = None
+    pad_if_needed: bool = False
+    fill: Any = 0
+    padding_mode: str = "constant"
+
+    def _plan(self, samples: Samples) -> None:
+        corner = []
+        for side, wanted, before, after in zip(
+            samples.size, self.size, self.padding[1::-1], self.padding[:1:-1], strict=True
+        ):
+            spare = side + before + after - wanted
+            if (spare < 0).any() and not self.pad_if_needed:
+                raise OptionError(
+                    f"RandomCrop({self.size}) does not fit an image with a side of {side.min()}. "
+                    "Make it smaller, resize first, or pass pad_if_needed=True."
+                )
+            corner.append(samples.below(np.abs(spare) + 1) - before + np.minimum(spare, 0))
+        samples.crop(corner[0], corner[1], self.size, self.padding_mode, self.fill)
+
+
+@dataclass(frozen=True)
+class CenterCrop(_ToSize):
+    """A smaller image is padded with `fill`."""
+
+    fill: Any = 0
+
+    def _plan(self, samples: Samples) -> None:
+        top, left = (-center_offset(side, wanted) for side, wanted in zip(samples.size, self.size, strict=True))
+        samples.crop(top, left, self.size, fill=self.fill)
+
+
+@dataclass(frozen=True)
+class Pad(Step):
+    """`padding` is for every side, for left and right and then top and bottom, or for left, top, right and bottom."""
+
+    padding: Any
+    fill: Any = 0
+    padding_mode: str = "constant"
+    _moves_pixels = True
+
+    def _padded(self, height: Any, width: Any) -> tuple[Any, Any]:
+        left, top, right, bottom = self.padding
+        return top + height + bottom, left + width + right
+
+    def _size_after(self, size: Size | None) -> Size | None:
+        return size and self._padded(*size)
+
+    def _plan(self, samples: Samples) -> None:
+        samples.crop(-self.padding[1], -self.padding[0], self._padded(*samples.size), self.padding_mode, self.fill)
+
+
+@dataclass(frozen=True)
+class _Resizing(Step):
+    size: Any
+    interpolation: Any = "bilinear"
+    _moves_pixels = _sets_size = _may_follow_normalize = True
+
+    def _resized(self, heights: Array, widths: Array) -> tuple[Any, Any]:
+        raise NotImplementedError
+
+    def _size_after(self, size: Size | None) -> Size | None:
+        if size is None:
+            return None
+        height, width = self._resized(*np.array(size))
+        return int(height), int(width)
+
+    def _plan(self, samples: Samples) -> None:
+        samples.resize((0, 0, *samples.size), self._resized(*samples.size), self.interpolation)
+
+
+@dataclass(frozen=True)
+class Resize(_Resizing):
+    """One number is the short side, and (height, width) the whole size. `max_size` limits the long side."""
+
+    max_size: int | None = None
+    antialias: bool | None = True
+
+    def _checked(self) -> dict[str, Any]:
+        if self.size is None and self.max_size is not None:
+            return {"size": None, "max_size": whole_number("max_size", self.max_size, 1, MOST_TILE_SIDE)}
+        size = arguments.sides("size", self.size, (1, 2), 1, MOST_TILE_SIDE)
+        if self.max_size is not None and len(size) == 2:
+            raise OptionError("max_size goes with a size of one number, the short side.")
+        most = self.max_size and whole_number("max_size", self.max_size, size[0] + 1)
+        return {"size": size if len(size) == 2 else size[0], "max_size": most}
+
+    def _size_after(self, size: Size | None) -> Size | None:
+        return self.size if isinstance(self.size, tuple) else super()._size_after(size)
+
+    def _resized(self, heights: Array, widths: Array) -> tuple[Any, Any]:
+        if isinstance(self.size, tuple):
+            return self.size
+        short, long = np.minimum(heights, widths), np.maximum(heights, widths)
+        if self.size is not None:
+            short, long = self.size, self.size * long // short
+        if self.max_size:
+            is_limited = (long > self.max_size) | (self.size is None)
+            short = np.where(is_limited, np.maximum(self.max_size * short // long, 1), short)
+            long = np.where(is_limited, self.max_size, long)
+        return np.where(widths <= heights, long, short), np.where(widths <= heights, short, long)
+
+
+@dataclass(frozen=True)
+class ResizeKeepRatio(_Resizing):
+    """timm's step. With `longest` at 0 the image covers `size`, and at 1 it fits inside."""
+
+    longest: float = 0.0
+
+    def _resized(self, heights: Array, widths: Array) -> tuple[Any, Any]:
+        ratios = heights / self.size[0], widths / self.size[1]
+        ratio = np.maximum(*ratios) * self.longest + np.minimum(*ratios) * (1 - self.longest)
+        height, width = (np.maximum(np.rint(side / ratio), 1).astype(np.int64) for side in (heights, widths))
+        return height, width

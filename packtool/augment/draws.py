@@ -1,0 +1,83 @@
+"""The random numbers of one step, for many samples at once."""
+
+import copy
+import math
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from packtool.pixels import Array
+from packtool.pixels.draws import key_of, uniform
+
+Self = TypeVar("Self", bound="Draws")
+
+
+class Draws:
+    """Each call gives one number for each sample, which depends on the key, its position and the calls before.
+
+    `rows` says which rows of a plan these samples are. A part gets a key of its own, so what it draws, and whether it
+    has any samples at all, changes nothing that is drawn after it.
+    """
+
+    def __init__(self, key: int, positions: Array) -> None:
+        self.positions, self.rows = positions, np.arange(len(positions))
+        self._key, self._calls = key, 0
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def next_key(self) -> int:
+        self._calls += 1
+        return key_of(self._key, self._calls)
+
+    def part(self: Self, chosen: Array | slice = slice(None)) -> Self:
+        part = copy.copy(self)
+        part.positions, part.rows = self.positions[chosen], self.rows[chosen]
+        part._key, part._calls = self.next_key(), 0
+        return part
+
+    def by_chance(self: Self, probability: float) -> Self:
+        return self.part(self.uniform() < probability)
+
+    def uniform(self, low: float | Array = 0.0, high: float | Array = 1.0) -> Array:
+        drawn: Array = low + (high - low) * uniform(self.next_key(), self.positions)
+        return drawn
+
+    def below(self, end: int | Array) -> Array:
+        """Whole numbers from 0 on."""
+        return self.uniform(0, end).astype(np.int64)
+
+    def seeds(self) -> Array:
+        return self.below(2**53)
+
+    def signs(self) -> Array:
+        return np.where(self.uniform() < 0.5, -1, 1)
+
+    def choices(self, weights: Sequence[float]) -> Array:
+        totals = np.cumsum(weights)
+        chosen: Array = (totals / totals[-1]).searchsorted(self.uniform(), "right")
+        return chosen
+
+    def normal(self) -> Array:
+        drawn: Array = np.sqrt(-2 * np.log1p(-self.uniform())) * np.cos(self.uniform(0, 2 * math.pi))
+        return drawn
+
+    def beta(self, alpha: float) -> Array:
+        """Beta(alpha, alpha), which is one gamma's share of two."""
+        difference = self.part()._log_gamma(alpha) - self.part()._log_gamma(alpha)
+        shares: Array = 0.5 + 0.5 * np.tanh(difference / 2)
+        return shares
+
+    def _log_gamma(self, shape: float) -> Array:
+        """Marsaglia and Tsang's method for shape + 1, brought down to `shape`. Logs keep it from underflowing."""
+        lowered, mode = np.log1p(-self.uniform()) / shape, shape + 2 / 3
+        logs = np.full(len(self), np.nan)
+        while np.isnan(logs).any():
+            normal = self.normal()
+            with np.errstate(all="ignore"):  # a negative cube gives NaN, and is drawn again
+                log_cube = 3 * np.log1p(normal / math.sqrt(9 * mode))
+                fits = np.log1p(-self.uniform()) < normal**2 / 2 + mode * (1 - np.exp(log_cube) + log_cube)
+            logs = np.where(np.isnan(logs) & fits, log_cube, logs)
+        drawn: Array = logs + lowered + math.log(mode)
+        return drawn

@@ -1,0 +1,72 @@
+"""Random erasing. It happens as the image is normalised, so no step that changes pixels can come after it."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from packtool.augment import arguments
+from packtool.augment.planning import Samples
+from packtool.augment.step import ChanceStep
+from packtool.errors import OptionError, one_of
+from packtool.pixels import Array, program
+
+_TRIES = 10
+
+
+@dataclass(frozen=True)
+class RandomErasing(ChanceStep):
+    """Fills a box of a random share (`scale`) of the area with `value`, in the units of the normalised image.
+
+    "random" is normal noise, which timm calls "pixel", and "rand" one random colour. With a `count` of (least, most),
+    several boxes share that area.
+    """
+
+    p: float = 0.5
+    scale: arguments.Span = (0.02, 0.33)
+    ratio: arguments.Span = (0.3, 3.3)
+    value: Any = 0.0
+    inplace: bool = field(default=False, repr=False)
+    count: Any = field(default=1, kw_only=True)
+    # If it stands before the steps that normalise: the value of white where it stands, 255 or 1.
+    _white: float | None = field(default=None, kw_only=True, repr=False)
+
+    def _checked(self) -> dict[str, Any]:
+        if isinstance(self.value, str):
+            value: Any = one_of("value", self.value, ("random", "pixel", "rand")).replace("pixel", "random")
+        else:
+            value = arguments.several(
+                "value", self.value if arguments.is_sequence(self.value) else [self.value], (1, 3)
+            )
+        counts = arguments.sides("count", self.count, (1, 2), 1, 1000)
+        if counts[0] > counts[-1]:
+            raise OptionError(f"count must have the smaller number first, not {self.count!r}.")
+        return {
+            "scale": arguments.span("scale", self.scale, 0, 1),
+            "ratio": arguments.span("ratio", self.ratio, 1e-6),
+            "value": value,
+            "count": (counts[0], counts[-1]),
+        }
+
+    def _apply(self, samples: Samples) -> None:
+        counts = self.count[0] + samples.below(self.count[1] - self.count[0] + 1)
+        for number in range(self.count[1]):
+            self._erase(samples.part(counts > number), counts[counts > number])
+
+    def _erase(self, samples: Samples, counts: Array) -> None:
+        heights, widths = samples.size
+        tall, wide = heights.copy(), widths.copy()  # which is too large, until a try fits
+        for _ in range(_TRIES):
+            area = heights * widths * samples.uniform(*self.scale) / counts
+            ratio = np.exp(samples.uniform(*map(math.log, self.ratio)))
+            is_open = (tall >= heights) | (wide >= widths)
+            tall[is_open], wide[is_open] = np.rint(np.sqrt([area * ratio, area / ratio]))[:, is_open]
+        top, left = samples.below(heights - tall + 1), samples.below(widths - wide + 1)
+        if isinstance(self.value, str):
+            values = [samples.normal() for _ in range(3)]
+        else:
+            values = [each / (self._white or 1) for each in self.value * (3 // len(self.value))]
+        mode = (program.NOISE if self.value == "random" else 0) | (program.BEFORE_NORMALIZE if self._white else 0)
+        fits = (tall > 0) & (tall < heights) & (wide > 0) & (wide < widths)
+        samples.add(program.Code.ERASE, top, left, tall, wide, *values, samples.seeds(), mode=mode, only=fits)

@@ -1,0 +1,176 @@
+"""Steps that mix each image of a batch, and its label, with another of that batch."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from packtool.augment import arguments
+from packtool.augment.draws import Draws
+from packtool.augment.step import Step
+from packtool.errors import OptionError, one_of
+from packtool.pixels import Array
+from packtool.pixels.canvas import Size
+from packtool.pixels.program import MIX
+
+_LEAST_ALPHA, _MOST_ALPHA = 1e-6, 1e6
+
+
+class Mixing:
+    """How the samples of some consecutive batches are mixed. A sample that is not mixed is its own partner."""
+
+    def __init__(self, counts: list[int], positions: Array, size: Size) -> None:
+        self.size, self.positions = size, positions
+        ends = np.cumsum(counts)
+        self.firsts, self.lasts = np.repeat(ends - counts, counts), np.repeat(ends - 1, counts)  # of each one's batch
+        self.partners = np.arange(len(positions))
+        self.are_paired = np.zeros(len(positions), bool)  # first with last and so on, and not with the one before
+        self.label_shares = np.ones(len(positions), np.float32)
+        self.table = np.zeros(len(positions), MIX)
+        self.table["own_share"] = self.table["is_written"] = 1
+
+    def for_kernel(self, batches: list[Array], part: int, parts: int) -> tuple[Array, Array, tuple[Array, ...]]:
+        """The samples of one part of each batch, in an order in which each is next to its partner.
+
+        Gives their rows, their rows of the kernel's table, and the canvases that they fill in that order.
+        """
+        orders, tables, outputs, first = [], [], list[Array](), 0
+        for images in batches:
+            count, is_paired = len(images), self.are_paired[first]
+            units = (count + 1) // 2 if is_paired else count
+            own = np.arange(units * part // parts, units * (part + 1) // parts)
+            if is_paired:
+                order = np.stack([own, count - 1 - own], axis=1).ravel()[: count - 2 * (units * part // parts)]
+                outputs += [images[at] for at in order.tolist()]
+            elif len(own):
+                order = own if self.partners[first] == first else np.append(self.partners[first + own[0]] - first, own)
+                outputs.append(images[own[0] : own[-1] + 1])
+            else:
+                order = own
+            table = self.table[first + order]
+            table["partner"] = np.where(np.arange(len(order)) % 2, -1, 1) if is_paired else -1
+            table["partner"][self.partners[first + order] == first + order] = 0
+            if not is_paired and len(order) > len(own):  # the first is there only for the second
+                table["partner"][0] = table["is_written"][0] = 0
+            orders.append(first + order)
+            tables.append(table)
+            first += count
+        return np.concatenate(orders), np.concatenate(tables), tuple(outputs)
+
+
+class MixedSamples(Draws):
+    """All the samples of a batch draw the same numbers, since each has the position of its batch's first."""
+
+    def __init__(self, mixing: Mixing, key: int) -> None:
+        super().__init__(key, mixing.positions[mixing.firsts])
+        self.mixing = mixing
+
+    def with_the_one_before(self) -> None:
+        mixing, rows = self.mixing, self.rows
+        mixing.partners[rows] = np.where(rows == mixing.firsts[rows], mixing.lasts[rows], rows - 1)
+
+    def in_pairs(self) -> None:
+        mixing, rows = self.mixing, self.rows
+        mixing.partners[rows], mixing.are_paired[rows] = mixing.firsts[rows] + mixing.lasts[rows] - rows, True
+
+    def blend(self, shares: Array) -> None:
+        self.mixing.table["own_share"][self.rows] = self.mixing.label_shares[self.rows] = shares
+
+    def cut(self, top: Array, left: Array, bottom: Array, right: Array) -> None:
+        """The box, as far as it is in the image, shows the partner. Labels are mixed by area."""
+        height, width = self.mixing.size
+        box = np.clip(np.stack([top, left, bottom, right], axis=1), 0, (height, width, height, width))
+        self.mixing.table["box"][self.rows] = box
+        self.mixing.label_shares[self.rows] = 1 - (box[:, 2:] - box[:, :2]).prod(axis=1) / (height * width)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MixUp(Step):
+    """Blends each image with the one before it, by a share that is drawn from Beta(alpha, alpha) for each batch."""
+
+    alpha: float = 1.0
+    num_classes: int | None = None
+    _mixes = _may_follow_normalize = True
+
+    def _checked(self) -> dict[str, Any]:
+        return {"alpha": arguments.number("alpha", self.alpha, _LEAST_ALPHA, _MOST_ALPHA)}
+
+    def _mix(self, samples: MixedSamples) -> None:
+        samples.with_the_one_before()
+        samples.blend(samples.beta(self.alpha))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CutMix(MixUp):
+    """As MixUp, but a box of that share is taken from the image before."""
+
+    def _mix(self, samples: MixedSamples) -> None:
+        samples.with_the_one_before()
+        reach = np.sqrt(1 - samples.beta(self.alpha)) / 2
+        y, x = (samples.below(side) for side in samples.mixing.size)
+        up, across = ((reach * side).astype(np.int64) for side in samples.mixing.size)
+        samples.cut(y - up, x - across, y + up, x + across)
+
+
+@dataclass(frozen=True)
+class TimmMixup(Step):
+    """timm.data.Mixup: MixUp or CutMix of a batch's first image with its last, and so on inwards.
+
+    `mode` says what has draws of its own: each "batch", each "pair" or each "elem".
+    """
+
+    mixup_alpha: float = 1.0
+    cutmix_alpha: float = 0.0
+    cutmix_minmax: Any = None
+    prob: float = 1.0
+    switch_prob: float = 0.5
+    mode: str = "batch"
+    correct_lam: bool = True
+    label_smoothing: float = 0.1
+    num_classes: int | None = None
+    multi_label: bool = False
+    _mixes = _may_follow_normalize = True
+
+    def _checked(self) -> dict[str, Any]:
+        checked: dict[str, Any] = {"mode": one_of("mode", self.mode, ("batch", "pair", "elem"))}
+        for name in ("prob", "switch_prob", "label_smoothing"):
+            checked[name] = arguments.probability(name, getattr(self, name))
+        for name in ("mixup_alpha", "cutmix_alpha"):
+            checked[name] = arguments.number(name, getattr(self, name), 0, _MOST_ALPHA)
+        if self.cutmix_minmax is not None:
+            checked |= {"cutmix_minmax": arguments.span("cutmix_minmax", self.cutmix_minmax, 0, 1), "cutmix_alpha": 1.0}
+        if not checked["mixup_alpha"] and not checked["cutmix_alpha"] and self.prob:
+            raise OptionError("mixup_alpha or cutmix_alpha must be above 0.")
+        return checked
+
+    def _mix(self, samples: MixedSamples) -> None:
+        samples.in_pairs()
+        if self.mode != "batch":
+            partners = samples.mixing.partners[samples.rows]
+            samples.positions = samples.mixing.positions[
+                samples.rows if self.mode == "elem" else np.minimum(samples.rows, partners)
+            ]
+        mixed = samples.by_chance(self.prob)
+        cuts = mixed.uniform() < (
+            self.switch_prob if self.mixup_alpha and self.cutmix_alpha else bool(self.cutmix_alpha)
+        )
+        blended, cut = mixed.part(~cuts), mixed.part(cuts)
+        if len(blended):
+            blended.blend(blended.beta(self.mixup_alpha))
+        if len(cut):
+            self._cut(cut)
+
+    def _cut(self, samples: MixedSamples) -> None:
+        shares, starts, ends = samples.beta(self.cutmix_alpha), [], []
+        for side in samples.mixing.size:
+            if self.cutmix_minmax:
+                least, end = (int(side * share) for share in self.cutmix_minmax)
+                length = least + samples.below(end - least)
+                starts.append(samples.below(side - length + 1))
+            else:
+                length = (side * np.sqrt(1 - shares)).astype(np.int64)
+                starts.append(samples.below(side) - length // 2)
+            ends.append(starts[-1] + length)
+        samples.cut(*starts, *ends)
+        if not self.correct_lam and not self.cutmix_minmax:
+            samples.mixing.label_shares[samples.rows] = shares

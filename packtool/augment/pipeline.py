@@ -1,0 +1,147 @@
+"""One view's steps: translated, checked for their order, and with the normalisation taken out."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from packtool import augment
+from packtool.augment import arguments
+from packtool.augment.conversions import Conversions, is_conversion
+from packtool.augment.planning import Plan, Samples
+from packtool.augment.step import Step
+from packtool.augment.translating import members_in_order, origin, refusal, translated
+from packtool.errors import OptionError
+from packtool.pixels import Array
+from packtool.pixels.program import Program
+from packtool.pixels.statistics import Statistics
+
+_NOTHING = augment.Compose([])
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    steps: augment.Compose  # for each sample
+    mix: Step | None = None  # for each batch, after them
+    statistics: Statistics | None = None  # None if the steps choose no normalisation
+    dtype: str | None = None  # of the tensors that the steps would have ended in
+
+    @property
+    def leaves(self) -> list[Step]:
+        return [*self.steps._leaves(), *(self.mix._leaves() if self.mix else ())]
+
+    def __str__(self) -> str:
+        return str([*self.steps.transforms, *([self.mix] if self.mix else [])])
+
+    def program(self, plan: Plan, key: int, positions: Array) -> Program:
+        plan.functions = [step._call for step in self.steps._leaves() if isinstance(step, augment.Python)]
+        self.steps._plan(Samples(plan, key, positions))
+        return plan.program()
+
+
+def pipeline_of(steps: Any, channels: int, gives_floats: bool) -> Pipeline:
+    """`steps` is what the caller gave: a list, a Compose or one step."""
+    given = list(_flattened(steps))
+    conversions, at_the_end = Conversions(channels), Conversions(channels)
+    for each in filter(is_conversion, given):
+        at_the_end.read(each)
+    statistics, chosen = at_the_end.chosen(), []
+    for each in given:
+        if is_conversion(each):
+            conversions.read(each)
+            continue
+        is_before_normalizing = (
+            gives_floats and not conversions.normalize and (at_the_end.is_tensor or bool(statistics))
+        )
+        if (step := _step(each, conversions, is_before_normalizing)) != _NOTHING:
+            chosen.append(step)
+    mix = chosen.pop() if chosen and all(step._mixes for step in chosen[-1]._leaves()) else None
+    _check_order(augment.Compose(chosen), is_erased=False)
+    if mix:
+        _check_one_mix(mix)
+    return Pipeline(
+        augment.Compose(chosen), mix, statistics, at_the_end.dtype or ("uint8" if at_the_end.is_tensor else None)
+    )
+
+
+def _flattened(given: Any) -> Iterator[Any]:
+    members = members_in_order(given)
+    if members is not None:
+        for member in members:
+            yield from _flattened(member)
+    elif origin(given) not in (("v2", "Identity"), ("torch", "Identity")):
+        yield given
+
+
+def _step(given: Any, before: Conversions, is_before_normalizing: bool) -> Step:
+    """With its members translated too, and its numbers in the kernel's units."""
+    if is_conversion(given):
+        raise refusal(given, "it would run for only some of the samples", "Move it to the end of the steps.")
+    if members_in_order(given) is not None or (origin(given)[1] == "Identity" and not list(_flattened(given))):
+        return augment.Compose([_step(each, before, is_before_normalizing) for each in _flattened(given)])
+    step = translated(given, before.channels)
+    if isinstance(step, augment.Compose):
+        return dataclasses.replace(
+            step, transforms=[_step(each, before, is_before_normalizing) for each in step.transforms]
+        )
+    if isinstance(step, augment.RandomErasing):
+        step = dataclasses.replace(step, _white=(1 if before.scaled_by else 255) if is_before_normalizing else None)
+    elif before.normalize and not step._may_follow_normalize:
+        raise refusal(
+            given, "it comes after Normalize, and packtool runs it on plain pixels", "Move it before Normalize."
+        )
+    elif before.scaled_by and step is not given:
+        step = _in_levels(step, given)
+    if before.is_tensor and getattr(given, "antialias", True) is None:
+        raise refusal(
+            given, "on a tensor, antialias=None means none, and packtool always antialiases", "Pass antialias=True."
+        )
+    for name in ("fill", "value"):
+        if before.channels == 1 and isinstance(color := getattr(step, name, None), tuple) and len(color) == 3:
+            raise OptionError(f"{type(step).__name__}: {name} has three numbers, and the images have one channel.")
+    return step
+
+
+def _in_levels(step: Any, given: Any) -> Any:
+    """After ToTensor, a fill and a threshold are in 0..1."""
+    if isinstance(step, augment.RandomSolarize):
+        return dataclasses.replace(step, threshold=min(step.threshold * 255, 256))
+    if fill := getattr(given, "fill", None):
+        shares = arguments.several(
+            "After ToTensor, fill", fill if arguments.is_sequence(fill) else [fill], (1, 3), 0, 1
+        )
+        return dataclasses.replace(step, fill=[round(each * 255) for each in shares])
+    return step
+
+
+def _check_order(step: Step, is_erased: bool) -> bool:
+    """Gives whether some sample may have been erased by the end of this step."""
+    if isinstance(step, augment.RandomChoice):
+        return any([_check_order(each, is_erased) for each in step.transforms])  # noqa: C419, so that all are checked
+    if isinstance(step, augment.Compose):
+        for each in step.transforms:
+            is_erased = _check_order(each, is_erased)
+        return is_erased
+    if step._mixes:
+        raise _misplaced_mix(step)
+    if is_erased and not isinstance(step, augment.RandomErasing):
+        raise OptionError(
+            f"{type(step).__name__} comes after RandomErasing, which packtool does as it normalises. "
+            "Move RandomErasing after it."
+        )
+    return isinstance(step, augment.RandomErasing)
+
+
+def _check_one_mix(step: Step) -> None:
+    if isinstance(step, augment.Compose):
+        if len(step.transforms) > 1 and not isinstance(step, augment.RandomChoice):
+            raise _misplaced_mix(next(step._leaves()))
+        for each in step.transforms:
+            _check_one_mix(each)
+
+
+def _misplaced_mix(step: Step) -> OptionError:
+    return OptionError(
+        f"{type(step).__name__} mixes whole batches, so it must be the last step, and the only one that mixes. "
+        "For one of several, end with RandomChoice([MixUp(), CutMix()])."
+    )

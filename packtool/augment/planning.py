@@ -1,0 +1,147 @@
+"""Steps draw their random numbers for many samples at once, and so write a program for the kernel."""
+
+from typing import Any
+
+import numpy as np
+
+from packtool.augment.draws import Draws
+from packtool.errors import OptionError
+from packtool.pixels import Array, program
+from packtool.pixels.canvas import Placement
+from packtool.pixels.program import Code, Function, Program
+
+Fill = tuple[int, ...]  # one level for all the channels, or one for each
+BILINEAR = program.INTERPOLATIONS.index("bilinear")
+
+
+class NeedsBytes(Exception):
+    """A step asked for an op, and the pack holds floats."""
+
+
+class Plan:
+    """A program in the making. Crops, a resize and a flip that come before any op only change a sample's placement."""
+
+    def __init__(self, placements: Array, sizes: Array, interpolation: str, holds_floats: bool) -> None:
+        self.holds_floats = holds_floats
+        self.placements, self.sizes = placements.copy(), sizes.astype(np.int64, order="C")
+        self.starts = np.zeros(len(sizes), program.OP)
+        self.starts["mode"] = program.INTERPOLATIONS.index(interpolation)
+        self.starts["height"], self.starts["width"] = sizes.T
+        self.op_counts = np.ones(len(sizes), np.int64)
+        self.functions: list[Function] = []
+        self._added: list[tuple[Array, Array, Array]] = []
+
+    def add(self, rows: Array, ops: Array) -> None:
+        self._added.append((rows, self.op_counts[rows], ops))
+        self.op_counts[rows] += 1
+
+    def program(self) -> Program:
+        ends = np.cumsum(self.op_counts)
+        firsts, ops = ends - self.op_counts, np.empty(ends[-1], program.OP)
+        as_bytes = f"V{ops.itemsize}"  # NumPy would copy the members one by one
+        ops.view(as_bytes)[firsts] = self.starts.view(as_bytes)
+        for rows, turns, added in self._added:
+            ops.view(as_bytes)[firsts[rows] + turns] = added.view(as_bytes)
+        if (side := max(ops["height"].max(), ops["width"].max())) > program.MOST_TILE_SIDE:
+            raise OptionError(
+                f"The steps make or start from an image with a side of {side:,} pixels, and the most is "
+                f"{program.MOST_TILE_SIDE:,}. Begin with a crop or a resize."
+            )
+        return Program(self.placements, np.stack([firsts, ends], axis=1), ops, tuple(self.functions))
+
+
+class Samples(Draws):
+    """The samples that a step applies to, and what it can do to them. An argument is one number, or one for each."""
+
+    def __init__(self, plan: Plan, key: int, positions: Array) -> None:
+        super().__init__(key, positions)
+        self.plan = plan
+
+    @property
+    def size(self) -> tuple[Array, Array]:
+        """The heights and the widths that they have now."""
+        return self.plan.sizes[self.rows, 0], self.plan.sizes[self.rows, 1]
+
+    def add(
+        self, code: Code, *values: Any, mode: Any = 0, size: Any = None, fill: Fill = (0,), only: Any = None
+    ) -> None:
+        """An op for each sample, or for those where `only` is true."""
+        rows = self.rows if only is None else self.rows[only]
+        if not len(rows):
+            return
+        if self.plan.holds_floats and code != Code.ERASE:
+            raise NeedsBytes
+        ops = np.zeros(len(self), program.OP)
+        ops["code"], ops["mode"] = code, mode
+        ops["height"], ops["width"] = self.size if size is None else size
+        if any(fill):
+            ops["values"][:, program.FILL] = fill
+        for at, value in enumerate(values):
+            ops["values"][:, at] = value
+        ops = ops if only is None else ops[only]
+        self.plan.add(rows, ops)
+        if size is not None:
+            self.plan.sizes[rows, 0], self.plan.sizes[rows, 1] = ops["height"], ops["width"]
+
+    def resize(self, box: tuple[Any, ...], size: tuple[Any, Any], interpolation: str) -> None:
+        """The box is top, left, height and width. "random" is bilinear or bicubic, by chance."""
+        top, left, height, width = box
+        if interpolation == "nearest":
+            self.crop(top, left, (height, width))
+            self.warp((width / size[1], 0, 0, 0, height / size[0], 0), interpolation, (0,), size)
+            return
+        mode = BILINEAR + self.below(2) if interpolation == "random" else program.INTERPOLATIONS.index(interpolation)
+        p, (heights, widths) = self._placement(), self.size
+        is_plain_crop = (p.placed_height == p.box_height) & (p.placed_width == p.box_width)
+        is_covered = (p.top <= 0) & (p.left <= 0) & (p.top + p.box_height >= heights) & (p.left + p.box_width >= widths)
+        merges = self._have_no_op() & is_plain_crop & is_covered
+        box_left = p.box_left - p.left + np.where(p.flip, widths - left - width, left)
+        resized = Placement(p.height, p.width, p.box_top - p.top + top, box_left, height, width, *size, 0, 0, p.flip)
+        self._place(resized, size, merges)
+        self.plan.starts["mode"][self.rows[merges]] = np.broadcast_to(mode, len(self))[merges]
+        self.add(Code.PLACE, *box, mode=mode, size=size, only=~merges)
+
+    def crop(
+        self, top: Any, left: Any, size: tuple[Any, Any], padding_mode: str = "constant", fill: Fill = (0,)
+    ) -> None:
+        """The window may reach past the image."""
+        p, (heights, widths) = self._placement(), self.size
+        merges = (top >= 0) & (left >= 0) & (top + size[0] <= heights) & (left + size[1] <= widths)
+        if padding_mode == "constant" and not any(
+            fill
+        ):  # a placement pads with black, but would uncover an earlier cut
+            merges |= (
+                (p.top >= 0)
+                & (p.left >= 0)
+                & (p.top + p.placed_height <= heights)
+                & (p.left + p.placed_width <= widths)
+            )
+        merges &= self._have_no_op()
+        moved = p._replace(top=p.top - top, left=p.left - np.where(p.flip, widths - left - size[1], left))
+        self._place(moved, size, merges)
+        self.add(
+            Code.CROP, top, left, mode=program.PADDING_MODES.index(padding_mode), size=size, fill=fill, only=~merges
+        )
+
+    def mirror(self) -> None:
+        merges = self._have_no_op()
+        self.plan.placements[self.rows[merges], Placement._fields.index("flip")] ^= 1
+        self.add(Code.PLACE, 0, 0, *self.size, 1, mode=BILINEAR, only=~merges)
+
+    def warp(self, matrix: tuple[Any, ...], interpolation: str, fill: Fill, size: Any = None) -> None:
+        """The matrix is Pillow's: two rows of three that take a point of the result to one of the image."""
+        mode = BILINEAR + self.below(2) if interpolation == "random" else program.INTERPOLATIONS.index(interpolation)
+        self.add(Code.WARP, *matrix, mode=mode, size=size, fill=fill)
+
+    def _have_no_op(self) -> Array:
+        found: Array = self.plan.op_counts[self.rows] == 1
+        return found
+
+    def _placement(self) -> Placement:
+        return Placement(*self.plan.placements[self.rows].T)
+
+    def _place(self, placement: Placement, size: tuple[Any, Any], only: Array) -> None:
+        plan, rows = self.plan, self.rows[only]
+        plan.placements[rows] = placement.table()[only]
+        for axis, name in enumerate(("height", "width")):
+            plan.starts[name][rows] = plan.sizes[rows, axis] = np.broadcast_to(size[axis], len(self))[only]

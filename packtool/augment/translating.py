@@ -1,0 +1,182 @@
+"""torchvision's and timm's objects as packtool's steps. Neither library is imported.
+
+A class is known by its module and name. Only those listed here pass, since a subclass may do anything.
+"""
+
+import dataclasses
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+from packtool import augment
+from packtool.augment.crops import ResizeKeepRatio
+from packtool.augment.step import Step
+from packtool.augment.timm_policies import TimmOperation
+from packtool.errors import OptionError, printable
+
+REMEDY = "To run it as it is, wrap a function in packtool.augment.Python."
+_TORCHVISIONS = {name for name in augment.__all__ if not name.startswith(("Timm", "Python", "RandomRotate90"))}
+_LIBRARIES = {
+    "torchvision.transforms.v2.": "v2",
+    "torchvision.transforms.": "v1",
+    "timm.data.": "timm",
+    "torch.nn.modules.": "torch",
+    "packtool.read.crops": "crop",
+    "packtool.augment.": "own",
+}
+
+
+def origin(given: Any) -> tuple[str | None, str]:
+    """The library that defines its class, and the class's name."""
+    kind = type(given)
+    return next((name for start, name in _LIBRARIES.items() if kind.__module__.startswith(start)), None), kind.__name__
+
+
+def refusal(given: Any, cause: str, remedy: str = REMEDY) -> OptionError:
+    name = printable(getattr(given, "__name__", type(given).__name__))
+    return OptionError(f"The step {name} can't be translated: {cause}. {remedy}")
+
+
+def members_in_order(given: Any) -> list[Any] | None:
+    """Of a list, a Compose or a Sequential. None for anything else."""
+    library, name = origin(given)
+    if type(given) in (list, tuple) or (library == "torch" and name in ("Sequential", "ModuleList")):
+        return list(given)
+    return list(given.transforms) if library and name == "Compose" else None
+
+
+def translated(given: Any, channels: int) -> Step:
+    """One step. Those inside a container stay as they are."""
+    library, name = origin(given)
+    if library == "own" and isinstance(given, Step):
+        return given
+    if library and any(vars(given).get(each) for each in ("forward", "_forward_hooks", "_forward_pre_hooks")):
+        raise refusal(given, "it has a hook, or its forward has been replaced")
+    try:
+        if library == "crop" or (library in ("v1", "v2") and name in _TORCHVISIONS):
+            return _same_named(given, getattr(augment, name), library)
+        if library in ("v1", "v2") and name in ("Grayscale", "RGB"):
+            return _to_channels(getattr(given, "num_output_channels", None), channels)
+        if library == "timm" and name in _FROM_TIMM:
+            return _FROM_TIMM[name](given)
+    except OptionError as error:
+        raise refusal(given, str(error).removeprefix(f"{name}: ").rstrip(".")) from None
+    raise refusal(given, _why_unknown(given))
+
+
+def _why_unknown(given: Any) -> str:
+    if isinstance(given, type):
+        return f"it is a class, and a step is an object of it, as in {given.__name__}(...)"
+    if origin(given)[0] is None:
+        for base in type(given).__mro__[1:]:
+            if base.__module__.startswith(("torchvision.", "timm.", "packtool.")) and not base.__name__.startswith("_"):
+                return f"it is a subclass of {base.__name__}, and may do something else"
+    return "packtool has no such step"
+
+
+def _check_unused(given: Any, used: set[str]) -> None:
+    """Each argument that is not passed on must have its default. A later release of the library may bring more."""
+    for name, parameter in inspect.signature(type(given)).parameters.items():
+        if name not in used and (value := getattr(given, name, parameter.default)) != parameter.default:
+            raise OptionError(f"its argument {name}={value!r} is not supported.")
+
+
+def _same_named(given: Any, kind: Any, library: str) -> Step:
+    names = {each.name for each in dataclasses.fields(kind)}
+    _check_unused(given, names)
+    values = {name: getattr(given, name) for name in names if hasattr(given, name)}
+    if "transforms" in values:
+        values["transforms"] = list(values["transforms"])
+    if kind is augment.RandomCrop and library == "v2" and values["padding"]:
+        left, right, top, bottom = values["padding"]
+        values["padding"] = left, top, right, bottom
+    if kind is augment.RandomErasing and values["value"] is None:
+        values["value"] = "random"
+    if "_is_v1" in names:
+        values["_is_v1"] = library == "v1"
+    if (getter := getattr(given, "_labels_getter", None)) and "default" not in getattr(getter, "__name__", ""):
+        raise OptionError("it has a labels_getter, and packtool mixes the field label.")
+    step: Step = kind(**values)
+    return step
+
+
+def _to_channels(gray_channels: int | None, channels: int) -> Step:
+    """For Grayscale, or with None for RGB."""
+    if (gray_channels or 3) != channels:
+        color = "gray" if gray_channels == 1 else "rgb"
+        raise OptionError(f"no step changes the count of channels, so convert the source with --color {color}.")
+    return augment.RandomGrayscale(1.0) if gray_channels == 3 else augment.Compose([])
+
+
+def _resized_crop(given: Any) -> Step:
+    return _same_named(given, augment.RandomResizedCrop, "timm")
+
+
+def _center_crop_or_pad(given: Any) -> Step:
+    return _same_named(given, augment.CenterCrop, "timm")
+
+
+def _resize_keep_ratio(given: Any) -> Step:
+    if given.random_scale_prob or given.random_aspect_prob:
+        raise OptionError("it has a random scale or aspect.")
+    return ResizeKeepRatio(given.size, given.interpolation, given.longest)
+
+
+def _erasing(given: Any) -> Step:
+    if given.num_splits > 1:
+        raise OptionError("its argument num_splits is not supported.")
+    ratio: Any = tuple(round(math.exp(each), 12) for each in given.log_aspect_ratio)
+    value = "random" if given.per_pixel else "rand" if given.rand_color else 0
+    scale, count = (given.min_area, given.max_area), (given.min_count, given.max_count)
+    return augment.RandomErasing(given.probability, scale, ratio, value, count=count)
+
+
+def _mixup(given: Any) -> Step:
+    names = [each.name for each in dataclasses.fields(augment.TimmMixup) if each.name != "prob"]
+    _check_unused(given, {"prob", *names})
+    values = {name: getattr(given, name) for name in names if hasattr(given, name)}
+    return augment.TimmMixup(prob=given.mix_prob if given.mixup_enabled else 0, **values)
+
+
+def _settings_of(operation: Any) -> dict[str, Any]:
+    if origin(operation) != ("timm", "AugmentOp"):
+        raise OptionError(f"it holds a {type(operation).__name__}, which is not one of timm's operations.")
+    return {
+        "magnitude": operation.magnitude,
+        "magnitude_std": operation.magnitude_std,
+        "magnitude_max": operation.magnitude_max or 10,
+        "p": min(operation.prob, 1),
+        "interpolation": operation.kwargs["resample"],
+        "fill": operation.kwargs["fillcolor"],
+        **{name: operation.hparams[name] for name in ("translate_pct", "translate_const") if name in operation.hparams},
+    }
+
+
+def _operation(given: Any) -> Step:
+    return TimmOperation(**_settings_of(given), name=given.name)
+
+
+def _rand_augment(given: Any) -> Step:
+    first, *others = map(_settings_of, given.ops)
+    if any(each != first for each in others):
+        raise OptionError("its operations differ in their settings.")
+    names = [each.name for each in given.ops]
+    return augment.TimmRandAugment(**first, num_layers=given.num_layers, ops=names, weights=given.choice_weights)
+
+
+def _auto_augment(given: Any) -> Step:
+    return augment.RandomChoice([augment.Compose(list(map(_operation, operations))) for operations in given.policy])
+
+
+_FROM_TIMM: dict[str, Callable[[Any], Step]] = {
+    "RandomResizedCropAndInterpolation": _resized_crop,
+    "CenterCropOrPad": _center_crop_or_pad,
+    "ResizeKeepRatio": _resize_keep_ratio,
+    "RandomErasing": _erasing,
+    "Mixup": _mixup,
+    "FastCollateMixup": _mixup,
+    "AugmentOp": _operation,
+    "RandAugment": _rand_augment,
+    "AutoAugment": _auto_augment,
+}

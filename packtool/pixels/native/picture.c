@@ -1,0 +1,113 @@
+/* Writes a finished tile to its canvas. Erasing and mixing happen line by line on the way, so they cost no other pass. */
+#include <string.h>
+
+#include "draws.h"
+#include "program.h"
+
+/* A line is one row of one plane, or one row of all the channels where they are interleaved. */
+typedef struct {
+    const Path *path;
+    const Canvas *canvas;
+    const float *noise;
+    int channel, row; /* the line's first channel, and its row */
+    int channels;     /* in a line */
+    size_t count;     /* of its values */
+    uint8_t *spare;
+} Line;
+
+static inline const Scaling *scaling_of(const Line *line) {
+    return line->channels == 1 ? &line->canvas->planes[line->channel] : &line->canvas->interleaved;
+}
+
+static inline const uint8_t *levels_of(const Line *line, const Tile *tile) {
+    const uint8_t *row = tile_row(tile, line->channel, line->row);
+    if (line->channels == 1) return row;
+    line->path->merge(row, pixel_count(tile), tile->width, line->spare);
+    return line->spare;
+}
+
+static inline int crosses(const Op *erasure, int row) {
+    return row >= (int)erasure->values[0] && row < (int)erasure->values[0] + (int)erasure->values[2];
+}
+
+static inline int is_erased(const Picture *picture, int row) {
+    for (const Op *erasure = picture->erasures; erasure < picture->end; erasure++)
+        if (crosses(erasure, row)) return 1;
+    return 0;
+}
+
+/* One channel of the line. Each 64 random bits choose four values of noise, whatever the layout is. */
+static void erase(const Line *line, const Op *erasure, int channel, float *values) {
+    size_t count = (size_t)erasure->values[3], step = line->channels;
+    float value = (float)erasure->values[4 + channel], scale = 1.0f, bias = 0.0f;
+    if (erasure->mode & BEFORE_NORMALIZE)
+        scale = 255.0f * line->canvas->planes[channel].scale[0], bias = line->canvas->planes[channel].bias[0];
+    values += (size_t)erasure->values[1] * step;
+    if (!(erasure->mode & NOISE)) {
+        for (size_t at = 0; at < count; at++) values[at * step] = value * scale + bias;
+        return;
+    }
+    int64_t counter = ((int64_t)channel * MOST_TILE_SIDE + line->row) * MOST_TILE_SIDE;
+    for (size_t at = 0; at < count; counter++) {
+        uint64_t bits = random_bits((uint64_t)erasure->values[7], counter);
+        for (int part = 0; part < 4 && at < count; part++, at++, bits >>= 16)
+            values[at * step] = line->noise[bits % NOISE_VALUES] * scale + bias;
+    }
+}
+
+/* The line of one picture as float32, with its erasures. For a uint8 canvas, these are its levels. */
+static void values_of(const Line *line, const Picture *picture, float *values) {
+    const Canvas *canvas = line->canvas;
+    if (canvas->source_type != UINT8) {
+        size_t first = ((size_t)line->channel * canvas->height + line->row) * line->count;
+        memcpy(values, (const float *)picture->tile.planes + first, line->count * sizeof *values);
+    } else if (canvas->type == UINT8) {
+        const uint8_t *levels = levels_of(line, &picture->tile);
+        for (size_t at = 0; at < line->count; at++) values[at] = levels[at];
+    } else {
+        line->path->normalize(levels_of(line, &picture->tile), line->count, scaling_of(line), FLOAT32, 0, values);
+    }
+    for (const Op *erasure = picture->erasures; erasure < picture->end; erasure++)
+        for (int at = 0; at < line->channels && crosses(erasure, line->row); at++)
+            erase(line, erasure, line->channel + at, values + at);
+}
+
+static inline uint8_t to_level(float value) { return value >= 255 ? 255 : value > 0 ? (uint8_t)(value + 0.5f) : 0; }
+
+static void write_line(const Line *line, const Picture *picture, const Mix *mix, const Picture *partner, float *own, float *other) {
+    const Canvas *canvas = line->canvas;
+    uint8_t *out = canvas_at(canvas, picture->out, line->channel, line->row, 0);
+    int is_blended = mix && mix->own_share != 1.0f, is_cut = mix && line->row >= mix->top && line->row < mix->bottom;
+    if (canvas->source_type == UINT8 && !is_blended && !is_cut && !is_erased(picture, line->row)) {
+        line->path->normalize(levels_of(line, &picture->tile), line->count, scaling_of(line), canvas->type, canvas->stream, out);
+        return;
+    }
+    values_of(line, picture, own);
+    if (is_blended || is_cut) values_of(line, partner, other);
+    if (is_blended) line->path->blend(own, other, line->count, mix->own_share);
+    if (is_cut) {
+        size_t first = (size_t)mix->left * line->channels, end = (size_t)mix->right * line->channels;
+        memcpy(own + first, other + first, (end - first) * sizeof *own);
+    }
+    if (canvas->type != UINT8) line->path->narrow(own, line->count, canvas->type, canvas->stream, out);
+    for (size_t at = 0; canvas->type == UINT8 && at < line->count; at++) out[at] = to_level(own[at]);
+}
+
+int write_picture(const Path *path, const Canvas *canvas, const float *noise, const Picture *picture, const Mix *mix,
+                  const Picture *partner, Scratch *scratch) {
+    int channels = canvas->planar ? 1 : canvas->channels;
+    if (channels == 1 && canvas->source_type == UINT8 && !mix && picture->erasures == picture->end) {
+        for (int channel = 0; channel < canvas->channels; channel++) /* each plane as one long line */
+            path->normalize(tile_row(&picture->tile, channel, 0), pixel_count(&picture->tile), &canvas->planes[channel],
+                            canvas->type, canvas->stream, canvas_at(canvas, picture->out, channel, 0, 0));
+        return 1;
+    }
+    size_t count = (size_t)canvas->width * channels;
+    Line line = {path, canvas, noise, 0, 0, channels, count, scratch_get(scratch, SPARE, count)};
+    float *values = scratch_get(scratch, RESULT, 2 * padded(count) * sizeof *values);
+    if (!line.spare || !values) return 0;
+    for (line.channel = 0; line.channel < canvas->channels; line.channel += channels)
+        for (line.row = 0; line.row < canvas->height; line.row++)
+            write_line(&line, picture, mix, partner, values, values + padded(count));
+    return 1;
+}

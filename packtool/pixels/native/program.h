@@ -1,0 +1,53 @@
+/* A program says how each sample of a view is augmented. program.py describes its tables. */
+#ifndef PACKTOOL_PROGRAM_H
+#define PACKTOOL_PROGRAM_H
+
+#include "tile.h"
+
+/* One sample's ops: a START, those that change the tile, and then any that ERASE. */
+typedef struct {
+    int64_t first, end;
+} OpRange;
+
+/* How a sample is mixed with the one before or after it in the task. Inside the box it shows only that partner. */
+typedef struct {
+    int32_t partner;    /* -1, 1, or 0 for none */
+    int32_t is_written; /* 0 for a sample that is there only as a partner */
+    int32_t top, left, bottom, right;
+    float own_share;
+} Mix;
+
+/* Runs a PYTHON op. Gives 0 if the function raised. */
+typedef int (*PythonCall)(void *context, const Op *op, const Tile *from, const Tile *to);
+
+typedef struct {
+    const Op *ops;
+    size_t op_count;
+    const OpRange *ranges; /* one for each sample */
+    const Mix *mixes;      /* one for each sample, or NULL */
+    const float *noise;    /* NOISE_VALUES evenly spread quantiles of the normal distribution */
+    PythonCall call;
+    void *context;
+} Program;
+
+/* A sample whose tile is ready. From a float pack, the tile is float32 in the output's layout. */
+typedef struct {
+    Tile tile;
+    const Op *erasures, *end;
+    uint8_t *out;
+} Picture;
+
+typedef enum { DONE, REFUSED, DAMAGED, NO_MEMORY, RAISED } Status;
+
+static inline const Op *last_op(const Program *program, size_t sample) { return &program->ops[program->ranges[sample].end - 1]; }
+
+/* `height` and `width` are those of every canvas, or 0. */
+int program_fits(const Program *program, size_t count, const Canvas *format, int height, int width);
+/* `previous` is the picture of the sample before, and becomes this one's. */
+Status run_program(const Path *path, const Program *program, size_t sample, const Placement *placement, const uint8_t *image,
+                   const Canvas *canvas, Scratch *scratch, Picture *previous, uint8_t *out);
+/* The one pass over a canvas: it normalises, erases and mixes. `mix` and `partner` may be NULL together. */
+int write_picture(const Path *path, const Canvas *canvas, const float *noise, const Picture *picture, const Mix *mix,
+                  const Picture *partner, Scratch *scratch);
+
+#endif

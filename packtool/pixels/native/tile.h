@@ -1,0 +1,60 @@
+/* A tile is one image while it is augmented: planes of uint8 that stay in the cache. An op is one change to it. */
+#ifndef PACKTOOL_TILE_H
+#define PACKTOOL_TILE_H
+
+#include "kernel.h"
+
+/* program.py has the same list, and says what `mode` and `values` mean for each. */
+typedef enum {
+    START, PLACE, CROP, WARP, BRIGHTNESS, CONTRAST, SATURATION, HUE, GRAY, SHARPNESS, BLUR, SOLARIZE, SOLARIZE_ADD,
+    POSTERIZE, AUTOCONTRAST, EQUALIZE, PYTHON, ERASE
+} OpCode;
+
+enum { NEAREST, BILINEAR, BICUBIC };
+enum { CONSTANT, EDGE, REFLECT, SYMMETRIC };
+enum { GAUSSIAN, BOX };
+enum { NOISE = 1, BEFORE_NORMALIZE = 2 };
+enum { OP_VALUES = 9, FILL = 6 /* where the colour of uncovered pixels begins among the values */ };
+enum { MOST_TILE_SIDE = 1 << 15, MOST_BLUR_RADIUS = 127, NOISE_VALUES = 4096 };
+
+struct Op {
+    int32_t code, mode;
+    int32_t height, width; /* of the tile after it */
+    double values[OP_VALUES];
+};
+
+struct Tile {
+    uint8_t *planes;
+    int channels, height, width;
+    Slot slot;
+};
+
+static inline size_t pixel_count(const Tile *tile) { return (size_t)tile->height * tile->width; }
+
+static inline uint8_t *tile_row(const Tile *tile, int channel, int row) {
+    return tile->planes + channel * pixel_count(tile) + (size_t)row * tile->width;
+}
+
+/* Room for the result of an op that can't work in place. A vector may run past its end. `planes` may be NULL. */
+static inline Tile next_tile(const Tile *tile, const Op *op, Scratch *scratch) {
+    Tile next = {NULL, tile->channels, op->height, op->width, (Slot)(tile->slot ^ 1)};
+    next.planes = scratch_get(scratch, next.slot, next.channels * pixel_count(&next) + CACHE_LINE);
+    return next;
+}
+
+static inline int clamped(int value, int low, int high) {
+    value = value < low ? low : value;
+    return value > high ? high : value;
+}
+
+/* Which of `count` pixels a padding mode shows at `at`. CONSTANT gives -1 outside them. */
+static inline int padded_index(int at, int count, int mode) {
+    if (at >= 0 && at < count) return at;
+    if (mode == CONSTANT) return -1;
+    if (mode == EDGE || count == 1) return clamped(at, 0, count - 1);
+    int period = mode == REFLECT ? 2 * count - 2 : 2 * count;
+    at = (at % period + period) % period;
+    return at < count ? at : mode == REFLECT ? period - at : period - 1 - at;
+}
+
+#endif

@@ -1,0 +1,114 @@
+/* Ops that change each pixel's colour. They round as Pillow does. See tile_ops.h for how this file is compiled. */
+
+/* Pillow's ImageEnhance: from `base` at a factor of 0, through `level` at 1, and beyond. */
+INLINE uint8_t enhanced(int base, int level, float factor) {
+    return (uint8_t)clamped((int)((float)base + factor * (float)(level - base)), 0, 255);
+}
+
+INLINE int gray_of(uint32_t red, uint32_t green, uint32_t blue) {
+    return (int)((red * 19595 + green * 38470 + blue * 7471 + 32768) >> 16);
+}
+
+LOOP void stretch_from(uint8_t *levels, size_t count, int base, float factor) {
+    for (size_t at = 0; at < count; at++) levels[at] = enhanced(base, levels[at], factor);
+}
+
+LOOP int mean_gray(const Tile *tile) {
+    size_t count = pixel_count(tile), apart = tile->channels == 3 ? count : 0;
+    const uint8_t *red = tile->planes, *green = red + apart, *blue = green + apart;
+    uint64_t total = 0;
+    for (size_t first = 0; first < count; first += 1 << 20) { /* so that the inner sum fits 32 bits */
+        size_t end = count - first < 1 << 20 ? count : first + (1 << 20);
+        uint32_t sum = 0;
+        for (size_t at = first; at < end; at++) sum += gray_of(red[at], green[at], blue[at]);
+        total += sum;
+    }
+    return (int)((2 * total + count) / (2 * count));
+}
+
+LOOP void saturate(uint8_t *__restrict red, uint8_t *__restrict green, uint8_t *__restrict blue, size_t count, float factor) {
+    for (size_t at = 0; at < count; at++) {
+        int gray = gray_of(red[at], green[at], blue[at]);
+        red[at] = enhanced(gray, red[at], factor);
+        green[at] = enhanced(gray, green[at], factor);
+        blue[at] = enhanced(gray, blue[at], factor);
+    }
+}
+
+LOOP void make_gray(uint8_t *__restrict red, uint8_t *__restrict green, uint8_t *__restrict blue, size_t count) {
+    for (size_t at = 0; at < count; at++) red[at] = green[at] = blue[at] = (uint8_t)gray_of(red[at], green[at], blue[at]);
+}
+
+INLINE int16_t larger(int16_t one, int16_t other) { return one > other ? one : other; }
+INLINE int16_t smaller(int16_t one, int16_t other) { return one < other ? one : other; }
+
+/* A channel lies below the brightest by a part of `depth`: none at a `distance` of 0, and all of it from 255 on. */
+INLINE uint8_t dimmed(float brightest, float depth, int16_t distance) {
+    return (uint8_t)(int)(brightest + 0.5f - depth * (float)smaller(larger(distance, 0), 255));
+}
+
+/* Through hue and saturation of 8 bits each, as torchvision goes for a Pillow image. */
+LOOP void turn_hue(uint8_t *__restrict red, uint8_t *__restrict green, uint8_t *__restrict blue, size_t count, int turn) {
+    for (size_t at = 0; at < count; at++) {
+        int16_t r = red[at], g = green[at], b = blue[at];
+        int16_t high = larger(r, larger(g, b)), range = high - smaller(r, smaller(g, b));
+        int16_t near_red = g - b + (g < b ? 6 * range : 0), near_green = 2 * range + b - r, near_blue = 4 * range + r - g;
+        int16_t sixths = g == high ? near_green : near_blue;
+        sixths = r == high ? near_red : sixths;
+        int16_t hue = (int16_t)(int)((float)sixths * 42.5f / (float)larger(range, 1));
+        float saturation = (float)(int)((float)range * 255.0f / (float)larger(high, 1));
+        float depth = (float)high * saturation * (1.0f / (255 * 255));
+        int16_t angle = ((hue + turn) & 255) * 6; /* 255 for each sixth of the circle */
+        red[at] = dimmed(high, depth, smaller(angle - 255, 5 * 255 - angle));
+        green[at] = dimmed(high, depth, larger(255 - angle, angle - 3 * 255));
+        blue[at] = dimmed(high, depth, larger(3 * 255 - angle, angle - 5 * 255));
+    }
+}
+
+LOOP void solarize(uint8_t *levels, size_t count, uint8_t threshold) {
+    for (size_t at = 0; at < count; at++) levels[at] = levels[at] < threshold ? levels[at] : (uint8_t)~levels[at];
+}
+
+LOOP void add_to_dark(uint8_t *levels, size_t count, uint8_t addend) {
+    for (size_t at = 0; at < count; at++) levels[at] += levels[at] < 128 ? addend : 0;
+}
+
+LOOP void keep_bits(uint8_t *levels, size_t count, uint8_t mask) {
+    for (size_t at = 0; at < count; at++) levels[at] &= mask;
+}
+
+LOOP void autocontrast(uint8_t *plane, size_t count) {
+    uint8_t low = 255, high = 0, table[256];
+    for (size_t at = 0; at < count; at++) {
+        low = plane[at] < low ? plane[at] : low;
+        high = plane[at] > high ? plane[at] : high;
+    }
+    if (high == low || high - low == 255) return;
+    double scale = 255.0 / (high - low), offset = -low * scale;
+    for (int level = 0; level < 256; level++) table[level] = (uint8_t)clamped((int)(level * scale + offset), 0, 255);
+    look_up(plane, count, table);
+}
+
+/* Neighbours are often equal, and each count would wait for the one before. So four histograms take turns. */
+LOOP void count_levels(const uint8_t *plane, size_t count, uint32_t *histogram) {
+    uint32_t parts[4][256] = {{0}};
+    size_t at = 0;
+    for (; at + 4 <= count; at += 4)
+        for (size_t part = 0; part < 4; part++) parts[part][plane[at + part]]++;
+    for (; at < count; at++) parts[0][plane[at]]++;
+    for (size_t level = 0; level < 256; level++)
+        histogram[level] = parts[0][level] + parts[1][level] + parts[2][level] + parts[3][level];
+}
+
+LOOP void equalize(uint8_t *plane, size_t count) {
+    uint32_t histogram[256];
+    uint8_t table[256];
+    count_levels(plane, count, histogram);
+    int highest = 255;
+    while (!histogram[highest]) highest--;
+    uint32_t step = ((uint32_t)count - histogram[highest]) / 255, below = step / 2;
+    if (!step) return;
+    for (int level = 0; level < 256; below += histogram[level++])
+        table[level] = (uint8_t)(below / step > 255 ? 255 : below / step);
+    look_up(plane, count, table);
+}

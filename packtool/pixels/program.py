@@ -1,0 +1,156 @@
+"""A program says how each sample of a view is augmented: a list of ops, with every random number already drawn."""
+
+import enum
+import functools
+import statistics
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from packtool.errors import DamagedSampleError, PacktoolError
+from packtool.pixels import Array, kernel
+from packtool.pixels.canvas import OutputFormat, Placement, Size, whole
+from packtool.pixels.geometry import Warp
+
+MOST_TILE_SIDE, MOST_BLUR_RADIUS, NOISE_VALUES = 1 << 15, 127, 4096
+INTERPOLATIONS = ("nearest", "bilinear", "bicubic")
+PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
+GAUSSIAN, BOX = 0, 1
+NOISE, BEFORE_NORMALIZE = 1, 2  # bits of an erasure's mode: it is filled with noise; its values are in 0..1 units
+FILL = slice(6, 9)  # of an op's values: the colour of pixels that nothing covers
+
+
+class Code(enum.IntEnum):
+    """What an op does, and what its `values` are. tile.h has the same list."""
+
+    START = 0  # draws the sample's placement on a tile. The mode is an interpolation
+    PLACE = enum.auto()  # top, left, height and width of a box to resize; then whether to mirror it
+    CROP = enum.auto()  # top and left of a window. The mode says what it shows beyond the tile
+    WARP = enum.auto()  # two rows of three, which take a point of the result to one of the tile
+    BRIGHTNESS = enum.auto()  # a factor
+    CONTRAST = enum.auto()  # a factor
+    SATURATION = enum.auto()  # a factor
+    HUE = enum.auto()  # a turn, in 255ths
+    GRAY = enum.auto()
+    SHARPNESS = enum.auto()  # a factor
+    BLUR = enum.auto()  # sigma or, in the mode BOX, a radius; then how many pixels it reaches across and down
+    SOLARIZE = enum.auto()  # the least level that is inverted
+    SOLARIZE_ADD = enum.auto()  # what levels below 128 gain
+    POSTERIZE = enum.auto()  # the bits to keep
+    AUTOCONTRAST = enum.auto()
+    EQUALIZE = enum.auto()
+    PYTHON = enum.auto()  # the number of a function, and a seed for it
+    ERASE = enum.auto()  # a box, a value for each channel, and the key of its noise. See NOISE for its mode
+
+
+# An op's height and width are the tile's after it. tile.h and program.h declare the same two rows.
+OP = np.dtype([("code", "i4"), ("mode", "i4"), ("height", "i4"), ("width", "i4"), ("values", "f8", 9)])
+MIX = np.dtype([("partner", "i4"), ("is_written", "i4"), ("box", "i4", 4), ("own_share", "f4")])
+
+Function = Callable[[Array, int], Array]  # is given uint8 H x W x C and a seed
+
+
+class Program(NamedTuple):
+    placements: Array  # a Placement.table()
+    ranges: Array  # for each sample, its first op and the end of its ops
+    ops: Array
+    functions: tuple[Function, ...] = ()
+
+    @property
+    def sizes(self) -> Array:
+        """Each sample's height and width at the end."""
+        last = self.ranges[:, 1] - 1
+        return np.stack([self.ops["height"][last], self.ops["width"][last]], axis=1)
+
+    def of_rows(self, rows: slice | Array) -> "Program":
+        return self._replace(placements=self.placements[rows], ranges=self.ranges[rows])
+
+    def moves(self) -> Iterator[list[tuple[Placement | Warp, Size]]]:
+        """For each sample: whatever moves its pixels, in order, and the size after each."""
+        for placement, (first, end) in zip(self.placements.tolist(), self.ranges.tolist(), strict=True):
+            (_, _, height, width, _), *ops = self.ops[first:end].tolist()
+            moves: list[tuple[Placement | Warp, Size]] = [(Placement(*placement), (height, width))]
+            for code, _, height, width, values in ops:
+                before, size, numbers = moves[-1][1], (height, width), values[:5].astype(int).tolist()
+                if code == Code.PLACE:
+                    moves.append((Placement._make([*before, *numbers[:4], *size, 0, 0, numbers[4]]), size))
+                elif code == Code.CROP:
+                    moves.append((whole(*before, -numbers[0], -numbers[1]), size))
+                elif code == Code.WARP:
+                    moves.append((Warp(*before, values[:6].reshape(2, 3)), size))
+            yield moves
+
+
+def joined(programs: Sequence[Program]) -> Program:
+    """Programs for consecutive samples, as one."""
+    if len(programs) == 1:
+        return programs[0]
+    ranges, ops, count = [], [], 0
+    for each in programs:
+        first, end = each.ranges[0, 0], each.ranges[-1, 1]
+        ranges.append(each.ranges + (count - first))
+        ops.append(each.ops[first:end])
+        count += end - first
+    placements = np.concatenate([each.placements for each in programs])
+    return Program(placements, np.concatenate(ranges), np.concatenate(ops), programs[0].functions)
+
+
+class AugmentedView(NamedTuple):
+    """As kernel.View. With `mixes`, a MIX row for each sample, only those that are written have a canvas."""
+
+    program: Program
+    size: Size
+    outputs: tuple[Array, ...]
+    mixes: Array | None = None
+
+    def for_native(self) -> tuple[Any, ...]:
+        program = self.program
+        call = functools.partial(_call_function, program.functions) if program.functions else None
+        return program.placements, self.size, self.outputs, (program.ops, program.ranges, self.mixes, noise(), call)
+
+
+@functools.cache
+def noise() -> Array:
+    """Evenly spread quantiles of the normal distribution. Random bits choose among them."""
+    quantile = statistics.NormalDist().inv_cdf
+    return np.array([quantile((at + 0.5) / NOISE_VALUES) for at in range(NOISE_VALUES)], np.float32)
+
+
+def _call_function(functions: Sequence[Function], op: bytes, planes: bytes, size: Size) -> Array:
+    number, seed = np.frombuffer(op, OP)["values"][0, :2].astype(np.int64).tolist()
+    image = np.frombuffer(planes, np.uint8).reshape(-1, *size).transpose(1, 2, 0).copy()
+    return np.ascontiguousarray(functions[number](image, seed).transpose(2, 0, 1))
+
+
+_this_thread = threading.local()  # not kernel.py's, since a Python step may call that while its tile lies here
+
+
+def render(
+    buffers: kernel.Buffers, locations: Array, views: Sequence[AugmentedView], format: OutputFormat, path: str = ""
+) -> None:
+    """As kernel.render. What a Python step raises comes through as it is."""
+    path = path or kernel.chosen_path()
+    if path == "numpy" or buffers.is_decoded_in_python:
+        from packtool.pixels import program_twin
+
+        images = program_twin.stored_images(buffers, locations, views[0].program.placements, format)
+        if path == "numpy":
+            program_twin.run_task(images, views, format)
+            return
+        buffers = kernel.Buffers((image, None) for image in images)
+        locations = np.array([(at, 0, image.nbytes) for at, image in enumerate(images)], np.int64)
+    if not hasattr(_this_thread, "scratch"):
+        _this_thread.scratch = kernel.native.scratch()
+    number, native_views = kernel.PATHS.index(path) - 1, tuple(view.for_native() for view in views)
+    try:
+        damage = kernel.native.render(
+            number, _this_thread.scratch, buffers.for_native, locations, native_views, format.for_native
+        )
+    except ValueError as error:
+        if error.__traceback__ and error.__traceback__.tb_next:  # it came from Python
+            raise
+        raise PacktoolError(f"The kernel refused its input: {error}.") from None
+    if damage:
+        raise DamagedSampleError(*damage)

@@ -1,0 +1,102 @@
+"""Programs in the kernel: its paths agree on any size, and it refuses what would reach outside its memory."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import packtool
+from packtool import augment as A
+from packtool.errors import PacktoolError
+from packtool.pixels import kernel, program
+from packtool.pixels.canvas import OutputFormat, whole
+from packtool.pixels.program import AugmentedView, Code, Program
+from tests.augment.making import augmented, errors, pack_of, same
+from tests.making import noise
+
+SIDES = (1, 2, 3, 7, 31, 32, 33, 65)
+EXACT = [
+    A.ColorJitter(2, 2, 2), A.RandomGrayscale(1), A.RandomEqualize(1), A.RandomAutocontrast(1), A.RandomSolarize(77, 1),
+    A.RandomAdjustSharpness(3, 1), A.RandomRotate90(), A.RandomVerticalFlip(1), A.RandomRotation(180, expand=True),
+    A.RandomAffine(0, (1, 1), (0.01, 50)), A.RandomAffine(180, (1, 1), (0.3, 3), (-80, 80, -80, 80), fill=5),
+    *(A.RandomCrop(9, (70, 3), True, 8, mode) for mode in program.PADDING_MODES),
+    [A.RandomInvert(), A.RandomResizedCrop((5, 40), interpolation="random"), A.RandomHorizontalFlip()],
+]  # fmt: skip
+ROUNDED = [
+    A.GaussianBlur(23, (0.1, 6)), A.RandomRotation(180, "random", fill=255),
+    A.RandomAffine(0, (0.5, 0.5), shear=80, interpolation="random"), A.RandomAffine(9, None, (0.01, 50), None, "random"),
+    A.TimmRandAugment(num_layers=1, p=1, magnitude_std=9),
+]  # fmt: skip
+
+
+@pytest.fixture(scope="module", params=[3, 1], ids=["rgb", "gray"])
+def every_size(request, tmp_path_factory):
+    images = [noise(at, *size, request.param) for at, size in enumerate(itertools.product(SIDES, SIDES))]
+    return pack_of(images, tmp_path_factory.mktemp("sizes"))
+
+
+def on_each_path(monkeypatch, read):
+    found = []
+    for path in kernel.PATHS:
+        monkeypatch.setattr(kernel, "chosen_path", lambda path=path: path)
+        found.append(read())
+    return found
+
+
+@pytest.mark.parametrize("step", [*EXACT, *ROUNDED, A.ColorJitter(hue=0.5)], ids=lambda each: type(each).__name__)
+def test_every_compiled_path_gives_the_same_bytes_and_pillow_is_near(every_size, step, monkeypatch):
+    pillows, *compiled = on_each_path(monkeypatch, lambda: augmented(every_size, step, indices=[*range(64)] * 3))
+    for found in compiled:
+        assert same(found, compiled[0])
+        assert errors(found, pillows).max() <= (0 if step in EXACT else 1 if step in ROUNDED else 7)
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("dtype", ["float32", "float16", "uint8"])
+@pytest.mark.parametrize("size", [(5, 3), (16, 32)])
+def test_erasing_and_mixing_give_the_same_bytes_on_every_path(every_size, layout, dtype, size, monkeypatch):
+    erasers = [A.RandomErasing(value=value, count=(1, 3)) for value in (7, "rand", "random")]
+    mixes = [A.CutMix(), A.MixUp(), A.TimmMixup(1, 1, mode="elem")]
+    count = 1 if dtype == "uint8" else 3
+    steps = [A.Resize(size), A.RandomInvert(), *erasers[:count], A.RandomApply([A.RandomChoice(mixes[:count])], 0.8)]
+    found = on_each_path(
+        monkeypatch, lambda: list(packtool.Reader(every_size, 5, augment=steps, dtype=dtype, layout=layout))
+    )
+    assert all(same(each, found[0]) for each in found)
+
+
+def op(code, *values, size=(4, 6)):
+    return code, 0, *size, (*values, *[0] * (9 - len(values)))
+
+
+def render(ops, ranges=None, mixes=None):
+    image, out = noise(0, 4, 6), np.zeros((4, 6, 3), np.uint8)
+    planned = Program(whole(4, 6).table(), np.array([ranges or (0, len(ops))]), np.array(ops, program.OP))
+    view = AugmentedView(planned, (4, 6), (out,), mixes and np.array(mixes, program.MIX))
+    format = OutputFormat(np.ones((2, 3), np.float32))
+    program.render(kernel.Buffers([(image, None)]), np.array([[0, 0, image.nbytes]]), [view], format, "portable")
+    return out
+
+
+@pytest.mark.skipif(len(kernel.PATHS) == 1, reason="the kernel is not built")
+def test_the_kernel_refuses_a_program_that_does_not_fit():
+    start = op(Code.START)
+    assert np.array_equal(render([start, op(Code.SOLARIZE, 0)]), 255 - noise(0, 4, 6))
+    wrong_ops = [
+        op(Code.START), op(99), op(Code.PYTHON), op(Code.GRAY, size=(4, 7)), op(Code.CROP, size=(4, 7)),
+        op(Code.PLACE, 1, 0, 4, 6), op(Code.PLACE, 0, 0, 0, 6), op(Code.ERASE, 0, 1, 4, 6), op(Code.ERASE, -1, 0, 1, 1),
+        op(Code.WARP, np.nan), op(Code.WARP, 1e30), op(Code.BLUR, 1, 128, 1), op(Code.BLUR, 0, 1, 1),
+    ]  # fmt: skip
+    cases = [
+        *({"ops": [start, each]} for each in wrong_ops),
+        {"ops": [op(Code.GRAY)]},
+        {"ops": [op(Code.START, size=(0, 6)), op(Code.CROP)]},
+        {"ops": [start, op(Code.ERASE, 0, 0, 1, 1), op(Code.GRAY)]},
+        *({"ops": [start], "ranges": each} for each in [(0, 2), (-1, 1), (1, 1)]),
+        *({"ops": [start], "mixes": [(partner, 1, (0, 0, 0, 0), 1)]} for partner in (-1, 1)),
+        {"ops": [start], "mixes": [(0, 1, (0, 0, 5, 6), 1)]},
+        {"ops": [start], "mixes": [(0, 0, (0, 0, 0, 0), 1)]},
+    ]
+    for case in cases:
+        with pytest.raises(PacktoolError, match="The kernel refused"):
+            render(**case)
