@@ -19,15 +19,29 @@ import packtool.torch
 BATCH = 64
 
 
-def torchvision_loaders(folder: Path, samples: int) -> tuple[Any, Any]:
-    """What the two Readers replace."""
-    from torchvision import datasets, transforms
+def small_cnn() -> nn.Module:
+    blocks = [
+        (nn.Conv2d(ins, outs, 3, padding=1), nn.BatchNorm2d(outs), nn.ReLU(), nn.MaxPool2d(2))
+        for ins, outs in ((1, 16), (16, 32))
+    ]
+    return nn.Sequential(*blocks[0], *blocks[1], nn.Flatten(), nn.Linear(32 * 7 * 7, 10))
+
+
+def torchvision_dataset(folder: Path, is_training: bool, transform: Any) -> Any:
+    from torchvision import datasets
 
     with tempfile.TemporaryDirectory() as root:
         for file in folder.glob("*.gz"):
             (raw := Path(root, "FashionMNIST/raw")).mkdir(parents=True, exist_ok=True)
             datasets.utils.extract_archive(file, raw)
-        train, test = (datasets.FashionMNIST(root, each, transforms.ToTensor()) for each in (True, False))
+        return datasets.FashionMNIST(root, is_training, transform)
+
+
+def torchvision_loaders(folder: Path, samples: int) -> tuple[Any, Any]:
+    """What the two Readers replace."""
+    from torchvision import transforms
+
+    train, test = (torchvision_dataset(folder, each, transforms.ToTensor()) for each in (True, False))
     train = torch.utils.data.Subset(train, range(samples))
     return torch.utils.data.DataLoader(train, BATCH, shuffle=True), torch.utils.data.DataLoader(test, 500)
 
@@ -51,11 +65,7 @@ def main() -> None:
         train, test = torchvision_loaders(arguments.torchvision, arguments.samples)
 
     torch.manual_seed(0)
-    blocks = [
-        (nn.Conv2d(ins, outs, 3, padding=1), nn.BatchNorm2d(outs), nn.ReLU(), nn.MaxPool2d(2))
-        for ins, outs in ((1, 16), (16, 32))
-    ]
-    model = trained = nn.Sequential(*blocks[0], *blocks[1], nn.Flatten(), nn.Linear(32 * 7 * 7, 10))
+    model = trained = small_cnn()
     if world_size > 1:
         torch.distributed.init_process_group("gloo")
         trained = nn.parallel.DistributedDataParallel(model)

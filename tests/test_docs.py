@@ -51,9 +51,9 @@ def inputs(tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 @pytest.mark.slow
 def test_every_snippet_runs_and_every_link_leads_somewhere(inputs, page):
-    if page.name == "pytorch.md":
-        pytest.importorskip("torchvision")
-    if page.name == "reading.md":
+    if page.name in ("pytorch.md", "augmenting.md"):
+        pytest.importorskip("timm")
+    if page.name in ("reading.md", "augmenting.md"):
         convert("imagenet", "val.rec", "out")
     run_page(page)
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
@@ -100,3 +100,8 @@ def test_the_format_page_gives_every_key_and_the_manual_every_kind():
     page, manual = ((ROOT / "docs" / name).read_text() for name in ("format.md", "converting.md"))
     assert [key for keys in SCHEMA.values() for key in keys if f"`{key}`" not in page and f'"{key}"' not in page] == []
     assert set(RULES) == FIELD_KINDS and all(f"| `{kind}` |" in manual for kind in RULES)
+
+
+def test_the_manual_names_every_step():
+    page = (ROOT / "docs/augmenting.md").read_text()
+    assert [name for name in packtool.augment.__all__ if f"`{name}" not in page] == []

@@ -31,6 +31,7 @@ class Trial:
     most_batches: int | None
     step_seconds: float
     is_cold: bool
+    has_views: bool = False
 
 
 def drop_from_cache(folder: Place) -> None:
@@ -78,7 +79,7 @@ def measure(folder: Place, open_reader: Callable[[], Reader], threads: int | Non
                 now = time.perf_counter()
                 own_waits.append(now - asked)
                 first_seconds = first_seconds or now - opened
-                count += len(batch[0])
+                count += len(batch[0][0] if trial.has_views else batch[0])
                 if now - sampled > 0.05 or not peak:
                     peak, sampled = max(peak, _memory("RssAnon") or 0), now
                 if trial.step_seconds:

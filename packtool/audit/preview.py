@@ -3,17 +3,22 @@
 import colorsys
 import functools
 import io
+import itertools
 import math
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from packtool.audit.recipes import options_for
 from packtool.errors import OptionError, PacktoolError, printable
+from packtool.pack import Recipe
 from packtool.pack.kinds import stored_kinds
 from packtool.pack.opened import Pack
 from packtool.pack.samples import image_of
 from packtool.pixels import Array
+from packtool.read.reader import Reader
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 
@@ -44,17 +49,56 @@ def _legible(text: str, width: int) -> str:
     return text
 
 
-def _plain_pixels(pack: Pack, index: int) -> Array:
-    image, recipe = image_of(pack, index), pack.recipe
-    if recipe.normalized:
+class _Sample(NamedTuple):
+    number: int
+    image: Array  # H x W x C, either uint8 or normalised as the pack says
+    fields: dict[str, Any]
+
+
+def _plain_pixels(image: Array, recipe: Recipe) -> Array:
+    if image.dtype != np.uint8:
         image = np.nan_to_num(image.astype(np.float32))
-        if recipe.mean is None:  # nothing says what black and white are
+        if recipe.normalized and recipe.mean is None:  # nothing says what black and white are
             image = (image - image.min()) / max(float(np.ptp(image)), 1e-12) * 255
         else:
             scale, bias = recipe.scale_and_bias()
             image = (image - bias) / scale
         image = np.clip(np.rint(image), 0, 255).astype(np.uint8)
     return image.repeat(3 // image.shape[2], axis=2)
+
+
+def _shown_fields(pack: Pack) -> list[str]:
+    names = ("label", "boxes", "polygons") if pack.manifest.detection else ("label",)
+    return [name for name in names if name in pack.manifest.fields]
+
+
+def _spread(pack: Pack, most: int) -> list[int]:
+    indices: list[int] = np.unique(
+        np.linspace(0, pack.samples - 1, min(most, pack.samples)).round().astype(int)
+    ).tolist()
+    return indices
+
+
+def _stored(pack: Pack, most: int) -> Iterator[_Sample]:
+    for index in _spread(pack, most):
+        yield _Sample(index, image_of(pack, index), {name: pack.column(name)[index] for name in _shown_fields(pack)})
+
+
+def _augmented(pack: Pack, most: int, recipe: str) -> Iterator[_Sample]:
+    """A sample's views follow one another. Each two neighbours are a batch, so that they show many ways to mix."""
+    options, names = options_for(recipe, pack), _shown_fields(pack)
+    views = len(options.get("views", [None]))
+    indices = _spread(pack, max(most // views, 1))
+    with Reader(
+        pack.folder.path, 2, indices=indices, layout="NHWC", fields=["index", "image", *names], **options
+    ) as reader:
+        for batch_indices, *columns in reader:
+            for (at, index), view in itertools.product(enumerate(batch_indices.tolist()), range(views)):
+                is_listed = ["views" in options, *["views" in options and pack.manifest.detection] * len(names)]
+                image, *values = (
+                    each[view][at] if listed else each[at] for each, listed in zip(columns, is_listed, strict=True)
+                )
+                yield _Sample(index, image, dict(zip(names, values, strict=True)))
 
 
 def _names(label: Any, classes: list[str]) -> list[str]:
@@ -71,23 +115,30 @@ def _names(label: Any, classes: list[str]) -> list[str]:
     ]
 
 
-def _tile(pack: Pack, index: int, side: int, classes: list[str]) -> tuple[Image.Image, str]:
-    picture = Image.fromarray(_plain_pixels(pack, index))
+def _shares(label: Array, classes: list[str]) -> list[str]:
+    """The classes that a mixed and smoothed label is mostly of."""
+    largest = np.argsort(-label, kind="stable")[:2].tolist()
+    return [
+        f"{label[each]:.0%} {_names(each, classes)[0][:9]}" for each in largest if label[each] > label.min() + 0.005
+    ]
+
+
+def _tile(pack: Pack, sample: _Sample, side: int, classes: list[str]) -> tuple[Image.Image, str]:
+    picture = Image.fromarray(_plain_pixels(sample.image, pack.recipe))
     scale = side / max(picture.size)
     size = max(round(picture.width * scale), 1), max(round(picture.height * scale), 1)
     picture = picture.resize(size, Image.Resampling.NEAREST if scale >= 2 else Image.Resampling.BICUBIC)
-    label = pack.column("label")[index] if "label" in pack.manifest.fields else []
+    label = sample.fields.get("label", [])
     if not pack.manifest.detection:
-        return picture, ", ".join(_names(label, classes)[:20])
-    boxes, pen = (
-        np.clip(np.nan_to_num(pack.column("boxes")[index] * scale), -side, 2 * side).tolist(),
-        ImageDraw.Draw(picture),
-    )
+        is_soft = np.ndim(label) == 1 and "label" in sample.fields and not pack.manifest.fields["label"].shape
+        return picture, ", ".join(_shares(label, classes) if is_soft else _names(label, classes)[:20])
+    boxes = np.clip(np.nan_to_num(sample.fields["boxes"] * scale), -side, 2 * side).tolist()
+    pen = ImageDraw.Draw(picture)
     for at, (left, top, right, bottom) in enumerate(boxes):
         number = label[at].item() if len(label) else 0
         colour = tuple(int(255 * part) for part in colorsys.hsv_to_rgb(hash(number) * 0.618 % 1, 1, 0.95))
         pen.rectangle((left, top, max(left, right), max(top, bottom)), outline=colour, width=1 + (len(boxes) <= 30))
-        if "polygons" in pack.manifest.fields and len(points := pack.column("polygons")[index][at]) > 2:
+        if "polygons" in sample.fields and len(points := sample.fields["polygons"][at]) > 2:
             pen.polygon(np.clip(np.nan_to_num(points * scale), -side, 2 * side).ravel().tolist(), outline=colour)
         if len(boxes) <= 30 and len(label):
             name = _legible(_names(number, classes)[0], side)
@@ -95,8 +146,8 @@ def _tile(pack: Pack, index: int, side: int, classes: list[str]) -> tuple[Image.
     return picture, f"{len(boxes):,} {'box' if len(boxes) == 1 else 'boxes'}"
 
 
-def write_preview(pack: Pack, file: Place) -> None:
-    """Of samples spread evenly over the pack."""
+def write_preview(pack: Pack, file: Place, recipe: str | None = None) -> None:
+    """Of samples spread evenly over the pack, as they are stored or as a recipe augments them."""
     kind = {"png": "PNG", "jpg": "JPEG", "jpeg": "JPEG", "webp": "WEBP"}.get(file.name.lower().rpartition(".")[2])
     if kind is None:
         raise OptionError(f"--preview must name a .png, .jpg or .webp file, not {file}.")
@@ -106,15 +157,15 @@ def write_preview(pack: Pack, file: Place) -> None:
         )
     stored_kinds(pack, pack.manifest.fields)  # it checks that each box has its label and polygon
     side, columns, most = (380, 4, 12) if pack.manifest.detection else (160, 8, 40)
-    indices = np.unique(np.linspace(0, pack.samples - 1, min(most, pack.samples)).round().astype(int)).tolist()
-    columns, across, down = min(columns, len(indices)), side + _GAP, side + 2 * _LINE + _GAP + 2
-    sheet = Image.new(
-        "RGB", (columns * across + _GAP, math.ceil(len(indices) / columns) * down + _GAP), (235, 235, 235)
-    )
-    pen, classes = ImageDraw.Draw(sheet), list(pack.manifest.classes or ())
-    for at, index in enumerate(indices):
+    classes = list(pack.manifest.classes or ())
+    samples = _augmented(pack, most, recipe) if recipe else _stored(pack, most)
+    tiles = [(each.number, *_tile(pack, each, side, classes)) for each in samples]
+    columns = max(columns, len(tiles) // len({index for index, *_ in tiles}))  # all of a sample's views in one row
+    columns, across, down = min(columns, len(tiles)), side + _GAP, side + 2 * _LINE + _GAP + 2
+    sheet = Image.new("RGB", (columns * across + _GAP, math.ceil(len(tiles) / columns) * down + _GAP), (235, 235, 235))
+    pen = ImageDraw.Draw(sheet)
+    for at, (index, picture, caption) in enumerate(tiles):
         left, top = _GAP + at % columns * across, _GAP + at // columns * down
-        picture, caption = _tile(pack, index, side, classes)
         sheet.paste(picture, (left + (side - picture.width) // 2, top + side - picture.height))
         name = pack.column("name")[index].rpartition("/")[2]
         pen.text((left, top + side + 1), _legible(caption, side), fill="black", font=_font())

@@ -63,13 +63,13 @@ class Samples(Draws):
         return self.plan.sizes[self.rows, 0], self.plan.sizes[self.rows, 1]
 
     def add(
-        self, code: Code, *values: Any, mode: Any = 0, size: Any = None, fill: Fill = (0,), only: Any = None
+        self, code: Any, *values: Any, mode: Any = 0, size: Any = None, fill: Fill = (0,), only: Any = None
     ) -> None:
         """An op for each sample, or for those where `only` is true."""
         rows = self.rows if only is None else self.rows[only]
         if not len(rows):
             return
-        if self.plan.holds_floats and code != Code.ERASE:
+        if self.plan.holds_floats and np.any(code != Code.ERASE):
             raise NeedsBytes
         ops = np.zeros(len(self), program.OP)
         ops["code"], ops["mode"] = code, mode

@@ -32,6 +32,12 @@ def command(
         ),
     ] = "pack",
     flip: Annotated[bool, typer.Option("--flip", help="Mirror half of the images.")] = False,
+    recipe: Annotated[
+        str | None,
+        typer.Option(
+            metavar="deit|trivial|simclr|dino", help="Augment with this recipe. --crop 160 then sets its size."
+        ),
+    ] = None,
     dtype: Annotated[str, typer.Option(metavar="float32|float16|uint8", help="The batches' type.")] = "float32",
     layout: Annotated[str, typer.Option(metavar="NCHW|NHWC", help="The batches' axes.")] = "NCHW",
     threads: Annotated[
@@ -71,20 +77,31 @@ def command(
 ) -> None:
     """Time shuffled epochs of a pack on this machine, and say what limits them."""
     from packtool.audit import bench
+    from packtool.audit.recipes import options_for
+    from packtool.pack.opened import Pack
     from packtool.read.reader import Reader
     from packtool.storage.paths import place_of
 
     if not 0 <= step_ms <= _MOST_STEP_MS:  # NaN too
         raise OptionError(f"--step-ms must be from 0 to {_MOST_STEP_MS:,}, not {step_ms}.")
 
+    images = {"crop": _crop(crop), "flip": flip}
+    if recipe is not None:
+        if flip or not (crop == "pack" or isinstance(images["crop"], tuple)):
+            raise OptionError("A recipe has its own crop and flip. With it, --crop takes only a size, such as 160.")
+        images = options_for(recipe, Pack(pack, images=False), None if crop == "pack" else images["crop"])
+
     def open_reader() -> Reader:
         return Reader(
-            pack, batch_size, shuffle=True, seed=seed, shuffle_window=shuffle_window, crop=_crop(crop), flip=flip,
-            dtype=dtype, layout=layout, rank=0, world_size=1, threads=threads, prefetch=prefetch, cache_dir=cache_dir,
-            cache_size=cache_size,
+            pack, batch_size, shuffle=True, seed=seed, shuffle_window=shuffle_window, dtype=dtype, layout=layout,
+            rank=0, world_size=1, threads=threads, prefetch=prefetch, cache_dir=cache_dir, cache_size=cache_size,
+            **images,
         )  # fmt: skip
 
     found = bench.measure(
-        place_of(pack), open_reader, threads, bench.Trial(warmup, iterations, batches, step_ms / 1000, cold)
+        place_of(pack),
+        open_reader,
+        threads,
+        bench.Trial(warmup, iterations, batches, step_ms / 1000, cold, "views" in images),
     )
     print(json.dumps(found, indent=1) if as_json else "\n".join(bench.text(found, step_ms > 0)))

@@ -4,12 +4,18 @@ from typing import Annotated
 
 import typer
 
+from packtool.errors import OptionError
+
 
 def command(
     pack: Annotated[str, typer.Argument(metavar="PACK", help="A pack, or a folder with one for each split.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print everything as JSON.")] = False,
     preview: Annotated[
         str | None, typer.Option(metavar="SHEET.png", help="Write a sheet of samples with their labels and boxes.")
+    ] = None,
+    recipe: Annotated[
+        str | None,
+        typer.Option(metavar="deit|trivial|simclr|dino", help="Show the samples as this recipe augments them."),
     ] = None,
     against: Annotated[
         str | None, typer.Option(metavar="OTHER", help="List the samples that this other pack has too.")
@@ -21,13 +27,15 @@ def command(
     from packtool.pack.opened import Pack
     from packtool.storage.paths import place_of
 
+    if recipe is not None and not preview:
+        raise OptionError("--recipe says what --preview shows, so it needs --preview SHEET.png.")
     packs = {split: Pack(place.path) for split, place in summary.packs_at(place_of(pack)).items()}
     other = Pack(against, images=False) if against else None
     facts = {split: summary.facts(each, other) for split, each in packs.items()}
     if preview:
         from packtool.audit.preview import write_preview
 
-        write_preview(next(iter(packs.values())), place_of(preview))
+        write_preview(next(iter(packs.values())), place_of(preview), recipe)
     if not as_json:
         print("\n\n".join("\n".join(summary.text(packs[split], found, other)) for split, found in facts.items()))
     elif "" in facts:

@@ -57,8 +57,12 @@ class TorchBackend(Backend):
             return Ranks(torch.distributed.get_rank(), torch.distributed.get_world_size())
         return ranks_from_torchrun() or Ranks()
 
+    @property
+    def _is_plain_cpu(self) -> bool:
+        return self._device.type == "cpu" and not self._resident
+
     def delivery(self, settings: Settings) -> Delivery:
-        if self._device.type == "cpu" and not self._resident:
+        if self._is_plain_cpu:
             return self._on_the_cpu(settings)
         upload, resident = Upload(self._device, self._image_at), self._resident
         format = dataclasses.replace(self._format, scale_and_bias=settings.spec.format.scale_and_bias)  # as steps chose

@@ -100,22 +100,3 @@ def report(found: dict[str, Any]) -> str:
     rows.append(["*decoding alone*", *[""] * 8, f"{IMAGES / bounds['decode']:.1f}", ""])
     headings = ["images a second", *WORKS.values(), "cold disk", "first batch, s", "CPU s per 1,000", "memory, MB"]
     return table([*headings, "convert, s", "disk, MB"], rows)
-
-
-def chart(found: dict[str, Any], file: Path) -> None:
-    """An SVG of the first column."""
-    rates = sorted(
-        ((own["random32"]["rate"], name) for name, own in found["contenders"].items() if own["random32"]), reverse=True
-    )
-    parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{22 * len(rates) + 40}" font-family="sans-serif" '
-        'font-size="13">',
-        '<rect width="100%" height="100%" fill="white"/>',
-        '<text x="8" y="18">Images a second: random resized crop, flip, normalise; 224 x 224 float32; 2 cores</text>',
-    ]
-    for row, (rate, name) in enumerate(rates):
-        y, width, colour = 30 + 22 * row, 500 * rate / rates[0][0], "#d9480f" if "packtool" in name else "#868e96"
-        parts.append(f'<text x="140" y="{y + 13}" text-anchor="end">{name}</text>')
-        parts.append(f'<rect x="148" y="{y}" width="{width:.0f}" height="17" fill="{colour}"/>')
-        parts.append(f'<text x="{154 + width:.0f}" y="{y + 13}">{rate:,.0f}</text>')
-    file.write_text("\n".join([*parts, "</svg>\n"]))

@@ -92,7 +92,8 @@ def test_trivial_augment_has_the_very_same_images(pack, library):
         timm_data.rand_augment_transform("rand-m9-mstd0.5-inc1", {}),
         timm_data.rand_augment_transform("rand-m8-mstd101-n3", {}),
         timm_data.rand_augment_transform("rand-m9-mstd4-mmax15-n1-p1", {}),
-        timm_data.auto_augment_transform("3a", {}), timm_data.RandomResizedCropAndInterpolation(20, interpolation="random"),
+        timm_data.auto_augment_transform("3a", {}),
+        timm_data.RandomResizedCropAndInterpolation(20, interpolation="random"),
     ],
     ids=lambda each: type(each).__name__,
 )  # fmt: skip

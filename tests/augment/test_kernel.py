@@ -24,7 +24,8 @@ EXACT = [
 ]  # fmt: skip
 ROUNDED = [
     A.GaussianBlur(23, (0.1, 6)), A.RandomRotation(180, "random", fill=255),
-    A.RandomAffine(0, (0.5, 0.5), shear=80, interpolation="random"), A.RandomAffine(9, None, (0.01, 50), None, "random"),
+    A.RandomAffine(0, (0.5, 0.5), shear=80, interpolation="random"),
+    A.RandomAffine(9, None, (0.01, 50), None, "random"),
     A.TimmRandAugment(num_layers=1, p=1, magnitude_std=9),
 ]  # fmt: skip
 

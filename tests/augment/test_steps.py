@@ -15,15 +15,18 @@ NEAREST, BILINEAR, BICUBIC = (v2.InterpolationMode(name) for name in ("nearest",
 
 def exact_steps(T):
     return [
-        *(T.ColorJitter(**{name: (x, x)}) for name in ("brightness", "contrast", "saturation") for x in (0, 0.37, 1.27, 9)),
+        *(T.ColorJitter(**{name: (x, x)}) for name in ("brightness", "contrast", "saturation")
+          for x in (0, 0.37, 1.27, 9)),
         T.RandomGrayscale(1), T.RandomInvert(1), T.RandomEqualize(1), T.RandomAutocontrast(1),
         *(T.RandomSolarize(threshold, 1) for threshold in (0, 127.5, 201, 256)),
         *(T.RandomPosterize(bits, 1) for bits in (1, 5, 8)),
         *(T.RandomAdjustSharpness(factor, 1) for factor in (0, 0.6, 1.9)),
         T.RandomHorizontalFlip(1), T.RandomVerticalFlip(1), T.CenterCrop(30), T.CenterCrop((50, 81)),
-        T.Pad(3), T.Pad((1, 2, 3, 4), fill=77), *(T.Pad((5, 9), padding_mode=each) for each in ("edge", "reflect", "symmetric")),
+        T.Pad(3), T.Pad((1, 2, 3, 4), fill=77),
+        *(T.Pad((5, 9), padding_mode=each) for each in ("edge", "reflect", "symmetric")),
         T.Resize(50, NEAREST), T.Resize((56, 28), NEAREST),
-        *(T.RandomRotation((x, x), expand=expand, fill=9) for x in (-135, 0, 17.5, 90, 180) for expand in (False, True)),
+        *(T.RandomRotation((x, x), expand=expand, fill=9) for x in (-135, 0, 17.5, 90, 180)
+          for expand in (False, True)),
         T.RandomRotation((30, 30), center=(3, 20), expand=True),
         T.RandomAffine((12.5, 12.5), scale=(0.75, 0.75), shear=(10, 10, -5, -5), fill=200),
         T.RandomAffine(0, scale=(1.25, 1.25)), T.RandomAffine((40, 40), center=(0, 7)),
@@ -36,7 +39,8 @@ def rounded_steps(T):
         *(T.Resize(size, how) for size in (20, 100, (30, 77)) for how in (BILINEAR, BICUBIC)),
         T.Resize(40, max_size=60),
         *(T.RandomRotation((x, x), how, fill=(30,)) for x in (-9, 45, 90, 133.5) for how in (BILINEAR, BICUBIC)),
-        *(T.RandomAffine(0, shear=shear, interpolation=how) for shear in [(17, 17), (0, 0, -30, -30)] for how in (BILINEAR, BICUBIC)),
+        *(T.RandomAffine(0, shear=shear, interpolation=how) for shear in [(17, 17), (0, 0, -30, -30)]
+          for how in (BILINEAR, BICUBIC)),
         T.RandomAffine((12.5, 12.5), scale=(2.5, 2.5), shear=(10, 10, -5, -5), interpolation=BILINEAR),
     ]  # fmt: skip
 

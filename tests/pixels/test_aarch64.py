@@ -8,7 +8,7 @@ import pytest
 from packtool import augment
 from packtool.augment.pipeline import pipeline_of
 from packtool.augment.planning import Plan
-from packtool.pixels import program, single
+from packtool.pixels import kernel, program, single
 from packtool.pixels.canvas import DTYPES, OutputFormat, whole
 from tests.making import ROOT, noise
 from tests.pixels.test_kernel import random_case

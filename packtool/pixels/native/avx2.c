@@ -1,5 +1,5 @@
 /* The row steps in AVX2 with F16C. Only these functions are compiled for it, and only a CPU that has it calls them. */
-#include "kernel.h"
+#include "tile.h"
 
 #if defined(__x86_64__) && defined(__GNUC__)
 #include <cpuid.h>
@@ -266,6 +266,28 @@ AVX2 static void narrow(const float *values, size_t count, Type type, int stream
     stream = stream && ((uintptr_t)out | count * type_bytes(type)) % CACHE_LINE == 0;
     for (; at + 8 <= count; at += 8) put(out, at, _mm256_loadu_ps(values + at), type, stream);
     if (at < count) portable_path.narrow(values + at, count - at, type, 0, (uint8_t *)out + at * type_bytes(type));
+}
+
+/* One byte of each word, as floats. */
+INLINE __m256 byte_of_each(__m256i words, int byte) {
+    __m256i mask = _mm256_add_epi32(_mm256_setr_epi32(0, 4, 8, 12, 0, 4, 8, 12), _mm256_set1_epi32((int)0x80808000 + byte));
+    return _mm256_cvtepi32_ps(_mm256_shuffle_epi8(words, mask));
+}
+
+/* A compiler's vectors cross their lanes to widen, and clamp before they narrow. Here narrowing does the clamping. */
+AVX2 static void enhance(const uint8_t *bases, uint8_t *levels, size_t count, float factor) {
+    static const int8_t in_order[16] = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    size_t at = 0;
+    for (; at + 32 <= count; at += 32) {
+        __m256i parts[4];
+        for (int byte = 0; byte < 4; byte++) {
+            __m256 base = byte_of_each(load(bases + at), byte), level = byte_of_each(load(levels + at), byte);
+            parts[byte] = _mm256_cvttps_epi32(_mm256_add_ps(base, _mm256_mul_ps(_mm256_set1_ps(factor), _mm256_sub_ps(level, base))));
+        }
+        __m256i packed = _mm256_packus_epi16(_mm256_packs_epi32(parts[0], parts[1]), _mm256_packs_epi32(parts[2], parts[3]));
+        store(levels + at, _mm256_shuffle_epi8(packed, load_twice(in_order)));
+    }
+    for (; at < count; at++) levels[at] = enhanced(bases[at], levels[at], factor);
 }
 
 /* No compiler makes vectors of this. A byte shuffle looks among 16 entries, and gives 0 for a negative index. So with

@@ -1,7 +1,7 @@
 /* The row steps in plain C, for every CPU. The vector paths give the same bytes, and call these for short ends. */
 #include <string.h>
 
-#include "kernel.h"
+#include "tile.h"
 
 static void split(const uint8_t *pixels, int count, uint8_t *planes, size_t pitch) {
     for (size_t x = 0; x < (size_t)count; x++)
@@ -117,6 +117,10 @@ static void normalize(const uint8_t *levels, size_t count, const Scaling *scalin
         for (size_t i = 0; i < run; i++) values[i] = levels[at + i] * scaling->scale[i] + scaling->bias[i];
         if (type != FLOAT32) narrow(values, run, type, 0, (uint16_t *)out + at);
     }
+}
+
+static void enhance(const uint8_t *__restrict bases, uint8_t *__restrict levels, size_t count, float factor) {
+    for (size_t at = 0; at < count; at++) levels[at] = enhanced(bases[at], levels[at], factor);
 }
 
 static void look_up(uint8_t *levels, size_t count, const uint8_t *table) {

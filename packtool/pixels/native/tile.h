@@ -47,6 +47,11 @@ static inline int clamped(int value, int low, int high) {
     return value > high ? high : value;
 }
 
+/* Pillow's ImageEnhance: from `base` at a factor of 0, through `level` at 1, and beyond. */
+static inline uint8_t enhanced(int base, int level, float factor) {
+    return (uint8_t)clamped((int)((float)base + factor * (float)(level - base)), 0, 255);
+}
+
 /* Which of `count` pixels a padding mode shows at `at`. CONSTANT gives -1 outside them. */
 static inline int padded_index(int at, int count, int mode) {
     if (at >= 0 && at < count) return at;

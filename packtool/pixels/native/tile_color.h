@@ -1,37 +1,38 @@
 /* Ops that change each pixel's colour. They round as Pillow does. See tile_ops.h for how this file is compiled. */
 
-/* Pillow's ImageEnhance: from `base` at a factor of 0, through `level` at 1, and beyond. */
-INLINE uint8_t enhanced(int base, int level, float factor) {
-    return (uint8_t)clamped((int)((float)base + factor * (float)(level - base)), 0, 255);
-}
+enum { RUN = 2048 }; /* of pixels, for which a loop leaves its results in the first cache for the next */
+
+INLINE size_t run_length(size_t first, size_t count) { return count - first < RUN ? count - first : RUN; }
 
 INLINE int gray_of(uint32_t red, uint32_t green, uint32_t blue) {
     return (int)((red * 19595 + green * 38470 + blue * 7471 + 32768) >> 16);
 }
 
 LOOP void stretch_from(uint8_t *levels, size_t count, int base, float factor) {
-    for (size_t at = 0; at < count; at++) levels[at] = enhanced(base, levels[at], factor);
+    uint8_t bases[RUN];
+    memset(bases, base, run_length(0, count));
+    for (size_t first = 0; first < count; first += RUN) enhance(bases, levels + first, run_length(first, count), factor);
 }
 
 LOOP int mean_gray(const Tile *tile) {
     size_t count = pixel_count(tile), apart = tile->channels == 3 ? count : 0;
     const uint8_t *red = tile->planes, *green = red + apart, *blue = green + apart;
     uint64_t total = 0;
-    for (size_t first = 0; first < count; first += 1 << 20) { /* so that the inner sum fits 32 bits */
-        size_t end = count - first < 1 << 20 ? count : first + (1 << 20);
+    for (size_t first = 0; first < count; first += RUN) {
         uint32_t sum = 0;
-        for (size_t at = first; at < end; at++) sum += gray_of(red[at], green[at], blue[at]);
+        for (size_t at = first; at < first + run_length(first, count); at++) sum += gray_of(red[at], green[at], blue[at]);
         total += sum;
     }
     return (int)((2 * total + count) / (2 * count));
 }
 
-LOOP void saturate(uint8_t *__restrict red, uint8_t *__restrict green, uint8_t *__restrict blue, size_t count, float factor) {
-    for (size_t at = 0; at < count; at++) {
-        int gray = gray_of(red[at], green[at], blue[at]);
-        red[at] = enhanced(gray, red[at], factor);
-        green[at] = enhanced(gray, green[at], factor);
-        blue[at] = enhanced(gray, blue[at], factor);
+LOOP void saturate(uint8_t *planes, size_t count, float factor) {
+    uint8_t grays[RUN];
+    for (size_t first = 0; first < count; first += RUN) {
+        size_t length = run_length(first, count);
+        const uint8_t *red = planes + first, *green = red + count, *blue = green + count;
+        for (size_t at = 0; at < length; at++) grays[at] = (uint8_t)gray_of(red[at], green[at], blue[at]);
+        for (size_t channel = 0; channel < 3; channel++) enhance(grays, planes + channel * count + first, length, factor);
     }
 }
 
@@ -42,9 +43,13 @@ LOOP void make_gray(uint8_t *__restrict red, uint8_t *__restrict green, uint8_t 
 INLINE int16_t larger(int16_t one, int16_t other) { return one > other ? one : other; }
 INLINE int16_t smaller(int16_t one, int16_t other) { return one < other ? one : other; }
 
-/* A channel lies below the brightest by a part of `depth`: none at a `distance` of 0, and all of it from 255 on. */
-INLINE uint8_t dimmed(float brightest, float depth, int16_t distance) {
-    return (uint8_t)(int)(brightest + 0.5f - depth * (float)smaller(larger(distance, 0), 255));
+INLINE uint16_t high_half(uint16_t one, uint16_t other) { return (uint16_t)((uint32_t)one * other >> 16); }
+
+/* A channel lies below the brightest by a part of `depth` / 255: none at a `distance` of 0, and all of it from 255 on.
+   The factor 129 is 2 ** 23 / 255 ** 2, which leaves 7 fraction bits. */
+INLINE uint8_t dimmed(int16_t brightest, uint16_t depth, int16_t distance) {
+    uint16_t below = high_half(depth, (uint16_t)(smaller(larger(distance, 0), 255) * 129));
+    return (uint8_t)(brightest - ((uint16_t)(below + 64) >> 7));
 }
 
 /* Through hue and saturation of 8 bits each, as torchvision goes for a Pillow image. */
@@ -56,8 +61,8 @@ LOOP void turn_hue(uint8_t *__restrict red, uint8_t *__restrict green, uint8_t *
         int16_t sixths = g == high ? near_green : near_blue;
         sixths = r == high ? near_red : sixths;
         int16_t hue = (int16_t)(int)((float)sixths * 42.5f / (float)larger(range, 1));
-        float saturation = (float)(int)((float)range * 255.0f / (float)larger(high, 1));
-        float depth = (float)high * saturation * (1.0f / (255 * 255));
+        int16_t saturation = (int16_t)(int)((float)range * 255.0f / (float)larger(high, 1));
+        uint16_t depth = (uint16_t)(high * saturation);
         int16_t angle = ((hue + turn) & 255) * 6; /* 255 for each sixth of the circle */
         red[at] = dimmed(high, depth, smaller(angle - 255, 5 * 255 - angle));
         green[at] = dimmed(high, depth, larger(255 - angle, angle - 3 * 255));

@@ -1,26 +1,28 @@
 /* Ops that look at each pixel's neighbours. See tile_ops.h for how this file is compiled. */
 
-/* Away from Pillow's SMOOTH filter, which counts the pixel five times and each of its eight neighbours once. */
-LOOP void sharpen_run(const uint8_t *__restrict above, size_t width, size_t count, float factor, uint8_t *__restrict out) {
-    const uint8_t *middle = above + width, *below = middle + width;
-    for (size_t at = 0; at < count; at++) {
-        uint16_t sum = above[at] + above[at + 1] + above[at + 2] + middle[at] + 5 * middle[at + 1] + middle[at + 2] +
-                       below[at] + below[at + 1] + below[at + 2] + 6;
-        out[at] = enhanced((uint16_t)(sum / 13), middle[at + 1], factor);
+/* Pillow's SMOOTH filter, which counts a pixel five times and each of its eight neighbours once. */
+LOOP void smooth_run(const uint8_t *__restrict middle, size_t width, size_t count, uint8_t *__restrict out) {
+    uint16_t columns[RUN + 2];
+    const uint8_t *above = middle - width - 1, *left = middle - 1, *below = middle + width - 1;
+    for (size_t at = 0; at < count + 2; at++) columns[at] = (uint16_t)(above[at] + left[at] + below[at]);
+    for (size_t at = 0; at < count; at++) { /* 5,042 / 65,536 is near enough to 1 / 13 */
+        uint16_t sum = (uint16_t)(columns[at] + columns[at + 1] + columns[at + 2] + 4 * middle[at] + 6);
+        out[at] = (uint8_t)high_half(sum, 5042);
     }
 }
 
-/* The outermost pixels stay as they are. */
-LOOP void sharpen(const Tile *from, float factor, const Tile *to) {
-    size_t width = from->width, count = pixel_count(from);
-    for (int channel = 0; channel < from->channels; channel++) {
-        const uint8_t *plane = tile_row(from, channel, 0);
-        uint8_t *out = tile_row(to, channel, 0);
-        if (width > 2 && from->height > 2) sharpen_run(plane, width, count - 2 * width - 2, factor, out + width + 1);
-        memcpy(out, plane, width);
-        memcpy(out + count - width, plane + count - width, width);
-        for (size_t at = 0; at < count; at += width) out[at] = plane[at], out[at + width - 1] = plane[at + width - 1];
+/* Away from the smoothed image. The outermost pixels stay as they are. */
+LOOP int sharpen(const Tile *tile, float factor, Scratch *scratch) {
+    if (tile->width < 3 || tile->height < 3) return 1;
+    size_t width = tile->width, count = pixel_count(tile) - 2 * width - 2;
+    uint8_t *smooth = scratch_get(scratch, HALFWAY, count);
+    for (int channel = 0; smooth && channel < tile->channels; channel++) {
+        uint8_t *inner = tile_row(tile, channel, 1) + 1;
+        for (size_t first = 0; first < count; first += RUN) smooth_run(inner + first, width, run_length(first, count), smooth + first);
+        for (size_t edge = width - 2; edge < count; edge += width) memcpy(smooth + edge, inner + edge, 2);
+        enhance(smooth, inner, count, factor);
     }
+    return smooth != NULL;
 }
 
 /* weights[d] is for each of the two pixels at a distance of d, in 65,536ths. The centre is a pair too, with itself. */
@@ -51,56 +53,62 @@ LOOP Bell bell_of(int shape, double spread, int radius) {
     return bell;
 }
 
-enum { BLUR_RUN = 32, BLUR_BITS = 7 }; /* between the two passes, levels have this many fraction bits */
+enum { BLUR_BITS = 7 }; /* while they are blurred, levels have this many fraction bits */
 
-INLINE uint16_t weighed(uint16_t pair, uint16_t weight) { return (uint16_t)((uint32_t)pair * weight >> 16); }
-
-/* Each product is rounded down, so a sum starts from what they lose on average. */
-LOOP void blur_down(const uint8_t *const *centre, const Bell *bell, size_t width, uint16_t *__restrict out) {
-    for (size_t at = 0; at < width; at += BLUR_RUN) {
-        uint16_t sums[BLUR_RUN];
-        for (size_t i = 0; i < BLUR_RUN; i++) sums[i] = (uint16_t)(bell->radius / 2);
-        for (ptrdiff_t distance = 0; distance <= bell->radius; distance++) {
-            const uint8_t *above = centre[-distance] + at, *below = centre[distance] + at;
-            uint16_t weight = bell->weights[distance];
-            for (size_t i = 0; i < BLUR_RUN; i++) sums[i] += weighed((uint16_t)((above[i] + below[i]) << BLUR_BITS), weight);
-        }
-        for (size_t i = 0; i < BLUR_RUN; i++) out[at + i] = sums[i];
-    }
+INLINE uint16_t weighed(const uint16_t *const *centre, const Bell *bell, ptrdiff_t distance, size_t at) {
+    return high_half((uint16_t)(centre[-distance][at] + centre[distance][at]), bell->weights[distance]);
 }
 
-LOOP void blur_across(const uint16_t *line, const Bell *bell, size_t width, uint8_t *__restrict out) {
-    for (size_t at = 0; at < width; at += BLUR_RUN) {
-        uint16_t sums[BLUR_RUN];
-        for (size_t i = 0; i < BLUR_RUN; i++) sums[i] = (uint16_t)(bell->radius / 2 + (1 << (BLUR_BITS - 1)));
-        for (ptrdiff_t distance = 0; distance <= bell->radius; distance++) {
-            const uint16_t *left = line + at - distance, *right = line + at + distance;
-            uint16_t weight = bell->weights[distance];
-            for (size_t i = 0; i < BLUR_RUN; i++) sums[i] += weighed((uint16_t)(left[i] + right[i]), weight);
-        }
-        for (size_t i = 0; i < BLUR_RUN; i++) out[at + i] = (uint8_t)smaller((int16_t)(sums[i] >> BLUR_BITS), 255);
-    }
+/* Inlined, GCC would join two turns of its caller's loop, and then make no vectors of them. */
+LOOP void add_two_distances(const uint16_t *const *centre, const Bell *bell, ptrdiff_t distance, size_t count,
+                            uint16_t *__restrict sums) {
+    for (size_t at = 0; at < count; at++) sums[at] += weighed(centre, bell, distance, at) + weighed(centre, bell, distance + 1, at);
 }
 
-/* torchvision's Gaussian blur reflects the image at its edges, and Pillow's box blur repeats the edge.
-   A row's last run spills into the next row, which is written after it. */
-LOOP int blur(const Tile *from, const Op *op, Scratch *scratch, const Tile *to) {
+/* centre[d] is the line as it is seen from a distance of d. It reads and writes whole vectors, and so past `count`.
+   Each product is rounded down, so the sums start from what that loses on average. */
+LOOP void weigh_lines(const uint16_t *const *centre, const Bell *bell, size_t count, uint16_t *__restrict sums) {
+    count = padded(count);
+    ptrdiff_t distance = bell->radius % 2 + 1;
+    uint16_t lost = (uint16_t)(bell->radius / 2);
+    if (distance == 1) for (size_t at = 0; at < count; at++) sums[at] = lost + weighed(centre, bell, 0, at);
+    else for (size_t at = 0; at < count; at++) sums[at] = lost + weighed(centre, bell, 0, at) + weighed(centre, bell, 1, at);
+    for (; distance < bell->radius; distance += 2) add_two_distances(centre, bell, distance, count, sums);
+}
+
+LOOP void add_fraction_bits(const uint8_t *__restrict levels, size_t count, uint16_t *__restrict out) {
+    for (size_t at = 0; at < count; at++) out[at] = (uint16_t)(levels[at] << BLUR_BITS);
+}
+
+LOOP void round_to_levels(const uint16_t *__restrict values, size_t count, uint8_t *__restrict out) {
+    for (size_t at = 0; at < count; at++) out[at] = (uint8_t)smaller((uint16_t)(values[at] + (1 << (BLUR_BITS - 1))) >> BLUR_BITS, 255);
+}
+
+/* torchvision's Gaussian blur reflects the image at its edges, and Pillow's box blur repeats the edge. */
+LOOP int blur(const Tile *tile, const Op *op, Scratch *scratch) {
+    enum { MARGIN = MOST_BLUR_RADIUS + 1 };
     Bell across = bell_of(op->mode, op->values[0], (int)op->values[1]), down = bell_of(op->mode, op->values[0], (int)op->values[2]);
-    int height = from->height, width = from->width, padding = op->mode == GAUSSIAN ? REFLECT : EDGE;
-    const uint8_t **rows = scratch_get(scratch, RING_ROWS, ((size_t)height + 2 * down.radius) * sizeof *rows);
-    uint16_t *line = scratch_get(scratch, RING, (padded(width) + 2 * (MOST_BLUR_RADIUS + 1)) * sizeof *line);
-    if (!rows || !line) return 0;
-    rows += down.radius, line += MOST_BLUR_RADIUS + 1;
-    for (int channel = 0; channel < from->channels; channel++) {
-        for (int row = -down.radius; row < height + down.radius; row++)
-            rows[row] = tile_row(from, channel, padded_index(row, height, padding));
+    if (!across.radius && !down.radius) return 1;
+    int height = tile->height, width = tile->width, padding = op->mode == GAUSSIAN ? REFLECT : EDGE;
+    size_t pitch = padded(width);
+    const uint16_t **rows = scratch_get(scratch, RING_ROWS, ((size_t)height + 2 * MARGIN) * sizeof *rows), *columns[2 * MARGIN];
+    uint16_t *plane = scratch_get(scratch, HALFWAY, (pixel_count(tile) + pitch) * sizeof *plane);
+    uint16_t *result = scratch_get(scratch, RING, 2 * (pitch + MARGIN) * sizeof *result);
+    if (!rows || !plane || !result) return 0;
+    uint16_t *line = result + pitch + MARGIN;
+    for (int row = -down.radius; row < height + down.radius; row++)
+        rows[MARGIN + row] = plane + (size_t)padded_index(row, height, padding) * width;
+    for (int distance = -across.radius; distance <= across.radius; distance++) columns[MARGIN + distance] = line + distance;
+    int inside[MARGIN]; /* how far inside the edge the pixel lies that shows at each distance outside it */
+    for (int distance = 1; distance <= across.radius; distance++) inside[distance] = padded_index(-distance, width, padding);
+    for (int channel = 0; channel < tile->channels; channel++) {
+        add_fraction_bits(tile_row(tile, channel, 0), pixel_count(tile), plane);
         for (int row = 0; row < height; row++) {
-            blur_down(rows + row, &down, width, line);
-            for (int distance = 1; distance <= across.radius; distance++) {
-                int inside = padded_index(-distance, width, padding);
-                line[-distance] = line[inside], line[width - 1 + distance] = line[width - 1 - inside];
-            }
-            blur_across(line, &across, width, tile_row(to, channel, row));
+            weigh_lines(rows + MARGIN + row, &down, width, line);
+            for (int distance = 1; distance <= across.radius; distance++)
+                line[-distance] = line[inside[distance]], line[width - 1 + distance] = line[width - 1 - inside[distance]];
+            weigh_lines(columns + MARGIN, &across, width, result);
+            round_to_levels(result, width, tile_row(tile, channel, row));
         }
     }
     return 1;

@@ -1,8 +1,8 @@
 /* The ops that do arithmetic on a tile. They are written once, as plain loops that a compiler turns into vectors.
 
-   Each instruction set's file includes this one, after it has defined `look_up` and two kinds of function for its own
-   target: INLINE, and LOOP for those that stay functions. Floats are only added, multiplied and divided, which every
-   CPU rounds alike, so every instruction set gives the same bytes. */
+   Each instruction set's file includes this one, after it has defined `enhance`, `look_up` and two kinds of function
+   for its own target: INLINE, and LOOP for those that stay functions. Floats are only added, multiplied and divided,
+   which every CPU rounds alike, so every instruction set gives the same bytes. */
 #include <math.h>
 #include <string.h>
 
@@ -18,7 +18,7 @@ LOOP void change_color(const Op *op, const Tile *tile) {
     int number = (int)op->values[0], is_rgb = tile->channels == 3;
     if (op->code == BRIGHTNESS) stretch_from(planes, all, 0, factor);
     else if (op->code == CONTRAST) stretch_from(planes, all, mean_gray(tile), factor);
-    else if (op->code == SATURATION && is_rgb) saturate(planes, planes + count, planes + 2 * count, count, factor);
+    else if (op->code == SATURATION && is_rgb) saturate(planes, count, factor);
     else if (op->code == HUE && is_rgb) turn_hue(planes, planes + count, planes + 2 * count, count, number);
     else if (op->code == GRAY && is_rgb) make_gray(planes, planes + count, planes + 2 * count, count);
     else if (op->code == SOLARIZE && number < 256) solarize(planes, all, (uint8_t)number);
@@ -29,17 +29,15 @@ LOOP void change_color(const Op *op, const Tile *tile) {
 }
 
 LOOP int change_tile(const Op *op, Tile *tile, Scratch *scratch) {
-    if (op->code != WARP && op->code != BLUR && op->code != SHARPNESS) {
+    if (op->code == BLUR) return blur(tile, op, scratch);
+    if (op->code == SHARPNESS) return sharpen(tile, (float)op->values[0], scratch);
+    if (op->code != WARP) {
         change_color(op, tile);
         return 1;
     }
     Tile from = *tile;
     *tile = next_tile(&from, op, scratch);
-    if (!tile->planes) return 0;
-    if (op->code == WARP) return warp(&from, op, scratch, tile);
-    if (op->code == BLUR) return blur(&from, op, scratch, tile);
-    sharpen(&from, (float)op->values[0], tile);
-    return 1;
+    return tile->planes && warp(&from, op, scratch, tile);
 }
 
 /* MixUp, on one line of normalised values. */

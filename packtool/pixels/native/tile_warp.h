@@ -40,132 +40,204 @@ typedef struct {
     uint64_t x, y;
 } Point;
 
+/* How many pixels across and down make one of the result. */
+typedef struct {
+    int across, down;
+} Taps;
+
 INLINE uint64_t fixed_point(double value) { return (uint64_t)(int64_t)floor(value * 4294967296.0 + 0.5); }
 
-INLINE Point first_point(const double *matrix, int column, int row, int taps) {
-    double offset = BORDER - (taps - 1) / 2.0 + (taps > 1 ? 0.5 / WHOLE : 0.0);
-    return (Point){fixed_point(coordinate(matrix, column, row) + offset), fixed_point(coordinate(matrix + 3, column, row) + offset)};
+INLINE uint64_t first_tap(double position, int taps) {
+    return fixed_point(position + (BORDER - (taps - 1) / 2.0 + (taps > 1 ? 0.5 / WHOLE : 0.0)));
 }
 
-INLINE int32_t fraction_of(uint32_t position) { return (int32_t)(position >> (32 - WEIGHT_BITS)); }
+INLINE int32_t fraction_of(uint64_t position) { return (int32_t)((uint32_t)position >> (32 - WEIGHT_BITS)); }
 
 /* They add up to WHOLE. Pillow's warp has a sharper cubic than its resize. */
 INLINE void weights_of(int32_t fraction, int taps, int32_t *weights) {
     int32_t rest = WHOLE - fraction, half = 1 << (2 * WEIGHT_BITS - 1);
-    if (taps == 2) {
-        weights[0] = rest, weights[1] = fraction;
-    } else {
+    weights[0] = taps == 1 ? WHOLE : rest, weights[1] = fraction;
+    if (taps == 4) {
         weights[0] = -((fraction * rest * rest + half) >> 2 * WEIGHT_BITS);
         weights[3] = -((fraction * fraction * rest + half) >> 2 * WEIGHT_BITS);
         weights[1] = rest - weights[0], weights[2] = fraction - weights[3];
     }
 }
 
-/* Pillow rounds down here. */
-INLINE uint8_t warped_level(int32_t sum, int taps) {
-    return (uint8_t)(taps == 2 ? sum >> 2 * WEIGHT_BITS : clamped(sum >> 2 * WEIGHT_BITS, 0, 255));
+/* Since the weights add up to WHOLE, one of them needs no multiplying. */
+INLINE int32_t weighed_sum(const int32_t *values, const int32_t *weights, int taps) {
+    int32_t sum = values[0] * WHOLE;
+    if (taps == 2) return sum + (values[1] - values[0]) * weights[1];
+    for (int tap = 0; taps == 4 && tap < 4; tap++) sum = (tap ? sum : 0) + values[tap] * weights[tap];
+    return sum;
 }
 
-/* A translation, or a shear along the rows: one set of weights serves a whole row, and nothing has to be gathered. */
-INLINE void shift_row(const Tile *from, int channel, Point point, int taps, size_t count, int32_t *__restrict line,
-                      uint8_t *__restrict out) {
-    int left = (int)(point.x >> 32), top = (int)(point.y >> 32) - BORDER, centre = (taps - 1) / 2;
-    int32_t right_by = fraction_of((uint32_t)point.x), down_by = fraction_of((uint32_t)point.y), across[4], down[4];
-    size_t width = from->width;
+/* Pillow rounds down here. */
+INLINE uint8_t warped_level(int32_t sum, int bits, int taps) {
+    return (uint8_t)(taps == 4 ? clamped(sum >> bits, 0, 255) : sum >> bits);
+}
+
+/* The working memory for one row. Its loops run to whole vectors, and only the pixels inside are then copied out. */
+typedef struct {
+    size_t pitch;
+    uint32_t *offsets, *gathered;
+    int32_t *rights, *downs; /* each pixel's fractions */
+    uint8_t *levels;         /* a row of `pitch` for each channel */
+} WarpedRow;
+
+/* A shift or a shear along the rows, with no fraction down: one set of weights serves the row, and nothing is gathered. */
+INLINE void shift_across(const uint8_t *__restrict line, int32_t fraction, int taps, size_t count, uint8_t *__restrict out) {
+    int32_t weights[4], values[4];
+    weights_of(fraction, taps, weights);
+    for (size_t at = 0; at < count; at++) {
+        for (int tap = 0; tap < taps; tap++) values[tap] = line[at + tap];
+        out[at] = warped_level(weighed_sum(values, weights, taps), WEIGHT_BITS, taps);
+    }
+}
+
+/* The same for a shift down by a fraction, with none across. */
+INLINE void shift_down(const uint8_t *const *rows, int32_t fraction, int taps, size_t count, uint8_t *__restrict out) {
+    int32_t weights[4], values[4];
+    weights_of(fraction, taps, weights);
+    for (size_t at = 0; at < count; at++) {
+        for (int tap = 0; tap < taps; tap++) values[tap] = rows[tap][at];
+        out[at] = warped_level(weighed_sum(values, weights, taps), WEIGHT_BITS, taps);
+    }
+}
+
+INLINE void shift_row(const Tile *from, int channel, Point point, Taps taps, size_t count, uint8_t *line, uint8_t *out) {
+    int left = (int)(point.x >> 32), top = (int)(point.y >> 32) - BORDER, width = from->width;
     const uint8_t *rows[4];
-    if (count > width) count = width; /* which only the rounding of a huge shear could bring about */
-    for (int tap = 0; tap < taps; tap++) rows[tap] = tile_row(from, channel, clamped(top + tap, 0, from->height - 1));
-    if (taps == 1 || (!right_by && !down_by)) {
-        memcpy(out, rows[centre] + clamped(left - BORDER + centre, 0, (int)(width - count)), count);
+    for (int tap = 0; tap < taps.down; tap++) rows[tap] = tile_row(from, channel, clamped(top + tap, 0, from->height - 1));
+    if (taps.across > 1) {
+        memcpy(line + BORDER, rows[0], width);
+        memset(line, rows[0][0], BORDER), memset(line + BORDER + width, rows[0][width - 1], BORDER);
+        shift_across(line + left, fraction_of(point.x), taps.across, padded(count), out);
         return;
     }
-    weights_of(right_by, taps, across), weights_of(down_by, taps, down);
-    if (!down_by) {
-        for (size_t at = 0; at < width; at++) line[BORDER + at] = rows[centre][at] * WHOLE;
-    } else {
-        for (size_t at = 0; at < width; at++) {
-            int32_t sum = 0;
-            for (int tap = 0; tap < taps; tap++) sum += (int16_t)down[tap] * rows[tap][at];
-            line[BORDER + at] = sum;
-        }
-    }
-    for (size_t at = 0; at < BORDER; at++) line[at] = line[BORDER], line[BORDER + width + at] = line[BORDER + width - 1];
-    for (size_t at = 0; at < count; at++) {
-        int32_t sum = 0;
-        for (int tap = 0; tap < taps; tap++) sum += across[tap] * line[left + at + tap];
-        out[at] = warped_level(sum, taps);
-    }
+    for (int tap = 0; tap < taps.down; tap++) rows[tap] += clamped(left - BORDER, 0, width - (int)count);
+    if (taps.down > 1) shift_down(rows, fraction_of(point.y), taps.down, padded(count), out);
+    else memcpy(out, rows[0], count);
 }
 
 /* The source with a border, and each pixel's channels in one word, so that one load gathers them all. */
 LOOP void pack_words(const Tile *from, uint32_t *__restrict words) {
     size_t width = from->width, apart = from->channels == 3 ? pixel_count(from) : 0;
     for (int row = -BORDER; row < from->height + BORDER; row++, words += width + 2 * BORDER) {
-        const uint8_t *red = tile_row(from, 0, clamped(row, 0, from->height - 1)), *green = red + apart, *blue = green + apart;
+        const uint8_t *red = tile_row(from, 0, clamped(row, 0, from->height - 1));
+        const uint8_t *green = red + apart, *blue = green + apart;
         for (size_t at = 0; at < width; at++) words[BORDER + at] = (uint32_t)(red[at] | green[at] << 8 | blue[at] << 16);
         for (size_t at = 0; at < BORDER; at++) words[at] = words[BORDER], words[BORDER + width + at] = words[BORDER + width - 1];
     }
 }
 
-/* Copies the words around each point of a line. Those of one row of taps lie together, `count * taps` apart. */
-INLINE void gather(const uint32_t *words, size_t pitch, Point point, Point step, int taps, size_t count,
-                   uint32_t *__restrict gathered) {
-    for (size_t at = 0; at < count; at++, point.x += step.x, point.y += step.y) {
-        const uint32_t *corner = words + (point.y >> 32) * pitch + (point.x >> 32);
-        for (int tap = 0; tap < taps; tap++) memcpy(gathered + (tap * count + at) * taps, corner + tap * pitch, taps * sizeof *words);
+/* Where each point of a line lies among the words. Over 32 pixels, 16 fraction bits are enough. */
+LOOP void locate(Point point, Point step, uint32_t pitch, size_t count, uint32_t *__restrict offsets,
+                 int32_t *__restrict rights, int32_t *__restrict downs) {
+    uint32_t x_step = (uint32_t)((step.x + 32768) >> 16), y_step = (uint32_t)((step.y + 32768) >> 16);
+    for (size_t first = 0; first < count; first += 32, point.x += 32 * step.x, point.y += 32 * step.y) {
+        for (uint32_t at = 0; at < 32; at++) {
+            uint32_t x = (uint32_t)(point.x >> 16) + at * x_step, y = (uint32_t)(point.y >> 16) + at * y_step;
+            offsets[first + at] = (y >> 16) * pitch + (x >> 16);
+            rights[first + at] = (x & 65535) >> (16 - WEIGHT_BITS), downs[first + at] = (y & 65535) >> (16 - WEIGHT_BITS);
+        }
     }
 }
 
-INLINE uint8_t interpolated(const uint32_t *around, size_t apart, int taps, const int32_t *across, const int32_t *down, int channel) {
-    if (taps == 1) return (uint8_t)(*around >> 8 * channel);
-    int32_t sum = 0;
-    for (int row = 0; row < taps; row++) {
-        int32_t of_row = 0;
-        for (int tap = 0; tap < taps; tap++) of_row += across[tap] * (int32_t)(around[row * apart + tap] >> 8 * channel & 255);
-        sum += down[row] * of_row;
+/* Copies the words that start at some offsets, 16 bytes to a store. A store for each is much slower. */
+INLINE void gather_16_bytes(const uint32_t *words, const uint32_t *offsets, int across, uint32_t *out) {
+    if (across == 1) {
+        uint32_t four[4] = {words[offsets[0]], words[offsets[1]], words[offsets[2]], words[offsets[3]]};
+        memcpy(out, four, sizeof four);
+    } else if (across == 2) {
+        uint64_t first, second;
+        memcpy(&first, words + offsets[0], 8), memcpy(&second, words + offsets[1], 8);
+        uint64_t two[2] = {first, second};
+        memcpy(out, two, sizeof two);
+    } else {
+        memcpy(out, words + offsets[0], 16);
     }
-    return warped_level(sum, taps);
 }
 
-INLINE void interpolate(const uint32_t *__restrict gathered, Point point, Point step, int taps, int channels, size_t count,
-                        uint8_t *__restrict red, uint8_t *__restrict green, uint8_t *__restrict blue) {
-    uint32_t x = (uint32_t)point.x, y = (uint32_t)point.y;
-    for (size_t at = 0; at < count; at++, x += (uint32_t)step.x, y += (uint32_t)step.y) {
+/* Copies the words around each point. Those of one row of taps lie together. */
+INLINE void gather(const uint32_t *words, size_t pitch, Taps taps, size_t count, const WarpedRow *row) {
+    uint32_t *offsets = row->offsets;
+    for (size_t at = count; at % 4; at++) offsets[at] = 0;
+    for (int tap = 0; tap < taps.down; tap++, words += pitch) {
+        uint32_t *gathered = row->gathered + tap * row->pitch * taps.across;
+        for (size_t at = 0; at < count; at += 4)
+            for (int i = 0; i < 4; i += 4 / taps.across)
+                gather_16_bytes(words, offsets + at + i, taps.across, gathered + (at + i) * taps.across);
+    }
+}
+
+INLINE uint8_t interpolated(const uint32_t *around, size_t apart, Taps taps, const int32_t *across, const int32_t *down, int channel) {
+    int32_t values[4], of_rows[4];
+    for (int row = 0; row < taps.down; row++) {
+        for (int tap = 0; tap < taps.across; tap++) values[tap] = around[row * apart + tap] >> 8 * channel & 255;
+        of_rows[row] = taps.across == 1 ? values[0] : weighed_sum(values, across, taps.across);
+    }
+    if (taps.down == 1) return (uint8_t)of_rows[0];
+    return warped_level(weighed_sum(of_rows, down, taps.down), taps.across == 1 ? WEIGHT_BITS : 2 * WEIGHT_BITS, taps.down);
+}
+
+INLINE void interpolate(const WarpedRow *row, Taps taps, int channels, size_t count, uint8_t *__restrict red,
+                        uint8_t *__restrict green, uint8_t *__restrict blue) {
+    const uint32_t *gathered = row->gathered;
+    const int32_t *rights = row->rights, *downs = row->downs;
+    for (size_t at = 0, apart = row->pitch * taps.across; at < count; at++) {
         int32_t across[4], down[4];
-        weights_of(fraction_of(x), taps, across), weights_of(fraction_of(y), taps, down);
-        red[at] = interpolated(gathered + at * taps, count * taps, taps, across, down, 0);
+        weights_of(rights[at], taps.across, across), weights_of(downs[at], taps.down, down);
+        red[at] = interpolated(gathered + at * taps.across, apart, taps, across, down, 0);
         if (channels == 1) continue;
-        green[at] = interpolated(gathered + at * taps, count * taps, taps, across, down, 1);
-        blue[at] = interpolated(gathered + at * taps, count * taps, taps, across, down, 2);
+        green[at] = interpolated(gathered + at * taps.across, apart, taps, across, down, 1);
+        blue[at] = interpolated(gathered + at * taps.across, apart, taps, across, down, 2);
     }
 }
 
-INLINE int warp_with(const Tile *from, const double *matrix, const double *fill, int taps, Scratch *scratch, const Tile *to) {
-    int is_shift = matrix[0] == 1 && matrix[3] == 0;
-    size_t pitch = (size_t)from->width + 2 * BORDER, apart = pixel_count(to);
-    uint32_t *words = scratch_get(scratch, HALFWAY, pitch * (is_shift ? 1 : from->height + 2 * BORDER) * sizeof *words);
-    uint32_t *gathered = scratch_get(scratch, RING, (size_t)to->width * taps * taps * sizeof *gathered);
-    if (!words || !gathered) return 0;
+INLINE int warp_with(const Tile *from, const double *matrix, const double *fill, Taps taps, Scratch *scratch, const Tile *to) {
+    int is_shift = matrix[0] == 1 && matrix[3] == 0 && (taps.across == 1 || taps.down == 1);
+    size_t word_pitch = (size_t)from->width + 2 * BORDER, pitch = padded(to->width);
+    uint32_t *words = scratch_get(scratch, HALFWAY, (word_pitch * (is_shift ? 1 : from->height + 2 * BORDER) + 32) * sizeof *words);
+    uint32_t *memory = scratch_get(scratch, RING, pitch * (4 + taps.across * taps.down) * sizeof *memory);
+    if (!words || !memory) return 0;
+    WarpedRow row = {pitch, memory, memory + 4 * pitch, (int32_t *)memory + pitch, (int32_t *)memory + 2 * pitch,
+                     (uint8_t *)(memory + 3 * pitch)};
     if (!is_shift) pack_words(from, words);
     Point step = {fixed_point(matrix[0]), fixed_point(matrix[3])};
     Inside inside = {0, 0, {{0, 0}, {0, 0}}};
-    for (int channel = 0; channel < to->channels; channel++) memset(tile_row(to, channel, 0), (int)fill[channel], apart);
-    for (int row = 0; row < to->height; row++) {
-        find_inside(&inside, matrix, row, from, to->width);
+    for (int channel = 0; channel < to->channels; channel++) memset(tile_row(to, channel, 0), (int)fill[channel], pixel_count(to));
+    for (int y = 0; y < to->height; y++) {
+        find_inside(&inside, matrix, y, from, to->width);
         size_t count = inside.end - inside.begin;
         if (!count) continue;
-        Point point = first_point(matrix, inside.begin, row, taps);
-        uint8_t *out = tile_row(to, 0, row) + inside.begin;
+        Point point = {first_tap(coordinate(matrix, inside.begin, y), taps.across),
+                       first_tap(coordinate(matrix + 3, inside.begin, y), taps.down)};
         if (is_shift) {
+            if (count > (size_t)from->width) count = from->width; /* as the rounding of a huge shear might make it */
             for (int channel = 0; channel < to->channels; channel++)
-                shift_row(from, channel, point, taps, count, (int32_t *)words, out + channel * apart);
-            continue;
+                shift_row(from, channel, point, taps, count, (uint8_t *)words, row.levels + channel * pitch);
+        } else {
+            locate(point, step, (uint32_t)word_pitch, count, row.offsets, row.rights, row.downs);
+            gather(words, word_pitch, taps, count, &row);
+            if (to->channels == 1) interpolate(&row, taps, 1, padded(count), row.levels, NULL, NULL);
+            else interpolate(&row, taps, 3, padded(count), row.levels, row.levels + pitch, row.levels + 2 * pitch);
         }
-        gather(words, pitch, point, step, taps, count, gathered);
-        if (to->channels == 1) interpolate(gathered, point, step, taps, 1, count, out, NULL, NULL);
-        else interpolate(gathered, point, step, taps, 3, count, out, out + apart, out + 2 * apart);
+        for (int channel = 0; channel < to->channels; channel++)
+            memcpy(tile_row(to, channel, y) + inside.begin, row.levels + channel * pitch, count);
     }
     return 1;
+}
+
+/* Whether this coordinate falls on the centres of pixels throughout, so that one tap is enough for it. */
+INLINE int stays_whole(const double *matrix_row, int axis) {
+    return matrix_row[axis] == 1 && matrix_row[1 - axis] == 0 && matrix_row[2] == floor(matrix_row[2]);
+}
+
+INLINE int warp_smoothly(const Tile *from, const double *matrix, const double *fill, int taps, Scratch *scratch, const Tile *to) {
+    if (stays_whole(matrix, 0)) return warp_with(from, matrix, fill, (Taps){1, taps}, scratch, to);
+    if (stays_whole(matrix + 3, 1) && matrix[0] == 1) return warp_with(from, matrix, fill, (Taps){taps, 1}, scratch, to);
+    return warp_with(from, matrix, fill, (Taps){taps, taps}, scratch, to);
 }
 
 /* For each output along one axis, the nearest input or -1. They are added up as Pillow does, so ties fall the same way. */
@@ -195,8 +267,9 @@ INLINE double in_65536ths(double value) { return floor(value * 65536.0 + 0.5) / 
 
 LOOP int warp(const Tile *from, const Op *op, Scratch *scratch, const Tile *to) {
     const double *matrix = op->values, *fill = op->values + FILL;
-    if (op->mode == BILINEAR) return warp_with(from, matrix, fill, 2, scratch, to);
-    if (op->mode == BICUBIC) return warp_with(from, matrix, fill, 4, scratch, to);
+    int mode = stays_whole(matrix, 0) && stays_whole(matrix + 3, 1) ? NEAREST : op->mode;
+    if (mode == BILINEAR) return warp_smoothly(from, matrix, fill, 2, scratch, to);
+    if (mode == BICUBIC) return warp_smoothly(from, matrix, fill, 4, scratch, to);
     int is_upright = matrix[1] == 0 && matrix[3] == 0;
     if (is_upright && (matrix[0] != 1 || fabs(matrix[4]) != 1)) return scale_nearest(from, matrix, fill, scratch, to);
     /* Pillow finds the nearest pixel with 16 fraction bits, starting from the centre of the first. */
@@ -205,5 +278,5 @@ LOOP int warp(const Tile *from, const Op *op, Scratch *scratch, const Tile *to) 
         rounded[at] = in_65536ths(matrix[at]), rounded[at + 1] = in_65536ths(matrix[at + 1]);
         rounded[at + 2] = in_65536ths(matrix[at + 2] + matrix[at] * 0.5 + matrix[at + 1] * 0.5) - (rounded[at] + rounded[at + 1]) / 2;
     }
-    return warp_with(from, is_upright ? matrix : rounded, fill, 1, scratch, to);
+    return warp_with(from, is_upright ? matrix : rounded, fill, (Taps){1, 1}, scratch, to);
 }

@@ -4,6 +4,9 @@ from typing import Any
 
 from packtool import augment
 from packtool.errors import one_of
+from packtool.pack.normalising import statistics_of
+from packtool.pack.opened import Pack
+from packtool.pixels.canvas import Size
 
 NAMES = ("deit", "trivial", "simclr", "dino")
 
@@ -19,9 +22,19 @@ def _self_supervised(crop: Any, jitter: Any, blur: float, solarize: float = 0.0)
     ]
 
 
-def recipe(name: str, size: tuple[int, int], mean: tuple[float, ...], mixes: bool) -> dict[str, Any]:
-    """A Reader's `augment` or `views`, at this size. DeiT's warps are filled with `mean`."""
-    one_of("--recipe", name, NAMES)
+def options_for(name: str, pack: Pack, size: Size | None = None) -> dict[str, Any]:
+    """A Reader's `augment` or `views`. The size is the pack's default crop, that of its small images, or else 224."""
+    if not size and not pack.recipe.default_crop and pack.size and max(pack.size) <= 256:
+        size = pack.size
+    side, label = pack.recipe.default_crop or 224, pack.manifest.fields.get("label")
+    has_classes = bool(
+        label and not label.shape and pack.manifest.class_count and pack.column("label").values.min() >= 0
+    )
+    return recipe(one_of("--recipe", name, NAMES), size or (side, side), statistics_of(pack.recipe).mean, has_classes)
+
+
+def recipe(name: str, size: Size, mean: tuple[float, ...], mixes: bool) -> dict[str, Any]:
+    """DeiT's warps are filled with `mean`, and it mixes only where the labels allow that."""
     if name == "deit":
         steps = [
             augment.RandomResizedCrop(size, interpolation="bicubic"),
