@@ -73,10 +73,8 @@ def _shown_fields(pack: Pack) -> list[str]:
 
 
 def _spread(pack: Pack, most: int) -> list[int]:
-    indices: list[int] = np.unique(
-        np.linspace(0, pack.samples - 1, min(most, pack.samples)).round().astype(int)
-    ).tolist()
-    return indices
+    spread = np.linspace(0, pack.samples - 1, min(most, pack.samples))
+    return sorted(set(map(round, spread.tolist())))
 
 
 def _stored(pack: Pack, most: int) -> Iterator[_Sample]:
@@ -87,18 +85,17 @@ def _stored(pack: Pack, most: int) -> Iterator[_Sample]:
 def _augmented(pack: Pack, most: int, recipe: str) -> Iterator[_Sample]:
     """A sample's views follow one another. Each two neighbours are a batch, so that they show many ways to mix."""
     options, names = options_for(recipe, pack), _shown_fields(pack)
-    views = len(options.get("views", [None]))
-    indices = _spread(pack, max(most // views, 1))
-    with Reader(
-        pack.folder.path, 2, indices=indices, layout="NHWC", fields=["index", "image", *names], **options
-    ) as reader:
-        for batch_indices, *columns in reader:
-            for (at, index), view in itertools.product(enumerate(batch_indices.tolist()), range(views)):
-                is_listed = ["views" in options, *["views" in options and pack.manifest.detection] * len(names)]
-                image, *values = (
-                    each[view][at] if listed else each[at] for each, listed in zip(columns, is_listed, strict=True)
-                )
-                yield _Sample(index, image, dict(zip(names, values, strict=True)))
+    count = len(options["views"]) if "views" in options else 1
+    fields, indices = ["index", "image", *names], _spread(pack, max(most // count, 1))
+    with Reader(pack.folder.path, 2, indices=indices, layout="NHWC", fields=fields, **options) as reader:
+        for batch_indices, images, *columns in reader:
+            if "views" not in options:
+                images = [images]
+            if "views" not in options or not pack.manifest.detection:  # only fields that move come for each view
+                columns = [[column] * count for column in columns]
+            for (at, index), view in itertools.product(enumerate(batch_indices.tolist()), range(count)):
+                values = {name: column[view][at] for name, column in zip(names, columns, strict=True)}
+                yield _Sample(index, images[view][at], values)
 
 
 def _names(label: Any, classes: list[str]) -> list[str]:

@@ -16,8 +16,6 @@ from packtool.pixels import Array
 from packtool.pixels.program import Program
 from packtool.pixels.statistics import Statistics
 
-_NOTHING = augment.Compose([])
-
 
 @dataclass(frozen=True)
 class Pipeline:
@@ -42,42 +40,44 @@ class Pipeline:
 def pipeline_of(steps: Any, channels: int, gives_floats: bool) -> Pipeline:
     """`steps` is what the caller gave: a list, a Compose or one step."""
     given = list(_flattened(steps))
-    conversions, at_the_end = Conversions(channels), Conversions(channels)
+    so_far, at_the_end = Conversions(channels), Conversions(channels)
     for each in filter(is_conversion, given):
         at_the_end.read(each)
-    statistics, chosen = at_the_end.chosen(), []
+    statistics = at_the_end.chosen()
+    has_units = gives_floats and at_the_end.is_tensor  # without any conversion, a value is in the batch's units
+    chosen: list[Step] = []
     for each in given:
         if is_conversion(each):
-            conversions.read(each)
+            so_far.read(each)
             continue
-        is_before_normalizing = (
-            gives_floats and not conversions.normalize and (at_the_end.is_tensor or bool(statistics))
-        )
-        if (step := _step(each, conversions, is_before_normalizing)) != _NOTHING:
+        step = _step(each, so_far, is_before_normalizing=has_units and not so_far.normalize)
+        if any(step._leaves()):
             chosen.append(step)
     mix = chosen.pop() if chosen and all(step._mixes for step in chosen[-1]._leaves()) else None
     _check_order(augment.Compose(chosen), is_erased=False)
     if mix:
         _check_one_mix(mix)
-    return Pipeline(
-        augment.Compose(chosen), mix, statistics, at_the_end.dtype or ("uint8" if at_the_end.is_tensor else None)
-    )
+    dtype = at_the_end.dtype or ("uint8" if at_the_end.is_tensor else None)
+    return Pipeline(augment.Compose(chosen), mix, statistics, dtype)
+
+
+def _members(given: Any) -> list[Any] | None:
+    return [] if origin(given) in (("v2", "Identity"), ("torch", "Identity")) else members_in_order(given)
 
 
 def _flattened(given: Any) -> Iterator[Any]:
-    members = members_in_order(given)
-    if members is not None:
-        for member in members:
-            yield from _flattened(member)
-    elif origin(given) not in (("v2", "Identity"), ("torch", "Identity")):
+    members = _members(given)
+    if members is None:
         yield given
+    for member in members or ():
+        yield from _flattened(member)
 
 
 def _step(given: Any, before: Conversions, is_before_normalizing: bool) -> Step:
     """With its members translated too, and its numbers in the kernel's units."""
     if is_conversion(given):
         raise refusal(given, "it would run for only some of the samples", "Move it to the end of the steps.")
-    if members_in_order(given) is not None or (origin(given)[1] == "Identity" and not list(_flattened(given))):
+    if _members(given) is not None:
         return augment.Compose([_step(each, before, is_before_normalizing) for each in _flattened(given)])
     step = translated(given, before.channels)
     if isinstance(step, augment.Compose):
@@ -117,7 +117,7 @@ def _in_levels(step: Any, given: Any) -> Any:
 def _check_order(step: Step, is_erased: bool) -> bool:
     """Gives whether some sample may have been erased by the end of this step."""
     if isinstance(step, augment.RandomChoice):
-        return any([_check_order(each, is_erased) for each in step.transforms])  # noqa: C419, so that all are checked
+        return True in [_check_order(each, is_erased) for each in step.transforms]
     if isinstance(step, augment.Compose):
         for each in step.transforms:
             is_erased = _check_order(each, is_erased)

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from packtool.machine import Ranks
     from packtool.pixels import Array
-    from packtool.read.augmented import Augmentation
+    from packtool.read.batches import BatchMaker
     from packtool.read.crops import ImageSpec
     from packtool.read.data import Data
     from packtool.read.moving import FieldMover
+    from packtool.read.programs import Augmentation
     from packtool.read.schedule import Order, Schedule
     from packtool.read.transform import CheckedTransform
     from packtool.read.whole_shards import ShardFetcher
@@ -33,6 +34,7 @@ class Settings:
     threads: int | None
     prefetch: int | None
     augmentation: "Augmentation | None" = None
+    maker_class: "type[BatchMaker] | None" = None  # if there is augmentation
     mover: "FieldMover | None" = None  # if some of the fields must follow the crop
     transform: "CheckedTransform | None" = None
     cache: "Cache | None" = None  # for object storage

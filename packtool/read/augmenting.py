@@ -15,8 +15,9 @@ from packtool.machine import memory_bytes
 from packtool.pack.normalising import statistics_of, with_other_statistics
 from packtool.pixels.statistics import Statistics
 from packtool.read import Settings
-from packtool.read.augmented import Augmentation
+from packtool.read.augmented import AugmentedMaker
 from packtool.read.crops import ImageSpec, choose_spec
+from packtool.read.programs import Augmentation
 from packtool.read.soft_labels import soft_labels_for
 
 if TYPE_CHECKING:
@@ -36,8 +37,24 @@ class ImageOptions(NamedTuple):
 
 
 def with_augmentation(settings: Settings, given: tuple[Any, ...], steps: Any, views: Any, smoothing: Any) -> Settings:
-    data, smoothing = settings.data, arguments.probability("label_smoothing", smoothing)
-    options, gives_floats = ImageOptions(*given), settings.spec.format.dtype != "uint8"
+    """In place of any augmentation that the settings have. The fields that move are left for with_mover."""
+    options, smoothing = ImageOptions(*given), arguments.probability("label_smoothing", smoothing)
+    spec = choose_spec(settings.data, *options)
+    changed = dataclasses.replace(settings, spec=spec, augmentation=None, maker_class=None, mover=None)
+    if steps is not None or views is not None or smoothing:
+        changed = _augmented(changed, options, steps, views, smoothing)
+    is_other = not np.allclose(changed.spec.format.scale_and_bias, settings.spec.format.scale_and_bias)
+    if is_other and _steps_normalise(settings) and not _steps_normalise(changed):
+        warn("The steps before had ToTensor or Normalize and these have neither, so the normalisation changes.")
+    return changed
+
+
+def _steps_normalise(settings: Settings) -> bool:
+    return bool(settings.augmentation and any(view.statistics for view in settings.augmentation.views))
+
+
+def _augmented(settings: Settings, options: ImageOptions, steps: Any, views: Any, smoothing: float) -> Settings:
+    data, gives_floats = settings.data, settings.spec.format.dtype != "uint8"
     pipelines = [pipeline_of(each, data.recipe.channels, gives_floats) for each in _steps_of_views(steps, views)]
     _check_dtype(pipelines, settings.spec.format.dtype)
     options = _with_chosen_statistics(data, options, pipelines)
@@ -60,7 +77,7 @@ def with_augmentation(settings: Settings, given: tuple[Any, ...], steps: Any, vi
     spec = dataclasses.replace(spec, pixels=_tried_pixels(data, spec, augmentation))
     if spec.image_bytes * settings.largest_batch > (memory_bytes() or math.inf):
         raise OptionError("With these steps, one batch takes more memory than this machine has. Make it smaller.")
-    return dataclasses.replace(settings, spec=spec, augmentation=augmentation)
+    return dataclasses.replace(settings, spec=spec, augmentation=augmentation, maker_class=AugmentedMaker)
 
 
 def _steps_of_views(steps: Any, views: Any) -> list[Any]:

@@ -1,6 +1,5 @@
 """The Reader: epochs of model-ready batches."""
 
-import dataclasses
 import functools
 import os
 import weakref
@@ -157,9 +156,7 @@ class Reader:
 
     def set_augment(self, steps: Any = None, *, views: Sequence[Any] | None = None) -> None:
         """Use these steps or views from the next loop on, and keep the order and the state."""
-        spec = choose_spec(self._pack, *self._given[0])
-        plain = dataclasses.replace(self._settings, spec=spec, augmentation=None, mover=None)
-        self._settings, self._resources, self._next_queue = self._with_steps(plain, steps, views), None, None
+        self._settings, self._resources, self._next_queue = self._with_steps(self._settings, steps, views), None, None
 
     def state_dict(self) -> dict[str, Any]:
         """What has been delivered, as a few JSON-able values that are the same on every rank."""
@@ -235,7 +232,7 @@ class Reader:
     def _with_steps(self, settings: Settings, augment: Any, views: Any) -> Settings:
         """Settings with everything that depends on the augmentation."""
         options, label_smoothing, transform = self._given
-        if augment is not None or views is not None or label_smoothing != 0:
+        if augment is not None or views is not None or label_smoothing != 0 or settings.augmentation:
             from packtool.read.augmenting import with_augmentation
 
             settings = with_augmentation(settings, options, augment, views, label_smoothing)

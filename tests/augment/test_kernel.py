@@ -101,3 +101,19 @@ def test_the_kernel_refuses_a_program_that_does_not_fit():
     for case in cases:
         with pytest.raises(PacktoolError, match="The kernel refused"):
             render(**case)
+
+
+@pytest.mark.skipif(len(kernel.PATHS) == 1, reason="the kernel is not built")
+def test_any_warp_that_is_accepted_shows_only_the_image_and_the_fill():
+    rng, format = np.random.default_rng(0), OutputFormat(np.ones((2, 3), np.float32))
+    numbers = [0, 1, -1, 0.5, 1e-9, 1 - 1e-12, 2**22, -(2**22), 0.333, 31.5, -64]
+    for _ in range(1500):
+        size, other = (tuple(rng.choice(SIDES, 2).tolist()) for _ in range(2))
+        image, out = np.full((*size, 3), 200, np.uint8), np.zeros((*other, 3), np.uint8)
+        ops = np.array(
+            [op(Code.START, size=size), op(Code.WARP, *rng.choice(numbers, 6), 7, 7, 7, size=other)], program.OP
+        )
+        ops["mode"][1] = rng.integers(3)
+        view = AugmentedView(Program(whole(*size).table(), np.array([[0, 2]]), ops), other, (out,))
+        program.render(kernel.Buffers([(image, None)]), np.array([[0, 0, image.nbytes]]), [view], format)
+        assert set(np.unique(out)) <= {7, 200}

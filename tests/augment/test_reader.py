@@ -10,8 +10,7 @@ import packtool
 from packtool import PacktoolError, Reader
 from packtool import augment as A
 from packtool.pixels import kernel
-from packtool.read import augmented as augmented_batches
-from packtool.read import prefetch
+from packtool.read import prefetch, programs
 from tests.augment.making import PLAIN, augmented, pack_of, same
 from tests.making import column, convert, normalised, python
 
@@ -31,8 +30,8 @@ def small_pieces(monkeypatch):
     """Each batch is shared among the threads, and the samples are planned a few at a time."""
     monkeypatch.setattr(prefetch, "_PART_BYTES", 1)
     monkeypatch.setattr(prefetch, "_TASK_BYTES", 1)
-    monkeypatch.setattr(augmented_batches, "_BLOCK", 3)
-    monkeypatch.setattr(augmented_batches, "_LEAST_BLOCK", 3)
+    monkeypatch.setattr(programs, "_BLOCK", 3)
+    monkeypatch.setattr(programs, "_LEAST_BLOCK", 3)
 
 
 def test_a_sample_is_the_same_whatever_the_batch_size_threads_and_ranks(squares, request):

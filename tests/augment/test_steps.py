@@ -107,6 +107,25 @@ def test_steps_run_in_their_order(samples, path, steps):
     assert found.max() <= 2 and found.mean() < 0.2
 
 
+def test_any_chain_of_crops_paddings_and_flips_is_exact(samples):
+    """The Reader merges these into one placement where it can, and must not where a padding would uncover a cut."""
+    rng = np.random.default_rng(0)
+
+    def numbers(count, low, high):
+        return rng.integers(low, high, count).tolist()
+
+    makers = [
+        lambda: v2.CenterCrop(numbers(2, 20, 80)),
+        lambda: v2.Pad(numbers(4, 0, 9)),
+        lambda: v2.Pad(numbers(2, 0, 9), fill=50),
+        lambda: v2.RandomHorizontalFlip(1),
+        lambda: v2.Resize(numbers(2, 20, 80), NEAREST),
+    ]
+    for _ in range(120):
+        chain = v2.Compose([makers[at]() for at in rng.choice(5, 4, p=[0.3, 0.3, 0.05, 0.3, 0.05])])
+        assert not differences(samples, chain).any(), chain
+
+
 def test_a_random_crop_reaches_every_place_in_the_padded_image(out):
     image = np.arange(1, 13, dtype=np.uint8).reshape(3, 4, 1)
     for library in (v1, v2):

@@ -166,3 +166,9 @@ def test_what_cannot_be_translated_is_refused_by_name(pack, steps, message):
 def test_a_second_normalisation_is_refused_wherever_it_is(pack, options, message):
     with pytest.raises(PacktoolError, match=message):
         Reader(pack, 3, crop=8, **options)
+
+
+def test_new_steps_that_leave_out_the_normalisation_get_a_warning(pack):
+    reader = Reader(pack, 3, augment=[v1.CenterCrop(8), v1.ToTensor(), NORMALIZE])
+    with pytest.warns(PacktoolWarning, match="the normalisation changes"):
+        reader.set_augment([v1.CenterCrop(16)])

@@ -282,10 +282,11 @@ AVX2 static void enhance(const uint8_t *bases, uint8_t *levels, size_t count, fl
         __m256i parts[4];
         for (int byte = 0; byte < 4; byte++) {
             __m256 base = byte_of_each(load(bases + at), byte), level = byte_of_each(load(levels + at), byte);
-            parts[byte] = _mm256_cvttps_epi32(_mm256_add_ps(base, _mm256_mul_ps(_mm256_set1_ps(factor), _mm256_sub_ps(level, base))));
+            __m256 change = _mm256_mul_ps(_mm256_set1_ps(factor), _mm256_sub_ps(level, base));
+            parts[byte] = _mm256_cvttps_epi32(_mm256_add_ps(base, change));
         }
-        __m256i packed = _mm256_packus_epi16(_mm256_packs_epi32(parts[0], parts[1]), _mm256_packs_epi32(parts[2], parts[3]));
-        store(levels + at, _mm256_shuffle_epi8(packed, load_twice(in_order)));
+        __m256i low = _mm256_packs_epi32(parts[0], parts[1]), high = _mm256_packs_epi32(parts[2], parts[3]);
+        store(levels + at, _mm256_shuffle_epi8(_mm256_packus_epi16(low, high), load_twice(in_order)));
     }
     for (; at < count; at++) levels[at] = enhanced(bases[at], levels[at], factor);
 }

@@ -142,7 +142,8 @@ static int call_python(void *function, const Op *op, const Tile *from, const Til
     PyGILState_STATE state = PyGILState_Ensure();
     PyObject *given = PyBytes_FromStringAndSize((const char *)from->planes, from->channels * pixel_count(from));
     PyObject *op_bytes = given ? PyBytes_FromStringAndSize((const char *)op, sizeof *op) : NULL;
-    PyObject *result = op_bytes ? PyObject_CallFunction(function, "OO(ii)", op_bytes, given, from->height, from->width) : NULL;
+    PyObject *result = NULL;
+    if (op_bytes) result = PyObject_CallFunction(function, "OO(ii)", op_bytes, given, from->height, from->width);
     Memory planes;
     int ok = result && memory_of(result, &planes) &&
              ((size_t)planes.bytes == to->channels * pixel_count(to) || refuse("a Python step gave another size"));
@@ -162,8 +163,9 @@ static int parse_program(PyObject *values, size_t count, Program *program) {
     if ((size_t)ranges.bytes != count * sizeof(OpRange) || (mixes.start && (size_t)mixes.bytes != count * sizeof(Mix)) ||
         noise.bytes != NOISE_VALUES * sizeof(float))
         return refuse("the arrays differ in length");
-    *program = (Program){(const Op *)ops.start, ops.bytes / sizeof(Op), (const OpRange *)ranges.start, (const Mix *)mixes.start,
-                         (const float *)noise.start, function == Py_None ? NULL : call_python, function};
+    *program = (Program){(const Op *)ops.start, ops.bytes / sizeof(Op), (const OpRange *)ranges.start,
+                         (const Mix *)mixes.start, (const float *)noise.start,
+                         function == Py_None ? NULL : call_python, function};
     return 1;
 }
 

@@ -1,4 +1,5 @@
-/* Writes a finished tile to its canvas. Erasing and mixing happen line by line on the way, so they cost no other pass. */
+/* Writes a finished tile to its canvas. Erasing and mixing happen line by line on the way, so they cost no other pass.
+ */
 #include <string.h>
 
 #include "draws.h"
@@ -74,12 +75,14 @@ static void values_of(const Line *line, const Picture *picture, float *values) {
 
 static inline uint8_t to_level(float value) { return value >= 255 ? 255 : value > 0 ? (uint8_t)(value + 0.5f) : 0; }
 
-static void write_line(const Line *line, const Picture *picture, const Mix *mix, const Picture *partner, float *own, float *other) {
+static void write_line(const Line *line, const Picture *picture, const Mix *mix, const Picture *partner, float *own,
+                       float *other) {
     const Canvas *canvas = line->canvas;
     uint8_t *out = canvas_at(canvas, picture->out, line->channel, line->row, 0);
     int is_blended = mix && mix->own_share != 1.0f, is_cut = mix && line->row >= mix->top && line->row < mix->bottom;
     if (canvas->source_type == UINT8 && !is_blended && !is_cut && !is_erased(picture, line->row)) {
-        line->path->normalize(levels_of(line, &picture->tile), line->count, scaling_of(line), canvas->type, canvas->stream, out);
+        line->path->normalize(levels_of(line, &picture->tile), line->count, scaling_of(line), canvas->type,
+                              canvas->stream, out);
         return;
     }
     values_of(line, picture, own);

@@ -28,7 +28,8 @@ static int op_fits(const Op *op, const Op *before, const Program *program, const
 static int mix_fits(const Mix *mixes, size_t sample, size_t count, int height, int width) {
     const Mix *mix = &mixes[sample];
     if (!height || !between(mix->partner, sample ? -1 : 0, sample + 1 < count ? 1 : 0)) return 0;
-    return between(mix->top, 0, mix->bottom) && mix->bottom <= height && between(mix->left, 0, mix->right) && mix->right <= width;
+    return between(mix->top, 0, mix->bottom) && mix->bottom <= height && between(mix->left, 0, mix->right) &&
+           mix->right <= width;
 }
 
 int program_fits(const Program *program, size_t count, const Canvas *format, int height, int width) {
@@ -50,10 +51,20 @@ int program_fits(const Program *program, size_t count, const Canvas *format, int
 static int place(const Path *path, const Tile *from, const Op *op, Scratch *scratch, const Tile *to) {
     const double *box = op->values;
     Canvas plane = {.channels = 1, .height = to->height, .width = to->width, .bicubic = op->mode == BICUBIC};
-    Placement placement = {from->height, from->width, (int64_t)box[0], (int64_t)box[1], (int64_t)box[2], (int64_t)box[3],
-                           to->height, to->width, 0, 0, op->values[4] != 0};
+    Placement placement = {from->height,
+                           from->width,
+                           (int64_t)box[0],
+                           (int64_t)box[1],
+                           (int64_t)box[2],
+                           (int64_t)box[3],
+                           to->height,
+                           to->width,
+                           0,
+                           0,
+                           op->values[4] != 0};
     for (int channel = 0; channel < to->channels; channel++)
-        if (!draw_image(path, &plane, &placement, tile_row(from, channel, 0), scratch, tile_row(to, channel, 0))) return 0;
+        if (!draw_image(path, &plane, &placement, tile_row(from, channel, 0), scratch, tile_row(to, channel, 0)))
+            return 0;
     return 1;
 }
 
@@ -77,7 +88,8 @@ static void crop(const Tile *from, const Op *op, const Tile *to) {
 }
 
 static Status run_op(const Path *path, const Program *program, const Op *op, Tile *tile, Scratch *scratch) {
-    if (op->code != PLACE && op->code != CROP && op->code != PYTHON) return path->change_tile(op, tile, scratch) ? DONE : NO_MEMORY;
+    if (op->code != PLACE && op->code != CROP && op->code != PYTHON)
+        return path->change_tile(op, tile, scratch) ? DONE : NO_MEMORY;
     Tile from = *tile;
     *tile = next_tile(&from, op, scratch);
     if (!tile->planes) return NO_MEMORY;
@@ -88,33 +100,36 @@ static Status run_op(const Path *path, const Program *program, const Op *op, Til
 }
 
 /* Draws the stored image onto a tile in `slot`, as `start` says. */
-static int start_tile(const Path *path, Canvas canvas, const Op *start, const Placement *placement, const uint8_t *image,
-                      Scratch *scratch, Slot slot, Tile *tile) {
+static int start_tile(const Path *path, Canvas canvas, const Op *start, const Placement *placement,
+                      const uint8_t *image, Scratch *scratch, Slot slot, Tile *tile) {
     canvas.height = start->height, canvas.width = start->width, canvas.stream = 0;
     canvas.type = canvas.source_type == UINT8 ? UINT8 : FLOAT32;
     canvas.planar = canvas.planar || canvas.type == UINT8;
     *tile = (Tile){NULL, canvas.channels, canvas.height, canvas.width, slot};
-    tile->planes = scratch_get(scratch, slot, canvas.channels * pixel_count(tile) * type_bytes(canvas.type) + CACHE_LINE);
+    tile->planes =
+        scratch_get(scratch, slot, canvas.channels * pixel_count(tile) * type_bytes(canvas.type) + CACHE_LINE);
     return tile->planes && draw_image(path, &canvas, placement, image, scratch, tile->planes);
 }
 
 /* Writes whichever of two neighbours has become possible now that both tiles are ready. */
-static int write_mixed(const Path *path, const Program *program, size_t sample, const Canvas *canvas, const Picture *picture,
-                       const Picture *previous, Scratch *scratch) {
+static int write_mixed(const Path *path, const Program *program, size_t sample, const Canvas *canvas,
+                       const Picture *picture, const Picture *previous, Scratch *scratch) {
     const Mix *mix = &program->mixes[sample];
     if (sample && mix[-1].partner == 1 && mix[-1].is_written &&
         !write_picture(path, canvas, program->noise, previous, mix - 1, picture, scratch))
         return 0;
     if (mix->partner == 1 || !mix->is_written) return 1;
-    return write_picture(path, canvas, program->noise, picture, mix->partner ? mix : NULL, mix->partner ? previous : NULL, scratch);
+    return write_picture(path, canvas, program->noise, picture, mix->partner ? mix : NULL,
+                         mix->partner ? previous : NULL, scratch);
 }
 
-Status run_program(const Path *path, const Program *program, size_t sample, const Placement *placement, const uint8_t *image,
-                   const Canvas *format, Scratch *scratch, Picture *previous, uint8_t *out) {
+Status run_program(const Path *path, const Program *program, size_t sample, const Placement *placement,
+                   const uint8_t *image, const Canvas *format, Scratch *scratch, Picture *previous, uint8_t *out) {
     const Op *op = program->ops + program->ranges[sample].first, *end = last_op(program, sample) + 1;
     Canvas canvas = *format;
     canvas.bicubic = op->mode == BICUBIC;
-    if (op + 1 == end && !program->mixes) return draw_image(path, &canvas, placement, image, scratch, out) ? DONE : NO_MEMORY;
+    if (op + 1 == end && !program->mixes)
+        return draw_image(path, &canvas, placement, image, scratch, out) ? DONE : NO_MEMORY;
 
     Picture picture = {.end = end, .out = out};
     Slot slot = program->mixes && sample % 2 ? PARTNER_TILE : TILE;

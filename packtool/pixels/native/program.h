@@ -39,13 +39,15 @@ typedef struct {
 
 typedef enum { DONE, REFUSED, DAMAGED, NO_MEMORY, RAISED } Status;
 
-static inline const Op *last_op(const Program *program, size_t sample) { return &program->ops[program->ranges[sample].end - 1]; }
+static inline const Op *last_op(const Program *program, size_t sample) {
+    return &program->ops[program->ranges[sample].end - 1];
+}
 
 /* `height` and `width` are those of every canvas, or 0. */
 int program_fits(const Program *program, size_t count, const Canvas *format, int height, int width);
 /* `previous` is the picture of the sample before, and becomes this one's. */
-Status run_program(const Path *path, const Program *program, size_t sample, const Placement *placement, const uint8_t *image,
-                   const Canvas *canvas, Scratch *scratch, Picture *previous, uint8_t *out);
+Status run_program(const Path *path, const Program *program, size_t sample, const Placement *placement,
+                   const uint8_t *image, const Canvas *canvas, Scratch *scratch, Picture *previous, uint8_t *out);
 /* The one pass over a canvas: it normalises, erases and mixes. `mix` and `partner` may be NULL together. */
 int write_picture(const Path *path, const Canvas *canvas, const float *noise, const Picture *picture, const Mix *mix,
                   const Picture *partner, Scratch *scratch);

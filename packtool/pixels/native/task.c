@@ -132,8 +132,10 @@ static Status run_sample(const Path *path, const Task *task, size_t sample, Canv
         uint8_t *out = take_canvas(view, canvas_bytes(task, view, sample));
         canvas->height = canvas_height(view, sample), canvas->width = canvas_width(view, sample);
         Status status = DONE;
-        if (view->program.ops) status = run_program(path, &view->program, sample, p, image, canvas, scratch, &view->previous, out);
-        else if (!draw_image(path, canvas, p, image, scratch, out)) status = NO_MEMORY;
+        if (view->program.ops)
+            status = run_program(path, &view->program, sample, p, image, canvas, scratch, &view->previous, out);
+        else if (!draw_image(path, canvas, p, image, scratch, out))
+            status = NO_MEMORY;
         if (status != DONE) return status;
     }
     return DONE;

@@ -11,7 +11,8 @@ INLINE int gray_of(uint32_t red, uint32_t green, uint32_t blue) {
 LOOP void stretch_from(uint8_t *levels, size_t count, int base, float factor) {
     uint8_t bases[RUN];
     memset(bases, base, run_length(0, count));
-    for (size_t first = 0; first < count; first += RUN) enhance(bases, levels + first, run_length(first, count), factor);
+    for (size_t first = 0; first < count; first += RUN)
+        enhance(bases, levels + first, run_length(first, count), factor);
 }
 
 LOOP int mean_gray(const Tile *tile) {
@@ -20,7 +21,8 @@ LOOP int mean_gray(const Tile *tile) {
     uint64_t total = 0;
     for (size_t first = 0; first < count; first += RUN) {
         uint32_t sum = 0;
-        for (size_t at = first; at < first + run_length(first, count); at++) sum += gray_of(red[at], green[at], blue[at]);
+        for (size_t at = first; at < first + run_length(first, count); at++)
+            sum += gray_of(red[at], green[at], blue[at]);
         total += sum;
     }
     return (int)((2 * total + count) / (2 * count));
@@ -32,12 +34,14 @@ LOOP void saturate(uint8_t *planes, size_t count, float factor) {
         size_t length = run_length(first, count);
         const uint8_t *red = planes + first, *green = red + count, *blue = green + count;
         for (size_t at = 0; at < length; at++) grays[at] = (uint8_t)gray_of(red[at], green[at], blue[at]);
-        for (size_t channel = 0; channel < 3; channel++) enhance(grays, planes + channel * count + first, length, factor);
+        for (size_t channel = 0; channel < 3; channel++)
+            enhance(grays, planes + channel * count + first, length, factor);
     }
 }
 
 LOOP void make_gray(uint8_t *__restrict red, uint8_t *__restrict green, uint8_t *__restrict blue, size_t count) {
-    for (size_t at = 0; at < count; at++) red[at] = green[at] = blue[at] = (uint8_t)gray_of(red[at], green[at], blue[at]);
+    for (size_t at = 0; at < count; at++)
+        red[at] = green[at] = blue[at] = (uint8_t)gray_of(red[at], green[at], blue[at]);
 }
 
 INLINE int16_t larger(int16_t one, int16_t other) { return one > other ? one : other; }
@@ -53,11 +57,13 @@ INLINE uint8_t dimmed(int16_t brightest, uint16_t depth, int16_t distance) {
 }
 
 /* Through hue and saturation of 8 bits each, as torchvision goes for a Pillow image. */
-LOOP void turn_hue(uint8_t *__restrict red, uint8_t *__restrict green, uint8_t *__restrict blue, size_t count, int turn) {
+LOOP void turn_hue(uint8_t *__restrict red, uint8_t *__restrict green, uint8_t *__restrict blue, size_t count,
+                   int turn) {
     for (size_t at = 0; at < count; at++) {
         int16_t r = red[at], g = green[at], b = blue[at];
         int16_t high = larger(r, larger(g, b)), range = high - smaller(r, smaller(g, b));
-        int16_t near_red = g - b + (g < b ? 6 * range : 0), near_green = 2 * range + b - r, near_blue = 4 * range + r - g;
+        int16_t near_red = g - b + (g < b ? 6 * range : 0), near_green = 2 * range + b - r,
+                near_blue = 4 * range + r - g;
         int16_t sixths = g == high ? near_green : near_blue;
         sixths = r == high ? near_red : sixths;
         int16_t hue = (int16_t)(int)((float)sixths * 42.5f / (float)larger(range, 1));

@@ -18,7 +18,8 @@ LOOP int sharpen(const Tile *tile, float factor, Scratch *scratch) {
     uint8_t *smooth = scratch_get(scratch, HALFWAY, count);
     for (int channel = 0; smooth && channel < tile->channels; channel++) {
         uint8_t *inner = tile_row(tile, channel, 1) + 1;
-        for (size_t first = 0; first < count; first += RUN) smooth_run(inner + first, width, run_length(first, count), smooth + first);
+        for (size_t first = 0; first < count; first += RUN)
+            smooth_run(inner + first, width, run_length(first, count), smooth + first);
         for (size_t edge = width - 2; edge < count; edge += width) memcpy(smooth + edge, inner + edge, 2);
         enhance(smooth, inner, count, factor);
     }
@@ -41,7 +42,8 @@ INLINE double exact_weight(int shape, double spread, int distance) {
 LOOP Bell bell_of(int shape, double spread, int radius) {
     Bell bell = {0, {0}};
     double exact[MOST_BLUR_RADIUS + 1], total = 1.0, outside = 0.0;
-    for (int distance = 1; distance <= radius; distance++) total += 2.0 * (exact[distance] = exact_weight(shape, spread, distance));
+    for (int distance = 1; distance <= radius; distance++)
+        total += 2.0 * (exact[distance] = exact_weight(shape, spread, distance));
     int before = 0, unit = shape == GAUSSIAN ? 16 : 1;
     for (int distance = radius; distance > 0; distance--) {
         int now = (int)((outside += exact[distance]) / total * (65536 / unit) + 0.5);
@@ -62,7 +64,8 @@ INLINE uint16_t weighed(const uint16_t *const *centre, const Bell *bell, ptrdiff
 /* Inlined, GCC would join two turns of its caller's loop, and then make no vectors of them. */
 LOOP void add_two_distances(const uint16_t *const *centre, const Bell *bell, ptrdiff_t distance, size_t count,
                             uint16_t *__restrict sums) {
-    for (size_t at = 0; at < count; at++) sums[at] += weighed(centre, bell, distance, at) + weighed(centre, bell, distance + 1, at);
+    for (size_t at = 0; at < count; at++)
+        sums[at] += weighed(centre, bell, distance, at) + weighed(centre, bell, distance + 1, at);
 }
 
 /* centre[d] is the line as it is seen from a distance of d. It reads and writes whole vectors, and so past `count`.
@@ -71,8 +74,11 @@ LOOP void weigh_lines(const uint16_t *const *centre, const Bell *bell, size_t co
     count = padded(count);
     ptrdiff_t distance = bell->radius % 2 + 1;
     uint16_t lost = (uint16_t)(bell->radius / 2);
-    if (distance == 1) for (size_t at = 0; at < count; at++) sums[at] = lost + weighed(centre, bell, 0, at);
-    else for (size_t at = 0; at < count; at++) sums[at] = lost + weighed(centre, bell, 0, at) + weighed(centre, bell, 1, at);
+    if (distance == 1)
+        for (size_t at = 0; at < count; at++) sums[at] = lost + weighed(centre, bell, 0, at);
+    else
+        for (size_t at = 0; at < count; at++)
+            sums[at] = lost + weighed(centre, bell, 0, at) + weighed(centre, bell, 1, at);
     for (; distance < bell->radius; distance += 2) add_two_distances(centre, bell, distance, count, sums);
 }
 
@@ -81,32 +87,38 @@ LOOP void add_fraction_bits(const uint8_t *__restrict levels, size_t count, uint
 }
 
 LOOP void round_to_levels(const uint16_t *__restrict values, size_t count, uint8_t *__restrict out) {
-    for (size_t at = 0; at < count; at++) out[at] = (uint8_t)smaller((uint16_t)(values[at] + (1 << (BLUR_BITS - 1))) >> BLUR_BITS, 255);
+    for (size_t at = 0; at < count; at++)
+        out[at] = (uint8_t)smaller((uint16_t)(values[at] + (1 << (BLUR_BITS - 1))) >> BLUR_BITS, 255);
 }
 
 /* torchvision's Gaussian blur reflects the image at its edges, and Pillow's box blur repeats the edge. */
 LOOP int blur(const Tile *tile, const Op *op, Scratch *scratch) {
     enum { MARGIN = MOST_BLUR_RADIUS + 1 };
-    Bell across = bell_of(op->mode, op->values[0], (int)op->values[1]), down = bell_of(op->mode, op->values[0], (int)op->values[2]);
+    Bell across = bell_of(op->mode, op->values[0], (int)op->values[1]);
+    Bell down = bell_of(op->mode, op->values[0], (int)op->values[2]);
     if (!across.radius && !down.radius) return 1;
     int height = tile->height, width = tile->width, padding = op->mode == GAUSSIAN ? REFLECT : EDGE;
     size_t pitch = padded(width);
-    const uint16_t **rows = scratch_get(scratch, RING_ROWS, ((size_t)height + 2 * MARGIN) * sizeof *rows), *columns[2 * MARGIN];
+    const uint16_t *columns[2 * MARGIN];
+    const uint16_t **rows = scratch_get(scratch, RING_ROWS, ((size_t)height + 2 * MARGIN) * sizeof *rows);
     uint16_t *plane = scratch_get(scratch, HALFWAY, (pixel_count(tile) + pitch) * sizeof *plane);
     uint16_t *result = scratch_get(scratch, RING, 2 * (pitch + MARGIN) * sizeof *result);
     if (!rows || !plane || !result) return 0;
     uint16_t *line = result + pitch + MARGIN;
     for (int row = -down.radius; row < height + down.radius; row++)
         rows[MARGIN + row] = plane + (size_t)padded_index(row, height, padding) * width;
-    for (int distance = -across.radius; distance <= across.radius; distance++) columns[MARGIN + distance] = line + distance;
+    for (int distance = -across.radius; distance <= across.radius; distance++)
+        columns[MARGIN + distance] = line + distance;
     int inside[MARGIN]; /* how far inside the edge the pixel lies that shows at each distance outside it */
-    for (int distance = 1; distance <= across.radius; distance++) inside[distance] = padded_index(-distance, width, padding);
+    for (int distance = 1; distance <= across.radius; distance++)
+        inside[distance] = padded_index(-distance, width, padding);
     for (int channel = 0; channel < tile->channels; channel++) {
         add_fraction_bits(tile_row(tile, channel, 0), pixel_count(tile), plane);
         for (int row = 0; row < height; row++) {
             weigh_lines(rows + MARGIN + row, &down, width, line);
             for (int distance = 1; distance <= across.radius; distance++)
-                line[-distance] = line[inside[distance]], line[width - 1 + distance] = line[width - 1 - inside[distance]];
+                line[-distance] = line[inside[distance]],
+                line[width - 1 + distance] = line[width - 1 - inside[distance]];
             weigh_lines(columns + MARGIN, &across, width, result);
             round_to_levels(result, width, tile_row(tile, channel, row));
         }

@@ -1,7 +1,8 @@
 /* The affine warp, as Pillow's Image.transform samples it. See tile_ops.h for how this file is compiled.
 
-   The matrix takes the centre of an output pixel to a point of the source. If that lies outside, the pixel gets the fill
-   colour. Otherwise it is made of the 1, 2 x 2 or 4 x 4 pixels around the point, with the source's edge repeated. */
+   The matrix takes the centre of an output pixel to a point of the source. If that lies outside, the pixel gets the
+   fill colour. Otherwise it is made of the 1, 2 x 2 or 4 x 4 pixels around the point, with the source's edge repeated.
+ */
 
 enum { BORDER = 3, WEIGHT_BITS = 11, WHOLE = 1 << WEIGHT_BITS };
 
@@ -85,8 +86,10 @@ typedef struct {
     uint8_t *levels;         /* a row of `pitch` for each channel */
 } WarpedRow;
 
-/* A shift or a shear along the rows, with no fraction down: one set of weights serves the row, and nothing is gathered. */
-INLINE void shift_across(const uint8_t *__restrict line, int32_t fraction, int taps, size_t count, uint8_t *__restrict out) {
+/* A shift or a shear along the rows, with no fraction down: one set of weights serves the row, and nothing is gathered.
+ */
+INLINE void shift_across(const uint8_t *__restrict line, int32_t fraction, int taps, size_t count,
+                         uint8_t *__restrict out) {
     int32_t weights[4], values[4];
     weights_of(fraction, taps, weights);
     for (size_t at = 0; at < count; at++) {
@@ -105,10 +108,12 @@ INLINE void shift_down(const uint8_t *const *rows, int32_t fraction, int taps, s
     }
 }
 
-INLINE void shift_row(const Tile *from, int channel, Point point, Taps taps, size_t count, uint8_t *line, uint8_t *out) {
+INLINE void shift_row(const Tile *from, int channel, Point point, Taps taps, size_t count, uint8_t *line,
+                      uint8_t *out) {
     int left = (int)(point.x >> 32), top = (int)(point.y >> 32) - BORDER, width = from->width;
     const uint8_t *rows[4];
-    for (int tap = 0; tap < taps.down; tap++) rows[tap] = tile_row(from, channel, clamped(top + tap, 0, from->height - 1));
+    for (int tap = 0; tap < taps.down; tap++)
+        rows[tap] = tile_row(from, channel, clamped(top + tap, 0, from->height - 1));
     if (taps.across > 1) {
         memcpy(line + BORDER, rows[0], width);
         memset(line, rows[0][0], BORDER), memset(line + BORDER + width, rows[0][width - 1], BORDER);
@@ -126,8 +131,10 @@ LOOP void pack_words(const Tile *from, uint32_t *__restrict words) {
     for (int row = -BORDER; row < from->height + BORDER; row++, words += width + 2 * BORDER) {
         const uint8_t *red = tile_row(from, 0, clamped(row, 0, from->height - 1));
         const uint8_t *green = red + apart, *blue = green + apart;
-        for (size_t at = 0; at < width; at++) words[BORDER + at] = (uint32_t)(red[at] | green[at] << 8 | blue[at] << 16);
-        for (size_t at = 0; at < BORDER; at++) words[at] = words[BORDER], words[BORDER + width + at] = words[BORDER + width - 1];
+        for (size_t at = 0; at < width; at++)
+            words[BORDER + at] = (uint32_t)(red[at] | green[at] << 8 | blue[at] << 16);
+        for (size_t at = 0; at < BORDER; at++)
+            words[at] = words[BORDER], words[BORDER + width + at] = words[BORDER + width - 1];
     }
 }
 
@@ -139,7 +146,8 @@ LOOP void locate(Point point, Point step, uint32_t pitch, size_t count, uint32_t
         for (uint32_t at = 0; at < 32; at++) {
             uint32_t x = (uint32_t)(point.x >> 16) + at * x_step, y = (uint32_t)(point.y >> 16) + at * y_step;
             offsets[first + at] = (y >> 16) * pitch + (x >> 16);
-            rights[first + at] = (x & 65535) >> (16 - WEIGHT_BITS), downs[first + at] = (y & 65535) >> (16 - WEIGHT_BITS);
+            rights[first + at] = (x & 65535) >> (16 - WEIGHT_BITS),
+                           downs[first + at] = (y & 65535) >> (16 - WEIGHT_BITS);
         }
     }
 }
@@ -171,14 +179,16 @@ INLINE void gather(const uint32_t *words, size_t pitch, Taps taps, size_t count,
     }
 }
 
-INLINE uint8_t interpolated(const uint32_t *around, size_t apart, Taps taps, const int32_t *across, const int32_t *down, int channel) {
+INLINE uint8_t interpolated(const uint32_t *around, size_t apart, Taps taps, const int32_t *across, const int32_t *down,
+                            int channel) {
     int32_t values[4], of_rows[4];
     for (int row = 0; row < taps.down; row++) {
         for (int tap = 0; tap < taps.across; tap++) values[tap] = around[row * apart + tap] >> 8 * channel & 255;
         of_rows[row] = taps.across == 1 ? values[0] : weighed_sum(values, across, taps.across);
     }
     if (taps.down == 1) return (uint8_t)of_rows[0];
-    return warped_level(weighed_sum(of_rows, down, taps.down), taps.across == 1 ? WEIGHT_BITS : 2 * WEIGHT_BITS, taps.down);
+    return warped_level(weighed_sum(of_rows, down, taps.down), taps.across == 1 ? WEIGHT_BITS : 2 * WEIGHT_BITS,
+                        taps.down);
 }
 
 INLINE void interpolate(const WarpedRow *row, Taps taps, int channels, size_t count, uint8_t *__restrict red,
@@ -195,18 +205,25 @@ INLINE void interpolate(const WarpedRow *row, Taps taps, int channels, size_t co
     }
 }
 
-INLINE int warp_with(const Tile *from, const double *matrix, const double *fill, Taps taps, Scratch *scratch, const Tile *to) {
+INLINE int warp_with(const Tile *from, const double *matrix, const double *fill, Taps taps, Scratch *scratch,
+                     const Tile *to) {
     int is_shift = matrix[0] == 1 && matrix[3] == 0 && (taps.across == 1 || taps.down == 1);
     size_t word_pitch = (size_t)from->width + 2 * BORDER, pitch = padded(to->width);
-    uint32_t *words = scratch_get(scratch, HALFWAY, (word_pitch * (is_shift ? 1 : from->height + 2 * BORDER) + 32) * sizeof *words);
+    uint32_t *words =
+        scratch_get(scratch, HALFWAY, (word_pitch * (is_shift ? 1 : from->height + 2 * BORDER) + 32) * sizeof *words);
     uint32_t *memory = scratch_get(scratch, RING, pitch * (4 + taps.across * taps.down) * sizeof *memory);
     if (!words || !memory) return 0;
-    WarpedRow row = {pitch, memory, memory + 4 * pitch, (int32_t *)memory + pitch, (int32_t *)memory + 2 * pitch,
+    WarpedRow row = {pitch,
+                     memory,
+                     memory + 4 * pitch,
+                     (int32_t *)memory + pitch,
+                     (int32_t *)memory + 2 * pitch,
                      (uint8_t *)(memory + 3 * pitch)};
     if (!is_shift) pack_words(from, words);
     Point step = {fixed_point(matrix[0]), fixed_point(matrix[3])};
     Inside inside = {0, 0, {{0, 0}, {0, 0}}};
-    for (int channel = 0; channel < to->channels; channel++) memset(tile_row(to, channel, 0), (int)fill[channel], pixel_count(to));
+    for (int channel = 0; channel < to->channels; channel++)
+        memset(tile_row(to, channel, 0), (int)fill[channel], pixel_count(to));
     for (int y = 0; y < to->height; y++) {
         find_inside(&inside, matrix, y, from, to->width);
         size_t count = inside.end - inside.begin;
@@ -234,16 +251,20 @@ INLINE int stays_whole(const double *matrix_row, int axis) {
     return matrix_row[axis] == 1 && matrix_row[1 - axis] == 0 && matrix_row[2] == floor(matrix_row[2]);
 }
 
-INLINE int warp_smoothly(const Tile *from, const double *matrix, const double *fill, int taps, Scratch *scratch, const Tile *to) {
+INLINE int warp_smoothly(const Tile *from, const double *matrix, const double *fill, int taps, Scratch *scratch,
+                         const Tile *to) {
     if (stays_whole(matrix, 0)) return warp_with(from, matrix, fill, (Taps){1, taps}, scratch, to);
-    if (stays_whole(matrix + 3, 1) && matrix[0] == 1) return warp_with(from, matrix, fill, (Taps){taps, 1}, scratch, to);
+    if (stays_whole(matrix + 3, 1) && matrix[0] == 1)
+        return warp_with(from, matrix, fill, (Taps){taps, 1}, scratch, to);
     return warp_with(from, matrix, fill, (Taps){taps, taps}, scratch, to);
 }
 
-/* For each output along one axis, the nearest input or -1. They are added up as Pillow does, so ties fall the same way. */
+/* For each output along one axis, the nearest input or -1. They are added up as Pillow does, so ties fall the same way.
+ */
 LOOP void nearest_inputs(double scale, double offset, int inputs, int outputs, int32_t *nearest) {
     double position = offset + scale * 0.5;
-    for (int at = 0; at < outputs; at++, position += scale) nearest[at] = position < 0 || position >= inputs ? -1 : (int)position;
+    for (int at = 0; at < outputs; at++, position += scale)
+        nearest[at] = position < 0 || position >= inputs ? -1 : (int)position;
 }
 
 LOOP int scale_nearest(const Tile *from, const double *matrix, const double *fill, Scratch *scratch, const Tile *to) {
@@ -276,7 +297,8 @@ LOOP int warp(const Tile *from, const Op *op, Scratch *scratch, const Tile *to) 
     double rounded[6];
     for (int at = 0; at < 6; at += 3) {
         rounded[at] = in_65536ths(matrix[at]), rounded[at + 1] = in_65536ths(matrix[at + 1]);
-        rounded[at + 2] = in_65536ths(matrix[at + 2] + matrix[at] * 0.5 + matrix[at + 1] * 0.5) - (rounded[at] + rounded[at + 1]) / 2;
+        rounded[at + 2] =
+            in_65536ths(matrix[at + 2] + matrix[at] * 0.5 + matrix[at + 1] * 0.5) - (rounded[at] + rounded[at + 1]) / 2;
     }
     return warp_with(from, is_upright ? matrix : rounded, fill, (Taps){1, 1}, scratch, to);
 }
