@@ -83,11 +83,21 @@ def _stored(pack: Pack, most: int) -> Iterator[_Sample]:
 
 
 def _augmented(pack: Pack, most: int, recipe: str) -> Iterator[_Sample]:
-    """A sample's views follow one another. Each two neighbours are a batch, so that they show many ways to mix."""
+    """A sample's views follow one another. Batches are of two, so that they show many ways to mix."""
     options, names = options_for(recipe, pack), _shown_fields(pack)
     count = len(options["views"]) if "views" in options else 1
     fields, indices = ["index", "image", *names], _spread(pack, max(most // count, 1))
-    with Reader(pack.folder.path, 2, indices=indices, layout="NHWC", fields=fields, **options) as reader:
+    with Reader(
+        pack.folder.path,
+        2,
+        shuffle=True,
+        rank=0,
+        world_size=1,
+        indices=indices,
+        layout="NHWC",
+        fields=fields,
+        **options,
+    ) as reader:
         for batch_indices, images, *columns in reader:
             if "views" not in options:
                 images = [images]

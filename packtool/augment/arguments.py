@@ -96,7 +96,9 @@ def interpolation(name: str, value: Any) -> str:
 
 def antialias(name: str, value: Any) -> bool:
     if value is not True and value is not None:
-        raise OptionError(f"{name}={value!r} can't be honoured: packtool always antialiases, as Pillow does.")
+        raise OptionError(
+            f"{name}={value!r} can't be honoured: packtool always antialiases, as Pillow does. Leave it out."
+        )
     return True
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from packtool.augment.translating import origin, refusal
+from packtool.augment.translating import for_images, origin, refusal
 from packtool.errors import OptionError
 from packtool.pixels import Array, statistics
 from packtool.pixels.statistics import Statistics
@@ -18,7 +18,7 @@ _ONCE = "The Reader does that exactly once, so take one of them out."
 
 def is_conversion(given: Any) -> bool:
     library, name = origin(given)
-    return library in ("v1", "v2", "timm") and name in _NAMES and (library, name) != ("timm", "ToTensor")
+    return library in ("v1", "v2", "timm", "own") and name in _NAMES and (library, name) != ("timm", "ToTensor")
 
 
 @dataclass
@@ -50,18 +50,16 @@ class Conversions:
         return self.normalize or (statistics.unit(self.channels) if self.scaled_by else None)
 
     def _scale(self, name: str, dtype: str) -> None:
-        if earlier := self.scaled_by or (self.normalize and "Normalize") or (self.dtype and "ToDtype"):
+        if self.normalize and not self.scaled_by:
+            raise OptionError(f"{name} comes after Normalize, whose mean and std are for 0..1. Move it before.")
+        if earlier := self.scaled_by or (self.dtype and "ToDtype"):
             raise OptionError(
                 f"{name} scales the pixels to 0..1, and {earlier} has made floats of them before it. {_ONCE}"
             )
         self.scaled_by, self.dtype = name, dtype
 
     def _to_dtype(self, given: Any) -> None:
-        dtype = given.dtype
-        if isinstance(dtype, dict):
-            by_kind = {getattr(kind, "__name__", kind): each for kind, each in dtype.items()}
-            dtype = by_kind.get("Image", by_kind.get("others"))
-        dtype = str(dtype).removeprefix("torch.")
+        dtype = str(for_images(given.dtype)).removeprefix("torch.")
         if dtype == "uint8" and not self.dtype and not self.normalize:
             return
         if dtype not in ("float32", "float16", "bfloat16"):
@@ -86,7 +84,8 @@ class Conversions:
         try:
             self.normalize = statistics.given(_as_written(mean), _as_written(std), self.channels)
         except OptionError as error:
-            raise OptionError(f"Normalize: {error}") from None
+            remedy = " For three channels, convert the source with --color rgb." if mean.size > self.channels else ""
+            raise OptionError(f"Normalize: {error}{remedy}") from None
 
 
 def _as_written(values: Array) -> list[float]:

@@ -1,6 +1,6 @@
 """Steps that choose the image's size."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,21 @@ class RandomResizedCrop(_ToSize):
 
 
 @dataclass(frozen=True)
-class RandomCrop(_ToSize):
+class _Window(_ToSize):
+    _is_after_normalize: bool = field(default=False, kw_only=True, repr=False)
+
+    def _crop(self, samples: Samples, top: Array, left: Array, padding_mode: str) -> None:
+        ends = zip((top, left), self.size, samples.size, strict=True)
+        pads = any(((start < 0) | (start + length > side)).any() for start, length, side in ends)
+        if pads and self._is_after_normalize and padding_mode == "constant":
+            raise OptionError(
+                f"{type(self).__name__} pads an image after Normalize, which packtool can't. Move it before."
+            )
+        samples.crop(top, left, self.size, padding_mode, vars(self)["fill"])
+
+
+@dataclass(frozen=True)
+class RandomCrop(_Window):
     """A box of `size` anywhere in the padded image."""
 
     padding: Any = None
@@ -64,18 +78,18 @@ class RandomCrop(_ToSize):
                     "Make it smaller, resize first, or pass pad_if_needed=True."
                 )
             corner.append(samples.below(np.abs(spare) + 1) - before + np.minimum(spare, 0))
-        samples.crop(corner[0], corner[1], self.size, self.padding_mode, self.fill)
+        self._crop(samples, corner[0], corner[1], self.padding_mode)
 
 
 @dataclass(frozen=True)
-class CenterCrop(_ToSize):
+class CenterCrop(_Window):
     """A smaller image is padded with `fill`."""
 
     fill: Any = 0
 
     def _plan(self, samples: Samples) -> None:
         top, left = (-center_offset(side, wanted) for side, wanted in zip(samples.size, self.size, strict=True))
-        samples.crop(top, left, self.size, fill=self.fill)
+        self._crop(samples, top, left, "constant")
 
 
 @dataclass(frozen=True)

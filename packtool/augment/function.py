@@ -1,5 +1,6 @@
 """The step for whatever packtool has no step for."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -13,6 +14,18 @@ from packtool.errors import OptionError
 from packtool.pixels import Array
 from packtool.pixels.canvas import Size
 from packtool.pixels.program import Code
+
+
+def _takes_two_arguments(function: Any) -> bool:
+    if type(function).__module__.startswith(("torchvision.", "timm.")):  # v2 takes any number, and would do nothing
+        return False
+    try:
+        inspect.signature(function).bind("image", "rng")
+    except ValueError:  # a built-in may have no signature
+        return True
+    except TypeError:
+        return False
+    return True
 
 
 @dataclass(frozen=True)
@@ -29,8 +42,11 @@ class Python(Step):
     moves_pixels: bool = True
 
     def _checked(self) -> dict[str, Any]:
-        if not callable(self.function):
-            raise OptionError(f"function must be callable as function(image, rng), not {self.function!r}.")
+        if not _takes_two_arguments(self.function):
+            raise OptionError(
+                f"function must be callable as function(image, rng), not {self.function!r}. "
+                "For a step that takes a Pillow image, write lambda image, rng: step(Image.fromarray(image.squeeze()))."
+            )
         if self.size is not None and not self.moves_pixels:
             raise OptionError("a function that sets the size moves pixels.")
         return {"size": None if self.size is None else arguments.size("size", self.size)}
@@ -60,6 +76,6 @@ class Python(Step):
         if result.dtype != np.uint8 or result.shape != shape:
             raise OptionError(
                 f"{self!r} must give uint8 of the shape {shape}, and gave {result.dtype} of {result.shape}. "
-                "To change the size, pass size=. The Reader normalises afterwards."
+                + ("The Reader normalises afterwards." if result.shape == shape else "To change the size, pass size=.")
             )
         return result

@@ -1,6 +1,6 @@
 """Steps that mix each image of a batch, and its label, with another of that batch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,8 @@ _LEAST_ALPHA, _MOST_ALPHA = 1e-6, 1e6
 class Mixing:
     """How the samples of some consecutive batches are mixed. A sample that is not mixed is its own partner."""
 
-    def __init__(self, counts: list[int], positions: Array, size: Size) -> None:
-        self.size, self.positions = size, positions
+    def __init__(self, counts: list[int], positions: Array, size: Size, has_repeats: bool) -> None:
+        self.size, self.positions, self.has_repeats = size, positions, has_repeats
         ends = np.cumsum(counts)
         self.firsts, self.lasts = np.repeat(ends - counts, counts), np.repeat(ends - 1, counts)  # of each one's batch
         self.partners = np.arange(len(positions))
@@ -67,6 +67,9 @@ class MixedSamples(Draws):
 
     def with_the_one_before(self) -> None:
         mixing, rows = self.mixing, self.rows
+        if mixing.has_repeats:  # the one before would mostly be a copy of the same sample
+            self.in_pairs()
+            return
         mixing.partners[rows] = np.where(rows == mixing.firsts[rows], mixing.lasts[rows], rows - 1)
 
     def in_pairs(self) -> None:
@@ -90,9 +93,12 @@ class MixUp(Step):
 
     alpha: float = 1.0
     num_classes: int | None = None
+    labels_getter: Any = field(default="default", repr=False)
     _mixes = _may_follow_normalize = True
 
     def _checked(self) -> dict[str, Any]:
+        if self.labels_getter != "default":
+            raise OptionError("labels_getter must be 'default', since packtool mixes the field label.")
         return {"alpha": arguments.number("alpha", self.alpha, _LEAST_ALPHA, _MOST_ALPHA)}
 
     def _mix(self, samples: MixedSamples) -> None:

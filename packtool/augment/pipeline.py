@@ -10,7 +10,7 @@ from packtool.augment import arguments
 from packtool.augment.conversions import Conversions, is_conversion
 from packtool.augment.planning import Plan, Samples
 from packtool.augment.step import Step
-from packtool.augment.translating import members_in_order, origin, refusal, translated
+from packtool.augment.translating import fill_of, members_in_order, refusal, translated
 from packtool.errors import OptionError
 from packtool.pixels import Array
 from packtool.pixels.program import Program
@@ -61,12 +61,8 @@ def pipeline_of(steps: Any, channels: int, gives_floats: bool) -> Pipeline:
     return Pipeline(augment.Compose(chosen), mix, statistics, dtype)
 
 
-def _members(given: Any) -> list[Any] | None:
-    return [] if origin(given) in (("v2", "Identity"), ("torch", "Identity")) else members_in_order(given)
-
-
 def _flattened(given: Any) -> Iterator[Any]:
-    members = _members(given)
+    members = members_in_order(given)
     if members is None:
         yield given
     for member in members or ():
@@ -77,7 +73,7 @@ def _step(given: Any, before: Conversions, is_before_normalizing: bool) -> Step:
     """With its members translated too, and its numbers in the kernel's units."""
     if is_conversion(given):
         raise refusal(given, "it would run for only some of the samples", "Move it to the end of the steps.")
-    if _members(given) is not None:
+    if members_in_order(given) is not None:
         return augment.Compose([_step(each, before, is_before_normalizing) for each in _flattened(given)])
     step = translated(given, before.channels)
     if isinstance(step, augment.Compose):
@@ -86,6 +82,8 @@ def _step(given: Any, before: Conversions, is_before_normalizing: bool) -> Step:
         )
     if isinstance(step, augment.RandomErasing):
         step = dataclasses.replace(step, _white=(1 if before.scaled_by else 255) if is_before_normalizing else None)
+    elif before.normalize and isinstance(step, augment.CenterCrop | augment.RandomCrop):
+        step = dataclasses.replace(step, _is_after_normalize=True)
     elif before.normalize and not step._may_follow_normalize:
         raise refusal(
             given, "it comes after Normalize, and packtool runs it on plain pixels", "Move it before Normalize."
@@ -95,6 +93,11 @@ def _step(given: Any, before: Conversions, is_before_normalizing: bool) -> Step:
     if before.is_tensor and getattr(given, "antialias", True) is None:
         raise refusal(
             given, "on a tensor, antialias=None means none, and packtool always antialiases", "Pass antialias=True."
+        )
+    is_resize = isinstance(step, augment.Resize | augment.RandomResizedCrop) and step is not given
+    if before.is_tensor and is_resize and getattr(given.interpolation, "value", given.interpolation) in ("nearest", 0):
+        raise refusal(
+            given, "on a tensor, NEAREST picks other pixels than Pillow and packtool do", "Use NEAREST_EXACT."
         )
     for name in ("fill", "value"):
         if before.channels == 1 and isinstance(color := getattr(step, name, None), tuple) and len(color) == 3:
@@ -106,7 +109,7 @@ def _in_levels(step: Any, given: Any) -> Any:
     """After ToTensor, a fill and a threshold are in 0..1."""
     if isinstance(step, augment.RandomSolarize):
         return dataclasses.replace(step, threshold=min(step.threshold * 255, 256))
-    if fill := getattr(given, "fill", None):
+    if fill := fill_of(given):
         shares = arguments.several(
             "After ToTensor, fill", fill if arguments.is_sequence(fill) else [fill], (1, 3), 0, 1
         )

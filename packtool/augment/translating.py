@@ -15,7 +15,14 @@ from packtool.augment.step import Step
 from packtool.augment.timm_policies import TimmOperation
 from packtool.errors import OptionError, printable
 
-REMEDY = "To run it as it is, wrap a function in packtool.augment.Python."
+_AS_PYTHON = "To run it in Python, use packtool.augment.Python(function), which calls function(image, rng)."
+_REMEDIES = {
+    "SanitizeBoundingBoxes": "Take it out: the Reader drops the boxes that are left with no area.",
+    "ConvertBoundingBoxFormat": "The Reader gives XYXY, so convert the boxes after it.",
+    "Grayscale": "Convert the source with --color gray for one channel, or --color rgb for three.",
+    "RGB": "Convert the source with --color rgb.",
+    **dict.fromkeys(("MixUp", "CutMix", "Mixup", "FastCollateMixup"), "Call it on each batch in your loop."),
+}
 _TORCHVISIONS = {name for name in augment.__all__ if not name.startswith(("Timm", "Python", "RandomRotate90"))}
 _LIBRARIES = {
     "torchvision.transforms.v2.": "v2",
@@ -27,20 +34,38 @@ _LIBRARIES = {
 }
 
 
+@dataclasses.dataclass
+class ToTensor:
+    """This and the next stand for what one of torchvision's presets does with functions."""
+
+
+@dataclasses.dataclass
+class Normalize:
+    mean: Any
+    std: Any
+
+
 def origin(given: Any) -> tuple[str | None, str]:
     """The library that defines its class, and the class's name."""
     kind = type(given)
     return next((name for start, name in _LIBRARIES.items() if kind.__module__.startswith(start)), None), kind.__name__
 
 
-def refusal(given: Any, cause: str, remedy: str = REMEDY) -> OptionError:
+def refusal(given: Any, cause: str, remedy: str = "") -> OptionError:
     name = printable(getattr(given, "__name__", type(given).__name__))
-    return OptionError(f"The step {name} can't be translated: {cause}. {remedy}")
+    return OptionError(f"The step {name} can't be translated: {cause}. {remedy or _REMEDIES.get(name, _AS_PYTHON)}")
 
 
 def members_in_order(given: Any) -> list[Any] | None:
-    """Of a list, a Compose or a Sequential. None for anything else."""
+    """Of a list, a Compose, a Sequential or a preset. What does nothing has none. For any other step it gives None."""
     library, name = origin(given)
+    if given is None or (library in ("v2", "torch") and name in ("Identity", "ClampBoundingBoxes")):
+        return []
+    if (library, name) == ("v2", "ConvertBoundingBoxFormat") and str(given.format).endswith("XYXY"):
+        return []
+    if (library, name) == ("v1", "ImageClassification"):  # the transforms() of a model's weights
+        resize = augment.Resize(given.resize_size, given.interpolation)
+        return [resize, augment.CenterCrop(given.crop_size), ToTensor(), Normalize(given.mean, given.std)]
     if type(given) in (list, tuple) or (library == "torch" and name in ("Sequential", "ModuleList")):
         return list(given)
     return list(given.transforms) if library and name == "Compose" else None
@@ -62,12 +87,14 @@ def translated(given: Any, channels: int) -> Step:
             return _FROM_TIMM[name](given)
     except OptionError as error:
         raise refusal(given, str(error).removeprefix(f"{name}: ").rstrip(".")) from None
+    if isinstance(given, type):
+        raise refusal(given, "it is a class", f"A step is an object of it, as in {given.__name__}(...).")
+    if not callable(given) and not isinstance(given, Step):
+        raise OptionError(f"A step is one of packtool.augment's, torchvision's or timm's, and {given!r} is none.")
     raise refusal(given, _why_unknown(given))
 
 
 def _why_unknown(given: Any) -> str:
-    if isinstance(given, type):
-        return f"it is a class, and a step is an object of it, as in {given.__name__}(...)"
     if origin(given)[0] is None:
         for base in type(given).__mro__[1:]:
             if base.__module__.startswith(("torchvision.", "timm.", "packtool.")) and not base.__name__.startswith("_"):
@@ -80,6 +107,22 @@ def _check_unused(given: Any, used: set[str]) -> None:
     for name, parameter in inspect.signature(type(given)).parameters.items():
         if name not in used and (value := getattr(given, name, parameter.default)) != parameter.default:
             raise OptionError(f"its argument {name}={value!r} is not supported.")
+
+
+def for_images(by_kind: Any) -> Any:
+    """An argument of v2's may be a dict, with a value for each kind of input."""
+    if not isinstance(by_kind, dict):
+        return by_kind
+    by_name = {getattr(kind, "__name__", kind): value for kind, value in by_kind.items()}
+    return by_name.get("Image", by_name.get("Tensor", by_name.get("others")))
+
+
+def fill_of(given: Any) -> Any:
+    fill = getattr(given, "fill", None)
+    for kind, value in fill.items() if isinstance(fill, dict) else ():
+        if getattr(kind, "__name__", kind) == "Mask" and value != 255:
+            raise OptionError(f"its fill for masks is {value!r}, and packtool's is 255.")
+    return for_images(fill)
 
 
 def _same_named(given: Any, kind: Any, library: str) -> Step:
@@ -95,8 +138,10 @@ def _same_named(given: Any, kind: Any, library: str) -> Step:
         values["value"] = "random"
     if "_is_v1" in names:
         values["_is_v1"] = library == "v1"
+    if "fill" in values:
+        values["fill"] = fill_of(given)
     if (getter := getattr(given, "_labels_getter", None)) and "default" not in getattr(getter, "__name__", ""):
-        raise OptionError("it has a labels_getter, and packtool mixes the field label.")
+        values["labels_getter"] = getter
     step: Step = kind(**values)
     return step
 
@@ -104,8 +149,7 @@ def _same_named(given: Any, kind: Any, library: str) -> Step:
 def _to_channels(gray_channels: int | None, channels: int) -> Step:
     """For Grayscale, or with None for RGB."""
     if (gray_channels or 3) != channels:
-        color = "gray" if gray_channels == 1 else "rgb"
-        raise OptionError(f"no step changes the count of channels, so convert the source with --color {color}.")
+        raise OptionError("no step changes the count of channels.")
     return augment.RandomGrayscale(1.0) if gray_channels == 3 else augment.Compose([])
 
 

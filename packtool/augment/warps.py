@@ -18,6 +18,11 @@ def _matrix(linear: tuple[Any, ...], source: tuple[Any, Any], target: tuple[Any,
     return xx, xy, source[0] - xx * target[0] - xy * target[1], yx, yy, source[1] - yx * target[0] - yy * target[1]
 
 
+def _within(samples: Samples, span: arguments.Span) -> Array:
+    """In float32, as torchvision draws. With round numbers, that decides which of two pixels is the nearest."""
+    return samples.uniform(*span).astype(np.float32).astype(np.float64)
+
+
 def rotate(
     samples: Samples, degrees: Array, interpolation: str, fill: Fill, center: Any = None, expand: bool = False
 ) -> None:
@@ -84,7 +89,7 @@ class RandomRotation(Step):
         return None if self.expand else size
 
     def _plan(self, samples: Samples) -> None:
-        rotate(samples, samples.uniform(*self.degrees), self.interpolation, self.fill, self.center, self.expand)
+        rotate(samples, _within(samples, self.degrees), self.interpolation, self.fill, self.center, self.expand)
 
 
 @dataclass(frozen=True)
@@ -114,10 +119,10 @@ class RandomAffine(Step):
 
     def _plan(self, samples: Samples) -> None:
         heights, widths = samples.size
-        turn, scale = np.radians(samples.uniform(*self.degrees)), samples.uniform(*self.scale)
+        turn, scale = np.radians(_within(samples, self.degrees)), _within(samples, self.scale)
         right = np.rint(samples.uniform(-1, 1) * self.translate[0] * widths)
         down = np.rint(samples.uniform(-1, 1) * self.translate[1] * heights)
-        shear_x, shear_y = np.radians(samples.uniform(*self.shear[:2])), np.radians(samples.uniform(*self.shear[2:]))
+        shear_x, shear_y = (np.radians(_within(samples, span)) for span in (self.shear[:2], self.shear[2:]))
         # The turn and the shears keep areas, so their inverse has the same four numbers.
         xx, yx = np.cos(turn - shear_y) / np.cos(shear_y), np.sin(turn - shear_y) / np.cos(shear_y)
         xy, yy = -xx * np.tan(shear_x) - np.sin(turn), np.cos(turn) - yx * np.tan(shear_x)

@@ -11,13 +11,13 @@ import numpy as np
 from packtool.errors import REPAIR, PackError, printable, warn
 from packtool.pixels import Array, geometry
 from packtool.pixels.canvas import Placement, Size
-from packtool.pixels.geometry import Warp
+from packtool.pixels.geometry import Extension, Warp
 
 if TYPE_CHECKING:
     from packtool.pack import Manifest
     from packtool.pack.opened import Column
 
-Move = Placement | Warp
+Move = Placement | Warp | Extension
 BOXES = "boxes"  # the field that defines a detection pack's objects
 IGNORE_INDEX = 255
 _POSITION_NAMES = ("keypoints", "points", "landmarks", "polygons", "bbox", "bboxes", "box")
@@ -53,18 +53,21 @@ def _are_points(shapes: Array, sizes: Array) -> bool:
 def _move_boxes(boxes: Array, move: Move, canvas: Size) -> Array:
     if isinstance(move, Warp):
         return geometry.warp_boxes(boxes, move, canvas)
-    return geometry.place_boxes(boxes, move, canvas)
+    return geometry.place_boxes(boxes, move.placement if isinstance(move, Extension) else move, canvas)
 
 
 def _move_points(points: Array, move: Move, canvas: Size) -> Array:
     if isinstance(move, Warp):
         return geometry.warp_points(points, move, canvas)
-    return geometry.place_points(points, move, canvas)
+    return geometry.place_points(points, move.placement if isinstance(move, Extension) else move, canvas)
 
 
 def _move_pixels(mask: Array, move: Move, canvas: Size, fill: int) -> Array:
     if isinstance(move, Warp):
         return geometry.warp_mask(mask, move, canvas, fill)
+    if isinstance(move, Extension):
+        extended: Array = mask[move.indices(canvas)]
+        return extended
     return geometry.place_mask(mask, move, canvas, fill)
 
 

@@ -1,11 +1,11 @@
 """How sizes, boxes, points and masks follow an image that is resized, cropped or turned. Sizes are torchvision's."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from packtool.pixels import Array
-from packtool.pixels.canvas import Placement, Size
+from packtool.pixels.canvas import Placement, Size, whole
 
 
 def short_side_size(height: int, width: int, short_side: int) -> Size:
@@ -101,6 +101,29 @@ def warp_mask(mask: Array, warp: Warp, canvas: Size, fill: int) -> Array:
     moved: Array = mask[y.clip(0, warp.height - 1), x.clip(0, warp.width - 1)]
     moved[(x < 0) | (x >= warp.width) | (y < 0) | (y >= warp.height)] = np.array(fill).astype(mask.dtype)
     return moved
+
+
+class Extension(NamedTuple):
+    """A window on an image of this size, which beyond its edges goes on as np.pad's `mode` says."""
+
+    height: int
+    width: int
+    top: int
+    left: int
+    mode: str
+
+    @property
+    def placement(self) -> Placement:
+        return whole(self.height, self.width, -self.top, -self.left)
+
+    def indices(self, canvas: Size) -> tuple[Array, ...]:
+        """The index of the image's pixel that each of the canvas's shows. Constant padding shows row or column -1."""
+        axes, mode = [], cast(Any, self.mode)
+        for first, count, side in zip((self.top, self.left), canvas, self[:2], strict=True):
+            before, after = max(-first, 0), max(first + count - side, 0)
+            shown = np.pad(np.arange(1, side + 1), (before, after), mode) - 1
+            axes.append(shown[first + before :][:count])
+        return np.ix_(*axes)
 
 
 def upright(image: Array, orientation: int) -> Array:

@@ -11,8 +11,8 @@ import numpy as np
 
 from packtool.errors import DamagedSampleError, PacktoolError
 from packtool.pixels import Array, kernel
-from packtool.pixels.canvas import OutputFormat, Placement, Size, whole
-from packtool.pixels.geometry import Warp
+from packtool.pixels.canvas import OutputFormat, Placement, Size
+from packtool.pixels.geometry import Extension, Warp
 
 MOST_TILE_SIDE, MOST_BLUR_RADIUS, NOISE_VALUES = 1 << 15, 127, 4096
 INTERPOLATIONS = ("nearest", "bilinear", "bicubic")
@@ -67,17 +67,18 @@ class Program(NamedTuple):
     def of_rows(self, rows: slice | Array) -> "Program":
         return self._replace(placements=self.placements[rows], ranges=self.ranges[rows])
 
-    def moves(self) -> Iterator[list[tuple[Placement | Warp, Size]]]:
+    def moves(self) -> Iterator[list[tuple[Placement | Warp | Extension, Size]]]:
         """For each sample: whatever moves its pixels, in order, and the size after each."""
         for placement, (first, end) in zip(self.placements.tolist(), self.ranges.tolist(), strict=True):
             (_, _, height, width, _), *ops = self.ops[first:end].tolist()
-            moves: list[tuple[Placement | Warp, Size]] = [(Placement(*placement), (height, width))]
-            for code, _, height, width, values in ops:
+            moves: list[tuple[Placement | Warp | Extension, Size]] = [(Placement(*placement), (height, width))]
+            for code, mode, height, width, values in ops:
                 before, size, numbers = moves[-1][1], (height, width), values[:5].astype(int).tolist()
                 if code == Code.PLACE:
                     moves.append((Placement._make([*before, *numbers[:4], *size, 0, 0, numbers[4]]), size))
                 elif code == Code.CROP:
-                    moves.append((whole(*before, -numbers[0], -numbers[1]), size))
+                    window = Extension(*before, numbers[0], numbers[1], PADDING_MODES[mode])
+                    moves.append((window.placement if window.mode == "constant" else window, size))
                 elif code == Code.WARP:
                     moves.append((Warp(*before, values[:6].reshape(2, 3)), size))
             yield moves

@@ -10,6 +10,7 @@ from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 from packtool.errors import BadImage, DamagedSampleError
 from packtool.pixels import Array, draws, kernel, program, twin
 from packtool.pixels.canvas import OutputFormat, Placement
+from packtool.pixels.geometry import Extension
 from packtool.pixels.program import AugmentedView, Code, Program
 
 _ENHANCERS: dict[int, Any] = {
@@ -107,14 +108,11 @@ def _through_pillow(picture: Image.Image, op: Any) -> Image.Image:
 
 
 def _cropped(tile: Array, op: Any) -> Array:
-    mode: Any = program.PADDING_MODES[op["mode"]]
-    indices = []
-    for first, count, side in zip(op["values"][:2].astype(int), (op["height"], op["width"]), tile.shape, strict=False):
-        before, after = max(-first, 0), max(first + count - side, 0)
-        shown = np.pad(np.arange(1, side + 1), (before, after), mode) - 1  # constant padding shows pixel -1
-        indices.append(shown[first + before :][:count])
-    window: Array = tile[np.ix_(*indices)]
-    window[indices[0] < 0] = window[:, indices[1] < 0] = op["values"][program.FILL][: tile.shape[2]]
+    top, left = op["values"][:2].astype(int)
+    extension = Extension(len(tile), tile.shape[1], top, left, program.PADDING_MODES[op["mode"]])
+    rows, columns = extension.indices((op["height"], op["width"]))
+    window: Array = tile[rows, columns]
+    window[(rows < 0) | (columns < 0)] = op["values"][program.FILL][: tile.shape[2]]
     return window
 
 

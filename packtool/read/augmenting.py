@@ -69,11 +69,13 @@ def _augmented(settings: Settings, options: ImageOptions, steps: Any, views: Any
         raise OptionError(f"{type(mixes[0]).__name__} mixes labels too, so it can't go with views.")
     if None in sizes and (mixes or ("image" in settings.fields and not allows_lists)):
         raise OptionError(
-            f"After the steps, the images of {data} differ in size, so they make no single array. Add a step that sets "
-            "the size, such as CenterCrop(224) or RandomResizedCrop(224), or pass crop=None for a list of images."
+            f"After the steps, the images of {data} may differ in size, so they make no single array. End with a step "
+            "that sets the size, such as CenterCrop(224) or RandomResizedCrop(224), or pass crop=None for a list."
         )
     labels = soft_labels_for(settings, mixes, smoothing) if mixes or smoothing else None
-    augmentation = Augmentation(tuple(pipelines), sizes, views is not None, labels, _normalisation(data, options, spec))
+    start = (f"{spec.crop}, " if spec.crop else "") + ("a random flip, " if spec.flip else "")
+    normalisation = _normalisation(data, options, spec)
+    augmentation = Augmentation(tuple(pipelines), sizes, views is not None, labels, start, normalisation)
     spec = dataclasses.replace(spec, pixels=_tried_pixels(data, spec, augmentation))
     if spec.image_bytes * settings.largest_batch > (memory_bytes() or math.inf):
         raise OptionError("With these steps, one batch takes more memory than this machine has. Make it smaller.")

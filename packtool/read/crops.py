@@ -167,7 +167,7 @@ def _checked_crop(data: "Data", crop: Any) -> Crop | None:
     if not isinstance(crop, int | np.integer | list | tuple):
         raise OptionError(
             "crop must be 'pack', None, a size, a packtool.RandomCrop or a packtool.RandomResizedCrop, "
-            f"not {crop!r} (a {type(crop).__module__}.{type(crop).__name__})."
+            f"not {crop!r} (a {type(crop).__module__}.{type(crop).__name__}). Other steps go in augment=."
         )
     return CenterCrop(as_size("crop", crop))
 

@@ -32,6 +32,7 @@ class Augmentation:
     sizes: tuple[Size | None, ...]  # of each view's images, or None where they vary
     are_views_listed: bool  # the image field is a list, even of one view
     labels: SoftLabels | None
+    start: str  # the Reader's own crop and flip, in words
     normalisation: str  # in words
 
     @property
@@ -46,7 +47,7 @@ class Augmentation:
             runs = itertools.groupby(map(str, self.views))
             text = "views " + ", ".join(f"{len(list(same))} x {steps}" for steps, same in runs)
         smoothing = f", labels smoothed by {self.labels.smoothing}" if self.labels and self.labels.smoothing else ""
-        return f"{text}, {self.normalisation}{smoothing}"
+        return f"{self.start}{text}, {self.normalisation}{smoothing}"
 
     def programs(
         self, data: "Data", spec: ImageSpec, indices: Array, positions: Array, seed: int, epoch: int
@@ -84,9 +85,9 @@ class EpochPrograms:
         if not step or not size:
             return None
         counts = [span.stop - span.start for span in spans]
-        mixing = Mixing(counts, self._positions(spans[0].start, sum(counts)), size)
-        key = key_of(self._schedule.settings.order.seed, self._schedule.epoch, Purpose.MIX)
-        step._mix(MixedSamples(mixing, key))
+        order = self._schedule.settings.order
+        mixing = Mixing(counts, self._positions(spans[0].start, sum(counts)), size, getattr(order, "repeats", 1) > 1)
+        step._mix(MixedSamples(mixing, key_of(order.seed, self._schedule.epoch, Purpose.MIX)))
         return mixing
 
     def _positions(self, first: int, count: int) -> Array:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -24,7 +25,12 @@ class CheckedTransform:
 
     def __init__(self, function: Callable[..., Any], fields: tuple[str, ...], format: OutputFormat) -> None:
         if not callable(function):
-            raise OptionError(f"transform must be a function of one batch, not {function!r}.")
+            raise OptionError(f"transform must be a function of one batch, not {function!r}. Steps go in augment=.")
+        if step := _step_for_one_image(function):
+            warn(
+                f"transform is called once for each batch, so {step} draws once for all of its images, and gets them "
+                "normalised. For a draw for each image, pass it as augment=."
+            )
         self._function, self._format, self._keywords = function, format, _wanted_keywords(function)
         self._image_at = fields.index("image") if "image" in fields and format.dtype != "uint8" else None
         self._calls, self._warning, self._has_warned = 0, "", False
@@ -47,6 +53,16 @@ class CheckedTransform:
             self._has_warned = True
             warn(self._warning)
         return batch
+
+
+def _step_for_one_image(function: Any) -> str | None:
+    """The name of a random step of torchvision's or timm's, if this is one or holds one."""
+    if not type(function).__module__.startswith(("torchvision.", "timm.")):
+        return None
+    if hasattr(function, "transforms"):
+        return next(filter(None, map(_step_for_one_image, function.transforms)), None)
+    name = type(function).__name__
+    return name if re.search("Random|Aug|Jitter|Blur", name) else None
 
 
 def with_transform(settings: Settings, function: Callable[..., Any]) -> Settings:

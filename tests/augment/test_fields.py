@@ -85,3 +85,9 @@ def test_a_step_that_fields_cannot_follow_is_refused(marked):
         read(marked, augment=A.CutMix())
     images, boxes, *_ = read(marked, augment=A.Python(lambda image, rng: ~image, moves_pixels=False))
     assert images[0, 0, 0] == 255 and boxes[0][0].tolist() == list(BOX)
+
+
+@pytest.mark.parametrize("mode", ["edge", "reflect", "symmetric"])
+def test_a_mask_is_mirrored_with_its_image(marked, mode):
+    images, boxes, *_, masks = read(marked, augment=A.Pad((20, 15), padding_mode=mode))
+    assert np.array_equal(masks[0] * 255, images[0, :, :, 0]) and boxes[0][0].tolist() == [34, 23, 50, 37]

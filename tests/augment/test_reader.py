@@ -235,6 +235,7 @@ def test_a_transform_gets_augmented_and_normalised_batches(squares):
 
 def test_repr_shows_the_steps_and_the_normalisation(squares):
     text = repr(Reader(squares[1], 4, views=[[A.RandomInvert(0.2)]] * 2, normalize="unit", label_smoothing=0.1))
+    assert "CenterCrop(size=(8, 8)), a random flip, steps" in repr(Reader(squares[1], 4, crop=8, flip=True, augment=[]))
     assert text.endswith("views 2 x [RandomInvert(p=0.2)], normalised once, to 0..1, labels smoothed by 0.1>")
 
 
@@ -291,3 +292,10 @@ steps = [packtool.augment.RandAugment(), packtool.augment.MixUp()]
 list(packtool.Reader(sys.argv[1], 8, augment=steps))
 print(*{"torch", "torchvision", "timm", "PIL", "cv2"} & sys.modules.keys())"""
     assert python("-c", code, squares[1]).stdout.split() == ([] if len(kernel.PATHS) > 1 else ["PIL"])
+
+
+@pytest.mark.parametrize("mix", MIXES[:2], ids=str)
+def test_a_repeated_sample_is_not_mixed_with_its_own_copy(squares, mix):
+    reader = Reader(squares[1], 6, indices=range(6), shuffle=True, repeats=3, augment=[mix, None])
+    labels = np.concatenate([labels for _ in range(20) for _, labels in reader])
+    assert ((labels > 0).sum(axis=1) == 2).mean() > 0.9

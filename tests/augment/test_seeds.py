@@ -13,7 +13,7 @@ from tests.making import noise
 RECORDED = [
     (
         [A.RandomResizedCrop(20, interpolation="random"), A.RandomHorizontalFlip(), A.RandomVerticalFlip()],
-        "1446fbe546e0",
+        "75e81d82b923",
     ),
     (
         [
@@ -22,34 +22,34 @@ RECORDED = [
             A.RandomRotation(30, "bicubic"),
             A.RandomAffine(9, (0.1, 0.2), (0.8, 1.2), 9),
         ],
-        "c54ce8b83aaf",
+        "2fca72727796",
     ),
     (
         [
             A.RandomApply([A.ColorJitter(0.4, 0.4, 0.4, 0.1)]),
             A.RandomChoice([A.GaussianBlur(5), A.RandomGrayscale(0.5)]),
         ],
-        "ef5fa6ef81a7",
+        "b6227df61a40",
     ),
-    ([A.RandAugment(interpolation="bilinear"), A.TrivialAugmentWide(), A.AutoAugment()], "ce2f7d3df54d"),
+    ([A.RandAugment(interpolation="bilinear"), A.TrivialAugmentWide(), A.AutoAugment()], "1c7d7739a2c9"),
     (
         [A.TimmRandAugment(), A.TimmRandAugment(ops=["Rotate", "GaussianBlurRand", "Color"], weights=[3, 2, 1])],
-        "024c5cfdb6e5",
+        "a5c696b5f9f0",
     ),
     (
         [
             A.Python(lambda image, rng: image ^ rng.bit_generator.random_raw() % 256),
             A.RandomErasing(value="pixel", count=(1, 2)),
         ],
-        "2dbc561a4c79",
+        "a4f23f519f1c",
     ),
-    ([A.RandomChoice([A.MixUp(alpha=0.2), A.CutMix(), A.TimmMixup(0.8, 1.0, mode="pair")])], "150ce2a90dea"),
+    ([A.RandomChoice([A.MixUp(alpha=0.2), A.CutMix(), A.TimmMixup(0.8, 1.0, mode="pair")])], "8ba056479d11"),
 ]
 
 
 def digest_of(pack, steps):
     digest = hashlib.sha256()
-    for images, labels in packtool.Reader(pack, 6, shuffle=True, seed=7, repeats=2, augment=steps):
+    for images, labels in packtool.Reader(pack, 6, shuffle=True, seed=7, augment=steps):
         digest.update(images.tobytes() + labels.tobytes())
     return digest.hexdigest()[:12]
 

@@ -29,7 +29,8 @@ def exact_steps(T):
           for expand in (False, True)),
         T.RandomRotation((30, 30), center=(3, 20), expand=True),
         T.RandomAffine((12.5, 12.5), scale=(0.75, 0.75), shear=(10, 10, -5, -5), fill=200),
-        T.RandomAffine(0, scale=(1.25, 1.25)), T.RandomAffine((40, 40), center=(0, 7)),
+        *(T.RandomAffine((x, x), scale=(y, y)) for x in (0, 30) for y in (0.8, 1.2, 1.25)),
+        T.RandomAffine((40, 40), center=(0, 7)),
     ]  # fmt: skip
 
 

@@ -13,6 +13,8 @@ from tests.making import MEAN, STD, convert
 torch = pytest.importorskip("torch")
 v2 = pytest.importorskip("torchvision.transforms.v2")
 v1 = pytest.importorskip("torchvision.transforms")
+tv_tensors = pytest.importorskip("torchvision.tv_tensors")
+models = pytest.importorskip("torchvision.models")
 timm_data = pytest.importorskip("timm.data")
 NORMALIZE, SCALE = v2.Normalize((0.4, 0.5, 0.6), (0.2, 0.3, 0.25)), v2.ToDtype(torch.float32, scale=True)
 IMAGES = [photo(seed, *size) for seed, size in enumerate([(64, 91), (80, 64), (64, 64)])]
@@ -36,6 +38,10 @@ def pack(tmp_path_factory):
         v2.Compose([v2.ToImage(), SCALE, v2.RandomSolarize(0.5, 1), v2.CenterCrop(30), v2.Pad(5, 0.8), NORMALIZE]),
         v2.Compose([v2.Grayscale(3), v2.Identity(), v1.ToTensor(), NORMALIZE, v2.Resize((40, 40)),
                     v2.RandomVerticalFlip(1)]),
+        v1.Compose([v1.ToTensor(), NORMALIZE, v1.CenterCrop(40)]), models.ResNet50_Weights.IMAGENET1K_V2.transforms(),
+        v2.Compose([v2.ToImage(), v2.CenterCrop((33, 50)), v2.ClampBoundingBoxes(),
+                    v2.Pad(3, {tv_tensors.Image: 90, tv_tensors.Mask: 255}), v2.ConvertBoundingBoxFormat("XYXY"),
+                    v2.ToDtype({tv_tensors.Image: torch.float32, "others": None}, True)]),
         *(timm_data.create_transform(40, crop_pct=share, interpolation="bicubic") for share in (0.625, 0.875, 1.0)),
         *(timm_data.create_transform((3, 40, 48), crop_mode=mode) for mode in ("center", "squash", "border")),
         timm_data.create_transform(40, is_training=True, no_aug=True, mean=(0.5,) * 3, std=(0.5,) * 3),
@@ -133,7 +139,12 @@ def hooked():
         ([v2.Resize(8, v2.InterpolationMode.LANCZOS)], "Resize.*interpolation.*'lanczos'.*augment.Python"),
         ([v2.Resize(8, antialias=False)], "Resize.*antialias=False"),
         ([v1.ToTensor(), v1.Resize(8, antialias=None)], "antialias=None"),
-        ([v2.RandomRotation(9, fill={"others": 3})], "RandomRotation.*fill"),
+        ([v2.RandomRotation(9, fill={tv_tensors.Mask: 3})], "RandomRotation.*fill for masks"),
+        ([v2.ToImage(), v2.Resize(8, v2.InterpolationMode.NEAREST)], "NEAREST_EXACT"),
+        ([v2.SanitizeBoundingBoxes()], "Take it out"),
+        ([v1.ToTensor(), NORMALIZE, v1.CenterCrop(9)], "pads an image after Normalize"),
+        ([NORMALIZE, v1.ToTensor()], "Move it before"),
+        ("deit", "'deit' is none"),
         ([v2.Grayscale()], "--color gray"),
         ([v2.MixUp(labels_getter=lambda batch: batch[2])], "labels_getter"),
         (timm_data.create_transform(8, True, auto_augment="augmix-m5"), "AugMixAugment can't be translated"),
@@ -172,3 +183,14 @@ def test_new_steps_that_leave_out_the_normalisation_get_a_warning(pack):
     reader = Reader(pack, 3, augment=[v1.CenterCrop(8), v1.ToTensor(), NORMALIZE])
     with pytest.warns(PacktoolWarning, match="the normalisation changes"):
         reader.set_augment([v1.CenterCrop(16)])
+
+
+def test_steps_that_are_given_in_the_wrong_place_point_to_augment(pack):
+    with pytest.warns(PacktoolWarning, match="RandomHorizontalFlip draws once for all.*augment="):
+        Reader(pack, 3, crop=8, transform=v2.Compose([v2.CenterCrop(4), v2.RandomHorizontalFlip()]))
+    for options in {"transform": A.RandomInvert(), "crop": 8}, {"crop": A.RandomCrop(8)}:
+        with pytest.raises(PacktoolError, match="go in augment="):
+            Reader(pack, 3, **options)
+    for function in (v2.AugMix(), lambda image: image):
+        with pytest.raises(PacktoolError, match=r"function\(image, rng\)"):
+            A.Python(function)
