@@ -188,7 +188,6 @@ class EpochQueue:
         return self._tasks.popleft().result(self.resources.threads)  # type: ignore[no-any-return]
 
     def _task(self, steps: range) -> Task:
-        maker, parts = self._maker, self.resources.pace.parts
-        if parts == 1 or len(steps) > 1 or not self.resources.delivery.spec:
-            return Task([], functools.partial(maker.make, steps))
-        return Task(*maker.in_parts(steps, parts))
+        if self.resources.pace.parts == 1 or len(steps) > 1 or not self.resources.delivery.spec:
+            return Task([], functools.partial(self._maker.make, steps))
+        return Task(*self._maker.in_parts(steps, self.resources.pace.parts))

@@ -203,7 +203,8 @@ class Reader:
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _ARGUMENTS and type(self).__module__.startswith("packtool."):  # a subclass may use these names
-            warn(f"Assigning reader.{name} changes nothing. Make a new Reader with {name}=, and call its set_epoch.")
+            remedy = _REMEDIES.get(name, f"Make a new Reader with {name}=, and call its set_epoch")
+            warn(f"Assigning reader.{name} changes nothing. {remedy}.")
         super().__setattr__(name, value)
 
     def __repr__(self) -> str:
@@ -249,4 +250,5 @@ class Reader:
         return settings
 
 
+_REMEDIES = dict.fromkeys(["augment", "views"], "Call set_augment")
 _ARGUMENTS = {"path", "batch_size", *(Reader.__init__.__kwdefaults__ or ())}

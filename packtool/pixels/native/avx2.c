@@ -171,6 +171,8 @@ AVX2 static void filter_columns(const Filter *filter, const uint8_t *planes, siz
     } else if (channels == 1) filter_by_table(filter, filter->taps, planes, pitch, 1, out);
     else if (filter->taps == 2) filter_by_table(filter, 2, planes, pitch, 3, out);
     else if (filter->taps == 4) filter_by_table(filter, 4, planes, pitch, 3, out);
+    else if (filter->taps == 6) filter_by_table(filter, 6, planes, pitch, 3, out);
+    else if (filter->taps == 8) filter_by_table(filter, 8, planes, pitch, 3, out);
     else filter_by_table(filter, filter->taps, planes, pitch, 3, out);
 }
 
@@ -198,6 +200,7 @@ AVX2 static void filter_rows(const int16_t *const *rows, const int16_t *weights,
                              uint8_t *out) {
     if (taps == 2) blend_rows(rows, weights, 2, shift, count, out);
     else if (taps == 4) blend_rows(rows, weights, 4, shift, count, out);
+    else if (taps == 6) blend_rows(rows, weights, 6, shift, count, out);
     else blend_rows(rows, weights, taps, shift, count, out);
 }
 

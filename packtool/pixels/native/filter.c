@@ -33,6 +33,7 @@ static inline void quantize(const double *totals, int length, int shift, int16_t
 /* The filter for outputs start .. start + count of a resize from `inputs` to `outputs`, last first if `flip`. */
 static int make_filter(int inputs, int outputs, int start, int count, int flip, int bicubic, Scratch *scratch,
                        Slot slot, Filter *filter) {
+    if (inputs == outputs) bicubic = 0; /* the same weights, with fewer zeros */
     double scale = (double)inputs / outputs, stretch = scale > 1.0 ? scale : 1.0;
     double support = (bicubic ? 2.0 : 1.0) * stretch, shrink = 1.0 / stretch;
     size_t most_taps = (size_t)(2.0 * support) + 4, slots = padded(count);
