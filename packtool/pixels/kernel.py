@@ -51,7 +51,7 @@ def chosen_path() -> str:
         raise OptionError(f"PACKTOOL_KERNEL is {path!r}, but this machine has only {', '.join(PATHS)}.")
     if len(PATHS) == 1:
         warn(
-            "packtool's C kernel was not built, so its NumPy twin runs: the same pixels, many times slower. "
+            "packtool's C kernel was not built, so its NumPy twin and Pillow run, many times slower. "
             "Install a C compiler and the Python headers, then install packtool again."
         )
     return path

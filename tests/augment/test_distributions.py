@@ -15,6 +15,7 @@ torch = pytest.importorskip("torch")
 v2 = pytest.importorskip("torchvision.transforms.v2")
 v1 = pytest.importorskip("torchvision.transforms")
 timm_data = pytest.importorskip("timm.data")
+pytestmark = pytest.mark.slow
 IMAGE, DRAWS, UNLIKELY = photo(0, 33, 40), 3000, 1e-4
 
 
@@ -77,7 +78,6 @@ def test_a_policy_gives_each_image_as_often_as_the_original(pack, transform):
     assert chance_of_equal_counts(*both(pack, transform)) > UNLIKELY
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("library", [v1, v2], ids=["v1", "v2"])
 def test_trivial_augment_has_the_very_same_images(pack, library):
     ours, theirs = ({image.tobytes() for image in side} for side in both(pack, library.TrivialAugmentWide(), 15_000))
