@@ -17,7 +17,7 @@ from scripts.benchmark.recipe_loaders import LOADERS, RECIPES
 from scripts.benchmark.setting import BATCH, THREADS, load_into_cache, table
 
 _ROUNDS, _LEAST_SECONDS, _PEERS_IMAGES = 3, 2.0, 500
-_WARM_UP, _LEAST_BATCHES = 2 * THREADS, 2 * THREADS  # a DataLoader's workers take turns, so these are whole rounds
+_LEAST_BATCHES = 2 * THREADS  # a DataLoader's workers take turns, so a stretch is whole rounds of them
 
 
 def _rate(loader: Any) -> float:
@@ -27,14 +27,16 @@ def _rate(loader: Any) -> float:
         while True:
             yield from loader
 
+    def stretch() -> float:
+        count, start = 0, time.perf_counter()
+        while count < _LEAST_BATCHES or count % THREADS or time.perf_counter() - start < _LEAST_SECONDS:
+            next(batches)
+            count += 1
+        return count * BATCH / (time.perf_counter() - start)
+
     batches = endless()
-    for _ in range(_WARM_UP):
-        next(batches)
-    count, start = 0, time.perf_counter()
-    while count < _LEAST_BATCHES or count % THREADS or time.perf_counter() - start < _LEAST_SECONDS:
-        next(batches)
-        count += 1
-    return count * BATCH / (time.perf_counter() - start)
+    stretch()  # to warm up
+    return stretch()
 
 
 def _keep_freed_memory() -> None:

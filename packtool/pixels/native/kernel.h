@@ -86,6 +86,9 @@ typedef struct {
     void (*narrow)(const float *values, size_t count, Type type, int stream, void *out);
     int (*change_tile)(const Op *op, Tile *tile, Scratch *scratch);
     void (*blend)(float *own, const float *other, size_t count, float own_share);
+    /* A short cut for a row of one plane, which may be NULL. It gives 0 for a line that it does not take. */
+    int (*normalize_blended)(const uint8_t *own, const uint8_t *other, size_t count, float own_share,
+                             const Scaling *scaling, Type type, int stream, void *out);
     void (*finish)(void);
 } Path;
 

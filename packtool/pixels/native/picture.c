@@ -13,18 +13,19 @@ typedef struct {
     int channel, row; /* the line's first channel, and its row */
     int channels;     /* in a line */
     size_t count;     /* of its values */
-    uint8_t *spare;
+    uint8_t *spare;   /* room for two */
 } Line;
 
 static inline const Scaling *scaling_of(const Line *line) {
     return line->channels == 1 ? &line->canvas->planes[line->channel] : &line->canvas->interleaved;
 }
 
-static inline const uint8_t *levels_of(const Line *line, const Tile *tile) {
+/* `room` has space for a line, in case its channels must be interleaved. */
+static inline const uint8_t *levels_of(const Line *line, const Tile *tile, uint8_t *room) {
     const uint8_t *row = tile_row(tile, line->channel, line->row);
     if (line->channels == 1) return row;
-    line->path->merge(row, pixel_count(tile), tile->width, line->spare);
-    return line->spare;
+    line->path->merge(row, pixel_count(tile), tile->width, room);
+    return room;
 }
 
 static inline int crosses(const Op *erasure, int row) {
@@ -45,15 +46,22 @@ static void erase(const Line *line, const Op *erasure, int channel, float *value
         scale = 255.0f * line->canvas->planes[channel].scale[0], bias = line->canvas->planes[channel].bias[0];
     values += (size_t)erasure->values[1] * step;
     if (!(erasure->mode & NOISE)) {
-        for (size_t at = 0; at < count; at++) values[at * step] = value * scale + bias;
+        value = value * scale + bias;
+        if (step == 1) /* on its own, it becomes vectors */
+            for (size_t at = 0; at < count; at++) values[at] = value;
+        else
+            for (size_t at = 0; at < count; at++) values[at * step] = value;
         return;
     }
+    const float *noise = line->noise;
+    uint64_t key = (uint64_t)erasure->values[7], bits;
     int64_t counter = ((int64_t)channel * MOST_TILE_SIDE + line->row) * MOST_TILE_SIDE;
-    for (size_t at = 0; at < count; counter++) {
-        uint64_t bits = random_bits((uint64_t)erasure->values[7], counter);
-        for (int part = 0; part < 4 && at < count; part++, at++, bits >>= 16)
-            values[at * step] = line->noise[bits % NOISE_VALUES] * scale + bias;
+    for (; count >= 4; count -= 4, values += 4 * step) {
+        bits = random_bits(key, counter++);
+        for (size_t at = 0; at < 4; at++) values[at * step] = noise[(bits >> 16 * at) % NOISE_VALUES] * scale + bias;
     }
+    bits = random_bits(key, counter);
+    for (size_t at = 0; at < count; at++) values[at * step] = noise[(bits >> 16 * at) % NOISE_VALUES] * scale + bias;
 }
 
 /* The line of one picture as float32, with its erasures. For a uint8 canvas, these are its levels. */
@@ -63,10 +71,11 @@ static void values_of(const Line *line, const Picture *picture, float *values) {
         size_t first = ((size_t)line->channel * canvas->height + line->row) * line->count;
         memcpy(values, (const float *)picture->tile.planes + first, line->count * sizeof *values);
     } else if (canvas->type == UINT8) {
-        const uint8_t *levels = levels_of(line, &picture->tile);
+        const uint8_t *levels = levels_of(line, &picture->tile, line->spare);
         for (size_t at = 0; at < line->count; at++) values[at] = levels[at];
     } else {
-        line->path->normalize(levels_of(line, &picture->tile), line->count, scaling_of(line), FLOAT32, 0, values);
+        const uint8_t *levels = levels_of(line, &picture->tile, line->spare);
+        line->path->normalize(levels, line->count, scaling_of(line), FLOAT32, 0, values);
     }
     for (const Op *erasure = picture->erasures; erasure < picture->end; erasure++)
         for (int at = 0; at < line->channels && crosses(erasure, line->row); at++)
@@ -75,16 +84,34 @@ static void values_of(const Line *line, const Picture *picture, float *values) {
 
 static inline uint8_t to_level(float value) { return value >= 255 ? 255 : value > 0 ? (uint8_t)(value + 0.5f) : 0; }
 
+/* A line that nothing erases needs no floats of its own. Gives whether it was written. */
+static inline int write_from_levels(const Line *line, const Picture *picture, const Mix *mix, const Picture *partner,
+                                    int is_blended, int is_cut, uint8_t *out) {
+    const Path *path = line->path;
+    const Canvas *canvas = line->canvas;
+    if (canvas->source_type != UINT8 || is_erased(picture, line->row)) return 0;
+    if ((is_blended || is_cut) && is_erased(partner, line->row)) return 0;
+    if (is_blended && (is_cut || canvas->type == UINT8 || line->channels > 1 || !path->normalize_blended)) return 0;
+    const uint8_t *own = levels_of(line, &picture->tile, line->spare), *other = NULL;
+    if (is_blended || is_cut) other = levels_of(line, &partner->tile, line->spare + line->count);
+    if (is_blended)
+        return path->normalize_blended(own, other, line->count, mix->own_share, scaling_of(line), canvas->type,
+                                       canvas->stream, out);
+    if (is_cut) {
+        size_t first = (size_t)mix->left * line->channels, end = (size_t)mix->right * line->channels;
+        own = memmove(line->spare, own, line->count);
+        memcpy(line->spare + first, other + first, end - first);
+    }
+    path->normalize(own, line->count, scaling_of(line), canvas->type, canvas->stream, out);
+    return 1;
+}
+
 static void write_line(const Line *line, const Picture *picture, const Mix *mix, const Picture *partner, float *own,
                        float *other) {
     const Canvas *canvas = line->canvas;
     uint8_t *out = canvas_at(canvas, picture->out, line->channel, line->row, 0);
     int is_blended = mix && mix->own_share != 1.0f, is_cut = mix && line->row >= mix->top && line->row < mix->bottom;
-    if (canvas->source_type == UINT8 && !is_blended && !is_cut && !is_erased(picture, line->row)) {
-        line->path->normalize(levels_of(line, &picture->tile), line->count, scaling_of(line), canvas->type,
-                              canvas->stream, out);
-        return;
-    }
+    if (write_from_levels(line, picture, mix, partner, is_blended, is_cut, out)) return;
     values_of(line, picture, own);
     if (is_blended || is_cut) values_of(line, partner, other);
     if (is_blended) line->path->blend(own, other, line->count, mix->own_share);
@@ -106,7 +133,7 @@ int write_picture(const Path *path, const Canvas *canvas, const float *noise, co
         return 1;
     }
     size_t count = (size_t)canvas->width * channels;
-    Line line = {path, canvas, noise, 0, 0, channels, count, scratch_get(scratch, SPARE, count)};
+    Line line = {path, canvas, noise, 0, 0, channels, count, scratch_get(scratch, SPARE, 2 * count)};
     float *values = scratch_get(scratch, RESULT, 2 * padded(count) * sizeof *values);
     if (!line.spare || !values) return 0;
     for (line.channel = 0; line.channel < canvas->channels; line.channel += channels)

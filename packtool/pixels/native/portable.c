@@ -139,4 +139,4 @@ static void look_up(uint8_t *levels, size_t count, const uint8_t *table) {
 static void finish(void) {}
 
 const Path portable_path = {"portable", split, merge, reverse, tabulate, filter_columns,
-                            filter_rows, normalize, widen, narrow, change_tile, blend, finish};
+                            filter_rows, normalize, widen, narrow, change_tile, blend, NULL, finish};

@@ -15,6 +15,7 @@ enum { CONSTANT, EDGE, REFLECT, SYMMETRIC };
 enum { GAUSSIAN, BOX };
 enum { NOISE = 1, BEFORE_NORMALIZE = 2 };
 enum { OP_VALUES = 9, FILL = 6 /* where the colour of uncovered pixels begins among the values */ };
+enum { WEIGHT_BITS = 11, WHOLE = 1 << WEIGHT_BITS };
 enum { MOST_TILE_SIDE = 1 << 15, MOST_BLUR_RADIUS = 127, NOISE_VALUES = 4096 };
 
 struct Op {
@@ -28,6 +29,14 @@ struct Tile {
     int channels, height, width;
     Slot slot;
 };
+
+/* The working memory for one row of a warp. Loops over it run to whole vectors. */
+typedef struct {
+    size_t pitch;
+    uint32_t *offsets, *gathered; /* of each pixel's first tap among the source's words; and the taps */
+    int32_t *rights, *downs;      /* each pixel's fractions, of WHOLE */
+    uint8_t *levels;              /* the result: a row of `pitch` for each channel */
+} WarpedRow;
 
 static inline size_t pixel_count(const Tile *tile) { return (size_t)tile->height * tile->width; }
 

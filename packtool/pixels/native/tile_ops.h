@@ -31,13 +31,9 @@ LOOP void change_color(const Op *op, const Tile *tile) {
 LOOP int change_tile(const Op *op, Tile *tile, Scratch *scratch) {
     if (op->code == BLUR) return blur(tile, op, scratch);
     if (op->code == SHARPNESS) return sharpen(tile, (float)op->values[0], scratch);
-    if (op->code != WARP) {
-        change_color(op, tile);
-        return 1;
-    }
-    Tile from = *tile;
-    *tile = next_tile(&from, op, scratch);
-    return tile->planes && warp(&from, op, scratch, tile);
+    if (op->code == WARP) return warp(tile, op, scratch);
+    change_color(op, tile);
+    return 1;
 }
 
 /* MixUp, on one line of normalised values. */

@@ -4,7 +4,7 @@
    fill colour. Otherwise it is made of the 1, 2 x 2 or 4 x 4 pixels around the point, with the source's edge repeated.
  */
 
-enum { BORDER = 3, WEIGHT_BITS = 11, WHOLE = 1 << WEIGHT_BITS };
+enum { BORDER = 3 };
 
 INLINE double coordinate(const double *matrix_row, int column, int row) {
     return matrix_row[0] * (column + 0.5) + matrix_row[1] * (row + 0.5) + matrix_row[2];
@@ -77,14 +77,6 @@ INLINE int32_t weighed_sum(const int32_t *values, const int32_t *weights, int ta
 INLINE uint8_t warped_level(int32_t sum, int bits, int taps) {
     return (uint8_t)(taps == 4 ? clamped(sum >> bits, 0, 255) : sum >> bits);
 }
-
-/* The working memory for one row. Its loops run to whole vectors, and only the pixels inside are then copied out. */
-typedef struct {
-    size_t pitch;
-    uint32_t *offsets, *gathered;
-    int32_t *rights, *downs; /* each pixel's fractions */
-    uint8_t *levels;         /* a row of `pitch` for each channel */
-} WarpedRow;
 
 /* A shift or a shear along the rows, with no fraction down: one set of weights serves the row, and nothing is gathered.
  */
@@ -169,8 +161,7 @@ INLINE void gather_16_bytes(const uint32_t *words, const uint32_t *offsets, int 
 
 /* Copies the words around each point. Those of one row of taps lie together. */
 INLINE void gather(const uint32_t *words, size_t pitch, Taps taps, size_t count, const WarpedRow *row) {
-    uint32_t *offsets = row->offsets;
-    for (size_t at = count; at % 4; at++) offsets[at] = 0;
+    const uint32_t *offsets = row->offsets;
     for (int tap = 0; tap < taps.down; tap++, words += pitch) {
         uint32_t *gathered = row->gathered + tap * row->pitch * taps.across;
         for (size_t at = 0; at < count; at += 4)
@@ -205,43 +196,52 @@ INLINE void interpolate(const WarpedRow *row, Taps taps, int channels, size_t co
     }
 }
 
-INLINE int warp_with(const Tile *from, const double *matrix, const double *fill, Taps taps, Scratch *scratch,
-                     const Tile *to) {
+INLINE void warp_row(const uint32_t *words, size_t pitch, Point point, Point step, Taps taps, int channels,
+                     size_t count, const WarpedRow *row) {
+    locate(point, step, (uint32_t)pitch, count, row->offsets, row->rights, row->downs);
+    for (size_t at = count; at % 8; at++) row->offsets[at] = 0;
+#ifdef HAS_INTERPOLATE_SQUARES
+    if (taps.across > 1) return interpolate_squares(words, pitch, taps.across, count, row);
+#endif
+    gather(words, pitch, taps, count, row);
+    if (channels == 1) interpolate(row, taps, 1, padded(count), row->levels, NULL, NULL);
+    else interpolate(row, taps, 3, padded(count), row->levels, row->levels + row->pitch, row->levels + 2 * row->pitch);
+}
+
+INLINE int warp_with(Tile *tile, const Op *op, const double *matrix, Taps taps, Scratch *scratch) {
+    Tile from = *tile;
     int is_shift = matrix[0] == 1 && matrix[3] == 0 && (taps.across == 1 || taps.down == 1);
-    size_t word_pitch = (size_t)from->width + 2 * BORDER, pitch = padded(to->width);
-    uint32_t *words =
-        scratch_get(scratch, HALFWAY, (word_pitch * (is_shift ? 1 : from->height + 2 * BORDER) + 32) * sizeof *words);
+    size_t word_pitch = (size_t)from.width + 2 * BORDER, word_rows = is_shift ? 1 : from.height + 2 * BORDER;
+    size_t pitch = padded(op->width);
+    uint32_t *words = scratch_get(scratch, HALFWAY, (word_pitch * word_rows + 32) * sizeof *words);
     uint32_t *memory = scratch_get(scratch, RING, pitch * (4 + taps.across * taps.down) * sizeof *memory);
     if (!words || !memory) return 0;
-    WarpedRow row = {pitch,
-                     memory,
-                     memory + 4 * pitch,
-                     (int32_t *)memory + pitch,
-                     (int32_t *)memory + 2 * pitch,
-                     (uint8_t *)(memory + 3 * pitch)};
-    if (!is_shift) pack_words(from, words);
+    WarpedRow row = {.pitch = pitch, .offsets = memory, .gathered = memory + 4 * pitch};
+    row.rights = (int32_t *)memory + pitch, row.downs = row.rights + pitch, row.levels = (uint8_t *)(row.downs + pitch);
+    if (!is_shift) {
+        pack_words(&from, words);
+        from.slot ^= 1; /* the words are a copy, so the result can take the place of the tile, which is in the cache */
+    }
+    *tile = next_tile(&from, op, scratch);
+    if (!tile->planes) return 0;
     Point step = {fixed_point(matrix[0]), fixed_point(matrix[3])};
     Inside inside = {0, 0, {{0, 0}, {0, 0}}};
-    for (int channel = 0; channel < to->channels; channel++)
-        memset(tile_row(to, channel, 0), (int)fill[channel], pixel_count(to));
-    for (int y = 0; y < to->height; y++) {
-        find_inside(&inside, matrix, y, from, to->width);
-        size_t count = inside.end - inside.begin;
-        if (!count) continue;
-        Point point = {first_tap(coordinate(matrix, inside.begin, y), taps.across),
-                       first_tap(coordinate(matrix + 3, inside.begin, y), taps.down)};
-        if (is_shift) {
-            if (count > (size_t)from->width) count = from->width; /* as the rounding of a huge shear might make it */
-            for (int channel = 0; channel < to->channels; channel++)
-                shift_row(from, channel, point, taps, count, (uint8_t *)words, row.levels + channel * pitch);
-        } else {
-            locate(point, step, (uint32_t)word_pitch, count, row.offsets, row.rights, row.downs);
-            gather(words, word_pitch, taps, count, &row);
-            if (to->channels == 1) interpolate(&row, taps, 1, padded(count), row.levels, NULL, NULL);
-            else interpolate(&row, taps, 3, padded(count), row.levels, row.levels + pitch, row.levels + 2 * pitch);
+    for (int y = 0; y < op->height; y++) {
+        find_inside(&inside, matrix, y, &from, op->width);
+        size_t begin = inside.begin, count = inside.end - inside.begin;
+        if (is_shift && count > (size_t)from.width) count = from.width; /* as the rounding of a huge shear might */
+        if (count) {
+            Point point = {first_tap(coordinate(matrix, inside.begin, y), taps.across),
+                           first_tap(coordinate(matrix + 3, inside.begin, y), taps.down)};
+            if (!is_shift) warp_row(words, word_pitch, point, step, taps, from.channels, count, &row);
+            for (int channel = 0; is_shift && channel < from.channels; channel++)
+                shift_row(&from, channel, point, taps, count, (uint8_t *)words, row.levels + channel * pitch);
         }
-        for (int channel = 0; channel < to->channels; channel++)
-            memcpy(tile_row(to, channel, y) + inside.begin, row.levels + channel * pitch, count);
+        for (int channel = 0; channel < from.channels; channel++) {
+            uint8_t *out = tile_row(tile, channel, y);
+            if (count < (size_t)op->width) memset(out, (int)op->values[FILL + channel], op->width);
+            memcpy(out + begin, row.levels + channel * pitch, count);
+        }
     }
     return 1;
 }
@@ -251,12 +251,11 @@ INLINE int stays_whole(const double *matrix_row, int axis) {
     return matrix_row[axis] == 1 && matrix_row[1 - axis] == 0 && matrix_row[2] == floor(matrix_row[2]);
 }
 
-INLINE int warp_smoothly(const Tile *from, const double *matrix, const double *fill, int taps, Scratch *scratch,
-                         const Tile *to) {
-    if (stays_whole(matrix, 0)) return warp_with(from, matrix, fill, (Taps){1, taps}, scratch, to);
-    if (stays_whole(matrix + 3, 1) && matrix[0] == 1)
-        return warp_with(from, matrix, fill, (Taps){taps, 1}, scratch, to);
-    return warp_with(from, matrix, fill, (Taps){taps, taps}, scratch, to);
+INLINE int warp_smoothly(Tile *tile, const Op *op, int taps, Scratch *scratch) {
+    const double *matrix = op->values;
+    if (stays_whole(matrix, 0)) return warp_with(tile, op, matrix, (Taps){1, taps}, scratch);
+    if (stays_whole(matrix + 3, 1) && matrix[0] == 1) return warp_with(tile, op, matrix, (Taps){taps, 1}, scratch);
+    return warp_with(tile, op, matrix, (Taps){taps, taps}, scratch);
 }
 
 /* For each output along one axis, the nearest input or -1. They are added up as Pillow does, so ties fall the same way.
@@ -267,9 +266,12 @@ LOOP void nearest_inputs(double scale, double offset, int inputs, int outputs, i
         nearest[at] = position < 0 || position >= inputs ? -1 : (int)position;
 }
 
-LOOP int scale_nearest(const Tile *from, const double *matrix, const double *fill, Scratch *scratch, const Tile *to) {
+LOOP int scale_nearest(Tile *to, const Op *op, Scratch *scratch) {
+    const double *matrix = op->values, *fill = op->values + FILL;
+    const Tile before = *to, *from = &before;
+    *to = next_tile(from, op, scratch);
     int32_t *columns = scratch_get(scratch, RING, ((size_t)to->width + to->height) * sizeof *columns);
-    if (!columns) return 0;
+    if (!to->planes || !columns) return 0;
     int32_t *rows = columns + to->width;
     nearest_inputs(matrix[0], matrix[2], from->width, to->width, columns);
     nearest_inputs(matrix[4], matrix[5], from->height, to->height, rows);
@@ -286,13 +288,13 @@ LOOP int scale_nearest(const Tile *from, const double *matrix, const double *fil
 
 INLINE double in_65536ths(double value) { return floor(value * 65536.0 + 0.5) / 65536.0; }
 
-LOOP int warp(const Tile *from, const Op *op, Scratch *scratch, const Tile *to) {
-    const double *matrix = op->values, *fill = op->values + FILL;
+LOOP int warp(Tile *tile, const Op *op, Scratch *scratch) {
+    const double *matrix = op->values;
     int mode = stays_whole(matrix, 0) && stays_whole(matrix + 3, 1) ? NEAREST : op->mode;
-    if (mode == BILINEAR) return warp_smoothly(from, matrix, fill, 2, scratch, to);
-    if (mode == BICUBIC) return warp_smoothly(from, matrix, fill, 4, scratch, to);
+    if (mode == BILINEAR) return warp_smoothly(tile, op, 2, scratch);
+    if (mode == BICUBIC) return warp_smoothly(tile, op, 4, scratch);
     int is_upright = matrix[1] == 0 && matrix[3] == 0;
-    if (is_upright && (matrix[0] != 1 || fabs(matrix[4]) != 1)) return scale_nearest(from, matrix, fill, scratch, to);
+    if (is_upright && (matrix[0] != 1 || fabs(matrix[4]) != 1)) return scale_nearest(tile, op, scratch);
     /* Pillow finds the nearest pixel with 16 fraction bits, starting from the centre of the first. */
     double rounded[6];
     for (int at = 0; at < 6; at += 3) {
@@ -300,5 +302,5 @@ LOOP int warp(const Tile *from, const Op *op, Scratch *scratch, const Tile *to) 
         rounded[at + 2] =
             in_65536ths(matrix[at + 2] + matrix[at] * 0.5 + matrix[at + 1] * 0.5) - (rounded[at] + rounded[at + 1]) / 2;
     }
-    return warp_with(from, is_upright ? matrix : rounded, fill, (Taps){1, 1}, scratch, to);
+    return warp_with(tile, op, is_upright ? matrix : rounded, (Taps){1, 1}, scratch);
 }
