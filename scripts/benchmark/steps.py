@@ -1,6 +1,6 @@
 """Each step alone: the time that it adds to a sample on one thread, and how far its pixels are from torchvision's."""
 
-import functools
+import statistics
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,9 @@ from torchvision.transforms import v2
 
 import packtool
 from scripts.benchmark.recipes import cached_pack
-from scripts.benchmark.setting import BATCH, SIDE, drain, medians, seconds_of, table
+from scripts.benchmark.setting import BATCH, SIDE, drain, seconds_of, table
 
-_TIMED, _COMPARED = 1000, 100
+_TIMED, _TURNS, _COMPARED = 1000, 15, 100
 
 
 def _warps(how: str) -> dict[str, Any]:
@@ -39,15 +39,16 @@ STEPS = {
 }
 
 
-def _added_seconds(pack: Path, step: Any) -> float:
-    def epoch(steps: list[Any]) -> Any:
-        options: dict[str, Any] = {"indices": range(_TIMED), "shuffle": True, "threads": 1}
-        reader = packtool.Reader(pack, BATCH, augment=[v2.RandomResizedCrop(SIDE), *steps], **options)
-        return functools.partial(drain, reader)
+def _epoch_seconds(pack: Path, steps: list[Any]) -> float:
+    options: dict[str, Any] = {"indices": range(_TIMED), "shuffle": True, "threads": 1, "prefetch": 1}
+    with packtool.Reader(pack, BATCH, augment=[v2.RandomResizedCrop(SIDE), *steps], **options) as reader:
+        drain(reader)
+        return seconds_of(lambda: drain(reader))
 
-    # Each on its own, since a Reader begins its next epoch while another has its turn.
-    without, with_it = (medians(5, epoch=epoch(steps))["epoch"] for steps in ([], [step]))
-    return (with_it - without) / _TIMED
+
+def _added_seconds(pack: Path, step: Any) -> float:
+    """The median over pairs of turns, with the step and without it."""
+    return statistics.median(_epoch_seconds(pack, [step]) - _epoch_seconds(pack, []) for _ in range(_TURNS)) / _TIMED
 
 
 def report(work: Path) -> str:

@@ -49,7 +49,7 @@ def test_every_compiled_path_gives_the_same_bytes_and_pillow_is_near(every_size,
     pillows, *compiled = on_each_path(monkeypatch, lambda: augmented(every_size, step, indices=[*range(64)] * 3))
     for found in compiled:
         assert same(found, compiled[0])
-        assert errors(found, pillows).max() <= (0 if step in EXACT else 1 if step in ROUNDED else 7)
+        assert errors(found, pillows).max() <= (0 if step in EXACT else 1 if step in ROUNDED else 6)
 
 
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC"])

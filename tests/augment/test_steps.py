@@ -68,7 +68,7 @@ def test_hue_is_within_one_of_its_255_steps(path, out, turn):
     colors = np.random.default_rng(0).integers(0, 256, (300, 300, 3), np.uint8)
     colors[:100] = colors[:100] // 8 + 100
     found = differences(([colors], pack_of([colors], out)), v2.ColorJitter(hue=(turn, turn)))
-    assert found.max() <= 7 and found.mean() < 0.03
+    assert found.max() <= 6 and found.mean() < 0.03
 
 
 @pytest.mark.parametrize("resample", [Image.NEAREST, Image.BILINEAR, Image.BICUBIC])
