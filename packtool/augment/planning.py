@@ -84,13 +84,13 @@ class Samples(Draws):
             self.plan.sizes[rows, 0], self.plan.sizes[rows, 1] = ops["height"], ops["width"]
 
     def resize(self, box: tuple[Any, ...], size: tuple[Any, Any], interpolation: str) -> None:
-        """The box is top, left, height and width. "random" is bilinear or bicubic, by chance."""
+        """The box is top, left, height and width."""
         top, left, height, width = box
         if interpolation == "nearest":
             self.crop(top, left, (height, width))
             self.warp((width / size[1], 0, 0, 0, height / size[0], 0), interpolation, (0,), size)
             return
-        mode = BILINEAR + self.below(2) if interpolation == "random" else program.INTERPOLATIONS.index(interpolation)
+        mode = self._mode_of(interpolation)
         p, (heights, widths) = self._placement(), self.size
         is_plain_crop = (p.placed_height == p.box_height) & (p.placed_width == p.box_width)
         is_covered = (p.top <= 0) & (p.left <= 0) & (p.top + p.box_height >= heights) & (p.left + p.box_width >= widths)
@@ -107,15 +107,10 @@ class Samples(Draws):
         """The window may reach past the image."""
         p, (heights, widths) = self._placement(), self.size
         merges = (top >= 0) & (left >= 0) & (top + size[0] <= heights) & (left + size[1] <= widths)
-        if padding_mode == "constant" and not any(
-            fill
-        ):  # a placement pads with black, but would uncover an earlier cut
-            merges |= (
-                (p.top >= 0)
-                & (p.left >= 0)
-                & (p.top + p.placed_height <= heights)
-                & (p.left + p.placed_width <= widths)
-            )
+        # A placement pads with black too, but it would uncover whatever an earlier crop has cut off.
+        if padding_mode == "constant" and not any(fill):
+            bottoms, rights = p.top + p.placed_height, p.left + p.placed_width
+            merges |= (p.top >= 0) & (p.left >= 0) & (bottoms <= heights) & (rights <= widths)
         merges &= self._have_no_op()
         moved = p._replace(top=p.top - top, left=p.left - np.where(p.flip, widths - left - size[1], left))
         self._place(moved, size, merges)
@@ -130,8 +125,12 @@ class Samples(Draws):
 
     def warp(self, matrix: tuple[Any, ...], interpolation: str, fill: Fill, size: Any = None) -> None:
         """The matrix is Pillow's: two rows of three that take a point of the result to one of the image."""
-        mode = BILINEAR + self.below(2) if interpolation == "random" else program.INTERPOLATIONS.index(interpolation)
+        mode = self._mode_of(interpolation)
         self.add(Code.WARP, *matrix, mode=mode, size=size, fill=fill)
+
+    def _mode_of(self, interpolation: str) -> Any:
+        """With "random", it is bilinear or bicubic, by chance."""
+        return BILINEAR + self.below(2) if interpolation == "random" else program.INTERPOLATIONS.index(interpolation)
 
     def _have_no_op(self) -> Array:
         found: Array = self.plan.op_counts[self.rows] == 1

@@ -77,7 +77,6 @@ def command(
 ) -> None:
     """Time shuffled epochs of a pack on this machine, and say what limits them."""
     from packtool.audit import bench
-    from packtool.audit.recipes import options_for
     from packtool.pack.opened import Pack
     from packtool.read.reader import Reader
     from packtool.storage.paths import place_of
@@ -87,6 +86,8 @@ def command(
 
     images = {"crop": _crop(crop), "flip": flip}
     if recipe is not None:
+        from packtool.audit.recipes import options_for
+
         if flip or not (crop == "pack" or isinstance(images["crop"], tuple)):
             raise OptionError("A recipe has its own crop and flip. With it, --crop takes only a size, such as 160.")
         images = options_for(recipe, Pack(pack, images=False), None if crop == "pack" else images["crop"])

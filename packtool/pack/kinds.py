@@ -10,14 +10,13 @@ import numpy as np
 
 from packtool.errors import REPAIR, PackError, printable, warn
 from packtool.pixels import Array, geometry
-from packtool.pixels.canvas import Placement, Size
-from packtool.pixels.geometry import Extension, Warp
+from packtool.pixels.canvas import Size
+from packtool.pixels.geometry import Extension, Move, Warp
 
 if TYPE_CHECKING:
     from packtool.pack import Manifest
     from packtool.pack.opened import Column
 
-Move = Placement | Warp | Extension
 BOXES = "boxes"  # the field that defines a detection pack's objects
 IGNORE_INDEX = 255
 _POSITION_NAMES = ("keypoints", "points", "landmarks", "polygons", "bbox", "bboxes", "box")

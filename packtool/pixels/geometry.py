@@ -126,6 +126,10 @@ class Extension(NamedTuple):
         return np.ix_(*axes)
 
 
+Move = Placement | Warp | Extension
+Moves = list[tuple[Move, Size]]  # what happens to one image, and its size after each
+
+
 def upright(image: Array, orientation: int) -> Array:
     """The image as a viewer shows it, given its EXIF orientation."""
     if orientation >= 5:

@@ -4,7 +4,7 @@ import functools
 import os
 import threading
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from packtool.errors import DamagedSampleError, OptionError, PacktoolError, warn
 from packtool.pixels import Array
@@ -57,7 +57,7 @@ def chosen_path() -> str:
     return path
 
 
-def render(buffers: Buffers, locations: Array, views: tuple[View, ...], format: OutputFormat, path: str = "") -> None:
+def render(buffers: Buffers, locations: Array, views: tuple[Any, ...], format: OutputFormat, path: str = "") -> None:
     """Decode each sample once, and draw it for each view. `locations` has int64 rows of (buffer, first byte, bytes)."""
     path = path or chosen_path()
     try:
@@ -67,10 +67,10 @@ def render(buffers: Buffers, locations: Array, views: tuple[View, ...], format: 
             draw_one = twin.draw if path == "numpy" else functools.partial(single.draw, path=path)
             twin.run_task(buffers.each, locations, views, format, draw_one)
             return
-        if not hasattr(_this_thread, "scratch"):
-            _this_thread.scratch = native.scratch()
-        number = PATHS.index(path) - 1
-        damage = native.render(number, _this_thread.scratch, buffers.for_native, locations, views, format.for_native)
+        # It is taken away meanwhile, since a Python step may call the kernel while its own tile lies there.
+        scratch = vars(_this_thread).pop("scratch", None) or native.scratch()
+        damage = native.render(PATHS.index(path) - 1, scratch, buffers.for_native, locations, views, format.for_native)
+        _this_thread.scratch = scratch
     except ValueError as error:
         raise PacktoolError(f"The kernel refused its input: {error}.") from None
     if damage:

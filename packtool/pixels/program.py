@@ -3,16 +3,14 @@
 import enum
 import functools
 import statistics
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from packtool.errors import DamagedSampleError, PacktoolError
 from packtool.pixels import Array, kernel
 from packtool.pixels.canvas import OutputFormat, Placement, Size
-from packtool.pixels.geometry import Extension, Warp
+from packtool.pixels.geometry import Extension, Moves, Warp
 
 MOST_TILE_SIDE, MOST_BLUR_RADIUS, NOISE_VALUES = 1 << 15, 127, 4096
 INTERPOLATIONS = ("nearest", "bilinear", "bicubic")
@@ -67,21 +65,32 @@ class Program(NamedTuple):
     def of_rows(self, rows: slice | Array) -> "Program":
         return self._replace(placements=self.placements[rows], ranges=self.ranges[rows])
 
-    def moves(self) -> Iterator[list[tuple[Placement | Warp | Extension, Size]]]:
+    def moves(self) -> Iterator[Moves]:
         """For each sample: whatever moves its pixels, in order, and the size after each."""
         for placement, (first, end) in zip(self.placements.tolist(), self.ranges.tolist(), strict=True):
             (_, _, height, width, _), *ops = self.ops[first:end].tolist()
-            moves: list[tuple[Placement | Warp | Extension, Size]] = [(Placement(*placement), (height, width))]
+            moves: Moves = [(Placement(*placement), (height, width))]
             for code, mode, height, width, values in ops:
-                before, size, numbers = moves[-1][1], (height, width), values[:5].astype(int).tolist()
+                before, size = moves[-1][1], (height, width)
                 if code == Code.PLACE:
-                    moves.append((Placement._make([*before, *numbers[:4], *size, 0, 0, numbers[4]]), size))
+                    moves.append((placement_of(values, before, size), size))
                 elif code == Code.CROP:
-                    window = Extension(*before, numbers[0], numbers[1], PADDING_MODES[mode])
+                    window = window_of(values, mode, before)
                     moves.append((window.placement if window.mode == "constant" else window, size))
                 elif code == Code.WARP:
                     moves.append((Warp(*before, values[:6].reshape(2, 3)), size))
             yield moves
+
+
+def placement_of(values: Array, before: Size, after: Size) -> Placement:
+    """Of a PLACE op."""
+    *box, flip = values[:5].astype(int).tolist()
+    return Placement._make([*before, *box, *after, 0, 0, flip])
+
+
+def window_of(values: Array, mode: int, before: Size) -> Extension:
+    """Of a CROP op."""
+    return Extension(*before, int(values[0]), int(values[1]), PADDING_MODES[mode])
 
 
 def joined(programs: Sequence[Program]) -> Program:
@@ -119,13 +128,17 @@ def noise() -> Array:
     return np.array([quantile((at + 0.5) / NOISE_VALUES) for at in range(NOISE_VALUES)], np.float32)
 
 
+class _StepsValueError(Exception):
+    """Carries one past kernel.render, which would take it for the kernel's refusal."""
+
+
 def _call_function(functions: Sequence[Function], op: bytes, planes: bytes, size: Size) -> Array:
     number, seed = np.frombuffer(op, OP)["values"][0, :2].astype(np.int64).tolist()
     image = np.frombuffer(planes, np.uint8).reshape(-1, *size).transpose(1, 2, 0).copy()
-    return np.ascontiguousarray(functions[number](image, seed).transpose(2, 0, 1))
-
-
-_this_thread = threading.local()  # not kernel.py's, since a Python step may call that while its tile lies here
+    try:
+        return np.ascontiguousarray(functions[number](image, seed).transpose(2, 0, 1))
+    except ValueError as error:
+        raise _StepsValueError(error) from None
 
 
 def render(
@@ -142,16 +155,7 @@ def render(
             return
         buffers = kernel.Buffers((image, None) for image in images)
         locations = np.array([(at, 0, image.nbytes) for at, image in enumerate(images)], np.int64)
-    if not hasattr(_this_thread, "scratch"):
-        _this_thread.scratch = kernel.native.scratch()
-    number, native_views = kernel.PATHS.index(path) - 1, tuple(view.for_native() for view in views)
     try:
-        damage = kernel.native.render(
-            number, _this_thread.scratch, buffers.for_native, locations, native_views, format.for_native
-        )
-    except ValueError as error:
-        if error.__traceback__ and error.__traceback__.tb_next:  # it came from Python
-            raise
-        raise PacktoolError(f"The kernel refused its input: {error}.") from None
-    if damage:
-        raise DamagedSampleError(*damage)
+        kernel.render(buffers, locations, tuple(view.for_native() for view in views), format, path)
+    except _StepsValueError as carrier:
+        raise carrier.args[0] from carrier.args[0].__cause__

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
-from packtool.errors import BadImage, DamagedSampleError
 from packtool.pixels import Array, draws, kernel, program, twin
 from packtool.pixels.canvas import OutputFormat, Placement
-from packtool.pixels.geometry import Extension
 from packtool.pixels.program import AugmentedView, Code, Program
 
 _ENHANCERS: dict[int, Any] = {
@@ -24,10 +22,7 @@ _ENHANCERS: dict[int, Any] = {
 def stored_images(buffers: kernel.Buffers, locations: Array, placements: Array, format: OutputFormat) -> list[Array]:
     images = []
     for row, (location, size) in enumerate(zip(locations.tolist(), placements[:, :2].tolist(), strict=True)):
-        try:
-            image = twin.stored_image(buffers.each, location, (*size, format.channels), format.source_dtype)
-        except BadImage as error:
-            raise DamagedSampleError(row, str(error)) from None
+        image = twin.stored_image(buffers.each, row, location, (*size, format.channels), format.source_dtype)
         images.append(image.copy() if buffers.each[location[0]][1] else image)  # a decoder uses its memory again
     return images
 
@@ -69,9 +64,8 @@ def _picture(image: Array, of_view: Program, row: int, format: OutputFormat) -> 
 def _changed(tile: Array, op: Any, plain: OutputFormat) -> Array:
     code, size, number = op["code"], (int(op["height"]), int(op["width"])), int(op["values"][0])
     if code == Code.PLACE:
-        *box, flip = op["values"][:5].astype(int).tolist()
         format = dataclasses.replace(plain, bicubic=program.INTERPOLATIONS[op["mode"]] == "bicubic")
-        return twin.draw(tile, Placement._make([*tile.shape[:2], *box, *size, 0, 0, flip]), size, format)
+        return twin.draw(tile, program.placement_of(op["values"], tile.shape[:2], size), size, format)
     if code == Code.CROP:
         return _cropped(tile, op)
     if code == Code.BLUR and op["mode"] == program.GAUSSIAN:
@@ -108,8 +102,7 @@ def _through_pillow(picture: Image.Image, op: Any) -> Image.Image:
 
 
 def _cropped(tile: Array, op: Any) -> Array:
-    top, left = op["values"][:2].astype(int)
-    extension = Extension(len(tile), tile.shape[1], top, left, program.PADDING_MODES[op["mode"]])
+    extension = program.window_of(op["values"], op["mode"], tile.shape[:2])
     rows, columns = extension.indices((op["height"], op["width"]))
     window: Array = tile[rows, columns]
     window[(rows < 0) | (columns < 0)] = op["values"][program.FILL][: tile.shape[2]]

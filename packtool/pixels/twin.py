@@ -26,10 +26,7 @@ def run_task(
     """task.c's loop. It also serves a store that C can't decode here, and then `draw_one` is the kernel's."""
     of_views = [_canvases(view, len(locations), format) for view in views]
     for row, (location, *canvases) in enumerate(zip(locations.tolist(), *of_views, strict=True)):
-        try:
-            image = stored_image(buffers, location, (*canvases[0][0][:2], format.channels), format.source_dtype)
-        except BadImage as error:
-            raise DamagedSampleError(row, str(error)) from None
+        image = stored_image(buffers, row, location, (*canvases[0][0][:2], format.channels), format.source_dtype)
         for placement, size, values in canvases:
             if placement[:2] != image.shape[:2]:
                 raise ValueError(_OUTSIDE)
@@ -51,14 +48,19 @@ def _canvases(view: "View", count: int, format: OutputFormat) -> Iterator[tuple[
         raise ValueError("the canvases don't fill the outputs")
 
 
-def stored_image(buffers: Sequence[tuple[Array, "Store | None"]], location: list[int], shape: Any, dtype: str) -> Array:
+def stored_image(
+    buffers: Sequence[tuple[Array, "Store | None"]], row: int, location: list[int], shape: Any, dtype: str
+) -> Array:
     number, start, length = location
     if not 0 <= number < len(buffers) or not 0 <= start <= start + length <= buffers[number][0].nbytes:
         raise ValueError(_OUTSIDE)
     array, store = buffers[number]
     data = array.reshape(-1).view(np.uint8)[start : start + length]
     if store:
-        return store.decode(data, shape, dtype)
+        try:
+            return store.decode(data, shape, dtype)
+        except BadImage as error:
+            raise DamagedSampleError(row, str(error)) from None
     if length < (needed := shape[0] * shape[1] * shape[2] * np.dtype(dtype).itemsize):
         raise ValueError(_OUTSIDE)
     return data[:needed].view(dtype).reshape(shape)

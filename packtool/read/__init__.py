@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from packtool.machine import Ranks
     from packtool.pixels import Array
-    from packtool.read.batches import BatchMaker
     from packtool.read.crops import ImageSpec
     from packtool.read.data import Data
     from packtool.read.moving import FieldMover
@@ -34,7 +33,6 @@ class Settings:
     threads: int | None
     prefetch: int | None
     augmentation: "Augmentation | None" = None
-    maker_class: "type[BatchMaker] | None" = None  # if there is augmentation
     mover: "FieldMover | None" = None  # if some of the fields must follow the crop
     transform: "CheckedTransform | None" = None
     cache: "Cache | None" = None  # for object storage

@@ -40,7 +40,7 @@ def with_augmentation(settings: Settings, given: tuple[Any, ...], steps: Any, vi
     """In place of any augmentation that the settings have. The fields that move are left for with_mover."""
     options, smoothing = ImageOptions(*given), arguments.probability("label_smoothing", smoothing)
     spec = choose_spec(settings.data, *options)
-    changed = dataclasses.replace(settings, spec=spec, augmentation=None, maker_class=None, mover=None)
+    changed = dataclasses.replace(settings, spec=spec, augmentation=None, mover=None)
     if steps is not None or views is not None or smoothing:
         changed = _augmented(changed, options, steps, views, smoothing)
     is_other = not np.allclose(changed.spec.format.scale_and_bias, settings.spec.format.scale_and_bias)
@@ -75,11 +75,13 @@ def _augmented(settings: Settings, options: ImageOptions, steps: Any, views: Any
     labels = soft_labels_for(settings, mixes, smoothing) if mixes or smoothing else None
     start = (f"{spec.crop}, " if spec.crop else "") + ("a random flip, " if spec.flip else "")
     normalisation = _normalisation(data, options, spec)
-    augmentation = Augmentation(tuple(pipelines), sizes, views is not None, labels, start, normalisation)
+    augmentation = Augmentation(
+        tuple(pipelines), sizes, views is not None, labels, start, normalisation, AugmentedMaker
+    )
     spec = dataclasses.replace(spec, pixels=_tried_pixels(data, spec, augmentation))
     if spec.image_bytes * settings.largest_batch > (memory_bytes() or math.inf):
         raise OptionError("With these steps, one batch takes more memory than this machine has. Make it smaller.")
-    return dataclasses.replace(settings, spec=spec, augmentation=augmentation, maker_class=AugmentedMaker)
+    return dataclasses.replace(settings, spec=spec, augmentation=augmentation)
 
 
 def _steps_of_views(steps: Any, views: Any) -> list[Any]:
@@ -139,6 +141,13 @@ def _described(statistics: Statistics) -> str:
     return "0..1" if statistics.is_unit else f"mean {statistics.mean} and std {statistics.std}"
 
 
+def _given_statistics(data: "Data", options: ImageOptions) -> Statistics | None:
+    """Those that `normalize` names, unless it leaves them to the pack."""
+    if isinstance(options.normalize, str) and options.normalize == "pack":
+        return None
+    return statistics_of(with_other_statistics(data.recipe, options.normalize, str(data)))
+
+
 def _with_chosen_statistics(data: "Data", options: ImageOptions, pipelines: list[Pipeline]) -> ImageOptions:
     """With the one normalisation that the steps choose, if they choose one."""
     found = [each.statistics for each in pipelines if each.statistics]
@@ -161,9 +170,8 @@ def _with_chosen_statistics(data: "Data", options: ImageOptions, pipelines: list
                 f"{own}. Take ToTensor and Normalize out of the steps, or convert the source with --dtype uint8."
             )
         return options
-    if isinstance(options.normalize, str) and options.normalize == "pack":
+    if (given := _given_statistics(data, options)) is None:
         return options._replace(normalize=(chosen.mean, chosen.std))
-    given = statistics_of(with_other_statistics(data.recipe, options.normalize, str(data)))
     if not chosen.is_unit and not _agree(chosen, given):
         raise OptionError(
             "normalize= and the Normalize among the steps differ, and only one can happen. Leave one out."
@@ -176,9 +184,7 @@ def _normalisation(data: "Data", options: ImageOptions, spec: ImageSpec) -> str:
         return "as plain uint8"
     if data.recipe.normalized:
         return "as the pack was normalised"
-    is_own = isinstance(options.normalize, str) and options.normalize == "pack"
-    recipe = data.recipe if is_own else with_other_statistics(data.recipe, options.normalize, str(data))
-    return f"normalised once, to {_described(statistics_of(recipe))}"
+    return f"normalised once, to {_described(_given_statistics(data, options) or statistics_of(data.recipe))}"
 
 
 def _tried_pixels(data: "Data", spec: ImageSpec, augmentation: Augmentation) -> int:

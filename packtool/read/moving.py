@@ -9,7 +9,7 @@ from packtool.errors import OptionError, printable, warn
 from packtool.pack import kinds
 from packtool.pixels import Array
 from packtool.pixels.canvas import Placement, Size
-from packtool.pixels.geometry import has_area
+from packtool.pixels.geometry import Moves, has_area
 from packtool.read import Settings
 from packtool.read.schedule import Run
 
@@ -17,9 +17,6 @@ if TYPE_CHECKING:
     from packtool.augment.step import Step
     from packtool.pixels.program import Program
     from packtool.read.data import Data
-
-
-Moves = list[tuple[kinds.Move, Size]]  # what happens to one image, and its size after each
 
 
 class FieldMover:
@@ -87,7 +84,7 @@ def _check_can_follow(name: str, step: "Step") -> None:
 def with_mover(settings: Settings) -> Settings:
     """If any field moves. It warns where a kind is in doubt."""
     data, spec, augmentation = settings.data, settings.spec, settings.augmentation
-    steps = [step for view in augmentation.views for step in view.leaves] if augmentation else []
+    steps = augmentation.leaves if augmentation else []
     may_cut = bool(spec.crop) or any(step._moves_pixels or step._mixes for step in steps)
     if not may_cut and not spec.flip and not (augmentation and augmentation.are_views_listed):
         return settings

@@ -168,7 +168,7 @@ class EpochQueue:
     def __init__(self, resources: Resources, schedule: Schedule) -> None:
         self.resources, self.schedule = resources, schedule
         source = resources.new_source(schedule) if resources.delivery.spec else None
-        maker_class = schedule.settings.maker_class or batches.BatchMaker
+        maker_class = steps.maker_class if (steps := schedule.settings.augmentation) else batches.BatchMaker
         self._maker = maker_class(schedule, resources.delivery, source, resources.memory)
         self._tasks: collections.deque[Task] = collections.deque()
         self._next_step = 0

@@ -11,6 +11,7 @@ from packtool import augment
 from packtool.augment.mixing import MixedSamples, Mixing
 from packtool.augment.pipeline import Pipeline
 from packtool.augment.planning import Plan
+from packtool.augment.step import Step
 from packtool.pixels import Array, program
 from packtool.pixels.canvas import Size
 from packtool.pixels.draws import Purpose, key_of
@@ -20,6 +21,7 @@ from packtool.read.schedule import Schedule
 from packtool.read.soft_labels import SoftLabels
 
 if TYPE_CHECKING:
+    from packtool.read.batches import BatchMaker
     from packtool.read.data import Data
 
 _BLOCK, _LEAST_BLOCK = 8192, 2048  # samples that are planned at once, counting each of their views; and at least
@@ -34,12 +36,16 @@ class Augmentation:
     labels: SoftLabels | None
     start: str  # the Reader's own crop and flip, in words
     normalisation: str  # in words
+    maker_class: "type[BatchMaker]"
+
+    @property
+    def leaves(self) -> list[Step]:
+        return [step for view in self.views for step in view.leaves]
 
     @property
     def needs_float_canvases(self) -> bool:
         """Erasing and mixing come after the normalising, so a device can't do that later."""
-        steps = (step for view in self.views for step in view.leaves)
-        return any(step._mixes or isinstance(step, augment.RandomErasing) for step in steps)
+        return any(step._mixes or isinstance(step, augment.RandomErasing) for step in self.leaves)
 
     def __str__(self) -> str:
         text = f"steps {self.views[0]}"
@@ -86,13 +92,9 @@ class EpochPrograms:
             return None
         counts = [span.stop - span.start for span in spans]
         order = self._schedule.settings.order
-        mixing = Mixing(counts, self._positions(spans[0].start, sum(counts)), size, getattr(order, "repeats", 1) > 1)
+        mixing = Mixing(counts, self._schedule.positions(spans[0].start, sum(counts)), size, order.repeats > 1)
         step._mix(MixedSamples(mixing, key_of(order.seed, self._schedule.epoch, Purpose.MIX)))
         return mixing
-
-    def _positions(self, first: int, count: int) -> Array:
-        rank, world_size = self._schedule.ranks
-        return self._schedule.start + rank + np.arange(first, first + count, dtype=np.int64) * world_size
 
     def _block(self, first: int) -> list[Program]:
         with self._lock:
@@ -101,7 +103,7 @@ class EpochPrograms:
                     del self._blocks[next(iter(self._blocks))]
                 settings, epoch = self._schedule.settings, self._schedule.epoch
                 indices = self._schedule.indices[first : first + self._block_size]
-                positions = self._positions(first, len(indices))
+                positions = self._schedule.positions(first, len(indices))
                 self._blocks[first] = self._augmentation.programs(
                     settings.data, settings.spec, indices, positions, settings.order.seed, epoch
                 )

@@ -208,10 +208,8 @@ class Reader:
         super().__setattr__(name, value)
 
     def __repr__(self) -> str:
-        count, steps = self._settings.order.count, self._settings.augmentation
-        return (
-            f"<packtool Reader of {count:,} samples at {self._pack}, epoch {self.epoch}{f', {steps}' if steps else ''}>"
-        )
+        steps = f", {self._settings.augmentation}" if self._settings.augmentation else ""
+        return f"<packtool Reader of {self._settings.order.count:,} samples at {self._pack}, epoch {self.epoch}{steps}>"
 
     def _ranks(self) -> Ranks:
         return self._backend.ranks(self._settings)

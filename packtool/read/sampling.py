@@ -21,7 +21,6 @@ _DRAWN_AT_ONCE = 1 << 16
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SampledOrder(Order):
     shard_firsts: Array
-    repeats: int = 1
 
     def of_epoch(self, epoch: int) -> Array:
         if self.totals is None:

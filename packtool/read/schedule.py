@@ -17,7 +17,7 @@ _KEPT_BLOCKS = 8
 
 @dataclass(frozen=True, eq=False)
 class Order:
-    """All the samples, once an epoch. sampling.py adds `indices`, `weights` and `shuffle_window`."""
+    """All the samples, once an epoch. sampling.py adds `indices`, `weights`, `shuffle_window` and `repeats`."""
 
     count: int
     shuffle: bool
@@ -25,6 +25,7 @@ class Order:
     selection: Array | None = None  # the chosen samples' indices
     totals: Array | None = None  # the running sum of their weights
     window: int | None = None
+    repeats: int = 1
 
     def of_epoch(self, epoch: int) -> Array:
         return (
@@ -76,6 +77,10 @@ class Schedule:
             return step * self.settings.batch_size
         return len(range(self.start + self.ranks.rank, self.position(step), self.ranks.world_size))
 
+    def positions(self, first: int, count: int) -> Array:
+        """Of this rank's samples from `first` on."""
+        return self.start + self.ranks.rank + np.arange(first, first + count, dtype=np.int64) * self.ranks.world_size
+
     def spans(self, steps: range) -> list[slice]:
         """Which of this rank's samples each of these steps has."""
         edges = [self.samples_before(step) for step in range(steps.start, steps.stop + 1)]
@@ -106,11 +111,10 @@ class Schedule:
             if number not in self._blocks:
                 if len(self._blocks) == _KEPT_BLOCKS:
                     del self._blocks[next(iter(self._blocks))]
-                data, spec, (rank, world_size) = self.settings.data, self.settings.spec, self.ranks
-                first = number * _BLOCK
+                data, spec, first = self.settings.data, self.settings.spec, number * _BLOCK
                 indices = self.indices[first : first + _BLOCK]
                 placed = indices[:1] if spec.has_one_placement else indices
-                positions = self.start + rank + np.arange(first, first + len(placed), dtype=np.int64) * world_size
+                positions = self.positions(first, len(placed))
                 placements = spec.placements(data.sizes[placed], positions, self.settings.order.seed, self.epoch)
                 self._blocks[number] = Run(first, indices, data.locate(indices), placements)
             return self._blocks[number]

@@ -19,8 +19,8 @@ def _fingerprint(order: Order) -> str:
     if order not in _fingerprints:
         choices = order.shuffle, order.window, order.selection is None, order.totals is None
         state = hashlib.sha256(repr(choices).encode())
-        if (repeats := getattr(order, "repeats", 1)) > 1:
-            state.update(f"repeats {repeats}".encode())
+        if order.repeats > 1:
+            state.update(f"repeats {order.repeats}".encode())
         for values in (order.selection, order.totals):
             state.update(b"" if values is None else values.tobytes())
         _fingerprints[order] = state.hexdigest()[:16]
