@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import packtool
-from packtool.pixels import jpeg
+from packtool.pixels import jpeg, kernel
 from scripts.s3_server import Server
 from tests.making import ROOT, class_folders
 
@@ -71,6 +71,13 @@ def mxnet_python():
     if not shutil.which(os.environ.get("PACKTOOL_MXNET_PYTHON", "")):
         pytest.skip("PACKTOOL_MXNET_PYTHON does not name a Python that has MXNet")
     return os.environ["PACKTOOL_MXNET_PYTHON"]
+
+
+@pytest.fixture(params=kernel.PATHS)
+def path(request, monkeypatch):
+    """Each of the kernel's paths in turn. "numpy" is the one that goes through Pillow."""
+    monkeypatch.setattr(kernel, "chosen_path", lambda: request.param)
+    return request.param
 
 
 @pytest.fixture(params=["turbojpeg", "opencv"])

@@ -1,15 +1,7 @@
 import numpy as np
 import pytest
 
-from packtool.pixels import kernel
 from tests.augment.making import pack_of, photo
-
-
-@pytest.fixture(params=kernel.PATHS)
-def path(request, monkeypatch):
-    """Each of the kernel's paths in turn. "numpy" is the one that goes through Pillow."""
-    monkeypatch.setattr(kernel, "chosen_path", lambda: request.param)
-    return request.param
 
 
 @pytest.fixture(scope="session", params=[3, 1], ids=["rgb", "gray"])
