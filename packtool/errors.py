@@ -92,10 +92,6 @@ def some(names: Sequence[object], most: int = 5) -> str:
     return ", ".join(map(printable, names[:most])) + more
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun[-1] in 'sx' else 's'}"
-
-
 def whole_number(name: str, value: Any, lowest: int, highest: int | None = None) -> int:
     """Check an integer option."""
     if isinstance(value, numbers.Integral) and not isinstance(value, bool):

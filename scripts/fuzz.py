@@ -1,14 +1,15 @@
 """Fuzzes a parser or the kernel with atheris. Anything but a PacktoolError is a fault.
 
 pip install atheris
-python -m scripts.fuzz recordio|idx|manifest|kernel [-max_total_time=600]
+python -m scripts.fuzz recordio|idx|manifest|kernel|compact|jpeg [-max_total_time=600]
 
-For the kernel, run it through scripts/sanitized, which builds that with AddressSanitizer and UBSan.
+For the last three, run it through scripts/sanitized, which builds the kernel with AddressSanitizer and UBSan.
 """
 
 import contextlib
 import gzip
 import hashlib
+import io
 import json
 import shutil
 import struct
@@ -20,22 +21,24 @@ from typing import Any
 
 import atheris
 import numpy as np
+from PIL import Image
 
 with atheris.instrument_imports(include=["packtool"]):
     import packtool.read.reader
     from packtool.audit import summary
     from packtool.pack import manifest
     from packtool.pack.opened import Pack
-    from packtool.pixels import kernel
-    from packtool.pixels.canvas import DTYPES, OutputFormat
+    from packtool.pixels import compact_twin, kernel
+    from packtool.pixels.canvas import DTYPES, OutputFormat, Placement
     from packtool.sources import mnist, recordio
     from packtool.sources.account import Account
     from packtool.sources.detection.mxnet import DetectionRecords
     from packtool.sources.options import SourceOptions
     from packtool.storage.place import Place
+    from packtool.stores import compact, store_named
     from scripts.sample import MAGIC, frames
 
-PACKS = Path(__file__).resolve().parents[1] / "tests/packs/version-1"
+PACKS = Path(__file__).resolve().parents[1] / "tests/packs"
 SEPARATOR = b"\xff|\xff"  # between two files of one input
 
 
@@ -120,6 +123,55 @@ def fuzz_kernel(data: bytes, folder: Path) -> None:
         kernel.native.read_ahead(buffers.for_native, np.array([[number(0, 0), number(0, 99), number(0, 99)]]))
 
 
+def _draws(data: bytes) -> np.random.Generator:
+    return np.random.default_rng(list(hashlib.sha256(data).digest()))
+
+
+def _crop(stored: np.ndarray, store: str | None, shape: tuple[int, ...], path: str, key: bytes) -> bytes:
+    """A box of the image, which is resized half the time. `key` chooses it."""
+    draws, (height, width, channels) = _draws(key), shape
+    (top, bottom), (left, right) = (np.sort(draws.choice(side + 1, 2, replace=False)) for side in (height, width))
+    box = int(bottom - top), int(right - left)
+    size = tuple(draws.integers(1, 40, 2).tolist()) if draws.integers(2) else box
+    format = OutputFormat(np.zeros((2, channels), np.float32), "uint8", "uint8", *draws.integers(2, size=2).tolist())
+    out = np.zeros(format.shape(*size), np.uint8)
+    view = kernel.View(Placement(height, width, top, left, *box, *size, 0, 0, draws.integers(2)).table(), size, (out,))
+    buffers = kernel.Buffers([(stored.copy(), store_named(store) if store else None)])  # a copy ends at a red zone
+    kernel.render(buffers, np.array([[0, 0, stored.nbytes]]), (view,), format, path)
+    return out.tobytes()
+
+
+def fuzz_compact(data: bytes, folder: Path) -> None:
+    """Every path must give the twin's bytes of any pixels and the twin's pixels of any bytes, or refuse their count."""
+    draws = _draws(data)
+    shape = (int(draws.integers(1, 50)), int(draws.integers(1, 150)), int(draws.choice([1, 3])))
+    image = draws.integers(0, draws.integers(1, 257), shape, np.uint8)
+    compressed = compact_twin.compress(image)
+    stored = draws.integers(0, 256, len(compressed), np.uint8)
+    wrong = np.resize(stored, len(stored) + draws.choice([-20, -1, 1, 60]))
+    pixels = np.ascontiguousarray(compact_twin.expand(stored, shape)).ravel()
+    for path in kernel.PATHS[1:]:
+        assert np.array_equal(compact.compress(image, path)[0], compressed)
+        assert _crop(stored, "compact", shape, path, data) == _crop(pixels, None, shape, path, data)
+        with contextlib.suppress(packtool.PacktoolError):
+            _crop(wrong, "compact", shape, path, data)
+
+
+def fuzz_jpeg(data: bytes, folder: Path) -> None:
+    """The input is the pack's height, width and channels, then the stored JPEG, of which a part is decoded."""
+    assert store_named("jpeg").native_decoder(), "only libturbojpeg decodes a part, and it is not installed"
+    if len(data) > 3 and data[0] and data[1]:
+        shape = (data[0], data[1], 1 if data[2] == 1 else 3)
+        _crop(np.frombuffer(data[3:], np.uint8), "jpeg", shape, kernel.PATHS[-1], data)
+
+
+def _jpeg_seed(shape: tuple[int, int, int], subsampling: str, interval: int) -> bytes:
+    pixels = _draws(b"").integers(0, 256, shape, np.uint8)
+    picture = Image.fromarray(pixels if shape[2] == 3 else pixels[:, :, 0])
+    picture.save(buffer := io.BytesIO(), "JPEG", quality=20, subsampling=subsampling, restart_marker_blocks=interval)
+    return bytes(shape) + buffer.getvalue()
+
+
 def _seeds(target: str, folder: Path) -> list[bytes]:
     if target == "recordio":
         first = frames(struct.pack("<IfQQ7f", 7, 0, 0, 0, 2, 5, 1, 0, 0, 1, 1) + MAGIC + b"image")
@@ -130,10 +182,18 @@ def _seeds(target: str, folder: Path) -> list[bytes]:
         return [start + images + SEPARATOR + labels for start in (b"-", b"z")] + [
             b"-" + gzip.compress(images) + SEPARATOR + labels
         ]
+    if target == "jpeg":
+        kinds = (3, "4:2:0"), (3, "4:4:4"), (1, "4:4:4")
+        return [
+            _jpeg_seed((*size, channels), subsampling, interval)
+            for size in ((35, 61), (20, 17), (40, 3))
+            for channels, subsampling in kinds
+            for interval in (0, 1, 2)
+        ]
     if target == "manifest":
-        for pack in PACKS.iterdir():
+        for pack in PACKS.glob("*/*"):
             shutil.copytree(pack, folder, dirs_exist_ok=True)
-        bodies = [json.loads(file.read_text()) for file in PACKS.glob("*/manifest.json")]
+        bodies = [json.loads(file.read_text()) for file in PACKS.glob("*/*/manifest.json")]
         return [
             json.dumps({key: value for key, value in body.items() if key != "digest"}, separators=",:").encode()
             for body in bodies

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from packtool.byte_sizes import format_bytes
-from packtool.errors import OptionError, counted
+from packtool.amounts import counted, format_bytes
+from packtool.errors import OptionError
 from packtool.machine import usable_cores
 from packtool.pack.finding import manifest_at
 from packtool.pixels import kernel
@@ -126,8 +126,8 @@ def text(found: dict[str, Any], has_step: bool) -> list[str]:
     verdicts = {
         "step": "Neither the CPU nor the disk is the limit: the training step is.",
         "cpu": "The CPU is the limit. More threads, float16 or uint8 would be faster.",
-        "disk": "The disk is the limit. Try shuffle_window, or a smaller pack: --store jpeg, or a smaller --resize.",
-        "network": "The network or the cache's disk is the limit. Try a larger cache, or --store jpeg.",
+        "disk": "The disk is the limit. Try shuffle_window, or a smaller pack: --store compact, or a smaller --resize.",
+        "network": "The network or the cache's disk is the limit. Try a larger cache, or --store compact or jpeg.",
     }
     spread = f"{found['images_per_second_min']:,.0f} to {found['images_per_second_max']:,.0f}"
     memory = format_bytes(found["peak_private_bytes"]) if found["peak_private_bytes"] else "not known here"

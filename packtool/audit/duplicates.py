@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from packtool.errors import warn
+from packtool.errors import BadImage, PackError, warn
 from packtool.pack.opened import Pack
-from packtool.pack.samples import digests_of
+from packtool.pack.samples import digests_of, stored_bytes
 from packtool.pixels import Array
+from packtool.stores.jpeg import has_restart_markers
 
 
 class LazyList:
@@ -63,15 +64,28 @@ def within(pack: Pack) -> LazyList:
     return LazyList(groups[np.lexsort((order[edges[groups]], ~differ[groups]))], group)
 
 
+def _has_restart_markers(pack: Pack) -> bool:
+    try:
+        return has_restart_markers(stored_bytes(Pack(pack.folder.path), 0))
+    except (PackError, BadImage):  # the digests alone will do, with shards that are damaged or elsewhere
+        return True
+
+
 def leaks(pack: Pack, other: Pack) -> LazyList:
     """Each sample that the other pack has too, with its first twin there."""
     looks = ["resize", "crop", "size", "fit", "interpolation", "channels", "dtype", "store", "quality", "exif"]
+    looks += ["shrink_only", "subsampling"]
     if pack.recipe.normalized:
         looks += ["mean", "std"]
     if differing := [name for name in looks if getattr(pack.recipe, name) != getattr(other.recipe, name)]:
         warn(
             f"{pack} and {other} were converted with another {', '.join(differing)}, so one picture has "
             "other pixels in each, and leaks go unseen. Convert both with the same options."
+        )
+    elif pack.recipe.store == "jpeg" and _has_restart_markers(pack) != _has_restart_markers(other):
+        warn(
+            f"Of {pack} and {other}, one was made by a packtool that wrote JPEG without restart markers, so one "
+            "picture has other bytes in each, and leaks go unseen. Convert the older one again."
         )
     keys, (theirs, firsts) = _keys(pack), np.unique(_keys(other), return_index=True)
     nearest = np.minimum(theirs.searchsorted(keys), len(theirs) - 1)

@@ -38,7 +38,7 @@ class Geometry(NamedTuple):
 def geometry_of(size: Size, recipe: Recipe) -> Geometry:
     """As torchvision's Resize and CenterCrop have it."""
     (width, height), resized = size, size
-    if recipe.resize:
+    if recipe.resize and (min(size) > recipe.resize or not recipe.shrink_only):
         longer = int(recipe.resize * max(size) / min(size))
         resized = (recipe.resize, longer) if width <= height else (longer, recipe.resize)
     canvas = resized

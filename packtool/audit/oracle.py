@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from packtool.amounts import counted
 from packtool.audit import expected
-from packtool.errors import OptionError, SampleError, SourceError, counted, printable
+from packtool.errors import OptionError, SampleError, SourceError, printable
 from packtool.machine import usable_cores
 from packtool.pack.kinds import BOXES, RULES, stored_kinds
 from packtool.pack.opened import Pack

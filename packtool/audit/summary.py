@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from packtool.amounts import counted
 from packtool.audit import duplicates
-from packtool.errors import counted, printable, some
+from packtool.errors import printable, some
 from packtool.pack import describe, manifest
 from packtool.pack.encoding import version_of
 from packtool.pack.kinds import stored_kinds
@@ -75,6 +76,7 @@ def facts(pack: Pack, against: Pack | None) -> dict[str, Any]:
         },
         "recipe": dataclasses.asdict(about.recipe) | {"input_range": describe.source_range(about)},
         "pixels": describe.normalisation(about),
+        "psnr": dict(zip(("mean", "least"), about.psnr, strict=True)) if about.psnr else None,
         "source": describe.image_kinds(about.counts),
         "left_out": describe.left_out_of_source(about.counts)
         | describe.left_out_of_samples(about.counts, about.recipe),

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from packtool.errors import PackError, counted, printable, some
+from packtool.amounts import counted
+from packtool.errors import PackError, printable, some
 from packtool.pack import Manifest, damage, manifest
 from packtool.pack.finding import manifest_at
 from packtool.pack.kinds import stored_kinds

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from packtool.errors import counted
+from packtool.amounts import counted
 
 
 def hdf5(

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from packtool.errors import OptionError, PackError, counted
+from packtool.amounts import counted
+from packtool.errors import OptionError, PackError
 
 _LISTED = 50
 

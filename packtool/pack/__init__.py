@@ -20,6 +20,7 @@ class Recipe:
     std: tuple[float, ...] | None
     input_range: str = "0-255"
     resize: int | None = None
+    shrink_only: bool = False
     crop: int | None = None
     size: Size | None = None
     fit: str = "stretch"
@@ -28,6 +29,7 @@ class Recipe:
     background: tuple[int, int, int] | None = None
     store: str = "raw"
     quality: int | None = None
+    subsampling: str | None = None
     default_crop: int | None = None
 
     def scale_and_bias(self) -> Array:
@@ -85,6 +87,7 @@ class Manifest:
     class_count: int = 0
     classes: tuple[str, ...] | None = None  # None where labels are bare numbers
     recipe: Recipe
+    psnr: tuple[float, float] | None = None  # of a lossy store's images, in dB: the mean and the least
     origin: Origin = field(default_factory=Origin)
     counts: dict[str, int] = field(default_factory=dict)  # of the traits in pixels/traits.py
     skipped: tuple[Skipped, ...] = ()

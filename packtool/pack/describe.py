@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from packtool.byte_sizes import format_bytes
-from packtool.errors import counted, printable
+from packtool.amounts import counted, format_bytes
+from packtool.errors import printable
 from packtool.pack import Manifest, Recipe
 from packtool.pack.manifest import NAMED_RANGES
 from packtool.pack.normalising import statistics_of
@@ -34,16 +34,18 @@ def headline(folder: Place, manifest: Manifest) -> str:
 def steps(recipe: Recipe) -> str:
     """What conversion did to the pictures."""
     (height, width), store = recipe.size or (0, 0), store_named(recipe.store)
+    resized = "shrunk to at most" if recipe.shrink_only else "resized to"
     done = {
         "turned upright by their EXIF": recipe.exif == "apply",
         f"laid on the colour {recipe.background}": recipe.background,
-        f"short side resized to {recipe.resize} ({recipe.interpolation})": recipe.resize,
+        f"short side {resized} {recipe.resize} ({recipe.interpolation})": recipe.resize,
         (
             f"{'stretched' if recipe.fit == 'stretch' else 'fitted and padded'} to {height} high and {width} wide "
             f"({recipe.interpolation})"
         ): recipe.size,
         f"cut to the centre {recipe.crop} x {recipe.crop}": recipe.crop,
         store.description.format(recipe=recipe): store.description,
+        "with chroma at full size (4:4:4)": recipe.subsampling,
     }
     return ", ".join(step for step, happened in done.items() if happened) or "kept at their own size"
 
@@ -117,8 +119,10 @@ def image_kinds(counts: Mapping[str, int]) -> dict[str, int]:
 
 
 def findings(manifest: Manifest, with_source: bool = True) -> Rows:
-    """The kinds of image that the source held, what was left out, and what was skipped."""
+    """What the store lost, the kinds of image that the source held, what was left out, and what was skipped."""
     rows = []
+    if manifest.psnr:
+        rows.append(("PSNR", "{:.1f} dB on average, and {:.1f} dB in the worst image".format(*manifest.psnr)))
     if kinds := sorted(image_kinds(manifest.counts).items(), key=lambda item: -item[1]):
         rows.append(("source", ", ".join(f"{count:,} {printable(kind)}" for kind, count in kinds)))
     of_source = left_out_of_source(manifest.counts) if with_source else {}
@@ -133,18 +137,21 @@ def findings(manifest: Manifest, with_source: bool = True) -> Rows:
     return rows
 
 
+def _crop_argument(manifest: Manifest) -> str:
+    """Images that differ in size need one."""
+    recipe, side = manifest.recipe, min(manifest.recipe.resize or 224, 224)
+    if manifest.image.size or recipe.default_crop:
+        return ""
+    if manifest.detection:
+        return ", crop=None"
+    return f", crop=packtool.RandomResizedCrop({side})" if recipe.shrink_only else f", crop={side}"
+
+
 def reader_line(folder: Place, manifest: Manifest) -> str:
     """A line of Python that reads this pack."""
     is_given = {"images": True, "boxes": manifest.detection, "labels": "label" in manifest.fields}
     names = [name for name in is_given if is_given[name]]
-    is_mixed = manifest.image.size is None and manifest.recipe.default_crop is None
-    crop = (
-        ""
-        if not is_mixed
-        else ", crop=None"
-        if manifest.detection
-        else f", crop={min(manifest.recipe.resize or 224, 224)}"
-    )
+    crop = _crop_argument(manifest)
     path = repr(str(folder) if folder.is_remote else folder.path)
     path = f'"{path[1:-1]}"' if '"' not in path else path
     batch_size = 8 if manifest.detection else 256

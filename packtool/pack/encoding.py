@@ -4,10 +4,11 @@ import dataclasses
 import json
 from typing import Any
 
-from packtool.pack import Field, Manifest
+from packtool.pack import Field, Manifest, Recipe
 from packtool.pack.manifest import SCHEMA, digest_of, upgraded
 
-_LATER_KEYS = {(Field, "kind")}  # version 1 has no place for these
+# Version 1 has no place for these. Later versions have them only where they are set.
+_LATER_KEYS = {(Field, "kind"), (Recipe, "shrink_only"), (Recipe, "subsampling"), (Manifest, "psnr")}
 _FIRST_STORES = ("raw", "jpeg")
 
 
@@ -22,7 +23,7 @@ def needs_of(manifest: Manifest) -> list[str]:
 
 
 def version_of(manifest: Manifest) -> int:
-    return 2 if needs_of(manifest) else 1
+    return 2 if needs_of(manifest) or manifest.recipe.shrink_only or manifest.recipe.subsampling else 1
 
 
 def encode(manifest: Manifest) -> bytes:
@@ -45,7 +46,7 @@ def _as_json(value: Any, version: int) -> Any:
         return {
             key: _as_json(member, version)
             for key, member in members.items()
-            if (type(value), key) not in _LATER_KEYS or (version > 1 and member is not None)
+            if (type(value), key) not in _LATER_KEYS or (version > 1 and member)
         }
     if isinstance(value, dict):
         return {key: _as_json(each, version) for key, each in value.items()}

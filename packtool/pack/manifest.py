@@ -34,13 +34,14 @@ SCHEMA: dict[type, dict[str, Any]] = {
     Manifest: {
         "samples": int, "detection": bool, "class_count": int, "classes": OrNull([str]), "recipe": Recipe,
         "origin": Origin, "counts": {str: int}, "skipped": [Skipped], "fields": {str: Field}, "image": Images,
+        "psnr": OrNull((float, float)),
     },
     Recipe: {
         "channels": {1, 3}, "dtype": {"uint8", "float16", "float32"}, "normalized": bool, "mean": OrNull([float]),
         "std": OrNull([float]), "input_range": NAMED_RANGES, "resize": OrNull(int), "crop": OrNull(int),
         "size": OrNull((int, int)), "fit": {"stretch", "pad"}, "interpolation": {"bilinear", "bicubic"},
         "exif": {"apply", "ignore"}, "background": OrNull((int, int, int)), "store": STORES.keys(),
-        "quality": OrNull(int), "default_crop": OrNull(int),
+        "quality": OrNull(int), "default_crop": OrNull(int), "shrink_only": bool, "subsampling": OrNull({"444"}),
     },
     Origin: {"kind": str, "split": str, "options": {str: str}, "shuffle": OrNull(int), "samples_per_shard": int},
     Skipped: {"position": OrNull(int), "name": str, "reason": str},

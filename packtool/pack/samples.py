@@ -33,7 +33,7 @@ def check_digests(pack: Any, indices: Array, buffers: Buffers, locations: Array)
         raise _fails_its_checksum(pack, int(wrong[0]))
 
 
-def _stored_bytes(pack: Pack, index: int) -> Array:
+def stored_bytes(pack: Pack, index: int) -> Array:
     """Read-only. From object storage just these are fetched, and they are always checked."""
     locations = pack.locate(indices := np.array([index]))
     number, start, length = locations[0].tolist()
@@ -50,7 +50,7 @@ def _stored_bytes(pack: Pack, index: int) -> Array:
 
 def image_of(pack: Pack, index: int) -> Array:
     """H x W x C, in the pack's dtype. The caller owns it."""
-    data = _stored_bytes(pack, index)
+    data = stored_bytes(pack, index)
     height, width = pack.sizes[index].tolist()
     try:
         return pack.store.decode(data, (height, width, pack.recipe.channels), pack.recipe.dtype).copy()

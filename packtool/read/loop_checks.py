@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from packtool.errors import counted, warn
+from packtool.amounts import counted
+from packtool.errors import warn
 from packtool.machine import Ranks
 from packtool.read.cursor import Cursor
 from packtool.read.schedule import Order, Schedule

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from packtool.errors import OptionError, counted, warn
+from packtool.amounts import counted
+from packtool.errors import OptionError, warn
 from packtool.pixels import Array
 from packtool.pixels.canvas import OutputFormat
 from packtool.pixels.draws import Purpose, key_of

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from packtool.byte_sizes import format_bytes, parse_bytes
+from packtool.amounts import format_bytes, parse_bytes
 from packtool.errors import OptionError, warn
 from packtool.machine import number_in
 from packtool.pixels import Array, kernel

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from packtool.byte_sizes import format_bytes
+from packtool.amounts import format_bytes
 from packtool.errors import BadImage, SampleError, SourceError
 from packtool.pixels import Array
 from packtool.pixels.canvas import Size

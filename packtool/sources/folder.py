@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from packtool.errors import SourceError, counted, printable, some, warn
+from packtool.amounts import counted
+from packtool.errors import SourceError, printable, some, warn
 from packtool.pixels.decode import describe
 from packtool.sources import masks
 from packtool.sources.account import Account

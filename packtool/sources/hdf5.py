@@ -11,7 +11,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from packtool.byte_sizes import format_bytes
+from packtool.amounts import format_bytes
 from packtool.errors import OptionError, SourceError, printable, some, warn
 from packtool.pack.manifest import KINDS
 from packtool.pixels import Array

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from packtool.byte_sizes import format_bytes
+from packtool.amounts import format_bytes
 from packtool.errors import OptionError, SourceError, printable, some, warn
 from packtool.pixels import Array
 from packtool.pixels.decode import describe

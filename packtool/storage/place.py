@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO, NamedTuple
 
-from packtool.byte_sizes import format_bytes
+from packtool.amounts import format_bytes
 from packtool.errors import StorageError, printable
 
 PARTIAL = ".partial"

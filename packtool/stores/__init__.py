@@ -7,7 +7,7 @@ if TYPE_CHECKING:  # --help lists the stores, and loads no NumPy
     from packtool.pack import Recipe
     from packtool.pixels import Array
 
-STORES = {"raw": "(the default) reads fastest", "jpeg": "is about a tenth of the size"}
+STORES = {"raw": "is exact, and the default", "compact": "is a third of the size", "jpeg": "is a tenth, and slower"}
 
 
 class Store:
@@ -19,8 +19,8 @@ class Store:
     decoding_cost = 0  # of one pixel, as the bytes that the kernel could write in that time
     description = ""  # for `inspect`. It may name the recipe's members, as in {recipe.quality}
 
-    def encode(self, image: "Array", recipe: "Recipe") -> "Array":
-        return image
+    def encode(self, image: "Array", recipe: "Recipe") -> "tuple[Array, int | None]":
+        return image, None  # and the sum of the squared errors, where a store measures that for the manifest's PSNR
 
     def length(self, heights: Any, widths: Any, pixel_bytes: int) -> Any:
         """The bytes of images of these sizes. None if that depends on their pixels: the pack then lists the lengths."""

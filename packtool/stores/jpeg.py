@@ -1,6 +1,7 @@
 """--store jpeg: each sample is a JPEG file. pixels/native/jpeg.c decodes it inside the kernel's task."""
 
 import io
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,24 +14,29 @@ if TYPE_CHECKING:
     from packtool.pack import Recipe
 
 
+_LEAST_PIECE_PIXELS = 256  # a restart marker costs 3 or 4 bytes
+
+
+@dataclass(frozen=True)
 class JpegStore(Store):
+    """Restart markers cut a JPEG into pieces, and the kernel decodes only those that a crop touches."""
+
+    has_restart_markers: bool = True
+
     is_plain = False
     max_side = 65_500
     default_quality = 90
     decoding_cost = 100
     description = "compressed as JPEG of quality {recipe.quality}"
 
-    def encode(self, image: Array, recipe: "Recipe") -> Array:
+    def encode(self, image: Array, recipe: "Recipe") -> tuple[Array, None]:
         """Never by libturbojpeg, so that a pack's bytes don't depend on whether that is installed."""
         if max(image.shape) > self.max_side:
             raise BadImage(f"it is {image.shape[1]:,} x {image.shape[0]:,}, and JPEG holds {self.max_side:,} a side")
-        quality = recipe.quality or self.default_quality
-        if not jpeg.has_opencv():
-            return np.frombuffer(_by_pillow(image, quality), np.uint8)
-        import cv2
-
-        pixels = cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.shape[2] == 3 else image
-        return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].reshape(-1)
+        halves_chroma = image.shape[2] == 3 and recipe.subsampling != "444"
+        interval = _restart_interval(image.shape[1], 16 if halves_chroma else 8) if self.has_restart_markers else 0
+        encoder = _by_opencv if jpeg.has_opencv() else _by_pillow
+        return encoder(image, recipe.quality or self.default_quality, halves_chroma, interval), None
 
     def length(self, heights: Any, widths: Any, pixel_bytes: int) -> None:
         return None
@@ -59,16 +65,43 @@ class JpegStore(Store):
         """About that of Pillow's own JPEG."""
         from PIL import Image
 
-        data = _by_pillow(np.rint(image).astype(np.uint8), recipe.quality or self.default_quality)
-        return 1 + 1.2 * float(np.abs(np.asarray(Image.open(io.BytesIO(data))).reshape(image.shape) - image).mean())
+        levels = np.rint(image).astype(np.uint8)
+        data = _by_pillow(levels, recipe.quality or self.default_quality, recipe.subsampling != "444", 0)
+        return 1 + 1.2 * float(
+            np.abs(np.asarray(Image.open(io.BytesIO(data.data))).reshape(image.shape) - image).mean()
+        )
 
 
-def _by_pillow(image: Array, quality: int) -> bytes:
+def _restart_interval(width: int, unit_side: int) -> int:
+    """The count of units in a piece. It must divide a row's, for the pieces to make a grid."""
+    units = -(-width // unit_side)
+    return next((count for count in range(_LEAST_PIECE_PIXELS // unit_side**2, units) if units % count == 0), units)
+
+
+def has_restart_markers(data: Array) -> bool:
+    head = data[:1024].tobytes()
+    return head[: jpeg.read_header(head).scan_start][-6:-2] == b"\xff\xdd\x00\x04"
+
+
+def _by_opencv(image: Array, quality: int, halves_chroma: bool, interval: int) -> Array:
+    import cv2
+
+    sampling = cv2.IMWRITE_JPEG_SAMPLING_FACTOR_420 if halves_chroma else cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444
+    settings = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_RST_INTERVAL, interval]
+    if image.shape[2] == 3:
+        image = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+        settings += [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, sampling]
+    return cv2.imencode(".jpg", image, settings)[1].reshape(-1)
+
+
+def _by_pillow(image: Array, quality: int, halves_chroma: bool, interval: int) -> Array:
     from PIL import Image
 
     picture = Image.fromarray(image if image.shape[2] == 3 else image[:, :, 0])
-    picture.save(buffer := io.BytesIO(), "JPEG", quality=quality)
-    return buffer.getvalue()
+    sampling = "4:2:0" if halves_chroma and image.shape[2] == 3 else "4:4:4"
+    picture.save(buffer := io.BytesIO(), "JPEG", quality=quality, subsampling=sampling, restart_marker_blocks=interval)
+    return np.frombuffer(buffer.getvalue(), np.uint8)
 
 
 STORE = JpegStore()
+WITHOUT_MARKERS = JpegStore(has_restart_markers=False)  # as 0f05f0e wrote its packs, which --repair must match

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from packtool.byte_sizes import format_bytes
+from packtool.amounts import format_bytes
 from packtool.errors import OptionError
 from packtool.pixels import Array, kernel
 from packtool.pixels.canvas import DTYPES, OutputFormat, Placement, whole

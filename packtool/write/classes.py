@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from packtool.errors import SampleError, SourceError, counted, printable, some, warn
+from packtool.amounts import counted
+from packtool.errors import SampleError, SourceError, printable, some, warn
 from packtool.pack import Manifest
 from packtool.sources.base import Source
 from packtool.sources.names import WNID, composed

@@ -9,10 +9,10 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from packtool.amounts import counted
 from packtool.errors import (
     SourceError,
     StorageError,
-    counted,
     one_of,
     printable,
     thread_limit_named,
@@ -26,6 +26,7 @@ from packtool.sources.kinds import KINDS
 from packtool.storage import PathLike
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
+from packtool.stores.jpeg import WITHOUT_MARKERS
 from packtool.write import repair
 from packtool.write.commit import cautions
 from packtool.write.commit.draft import commit
@@ -58,10 +59,17 @@ def convert(kind: str, src: PathLike, out: PathLike, **options: Any) -> None:
     with target:
         is_repair = chosen.repair and target.has_pack
         existing = repair.manifests_in(target) if is_repair else {}
-        splits, account = planned = plan(kind, source, folder, chosen, existing, bars)
+        planning = functools.partial(plan, kind, source, folder, chosen, existing, bars)
+        splits, account = planned = planning()
         target.open_splits([split.name for split in splits])
         if is_repair:
-            manifests, lines = _repair(splits, existing, target, chosen, workers)
+            try:
+                manifests, lines = _repair(splits, existing, target, chosen, workers)
+            except repair.NotTheSameError:
+                if splits[0].draft.recipe.store != "jpeg":
+                    raise
+                splits = planning(WITHOUT_MARKERS).splits  # a manifest does not say whether its JPEGs have them
+                manifests, lines = _repair(splits, existing, target, chosen, workers)
         else:
             with _source_at_rest(planned):
                 _convert(splits, target, chosen, workers)

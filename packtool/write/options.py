@@ -9,7 +9,7 @@ import shlex
 from dataclasses import dataclass
 from typing import Any
 
-from packtool.byte_sizes import parse_bytes
+from packtool.amounts import parse_bytes
 from packtool.errors import OptionError, one_of, whole_number
 from packtool.sources.kinds import KINDS
 from packtool.sources.options import SourceOptions, flag_of, option
@@ -27,6 +27,8 @@ _RANGES = {
 _CONFLICTS = (
     ("size", "resize"),
     ("size", "crop"),
+    ("shrink_only", "size"),
+    ("shrink_only", "crop"),
     ("normalize", "mean"),
     ("repair", "overwrite"),
     ("repair", "dry_run"),
@@ -40,6 +42,7 @@ class Options(SourceOptions):
     """None means "not given", so that a preset, --like or the source can decide."""
 
     resize: int | None = option("Resize the short side to N and keep the aspect, as torchvision's Resize(N).", "N")
+    shrink_only: bool = option("With --resize: leave an image as it is if it is smaller already.", default=False)
     crop: int | None = option("Store only the centre N x N, after any --resize.", "N")
     size: Any = option("Resize every image to this height and width, such as 480x640.", "HxW")
     fit: str | None = option(
@@ -82,6 +85,9 @@ class Options(SourceOptions):
     )
     store: str | None = option(" ".join(f"{name} {merit}." for name, merit in STORES.items()), tuple(STORES))
     quality: int | None = option("The quality for --store jpeg, from 1 to 100. Default: 90.", "N")
+    subsampling: str | None = option(
+        "For --store jpeg: chroma at half size (420, the default), or at full size.", ("420", "444")
+    )
     shard_size: int | str = option("About how large each file of images is.", "SIZE", "256MB")
     on_error: str = option(
         "What to do about a sample that can't be read. Skipped ones are listed.", ("stop", "skip"), "stop"
@@ -137,6 +143,7 @@ def checked(kind: str, given: dict[str, Any]) -> Options:
     store = store_named(options.store or "raw")
     rules = {
         "--quality needs --store jpeg": options.quality is None or store.default_quality,
+        "--subsampling needs --store jpeg": options.subsampling is None or options.store == "jpeg",
         f"--store {options.store} holds uint8 alone, so it can't go with a float --dtype": store.is_plain
         or options.dtype in (None, "uint8"),
         "--address needs --engine ray": options.address is None or options.engine == "ray",

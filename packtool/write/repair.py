@@ -14,6 +14,10 @@ from packtool.write.convert.shards import Task, number_of
 from packtool.write.plan.jobs import Bar, Split
 
 
+class NotTheSameError(SourceError):
+    """What was rebuilt is not what was lost."""
+
+
 def manifests_in(target: Target) -> dict[str, Manifest]:
     """The sound manifests at OUT, by split."""
     found = {"" if folder == target.out else folder.name: sound_manifest(folder) for folder in target.found}
@@ -61,7 +65,7 @@ class Repair:
             rebuilt == self.manifest if self.manifest else {*self.survivors} <= {file.name for file in rebuilt.files()}
         )
         if not is_same or any(damage.of_file(folder, file) for file in self.damaged):
-            raise SourceError(
+            raise NotTheSameError(
                 f"{folder} can't be repaired: the source or the options are not the ones that it was made from. "
                 "Repeat the first command with --repair, or convert anew with --overwrite."
             )

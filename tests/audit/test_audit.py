@@ -87,6 +87,10 @@ def test_verify_names_the_damaged_samples(mixed, out):
         {"size": (20, 50), "fit": "pad", "dtype": "float16"},
         {"color": "gray", "resize": 20},
         {"store": "jpeg", "shuffle": 4},
+        {"store": "jpeg", "subsampling": "444"},
+        {"store": "compact", "resize": 33},
+        {"store": "compact", "color": "gray"},
+        {"resize": 60, "shrink_only": True},
     ],
 )
 def test_verify_compares_with_the_source(pictures, tmp_path, out, options):

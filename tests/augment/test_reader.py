@@ -11,6 +11,7 @@ from packtool import PacktoolError, Reader
 from packtool import augment as A
 from packtool.pixels import kernel
 from packtool.read import prefetch, programs
+from packtool.stores.jpeg import JpegStore
 from tests.augment.making import PLAIN, augmented, pack_of, same
 from tests.making import column, convert, normalised, python
 
@@ -110,10 +111,10 @@ def test_labels_with_a_value_for_each_class_are_mixed_too(out):
 
 def test_views_are_a_list_and_each_sample_is_decoded_once(pictures, out, monkeypatch):
     convert("folder", pictures, out, store="jpeg")
-    monkeypatch.setattr(type(packtool.stores.store_named("jpeg")), "native_decoder", lambda store: None)
-    decode, calls = packtool.stores.store_named("jpeg").decode, []
+    monkeypatch.setattr(JpegStore, "native_decoder", lambda store: None)
+    decode, calls = JpegStore.decode, []
     wholes = column(out, "image")
-    monkeypatch.setattr(packtool.stores.store_named("jpeg"), "decode", lambda *given: calls.append(1) or decode(*given))
+    monkeypatch.setattr(JpegStore, "decode", lambda *given: calls.append(1) or decode(*given))
     views = [[A.CenterCrop(8)], [A.RandomInvert(1)], [A.CenterCrop((4, 8)), A.RandomInvert(1)]]
     with Reader(out, 30, crop=None, views=views, prefetch=1, **PLAIN) as reader:
         batches = iter(reader)

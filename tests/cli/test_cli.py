@@ -25,6 +25,8 @@ def test_the_summary_ends_with_a_line_that_reads_the_pack(pictures, out):
         ["--quality", "50"],
         ["--mean", "0.5"],
         ["--store", "jpeg", "--dtype", "float32"],
+        ["--store", "compact", "--quality", "50"],
+        ["--store", "jpeg", "--subsampling", "422"],
         ["--background", "plaid"],
         ["--shard-size", "huge"],
         ["--images", "x"],

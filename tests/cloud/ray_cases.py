@@ -60,6 +60,14 @@ def test_a_cluster_writes_to_object_storage(server, cluster, rec, url):
     assert objects(server, url) == content(rec.parent / "local")
 
 
+def test_a_cluster_makes_the_local_engines_compact_pack(cluster, pictures, tmp_path, out):
+    cluster.add_node(num_cpus=2, object_store_memory=80 << 20)
+    flags = ["--store", "compact", "--shard-size", "20kB", "--engine", "ray", "--address", cluster.address]
+    python("-m", "packtool", "convert", "folder", pictures, out, *flags)
+    convert("folder", pictures, tmp_path / "local", store="compact", shard_size="20kB")
+    assert content(out) == content(tmp_path / "local")
+
+
 def test_a_local_ray_reports_a_bad_sample_and_either_engine_resumes(pictures, tmp_path, out):
     for name, data in content(pictures).items():
         put(tmp_path / "s" / name, b"broken" if name == "cat/9.png" else data)

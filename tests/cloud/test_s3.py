@@ -148,6 +148,17 @@ def test_every_reader_of_packs_takes_a_url(remote, local, relay, tmp_path):
     assert cli("inspect", remote).out.replace(remote, str(local)) == cli("inspect", local).out
 
 
+@pytest.mark.parametrize("stored", [{"store": "compact"}, {"store": "jpeg", "subsampling": "444"}])
+def test_a_lossy_pack_is_written_and_read_there_as_it_is_here(server, pictures, tmp_path, out, url, stored):
+    for place in (out, url):
+        convert("folder", pictures, place, shard_size="20kB", **stored)
+    options = {"crop": packtool.RandomResizedCrop(16), "shuffle_window": 2}
+    assert objects(server, url) == content(out)
+    assert epoch(url, cache_dir=tmp_path / "cache", **options) == epoch(out, **options)
+    assert np.array_equal(packtool.Dataset(url)[29][0], column(out, "image")[29])
+    assert cli("verify", url, "--source", pictures, "--quiet")[::2] == (0, "")
+
+
 def cache_bytes(folder):
     sizes = []
     for file in list(folder.iterdir()):

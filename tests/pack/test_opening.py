@@ -147,6 +147,7 @@ VALUES = st.sampled_from(
         "text",
         "float16",
         "jpeg",
+        "compact",
         "mask",
         "points",
         "\ud800",
@@ -160,7 +161,7 @@ VALUES = st.sampled_from(
 
 @settings(max_examples=250)
 @given(
-    st.sampled_from(["version-1/plain", "version-1/boxes", "version-1/jpeg", "version-2/kinds"]),
+    st.sampled_from(["version-1/plain", "version-1/boxes", "version-1/jpeg", "version-2/kinds", "version-2/compact"]),
     st.integers(0, 1000),
     VALUES,
 )

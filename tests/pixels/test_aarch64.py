@@ -8,8 +8,9 @@ import pytest
 from packtool import augment
 from packtool.augment.pipeline import pipeline_of
 from packtool.augment.planning import Plan
-from packtool.pixels import kernel, program, single
+from packtool.pixels import compact_twin, kernel, program, single
 from packtool.pixels.canvas import DTYPES, OutputFormat, whole
+from packtool.stores import compact
 from tests.making import ROOT, noise
 from tests.pixels.test_kernel import random_case
 
@@ -24,23 +25,35 @@ def emulated(tmp_path_factory):
     flags = ["-O3", "-ffp-contract=off", "-Wall", "-Wextra", "-Werror", "-static", "-I", native]
     subprocess.run(["aarch64-linux-gnu-gcc", *flags, *sources, "-lm", "-o", binary], check=True)
 
-    def run(cases, programs=None):
+    def run(path, cases, programs=None, is_compact=False):
         given = []
         for at, (image, placement, size, format) in enumerate(cases):
             ops = programs[at] if programs else np.empty(0)
             types = list(DTYPES).index(format.source_dtype), list(DTYPES).index(format.dtype)
             switches = format.planar, format.bicubic, format.clip, format.stream
-            settings = struct.pack("<10i11q", *types, format.channels, *size, *switches, len(ops), *placement)
+            settings = struct.pack(
+                "<11i11q", *types, format.channels, *size, *switches, len(ops), is_compact, *placement
+            )
             given += [settings, format.scale_and_bias.tobytes(), image.tobytes(), ops.tobytes()]
-        command = ["qemu-aarch64", binary]
+        command = ["qemu-aarch64", binary, path]
         return subprocess.run(command, input=b"".join(given), capture_output=True, check=True).stdout
 
     return run
 
 
-def test_the_portable_path_gives_the_twins_bytes_on_aarch64(emulated):
+@pytest.mark.parametrize("path", ["portable", "neon"])
+def test_each_path_gives_the_twins_bytes_on_aarch64(emulated, path):
     cases = [random_case(seed) for seed in range(1500)]
-    assert emulated(cases) == b"".join(single.draw(*case, "numpy").tobytes() for case in cases)
+    assert emulated(path, cases) == b"".join(single.draw(*case, "numpy").tobytes() for case in cases)
+
+
+def test_compact_is_written_and_read_as_the_twin_does_on_aarch64(emulated):
+    cases, expected = [case for case in map(random_case, range(400)) if case[0].dtype == np.uint8], []
+    for image, *rest in cases:
+        data, error = compact.compress(image, "numpy")
+        picture = single.draw(compact_twin.expand(data, image.shape), *rest, "numpy")
+        expected += [data.tobytes(), struct.pack("<q", error), picture.tobytes()]
+    assert emulated("neon", cases, is_compact=True) == b"".join(expected)
 
 
 def test_augmenting_gives_this_machines_bytes_on_aarch64(emulated):
@@ -58,4 +71,4 @@ def test_augmenting_gives_this_machines_bytes_on_aarch64(emulated):
         kernel.Buffers([(image, None)]), locations, [program.AugmentedView(planned, (33, 33), (outputs,))], format
     )
     cases = [(image, row, (33, 33), format) for row in planned.placements.tolist()]
-    assert emulated(cases, [planned.ops[first:end] for first, end in planned.ranges]) == outputs.tobytes()
+    assert emulated("neon", cases, [planned.ops[first:end] for first, end in planned.ranges]) == outputs.tobytes()

@@ -11,6 +11,7 @@ from packtool.errors import PacktoolError
 from packtool.pack import Recipe
 from packtool.pixels import kernel, native_in_python, single
 from packtool.pixels.canvas import DTYPES, OutputFormat, Placement, whole
+from packtool.read.batches import allocate
 from packtool.stores import store_named
 from tests.making import MEAN, STD, decoded, encoded, scene
 
@@ -103,6 +104,24 @@ def test_half_precision_converts_as_numpy_does(path):
         narrow = single.draw(values, whole(*size), size, OutputFormat(SCALING[1], "float32", "float16"), path)
         with np.errstate(over="ignore"):
             assert narrow.tobytes() == values.astype(np.float16).tobytes()
+
+
+@pytest.mark.parametrize("path", NATIVE)
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_every_scale_of_a_crop_onto_whole_cache_lines_is_the_twins(path, dtype):
+    """Such canvases take the short cuts for 2, 3 and 4 taps. Black and white bring their sums nearest to overflow."""
+    rng = np.random.default_rng(2)
+    for width in range(20, 420, 3):
+        channels, height, size = int(rng.choice([1, 3])), int(rng.integers(3, 30)), (9, int(rng.choice([48, 96])))
+        image = rng.choice(np.array([0, 255, 255, 77], np.uint8), (height, width, channels))
+        placement = Placement(height, width, 0, 0, height, width, *size, 0, 0, int(rng.integers(2)))
+        format = OutputFormat(SCALING[channels], "uint8", dtype, planar=True, bicubic=width % 5 == 0, stream=True)
+        expected = single.draw(image, placement, size, format, "numpy")
+        out = allocate(expected.nbytes)
+        view = kernel.View(placement.table(), size, (out,))
+        locations = np.array([[0, 0, image.nbytes]], np.int64)
+        kernel.render(kernel.Buffers([(image, None)]), locations, (view,), format, path)
+        assert out.tobytes() == expected.tobytes(), width
 
 
 @pytest.mark.parametrize("path", NATIVE)

@@ -91,7 +91,7 @@ def test_a_damaged_column_that_is_not_used_stops_nothing(pack):
     assert len(list(Reader(pack, 1003, fields=["image", "name"]))) == 1
 
 
-@pytest.mark.parametrize("stored", [{}, {"store": "jpeg"}, {"dtype": "float16"}])
+@pytest.mark.parametrize("stored", [{}, {"store": "jpeg"}, {"store": "compact"}, {"dtype": "float16"}])
 @pytest.mark.parametrize("window", [None, 1])
 def test_verify_checks_each_sample_as_it_is_read(pictures, out, stored, window):
     convert("folder", pictures, out, size=24, shard_size="15kB", shuffle=0, **stored)

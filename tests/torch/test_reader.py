@@ -40,7 +40,7 @@ def test_tensors_hold_the_numpy_readers_values(numbered, device, dtype, memory_f
 @pytest.mark.parametrize(
     "crop", ["pack", 20, 40, RandomResizedCrop(16), RandomResizedCrop((40, 12), interpolation="bicubic")]
 )
-@pytest.mark.parametrize("stored", [{}, {"dtype": "float16"}, {"store": "jpeg", "color": "gray"}])
+@pytest.mark.parametrize("stored", [{}, {"dtype": "float16"}, {"store": "jpeg", "color": "gray"}, {"store": "compact"}])
 def test_a_resident_pack_gives_the_kernels_crops(pictures, out, device, crop, stored):
     convert("folder", pictures, out, size=(28, 32), shard_size="20kB", **stored)
     options = {"shuffle": True, "flip": True, "crop": crop}

@@ -100,7 +100,12 @@ def test_a_jpeg_pack_holds_what_pillow_would_have_saved(pictures, tmp_path, out,
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"dtype": "float16", "normalize": "measured", "interpolation": "bicubic"}, {"store": "jpeg", "shuffle": 1}],
+    [
+        {},
+        {"dtype": "float16", "normalize": "measured", "interpolation": "bicubic"},
+        {"store": "jpeg", "shuffle": 1},
+        {"store": "compact"},
+    ],
 )
 def test_bytes_depend_on_neither_workers_nor_kernel(pictures, tmp_path, options, monkeypatch):
     options = {"resize": 33, "shard_size": "8kB", **options}

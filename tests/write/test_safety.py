@@ -281,7 +281,9 @@ def test_a_reader_on_a_replaced_pack_goes_on_with_the_old_data(pictures, mixed, 
     ]
 
 
-@pytest.mark.parametrize("options", [{"resize": 64}, {}, {"store": "jpeg"}, {"size": 8, "dtype": "float32"}])
+@pytest.mark.parametrize(
+    "options", [{"resize": 64}, {}, {"store": "jpeg"}, {"store": "compact"}, {"size": 8, "dtype": "float32"}]
+)
 def test_a_dry_run_is_within_five_percent_and_writes_nothing(tmp_path, out, options, capsys):
     draw = random.Random(0)
     images = [encoded(scene(seed, draw.randint(20, 120), draw.randint(20, 120)), "JPEG") for seed in range(200)]

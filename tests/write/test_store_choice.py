@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from packtool.byte_sizes import format_bytes, parse_bytes
+from packtool.amounts import format_bytes, parse_bytes
 from packtool.machine import memory_bytes
 from packtool.write.plan.store_choice import Trial, table
 from tests.making import cli, column, content, convert, noise, put

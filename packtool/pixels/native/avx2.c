@@ -73,137 +73,6 @@ AVX2 static void reverse(const uint8_t *plane, int count, uint8_t *out) {
     }
 }
 
-/* Eight outputs of a column filter. Each lane's four outputs find a pair of taps within one 16-byte load. */
-typedef struct {
-    int32_t starts[8]; /* two are used; the rest keep the vectors aligned */
-    uint32_t mask[8];
-    uint32_t weights[][8]; /* one vector for each pair of taps */
-} Octet;
-
-INLINE size_t octet_bytes(int taps) { return sizeof(Octet) + taps / 2 * sizeof(__m256i); }
-
-AVX2 static int tabulate(Filter *filter, Scratch *scratch) {
-    size_t count = padded(filter->count), bytes = octet_bytes(filter->taps);
-    uint8_t *table = scratch_get(scratch, FILTER_TABLE, count / 8 * bytes);
-    if (!table) return 0;
-    __m256i pairs = _mm256_mullo_epi32(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7), _mm256_set1_epi32(filter->taps / 2));
-    for (size_t x = 0; x < count; x += 8) {
-        Octet *octet = (Octet *)(table + x / 8 * bytes);
-        __m256i first = load(filter->first + x);
-        __m256i start = _mm256_min_epi32(_mm256_shuffle_epi32(first, 0x00), _mm256_shuffle_epi32(first, 0xff));
-        __m256i offset = _mm256_sub_epi32(first, start);
-        /* A strong reduction goes without a table. */
-        if (_mm256_movemask_epi8(_mm256_cmpgt_epi32(offset, _mm256_set1_epi32(14)))) return 1;
-        octet->starts[0] = _mm256_extract_epi32(start, 0);
-        octet->starts[1] = _mm256_extract_epi32(start, 4);
-        /* The bytes of each mask: offset, zero, offset + 1, zero. */
-        store(octet->mask, _mm256_add_epi32(_mm256_or_si256(offset, _mm256_slli_epi32(offset, 16)),
-                                            _mm256_set1_epi32((int)0x80018000)));
-        for (int pair = 0; pair < filter->taps / 2; pair++)
-            store(octet->weights[pair],
-                  _mm256_i32gather_epi32((const int *)(filter->weights + x * filter->taps) + pair, pairs, 4));
-    }
-    filter->table = table;
-    return 1;
-}
-
-/* Sixteen sums as whole levels, in the order that unpacking them in filter_rows undoes. */
-INLINE __m256i to_levels(__m256i low, __m256i high, __m256i shift) {
-    __m256i levels = _mm256_packus_epi32(_mm256_srav_epi32(low, shift), _mm256_srav_epi32(high, shift));
-    return _mm256_min_epu16(levels, _mm256_set1_epi16(255));
-}
-
-INLINE __m256i sum_octet(const Octet *octet, int taps, const uint8_t *plane, __m256i sum) {
-    const uint8_t *low = plane + octet->starts[0], *high = plane + octet->starts[1];
-    for (int tap = 0; tap < taps; tap += 2) {
-        __m256i pairs = _mm256_shuffle_epi8(load_lanes(low + tap, high + tap), load(octet->mask));
-        sum = _mm256_add_epi32(sum, _mm256_madd_epi16(pairs, load(octet->weights[tap / 2])));
-    }
-    return sum;
-}
-
-INLINE void filter_by_table(const Filter *filter, int taps, const uint8_t *planes, size_t pitch, int channels,
-                            int16_t *out) {
-    __m256i shift = _mm256_set1_epi32(filter->shift), half = _mm256_set1_epi32(1 << (filter->shift - 1));
-    size_t bytes = octet_bytes(taps), count = filter->count;
-    const uint8_t *table = filter->table;
-    for (size_t x = 0; x < count; x += 16, table += 2 * bytes) {
-        __m256i levels[3];
-        for (int channel = 0; channel < channels; channel++)
-            levels[channel] = to_levels(sum_octet((const Octet *)table, taps, planes + channel * pitch, half),
-                                        sum_octet((const Octet *)(table + bytes), taps, planes + channel * pitch, half),
-                                        shift);
-        for (int channel = 0; channel < channels; channel++) store(out + channel * padded(count) + x, levels[channel]);
-    }
-}
-
-/* Output x in the low lane and x + 4 in the high one, each as four partial sums of a long filter. */
-INLINE __m256i sum_long(const Filter *filter, size_t x, const uint8_t *plane) {
-    static const int16_t keep[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
-    const int16_t *weights = filter->weights + x * filter->taps;
-    const uint8_t *low = plane + filter->first[x], *high = plane + filter->first[x + 4];
-    __m256i sum = _mm256_setzero_si256();
-    for (int tap = 0; tap < filter->taps; tap += 8) {
-        __m256i inputs = _mm256_unpacklo_epi8(load_lanes(low + tap, high + tap), _mm256_setzero_si256());
-        if (filter->taps - tap < 8) inputs = _mm256_and_si256(inputs, load_twice(keep + 8 - (filter->taps - tap)));
-        sum = _mm256_add_epi32(sum, _mm256_madd_epi16(inputs, load_lanes(weights + tap, weights + 4 * filter->taps + tap)));
-    }
-    return sum;
-}
-
-AVX2 static void filter_long(const Filter *filter, const uint8_t *plane, int16_t *out) {
-    __m256i shift = _mm256_set1_epi32(filter->shift), half = _mm256_set1_epi32(1 << (filter->shift - 1));
-    for (size_t x = 0; x < (size_t)filter->count; x += 16) {
-        __m256i sums[2];
-        for (size_t i = 0, at = x; i < 2; i++, at += 8) {
-            __m256i front = _mm256_hadd_epi32(sum_long(filter, at, plane), sum_long(filter, at + 1, plane));
-            __m256i back = _mm256_hadd_epi32(sum_long(filter, at + 2, plane), sum_long(filter, at + 3, plane));
-            sums[i] = _mm256_add_epi32(_mm256_hadd_epi32(front, back), half);
-        }
-        store(out + x, to_levels(sums[0], sums[1], shift));
-    }
-}
-
-AVX2 static void filter_columns(const Filter *filter, const uint8_t *planes, size_t pitch, int channels, int16_t *out) {
-    if (!filter->table) {
-        for (int channel = 0; channel < channels; channel++)
-            filter_long(filter, planes + channel * pitch, out + channel * padded(filter->count));
-    } else if (channels == 1) filter_by_table(filter, filter->taps, planes, pitch, 1, out);
-    else if (filter->taps == 2) filter_by_table(filter, 2, planes, pitch, 3, out);
-    else if (filter->taps == 4) filter_by_table(filter, 4, planes, pitch, 3, out);
-    else if (filter->taps == 6) filter_by_table(filter, 6, planes, pitch, 3, out);
-    else if (filter->taps == 8) filter_by_table(filter, 8, planes, pitch, 3, out);
-    else filter_by_table(filter, filter->taps, planes, pitch, 3, out);
-}
-
-INLINE void blend_rows(const int16_t *const *restrict rows, const int16_t *restrict weights, int taps, int bits,
-                       size_t count, uint8_t *restrict out) {
-    __m256i shift = _mm256_set1_epi32(bits), half = _mm256_set1_epi32(1 << (bits - 1));
-    for (size_t at = 0; at < count; at += 32) {
-        __m256i sums[4] = {half, half, half, half};
-        for (int tap = 0; tap < taps; tap += 2) {
-            __m256i pair = _mm256_broadcastd_epi32(_mm_loadu_si32(weights + tap));
-            for (int i = 0; i < 2; i++) {
-                __m256i upper = load(rows[tap] + at + 16 * i), lower = load(rows[tap + 1] + at + 16 * i);
-                sums[2 * i] = _mm256_add_epi32(sums[2 * i], _mm256_madd_epi16(_mm256_unpacklo_epi16(upper, lower), pair));
-                sums[2 * i + 1] =
-                    _mm256_add_epi32(sums[2 * i + 1], _mm256_madd_epi16(_mm256_unpackhi_epi16(upper, lower), pair));
-            }
-        }
-        for (int i = 0; i < 4; i++) sums[i] = _mm256_srav_epi32(sums[i], shift);
-        __m256i levels = _mm256_packus_epi16(_mm256_packs_epi32(sums[0], sums[1]), _mm256_packs_epi32(sums[2], sums[3]));
-        store(out + at, _mm256_permutevar8x32_epi32(levels, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
-    }
-}
-
-AVX2 static void filter_rows(const int16_t *const *rows, const int16_t *weights, int taps, int shift, size_t count,
-                             uint8_t *out) {
-    if (taps == 2) blend_rows(rows, weights, 2, shift, count, out);
-    else if (taps == 4) blend_rows(rows, weights, 4, shift, count, out);
-    else if (taps == 6) blend_rows(rows, weights, 6, shift, count, out);
-    else blend_rows(rows, weights, taps, shift, count, out);
-}
-
 INLINE __m128i to_bfloat(__m256 values) {
     __m256i bits = _mm256_castps_si256(values);
     __m256i odd = _mm256_and_si256(_mm256_srli_epi32(bits, 16), _mm256_set1_epi32(1));
@@ -296,7 +165,10 @@ AVX2 static int normalize_blended(const uint8_t *own, const uint8_t *other, size
 }
 
 #define LOOP AVX2 __attribute__((noinline)) static
+#include "avx2_resize.h"
 #include "avx2_tile.h"
+#include "compact_expand.h"
+#include "compact_compress.h"
 #include "tile_ops.h"
 
 /* Streaming stores are not ordered with others until a fence. */
@@ -304,7 +176,8 @@ AVX2 static void finish(void) { _mm_sfence(); }
 
 const Path *avx2_path(void) {
     static const Path path = {"avx2", split, merge, reverse, tabulate, filter_columns,
-                              filter_rows, normalize, widen, narrow, change_tile, blend, normalize_blended, finish};
+                              filter_rows, normalize_rows, normalize, widen, narrow, change_tile, blend, normalize_blended,
+                              expand_compact, compress_compact, finish};
     unsigned a, b, c, d;
     if (!__builtin_cpu_supports("avx2") || !__get_cpuid(1, &a, &b, &c, &d) || !(c & bit_F16C)) return NULL;
     make_masks();

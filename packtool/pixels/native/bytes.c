@@ -3,7 +3,7 @@
 
 #include "kernel.h"
 
-enum { ROWS_AHEAD = 8 };
+enum { ROWS_AHEAD = 4 };
 
 typedef struct {
     const Path *path;
@@ -11,9 +11,22 @@ typedef struct {
     uint8_t *out, *spare;
 } Pen;
 
-static inline void to_planes(const Pen *pen, const uint8_t *pixels, int count, uint8_t *planes, size_t pitch) {
-    if (pen->canvas->channels == 3) pen->path->split(pixels, count, planes, pitch);
-    else memcpy(planes, pixels, count);
+typedef struct {
+    const uint8_t *levels;
+    size_t pitch;
+} Planes;
+
+static inline const uint8_t *pixel_at(const Pen *pen, const Patch *patch, int row, int column) {
+    return patch->box + row * patch->stride + (size_t)column * (patch->plane_pitch ? 1 : pen->canvas->channels);
+}
+
+/* A row of the source as planes. Unless it is so already, they are made in `room`. */
+static inline Planes planes_of(const Pen *pen, const Patch *patch, const uint8_t *pixels, int count, uint8_t *room,
+                               size_t pitch) {
+    if (patch->plane_pitch) return (Planes){pixels, patch->plane_pitch};
+    if (pen->canvas->channels == 3) pen->path->split(pixels, count, room, pitch);
+    else memcpy(room, pixels, count);
+    return (Planes){room, pitch};
 }
 
 static inline void write_pixels(const Pen *pen, const uint8_t *pixels, int count, int row, int column) {
@@ -37,12 +50,13 @@ static inline void write_planes(const Pen *pen, const uint8_t *planes, size_t pi
 static int copy(Pen *pen, const Patch *patch, Scratch *scratch) {
     int channels = pen->canvas->channels, rows = patch->rows, count = patch->columns;
     size_t row_bytes = (size_t)count * channels;
-    const uint8_t *pixels = patch->box + patch->first_row * patch->stride + (size_t)patch->first_column * channels;
-    if (!patch->flip && row_bytes == patch->stride && count == pen->canvas->width && rows * row_bytes <= 16384) {
+    const uint8_t *pixels = pixel_at(pen, patch, patch->first_row, patch->first_column);
+    int has_no_gaps = !patch->plane_pitch && row_bytes == patch->stride && count == pen->canvas->width;
+    if (!patch->flip && has_no_gaps && rows * row_bytes <= 16384) {
         count *= rows; /* a small whole image is one long row */
         rows = 1;
     }
-    int as_stored = !patch->flip && (channels == 1 || !pen->canvas->planar);
+    int as_stored = !patch->flip && !patch->plane_pitch && (channels == 1 || !pen->canvas->planar);
     size_t pitch = padded(count);
     uint8_t *planes = NULL, *mirrored = NULL;
     if (!as_stored) {
@@ -56,10 +70,11 @@ static int copy(Pen *pen, const Patch *patch, Scratch *scratch) {
             write_pixels(pen, pixels, count, patch->top + row, patch->left);
             continue;
         }
-        to_planes(pen, pixels, count, planes, pitch);
+        Planes own = planes_of(pen, patch, pixels, count, planes, pitch);
         for (int channel = 0; patch->flip && channel < channels; channel++)
-            pen->path->reverse(planes + channel * pitch, count, mirrored + channel * pitch);
-        write_planes(pen, patch->flip ? mirrored : planes, pitch, count, patch->top + row, patch->left);
+            pen->path->reverse(own.levels + channel * own.pitch, count, mirrored + channel * pitch);
+        if (patch->flip) own = (Planes){mirrored, pitch};
+        write_planes(pen, own.levels, own.pitch, count, patch->top + row, patch->left);
     }
     return 1;
 }
@@ -70,11 +85,13 @@ static int resize(Pen *pen, const Patch *patch, Scratch *scratch) {
     const Path *path = pen->path;
     int channels = pen->canvas->channels;
     Filter columns, rows;
+    for (int row = 0; !patch->plane_pitch && row < ROWS_AHEAD && row < patch->box_height; row++)
+        prefetch_bytes(patch->box + row * patch->stride, (size_t)patch->box_width * channels);
     if (!make_filters(patch, pen->canvas->bicubic, scratch, &columns, &rows) || !path->tabulate(&columns, scratch))
         return 0;
     int inputs = columns.end - columns.begin, source_rows = rows.end - rows.begin, ring_size = 2;
     while (ring_size < rows.taps) ring_size *= 2;
-    size_t input_pitch = padded((size_t)inputs + columns.taps + 32), pitch = padded(columns.count);
+    size_t input_pitch = padded((size_t)inputs + columns.taps + 64), pitch = padded(columns.count);
     size_t ring_pitch = channels * pitch;
     uint8_t *planes = scratch_get(scratch, PLANES, channels * input_pitch);
     int16_t *ring = scratch_get(scratch, RING, ring_size * ring_pitch * sizeof(int16_t));
@@ -83,19 +100,24 @@ static int resize(Pen *pen, const Patch *patch, Scratch *scratch) {
     pen->spare = scratch_get(scratch, SPARE, ring_pitch);
     if (!planes || !ring || !window || !result || !pen->spare) return 0;
 
-    const uint8_t *source = patch->box + rows.begin * patch->stride + (size_t)columns.begin * channels;
+    const uint8_t *source = pixel_at(pen, patch, rows.begin, columns.begin);
+    int has_short_cut = path->normalize_rows && (pen->canvas->planar || channels == 1);
     for (int row = 0, filtered = 0; row < rows.count; row++) {
         int first = rows.first[row], taps = rows.length[row] + (rows.length[row] & 1);
         for (; filtered < first + rows.length[row]; filtered++) {
             const uint8_t *pixels = source + filtered * patch->stride;
-            if (filtered + ROWS_AHEAD < source_rows)
+            if (!patch->plane_pitch && filtered + ROWS_AHEAD < source_rows)
                 prefetch_bytes(pixels + ROWS_AHEAD * patch->stride, (size_t)inputs * channels);
-            to_planes(pen, pixels, inputs, planes, input_pitch);
-            path->filter_columns(&columns, planes, input_pitch, channels,
+            Planes own = planes_of(pen, patch, pixels, inputs, planes, input_pitch);
+            path->filter_columns(&columns, own.levels, own.pitch, channels,
                                  ring + (filtered & (ring_size - 1)) * ring_pitch);
         }
         for (int tap = 0; tap < taps; tap++) window[tap] = ring + ((first + tap) & (ring_size - 1)) * ring_pitch;
-        path->filter_rows(window, rows.weights + (size_t)row * rows.taps, taps, rows.shift, ring_pitch, result);
+        const int16_t *weights = rows.weights + (size_t)row * rows.taps;
+        if (has_short_cut && path->normalize_rows(window, weights, taps, rows.shift, columns.count, pen->canvas,
+                                                  canvas_at(pen->canvas, pen->out, 0, patch->top + row, patch->left)))
+            continue;
+        path->filter_rows(window, weights, taps, rows.shift, ring_pitch, result);
         write_planes(pen, result, pitch, columns.count, patch->top + row, patch->left);
     }
     return 1;

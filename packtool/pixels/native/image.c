@@ -36,14 +36,38 @@ void set_scaling(Canvas *canvas, const float *scale, const float *bias) {
 
 static inline int clamp(int64_t value, int high) { return value < 0 ? 0 : value > high ? high : (int)value; }
 
-static inline Patch patch_of(const Placement *p, const Canvas *canvas, const uint8_t *image) {
-    size_t pixel_bytes = canvas->channels * type_bytes(canvas->source_type), stride = p->width * pixel_bytes;
-    int top = clamp(p->top, canvas->height), bottom = clamp(p->top + p->placed_height, canvas->height);
-    int left = clamp(p->left, canvas->width), right = clamp(p->left + p->placed_width, canvas->width);
-    return (Patch){image + p->box_top * stride + p->box_left * pixel_bytes, stride,
-                  (int)p->box_height, (int)p->box_width, (int)p->placed_height, (int)p->placed_width,
-                  (int)(top - p->top), (int)(left - p->left), bottom - top, right - left,
-                  top, p->flip ? canvas->width - right : left, p->flip != 0};
+/* What a canvas of this size shows of a placed image, counted from the placed image's corner. */
+static inline Region region_shown(const Placement *p, int canvas_height, int canvas_width) {
+    int height = (int)p->placed_height, width = (int)p->placed_width;
+    return (Region){clamp(-p->top, height), clamp(-p->left, width), clamp(canvas_height - p->top, height),
+                    clamp(canvas_width - p->left, width)};
+}
+
+static inline int is_resized(const Placement *p) {
+    return p->box_height != p->placed_height || p->box_width != p->placed_width;
+}
+
+Region region_read(const Placement *p, int canvas_height, int canvas_width) {
+    Region in_box = is_resized(p) ? (Region){0, 0, (int)p->box_height, (int)p->box_width}
+                                  : region_shown(p, canvas_height, canvas_width);
+    int top = (int)p->box_top, left = (int)p->box_left;
+    return (Region){top + in_box.top, left + in_box.left, top + in_box.bottom, left + in_box.right};
+}
+
+/* A box that is not resized shrinks to the part that shows, since the image may hold no more than that. */
+static inline Patch patch_of(const Placement *p, Region shown, const Canvas *canvas, const Image *image) {
+    Region box = region_read(p, canvas->height, canvas->width);
+    size_t pixel_bytes = image->plane_pitch ? 1 : canvas->channels * type_bytes(canvas->source_type);
+    int rows = shown.bottom - shown.top, columns = shown.right - shown.left, left = (int)p->left + shown.left;
+    Patch patch = {image->pixels + (box.top - image->top) * image->stride + (box.left - image->left) * pixel_bytes,
+                   image->stride, image->plane_pitch, box.bottom - box.top, box.right - box.left, rows, columns,
+                   0, 0, rows, columns, (int)p->top + shown.top, p->flip ? canvas->width - left - columns : left,
+                   p->flip != 0};
+    if (is_resized(p)) {
+        patch.placed_height = (int)p->placed_height, patch.placed_width = (int)p->placed_width;
+        patch.first_row = shown.top, patch.first_column = shown.left;
+    }
+    return patch;
 }
 
 static int paint_black(const Path *path, const Canvas *canvas, Scratch *scratch, uint8_t *out) {
@@ -78,16 +102,17 @@ static int draw_height_first(const Path *path, const Canvas *canvas, const Patch
     Patch down = *patch, across = *patch;
     down.placed_width = down.columns = patch->box_width;
     down.first_column = down.top = down.left = down.flip = 0;
-    across.box = pixels, across.stride = stride, across.first_row = 0;
+    across.box = pixels, across.stride = stride, across.plane_pitch = 0, across.first_row = 0;
     across.box_height = across.placed_height = patch->rows;
     return pixels && draw(path, &halfway, &down, scratch, pixels) && draw(path, &final, &across, scratch, out);
 }
 
-int draw_image(const Path *path, const Canvas *canvas, const Placement *placement, const uint8_t *image, Scratch *scratch,
+int draw_image(const Path *path, const Canvas *canvas, const Placement *placement, const Image *image, Scratch *scratch,
                uint8_t *out) {
-    Patch patch = patch_of(placement, canvas, image);
-    int has_padding = patch.rows < canvas->height || patch.columns < canvas->width;
-    if (has_padding && !paint_black(path, canvas, scratch, out)) return 0;
-    if (patch.rows <= 0 || patch.columns <= 0) return 1;
+    Region shown = region_shown(placement, canvas->height, canvas->width);
+    int rows = shown.bottom - shown.top, columns = shown.right - shown.left;
+    if ((rows < canvas->height || columns < canvas->width) && !paint_black(path, canvas, scratch, out)) return 0;
+    if (rows <= 0 || columns <= 0) return 1;
+    Patch patch = patch_of(placement, shown, canvas, image);
     return (height_goes_first(canvas, &patch) ? draw_height_first : draw)(path, canvas, &patch, scratch, out);
 }

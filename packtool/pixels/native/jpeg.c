@@ -1,6 +1,7 @@
 /* The JPEG store's decoder. libturbojpeg is optional, so it is not linked: stores/jpeg.py hands over its functions. */
 #include <stdio.h>
 
+#include "jpeg_part.h"
 #include "task.h"
 
 typedef struct {
@@ -15,35 +16,48 @@ typedef struct {
 
 enum { PIXELS_RGB = 0, PIXELS_GRAY = 6, SPACE_GRAY = 2 };
 
-static int damaged(const Turbo *turbo, void *handle, char *message) {
+static Status damaged(const Turbo *turbo, void *handle, char *message) {
     snprintf(message, MESSAGE_BYTES, "the stored JPEG is damaged (%s)", turbo->error_text(handle));
-    return 0;
+    return DAMAGED;
 }
 
-static int decode_with(const Turbo *turbo, void *handle, const uint8_t *data, unsigned long bytes, int height, int width,
-                       int channels, uint8_t *pixels, char *message) {
-    int own_height = 0, own_width = 0, subsampling = 0, colour_space = 0;
-    if (turbo->decompress_header(handle, data, bytes, &own_width, &own_height, &subsampling, &colour_space))
+static Status decode_with(const Turbo *turbo, void *handle, const Encoded *jpeg, uint8_t *pixels, char *message) {
+    int height = 0, width = 0, subsampling = 0, colour_space = 0;
+    unsigned long bytes = (unsigned long)jpeg->bytes;
+    if (turbo->decompress_header(handle, jpeg->data, bytes, &width, &height, &subsampling, &colour_space))
         return damaged(turbo, handle, message);
-    int own_channels = colour_space == SPACE_GRAY ? 1 : 3;
-    if (own_height != height || own_width != width || own_channels != channels) {
+    int channels = colour_space == SPACE_GRAY ? 1 : 3;
+    if (height != jpeg->height || width != jpeg->width || channels != jpeg->channels) {
         snprintf(message, MESSAGE_BYTES, "the stored JPEG has the shape (%d, %d, %d), and the pack says (%d, %d, %d)",
-                 own_height, own_width, own_channels, height, width, channels);
-        return 0;
+                 height, width, channels, jpeg->height, jpeg->width, jpeg->channels);
+        return DAMAGED;
     }
-    if (turbo->decompress(handle, data, bytes, pixels, width, 0, height, channels == 3 ? PIXELS_RGB : PIXELS_GRAY, 0))
+    if (turbo->decompress(handle, jpeg->data, bytes, pixels, width, 0, height, channels == 3 ? PIXELS_RGB : PIXELS_GRAY, 0))
         return damaged(turbo, handle, message);
-    return 1;
+    return DONE;
 }
 
-static int decode(const void *library, const uint8_t *data, size_t bytes, int height, int width, int channels,
-                  uint8_t *pixels, char *message) {
+static Status decode(const Path *path, const void *library, const Encoded *encoded, Region wanted, Scratch *scratch,
+                     Image *image, char *message) {
     const Turbo *turbo = library;
+    (void)path;
+    uint8_t *cut = scratch_get(scratch, ENCODED, encoded->bytes);
+    if (!cut) return NO_MEMORY;
+    Encoded jpeg = *encoded;
+    Region part;
+    size_t cut_bytes = cut_jpeg(encoded, wanted, cut, &part);
+    if (cut_bytes) jpeg = (Encoded){cut, cut_bytes, part.bottom - part.top, part.right - part.left, jpeg.channels};
+    else part = (Region){0, 0, jpeg.height, jpeg.width};
+
+    size_t stride = (size_t)jpeg.width * jpeg.channels;
+    uint8_t *pixels = scratch_get(scratch, DECODED, stride * jpeg.height);
+    if (!pixels) return NO_MEMORY;
+    *image = (Image){pixels, stride, 0, part.top, part.left};
     void *handle = turbo->init_decompress(); /* a used one would lend its tables to a file with none */
     if (!handle) return damaged(turbo, NULL, message);
-    int is_decoded = decode_with(turbo, handle, data, (unsigned long)bytes, height, width, channels, pixels, message);
+    Status status = decode_with(turbo, handle, &jpeg, pixels, message);
     turbo->destroy(handle);
-    return is_decoded;
+    return status;
 }
 
 const Decoder jpeg_decoder = {"jpeg", sizeof(Turbo), decode};

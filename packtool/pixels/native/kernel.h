@@ -11,7 +11,7 @@
 #define PREFETCH(address) ((void)(address))
 #endif
 
-enum { MAX_SIDE = 1 << 24, CACHE_LINE = 64 };
+enum { MAX_SIDE = 1 << 24, CACHE_LINE = 64, KEPT_SLOT_BYTES = 32 << 20 };
 
 typedef enum { UINT8, FLOAT16, FLOAT32, BFLOAT16 } Type;
 
@@ -37,10 +37,30 @@ typedef struct {
     Scaling interleaved, planes[3];
 } Canvas;
 
+/* Rows from `top` up to `bottom`, and columns from `left` up to `right`. */
+typedef struct {
+    int top, left, bottom, right;
+} Region;
+
+/* One image as a store has encoded it. */
+typedef struct {
+    const uint8_t *data;
+    size_t bytes;
+    int height, width, channels;
+} Encoded;
+
+/* An image's pixels from (top, left) on. Rows lie `stride` bytes apart. Where `plane_pitch` is not 0, each row has its
+   channels one after another, that far apart, and the last row is followed by spare bytes: a plane's and 64 more. */
+typedef struct {
+    const uint8_t *pixels;
+    size_t stride, plane_pitch;
+    int top, left;
+} Image;
+
 /* The part of a placed image that its canvas shows. */
 typedef struct {
     const uint8_t *box;
-    size_t stride;
+    size_t stride, plane_pitch; /* as an Image's */
     int box_height, box_width, placed_height, placed_width;
     int first_row, first_column, rows, columns; /* in the placed image */
     int top, left;                              /* on the canvas, after the flip */
@@ -50,17 +70,21 @@ typedef struct {
 /* Output i is the sum of length[i] inputs from first[i] on, times weights[i * taps ...], over 2 ** shift. */
 typedef struct {
     int count, taps, shift;
+    int longest;    /* of the lengths. `taps` is that, made even */
+    int is_bicubic; /* only then may a weight be negative */
     int begin, end; /* the inputs used; first[] counts from begin */
     int32_t *first, *length;
     int16_t *weights;
     void *table; /* the same weights as one instruction set likes them, or NULL */
+    int is_table_wide; /* whether AVX-512 made it, and did not leave that to AVX2 */
 } Filter;
 
 /* One thread's working memory, kept from one task to the next. A tile goes back and forth between a pair of slots,
    whose numbers differ in the last bit. */
 typedef enum {
     TILE, NEXT_TILE, PARTNER_TILE, NEXT_PARTNER_TILE,
-    COLUMN_FILTER, ROW_FILTER, FILTER_TABLE, PLANES, RING, RING_ROWS, RESULT, SPARE, HALFWAY, DECODED, SLOT_COUNT
+    COLUMN_FILTER, ROW_FILTER, FILTER_TABLE, PLANES, RING, RING_ROWS, RESULT, SPARE, HALFWAY, ENCODED, DECODED,
+    SLOT_COUNT
 } Slot;
 typedef struct {
     void *memory[SLOT_COUNT];
@@ -81,6 +105,10 @@ typedef struct {
     void (*filter_columns)(const Filter *filter, const uint8_t *planes, size_t pitch, int channels, int16_t *out);
     void (*filter_rows)(const int16_t *const *rows, const int16_t *weights, int taps, int shift, size_t count,
                         uint8_t *out);
+    /* A short cut for filter_rows and normalize, onto `count` pixels of each of a canvas's planes. It may be NULL, and
+       gives 0 for a row that it does not take. */
+    int (*normalize_rows)(const int16_t *const *rows, const int16_t *weights, int taps, int shift, size_t count,
+                          const Canvas *canvas, uint8_t *out);
     void (*normalize)(const uint8_t *levels, size_t count, const Scaling *scaling, Type type, int stream, void *out);
     void (*widen)(const void *halves, size_t count, float *out);
     void (*narrow)(const float *values, size_t count, Type type, int stream, void *out);
@@ -89,16 +117,34 @@ typedef struct {
     /* A short cut for a row of one plane, which may be NULL. It gives 0 for a line that it does not take. */
     int (*normalize_blended)(const uint8_t *own, const uint8_t *other, size_t count, float own_share,
                              const Scaling *scaling, Type type, int stream, void *out);
+    int (*expand_compact)(const Encoded *encoded, Region wanted, Scratch *scratch, Image *image);
+    /* Gives the sum of the squared errors that a reader will get, or -1 when memory runs out. */
+    int64_t (*compress_compact)(const uint8_t *pixels, int height, int width, int channels, Scratch *scratch,
+                                uint8_t *data);
     void (*finish)(void);
 } Path;
 
 extern const Path portable_path;
 const Path *avx2_path(void); /* NULL where the CPU or the compiler lacks it */
+const Path *avx512_path(void), *neon_path(void); /* likewise */
 
 static inline size_t type_bytes(Type type) { return type == UINT8 ? 1 : type == FLOAT32 ? 4 : 2; }
 
 /* Rows in scratch memory are padded to whole vectors. */
 static inline size_t padded(size_t count) { return (count + 31) & ~(size_t)31; }
+
+static inline int clamped(int value, int low, int high) {
+    value = value < low ? low : value;
+    return value > high ? high : value;
+}
+
+/* The cells of a grid that hold a region and one more pixel on each side, as far as the image goes. */
+static inline Region region_around(Region region, int cell_height, int cell_width, int height, int width) {
+    return (Region){clamped(region.top - 1, 0, height) / cell_height * cell_height,
+                    clamped(region.left - 1, 0, width) / cell_width * cell_width,
+                    clamped((region.bottom / cell_height + 1) * cell_height, 0, height),
+                    clamped((region.right / cell_width + 1) * cell_width, 0, width)};
+}
 
 static inline void prefetch_bytes(const uint8_t *start, size_t bytes) {
     for (size_t at = 0; at < bytes; at += CACHE_LINE) PREFETCH(start + at);
@@ -121,7 +167,9 @@ int draw_bytes(const Path *path, const Canvas *canvas, const Patch *patch, Scrat
 int draw_floats(const Path *path, const Canvas *canvas, const Patch *patch, Scratch *scratch, uint8_t *out);
 
 void set_scaling(Canvas *canvas, const float *scale, const float *bias);
-int draw_image(const Path *path, const Canvas *canvas, const Placement *placement, const uint8_t *image, Scratch *scratch,
+/* The pixels that draw_image reads, for a canvas of this size. There may be none. */
+Region region_read(const Placement *placement, int canvas_height, int canvas_width);
+int draw_image(const Path *path, const Canvas *canvas, const Placement *placement, const Image *image, Scratch *scratch,
                uint8_t *out);
 
 #endif

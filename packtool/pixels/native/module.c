@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "compact.h"
 #include "draws.h"
 #include "files.h"
 #include "task.h"
@@ -19,7 +20,7 @@ PyAPI_FUNC(int) _PyArg_ParseTuple_SizeT(PyObject *, const char *, ...);
 #define PyArg_ParseTuple _PyArg_ParseTuple_SizeT
 #endif
 
-static const Path *paths[2];
+static const Path *paths[4];
 static int path_count;
 
 static int refuse(const char *message) {
@@ -223,6 +224,30 @@ static PyObject *py_render(PyObject *module, PyObject *args) {
     return result;
 }
 
+static PyObject *py_compress_compact(PyObject *module, PyObject *args) {
+    PyObject *capsule;
+    Memory pixels, out;
+    int path, height, width, channels;
+    (void)module;
+    if (!PyArg_ParseTuple(args, "iOO&(iii)O&", &path, &capsule, memory_of, &pixels, &height, &width, &channels,
+                          memory_of, &out))
+        return NULL;
+    Scratch *scratch = PyCapsule_GetPointer(capsule, "scratch");
+    if (!scratch) return NULL;
+    if (path < 0 || path >= path_count || height < 1 || height > MAX_SIDE || width < 1 || width > MAX_SIDE ||
+        (channels != 1 && channels != 3))
+        return refuse("there is no such path or shape"), NULL;
+    Layout layout = layout_of(height, width, channels);
+    if (pixels.bytes != (int64_t)height * width * channels || (size_t)out.bytes != compact_bytes(&layout))
+        return refuse("the arrays don't fit the shape"), NULL;
+    int64_t error;
+    Py_BEGIN_ALLOW_THREADS
+    error = paths[path]->compress_compact(pixels.start, height, width, channels, scratch, (uint8_t *)out.start);
+    scratch_free(scratch, KEPT_SLOT_BYTES);
+    Py_END_ALLOW_THREADS
+    return error < 0 ? PyErr_NoMemory() : PyLong_FromLongLong(error);
+}
+
 static PyObject *py_read_ahead(PyObject *module, PyObject *args) {
     Task task;
     (void)module;
@@ -315,7 +340,12 @@ static PyObject *py_map_file(PyObject *module, PyObject *args) {
 
 static PyObject *py_paths(PyObject *module, PyObject *unused) {
     (void)module, (void)unused;
-    return path_count == 1 ? Py_BuildValue("(s)", paths[0]->name) : Py_BuildValue("(ss)", paths[0]->name, paths[1]->name);
+    PyObject *names = PyTuple_New(path_count);
+    for (int at = 0; names && at < path_count; at++) {
+        PyObject *name = PyUnicode_FromString(paths[at]->name);
+        if (!name || PyTuple_SetItem(names, at, name) < 0) Py_CLEAR(names);
+    }
+    return names;
 }
 
 static PyMethodDef methods[] = {
@@ -323,6 +353,7 @@ static PyMethodDef methods[] = {
     {"scratch", py_scratch, METH_NOARGS, "Working memory for one thread."},
     {"buffers", py_buffers, METH_VARARGS, "A table of arrays, each with its decoder."},
     {"render", py_render, METH_VARARGS, "Run one task. Gives the row and the cause of a damaged sample, or None."},
+    {"compress_compact", py_compress_compact, METH_VARARGS, "Write an image's compact bytes. Gives the squared error."},
     {"read_ahead", py_read_ahead, METH_VARARGS, "Ask the system to start reading ranges of mapped files."},
     {"random_bits", py_random_bits, METH_VARARGS, "Write 64 random bits for each counter."},
     {"resized_crop_boxes", py_resized_crop_boxes, METH_VARARGS, "Write RandomResizedCrop's box for each image."},
@@ -338,9 +369,10 @@ static PyMethodDef methods[] = {
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_native", NULL, -1, methods, NULL, NULL, NULL, NULL};
 
 PyMODINIT_FUNC PyInit__native(void) {
-    paths[0] = &portable_path;
-    paths[1] = avx2_path();
-    path_count = paths[1] ? 2 : 1;
+    const Path *known[] = {&portable_path, avx2_path(), avx512_path(), neon_path()};
+    path_count = 0;
+    for (size_t at = 0; at < sizeof known / sizeof *known; at++)
+        if (known[at]) paths[path_count++] = known[at];
     PyObject *module = PyModule_Create(&definition);
 #ifdef Py_GIL_DISABLED
     if (module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED); /* the list of mappings has a lock of its own */

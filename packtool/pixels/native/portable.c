@@ -134,9 +134,12 @@ static void look_up(uint8_t *levels, size_t count, const uint8_t *table) {
 #define INLINE static inline
 #define LOOP static
 #endif
+#include "compact_expand.h"
+#include "compact_compress.h"
 #include "tile_ops.h"
 
 static void finish(void) {}
 
 const Path portable_path = {"portable", split, merge, reverse, tabulate, filter_columns,
-                            filter_rows, normalize, widen, narrow, change_tile, blend, NULL, finish};
+                            filter_rows, NULL, normalize, widen, narrow, change_tile, blend, NULL,
+                            expand_compact, compress_compact, finish};

@@ -62,9 +62,10 @@ static int place(const Path *path, const Tile *from, const Op *op, Scratch *scra
                            0,
                            0,
                            op->values[4] != 0};
-    for (int channel = 0; channel < to->channels; channel++)
-        if (!draw_image(path, &plane, &placement, tile_row(from, channel, 0), scratch, tile_row(to, channel, 0)))
-            return 0;
+    for (int channel = 0; channel < to->channels; channel++) {
+        Image image = {tile_row(from, channel, 0), (size_t)from->width, 0, 0, 0};
+        if (!draw_image(path, &plane, &placement, &image, scratch, tile_row(to, channel, 0))) return 0;
+    }
     return 1;
 }
 
@@ -101,7 +102,7 @@ static Status run_op(const Path *path, const Program *program, const Op *op, Til
 
 /* Draws the stored image onto a tile in `slot`, as `start` says. */
 static int start_tile(const Path *path, Canvas canvas, const Op *start, const Placement *placement,
-                      const uint8_t *image, Scratch *scratch, Slot slot, Tile *tile) {
+                      const Image *image, Scratch *scratch, Slot slot, Tile *tile) {
     canvas.height = start->height, canvas.width = start->width, canvas.stream = 0;
     canvas.type = canvas.source_type == UINT8 ? UINT8 : FLOAT32;
     canvas.planar = canvas.planar || canvas.type == UINT8;
@@ -124,7 +125,7 @@ static int write_mixed(const Path *path, const Program *program, size_t sample, 
 }
 
 Status run_program(const Path *path, const Program *program, size_t sample, const Placement *placement,
-                   const uint8_t *image, const Canvas *format, Scratch *scratch, Picture *previous, uint8_t *out) {
+                   const Image *image, const Canvas *format, Scratch *scratch, Picture *previous, uint8_t *out) {
     const Op *op = program->ops + program->ranges[sample].first, *end = last_op(program, sample) + 1;
     Canvas canvas = *format;
     canvas.bicubic = op->mode == BICUBIC;

@@ -47,7 +47,7 @@ static inline const Op *last_op(const Program *program, size_t sample) {
 int program_fits(const Program *program, size_t count, const Canvas *format, int height, int width);
 /* `previous` is the picture of the sample before, and becomes this one's. */
 Status run_program(const Path *path, const Program *program, size_t sample, const Placement *placement,
-                   const uint8_t *image, const Canvas *canvas, Scratch *scratch, Picture *previous, uint8_t *out);
+                   const Image *image, const Canvas *canvas, Scratch *scratch, Picture *previous, uint8_t *out);
 /* The one pass over a canvas: it normalises, erases and mixes. `mix` and `partner` may be NULL together. */
 int write_picture(const Path *path, const Canvas *canvas, const float *noise, const Picture *picture, const Mix *mix,
                   const Picture *partner, Scratch *scratch);

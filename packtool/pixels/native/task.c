@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { SAMPLES_AHEAD = 10, SMALL_SAMPLE_BYTES = 4096, KEPT_SLOT_BYTES = 32 << 20 };
+enum { SAMPLES_AHEAD = 10, SMALL_SAMPLE_BYTES = 4096 };
 
-static const Decoder *const decoders[] = {&jpeg_decoder};
+static const Decoder *const decoders[] = {&compact_decoder, &jpeg_decoder};
 
 const Decoder *find_decoder(const char *name) {
     for (size_t at = 0; at < sizeof decoders / sizeof *decoders; at++)
@@ -115,26 +115,46 @@ static inline uint8_t *take_canvas(View *view, int64_t bytes) {
     return (uint8_t *)view->outputs->start - bytes;
 }
 
-static Status run_sample(const Path *path, const Task *task, size_t sample, Canvas *canvas, Scratch *scratch, char *message) {
-    const Buffer *buffer = &task->buffers[task->locations[sample].buffer];
-    const uint8_t *image = stored_bytes(task, sample);
-    if (buffer->decoder) {
-        const Placement *p = placement_of(&task->views[0], sample);
-        uint8_t *pixels = scratch_get(scratch, DECODED, (size_t)(p->height * p->width * canvas->channels));
-        if (!pixels) return NO_MEMORY;
-        if (!buffer->decoder->decode(buffer->library, image, (size_t)task->locations[sample].bytes, (int)p->height,
-                                     (int)p->width, canvas->channels, pixels, message))
-            return DAMAGED;
-        image = pixels;
+/* The rectangle around all that the views read of a sample. It has at least one pixel. */
+static Region region_wanted(const Task *task, size_t sample) {
+    Region all = {MAX_SIDE, MAX_SIDE, 0, 0};
+    for (const View *view = task->views; view < task->views + task->view_count; view++) {
+        const Op *start = view->program.ops ? view->program.ops + view->program.ranges[sample].first : NULL;
+        Region own = region_read(placement_of(view, sample), start ? start->height : canvas_height(view, sample),
+                                 start ? start->width : canvas_width(view, sample));
+        if (own.top >= own.bottom || own.left >= own.right) continue;
+        all = (Region){own.top < all.top ? own.top : all.top, own.left < all.left ? own.left : all.left,
+                       own.bottom > all.bottom ? own.bottom : all.bottom, own.right > all.right ? own.right : all.right};
     }
+    return all.bottom ? all : (Region){0, 0, 1, 1};
+}
+
+static inline Status open_image(const Path *path, const Task *task, size_t sample, Scratch *scratch, Image *image,
+                                char *message) {
+    const Buffer *buffer = &task->buffers[task->locations[sample].buffer];
+    const Placement *p = placement_of(&task->views[0], sample);
+    int channels = task->format.channels;
+    if (!buffer->decoder) {
+        *image = (Image){stored_bytes(task, sample), p->width * channels * type_bytes(task->format.source_type), 0, 0, 0};
+        return DONE;
+    }
+    Encoded encoded = {stored_bytes(task, sample), (size_t)task->locations[sample].bytes, (int)p->height, (int)p->width,
+                       channels};
+    return buffer->decoder->decode(path, buffer->library, &encoded, region_wanted(task, sample), scratch, image, message);
+}
+
+static Status run_sample(const Path *path, const Task *task, size_t sample, Canvas *canvas, Scratch *scratch, char *message) {
+    Image image;
+    Status opened = open_image(path, task, sample, scratch, &image, message);
+    if (opened != DONE) return opened;
     for (View *view = task->views; view < task->views + task->view_count; view++) {
         const Placement *p = placement_of(view, sample);
         uint8_t *out = take_canvas(view, canvas_bytes(task, view, sample));
         canvas->height = canvas_height(view, sample), canvas->width = canvas_width(view, sample);
         Status status = DONE;
         if (view->program.ops)
-            status = run_program(path, &view->program, sample, p, image, canvas, scratch, &view->previous, out);
-        else if (!draw_image(path, canvas, p, image, scratch, out))
+            status = run_program(path, &view->program, sample, p, &image, canvas, scratch, &view->previous, out);
+        else if (!draw_image(path, canvas, p, &image, scratch, out))
             status = NO_MEMORY;
         if (status != DONE) return status;
     }

@@ -6,16 +6,16 @@
 
 enum { MESSAGE_BYTES = 256 };
 
-/* How a store's bytes become uint8 H x W x C pixels. `library` is what the store's Python file has looked up for it.
-   `decode` gives 0 for a damaged sample, and writes the cause to `message`. */
+/* How a store's bytes become uint8 pixels. `library` is what the store's Python file has looked up for it. `decode`
+   makes at least the `wanted` pixels, in scratch memory. For a damaged sample, it writes the cause to `message`. */
 typedef struct {
     const char *name;
     size_t library_bytes;
-    int (*decode)(const void *library, const uint8_t *data, size_t bytes, int height, int width, int channels,
-                  uint8_t *pixels, char *message);
+    Status (*decode)(const Path *path, const void *library, const Encoded *encoded, Region wanted, Scratch *scratch,
+                     Image *image, char *message);
 } Decoder;
 
-extern const Decoder jpeg_decoder;
+extern const Decoder compact_decoder, jpeg_decoder;
 
 typedef struct {
     const uint8_t *start;

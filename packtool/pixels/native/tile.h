@@ -51,11 +51,6 @@ static inline Tile next_tile(const Tile *tile, const Op *op, Scratch *scratch) {
     return next;
 }
 
-static inline int clamped(int value, int low, int high) {
-    value = value < low ? low : value;
-    return value > high ? high : value;
-}
-
 /* Pillow's ImageEnhance: from `base` at a factor of 0, through `level` at 1, and beyond. */
 static inline uint8_t enhanced(int base, int level, float factor) {
     return (uint8_t)clamped((int)((float)base + factor * (float)(level - base)), 0, 255);

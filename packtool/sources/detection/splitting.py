@@ -4,7 +4,8 @@ import collections
 import posixpath
 import re
 
-from packtool.errors import counted, printable, warn
+from packtool.amounts import counted
+from packtool.errors import printable, warn
 from packtool.sources.account import Account
 from packtool.sources.detection import joining, voc
 from packtool.sources.detection.recognise import LabelFiles

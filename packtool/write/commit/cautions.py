@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from packtool.errors import SourceError, counted, printable, some, warn
+from packtool.amounts import counted
+from packtool.errors import SourceError, printable, some, warn
 from packtool.pack import Manifest, Recipe
 from packtool.pack.describe import source_range
 from packtool.pack.kinds import BOXES, how_to_state

@@ -63,7 +63,10 @@ def commit(draft: Draft) -> Manifest:
     shards, skipped, counts = [], list(draft.skipped), collections.Counter(draft.left_out)
     ranges: dict[str, ColumnChunk] = {}
     extreme_sizes: set[tuple[int, int]] = set()
+    psnrs: list[tuple[int, int]] = []  # each shard's sum, and its least
     for receipt in draft.receipts():
+        if own_psnrs := receipt.columns.pop(chunks.PSNRS, None):
+            psnrs.append((int(own_psnrs.values.sum()), int(own_psnrs.values.min())))
         shards += receipt.shards
         skipped += receipt.skipped
         counts.update(receipt.counts)
@@ -90,12 +93,20 @@ def commit(draft: Draft) -> Manifest:
         class_count=_class_count(draft.classes, ranges.get("label")),
         classes=draft.classes.names if "label" in fields else None,
         recipe=draft.recipe,
+        psnr=_mean_and_least(psnrs, samples),
         origin=draft.origin,
         counts=dict(sorted(counts.items())),
         skipped=tuple(skipped),
         fields=fields,
         image=Images(size=sizes, shapes=sides, lengths=lengths, digests=digests, shards=tuple(shards)),
     )
+
+
+def _mean_and_least(psnrs: list[tuple[int, int]], samples: int) -> tuple[float, float] | None:
+    if not psnrs:
+        return None
+    sums, leasts = zip(*psnrs, strict=True)
+    return round(sum(sums) / samples) / 100, min(leasts) / 100
 
 
 def _class_count(classes: Classes, labels: ColumnChunk | None) -> int:

@@ -9,6 +9,7 @@ from packtool.pack.encoding import encode_text
 from packtool.pixels import Array
 
 SIZES, LENGTHS, DIGESTS = "/sizes", "/lengths", "/digests"  # no field's name has a slash
+PSNRS = "/psnrs"  # in hundredths of a dB, so that their sum does not depend on its order
 KEPT = "/kept"  # for each of the source's boxes, whether it is left
 
 

@@ -10,6 +10,7 @@ from packtool.errors import BadImage, SampleError
 from packtool.pack import Recipe
 from packtool.pixels import Array, decode, geometry, single, traits
 from packtool.pixels.canvas import MAX_SIDE, OutputFormat, Placement, Size, center_offset
+from packtool.pixels.psnr import psnr_of
 from packtool.sources.base import Sample
 from packtool.storage.checksum import digest
 from packtool.stores import Store, store_named
@@ -22,7 +23,7 @@ from packtool.write.options import bounds_of
 def placement_for(recipe: Recipe, height: int, width: int) -> tuple[Placement, Size]:
     """Where a decoded image lands, and the size that is stored."""
     placed = canvas = height, width
-    if recipe.resize:
+    if recipe.resize and not (recipe.shrink_only and min(height, width) <= recipe.resize):
         placed = canvas = geometry.short_side_size(height, width, recipe.resize)
     if recipe.size:
         canvas = recipe.size
@@ -41,6 +42,7 @@ class Prepared(NamedTuple):
     digest: int
     fields: dict[str, Any]
     traits: list[str]
+    psnr: float | None  # where the store measures it
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Preparation:
     boxes: Boxes | None
     stated_range: str | None = None
     kinds: dict[str, str] = field(default_factory=dict)  # of the fields for which one is stated
+    other_store: Store | None = None  # for a repair: one that writes the recipe's store as an earlier release did
 
     @functools.cached_property
     def _formats(self) -> dict[str, OutputFormat]:
@@ -66,7 +69,7 @@ class Preparation:
 
     @functools.cached_property
     def store(self) -> Store:
-        return store_named(self.recipe.store)
+        return self.other_store or store_named(self.recipe.store)
 
     def __call__(self, sample: Sample) -> Prepared:
         """Raises SampleError with the cause alone."""
@@ -96,8 +99,8 @@ class Preparation:
             values = single.draw(
                 image, placement, size, self._formats["uint8" if image.dtype == np.uint8 else "float32"]
             )
-        values = self.store.encode(values, recipe)
-        return Prepared(values, size, digest(values), fields, found)
+        data, error = self.store.encode(values, recipe)
+        return Prepared(data, size, digest(data), fields, found, None if error is None else psnr_of(error, values.size))
 
     def _pixels(self, image: bytes | Array) -> decode.Decoded:
         if isinstance(image, bytes):

@@ -78,6 +78,8 @@ def receipt_of(samples: list[Prepared], names: list[str], skipped: list[Skipped]
         columns["name"] = chunks.chunk_of(names)
         columns[chunks.SIZES] = chunks.fixed(np.array([each.size for each in samples], np.int32))
         columns[chunks.DIGESTS] = chunks.fixed(np.array([each.digest for each in samples], np.uint64))
+        if psnrs := [round(100 * each.psnr) for each in samples if each.psnr is not None]:
+            columns[chunks.PSNRS] = chunks.fixed(np.array(psnrs, np.int64))
         if store.length(1, 1, 1) is None:
             columns[chunks.LENGTHS] = chunks.fixed(np.array([[each.values.size] for each in samples], np.int32))
     return Receipt(

@@ -4,16 +4,15 @@ import datetime
 import os
 import shutil
 
-from packtool.byte_sizes import format_bytes
-from packtool.errors import StorageError, counted, some
+from packtool.amounts import counted, format_bytes
+from packtool.errors import StorageError, some
 from packtool.machine import memory_bytes
 from packtool.pack import Recipe, describe
 from packtool.pack.opened import HEADER_BYTES
 from packtool.storage.place import Place
-from packtool.stores import store_named
 from packtool.write.commit import cautions
 from packtool.write.options import Options
-from packtool.write.plan import probe
+from packtool.write.plan import probe, store_choice
 from packtool.write.plan.jobs import Split
 from packtool.write.plan.probe import Estimate
 
@@ -46,7 +45,8 @@ def _ways_to_shrink(recipe: Recipe) -> str:
         "--dtype uint8 (a half or a quarter)": recipe.normalized,
         "a smaller --size" if recipe.size else "a smaller --resize" if recipe.resize else "--resize 256": True,
         "--crop": not recipe.crop and not recipe.size,
-        "--store jpeg (about a tenth)": store_named(recipe.store).is_plain,
+        "--store compact (about a third of raw)": recipe.store == "raw",
+        "--store jpeg (about a tenth of raw)": recipe.store != "jpeg",
     }
     return "These make it smaller: " + ", ".join(way for way, helps in ways.items() if helps) + "."
 
@@ -68,10 +68,11 @@ def check_disk(splits: list[Split], share_left: list[float], out: Place, threads
 
 
 def forecast(splits: list[Split], out: Place, threads: int, options: Options) -> list[str]:
-    lines, total, seconds = [], 0.0, 0.0
+    lines, total, image_bytes, seconds = [], 0.0, 0.0, 0.0
     for split, found in zip(splits, _careful(splits, threads), strict=True):
         count, size, known = split.job.source.count, _bytes_of(split, found), split.draft.classes.count
         total, seconds = total + size, seconds + found.seconds * count
+        image_bytes += size - _bytes_of(split, found._replace(image_bytes=0))
         at_least = "at least " if known is None and found.tried < count and found.top_label >= 0 else ""
         lines.append(
             f"{split.job.folder}: {counted(count, 'sample')}, "
@@ -99,12 +100,15 @@ def forecast(splits: list[Split], out: Place, threads: int, options: Options) ->
         "the disk keeps up."
     )
     memory, free = memory_bytes(), _free_bytes(out)
-    if is_too_large := memory is not None and total > 0.9 * memory:
+    recipe = splits[0].draft.recipe
+    if not recipe.normalized and (trials := store_choice.try_stores(splits[0].job, threads)):
+        lines += ["In each store:", *store_choice.table(trials, recipe.store, image_bytes, total - image_bytes, memory)]
+    if is_too_large := memory is not None and total > store_choice.MEMORY_SHARE * memory:
         lines.append(
             f"It won't fit this machine's {format_bytes(memory or 0)} of memory, so epochs would be read from the disk."
         )
     if free is not None and total > free:
         lines.append(f"It won't fit the disk, which has {format_bytes(free)} free.")
     if is_too_large or (free is not None and total > free):
-        lines.append(_ways_to_shrink(splits[0].draft.recipe))
+        lines.append(_ways_to_shrink(recipe))
     return [*lines, "Nothing was written."]

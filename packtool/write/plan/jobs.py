@@ -16,6 +16,7 @@ from packtool.sources.account import Account
 from packtool.sources.base import Source
 from packtool.sources.kinds import open_splits
 from packtool.storage.place import Place
+from packtool.stores import Store
 from packtool.write import classes
 from packtool.write.commit.draft import Draft
 from packtool.write.convert.fields import Boxes
@@ -51,7 +52,10 @@ def shuffled_order(seed: int | None, count: int) -> Array | None:
     return None if seed is None else draws.permutation(draws.key_of(seed, draws.Purpose.CONVERSION), count)
 
 
-def plan(kind: str, place: Place, out: Place, options: Options, existing: dict[str, Manifest], bar: Bar) -> Plan:
+def plan(
+    kind: str, place: Place, out: Place, options: Options, existing: dict[str, Manifest], bar: Bar,
+    other_store: Store | None = None,
+) -> Plan:  # fmt: skip
     """`existing` has the manifests of a pack that is being repaired, whose recipe and shards are kept."""
     old = next(iter(existing.values()), None)
     choices, threads = Choices(kind, options, old), min(worker_count(options, place), 2 * _REMOTE_WORKERS)
@@ -74,9 +78,9 @@ def plan(kind: str, place: Place, out: Place, options: Options, existing: dict[s
         source = sources[name]
         is_upright = (options.boxes_on or source.boxes_on) == "upright"
         boxes = Boxes(source.boxes_are_relative, is_upright, bool(options.boxes_on)) if source.detection else None
-        return choices.preparation(
-            recipe, classes.fitted(shared, source, place / name), boxes, dict(source.field_kinds)
-        )
+        fitted = classes.fitted(shared, source, place / name)
+        preparation = choices.preparation(recipe, fitted, boxes, dict(source.field_kinds))
+        return dataclasses.replace(preparation, other_store=other_store)
 
     if old:
         recipe = _same_recipe(old, options, out)
@@ -141,6 +145,10 @@ def _check_listing(source: Source, place: Place, skips: bool) -> None:
 
 def _same_recipe(old: Manifest, options: Options, out: Place) -> Recipe:
     own = dataclasses.asdict(old.recipe) | {"input_range": source_range(old)}
+    if old.recipe.channels == 3:
+        own["subsampling"] = own["subsampling"] or "420"
+    else:
+        del own["subsampling"]
     for name, value in options.given().items():
         if name in own and name not in ("mean", "std") and own[name] != value:
             raise OptionError(

@@ -18,6 +18,7 @@ from packtool.sources.base import Source
 from packtool.write.convert.prepare import Preparation, Prepared
 from packtool.write.convert.runs import cut, in_order
 from packtool.write.convert.shards import Progress
+from packtool.write.plan.recipes import in_store
 
 T = TypeVar("T")
 MEASURED_SAMPLES = 100_000
@@ -55,7 +56,7 @@ def some_arrays(source: Source) -> list[Array]:
     return images
 
 
-def _each(
+def try_samples(
     source: Source, preparation: Preparation, indices: Sequence[int], threads: int, take: Callable[[Prepared], T]
 ) -> Iterator[list[T]]:
     """Run by run. Bad samples are passed over: the conversion reports them."""
@@ -99,7 +100,7 @@ def _measures(sample: Prepared) -> tuple[tuple[float, ...], list[str]]:
 
 def estimate(source: Source, preparation: Preparation, threads: int, count: int = _QUICK_SAMPLES) -> Estimate:
     indices, start = spread(source, count, 4 if count == _QUICK_SAMPLES else 1), time.perf_counter()
-    tried = [each for run in _each(source, preparation, indices, threads, _measures) for each in run]
+    tried = [each for run in try_samples(source, preparation, indices, threads, _measures) for each in run]
     rows = np.array([row for row, _ in tried], float).reshape(-1, 5)
     traits = collections.Counter(trait for _, found in tried for trait in found)
     seconds = (time.perf_counter() - start) / len(indices)
@@ -139,14 +140,12 @@ def measure(source: Source, preparation: Preparation, threads: int, progress: Pr
     """Of the pixels as they will be stored. The preparation's own statistics must be unit."""
     recipe = preparation.recipe
     is_float = recipe.normalized and (source.channels is not None or _has_deep_files(source, preparation, threads))
-    plain = dataclasses.replace(
-        recipe, dtype="float32" if is_float else "uint8", normalized=is_float, store="raw", quality=None
-    )
+    plain = dataclasses.replace(in_store(recipe, "raw"), dtype="float32" if is_float else "uint8", normalized=is_float)
     indices = range(source.count) if source.is_sequential else spread(source, MEASURED_SAMPLES)
     total = np.zeros((3, recipe.channels))
-    for run in _each(
+    for run in try_samples(
         source,
-        dataclasses.replace(preparation, recipe=plain),
+        dataclasses.replace(preparation, recipe=plain, other_store=None),
         indices,
         threads,
         lambda each: statistics.moments(each.values),

@@ -30,6 +30,8 @@ def choose_recipe(
     recipe = _geometry(
         kind, options, like or dataclasses.replace(_PLAIN, default_crop=metadata.default_crop), like is None
     )
+    if options.shrink_only:
+        recipe = _shrinking_only(recipe)
     own_channels = 1 if images and images[0].shape[2] == 1 else 3
     channels: Any = {"rgb": 3, "gray": 1}[options.color] if options.color else like.channels if like else own_channels
     input_range: Any = (
@@ -52,7 +54,7 @@ def choose_recipe(
         raise OptionError(
             f"{sides[1]:,} x {sides[0]:,} is above the limit of {options.max_pixels:,} pixels (--max-pixels)."
         )
-    return dataclasses.replace(
+    recipe = dataclasses.replace(
         recipe,
         channels=channels,
         dtype=dtype,
@@ -60,14 +62,34 @@ def choose_recipe(
         mean=chosen.mean if chosen else None,
         std=chosen.std if chosen else None,
         input_range=input_range if input_range in NAMED_RANGES else "0-255",
-        store=options.store or "raw",
-        quality=options.quality or store.default_quality,
     )
+    return in_store(recipe, options.store or "raw", options.quality, options.subsampling)
+
+
+def in_store(recipe: Recipe, name: str, quality: int | None = None, subsampling: str | None = None) -> Recipe:
+    """The usual subsampling is not recorded, and means nothing for gray images."""
+    return dataclasses.replace(
+        recipe,
+        store=name,
+        quality=quality or store_named(name).default_quality,
+        subsampling=subsampling if subsampling == "444" and recipe.channels == 3 else None,
+    )
+
+
+def _shrinking_only(recipe: Recipe) -> Recipe:
+    """It has no default crop, since that would pad the smaller images with black."""
+    if not recipe.resize:
+        raise OptionError("--shrink-only needs --resize.")
+    if recipe.crop:
+        raise OptionError("--shrink-only can't go with the --like pack's --crop, which would pad the smaller images.")
+    return dataclasses.replace(recipe, shrink_only=True, default_crop=None)
 
 
 def _geometry(kind: str, options: Options, base: Recipe, uses_preset: bool) -> Recipe:
     names = ("resize", "crop", "size", "fit", "interpolation", "exif", "background")
     changes = {name: value for name in names if (value := getattr(options, name)) is not None}
+    if options.size or options.resize or options.crop:
+        changes["shrink_only"] = False
     if options.size:
         changes |= {"resize": None, "crop": None}
     elif options.resize or options.crop:
@@ -77,7 +99,7 @@ def _geometry(kind: str, options: Options, base: Recipe, uses_preset: bool) -> R
     recipe = dataclasses.replace(base, **changes)
     if kind == "imagenet" and uses_preset and not recipe.size:
         recipe = dataclasses.replace(recipe, resize=recipe.resize or 256)
-    elif (recipe.resize, recipe.crop, recipe.size) == (base.resize, base.crop, base.size):
+    elif all(getattr(recipe, name) == getattr(base, name) for name in ("resize", "shrink_only", "crop", "size")):
         return recipe
     # A --crop is the user's own centre crop, and needs no second one. Only ImageNet's usual 256 is read at 224 still.
     has_default_crop = kind == "imagenet" or base.default_crop is not None

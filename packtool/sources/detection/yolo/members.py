@@ -5,7 +5,8 @@ import posixpath
 
 import numpy as np
 
-from packtool.errors import counted, printable, some, warn
+from packtool.amounts import counted
+from packtool.errors import printable, some, warn
 from packtool.pixels import Array
 from packtool.sources import matching
 from packtool.sources.account import Account

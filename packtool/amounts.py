@@ -1,4 +1,4 @@
-"""Sizes in bytes, as people write them."""
+"""Counts, and sizes in bytes, as people write them."""
 
 import re
 
@@ -21,3 +21,7 @@ def format_bytes(count: float) -> str:
         if count >= 10**power:
             return f"{count / 10**power:,.1f} {unit}"
     return f"{count:.0f} bytes"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun[-1] in 'sx' else 's'}"

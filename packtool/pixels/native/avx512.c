@@ -1,0 +1,230 @@
+/* The steps that gain from AVX-512 with VBMI: those of a resize, and the compact store's. The others are AVX2's, and so
+   is any case that these don't take. Between the passes of a resize, levels lie in AVX2's order. */
+#include "kernel.h"
+
+#if defined(__x86_64__) && defined(__GNUC__) && (defined(__clang__) || __GNUC__ >= 8)
+#include <immintrin.h>
+#include <stdlib.h>
+
+#define AVX512 __attribute__((target("avx512f,avx512bw,avx512vbmi,avx512vnni")))
+#define INLINE AVX512 __attribute__((always_inline)) static inline
+#define LOOP AVX512 __attribute__((noinline)) static
+
+static const Path *avx2;
+static const __mmask64 FIRST_OF_TWO_BYTES = 0x5555555555555555, FIRST_OF_FOUR_BYTES = 0x1111111111111111;
+
+/* Orders for shuffles. 64 RGB pixels to one channel; and 16 of the 32 levels in a vector to a word each. */
+static uint8_t channel_order[3][64];
+static uint32_t level_order[2][16];
+
+static void make_orders(void) {
+    for (int at = 0; at < 192; at++) channel_order[at % 3][at / 3] = (uint8_t)at;
+    for (int at = 0; at < 32; at++) level_order[at / 16][at % 16] = 2 * ((at & ~12) | (at & 4) << 1 | (at & 8) >> 1);
+}
+
+INLINE __m512i load(const void *at) { return _mm512_loadu_si512(at); }
+INLINE void store(void *at, __m512i value) { _mm512_storeu_si512(at, value); }
+
+AVX512 static void split(const uint8_t *pixels, int count, uint8_t *planes, size_t pitch) {
+    if (count < 64) return avx2->split(pixels, count, planes, pitch);
+    for (int x = 0; x < count; x += 64) {
+        size_t at = x + 64 > count ? count - 64 : x; /* the last step overlaps the one before it */
+        __m512i front = load(pixels + 3 * at), middle = load(pixels + 3 * at + 64), back = load(pixels + 3 * at + 128);
+        for (int channel = 0; channel < 3; channel++) {
+            __m512i order = load(channel_order[channel]), most = _mm512_permutex2var_epi8(front, order, middle);
+            store(planes + channel * pitch + at,
+                  _mm512_mask_permutexvar_epi8(most, _mm512_movepi8_mask(order), order, back));
+        }
+    }
+}
+
+/* Sixteen outputs of a column filter, which find each pair of their taps within one 64-byte load. */
+typedef struct {
+    int32_t start[16];      /* one is used; the rest keep the vectors aligned */
+    uint16_t offsets[32];   /* of each output's first two taps */
+    uint32_t weights[][16]; /* one vector for each pair of taps */
+} Group;
+
+/* Thirty-two outputs of a filter of two positive taps, in the order that they have between the passes. */
+typedef struct {
+    int32_t start[16];
+    uint16_t offsets[2][32]; /* of each tap */
+    int16_t shares[32];      /* as `between` takes them */
+} Pairs;
+
+INLINE size_t group_bytes(int taps) { return sizeof(Group) + taps / 2 * sizeof(__m512i); }
+
+static inline int has_two_taps(const Filter *filter) {
+    return !filter->is_bicubic && filter->taps == 2 && filter->shift == 14;
+}
+
+/* The least of `count` firsts, which only rise or only fall. */
+static inline int32_t least_of(const int32_t *first, int count) {
+    return first[0] < first[count - 1] ? first[0] : first[count - 1];
+}
+
+/* Two vectors of words as one of 32 levels, which are not cut at 255. */
+INLINE __m512i packed(__m512i front, __m512i back) {
+    return _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 4, 2, 6, 1, 5, 3, 7), _mm512_packus_epi32(front, back));
+}
+
+INLINE void tabulate_pairs(const Filter *filter, size_t x, Pairs *pairs) {
+    const int32_t *first = filter->first + x;
+    const int16_t *weights = filter->weights + 2 * x;
+    pairs->start[0] = least_of(first, 32);
+    __m512i start = _mm512_set1_epi32(pairs->start[0]);
+    __m512i offsets = packed(_mm512_sub_epi32(load(first), start), _mm512_sub_epi32(load(first + 16), start));
+    __m512i seconds = packed(_mm512_srli_epi32(load(weights), 16), _mm512_srli_epi32(load(weights + 32), 16));
+    store(pairs->offsets[0], offsets);
+    store(pairs->offsets[1], _mm512_add_epi16(offsets, _mm512_set1_epi16(1)));
+    store(pairs->shares, _mm512_mullo_epi16(seconds, _mm512_set1_epi16(-2)));
+}
+
+INLINE void tabulate_group(const Filter *filter, size_t x, Group *group) {
+    group->start[0] = least_of(filter->first + x, 16);
+    for (int i = 0; i < 16; i++)
+        for (int tap = 0; tap < 2; tap++)
+            group->offsets[2 * i + tap] = (uint16_t)(filter->first[x + i] - group->start[0] + tap);
+    __m512i outputs = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    __m512i places = _mm512_mullo_epi32(outputs, _mm512_set1_epi32(filter->taps / 2));
+    for (int tap = 0; tap < filter->taps; tap += 2)
+        store(group->weights[tap / 2], _mm512_i32gather_epi32(places, filter->weights + x * filter->taps + tap, 4));
+}
+
+AVX512 static int tabulate(Filter *filter, Scratch *scratch) {
+    size_t count = padded(filter->count), step = has_two_taps(filter) ? 32 : 16;
+    size_t bytes = has_two_taps(filter) ? sizeof(Pairs) : group_bytes(filter->taps);
+    for (size_t x = 0; x < count; x += step)
+        if (abs(filter->first[x + step - 1] - filter->first[x]) > 62) return avx2->tabulate(filter, scratch);
+    uint8_t *table = filter->table = scratch_get(scratch, FILTER_TABLE, count / step * bytes);
+    for (size_t x = 0; table && x < count; x += step, table += bytes) {
+        if (has_two_taps(filter)) tabulate_pairs(filter, x, (Pairs *)table);
+        else tabulate_group(filter, x, (Group *)table);
+    }
+    filter->is_table_wide = 1;
+    return table != NULL;
+}
+
+/* As in avx2_resize.h: `share` is the second of two weights, times -2. */
+INLINE __m512i between(__m512i first, __m512i second, __m512i share) {
+    return _mm512_add_epi16(first, _mm512_mulhrs_epi16(_mm512_sub_epi16(first, second), share));
+}
+
+INLINE __m512i bytes_at(const uint16_t *offsets, __m512i inputs) {
+    return _mm512_maskz_permutexvar_epi8(FIRST_OF_TWO_BYTES, load(offsets), inputs);
+}
+
+INLINE __m512i sum_group(const Group *group, int taps, const uint8_t *plane, int shift) {
+    __m512i sum = _mm512_set1_epi32(1 << (shift - 1));
+    for (int tap = 0; tap < taps; tap += 2)
+        sum = _mm512_dpwssd_epi32(sum, bytes_at(group->offsets, load(plane + group->start[0] + tap)),
+                                  load(group->weights[tap / 2]));
+    return _mm512_srav_epi32(sum, _mm512_set1_epi32(shift));
+}
+
+/* Thirty-two outputs, from the table that has them. A `taps` of 0 stands for Pairs. */
+INLINE __m512i sum_columns(const uint8_t *table, int taps, const uint8_t *plane, int shift) {
+    if (!taps) {
+        const Pairs *pairs = (const Pairs *)table;
+        __m512i inputs = load(plane + pairs->start[0]);
+        return between(bytes_at(pairs->offsets[0], inputs), bytes_at(pairs->offsets[1], inputs), load(pairs->shares));
+    }
+    __m512i front = sum_group((const Group *)table, taps, plane, shift);
+    __m512i back = sum_group((const Group *)(table + group_bytes(taps)), taps, plane, shift);
+    return _mm512_min_epu16(packed(front, back), _mm512_set1_epi16(255));
+}
+
+INLINE void filter_by_table(const Filter *filter, int taps, const uint8_t *planes, size_t pitch, int channels,
+                            int16_t *out) {
+    const uint8_t *table = filter->table;
+    size_t count = padded(filter->count), bytes = taps ? 2 * group_bytes(taps) : sizeof(Pairs);
+    int shift = filter->shift;
+    for (size_t x = 0; x < count; x += 32, table += bytes) {
+        __m512i levels[3];
+        for (int channel = 0; channel < channels; channel++)
+            levels[channel] = sum_columns(table, taps, planes + channel * pitch, shift);
+        for (int channel = 0; channel < channels; channel++) store(out + channel * count + x, levels[channel]);
+    }
+}
+
+AVX512 static void filter_columns(const Filter *filter, const uint8_t *planes, size_t pitch, int channels,
+                                  int16_t *out) {
+    int taps = has_two_taps(filter) ? 0 : filter->taps;
+    if (!filter->is_table_wide) avx2->filter_columns(filter, planes, pitch, channels, out);
+    else if (channels == 1) filter_by_table(filter, taps, planes, pitch, 1, out);
+    else if (taps == 0) filter_by_table(filter, 0, planes, pitch, 3, out);
+    else if (taps == 4) filter_by_table(filter, 4, planes, pitch, 3, out);
+    else filter_by_table(filter, taps, planes, pitch, 3, out);
+}
+
+/* Thirty-two levels of the second pass, from 2 positive weights or from any 4. */
+INLINE __m512i sum_rows(const int16_t *const *rows, const int16_t *weights, int taps, size_t at) {
+    if (taps == 2) return between(load(rows[0] + at), load(rows[1] + at), _mm512_set1_epi16((int16_t)(-2 * weights[1])));
+    __m512i low = _mm512_set1_epi32(1 << 13), high = low;
+    for (int tap = 0; tap < taps; tap += 2) {
+        __m512i pair = _mm512_set1_epi32((int)((uint16_t)weights[tap] | (uint32_t)(uint16_t)weights[tap + 1] << 16));
+        __m512i upper = load(rows[tap] + at), lower = load(rows[tap + 1] + at);
+        low = _mm512_dpwssd_epi32(low, _mm512_unpacklo_epi16(upper, lower), pair);
+        high = _mm512_dpwssd_epi32(high, _mm512_unpackhi_epi16(upper, lower), pair);
+    }
+    __m512i levels = _mm512_packus_epi32(_mm512_srai_epi32(low, 14), _mm512_srai_epi32(high, 14));
+    return _mm512_min_epu16(levels, _mm512_set1_epi16(255));
+}
+
+INLINE void normalize_rows_as(const int16_t *const *given_rows, const int16_t *given_weights, int taps, size_t count,
+                              const Canvas *canvas, Type type, uint8_t *out) {
+    const int16_t *rows[4]; /* copies, which no store can change, stay in registers */
+    int16_t weights[4];
+    for (int tap = 0; tap < taps; tap++) rows[tap] = given_rows[tap], weights[tap] = given_weights[tap];
+    size_t plane_values = (size_t)canvas->height * canvas->width;
+    __m512i orders[2] = {load(level_order[0]), load(level_order[1])};
+    for (int channel = 0, channels = canvas->channels; channel < channels; channel++) {
+        const Scaling *scaling = &canvas->planes[channel];
+        __m512 scale = _mm512_set1_ps(scaling->scale[0]), bias = _mm512_set1_ps(scaling->bias[0]);
+        for (size_t x = 0; x < count; x += 32) {
+            __m512i levels = sum_rows(rows, weights, taps, channel * count + x);
+            for (int half = 0; half < 2; half++) {
+                __m512i words = _mm512_maskz_permutexvar_epi8(FIRST_OF_FOUR_BYTES, orders[half], levels);
+                __m512 values = _mm512_add_ps(_mm512_mul_ps(_mm512_cvtepi32_ps(words), scale), bias);
+                void *to = out + (channel * plane_values + x + 16 * half) * type_bytes(type);
+                if (type == FLOAT32) _mm512_stream_ps(to, values);
+                else _mm256_stream_si256(to, _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+            }
+        }
+    }
+}
+
+AVX512 static int normalize_rows(const int16_t *const *rows, const int16_t *weights, int taps, int shift, size_t count,
+                                 const Canvas *canvas, uint8_t *out) {
+    Type type = canvas->type;
+    int fills_vectors = (count | canvas->width) % 32 == 0 && (uintptr_t)out % CACHE_LINE == 0;
+    int has_two = taps == 2 && weights[0] >= 0 && weights[1] >= 0;
+    if (!canvas->stream || !fills_vectors || (type != FLOAT32 && type != FLOAT16) || shift != 14 ||
+        !(has_two || taps == 4))
+        return avx2->normalize_rows(rows, weights, taps, shift, count, canvas, out);
+    if (has_two && type == FLOAT32) normalize_rows_as(rows, weights, 2, count, canvas, FLOAT32, out);
+    else if (has_two) normalize_rows_as(rows, weights, 2, count, canvas, FLOAT16, out);
+    else if (type == FLOAT32) normalize_rows_as(rows, weights, 4, count, canvas, FLOAT32, out);
+    else normalize_rows_as(rows, weights, 4, count, canvas, FLOAT16, out);
+    return 1;
+}
+
+#include "compact_expand.h"
+#include "compact_compress.h"
+
+const Path *avx512_path(void) {
+    static Path path;
+    if (!(avx2 = avx2_path()) || !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512vbmi") ||
+        !__builtin_cpu_supports("avx512vnni"))
+        return NULL;
+    make_orders();
+    path = *avx2;
+    path.name = "avx512";
+    path.split = split, path.tabulate = tabulate, path.filter_columns = filter_columns;
+    path.normalize_rows = normalize_rows;
+    path.expand_compact = expand_compact, path.compress_compact = compress_compact;
+    return &path;
+}
+#else
+const Path *avx512_path(void) { return NULL; }
+#endif
