@@ -167,6 +167,7 @@ AVX2 static int normalize_blended(const uint8_t *own, const uint8_t *other, size
 #define LOOP AVX2 __attribute__((noinline)) static
 #include "avx2_resize.h"
 #include "avx2_tile.h"
+#define VECTOR_BYTES 32
 #include "compact_expand.h"
 #include "compact_compress.h"
 #include "tile_ops.h"

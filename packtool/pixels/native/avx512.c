@@ -209,6 +209,7 @@ AVX512 static int normalize_rows(const int16_t *const *rows, const int16_t *weig
     return 1;
 }
 
+#define VECTOR_BYTES 64
 #include "compact_expand.h"
 #include "compact_compress.h"
 

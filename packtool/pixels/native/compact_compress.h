@@ -19,7 +19,7 @@ INLINE uint8_t *padded_row(const Padded *source, int channel, int row) {
 }
 
 LOOP int pad_source(const uint8_t *pixels, int height, int width, int channels, Scratch *scratch, Padded *source) {
-    size_t pitch = padded(width) + 32;
+    size_t pitch = window_pitch(whole_bands(width)) + 32;
     *source = (Padded){scratch_get(scratch, HALFWAY, pitch * height * channels), pitch, height, channels};
     for (int row = 0; source->levels && row < height; row++, pixels += (size_t)width * channels) {
         if (channels == 3) split(pixels, width, padded_row(source, 0, row) + CHROMA_MARGIN, pitch);
@@ -40,7 +40,8 @@ LOOP void halve_rows(const Padded *source, int row, int16_t *__restrict sums) {
     for (int ring = 0; ring < 3; ring++)
         above[ring] = padded_row(source, 0, row - 2 * ring), below[ring] = padded_row(source, 0, row + 1 + 2 * ring);
     for (size_t at = 0; at < 3 * pitch; at++)
-        sums[at] = (int16_t)sharpened(above[0][at] + below[0][at], above[1][at] + below[1][at], above[2][at] + below[2][at]);
+        sums[at] = (int16_t)sharpened(above[0][at] + below[0][at], above[1][at] + below[1][at],
+                                      above[2][at] + below[2][at]);
     for (size_t at = 0; at < pitch; at++) {
         int16_t red = sums[at], green = sums[pitch + at], blue = sums[2 * pitch + at];
         sums[at] = (int16_t)(red - blue), sums[pitch + at] = (int16_t)(2 * green - red - blue);
@@ -56,9 +57,10 @@ LOOP void halve_columns(const int16_t *__restrict sums, size_t count, int shift,
 }
 
 /* The mean of what R, G and B still lack once they have their tints. */
-LOOP void choose_luma(const uint8_t *__restrict red, size_t pitch, const Window *window, uint16_t *__restrict out) {
-    const int16_t *to_red = window->tints[0], *to_green = window->tints[1], *to_blue = window->tints[2];
-    for (size_t at = 0, pairs = window->pitch / 2; at < pairs; at++) {
+LOOP void choose_luma(const uint8_t *__restrict red, size_t pitch, int16_t *const *tints, size_t pairs,
+                      uint16_t *__restrict out) {
+    const int16_t *to_red = tints[0], *to_green = tints[1], *to_blue = tints[2];
+    for (size_t at = 0; at < pairs; at++) {
         uint16_t lumas[2];
         for (int right = 0; right < 2; right++) {
             int side = 2 * right - 1;
@@ -157,7 +159,8 @@ LOOP int64_t compress_compact(const uint8_t *pixels, int height, int width, int 
         const uint8_t *levels = padded_row(&source, 0, row) + CHROMA_MARGIN;
         if (channels == 3) {
             make_tints(&window, row);
-            choose_luma(levels, source.pitch, &window, (uint16_t *)window_row(&window, LUMA, row));
+            choose_luma(levels, source.pitch, window.tints[row % 2], window.pitch / 2,
+                        (uint16_t *)window_row(&window, LUMA, row));
         } else {
             memcpy(window_row(&window, LUMA, row), levels, window.pitch);
         }

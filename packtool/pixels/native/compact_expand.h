@@ -1,5 +1,6 @@
 /* Expands a part of a compact image into planes of R, G and B. Each instruction set includes this, as it does
-   tile_ops.h. The loops keep several pixels in one little-endian word, so that their vectors need no shuffling. */
+   tile_ops.h, and states its VECTOR_BYTES. The loops keep several pixels in one little-endian word, so that their
+   vectors need no shuffling. */
 #include <string.h>
 
 #include "compact.h"
@@ -8,11 +9,11 @@ enum { BANDS_AHEAD = 2 };
 
 /* The working memory for a part of an image. Every row has room for whole vectors. */
 typedef struct {
-    Region region;      /* its sides are multiples of 8 */
-    size_t pitch;       /* of a row of luma. A row of chroma has half of it */
-    uint8_t *planes[3]; /* LUMA, ORANGE and GREEN */
-    uint32_t *ends;     /* one strip's */
-    int16_t *tints[3];  /* for one row: 4 times what chroma adds to R, G and B, for each pair of pixels */
+    Region region;        /* its sides are multiples of 8 */
+    size_t pitch;         /* of a row of luma. A row of chroma has half of it */
+    uint8_t *planes[3];   /* LUMA, ORANGE and GREEN */
+    uint32_t *ends;       /* one strip's */
+    int16_t *tints[2][3]; /* for an even row and an odd one: 4 times what chroma adds to R, G and B, by pixel pairs */
 } Window;
 
 INLINE uint32_t word_at(const uint8_t *bytes, size_t number) {
@@ -21,6 +22,13 @@ INLINE uint32_t word_at(const uint8_t *bytes, size_t number) {
     return word;
 }
 
+/* Loops run on to the end of a vector, which costs less than doing their last values one by one. */
+INLINE size_t whole_vectors(size_t count, size_t value_bytes) {
+    size_t lanes = VECTOR_BYTES / value_bytes;
+    return (count + lanes - 1) / lanes * lanes;
+}
+
+INLINE size_t window_pitch(int columns) { return 2 * whole_vectors(columns / 2, 1); }
 INLINE int window_rows(const Window *window) { return window->region.bottom - window->region.top; }
 INLINE int window_columns(const Window *window) { return window->region.right - window->region.left; }
 
@@ -29,14 +37,14 @@ INLINE uint8_t *window_row(const Window *window, int plane, int row) {
 }
 
 LOOP int open_window(Region region, Scratch *scratch, Window *window) {
-    size_t pitch = padded(region.right - region.left), area = pitch * (region.bottom - region.top);
-    size_t tint_bytes = pitch + CACHE_LINE; /* with a value before the row, and one after it */
-    uint8_t *memory = scratch_get(scratch, ENCODED, pitch + 3 * tint_bytes + area + area / 2);
+    size_t pitch = window_pitch(region.right - region.left), area = pitch * (region.bottom - region.top);
+    size_t tint_bytes = pitch + 2 * CACHE_LINE; /* with a value before the row, and one after it */
+    uint8_t *memory = scratch_get(scratch, ENCODED, pitch + 6 * tint_bytes + area + area / 2);
     if (!memory) return 0;
-    uint8_t *planes = memory + pitch + 3 * tint_bytes;
-    *window = (Window){region, pitch, {planes, planes + area, planes + area + area / 4}, (uint32_t *)memory, {NULL}};
-    for (int channel = 0; channel < 3; channel++)
-        window->tints[channel] = (int16_t *)(memory + pitch + channel * tint_bytes + CACHE_LINE / 2);
+    uint8_t *planes = memory + pitch + 6 * tint_bytes;
+    *window = (Window){region, pitch, {planes, planes + area, planes + area + area / 4}, (uint32_t *)memory, {{0}}};
+    for (int number = 0; number < 6; number++)
+        window->tints[number / 3][number % 3] = (int16_t *)(memory + pitch + number * tint_bytes + CACHE_LINE);
     return 1;
 }
 
@@ -76,7 +84,10 @@ LOOP void expand_strip(const uint8_t *data, const Layout *layout, const Window *
         prefetch_bytes(later + 2 * across + 4 * first, 4 * blocks);
         prefetch_bytes(later + 6 * across + 4 * first, 4 * blocks);
     }
-    widen_ends(start + 2 * first, blocks, window->ends);
+    size_t ends = blocks;
+    if (start + BLOCK_BYTES * across + VECTOR_BYTES <= data + compact_bytes(layout)) /* more may be read */
+        ends = whole_vectors(blocks, 2), blocks = whole_vectors(blocks, 4);
+    widen_ends(start + 2 * first, ends, window->ends);
     for (int row = 0; row < BLOCK_SIDE; row += 2)
         expand_two_rows(window->ends, start + (2 + 2 * row) * across + 4 * first, blocks,
                         (uint32_t *)window_row(window, plane, BLOCK_SIDE * strip + row),
@@ -99,7 +110,7 @@ LOOP void mix_chroma_rows(const uint8_t *__restrict orange_near, const uint8_t *
 INLINE void make_tints(const Window *window, int row) {
     int near = row / 2, far = clamped(row % 2 ? near + 1 : near - 1, 0, window_rows(window) / 2 - 1);
     int pairs = window_columns(window) / 2;
-    int16_t *const *tints = window->tints;
+    int16_t *const *tints = window->tints[row % 2];
     mix_chroma_rows(window_row(window, ORANGE, near), window_row(window, ORANGE, far), window_row(window, GREEN, near),
                     window_row(window, GREEN, far), window->pitch / 2, tints[0], tints[1], tints[2]);
     for (int channel = 0; channel < 3; channel++)
@@ -138,13 +149,15 @@ LOOP int expand_compact(const Encoded *encoded, Region wanted, Scratch *scratch,
     *image = (Image){window.planes[LUMA], window.pitch, 0, window.region.top, window.region.left};
     if (layout.channels == 1) return 1;
 
-    uint8_t *out = scratch_get(scratch, DECODED, (3 * (size_t)(wanted.bottom - wanted.top) + 1) * window.pitch + CACHE_LINE);
+    size_t rows = wanted.bottom - wanted.top, pairs = whole_vectors(window_columns(&window) / 2, 2);
+    uint8_t *out = scratch_get(scratch, DECODED, (3 * rows + 1) * window.pitch + CACHE_LINE);
     if (!out) return 0;
     *image = (Image){out, 3 * window.pitch, window.pitch, wanted.top, window.region.left};
-    for (int row = wanted.top - window.region.top; row < wanted.bottom - window.region.top; row++) {
-        make_tints(&window, row);
+    int row = wanted.top - window.region.top, end = wanted.bottom - window.region.top;
+    for (make_tints(&window, row); row < end; row++) {
+        if (row + 1 < end) make_tints(&window, row + 1); /* a row ahead: values just stored are slow to load askew */
         for (int channel = 0; channel < 3; channel++, out += window.pitch)
-            add_tints((const uint16_t *)window_row(&window, LUMA, row), window.tints[channel], window.pitch / 2,
+            add_tints((const uint16_t *)window_row(&window, LUMA, row), window.tints[row % 2][channel], pairs,
                       (uint16_t *)out);
     }
     return 1;

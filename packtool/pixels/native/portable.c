@@ -134,6 +134,7 @@ static void look_up(uint8_t *levels, size_t count, const uint8_t *table) {
 #define INLINE static inline
 #define LOOP static
 #endif
+#define VECTOR_BYTES 16
 #include "compact_expand.h"
 #include "compact_compress.h"
 #include "tile_ops.h"
