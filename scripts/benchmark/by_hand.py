@@ -1,6 +1,7 @@
 """Peers that only store, and leave cropping to the user. Each gets raw pixels and OpenCV, which is their fastest."""
 
 import io
+import itertools
 import math
 import random
 from collections.abc import Iterator
@@ -13,23 +14,26 @@ import numpy as np
 import torch
 from PIL import Image
 
-from scripts.benchmark.setting import BATCH, IMAGES, MEAN, SHORT_SIDE, SIDE, STD, THREADS, originals
+from scripts.benchmark.normalising import Normaliser, normalise
+from scripts.benchmark.setting import BATCH, IMAGES, SHORT_SIDE, SIDE, THREADS, originals
 from scripts.loopback import require_loopback_only
 
 cv2.setNumThreads(1)
 torch.set_num_threads(1)
 FILES = originals()
-# Whole rows, since a multiplication that broadcasts over 3 channels is several times slower.
-SCALE = torch.tensor([1 / (255 * each) for each in STD]).repeat(SIDE).view(SIDE, 3)
-BIAS = torch.tensor([-mean / std for mean, std in zip(MEAN, STD, strict=True)]).repeat(SIDE).view(SIDE, 3)
+FLOATS = {"32": torch.float32, "16": torch.float16}
+
+
+def stored_shape(width: int, height: int) -> tuple[int, int, int]:
+    short = min(width, height)
+    return int(SHORT_SIDE * height / short), int(SHORT_SIDE * width / short), 3
 
 
 def resized(index: int) -> Any:
     """The work that packtool's conversion does: the fastest decoder here, and Pillow's antialiased resize."""
     image = cv2.imread(str(FILES[index]), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)
-    short = min(image.shape[:2])
-    size = int(SHORT_SIDE * image.shape[1] / short), int(SHORT_SIDE * image.shape[0] / short)
-    return np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BILINEAR))
+    height, width, _ = stored_shape(image.shape[1], image.shape[0])
+    return np.asarray(Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR))
 
 
 def all_resized() -> Iterator[Any]:
@@ -53,26 +57,15 @@ def cropped(image: Any, work: str) -> Any:
     return cv2.flip(image, 1) if random.random() < 0.5 else image
 
 
-def finished(images: Any, work: str, out: Any = None) -> Any:
-    """A uint8 NHWC batch as the work wants it. Floats are channels-last, which spares these peers a transpose."""
-    images = torch.as_tensor(images)
-    if work.endswith("8"):
-        return images
-    out = torch.empty(images.shape) if out is None else out[: len(images)]
-    for image, canvas in zip(images, out, strict=True):  # one at a time, to stay in the CPU's cache
-        torch.addcmul(BIAS, canvas.copy_(image), SCALE, out=canvas)
-    return (out.half() if work.endswith("16") else out).permute(0, 3, 1, 2)
-
-
 class Finishing:
-    """Workers send uint8, a quarter of the bytes, and it is normalised here into a reused buffer."""
+    """A loader of uint8 NHWC, as the work wants it. Floats are channels-last, which spares these peers a transpose."""
 
     def __init__(self, batches: Any, work: str) -> None:
-        self.batches, self.work, self.out = batches, work, torch.empty(BATCH, SIDE, SIDE, 3)
+        self.batches, self.normaliser = batches, None if work.endswith("8") else Normaliser(FLOATS[work[-2:]])
 
     def __iter__(self) -> Iterator[Any]:
         for images, labels in self.batches:
-            yield finished(images, self.work, self.out), labels
+            yield self.normaliser(images).permute(0, 3, 1, 2) if self.normaliser else images, labels
 
 
 def stacked(samples: list[tuple[Any, int]]) -> tuple[Any, Any]:
@@ -98,7 +91,7 @@ class Memmap:
     def loader(self, work: str) -> Any:
         self.work, self.shapes, self.values = work, np.load(self.folder / "shapes.npy"), self.pixels()
         self.starts = np.r_[0, np.cumsum(self.shapes.prod(axis=1))]
-        self.outs = [torch.empty(BATCH, SIDE, SIDE, 3) for _ in range(2 * THREADS)]
+        self.outs = [torch.empty(BATCH, SIDE, SIDE, 3, dtype=FLOATS.get(work[-2:])) for _ in range(3 * THREADS)]
         return self
 
     def __len__(self) -> int:
@@ -108,18 +101,38 @@ class Memmap:
         image = self.values[self.starts[index] : self.starts[index + 1]].reshape(self.shapes[index])
         return cropped(image, self.work), index % 500
 
-    def batch(self, indices: Any, out: Any) -> tuple[Any, Any]:
+    def planned_batches(self) -> Iterator[tuple[Any, Any]]:
+        """Each batch's samples, and the memory that it reuses."""
+        return zip(np.random.permutation(IMAGES).reshape(-1, BATCH), itertools.cycle(self.outs))
+
+    def batch(self, planned: tuple[Any, Any]) -> tuple[Any, Any]:
+        indices, out = planned
         images, labels = stacked([self[index] for index in indices])
-        return finished(images, self.work, out), labels
+        if self.work.endswith("8"):
+            return images, labels
+        normalise(images, out)
+        return out.permute(0, 3, 1, 2), labels
 
     def __iter__(self) -> Iterator[Any]:
         waiting = []
         with ThreadPoolExecutor(THREADS) as pool:
-            for step, indices in enumerate(np.random.permutation(IMAGES).reshape(-1, BATCH)):
-                waiting.append(pool.submit(self.batch, indices, self.outs[step % len(self.outs)]))
+            for planned in self.planned_batches():
+                waiting.append(pool.submit(self.batch, planned))
                 if len(waiting) > THREADS:
                     yield waiting.pop(0).result()
             yield from (each.result() for each in waiting)
+
+
+class Spdl(Memmap):
+    """It has no format of its own, so its pipeline of threads reads the flat file, a batch to a task."""
+
+    def __iter__(self) -> Iterator[Any]:
+        from spdl.pipeline import PipelineBuilder
+
+        steps = PipelineBuilder().add_source(self.planned_batches()).pipe(self.batch, concurrency=THREADS)
+        pipeline = steps.add_sink(2).build(num_threads=THREADS)
+        with pipeline.auto_stop():
+            yield from pipeline
 
 
 class Hdf5(Memmap):
@@ -128,10 +141,13 @@ class Hdf5(Memmap):
     def convert(self) -> None:
         import h5py
 
-        super().convert()
+        shapes = np.array([stored_shape(*Image.open(file).size) for file in FILES])  # from the headers alone
+        np.save(self.folder / "shapes.npy", shapes)
+        ends = np.cumsum(shapes.prod(axis=1))
         with h5py.File(self.folder / "pixels.h5", "w") as file:
-            file["pixels"] = super().pixels()
-        (self.folder / "pixels").unlink()
+            pixels = file.create_dataset("pixels", (ends[-1],), np.uint8, fill_time="never")
+            for end, image in zip(ends, all_resized(), strict=True):
+                pixels[end - image.size : end] = image.reshape(-1)
 
     def pixels(self) -> Any:
         import h5py

@@ -11,7 +11,7 @@ from typing import Any
 
 from scripts.benchmark import limits
 from scripts.benchmark.contender import CONTENDERS
-from scripts.benchmark.setting import IMAGES, WORKS, drop_from_cache, files_in, load_into_cache, table
+from scripts.benchmark.setting import IMAGES, WORKS, bytes_in, drop_from_cache, load_into_cache, table
 from scripts.loopback import loopback_only, why_no_namespace
 
 RAY = "Ray Data"
@@ -29,18 +29,20 @@ def _family(root: int) -> list[Path]:
     return found
 
 
-def run_watched(command: list[str], log: Path) -> int:
-    """Run a command, and give the peak of its processes' private and shared memory. The page cache is not counted."""
+def run_watched(command: list[str], log: Path, watches_memory: bool = True) -> int:
+    """Run a command, and give the peak of its processes' PSS, which counts a shared page once. Files are left out."""
     peak = 0
     with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as process:
-        while process.poll() is None:
+        while watches_memory and process.poll() is None:
             total = 0
             for folder in _family(process.pid):
                 try:
-                    lines = (folder / "status").read_text().splitlines()
+                    lines = (folder / "smaps_rollup").read_text().splitlines()
                 except OSError:
                     continue
-                total += sum(int(line.split()[1]) * 1024 for line in lines if line.startswith(("RssAnon", "RssShmem")))
+                total += sum(
+                    int(line.split()[1]) * 1024 for line in lines if line.startswith(("Pss_Anon", "Pss_Shmem"))
+                )
             peak = max(peak, total)
             time.sleep(0.2)
     if process.returncode:
@@ -55,7 +57,7 @@ def _task(name: str, task: str, folder: Path) -> dict[str, float]:
     command = [python, "-m", "scripts.benchmark.contender", name, task, str(folder), str(result)]
     if name == RAY:
         command = loopback_only(command)
-    peak = run_watched(command, folder.parent / "log.txt")
+    peak = run_watched(command, folder.parent / "log.txt", task == "memory")  # measuring PSS slows what it watches
     figures = json.loads(result.read_text()) if result.exists() else {}
     return figures and {**figures, "memory": peak}
 
@@ -71,11 +73,13 @@ def measure(work: Path, names: list[str]) -> dict[str, Any]:
         folder.mkdir()
         os.sync()
         own: dict[str, Any] = {"convert": _task(name, "convert", folder)}
-        own["bytes"] = sum(file.stat().st_size for file in files_in(folder))
-        drop_from_cache(folder)
-        own["cold"] = _task(name, "cold-random32", folder)
+        own["bytes"], colds = bytes_in(folder), []
+        for _ in range(3):
+            drop_from_cache(folder)
+            colds.append(_task(name, "cold", folder))
+        own["cold"] = sorted(colds, key=lambda figures: figures.get("rate", 0))[1]
         load_into_cache(folder)
-        found[name] = own | {each: _task(name, each, folder) for each in WORKS}
+        found[name] = own | {each: _task(name, each, folder) for each in (*WORKS, "memory")}
         print(name, json.dumps(found[name]), file=sys.stderr, flush=True)
         shutil.rmtree(folder)
     return {"contenders": found, "limits": limits.measure()}
@@ -91,7 +95,7 @@ def report(found: dict[str, Any]) -> str:
         rows.append([
             name, *(shown(own[each], "rate", ",.0f") for each in (*WORKS, "cold")),
             shown(own["random32"], "first", ".2f"), shown(own["random32"], "cpu", ".2f"),
-            shown(own["random32"], "memory", ",.0f", 1e6), shown(own["convert"] if converts else {}, "seconds", ".1f"),
+            shown(own["memory"], "memory", ",.0f", 1e6), shown(own["convert"] if converts else {}, "seconds", ".1f"),
             f"{own['bytes'] / 1e6:,.0f}",
         ])  # fmt: skip
     bounds = found["limits"]

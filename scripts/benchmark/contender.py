@@ -13,11 +13,13 @@ from scripts.benchmark.setting import BATCH, SIDE, seconds_of
 
 CONTENDERS = {
     "packtool": "pipelines.Packtool",
+    "packtool, compact": "pipelines.PacktoolCompact",
     "packtool, JPEG": "pipelines.PacktoolJpeg",
     "FFCV": "pipelines.Ffcv",
     "FFCV, JPEG": "pipelines.FfcvJpeg",
     "DALI, CPU": "pipelines.Dali",
     "NumPy memmap": "by_hand.Memmap",
+    "SPDL": "by_hand.Spdl",
     "h5py": "by_hand.Hdf5",
     "LitData": "by_hand.LitData",
     "WebDataset": "by_hand.WebDataset",
@@ -25,7 +27,7 @@ CONTENDERS = {
     "MXNet, JPEG": "pipelines.Mxnet",
     "torchvision, JPEG": "by_hand.Torchvision",
 }
-_MOST_SECONDS = 5.0
+_MOST_SECONDS = 3.0
 
 
 def _cpu_seconds() -> float:
@@ -47,13 +49,18 @@ def _epoch(loader: Any) -> tuple[int, float, float]:
     return images, time.perf_counter() - start, first
 
 
-def _read(contender: Any, work: str, is_cold: bool) -> dict[str, float]:
+def _first_epoch(contender: Any) -> dict[str, float]:
+    """From the first batch on, so that no one's start-up counts as slow reading."""
+    loader = contender.loader("random32")  # kept, so that the clock stops before it is taken down
+    images, _, first = _epoch(loader)
+    return {"rate": (images - BATCH) / (time.perf_counter() - first)}
+
+
+def _read(contender: Any, work: str) -> dict[str, float]:
     start = time.perf_counter()
     if (loader := contender.loader(work)) is None:
         return {}
-    images, _, first = _epoch(loader)
-    if is_cold:  # from the first batch on, so that no one's start-up counts as slow reading
-        return {"rate": (images - BATCH) / (time.perf_counter() - first)}
+    _, _, first = _epoch(loader)
     epochs, cpu = list[tuple[int, float, float]](), _cpu_seconds()
     while len(epochs) < 3 or sum(seconds for _, seconds, _ in epochs) < 3:
         epochs.append(_epoch(loader))
@@ -69,8 +76,10 @@ def main(name: str, task: str, folder: str, result: str) -> None:
     contender = getattr(importlib.import_module(f"scripts.benchmark.{module}"), kind)(Path(folder))
     if task == "convert":
         figures = {"seconds": seconds_of(lambda: (contender.convert(), os.sync()))}
+    elif task in ("cold", "memory"):
+        figures = _first_epoch(contender)
     else:
-        figures = _read(contender, task.removeprefix("cold-"), task.startswith("cold-"))
+        figures = _read(contender, task)
     Path(result).write_text(json.dumps(figures))
 
 

@@ -1,12 +1,13 @@
 """packtool, and the peers that have a pipeline of their own."""
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from scripts.benchmark.setting import BATCH, IMAGES, MEAN, QUALITY, SHORT_SIDE, SIDE, STD, THREADS
+from scripts.benchmark.setting import BATCH, IMAGES, MEAN, QUALITY, SHORT_SIDE, SIDE, STD, THREADS, drain
 
 
 def reader(path: Path | str, work: str, **more: Any) -> Any:
@@ -18,6 +19,14 @@ def reader(path: Path | str, work: str, **more: Any) -> Any:
     if work.startswith("random"):
         options |= {"crop": packtool.RandomResizedCrop(SIDE), "flip": True}
     return packtool.Reader(path, **{"batch_size": BATCH, "shuffle": True, "threads": THREADS, **options, **more})
+
+
+def first_epoch_seconds(path: Path | str, work: str, **more: Any) -> float:
+    """From opening the pack to its last batch."""
+    start = time.perf_counter()
+    with reader(path, work, **more) as batches:
+        drain(batches)
+        return time.perf_counter() - start
 
 
 class Packtool:
@@ -35,6 +44,10 @@ class Packtool:
 
     def loader(self, work: str) -> Any:
         return reader(self.folder, work)
+
+
+class PacktoolCompact(Packtool):
+    store = "compact"
 
 
 class PacktoolJpeg(Packtool):

@@ -13,10 +13,10 @@ from PIL import Image
 from torchvision.transforms import v2
 
 import packtool.torch
+from scripts.benchmark.normalising import Normaliser
 from scripts.benchmark.setting import BATCH, MEAN, SIDE, STD, THREADS
 
 RECIPES = {
-    "crop": "crop and flip",
     "rand": "RandAugment(2, 9), bilinear, and erasing",
     "mixed": "the same, with MixUp or CutMix",
     "deit": "timm's DeiT recipe: bicubic, erasing, Mixup",
@@ -56,8 +56,6 @@ def torchvision_views(recipe: str, normalizes: bool = True) -> list[list[Any]]:
             for side, scale, jitter, blur, solarize in VIEWS[recipe]
         ]  # fmt: skip
     start = [v2.RandomResizedCrop(SIDE), v2.RandomHorizontalFlip()]
-    if recipe == "crop":
-        return [start + ending]
     policy = v2.TrivialAugmentWide if recipe == "trivial" else v2.RandAugment
     return [[*start, policy(interpolation="bilinear"), *ending, v2.RandomErasing(ERASED, inplace=True)]]
 
@@ -91,18 +89,11 @@ class _Samples(torch.utils.data.Dataset):  # type: ignore[type-arg]
 
 
 def _data_loader(recipe: str, images: list[Any], views: list[Callable[[Any], Any]]) -> Iterator[Any]:
-    """Its workers give uint8, which is a quarter of the bytes to share. The loop normalises into reused memory."""
     samples = _Samples(images, lambda image: [view(image) for view in views])
-    scale, bias = (
-        torch.tensor(each).float()[:, None, None] for each in (1 / (255 * np.array(STD)), -np.divide(MEAN, STD))
-    )
-    kept, mix = dict[int, Any](), _mix(recipe)
+    normalisers, mix = [Normaliser() for _ in views], _mix(recipe)
     for of_views, labels in torch.utils.data.DataLoader(samples, BATCH, True, num_workers=THREADS):
-        for number, pixels in enumerate(of_views):
-            if number not in kept:
-                kept[number] = torch.empty(pixels.shape)
-            of_views[number] = kept[number].copy_(pixels).mul_(scale).add_(bias)
-        yield mix(of_views[0], labels) if mix else (of_views, labels)
+        floats = [normaliser(pixels) for normaliser, pixels in zip(normalisers, of_views, strict=True)]
+        yield mix(floats[0], labels) if mix else (floats, labels)
 
 
 def with_torchvision_on_pillow(recipe: str, pack: Path, images: list[Any]) -> Any:
@@ -176,7 +167,7 @@ def with_albumentations(recipe: str, pack: Path, images: list[Any]) -> Any:
             ]
             for side, scale, jitter, blur, solarize in VIEWS[recipe]
         ]  # fmt: skip
-    elif recipe != "crop":
+    else:
         policies = [_albumentations_policy(A, recipe == "trivial") for _ in range(1 if recipe == "trivial" else 2)]
         views = [[*views[0], *policies, A.Erasing(p=ERASED)]]
 
@@ -229,7 +220,7 @@ def with_dali(recipe: str, pack: Path, images: list[Any]) -> Any:
             view = rand_augment.rand_augment(view, 2, 9, interp_type=types.INTERP_LINEAR, max_translate_abs=101)
         if recipe == "trivial":
             view = trivial_augment.trivial_augment_wide(view, interp_type=types.INTERP_LINEAR)
-        if recipe != "crop" and fn.random.coin_flip(probability=ERASED):
+        if fn.random.coin_flip(probability=ERASED):
             corner = fn.random.uniform(range=(0, 0.6), shape=2)
             view = fn.erase(view, anchor=corner, shape=(0.4, 0.4), normalized=True, axis_names="HW")
         return normalised(view)

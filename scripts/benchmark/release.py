@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import packtool
 from scripts.benchmark.scale import write_large_pack
-from scripts.benchmark.setting import FASHION, table
+from scripts.benchmark.setting import FASHION, ratio_row, ratio_table
 from scripts.benchmark.storage import serving
 from scripts.benchmark.training import write_documents
 
@@ -51,7 +50,6 @@ def _turn(side: "subprocess.Popen[str]", row: str) -> float:
 
 
 def compare(work: Path, release: Path, only: str = "") -> Iterator[list[str]]:
-    """The ratio is the median over pairs of turns. The spread is its quartiles."""
     with _side(_ROOT, work) as ours, _side(release, work) as theirs:
         rows, _ = (json.loads(side.stdout.readline()) for side in (ours, theirs))
         for row, turns in rows.items():
@@ -61,10 +59,7 @@ def compare(work: Path, release: Path, only: str = "") -> Iterator[list[str]]:
             for turn in range(turns + 1):  # the first is a warm-up
                 for side in (ours, theirs) if turn % 2 else (theirs, ours):
                     times[side].append(_turn(side, row))
-            ratios = sorted(then / now for now, then in zip(times[ours][1:], times[theirs][1:], strict=True))
-            spread = f"{ratios[len(ratios) // 4]:.2f} to {ratios[-1 - len(ratios) // 4]:.2f}"
-            medians = [f"{statistics.median(each[1:]) * 1000:,.1f}" for each in times.values()]
-            yield [row, *medians, f"{statistics.median(ratios):.2f} x", spread]
+            yield ratio_row(row, times[ours][1:], RELEASE, times[theirs][1:])
 
 
 def report(work: Path) -> str:
@@ -75,4 +70,4 @@ def report(work: Path) -> str:
     with serving(own, own / "raw") if shutil.which("weed") else contextlib.nullcontext():
         rows = list(compare(own, own / "release"))
     shutil.rmtree(own)
-    return table(["work", "now, ms", f"{RELEASE}, ms", "speed", "spread"], rows)
+    return ratio_table(rows)

@@ -2,6 +2,7 @@
 
 import os
 import statistics
+import threading
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -36,17 +37,47 @@ def drain(batches: Iterable[Any]) -> None:
         pass
 
 
-def medians(rounds: int, **actions: Callable[[], object]) -> dict[str, float]:
+def _other_threads_run() -> bool:
+    others = (task for task in Path("/proc/self/task").iterdir() if task.name != str(threading.get_native_id()))
+    try:
+        return any((task / "stat").read_text().rpartition(")")[2].split()[0] == "R" for task in others)
+    except OSError:  # one has just ended
+        return True
+
+
+def epochs_of(batches: Iterable[Any], count: int) -> Callable[[], None]:
+    """A Reader begins its next epoch early. A turn waits for that work, or it would be done on the rival's clock."""
+
+    def run() -> None:
+        for _ in range(count):
+            drain(batches)
+        quiet_looks = 0
+        while quiet_looks < 2:  # at one look, a thread may only be waiting for the GIL
+            time.sleep(0.0001)
+            quiet_looks = 0 if _other_threads_run() else quiet_looks + 1
+
+    return run
+
+
+def turns(rounds: int, **actions: Callable[[], object]) -> dict[str, list[float]]:
     """Seconds for each action, after one warm-up. They take turns, so that the machine's moods hit them alike."""
     times: dict[str, list[float]] = {name: [] for name in actions}
     for _ in range(rounds + 1):
         for name, action in actions.items():
             times[name].append(seconds_of(action))
-    return {name: statistics.median(each[1:]) for name, each in times.items()}
+    return {name: each[1:] for name, each in times.items()}
+
+
+def medians(rounds: int, **actions: Callable[[], object]) -> dict[str, float]:
+    return {name: statistics.median(each) for name, each in turns(rounds, **actions).items()}
 
 
 def files_in(folder: Path) -> list[Path]:
     return [path for path in folder.rglob("*") if path.is_file()]
+
+
+def bytes_in(folder: Path) -> int:
+    return sum(file.stat().st_size for file in files_in(folder))
 
 
 def drop_from_cache(folder: Path) -> None:
@@ -66,3 +97,14 @@ def load_into_cache(folder: Path) -> None:
 def table(headings: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
     lines = [list(headings), ["---"] * len(list(headings)), *rows]
     return "\n".join("| " + " | ".join(line) + " |" for line in lines)
+
+
+def ratio_row(work: str, ours: list[float], against: str, theirs: list[float]) -> list[str]:
+    """From the seconds of each side's turns: the median ratio of their speeds, and its quartiles."""
+    ratios = [other / own for own, other in zip(ours, theirs, strict=True)]
+    low, middle, high = statistics.quantiles(ratios, method="inclusive")
+    return [work, against, f"{middle:.2f} x", f"{low:.2f} to {high:.2f}"]
+
+
+def ratio_table(rows: Iterable[Iterable[str]]) -> str:
+    return table(["packtool's work", "against", "speed", "quartiles"], rows)

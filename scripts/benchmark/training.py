@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw
 from torchvision.transforms import functional
 
 import packtool.torch
-from scripts.benchmark.setting import MEAN, STD, THREADS, drain, medians, seconds_of, table
+from scripts.benchmark.setting import MEAN, STD, THREADS, drain, epochs_of, medians, seconds_of, table
 
 _PAGES, _PAGE_BATCH = 200, 4
 
@@ -85,7 +85,7 @@ def _documents(work: Path) -> list[str]:
     loader = torch.utils.data.DataLoader(
         _Pages(work / "pages"), _PAGE_BATCH, True, num_workers=THREADS, persistent_workers=True
     )
-    seconds = medians(3, ours=lambda: [drain(reader) for _ in range(10)], theirs=lambda: drain(loader))
+    seconds = medians(3, ours=epochs_of(reader, 10), theirs=lambda: drain(loader))
     ours, theirs = 10 * _PAGES / seconds["ours"], _PAGES / seconds["theirs"]
     return ["pages of 1024 x 1024 a second", f"{ours:,.0f}", f"DataLoader: {theirs:,.0f}", f"{ours / theirs:.0f} x"]
 

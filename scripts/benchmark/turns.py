@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import packtool.torch
-from scripts.benchmark.pipelines import reader
+from scripts.benchmark.pipelines import first_epoch_seconds, reader
 from scripts.benchmark.setting import THREADS, WORKS, drain, drop_from_cache, seconds_of
 
 
@@ -32,22 +32,15 @@ def _first_batch(path: Path, **options: Any) -> float:
         return time.perf_counter() - start
 
 
-def _first_epoch(path: Path | str, work: str, **options: Any) -> float:
-    start = time.perf_counter()
-    with reader(path, work, **options) as batches:
-        drain(batches)
-        return time.perf_counter() - start
-
-
 def _cold(pack: Path, work: str, **options: Any) -> float:
     drop_from_cache(pack)
-    return _first_epoch(pack, work, **options)
+    return first_epoch_seconds(pack, work, **options)
 
 
 def _from_s3(cache: Path) -> float:
     shutil.rmtree(cache, ignore_errors=True)
     os.sync()
-    return _first_epoch("s3://packs/images", "centre32", cache_dir=cache)
+    return first_epoch_seconds("s3://packs/images", "centre32", cache_dir=cache)
 
 
 def _convert(work: Path, store: str) -> float:

@@ -1,0 +1,44 @@
+"""Turns a peer's uint8 batches into normalised floats, as fast as PyTorch can on these cores."""
+
+import functools
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import torch
+
+from scripts.benchmark.setting import MEAN, STD, THREADS
+
+
+@functools.cache
+def _scale_and_bias(image_shape: tuple[int, ...]) -> tuple[Any, Any]:
+    scale, bias = 1 / (255 * torch.tensor(STD)), -torch.tensor(MEAN) / torch.tensor(STD)
+    if image_shape[0] == 3:
+        return scale[:, None, None], bias[:, None, None]
+    # Whole rows, since a multiplication that broadcasts over 3 channels is several times slower.
+    return scale.repeat(image_shape[1], 1), bias.repeat(image_shape[1], 1)
+
+
+def normalise(images: Any, out: Any) -> None:
+    """One image at a time, to stay in the CPU's cache. The channels may be first or last."""
+    scale, bias = _scale_and_bias(images.shape[1:])
+    floats = torch.empty(images.shape[1:])
+    for image, canvas in zip(images, out, strict=True):
+        if out.dtype == floats.dtype:
+            torch.addcmul(bias, floats.copy_(image), scale, out=canvas)
+        else:
+            canvas.copy_(torch.addcmul(bias, floats.copy_(image), scale, out=floats))
+
+
+class Normaliser:
+    """For loaders whose workers send uint8, a quarter of the bytes. It uses every core, and reuses its memory."""
+
+    def __init__(self, dtype: Any = torch.float32) -> None:
+        self._dtype, self._threads = dtype, ThreadPoolExecutor(THREADS)
+        self._out = torch.empty(0)
+
+    def __call__(self, images: Any) -> Any:
+        if len(self._out) < len(images):
+            self._out = torch.empty(images.shape, dtype=self._dtype)
+        out = self._out[: len(images)]
+        list(self._threads.map(normalise, images.chunk(THREADS), out.chunk(THREADS)))
+        return out
