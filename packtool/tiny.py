@@ -48,7 +48,7 @@ class Reader:
     def _check(self, manifest: Any) -> None:
         if not isinstance(manifest, dict) or manifest.get("format") != "packtool":
             raise ValueError(f"{self.folder} is not a packtool pack.")
-        lacking = [feature for feature in manifest.get("needs", []) if feature != "field-kinds"]
+        lacking = [feature for feature in manifest.get("needs", []) if feature not in ("field-kinds", "store:compact")]
         if manifest["version"] > 2:
             lacking.append(f"format version {manifest['version']}")
         if (store := manifest["recipe"].get("store", "raw")) != "raw":

@@ -144,7 +144,9 @@ def _crop_argument(manifest: Manifest) -> str:
         return ""
     if manifest.detection:
         return ", crop=None"
-    return f", crop=packtool.RandomResizedCrop({side})" if recipe.shrink_only else f", crop={side}"
+    if recipe.shrink_only:  # a crop alone would show each image at another scale
+        return f", augment=[packtool.augment.Resize({side * 8 // 7}), packtool.augment.CenterCrop({side})]"
+    return f", crop={side}"
 
 
 def reader_line(folder: Place, manifest: Manifest) -> str:

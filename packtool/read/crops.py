@@ -178,8 +178,8 @@ def check_batches(settings: Settings, needs_one_size: bool) -> None:
     if spec.size is None and needs_one_size:
         (low, narrow), (high, wide) = data.sizes.min(axis=0), data.sizes.max(axis=0)
         raise OptionError(
-            f"The images of {data} differ in size ({low} to {high} high, {narrow} to {wide} wide), so they make no "
-            "single array. Pass crop=224 or crop=packtool.RandomResizedCrop(224), or crop=None for a list of images."
+            f"The images of {data} differ in size ({low} to {high} high, {narrow} to {wide} wide). Pass crop=224, "
+            "crop=RandomResizedCrop(224), augment=[Resize(256), CenterCrop(224)], or crop=None for a list of images."
         )
     height, width = spec.size or (0, 0)
     if spec.crop and batch_bytes > (memory_bytes() or math.inf):
@@ -192,5 +192,5 @@ def check_batches(settings: Settings, needs_one_size: bool) -> None:
         if shown < 0.995:
             warn(
                 f"A crop of {height} x {width} is larger than images of {data}, and does not enlarge them, so about "
-                f"{1 - shown:.0%} of each batch is black padding. Make it smaller, or convert with a larger --resize."
+                f"{1 - shown:.0%} of each batch is black padding. Make it smaller, or use Resize in augment= first."
             )

@@ -54,6 +54,21 @@ def test_the_stated_psnr_is_that_of_the_pixels(pictures, mixed, out):
         assert f"{mean:.1f} dB on average, and {least:.1f} dB in the worst image" in printed
 
 
+def test_a_low_psnr_is_a_warning(pictures, tmp_path, out):
+    put(tmp_path / "art/stripes/0.png", np.array([[[255, 0, 0], [0, 0, 255]] * 8] * 16, np.uint8))
+    assert "use --store raw" in convert("folder", tmp_path / "art", out, store="compact")
+    assert not convert("folder", pictures, tmp_path / "smooth", store="compact")
+
+
+@pytest.mark.parametrize("stated", [{}, {"store": "raw"}])
+def test_rounding_to_8_bits_is_a_warning_in_the_exact_store(out, stated):
+    with (
+        pytest.warns(packtool.PacktoolWarning, match="rounded to 256 levels"),
+        packtool.Writer(out, **stated) as writer,
+    ):
+        writer.add(np.full((4, 4), 40_000, np.uint16))
+
+
 def test_a_raw_pack_states_no_psnr(mixed):
     assert "psnr" not in manifest_of(mixed) and "PSNR" not in cli("inspect", mixed).out
     assert json.loads(cli("inspect", mixed, "--json").out)["psnr"] is None

@@ -49,8 +49,9 @@ def test_the_imagenet_preset_has_no_default_crop_and_the_summarys_reader_works(s
     printed = cli("convert", "imagenet", source, out, "--shrink-only").out
     recipe = manifest_of(out)["recipe"]
     assert (recipe["resize"], recipe["default_crop"]) == (256, None) and sizes_in(out) == list(SIZES)
-    assert "crop=packtool.RandomResizedCrop(224)" in printed
-    with pytest.raises(packtool.PacktoolError, match="crop"):
+    exec(printed.splitlines()[-1].strip(), names := {"packtool": packtool})
+    assert names["images"].shape == (5, 3, 224, 224) and "Resize(256), packtool.augment.CenterCrop(224)" in printed
+    with pytest.raises(packtool.PacktoolError, match=r"Resize\(256\), CenterCrop"):
         packtool.Reader(out, 2)
 
 

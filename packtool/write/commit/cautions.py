@@ -12,8 +12,10 @@ from packtool.pixels import traits
 from packtool.pixels.tiff import BANDS_LIMIT
 from packtool.pixels.traits import inflected
 from packtool.storage.place import Place
+from packtool.stores import store_named
 from packtool.write.options import Options
 
+_LOW_PSNR = 32  # dB. Sets of photographs are about 10 above it
 _LOSSES = {
     traits.LOST_PAGES: "If they are samples, save each as a file of its own. They may be bands too. " + BANDS_LIMIT,
     traits.LOST_BANDS: "For transparency, choose what shows through with --background. " + BANDS_LIMIT,
@@ -27,6 +29,11 @@ def of_pack(folder: Place, manifest: Manifest, options: Options) -> None:
         warn(
             f"{folder}: the crop cut away {counted(cropped, 'box')}, which is most of them. "
             "Use --resize or --size alone."
+        )
+    if manifest.psnr and manifest.psnr[0] < _LOW_PSNR:
+        warn(
+            f"{folder}: the {manifest.recipe.store} store changes these images visibly, to a PSNR of "
+            f"{manifest.psnr[0]:.1f} dB. It suits photographs. To keep the pixels exact, use --store raw."
         )
     if manifest.skipped and options.quiet:
         warn(
@@ -56,7 +63,7 @@ def of_samples(
             f"{where}: {counted(sum(dark.values()), '16-bit image')} with no value above {white}, stored as if 65535 "
             f"were white, so nearly black. If {white} is white, pass --input-range 0-{white}."
         )
-    if traits.ROUNDED in counts and not options.dtype and not options.store:
+    if traits.ROUNDED in counts and not options.dtype and store_named(recipe.store).is_plain:
         warn(
             f"{where}: {counted(counts[traits.ROUNDED], 'image')} of the range "
             f"{input_range} rounded to 256 levels. To keep their values, "
