@@ -49,17 +49,19 @@ def _turn(side: "subprocess.Popen[str]", row: str) -> float:
     return float(side.stdout.readline())
 
 
-def compare(work: Path, release: Path, only: str = "") -> Iterator[list[str]]:
+def compare(work: Path, release: Path) -> Iterator[list[str]]:
     with _side(_ROOT, work) as ours, _side(release, work) as theirs:
         rows, _ = (json.loads(side.stdout.readline()) for side in (ours, theirs))
         for row, turns in rows.items():
-            if only not in row or (row.startswith("S3") and "AWS_ENDPOINT_URL" not in os.environ):
+            if row.startswith("S3") and "AWS_ENDPOINT_URL" not in os.environ:
                 continue
             times = {ours: [], theirs: []}
             for turn in range(turns + 1):  # the first is a warm-up
                 for side in (ours, theirs) if turn % 2 else (theirs, ours):
                     times[side].append(_turn(side, row))
-            yield ratio_row(row, times[ours][1:], RELEASE, times[theirs][1:])
+            cells = ratio_row(row, times[ours][1:], RELEASE, times[theirs][1:])
+            print(*cells, sep=" | ", file=sys.stderr, flush=True)
+            yield cells
 
 
 def report(work: Path) -> str:

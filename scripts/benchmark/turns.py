@@ -93,7 +93,7 @@ def rows(work: Path) -> dict[str, tuple[int, Callable[[], float]]]:
             9,
             lambda: _epochs(packtool.torch.Reader(work / "documents", 4, shuffle=True, threads=THREADS), 5),
         ),
-        "3 epochs with a slow transform": (1, lambda: _slow_transform(fashion)),
+        "3 epochs with a slow transform": (3, lambda: _slow_transform(fashion)),
         "opening 14,000,000 samples, to a shuffled batch": (9, lambda: _first_batch(work / "large", crop=1)),
         "cold disk, centre crop": (7, lambda: _cold(raw, "centre32")),
         "cold disk, random resized crop": (7, lambda: _cold(raw, "random32")),
