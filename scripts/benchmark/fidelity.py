@@ -2,6 +2,7 @@
 
 import functools
 import shutil
+import statistics
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from torchvision import transforms
 import packtool
 from packtool.pixels.psnr import psnr_of, squared_error
 from scripts.benchmark.pipelines import reader
-from scripts.benchmark.setting import DATA, IMAGES, MEAN, SIDE, STD, THREADS, bytes_in, epochs_of, medians, table
+from scripts.benchmark.setting import DATA, IMAGES, MEAN, SIDE, STD, THREADS, bytes_in, epochs_of, seconds_of, table
 
 _IMAGENET_TRAINING_IMAGES = 1_281_167
 _CROPS = 2  # random ones, of each image
@@ -66,6 +67,17 @@ def _mean_psnr(pictures: list[Image.Image], exact: list[Image.Image]) -> float:
     return float(np.mean([psnr_of(squared_error(one, other), one.size) for one, other in pairs]))
 
 
+def _epoch_seconds(packs: dict[str, Path]) -> dict[str, float]:
+    """A Reader frees its buffers while it waits for its turn, so the first epoch of each turn is not timed."""
+    epochs = {name: epochs_of(reader(pack, "random32"), 1) for name, pack in packs.items()}
+    times: dict[str, list[float]] = {name: [] for name in packs}
+    for _ in range(5):
+        for name, epoch in epochs.items():
+            epoch()
+            times[name].append(seconds_of(epoch))
+    return {name: statistics.median(each) for name, each in times.items()}
+
+
 def report(work: Path) -> str:
     files, wnids = sorted((DATA / "imagenet/images").iterdir()), (DATA / "imagenet/synsets.txt").read_text().split()
     labels = np.repeat([wnids.index(file.name[:9]) for file in files], _CROPS)
@@ -91,7 +103,7 @@ def report(work: Path) -> str:
                 f"{(centres == exact_centres).mean():.1%}", f"{(crops == from_originals).mean():.1%}",
                 f"{(crops == labels).mean():.1%}",
             ]  # fmt: skip
-    seconds = medians(5, **{name: epochs_of(reader(pack, "random32"), 1) for name, pack in packs.items()})
+    seconds = _epoch_seconds(packs)
     shutil.rmtree(work / "fidelity")
     lines = [[*row, f"{seconds['256, raw'] / seconds[name]:.0%}"] for name, row in rows.items()]
     lines.append(["*the originals*", *[""] * 6, f"{(from_originals == labels).mean():.1%}", ""])
