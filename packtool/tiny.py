@@ -36,9 +36,11 @@ class Reader:
 
         image = manifest["image"]
         self._shards = image["shards"]
-        self._sizes = self._load(image["shapes"]) if image.get("shapes") else np.tile(image["size"], (self.samples, 1))
-        self._starts = _starts(self._sizes) * recipe["channels"]  # as if the shards lay end to end
         self._shard_firsts = np.cumsum([0, *(shard["samples"] for shard in self._shards)])
+        stored = self._shard_firsts[-1]  # images, among them those of samples that were dropped
+        self._rows = self._load(image["kept"]) if image.get("kept") else np.arange(stored)
+        self._sizes = self._load(image["shapes"]) if image.get("shapes") else np.tile(image["size"], (stored, 1))
+        self._starts = _starts(self._sizes) * recipe["channels"]  # as if the shards lay end to end
 
         label = manifest["fields"].get("label")
         self._labels = self._load(label["values"]) if label else None
@@ -48,7 +50,8 @@ class Reader:
     def _check(self, manifest: Any) -> None:
         if not isinstance(manifest, dict) or manifest.get("format") != "packtool":
             raise ValueError(f"{self.folder} is not a packtool pack.")
-        lacking = [feature for feature in manifest.get("needs", []) if feature not in ("field-kinds", "store:compact")]
+        known = "field-kinds", "store:compact", "dropped-samples"
+        lacking = [feature for feature in manifest.get("needs", []) if feature not in known]
         if manifest["version"] > 2:
             lacking.append(f"format version {manifest['version']}")
         if (store := manifest["recipe"].get("store", "raw")) != "raw":
@@ -67,10 +70,10 @@ class Reader:
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
         index = range(self.samples)[index]
-        return self._image(index), self._label(index)
+        return self._image(self._rows[index]), self._label(index)
 
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
-        if not self._recipe.get("default_crop") and (self._sizes != self._sizes[0]).any():
+        if not self._recipe.get("default_crop") and np.ptp(self._sizes[self._rows], axis=0).any():
             raise ValueError(f"The images of {self.folder} differ in size. Use reader[i], or convert with --crop.")
         order = _shuffled(self.seed, self.epoch, self.samples) if self.shuffle else np.arange(self.samples)
         self.epoch += 1

@@ -9,22 +9,21 @@ import numpy as np
 from PIL import Image
 
 from packtool.amounts import counted
-from packtool.audit import expected
-from packtool.errors import OptionError, SampleError, SourceError, printable
+from packtool.audit import expected, pairing
+from packtool.errors import SampleError, printable
 from packtool.machine import usable_cores
+from packtool.pack.edits import edits_of, rows_of
 from packtool.pack.kinds import BOXES, RULES, stored_kinds
 from packtool.pack.opened import Pack
 from packtool.pack.samples import image_of
 from packtool.pixels import Array, draws
 from packtool.progress import bar
 from packtool.sources.base import Sample, Source
-from packtool.sources.kinds import KINDS, open_splits
+from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 from packtool.write import classes
 from packtool.write.convert.runs import in_order
-from packtool.write.options import bounds_of, checked
-from packtool.write.plan.choices import RECORDED
-from packtool.write.plan.jobs import shuffled_order
+from packtool.write.options import bounds_of
 
 _BOX_SLACK = 0.01  # pixels
 
@@ -33,46 +32,29 @@ def differences(
     pack: Pack, place: Place, labels: str | None, count: int | None, seed: int, quiet: bool
 ) -> tuple[int, list[str]]:
     """How many samples were compared, and a line for each that differs. A `count` of None means all."""
-    origin = pack.manifest.origin
-    source = _source(pack, place, labels)
-    skipped = [each.position for each in pack.manifest.skipped if each.position is not None]
-    if source.count != pack.samples + len(skipped):
-        return 0, [f"{place} has {source.count:,} samples, and {pack} was made from {pack.samples + len(skipped):,}."]
-    positions = np.setdiff1d(np.arange(source.count), skipped)
-    order = shuffled_order(origin.shuffle, source.count)
-    chosen = np.sort(draws.permutation(draws.key_of(seed), pack.samples)[:count])
-    indices = positions[chosen] if order is None else order[positions[chosen]]
+    edits = edits_of(place_of(pack.folder.path), pack.manifest)
+    source, candidates, lines = pairing.paired(pack, edits, place, labels)
+    if not candidates:
+        return 0, lines
+    samples = np.array(list(candidates))
+    chosen = samples[draws.permutation(draws.key_of(seed), len(samples))[:count]].tolist()
+    chosen.sort(key=candidates.__getitem__)
     known = classes.Classes(pack.manifest.classes, pack.manifest.class_count or None, "the pack", renames=True)
     kinds = stored_kinds(pack, [name for name in pack.manifest.fields if name != "name"])
-    compare = functools.partial(_compare, pack, kinds, source, classes.fitted(known, source, place))
-    pairs = sorted(zip(indices.tolist(), chosen.tolist(), strict=True))
-    lines = []
-    with bar("comparing", len(pairs), is_shown=not quiet) as progress, warnings.catch_warnings():
+    fitted, is_relabelled = classes.fitted(known, source, place), np.isin(rows_of(pack), edits.relabelled)
+
+    def compare(sample: int) -> list[str]:
+        own = {name: kind for name, kind in kinds.items() if not (name == "label" and is_relabelled[sample])}
+        faults = {index: _compare(pack, own, source, fitted, index, sample) for index in candidates[sample]}
+        index = min(faults, key=lambda index: len(faults[index]))
+        return [f"Sample {sample:,} ({source.where(index)}): {fault}." for fault in faults[index]]
+
+    with bar("comparing", len(chosen), is_shown=not quiet) as progress, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Pillow's, about odd files
-        results = in_order((functools.partial(compare, *pair) for pair in pairs), usable_cores())
-        for (index, sample), faults in zip(pairs, results, strict=True):
-            lines += [f"Sample {sample:,} ({source.where(index)}): {fault}." for fault in faults]
+        for faults in in_order((functools.partial(compare, sample) for sample in chosen), usable_cores()):
+            lines += faults
             progress(1)
-    return len(pairs), lines
-
-
-def _source(pack: Pack, place: Place, labels: str | None) -> Source:
-    origin = pack.manifest.origin
-    if origin.kind not in KINDS:
-        raise OptionError(f"{pack} was written by a program, so it has no source that packtool can read again.")
-    if origin.options.get("labels") == "" and not labels:
-        raise OptionError(f"{pack} was converted with --labels. Pass that here too.")
-    recorded = {name: value for name, value in origin.options.items() if name in RECORDED}
-    settled = {"classes": pack.manifest.classes, "max_pixels": 2**62}  # the conversion has got past these
-    options = checked(origin.kind, {**recorded, **settled, "labels": labels or origin.options.get("labels")})
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the conversion gave them
-        splits, _ = open_splits(origin.kind, place, options)
-    if origin.split not in splits and len(splits) > 1:
-        raise SourceError(
-            f"{place} has the splits {', '.join(map(printable, splits))}. Name the one that {pack} was made from."
-        )
-    return splits.get(origin.split) or splits[""]
+    return len(chosen), lines
 
 
 def _compare(
@@ -81,7 +63,7 @@ def _compare(
     stated_range = pack.manifest.origin.options.get("input_range")
     try:
         found = source.load(index)
-        if "label" in found.fields and "label" in pack.manifest.fields:
+        if "label" in found.fields and "label" in kinds:
             found = found._replace(fields={**found.fields, "label": known.apply(found.fields["label"])})
         picture = expected.picture_of(found.image, pack.recipe, bounds_of(stated_range) if stated_range else None)
     except (SampleError, OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:

@@ -10,28 +10,15 @@ import numpy as np
 from packtool.amounts import counted
 from packtool.audit import duplicates
 from packtool.errors import printable, some
-from packtool.pack import describe, manifest
+from packtool.pack import describe
+from packtool.pack.edits import edits_of
 from packtool.pack.encoding import version_of
 from packtool.pack.kinds import stored_kinds
 from packtool.pack.opened import Pack
 from packtool.storage.paths import place_of
-from packtool.storage.place import Place
 
 _LISTED = 10
 _MOST_UNUSED_CLASSES = 100_000
-
-
-def packs_at(place: Place) -> dict[str, Place]:
-    """The pack itself under "", or one for each split."""
-    if place.is_dir() and not (place / manifest.MANIFEST).is_file():
-        inside = {
-            each.name: each.place
-            for each in place.entries()
-            if each.is_dir and (each.place / manifest.MANIFEST).is_file()
-        }
-        if inside:
-            return dict(sorted(inside.items(), key=lambda item: not item[0].lower().startswith("train")))
-    return {"": place}
 
 
 def _classes(pack: Pack) -> tuple[list[str], list[int] | None]:
@@ -53,6 +40,7 @@ def _classes(pack: Pack) -> tuple[list[str], list[int] | None]:
 def facts(pack: Pack, against: Pack | None) -> dict[str, Any]:
     about, (low, high) = pack.manifest, (pack.sizes.min(axis=0).tolist(), pack.sizes.max(axis=0).tolist())
     (class_names, class_counts), kinds = _classes(pack), stored_kinds(pack, about.fields)
+    edits = edits_of(place_of(pack.folder.path), about)
     found = {
         "samples": about.samples,
         "classes": about.class_count,
@@ -82,6 +70,7 @@ def facts(pack: Pack, against: Pack | None) -> dict[str, Any]:
         | describe.left_out_of_samples(about.counts, about.recipe),
         "skipped": [dataclasses.asdict(each) for each in about.skipped],
         "duplicates": duplicates.within(pack),
+        "edits": {"appended": edits.appended, "relabelled": len(edits.relabelled), "dropped": list(edits.dropped)},
         "format_version": version_of(about),
         "digest": pack.digest,
     }
@@ -142,6 +131,9 @@ def text(pack: Pack, found: dict[str, Any], against: Pack | None) -> list[str]:
     if found["class_counts"]:
         rows += _balance(found["class_names"], found["class_counts"], "box" if pack.manifest.detection else "sample")
     rows += describe.findings(pack.manifest)
+    if pack.manifest.edits:
+        edits = found["edits"] | {"dropped": len(found["edits"]["dropped"])}
+        rows.append(("edits", ", ".join(f"{count:,} {word}" for word, count in edits.items())))
     conflicts = sum(group["labels_differ"] for group in groups)
     total = f"{counted(len(groups), 'group')} of equal images, {conflicts:,} with different labels"
     rows += _listed("duplicates", total if groups else "none", groups, _group)

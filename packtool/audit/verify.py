@@ -1,5 +1,7 @@
 """`packtool verify`: every file against its checksum, and each damaged one with the samples that it costs."""
 
+import itertools
+
 import numpy as np
 
 from packtool.amounts import counted
@@ -7,7 +9,7 @@ from packtool.errors import PackError, printable, some
 from packtool.pack import Manifest, damage, manifest
 from packtool.pack.finding import manifest_at
 from packtool.pack.kinds import stored_kinds
-from packtool.pack.opened import HEADER_BYTES, Pack
+from packtool.pack.opened import Pack
 from packtool.pack.samples import digests_of
 from packtool.progress import bar
 from packtool.storage import File, checksum
@@ -35,11 +37,13 @@ def damage_in(folder: Place, quiet: bool) -> list[str]:
 
 
 def _cost(folder: Place, about: Manifest, pack: Pack | None, file: File) -> str:
-    first = 0
-    for shard in about.image.shards:
+    firsts = pack.shard_firsts if pack else np.cumsum([0, *(shard.samples for shard in about.image.shards)])
+    for shard, (first, end) in zip(about.image.shards, itertools.pairwise(firsts.tolist()), strict=True):
         if shard.file == file:
-            indices = np.arange(first, first + shard.samples)
-            held = f"It holds samples {first:,} to {first + shard.samples - 1:,}"
+            if first == end:
+                return "It holds only samples that were dropped."
+            indices = np.arange(first, end)
+            held = f"It holds samples {first:,} to {end - 1:,}"
             if pack is None:
                 return f"{held}."
             hit, names = _hit(folder / file.name, pack, indices), pack.column("name")
@@ -48,7 +52,8 @@ def _cost(folder: Place, about: Manifest, pack: Pack | None, file: File) -> str:
             return (
                 f"{held} ({printable(names[first])} to {printable(names[int(indices[-1])])}){spoiled if hit else ''}."
             )
-        first += shard.samples
+    if file in (about.edits, about.spare):
+        return "Only --append, relabel and --repair need it."
     name = next((name for name, field in about.fields.items() if file in (field.values, field.shapes)), None)
     return (
         f"It holds the {f'field {printable(name)}' if name else 'index of the images'} of all "
@@ -63,9 +68,9 @@ def _hit(place: Place, pack: Pack, indices: np.ndarray[tuple[int], np.dtype[np.i
     hit = []
     try:
         with place.open() as file:
-            file.seek(HEADER_BYTES)
-            for index, count in zip(indices.tolist(), pack.locate(indices)[:, 2].tolist(), strict=True):
-                if checksum.digest(file.read(count)) != digests_of(pack)[index]:
+            for index, (_, start, count) in zip(indices.tolist(), pack.locate(indices).tolist(), strict=True):
+                file.seek(start)
+                if checksum.digest(file.read(count)) != digests_of(pack, index):
                     hit.append(index)
     except (OSError, PackError):
         return list(indices.tolist())

@@ -6,14 +6,34 @@ import sys
 from typing import Annotated, Any
 
 import typer
+import typer.core
 
-from packtool.sources.kinds import KINDS
+from packtool.sources.kinds import KINDS, checked_kind
 from packtool.sources.options import flag_of
 from packtool.write.options import Options
 
+# For --help. An option that is in none of these goes under the last.
+_TOPICS = {
+    "Common options": "resize crop size store labels like on_error append overwrite dry_run quiet help",
+    "Pixels": "shrink_only fit interpolation color dtype normalize mean std exif background input_range",
+    "Labels and tables": "classes label_column label_separator missing_label columns split_column",
+    "Sources": "extensions boxes_on yolo_rows images axes",
+    "Storage": "quality subsampling shuffle shard_size repair",
+    "Running, and limits": "workers engine address",
+}
+
+
+class GroupedHelp(typer.core.TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        records = {each.name: each.get_help_record(ctx) for each in self.get_params(ctx)}
+        for topic, names in {"Arguments": "kind src out", **_TOPICS}.items():
+            rows = [records.pop(name) for name in names.split()]
+            with formatter.section(topic):
+                formatter.write_dl([*rows, *records.values()] if topic == list(_TOPICS)[-1] else rows)
+
 
 def command(
-    kind: Annotated[str, typer.Argument(metavar="KIND", help="One of the kinds above.")],
+    kind: Annotated[str, typer.Argument(metavar="KIND", help="One of the kinds above.", callback=checked_kind)],
     src: Annotated[str, typer.Argument(metavar="SRC", help="The dataset: a file, a folder or a URL. It is only read.")],
     out: Annotated[str, typer.Argument(metavar="OUT", help="A new folder or URL for the pack.")],
     **options: Any,
@@ -42,9 +62,7 @@ def _parameter(field: "dataclasses.Field[Any]") -> inspect.Parameter:
 
 
 def _declare() -> None:
-    fields = sorted(
-        dataclasses.fields(Options), key=lambda field: (field.name.startswith("max_"), bool(field.metadata["kinds"]))
-    )
+    fields = dataclasses.fields(Options)
     parameters = [*list(inspect.signature(command).parameters.values())[:3], *map(_parameter, fields)]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -24,12 +24,13 @@ def command(
     """Say what a pack holds, and what was done to its pixels."""
     from packtool.audit import summary
     from packtool.cli.json_output import print_json
+    from packtool.pack.finding import packs_at
     from packtool.pack.opened import Pack
     from packtool.storage.paths import place_of
 
     if recipe is not None and not preview:
         raise OptionError("--recipe says what --preview shows, so it needs --preview SHEET.png.")
-    packs = {split: Pack(place.path) for split, place in summary.packs_at(place_of(pack)).items()}
+    packs = {split: Pack(place.path) for split, place in packs_at(place_of(pack)).items()}
     other = Pack(against, images=False) if against else None
     facts = {split: summary.facts(each, other) for split, each in packs.items()}
     if preview:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from packtool import __version__
-from packtool.cli import bench, convert, export, inspect, verify
+from packtool.cli import bench, convert, export, inspect, relabel, verify
 from packtool.errors import OptionError, PacktoolError, PacktoolWarning, printable, thread_limit_named
 
 _PLAIN: dict[str, Any] = {
@@ -43,9 +43,10 @@ def _packtool(
     """Decode image datasets once, then feed them to a model at close to memory speed."""
 
 
-app.command("convert", no_args_is_help=True)(convert.command)
+app.command("convert", no_args_is_help=True, cls=convert.GroupedHelp)(convert.command)
 app.command("inspect", no_args_is_help=True)(inspect.command)
 app.command("verify", no_args_is_help=True)(verify.command)
+app.command("relabel", no_args_is_help=True)(relabel.command)
 app.command("bench", no_args_is_help=True)(bench.command)
 exports.command("hdf5", no_args_is_help=True)(export.hdf5)
 app.add_typer(exports, name="export")

@@ -27,14 +27,15 @@ def command(
     quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress bar.")] = False,
 ) -> None:
     """Check every file of a pack against its size and checksum."""
-    from packtool.audit import oracle, summary, verify
+    from packtool.audit import oracle, verify
+    from packtool.pack.finding import packs_at
     from packtool.pack.opened import Pack
     from packtool.storage.paths import place_of
 
     if (everything or labels) and not source:
         raise OptionError("--all and --labels need --source.")
     faults = []
-    for place in summary.packs_at(place_of(pack)).values():
+    for place in packs_at(place_of(pack)).values():
         try:
             damaged = verify.damage_in(place, quiet)
         except PackError as error:

@@ -51,6 +51,7 @@ class Images:
     lengths: File | None = None  # where the store can't tell them from the sizes
     digests: File
     shards: tuple[Shard, ...]
+    kept: File | None = None  # where samples were dropped: for each of the others, its row among the stored images
 
 
 @dataclass(frozen=True)
@@ -93,9 +94,11 @@ class Manifest:
     skipped: tuple[Skipped, ...] = ()
     fields: dict[str, Field]
     image: Images
+    edits: File | None = None  # what --append and relabel did. Reading needs neither this nor `spare`, a copy to repair
+    spare: File | None = None
 
     def column_files(self) -> list[File]:
-        files = [self.image.shapes, self.image.lengths, self.image.digests]
+        files = [self.image.shapes, self.image.lengths, self.image.digests, self.image.kept, self.edits, self.spare]
         files += [file for each in self.fields.values() for file in (each.values, each.shapes)]
         return [file for file in files if file]
 

@@ -4,11 +4,14 @@ import dataclasses
 import json
 from typing import Any
 
-from packtool.pack import Field, Manifest, Recipe
+from packtool.pack import Field, Images, Manifest, Recipe
 from packtool.pack.manifest import SCHEMA, digest_of, upgraded
 
 # Version 1 has no place for these. Later versions have them only where they are set.
-_LATER_KEYS = {(Field, "kind"), (Recipe, "shrink_only"), (Recipe, "subsampling"), (Manifest, "psnr")}
+_LATER_KEYS = {
+    (Field, "kind"), (Recipe, "shrink_only"), (Recipe, "subsampling"), (Images, "kept"), (Manifest, "psnr"),
+    (Manifest, "edits"), (Manifest, "spare"),
+}  # fmt: skip
 _FIRST_STORES = ("raw", "jpeg")
 
 
@@ -19,11 +22,14 @@ def needs_of(manifest: Manifest) -> list[str]:
         needs.append("field-kinds")
     if manifest.recipe.store not in _FIRST_STORES:
         needs.append(f"store:{manifest.recipe.store}")
+    if manifest.image.kept:
+        needs.append("dropped-samples")
     return needs
 
 
 def version_of(manifest: Manifest) -> int:
-    return 2 if needs_of(manifest) or manifest.recipe.shrink_only or manifest.recipe.subsampling else 1
+    has_later_keys = manifest.recipe.shrink_only or manifest.recipe.subsampling or manifest.edits
+    return 2 if needs_of(manifest) or has_later_keys else 1
 
 
 def encode(manifest: Manifest) -> bytes:

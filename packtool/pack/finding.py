@@ -19,6 +19,17 @@ def manifest_at(folder: Place) -> Manifest:
         raise not_a_pack(folder) from None
 
 
+def packs_at(place: Place) -> dict[str, Place]:
+    """The pack itself under "", or one for each split."""
+    if place.is_dir() and not (place / MANIFEST).is_file():
+        inside = {
+            each.name: each.place for each in place.entries() if each.is_dir and (each.place / MANIFEST).is_file()
+        }
+        if inside:
+            return dict(sorted(inside.items(), key=lambda item: not item[0].lower().startswith("train")))
+    return {"": place}
+
+
 def not_a_pack(folder: Place) -> PackError:
     with contextlib.suppress(MissingFileError):  # one that is there and can't be read has its own error
         (folder / MANIFEST).read_small(MAX_MANIFEST_BYTES)

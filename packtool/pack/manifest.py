@@ -14,7 +14,7 @@ from packtool.storage import File
 from packtool.stores import STORES, store_named
 
 VERSION = 2
-FEATURES = {"field-kinds"}  # what a manifest's `needs` may list, beside the stores
+FEATURES = {"field-kinds", "dropped-samples"}  # what a manifest's `needs` may list, beside the stores
 MANIFEST, MAX_MANIFEST_BYTES, MAX_CLASSES = "manifest.json", 1 << 30, 1 << 26
 DATA_FILE = re.compile(r"(?:image|field)-\d{1,9}(?:-[a-z]{1,9})?-[0-9a-f]{16}\.npy", re.ASCII)
 NAMED_RANGES = {"0-255", "0-1", "0-65535", "normalized"}
@@ -34,7 +34,7 @@ SCHEMA: dict[type, dict[str, Any]] = {
     Manifest: {
         "samples": int, "detection": bool, "class_count": int, "classes": OrNull([str]), "recipe": Recipe,
         "origin": Origin, "counts": {str: int}, "skipped": [Skipped], "fields": {str: Field}, "image": Images,
-        "psnr": OrNull((float, float)),
+        "psnr": OrNull((float, float)), "edits": OrNull(File), "spare": OrNull(File),
     },
     Recipe: {
         "channels": {1, 3}, "dtype": {"uint8", "float16", "float32"}, "normalized": bool, "mean": OrNull([float]),
@@ -47,7 +47,8 @@ SCHEMA: dict[type, dict[str, Any]] = {
     Skipped: {"position": OrNull(int), "name": str, "reason": str},
     Field: {"dtype": {"text", *NUMBERS}, "shape": [OrNull(int)], "values": File, "shapes": OrNull(File), "kind": KINDS},
     Images: {
-        "size": OrNull((int, int)), "shapes": OrNull(File), "lengths": OrNull(File), "digests": File, "shards": [Shard]
+        "size": OrNull((int, int)), "shapes": OrNull(File), "lengths": OrNull(File), "digests": File, "shards": [Shard],
+        "kept": OrNull(File),
     },
     Shard: {"file": File, "samples": int},
     File: {"name": str, "bytes": int, "xxh3": str},
@@ -124,12 +125,13 @@ def _check(manifest: Manifest) -> None:
     store, mean, std = store_named(recipe.store), recipe.mean or (), recipe.std or ()
     sides = [*(image.size or ()), *(recipe.size or ()), recipe.resize, recipe.crop, recipe.default_crop]
     has_statistics = len(mean) == len(std) == recipe.channels and min(std) >= 1e-6
+    dropped = (stored := sum(each.samples for each in image.shards)) - manifest.samples
     rules = {
         "a file name is not one that packtool writes": all(
             DATA_FILE.fullmatch(file.name) and file.name.endswith(f"-{file.xxh3}.npy") for file in manifest.files()
         ),
         "a file is listed twice": len({file.name for file in manifest.files()}) == len(manifest.files()),
-        "the shards don't add up to its samples": 0 < manifest.samples == sum(each.samples for each in image.shards),
+        "the shards don't add up to its samples": 0 < manifest.samples <= stored and (dropped > 0) == bool(image.kept),
         "a shard is empty": all(each.samples for each in image.shards),
         "a size is out of range": all(1 <= side <= MAX_SIDE for side in sides if side is not None),
         "the images need either a size or shapes": (image.size is None) != (image.shapes is None),

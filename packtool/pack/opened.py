@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from packtool.errors import REPAIR, OptionError, PackError, some
+from packtool.errors import REPAIR, PackError
 from packtool.pack import Field, manifest
 from packtool.pixels import Array
 from packtool.pixels.kernel import Buffers
@@ -34,7 +34,7 @@ def value_count(file: File, dtype: str) -> int:
     return max(file.bytes - HEADER_BYTES, 0) // np.dtype(dtype).itemsize
 
 
-def _starts(rows: Array, total: int, where: str, length_of: Callable[..., Any] | None = None) -> Array:
+def starts_of(rows: Array, total: int, where: str, length_of: Callable[..., Any] | None = None) -> Array:
     """Where each of some arrays starts if they lie end to end, and where the last ends. `rows` has their shapes."""
     starts = np.zeros(len(rows) + 1, np.int64)
     for first in range(0, len(rows), _BLOCK):
@@ -50,31 +50,21 @@ def _starts(rows: Array, total: int, where: str, length_of: Callable[..., Any] |
 
 
 class Column:
-    """One field's values for every sample."""
+    """One field's values for every sample. ragged.py has the kind whose lengths vary, and only that has `shapes`."""
 
-    def __init__(self, field: Field, values: Array, shapes: Array | None, where: str) -> None:
-        self.field, self.values, self.shapes, self._where = field, values, shapes, where
-        if shapes is not None:
-            self._starts = _starts(shapes, len(values), where)
-            for side, found in zip(field.shape, shapes.T, strict=True):
-                if side is not None and (found != side).any():
-                    raise PackError(f"{where}: its shapes contradict the manifest. {REPAIR}")
+    def __init__(self, field: Field, values: Array, shapes: Array | None = None) -> None:
+        self.field, self.values, self.shapes = field, values, shapes
 
     def __getitem__(self, index: int) -> Any:
         """One sample's value, which the caller owns: a Python number, text or an array."""
-        if self.shapes is None:
-            return self.values[index].item() if self.values.ndim == 1 else self.values[index].copy()
-        flat = self.values[self._starts[index] : self._starts[index + 1]]
-        if self.field.dtype == "text":
-            return flat.tobytes().decode("utf-8", "surrogateescape")
-        return _reshaped(flat, self.shapes[index], self._where).copy()
+        return self.values[index].item() if self.values.ndim == 1 else self.values[index].copy()
 
     def take(self, indices: Array) -> Any:
         """Many samples' values: one array, or a list where lengths vary."""
-        return self.values.take(indices, 0) if self.shapes is None else [self[index] for index in indices.tolist()]
+        return self.values.take(indices, 0)
 
 
-def _reshaped(values: Array, shape: Any, where: str) -> Array:
+def reshaped(values: Array, shape: Any, where: str) -> Array:
     try:
         return values.reshape(shape)
     except ValueError:  # no values, in a shape too large for NumPy
@@ -82,23 +72,21 @@ def _reshaped(values: Array, shape: Any, where: str) -> Array:
 
 
 class Pack:
-    """With `images=False`, shards are not opened. A pickled Pack opens the same pack again, or raises."""
+    """With `images=False`, shards are not opened. `manifest_bytes` stand in for the folder's own manifest."""
 
-    def __init__(self, path: PathLike, images: bool = True, verify: bool = False, digest: str | None = None) -> None:
+    def __init__(self, path: PathLike, images: bool = True, verify: bool = False, manifest_bytes: bytes = b"") -> None:
         path = checked_path(path)
         self.is_remote, self.verify = is_url(path), verify
         self._absolute_path = path if self.is_remote else os.path.abspath(path)
         if self.is_remote:
             from packtool.storage import downloads
         self.folder: LocalFolder | RemoteFolder = downloads.RemoteFolder(path) if self.is_remote else LocalFolder(path)
-        if (data := self.folder.read(manifest.MANIFEST, manifest.MAX_MANIFEST_BYTES)) is None:
+        if (data := manifest_bytes or self.folder.read(manifest.MANIFEST, manifest.MAX_MANIFEST_BYTES)) is None:
             from packtool.pack.finding import not_a_pack
             from packtool.storage.paths import place_of
 
             raise not_a_pack(place_of(path))
         self.manifest, self.digest = manifest.decode(data, self.folder.where(manifest.MANIFEST))
-        if digest not in (None, self.digest):
-            raise PackError(f"{self} has been replaced since it was opened. Open it again.")
         self.recipe, self.samples, self.size = self.manifest.recipe, self.manifest.samples, self.manifest.image.size
         self.store = store_named(self.recipe.store)
         self._layouts: dict[File, tuple[str, tuple[Any, ...]]] = {}
@@ -111,13 +99,17 @@ class Pack:
         return self.folder.where()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Pack, (self._absolute_path, True, self.verify, self.digest)
+        from packtool.pack.pickling import reduced
+
+        return reduced(self._absolute_path, self.verify, self.manifest, self.digest)
 
     def _open_files(self, with_shards: bool) -> None:
         image, count = self.manifest.image, self.samples
-        self._open(image.shapes, "int32", (count, 2))
-        self._open(image.lengths, "int32", (count, 1))
-        self._open(image.digests, "uint64", (count,))
+        stored = sum(shard.samples for shard in image.shards)
+        self._open(image.shapes, "int32", (stored, 2))
+        self._open(image.lengths, "int32", (stored, 1))
+        self._open(image.digests, "uint64", (stored,))
+        self._open(image.kept, "int64", (count,))
         for field in self.manifest.fields.values():
             dtype = "uint8" if field.dtype == "text" else field.dtype
             self._open(field.values, dtype, None if field.shapes else (count, *field.shape))
@@ -136,22 +128,27 @@ class Pack:
 
     def _index_images(self) -> None:
         image, pixel_bytes = self.manifest.image, self.recipe.channels * np.dtype(self.recipe.dtype).itemsize
-        self.shard_firsts = np.cumsum([0, *(shard.samples for shard in image.shards)])
+        self.shard_firsts = self._shard_rows = np.cumsum([0, *(shard.samples for shard in image.shards)])
         self.shard_bytes = np.array([shard.file.bytes for shard in image.shards])
         self.sizes = self.array(image.shapes) if image.shapes else np.array([image.size])
         if not 1 <= self.sizes.min() <= self.sizes.max() <= self.store.max_side:
             raise PackError(f"{self} holds an impossible image size. {REPAIR}")
-        self.sizes = np.broadcast_to(self.sizes, (self.samples, 2))
+        self.sizes = np.broadcast_to(self.sizes, (self._shard_rows[-1], 2))
         length_of: Any = None if image.lengths else functools.partial(self.store.length, pixel_bytes=pixel_bytes)
         total = sum(self.shard_bytes.tolist()) - HEADER_BYTES * len(image.shards)
         self._starts: Array | None = None
         if file := image.lengths or image.shapes:
-            self._starts = _starts(self.array(file), total, self.folder.where(file.name), length_of)
+            self._starts = starts_of(self.array(file), total, self.folder.where(file.name), length_of)
         else:
             self._length = length_of(*self.sizes[0].tolist())
         self._shard_starts = self._start_of(self.shard_firsts)
         if (wrong := np.flatnonzero(np.diff(self._shard_starts) != self.shard_bytes - HEADER_BYTES)).size:
             raise PackError(f"{self.folder.where(image.shards[wrong[0]].file.name)} does not fit its images. {REPAIR}")
+        self.rows = rows = self.array(image.kept) if image.kept else None  # each sample's, among the stored images
+        if rows is not None:
+            if rows.min() < 0 or rows[-1] >= len(self.sizes) or (np.diff(rows) <= 0).any():
+                raise PackError(f"{self} has an impossible list of the samples that it keeps. {REPAIR}")
+            self.sizes, self.shard_firsts = self.sizes[rows], rows.searchsorted(self._shard_rows)
 
     def _start_of(self, indices: Array) -> Array:
         """Where images would start if all the shards' values lay end to end."""
@@ -162,33 +159,28 @@ class Pack:
         if file not in self._arrays:
             data = self.folder.content(file, self.verify or file.bytes <= _CHECKED_COLUMN_BYTES)
             dtype, shape = self._layouts[file]
-            self._arrays[file] = _reshaped(data[HEADER_BYTES:].view(dtype), shape, self.folder.where(file.name))
+            self._arrays[file] = reshaped(data[HEADER_BYTES:].view(dtype), shape, self.folder.where(file.name))
         return self._arrays[file]
 
     def column(self, name: str) -> Column:
         if name not in self._columns:
             field = self.manifest.fields[name]
-            shapes = self.array(field.shapes) if field.shapes else None
-            self._columns[name] = Column(field, self.array(field.values), shapes, self.folder.where(field.values.name))
-        return self._columns[name]
+            if field.shapes:
+                from packtool.pack.ragged import RaggedColumn
 
-    def choose_fields(self, fields: Any) -> tuple[str, ...]:
-        """Check a caller's `fields`, or give the default."""
-        known = ["image", "index", *self.manifest.fields]
-        if fields is None:
-            usual = ("image", "boxes", "label") if self.manifest.detection else ("image", "label")
-            fields = [name for name in usual if name in known]
-        chosen = tuple(fields) if isinstance(fields, list | tuple) else (fields,)
-        if not chosen or any(name not in known for name in chosen):
-            raise OptionError(f"fields must be among those of {self} ({some(known, 30)}), not {fields!r}.")
-        for name in self.manifest.fields.keys() & chosen:
-            self.column(name)
-        return chosen
+                where = self.folder.where(field.values.name)
+                self._columns[name] = RaggedColumn(field, self.array(field.values), self.array(field.shapes), where)
+            else:
+                self._columns[name] = Column(field, self.array(field.values))
+        return self._columns[name]
 
     def locate(self, indices: Array) -> Array:
         """The kernel's table of where images lie: for each, its shard, its first byte in that file, and its bytes."""
+        return self.locate_rows(indices if self.rows is None else self.rows[indices])
+
+    def locate_rows(self, indices: Array) -> Array:
         locations = np.empty((len(indices), 3), np.int64)
-        shards = self.shard_firsts.searchsorted(indices, "right") - 1 if len(self.shard_bytes) > 1 else 0
+        shards = self._shard_rows.searchsorted(indices, "right") - 1 if len(self.shard_bytes) > 1 else 0
         starts = self._start_of(indices)
         locations[:, 0] = shards
         locations[:, 1] = starts - (self._shard_starts[shards] - HEADER_BYTES)

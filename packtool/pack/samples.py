@@ -11,9 +11,10 @@ from packtool.pixels.kernel import Buffers, native
 from packtool.storage import LocalFolder
 
 
-def digests_of(pack: Pack) -> Array:
-    """Of each image's stored bytes."""
-    return pack.array(pack.manifest.image.digests)
+def digests_of(pack: Pack, indices: Any = slice(None)) -> Array:
+    """Of these samples' stored bytes."""
+    digests: Array = pack.array(pack.manifest.image.digests)[indices if pack.rows is None else pack.rows[indices]]
+    return digests
 
 
 def _fails_its_checksum(pack: Pack, index: int) -> PackError:
@@ -23,14 +24,15 @@ def _fails_its_checksum(pack: Pack, index: int) -> PackError:
     )
 
 
-def check_digests(pack: Any, indices: Array, buffers: Buffers, locations: Array) -> None:
-    """For `verify=True`. The samples lie at these locations in the buffers."""
+def check_digests(data: Any, indices: Array, buffers: Buffers, locations: Array) -> None:
+    """For `verify=True`. The samples, of one pack or of several, lie at these locations in the buffers."""
     from packtool.storage.checksum import digest
 
     found = [digest(buffers.each[number][0][start : start + length]) for number, start, length in locations.tolist()]
-    if (wrong := indices[np.array(found, np.uint64) != digests_of(pack)[indices]]).size:
-        pack.check_intact()
-        raise _fails_its_checksum(pack, int(wrong[0]))
+    for pack, are_its, own in [(data, slice(None), indices)] if isinstance(data, Pack) else data.by_pack(indices):
+        if (wrong := own[np.array(found, np.uint64)[are_its] != digests_of(pack, own)]).size:
+            pack.check_intact()
+            raise _fails_its_checksum(pack, int(wrong[0]))
 
 
 def stored_bytes(pack: Pack, index: int) -> Array:
@@ -43,7 +45,7 @@ def stored_bytes(pack: Pack, index: int) -> Array:
         if pack.verify:
             check_digests(pack, indices, pack.buffers, locations)
         return pack.folder.content(file)[start : start + length]
-    if (downloaded := pack.folder.part(file, start, length, int(digests_of(pack)[index]))) is None:
+    if (downloaded := pack.folder.part(file, start, length, int(digests_of(pack, index)))) is None:
         raise _fails_its_checksum(pack, index)
     return downloaded
 

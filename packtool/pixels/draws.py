@@ -24,6 +24,8 @@ class Purpose(enum.IntEnum):
     TRANSFORM = 7
     AUGMENT = 8
     MIX = 9
+    SHARES = 10
+    SPLIT = 11
 
 
 def key_of(*parts: int) -> int:

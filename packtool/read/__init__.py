@@ -32,6 +32,7 @@ class Settings:
     ranks: "Ranks | None"
     threads: int | None
     prefetch: int | None
+    keys: tuple[str, ...] | None = None  # one for each field, if batches are dicts
     augmentation: "Augmentation | None" = None
     mover: "FieldMover | None" = None  # if some of the fields must follow the crop
     transform: "CheckedTransform | None" = None

@@ -6,13 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from packtool.errors import OptionError, one_of, warn, whole_number
-from packtool.machine import memory_bytes
+from packtool.errors import OptionError, one_of, whole_number
 from packtool.pixels import Array
 from packtool.pixels.canvas import DTYPES, MAX_SIDE, OutputFormat, Placement, Size, center_offset, whole
 from packtool.pixels.draws import Purpose, key_of, uniform
 from packtool.pixels.kernel import native
-from packtool.read import Settings
 
 if TYPE_CHECKING:
     from packtool.read.data import Data
@@ -137,7 +135,7 @@ def choose_spec(data: "Data", crop: Any, flip: bool, dtype: Any, layout: str, no
         from packtool.pack.normalising import with_other_statistics
 
         recipe = with_other_statistics(recipe, normalize, str(data))
-    crop = _checked_crop(data, recipe.default_crop if isinstance(crop, str) and crop == "pack" else crop)
+    crop = _checked_crop(recipe.default_crop if isinstance(crop, str) and crop == "pack" else crop)
     output = OutputFormat(
         recipe.scale_and_bias(),
         source_dtype=recipe.dtype,
@@ -154,14 +152,7 @@ def choose_spec(data: "Data", crop: Any, flip: bool, dtype: Any, layout: str, no
     )
 
 
-def _checked_crop(data: "Data", crop: Any) -> Crop | None:
-    if isinstance(crop, RandomCrop):
-        height, width = data.size or data.sizes.min(axis=0).tolist()
-        if height + 2 * crop.padding < crop.size[0] or width + 2 * crop.padding < crop.size[1]:
-            raise OptionError(
-                f"{crop} does not fit every image of {data}: the least height is {height} and the least width "
-                f"{width}. Make it smaller, add padding, or use RandomResizedCrop."
-            )
+def _checked_crop(crop: Any) -> Crop | None:
     if crop is None or isinstance(crop, RandomCrop | RandomResizedCrop):
         return crop
     if not isinstance(crop, int | np.integer | list | tuple):
@@ -170,27 +161,3 @@ def _checked_crop(data: "Data", crop: Any) -> Crop | None:
             f"not {crop!r} (a {type(crop).__module__}.{type(crop).__name__}). Other steps go in augment=."
         )
     return CenterCrop(as_size("crop", crop))
-
-
-def check_batches(settings: Settings, needs_one_size: bool) -> None:
-    """Refuse batches of images that can't be made, and warn of those that are partly black."""
-    data, spec, batch_bytes = settings.data, settings.spec, settings.spec.image_bytes * settings.largest_batch
-    if spec.size is None and needs_one_size:
-        (low, narrow), (high, wide) = data.sizes.min(axis=0), data.sizes.max(axis=0)
-        raise OptionError(
-            f"The images of {data} differ in size ({low} to {high} high, {narrow} to {wide} wide). Pass crop=224, "
-            "crop=RandomResizedCrop(224), augment=[Resize(256), CenterCrop(224)], or crop=None for a list of images."
-        )
-    height, width = spec.size or (0, 0)
-    if spec.crop and batch_bytes > (memory_bytes() or math.inf):
-        raise OptionError(
-            f"With a crop of {height:,} x {width:,}, one batch takes {batch_bytes / 1e9:,.1f} GB, "
-            "which is more than this machine has. Make crop or batch_size smaller."
-        )
-    if isinstance(spec.crop, CenterCrop):
-        shown = np.minimum(data.sizes[:: data.samples // 4096 + 1] / spec.crop.size, 1).prod(axis=1).mean()
-        if shown < 0.995:
-            warn(
-                f"A crop of {height} x {width} is larger than images of {data}, and does not enlarge them, so about "
-                f"{1 - shown:.0%} of each batch is black padding. Make it smaller, or use Resize in augment= first."
-            )

@@ -1,4 +1,4 @@
-"""All that reading asks of its data. A Pack is one such thing, and several packs together can be another."""
+"""All that reading asks of its data. A Pack is one such thing, and JoinedPacks is the other."""
 
 from typing import Protocol
 

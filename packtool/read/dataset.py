@@ -1,78 +1,148 @@
 """One sample at a time, for a DataLoader and any augmentation library."""
 
+import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from packtool.errors import OptionError
+from packtool.errors import OptionError, one_of, warn
 from packtool.pack.describe import class_names
 from packtool.pack.opened import Pack
 from packtool.pack.samples import image_of
+from packtool.pixels import Array
+from packtool.read import Settings
+from packtool.read.image_types import IMAGE_TYPES, takes_no_arrays
+from packtool.read.opening import checked_fields, opened
 from packtool.storage import PathLike
+
+Transform = Callable[[Any], Any]
 
 
 class Dataset:
-    """`dataset[i]` is a tuple in `fields` order. Its image is a writable uint8 H x W x C array, through `transform`.
+    """`dataset[i]` is a tuple in `fields` order, or a dict if `fields` is one. Its image goes through `transform`.
 
+    `image` is "array" (writable uint8 H x W x C), "pil" or "tensor" (uint8 C x H x W). By default it is an array, but
+    a Pillow image for a transform of torchvision's or timm's that takes no arrays.
     With `normalized=True` the image is normalised float32 instead. A float pack has nothing else, so it needs that.
     """
 
+    _is_a_readers = False
+
     def __init__(
         self,
-        path: PathLike | Pack,
-        fields: Sequence[str] | None = None,
-        transform: Callable[[Any], Any] | None = None,
+        path: PathLike | Sequence[PathLike] | Pack,
+        fields: Sequence[str] | Mapping[str, str] | None = None,
+        transform: Transform | None = None,
         *,
+        image: str | None = None,
         normalized: bool = False,
         verify: bool = False,
     ) -> None:
-        pack = path if isinstance(path, Pack) else Pack(path, verify=bool(verify))  # a Reader shares its own
-        self._pack, self._transform, self._normalized = pack, transform, normalized
-        self.fields = pack.choose_fields(fields)
+        pack, self.fields = opened(path, fields, bool(verify))
+        self._pack, self._keys = pack, tuple(fields) if isinstance(fields, Mapping) else None
+        self._normalized, self._given_type = normalized, None if image is None else one_of("image", image, IMAGE_TYPES)
         if pack.recipe.normalized and not normalized and "image" in self.fields:
             raise OptionError(
                 f"{pack} holds normalised {pack.recipe.dtype}, and most transforms would normalise it again. "
                 "Pass normalized=True if yours doesn't"
                 + ("." if pack.recipe.input_range == "normalized" else ", or convert the source with --dtype uint8.")
             )
+        if normalized and image == "pil":
+            raise OptionError('A Pillow image holds plain pixels, so image="pil" can\'t go with normalized=True.')
+        self._use_transform(transform)
+
+    def _use_transform(self, transform: Transform | None) -> None:
+        if transform and not callable(transform):
+            raise OptionError(f"transform must be a function of one image, such as a Compose, not {transform!r}.")
+        usual_type = "pil" if takes_no_arrays(transform) and not self._normalized else "array"
+        self._transform, self._image_type = transform, self._given_type or usual_type
+
+    @property
+    def transform(self) -> Any:
+        return vars(self).get("_assigned_transform", self._transform)
+
+    @transform.setter
+    def transform(self, transform: Any) -> None:
+        if self._is_a_readers:
+            warn("Assigning reader.dataset.transform changes no batch of the Reader. For that, call set_augment.")
+        # A subclass with a __getitem__ of its own applies what it keeps under this name, and twice would be wrong.
+        if type(self).__getitem__ is Dataset.__getitem__ and hasattr(self, "_transform"):
+            self._use_transform(transform)
+        self._assigned_transform = transform
 
     def __len__(self) -> int:
         return self._pack.samples
 
-    def __getitem__(self, index: int) -> tuple[Any, ...]:
+    def __getitem__(self, index: int) -> Any:
         number = operator.index(index)
         if not -len(self) <= number < len(self):
             raise IndexError(f"{self._pack} has {len(self):,} samples, so there is no sample {number:,}.")
         sample = tuple(self._value(name, number % len(self)) for name in self.fields)
         self._pack.check_intact()
-        return sample
+        return dict(zip(self._keys, sample, strict=True)) if self._keys else sample
 
     def _value(self, name: str, index: int) -> Any:
         if name != "image":
             return index if name == "index" else self._pack.column(name)[index]
-        image, recipe = image_of(self._pack, index), self._pack.recipe
+        pack, recipe = self._pack, self._pack.recipe
+        image = image_of(pack, index) if isinstance(pack, Pack) else image_of(*pack.owner_of(index))
         if recipe.normalized:
             image = image.astype(np.float32, copy=False)
         elif self._normalized:
             scale, bias = recipe.scale_and_bias()
             image = image * scale + bias
+        image = IMAGE_TYPES[self._image_type](image)
         return self._transform(image) if self._transform else image
+
+    def column(self, name: str) -> Any:
+        """A field of every sample, in the pack's order: one array, or a list of arrays where their lengths vary."""
+        if not isinstance(name, str) or name == "image":
+            raise OptionError(f"column takes the name of one field other than the image, not {name!r}.")
+        checked_fields(self._pack, name)
+        indices = np.arange(len(self))
+        if name == "index":
+            return indices
+        values = self._pack.column(name).take(indices)
+        self._pack.check_intact()
+        return np.array(values, object) if self._pack.manifest.fields[name].dtype == "text" else values
+
+    def split(
+        self, fraction: float, *, stratify: Any = "label", group: Any = None, seed: int = 0
+    ) -> tuple[Array, Array]:
+        """The indices of a training part and of a held-out part, which has about `fraction` of the samples.
+
+        Each value of `stratify` is shared out in that proportion, and no value of `group` is on both sides. Both are a
+        field's name, or a value for each sample, or None.
+        """
+        from packtool.read.splitting import split
+
+        if isinstance(stratify, str) and stratify == "label":
+            stratify = self.labels
+        stratify, group = (self.column(each) if isinstance(each, str) else each for each in (stratify, group))
+        return split(len(self), fraction, stratify, group, seed)
 
     @property
     def classes(self) -> list[str]:
         """The names in index order. Where the source has only numbers, these are "0", "1" and so on."""
         return class_names(self._pack.manifest)
 
+    @functools.cached_property
+    def class_to_idx(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.classes)}
+
     @property
     def labels(self) -> Any:
         """Every sample's label: one array, a list where their lengths vary, or None for a pack without labels."""
-        if "label" not in self._pack.manifest.fields:
-            return None
-        labels = self._pack.column("label").take(np.arange(len(self)))
-        self._pack.check_intact()
-        return labels
+        has_labels = any("label" in pack.manifest.fields for pack in getattr(self._pack, "packs", [self._pack]))
+        return self.column("label") if has_labels else None
+
+    @functools.cached_property
+    def targets(self) -> Any:
+        """The labels as a list, as torchvision's datasets have them."""
+        labels = self.labels
+        return labels.tolist() if isinstance(labels, np.ndarray) else labels
 
     @property
     def mean(self) -> tuple[float, ...] | None:
@@ -85,3 +155,12 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"<packtool.Dataset of {len(self):,} samples at {self._pack}>"
+
+
+def dataset_of(settings: Settings) -> Dataset:
+    """With a Reader's packs and fields."""
+    data: Any = settings.data
+    fields = dict(zip(settings.keys, settings.fields, strict=True)) if settings.keys else settings.fields
+    dataset = Dataset(data, fields, normalized=data.recipe.normalized)
+    dataset._is_a_readers = True
+    return dataset

@@ -6,19 +6,22 @@ import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from packtool.errors import OptionError, warn, whole_number
-from packtool.machine import Ranks, given_ranks, ranks_from_torchrun
+import numpy as np
+
+from packtool.errors import OptionError, whole_number
+from packtool.machine import Ranks, given_ranks, memory_bytes, ranks_from_torchrun
 from packtool.pack.opened import Pack
 from packtool.pixels import kernel
 from packtool.read import Delivery, Settings
 from packtool.read.batches import allocate
-from packtool.read.crops import RandomCrop, RandomResizedCrop, check_batches, choose_spec
+from packtool.read.crops import RandomCrop, RandomResizedCrop, choose_spec
 from packtool.read.cursor import Cursor, Loop
 from packtool.read.prefetch import EpochQueue, Resources
 from packtool.read.schedule import Order, Schedule
 from packtool.storage import PathLike
 
 if TYPE_CHECKING:
+    from packtool.read.data import Data
     from packtool.read.dataset import Dataset
 
 Self = TypeVar("Self", bound="Reader")
@@ -42,14 +45,14 @@ class Backend:
 
 
 class Reader:
-    """Each loop over it is one epoch of batches: tuples of NumPy arrays in `fields` order, which the caller owns.
+    """Each loop over it is one epoch of batches: tuples or dicts of NumPy arrays, which the caller owns.
 
     Float images come divided by 255 and normalised. Don't do either again. docs/reading.md describes every argument.
     """
 
     def __init__(
         self,
-        path: PathLike,
+        path: PathLike | Sequence[PathLike],
         batch_size: int,
         *,
         shuffle: bool = False,
@@ -57,6 +60,7 @@ class Reader:
         drop_last: bool = False,
         indices: Any = None,
         weights: Any = None,
+        shares: Sequence[float] | None = None,
         shuffle_window: int | None = None,
         repeats: int = 1,
         crop: str | int | tuple[int, int] | RandomCrop | RandomResizedCrop | None = "pack",
@@ -67,7 +71,7 @@ class Reader:
         dtype: Any = "float32",
         layout: str = "NCHW",
         normalize: str | tuple[Any, Any] = "pack",
-        fields: Sequence[str] | None = None,
+        fields: Sequence[str] | Mapping[str, str] | None = None,
         transform: Callable[..., Any] | None = None,
         rank: int | None = None,
         world_size: int | None = None,
@@ -76,8 +80,13 @@ class Reader:
         cache_dir: PathLike | None = None,
         cache_size: int | str | None = None,
         verify: bool = False,
+        **unknown: Any,
     ) -> None:
-        self._pack = pack = Pack(path, verify=bool(verify))
+        if unknown:
+            from packtool.read.habits import unknown_argument
+
+            raise unknown_argument(next(iter(unknown)), _ARGUMENTS)
+        pack, chosen_fields = _opened(path, fields, bool(verify))
         options = crop, bool(flip), dtype, layout, normalize
         self._given = options, label_smoothing, transform
         settings = Settings(
@@ -86,16 +95,17 @@ class Reader:
             drop_last=bool(drop_last),
             order=Order(pack.samples, bool(shuffle), whole_number("seed", seed, 0)),
             spec=choose_spec(pack, *options),
-            fields=pack.choose_fields(fields),
+            fields=chosen_fields,
+            keys=tuple(fields) if isinstance(fields, Mapping) else None,
             ranks=given_ranks(rank, world_size),
             threads=None if threads is None else whole_number("threads", threads, 1),
             prefetch=None if prefetch is None else whole_number("prefetch", prefetch, 1, 2**62),
         )
         # Here and in _with_steps, a feature is loaded only by a call that uses it.
-        if indices is not None or weights is not None or shuffle_window is not None or repeats != 1:
+        if any(each is not None for each in (indices, weights, shares, shuffle_window)) or repeats != 1:
             from packtool.read.sampling import with_sampling
 
-            settings = with_sampling(settings, indices, weights, shuffle_window, repeats)
+            settings = with_sampling(settings, indices, weights, shares, shuffle_window, repeats)
         if pack.is_remote or shuffle_window or cache_size is not None:
             from packtool.read.whole_shards import with_whole_shards
 
@@ -118,6 +128,7 @@ class Reader:
 
     def _batches(self, loop: Loop) -> Generator[Any, None, None]:
         cursor, samples = self._cursor, self._settings.order.count
+        keys = None if self._settings.transform else self._settings.keys  # a transform is given the dict
         cursor.begin(loop, self._ranks().world_size)
         queue, step = self._queue_for(loop.epoch, loop.position), 0
         self._next_queue = None
@@ -139,7 +150,7 @@ class Reader:
                     batches[-1] = in_caller(batches[-1], schedule, step)
                 step += 1  # after the last step, samples that are left out count as given
                 cursor.advance(loop, schedule.position(step) if step < schedule.steps else samples)
-                yield batches.pop()
+                yield dict(zip(keys, batches.pop(), strict=True)) if keys else batches.pop()
         cursor.finish(loop)
 
     @property
@@ -173,12 +184,16 @@ class Reader:
         if ranks := self._settings.ranks:  # the state is kept even so, for set_epoch
             check_resumable(self._settings.order, self._cursor.current, ranks.world_size)
 
+    @functools.cached_property  # so that a subclass can assign it
+    def batch_size(self) -> int:
+        return self._settings.batch_size
+
     @functools.cached_property
     def dataset(self) -> "Dataset":
         """The same pack and fields, one sample at a time."""
-        from packtool.read.dataset import Dataset
+        from packtool.read.dataset import dataset_of
 
-        return Dataset(self._pack, self._settings.fields, normalized=self._pack.recipe.normalized)
+        return dataset_of(self._settings)
 
     def normalize(self, images: Any) -> Any:
         """uint8 images in this Reader's layout, as the float32 that it would have given for them."""
@@ -203,13 +218,14 @@ class Reader:
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _ARGUMENTS and type(self).__module__.startswith("packtool."):  # a subclass may use these names
-            remedy = _REMEDIES.get(name, f"Make a new Reader with {name}=, and call its set_epoch")
-            warn(f"Assigning reader.{name} changes nothing. {remedy}.")
+            from packtool.read.habits import warn_of_assignment
+
+            warn_of_assignment(name)
         super().__setattr__(name, value)
 
     def __repr__(self) -> str:
-        steps = f", {self._settings.augmentation}" if self._settings.augmentation else ""
-        return f"<packtool Reader of {self._settings.order.count:,} samples at {self._pack}, epoch {self.epoch}{steps}>"
+        data, steps = self._settings.data, f", {self._settings.augmentation}" if self._settings.augmentation else ""
+        return f"<packtool Reader of {self._settings.order.count:,} samples at {data}, epoch {self.epoch}{steps}>"
 
     def _ranks(self) -> Ranks:
         return self._backend.ranks(self._settings)
@@ -230,12 +246,12 @@ class Reader:
 
     def _with_steps(self, settings: Settings, augment: Any, views: Any) -> Settings:
         """Settings with everything that depends on the augmentation."""
-        options, label_smoothing, transform = self._given
+        data, (options, label_smoothing, transform) = settings.data, self._given
         if augment is not None or views is not None or label_smoothing != 0 or settings.augmentation:
             from packtool.read.augmenting import with_augmentation
 
             settings = with_augmentation(settings, options, augment, views, label_smoothing)
-        if any(field.shape for name, field in self._pack.manifest.fields.items() if name in settings.fields):
+        if any(field.shape for name, field in data.manifest.fields.items() if name in settings.fields):
             from packtool.read.moving import with_mover
 
             settings = with_mover(settings)
@@ -243,10 +259,23 @@ class Reader:
             from packtool.read.transform import with_transform
 
             settings = with_transform(settings, transform)
-        if "image" in settings.fields:
-            check_batches(settings, needs_one_size=options[0] is not None and not settings.augmentation)
+        size, batch_bytes = settings.spec.size, settings.spec.image_bytes * settings.largest_batch
+        if not size or np.min(data.size or data.sizes) < max(size) or batch_bytes > (memory_bytes() or 0):
+            from packtool.read.size_checks import check_sizes
+
+            check_sizes(settings, needs_one_size=options[0] is not None and not settings.augmentation)
         return settings
 
 
-_REMEDIES = dict.fromkeys(["augment", "views"], "Call set_augment")
+def _opened(path: Any, fields: Any, verify: bool) -> tuple["Data", tuple[str, ...]]:
+    """The pack or packs, and the names of the fields to read."""
+    pack = Pack(path, verify=verify) if isinstance(path, str | os.PathLike) else None
+    if pack and fields is None and "label" in pack.manifest.fields and not pack.manifest.detection:
+        pack.column("label")  # so that a fault in it shows now
+        return pack, ("image", "label")
+    from packtool.read.opening import opened
+
+    return opened(pack or path, fields, verify)
+
+
 _ARGUMENTS = {"path", "batch_size", *(Reader.__init__.__kwdefaults__ or ())}

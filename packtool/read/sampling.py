@@ -1,4 +1,4 @@
-"""Orders other than the plain one: a subset, weights, repeats, and shuffling among a few shards at a time."""
+"""Orders other than the plain one: a subset, weights, shares, repeats, and shuffling among a few shards at a time."""
 
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from packtool.read.schedule import Order
 
 if TYPE_CHECKING:
     from packtool.read.data import Data
+    from packtool.read.shares import Shares
 
 _DRAWN_AT_ONCE = 1 << 16
 
@@ -21,9 +22,12 @@ _DRAWN_AT_ONCE = 1 << 16
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SampledOrder(Order):
     shard_firsts: Array
+    shares: "Shares | None" = None
 
     def of_epoch(self, epoch: int) -> Array:
-        if self.totals is None:
+        if self.shares:
+            chosen = self.shares.drawn(self.seed, epoch)[super().of_epoch(epoch)]
+        elif self.totals is None:
             chosen = super().of_epoch(epoch)
         else:
             chosen, key = np.empty(self.count, np.int64), key_of(self.seed, epoch, Purpose.WEIGHTS)
@@ -56,13 +60,19 @@ class SampledOrder(Order):
         return mixed
 
 
-def with_sampling(settings: Settings, indices: Any, weights: Any, window: Any, repeats: Any) -> Settings:
+def with_sampling(settings: Settings, indices: Any, weights: Any, shares: Any, window: Any, repeats: Any) -> Settings:
     """Check the Reader's arguments of these names."""
     data, plain = settings.data, settings.order
     selection = _selection(indices, data.samples)
     count = data.samples if selection is None else len(selection)
     totals = _running_totals(weights, count)
-    shuffle = plain.shuffle or totals is not None
+    if shares is not None:
+        from packtool.read.shares import checked_shares
+
+        if weights is not None:
+            raise OptionError("shares and weights both say how often a sample comes. Give one of them.")
+        shares = checked_shares(shares, data, selection)
+    shuffle = plain.shuffle or totals is not None or shares is not None
     repeats = whole_number("repeats", repeats, 1, count)
     if repeats > 1 and not shuffle:
         raise OptionError("With repeats, each epoch draws only some of the samples, so it needs shuffle=True.")
@@ -76,7 +86,7 @@ def with_sampling(settings: Settings, indices: Any, weights: Any, window: Any, r
                 "Convert the source again with --shuffle 0."
             )
     order = SampledOrder(
-        count, shuffle, plain.seed, selection, totals, window, shard_firsts=data.shard_firsts, repeats=repeats
+        count, shuffle, plain.seed, selection, totals, window, repeats, shard_firsts=data.shard_firsts, shares=shares
     )
     return replace(settings, order=order)
 

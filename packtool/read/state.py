@@ -21,6 +21,8 @@ def _fingerprint(order: Order) -> str:
         state = hashlib.sha256(repr(choices).encode())
         if order.repeats > 1:
             state.update(f"repeats {order.repeats}".encode())
+        if shares := getattr(order, "shares", None):
+            state.update(f"shares {shares.counts}".encode())
         for values in (order.selection, order.totals):
             state.update(b"" if values is None else values.tobytes())
         _fingerprints[order] = state.hexdigest()[:16]
@@ -44,9 +46,14 @@ def restored(settings: Settings, state: Any) -> tuple[Settings, Cursor]:
     if not isinstance(state, Mapping) or not own.keys() <= state.keys():
         raise OptionError(f"This is not a Reader's state_dict(): that has the keys {', '.join(own)}.")
     if state["pack"] != own["pack"]:
-        raise OptionError("This state was saved from another pack, where its position means other samples.")
+        raise OptionError(
+            "This state was saved from another pack, or before this one was appended to or relabelled, so its position "
+            "means other samples. To go on with the epoch after it, call set_epoch with the state's epoch plus 1."
+        )
     if state["order"] != own["order"]:
-        raise OptionError("This state was saved with another shuffle, shuffle_window, indices, weights or repeats.")
+        raise OptionError(
+            "This state was saved with another shuffle, shuffle_window, indices, weights, shares or repeats."
+        )
     seed, epoch, world_size = (
         whole_number(f"The state's {key}", state[key], 0) for key in ("seed", "epoch", "world_size")
     )

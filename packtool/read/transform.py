@@ -24,7 +24,8 @@ _REMEDY = "To work on plain pixels, read dtype='uint8' and call reader.normalize
 class CheckedTransform:
     """Its first calls are measured, in whichever thread. `give_warnings` tells of them later, in the caller's."""
 
-    def __init__(self, function: Callable[..., Any], fields: tuple[str, ...], format: OutputFormat) -> None:
+    def __init__(self, function: Callable[..., Any], settings: Settings) -> None:
+        fields, format, self._keys = settings.fields, settings.spec.format, settings.keys
         if not callable(function):
             raise OptionError(f"transform must be a function of one batch, not {function!r}. Steps go in augment=.")
         if step := _step_for_one_image(function):
@@ -39,10 +40,11 @@ class CheckedTransform:
     def __call__(self, batch: Any, schedule: Schedule, step: int) -> Any:
         keywords = {name: _KEYWORDS[name](schedule, step) for name in self._keywords}
         self._calls += 1
+        given = dict(zip(self._keys, batch, strict=True)) if self._keys else batch
         if self._image_at is None or self._calls > _WATCHED_CALLS:
-            return self._function(batch, **keywords)
+            return self._function(given, **keywords)
         before = _first_images(batch[self._image_at])
-        result = self._function(batch, **keywords)
+        result = self._function(given, **keywords)
         after = _first_images(result)
         if before is not None and after is not None:
             with np.errstate(all="ignore"):
@@ -67,7 +69,7 @@ def _step_for_one_image(function: Any) -> str | None:
 
 
 def with_transform(settings: Settings, function: Callable[..., Any]) -> Settings:
-    return dataclasses.replace(settings, transform=CheckedTransform(function, settings.fields, settings.spec.format))
+    return dataclasses.replace(settings, transform=CheckedTransform(function, settings))
 
 
 def _rng(schedule: Schedule, step: int) -> "np.random.Generator":

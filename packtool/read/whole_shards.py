@@ -51,19 +51,26 @@ def with_whole_shards(settings: Settings, cache_dir: PathLike | None, cache_size
     return replace(settings, cache=cache, fetcher_class=ShardFetcher)
 
 
+def _are_remote(data: "Data") -> Array:
+    """For each shard. Of several packs that are joined, some may be local."""
+    packs = getattr(data, "packs", [data])
+    return np.repeat([pack.is_remote for pack in packs], [len(pack.shard_bytes) for pack in packs])
+
+
 def _used_shards(data: "Data", order: Order) -> tuple[Array, bool]:
-    """The bytes of each shard that an epoch uses, and whether it uses them one after another."""
+    """The bytes that each shard of an epoch takes in the cache, and whether it uses them one after another."""
+    sizes = data.shard_bytes * _are_remote(data)
     if order.selection is None:
-        return data.shard_bytes, not order.shuffle
+        return sizes, not order.shuffle
     shards = _shards_of(data, order.selection)
-    return data.shard_bytes[np.unique(shards)], not order.shuffle and bool((np.diff(shards) >= 0).all())
+    return sizes[np.unique(shards)], not order.shuffle and bool((np.diff(shards) >= 0).all())
 
 
 def _shortage(data: "Data", order: Order, limit_bytes: int, sharers: int) -> str | None:
     """Why the cache can't hold the shards that are in use at one time, if it can't."""
     sizes, are_used_in_turn = _used_shards(data, order)
     total, largest, limit = int(sizes.sum()), int(sizes.max()), format_bytes(limit_bytes)
-    fitting = limit_bytes // (largest * sharers)
+    fitting = limit_bytes // (max(largest, 1) * sharers)
     if limit_bytes < largest:
         return f"cache_size is {limit}, and one shard of {data} has {format_bytes(largest)}."
     if total <= limit_bytes or are_used_in_turn or (order.window and order.window <= fitting):
@@ -102,7 +109,8 @@ class ShardFetcher:
 
     def __init__(self, settings: Settings, world_size: int) -> None:
         data, order, cache = settings.data, settings.order, settings.cache
-        self._data, self._cache, self._sizes = data, cache, data.shard_bytes.tolist()
+        self._data, self._cache = data, cache
+        self._sizes = (data.shard_bytes * _are_remote(data) if cache else data.shard_bytes).tolist()
         self._keeps_all = cache is not None and _used_shards(data, order)[0].sum() <= cache.limit_bytes
         self._budget_bytes = 2 * (order.window or 1) * max(self._sizes)
         if cache:

@@ -1,6 +1,7 @@
 """What every source gives: a count of samples, and any one of them on demand, from any thread."""
 
 import abc
+import math
 import posixpath
 from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
@@ -91,6 +92,15 @@ class Source(abc.ABC):
 
     def name(self, index: int) -> str:
         return str(index)
+
+    def changed_at(self, index: int) -> float:
+        """When this sample's file last changed, in seconds since 1970. --append looks at those that are newer than the
+        pack, so a source that doesn't know has all its samples looked at."""
+        return math.inf
+
+    def listed_label(self, index: int) -> Any:
+        """A sample's label, if that is known without reading the sample. Otherwise None."""
+        return None
 
 
 Splits = dict[str, Source]

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import lzma
 import threading
 import zlib
@@ -55,6 +56,10 @@ class Ranges:
         self.place = place
         self.size, self.stamp = place.stat()
         self._blocks = Blocks[bytes](_KEPT_BLOCKS) if place.is_remote and not shuffled else None
+
+    @functools.cached_property
+    def changed_at(self) -> float:
+        return self.place.changed_at()
 
     def read(self, start: int, length: int) -> bytes:
         length = min(length, self.size - start)

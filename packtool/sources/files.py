@@ -1,5 +1,6 @@
 """The files under a folder, listed once. `tars.py` lists an archive the same way."""
 
+import array
 import bisect
 import os
 import posixpath
@@ -16,7 +17,7 @@ from packtool.pixels import Array
 from packtool.sources.base import Fault, Sample, Source, SourceChangedError, check_record_size
 from packtool.sources.names import Names
 from packtool.sources.options import SourceOptions
-from packtool.storage.place import MissingFileError, Place, UnreadableFileError
+from packtool.storage.place import MissingFileError, Place, UnreadableFileError, changed_at
 
 TORCHVISION_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 IMAGE_EXTENSIONS = (*TORCHVISION_EXTENSIONS, ".gif", ".avif", ".jfif", ".jpe", ".jp2", ".mpo", ".pbm", ".pnm", ".heic")
@@ -48,6 +49,7 @@ class Listing(NamedTuple):
     folders: list[str]
     files: list[str]
     stamps: dict[str, str]  # in object storage, where the listing gives them
+    times: dict[str, float]  # likewise
     dead_links: set[str]
 
 
@@ -57,11 +59,11 @@ def listing(folder: Place) -> tuple[list[str], list[str]]:
 
 
 def _listing(folder: Place) -> Listing:
-    found = Listing([], [], {}, set())
+    found = Listing([], [], {}, {}, set())
     if folder.is_remote:
         for each in folder.entries():
             (found.folders if each.is_dir else found.files).append(each.name)
-            found.stamps[each.name] = each.place.stat()[1]
+            found.stamps[each.name], found.times[each.name] = each.place.stat()[1], each.place.changed_at()
     else:
         with folder.faults(), os.scandir(folder.path) as entries:
             for entry in entries:
@@ -120,6 +122,7 @@ class Files:
         self.faults: list[Fault] = []
         self._extensions = with_extensions(IMAGE_EXTENSIONS, options)
         self._stamps, self._dead_links = Names(), set[int]()
+        self._times = array.array("d")
         self._fingerprints: dict[str, int] = {}
         self._list()
         self._paths = sorted(self.folders)
@@ -136,6 +139,7 @@ class Files:
                 self.names.append(posixpath.join(path, name))
                 if found.stamps:
                     self._stamps.append(found.stamps[name])
+                    self._times.append(found.times[name])
             self.folders[path] = range(first, len(self.names))
             self._fingerprints[path] = self._fingerprint(found)
 
@@ -187,6 +191,9 @@ class Files:
         except StorageError:
             return ""
 
+    def changed_at(self, number: int) -> float:
+        return self._times[number] if self.root.is_remote else changed_at(f"{self.root.path}/{self.names[number]}")
+
     def read(self, number: int) -> bytes:
         """Only a file's own fault is a SampleError. One that has gone, or a failing disk, must never be skipped."""
         place = self.root / self.names[number]
@@ -222,6 +229,12 @@ class FileSource(Source):
         for index in indices:
             fields = [np.asarray(value).tobytes().hex() for value in self._fields(index).values()]
             yield f"{self.name(index)} {self.files.stamp(int(self.numbers[index]))} {fields}"
+
+    def changed_at(self, index: int) -> float:
+        return self.files.changed_at(int(self.numbers[index]))
+
+    def listed_label(self, index: int) -> Any:
+        return self.fields["label"][index] if "label" in self.fields else self._fields(index).get("label")
 
     def _fields(self, index: int) -> dict[str, Any]:
         return {name: values[index] for name, values in self.fields.items()}

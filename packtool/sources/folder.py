@@ -16,11 +16,14 @@ from packtool.sources.blocks import is_compressed
 from packtool.sources.files import IMAGE_EXTENSIONS, TORCHVISION_EXTENSIONS, Files, FileSource, with_extensions
 from packtool.sources.names import is_split, split_in, training_first
 from packtool.sources.options import SourceOptions
+from packtool.sources.subset import Subset
 from packtool.sources.tables.joining import JoinedTable
 from packtool.sources.tables.reading import read_tables
 from packtool.sources.tars import TarFiles, is_tar
 from packtool.sources.text import listed_classes
 from packtool.storage.place import Place
+
+_MOST_SPLITS = 100
 
 
 def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
@@ -61,9 +64,11 @@ def _in_listing(files: Files, options: SourceOptions, account: Account) -> Split
     wrappers = set() if options.labels else masks.drop_folders(files, listed_classes(options), account)
     folders = _split_folders(files, wrappers, account)
     tables = read_tables(files, folders, options, account)
-    found: Splits = {
-        split: _split(files, base, len(folders) == 1, tables, options, account) for split, base in folders.items()
-    }
+    found: Splits = {}
+    if options.split_column:
+        found = _by_column(files, folders, tables, options, account)
+    for split, base in () if found else folders.items():
+        found[split] = _split(files, base, len(folders) == 1, tables, options, account)
     faults = [fault for table in tables if table.has_labels or options.labels for fault in table.faults]
     for table in (table for table in tables if not table.has_labels and not options.labels):
         kind = f"row(s) of {printable(table.file.name)} for no one image"
@@ -73,6 +78,35 @@ def _in_listing(files: Files, options: SourceOptions, account: Account) -> Split
     first = found[min(found, key=training_first)]
     first.faults = [*files.faults, *(faults if options.labels else ()), *first.faults]
     return found
+
+
+def _by_column(
+    files: Files, folders: dict[str, str], tables: list[JoinedTable], options: SourceOptions, account: Account
+) -> Splits:
+    """A table's splits outrank the folders'."""
+    base = next(iter(folders.values())) if len(folders) == 1 else ""
+    numbers = np.concatenate([files.tree(each) for each in folders.values()])
+    if len(tables) > 1:
+        raise SourceError(f"--split-column needs one table, and {files.root} has several. Name one with --labels.")
+    members = tables[0].by_split(numbers)
+    without_row = members.pop("", numbers[:0])
+    if not 0 < len(members) <= _MOST_SPLITS:
+        raise SourceError(
+            f"{tables[0].file}: its column {printable(options.split_column)} gives {counted(len(members), 'split')}, "
+            f"and there may be 1 to {_MOST_SPLITS}. To split by a field's values later, use dataset.split."
+        )
+    first = min(members, key=training_first)
+    members[first] = np.concatenate([members[first], without_row])  # where each becomes a fault
+    account.guesses["splits"] = [f"{some(sorted(members, key=training_first))}, by the table's column"]
+    if tables[0].has_labels or options.labels:
+        return {split: tables[0].source(own, base and base + "/") for split, own in members.items()}
+    by_folders = _split(files, base, True, tables, options, account)
+    account.know_images(files, by_folders.numbers)
+    if len(without_row):
+        raise SourceError(f"{tables[0].file} gives no split for {printable(files.names[int(without_row[0])])}.")
+    return {
+        split: Subset(by_folders, np.flatnonzero(np.isin(by_folders.numbers, own))) for split, own in members.items()
+    }
 
 
 def _split(

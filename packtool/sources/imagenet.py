@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+from typing import Any
 
 from packtool.errors import SourceError, printable, some, warn
 from packtool.sources import folder, recordio
@@ -10,7 +11,7 @@ from packtool.sources.base import Splits
 from packtool.sources.blocks import is_compressed
 from packtool.sources.files import FileSource, listing
 from packtool.sources.names import WNID, is_same_split, natural, split_in
-from packtool.sources.options import SourceOptions
+from packtool.sources.options import TABLE_OPTIONS, SourceOptions
 from packtool.sources.tars import is_tar
 from packtool.storage.place import Place
 
@@ -61,7 +62,8 @@ def _in_folder(place: Place, options: SourceOptions, account: Account) -> Splits
         labelled = dataclasses.replace(options, labels=(place / beside[0]).path)
     if is_kaggle:
         return folder.splits(place / _KAGGLE_IMAGES, labelled, account)
-    unlabelled = dataclasses.replace(options, labels=None, label_column=None, label_separator=None, missing_label=None)
+    no_table: dict[str, Any] = dict.fromkeys(("labels", *TABLE_OPTIONS))
+    unlabelled = dataclasses.replace(options, **no_table)
     parts = {name: [place / name] for name in split_folders} | {
         split: [place / name for name in names] for split, names in tars.items()
     }

@@ -1,9 +1,12 @@
 """The kinds of source. Each is the module of that name here, with a function `splits`."""
 
 import importlib
+import os
+import re
+import shlex
 from typing import TYPE_CHECKING
 
-from packtool.errors import SourceError, printable, some
+from packtool.errors import OptionError, SourceError, one_of, printable, some
 
 if TYPE_CHECKING:
     from packtool.sources.account import Account
@@ -20,6 +23,23 @@ KINDS = {
     "detection": "COCO, Pascal VOC, YOLO, docTR, FUNSD or an MXNet detection .rec",
     "hdf5": "an HDF5 file of image arrays",
 }
+_BY_NAME = {
+    r"\.rec\b|imagenet|ilsvrc": "imagenet", r"\.(h5|hdf5)$": "hdf5", "mnist|ubyte": "mnist", "cifar": "cifar",
+    r"\.(json|ya?ml)$|coco|yolo|voc\d*\b": "detection",
+}  # fmt: skip
+
+
+def checked_kind(word: object) -> str:
+    """People often leave the kind out, and then `word` is their SRC."""
+    if isinstance(word, str) and word in KINDS:
+        return word
+    if not isinstance(word, str) or not (os.path.exists(word) or re.search(r"[/\\.]", word)):
+        return one_of("The kind of source", word, KINDS)
+    likely = next((kind for pattern, kind in _BY_NAME.items() if re.search(pattern, word.lower())), "folder")
+    raise OptionError(
+        f"The kind of source comes first, as in: packtool convert {likely} {printable(shlex.quote(word))} OUT\n"
+        f"The kinds are {', '.join(KINDS)}."
+    )
 
 
 def open_splits(kind: str, place: "Place", options: "SourceOptions") -> tuple["Splits", "Account"]:

@@ -17,7 +17,7 @@ NONE, SEVERAL = -1, -2
 _MOST_CANDIDATES = 64  # a name that more files share says nothing by itself
 
 
-def _parts(path: str) -> list[str]:
+def parts_of(path: str) -> list[str]:
     return [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")] or [""]
 
 
@@ -41,7 +41,7 @@ def _keys(parts: list[str]) -> Iterator[str]:
 
 def key_of(reference: str) -> str:
     """What a reference shares with the file that it names, whichever folder that is in."""
-    return next(_keys(_parts(reference)[-1:]))
+    return next(_keys(parts_of(reference)[-1:]))
 
 
 class Matches:
@@ -101,7 +101,7 @@ def _match_loosely(
     claims, is_contested = np.zeros(len(names), np.int64), np.zeros(len(names), bool)
     open_labels, is_odd = np.flatnonzero(found.numbers == NONE), np.zeros(len(found.numbers), bool)
     for at in open_labels.data:
-        written = _parts(references(at)[-1])
+        written = parts_of(references(at)[-1])
         found[at] = fitting = index.nearest(written, is_taken)
         if len(fitting) == 1:  # a/1.jpg and b/1.jpg are two images, so neither may have the one 1.jpg
             claim = hash((*written[:-1], _cut(written[-1])[1].lower())) or 1
@@ -113,7 +113,7 @@ def _match_loosely(
                 split_in(index.files.root.name),
             )
             is_prefixed = written[-len(own) : -1] == own[:-1] and not (stated_split and own_split)
-            is_odd[at] = not (allows_prefix and is_prefixed and _has_extension(written[-1], own[-1]))
+            is_odd[at] = not (allows_prefix and is_prefixed and has_extension(written[-1], own[-1]))
     matched = open_labels[found.numbers[open_labels] >= 0]
     found.numbers[matched[is_contested[found.numbers[matched]]]] = NONE
     if stated_by is not None and len(odd := np.flatnonzero(is_odd & (found.numbers >= 0))):
@@ -125,7 +125,7 @@ def _match_loosely(
         )
 
 
-def _has_extension(written: str, own: str) -> bool:
+def has_extension(written: str, own: str) -> bool:
     return _cut(written)[1].lower() in ("", _cut(own)[1].lower())
 
 
@@ -158,7 +158,7 @@ class _Index:
         return self._owners[first : bisect.bisect_right(self._hashes, wanted, first)]
 
     def _ending_in(self, reference: str) -> list[int]:
-        written = _parts(reference)
+        written = parts_of(reference)
         return self._best(written, self._candidates(written), any_extension=False)
 
     def nearest(self, written: list[str], is_taken: Array) -> list[int]:
@@ -176,7 +176,7 @@ class _Index:
         top_score: tuple[bool, ...] = ()
         for number in candidates:
             parts = self._path(number)
-            if not any_extension and not _has_extension(written[-1], parts[-1]):
+            if not any_extension and not has_extension(written[-1], parts[-1]):
                 continue
             if len(candidates) == 1:
                 return [number]

@@ -7,6 +7,8 @@ from typing import Any
 
 from packtool.amounts import parse_bytes
 
+TABLE_OPTIONS = ("label_column", "label_separator", "missing_label", "columns", "split_column")
+
 
 def option(help: str, value: str | tuple[str, ...] = "", default: Any = None, kinds: tuple[str, ...] = ()) -> Any:
     """`value` is the choices, or a word for the value: N for a whole number, none for a flag.
@@ -44,6 +46,16 @@ class SourceOptions:
     missing_label: str | float | None = option(
         "What an empty cell among numeric labels is, such as nan or 0. Default: its row is a bad sample.",
         "VALUE",
+        kinds=("imagenet", "folder"),
+    )
+    columns: Any = option(
+        "Which of the table's other columns become fields, with commas between them. Default: all.",
+        "LIST|all|none",
+        kinds=("imagenet", "folder"),
+    )
+    split_column: str | None = option(
+        "The table's column that says which split each image is in, such as train or val.",
+        "NAME",
         kinds=("imagenet", "folder"),
     )
     classes: Any = option("A file of class names, one on each line, in the order of their indices.", "FILE")

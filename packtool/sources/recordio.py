@@ -198,6 +198,9 @@ class Records(Source):
     def stamps(self, indices: Iterable[int]) -> Iterable[str]:
         return [*(f"{part.file.stamp} {len(part.keys)}" for part in self._parts), *map(self.name, indices)]
 
+    def changed_at(self, index: int) -> float:
+        return self._find(index)[0].file.changed_at
+
     def load(self, index: int) -> Sample:
         part, number = self._find(index)
         labels, image = unpack(part.payload(number))

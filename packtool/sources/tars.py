@@ -173,6 +173,9 @@ class TarFiles(Files):
     def stamp(self, number: int) -> str:
         return self._ranges[self._spans[3 * number]].stamp
 
+    def changed_at(self, number: int) -> float:
+        return self._ranges[self._spans[3 * number]].changed_at
+
     def read(self, number: int) -> bytes:
         at, offset, size = self._spans[3 * number : 3 * number + 3]
         check_record_size(size, self._limit_bytes)

@@ -1,6 +1,7 @@
 """A file or folder, on a disk or in object storage. Every fault comes out as a StorageError that names it."""
 
 import contextlib
+import math
 import os
 import stat
 import sys
@@ -95,6 +96,15 @@ class Place:
             raise UnreadableFileError(f"{self} is {kind}not a regular file.")
         return status.st_size, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
+    def written_at(self) -> float:
+        """In seconds since 1970."""
+        with self.faults():
+            return os.stat(self.path).st_mtime
+
+    def changed_at(self) -> float:
+        """As `written_at`, but it also counts a file that was moved or copied here with an old time."""
+        return changed_at(self.path)
+
     def size(self) -> int:
         return self.stat()[0]
 
@@ -187,6 +197,17 @@ class Place:
     def remove_if_empty(self) -> None:
         with contextlib.suppress(OSError):
             os.rmdir(self.path)
+
+
+def changed_at(path: str) -> float:
+    try:
+        status, relinked_at = os.lstat(path), 0.0
+        if stat.S_ISLNK(status.st_mode):
+            status, relinked_at = os.stat(path), status.st_mtime
+    except OSError:
+        return math.inf
+    # A new hard link, as backups and data versioning tools make, also moves a file's ctime.
+    return max(status.st_mtime, relinked_at, status.st_ctime if status.st_nlink == 1 else 0)
 
 
 def _leads_to_folder(entry: os.DirEntry[str]) -> bool:

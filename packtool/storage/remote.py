@@ -1,6 +1,8 @@
 """Object storage through fsspec. Passing faults are retried; lasting ones name the URL and no secret."""
 
+import datetime
 import io
+import math
 import os
 import re
 import time
@@ -60,6 +62,7 @@ class RemotePlace(Place):
     """`known` is the object's size and stamp from a listing, which spares a request for each file of a folder."""
 
     known: tuple[int, str] | None = field(default=None, compare=False)
+    known_time: float | None = field(default=None, compare=False)
     is_remote = True
 
     def __str__(self) -> str:
@@ -128,6 +131,13 @@ class RemotePlace(Place):
     def stat(self) -> tuple[int, str]:
         return self.known or _stat_of(self._info())
 
+    def written_at(self) -> float:
+        """NaN if the driver does not say."""
+        return _time_of(self._info()) if self.known_time is None else self.known_time
+
+    def changed_at(self) -> float:
+        return self.written_at()
+
     def entries(self) -> list[Entry]:
         own, listed = self._call(lambda system, path: (path.rstrip("/"), system.ls(path, detail=True)))
         found = {}
@@ -135,7 +145,7 @@ class RemotePlace(Place):
             path, is_dir = info["name"].rstrip("/"), info["type"] == "directory"
             if path != own:  # a console's "create folder" leaves an empty object of the folder's name
                 name = path.rsplit("/", 1)[-1]
-                found[name] = Entry(name, RemotePlace(f"{self.path}/{name}", _stat_of(info)), is_dir)
+                found[name] = Entry(name, RemotePlace(f"{self.path}/{name}", _stat_of(info), _time_of(info)), is_dir)
         return sorted(found.values())
 
     def open(self) -> IO[bytes]:
@@ -186,6 +196,13 @@ def _stat_of(info: dict[str, Any]) -> tuple[int, str]:
     size = int(info.get("size") or 0)
     marks = (info.get(key) for key in ("ETag", "etag", "md5Hash", "mtime", "Last-Modified", "modify", "created"))
     return size, f"{size} {next(filter(None, marks), '')}"
+
+
+def _time_of(info: dict[str, Any]) -> float:
+    moment = info.get("LastModified") or info.get("mtime") or info.get("last_modified")
+    if isinstance(moment, datetime.datetime):
+        return moment.timestamp()
+    return float(moment) if isinstance(moment, int | float) else math.nan
 
 
 class _Ranges(io.RawIOBase):

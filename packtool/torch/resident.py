@@ -70,7 +70,7 @@ class Resident:
         for number, (first, end) in enumerate(itertools.pairwise(data.shard_firsts.tolist())):
             buffers = kernel.Buffers([fetch(data, number, self._cache)])
             step = _LOADED_BYTES // images[0].nbytes + 1
-            for indices in np.split(np.arange(first, end), range(step, end - first, step)):
+            for indices in (np.arange(start, min(start + step, end)) for start in range(first, end, step)):
                 images[indices[0] : indices[-1] + 1] = torch.from_numpy(self._as_stored(buffers, indices))
         data.check_intact()
         self._scale_and_bias = torch.from_numpy(self._spec.format.scale_and_bias).to(device)

@@ -91,8 +91,8 @@ def fitted(classes: Classes, source: Source, where: object) -> Classes:
         if source.numbers_may_be_names and classes.names and 2 * sum(map(str.isdecimal, names)) > len(names):
             indices = {int(name): index for index, name in enumerate(names) if name.isdecimal()}
     elif tuple(source.classes) != names:
-        index_of = _index_of(names)
-        unknown = [name for name in source.classes if composed(name) not in index_of]
+        index_of = index_of_names(names)
+        unknown = unknown_names(names, source.classes)
         keeps_numbers = source.is_numbered and (classes.renames or classes.names is None)
         if not unknown:
             if twice := [name for name in repeated(names) if name in source.classes]:
@@ -108,7 +108,12 @@ def fitted(classes: Classes, source: Source, where: object) -> Classes:
     return Classes(classes.names, classes.count, classes.origin, classes.renames, indices)
 
 
-def _index_of(names: Sequence[str]) -> dict[str, int]:
+def unknown_names(known: Sequence[str], names: Sequence[str]) -> list[str]:
+    index_of = index_of_names(known)
+    return [name for name in names if composed(name) not in index_of]
+
+
+def index_of_names(names: Sequence[str]) -> dict[str, int]:
     """A line such as "n01440764 tench, Tinca tinca" also answers to its first word."""
     first_words = {composed(name.split()[0]): index for index, name in enumerate(names) if name.split()}
     whole = {composed(name): index for index, name in enumerate(names)}

@@ -32,9 +32,11 @@ _CONFLICTS = (
     ("normalize", "mean"),
     ("repair", "overwrite"),
     ("repair", "dry_run"),
+    ("append", "overwrite"),
+    ("append", "repair"),
 )
 _NEEDS = (("mean", "std"), ("std", "mean"), ("fit", "size"))
-HOW_IT_RUNS = ("on_error", "workers", "engine", "address", "dry_run", "overwrite", "repair", "quiet")
+HOW_IT_RUNS = ("on_error", "workers", "engine", "address", "dry_run", "overwrite", "append", "repair", "quiet")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +99,7 @@ class Options(SourceOptions):
     address: str | None = option("The Ray cluster's address. Without it, a local Ray is started.", "ADDRESS")
     dry_run: bool = option("Only say how large the pack would be, and how long it would take.", default=False)
     overwrite: bool = option("Replace the pack at OUT. It stays whole until the new one is.", default=False)
+    append: bool = option("Add to the pack at OUT the samples whose names it lacks.", default=False)
     repair: bool = option("Rebuild only the damaged files of the pack at OUT.", default=False)
     quiet: bool = option("Show no progress bar and no summary.", default=False)
 
@@ -186,6 +189,8 @@ def _value(name: str, value: Any, form: str | tuple[str, ...]) -> Any:
         return _colour(flag, value)
     if not form:
         return bool(value)
+    if name == "columns" and isinstance(value, list | tuple):
+        return ",".join(map(str, value)) or "none"
     if name == "classes" and not isinstance(value, str | os.PathLike) and hasattr(value, "__iter__"):
         return tuple(map(str, value))
     if not isinstance(value, str | os.PathLike):

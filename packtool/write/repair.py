@@ -1,27 +1,111 @@
 """--repair. A file's name carries its checksum, so a rebuilt one is the very file that was lost, or of no use."""
 
 import dataclasses
+import functools
+import itertools
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from packtool.errors import SourceError
 from packtool.pack import Manifest, Shard, damage
 from packtool.pack.manifest import DATA_FILE, MANIFEST
+from packtool.progress import bar
 from packtool.storage import File
-from packtool.write.commit.draft import commit
-from packtool.write.commit.target import Target, sound_manifest
+from packtool.storage.place import Place
+from packtool.stores.jpeg import WITHOUT_MARKERS
+from packtool.write import running
+from packtool.write.commit.draft import commit, with_shared_count
+from packtool.write.commit.target import Target
 from packtool.write.convert.shards import Task, number_of
-from packtool.write.plan.jobs import Bar, Split
+from packtool.write.edit import mending
+from packtool.write.options import Options
+from packtool.write.plan.jobs import Bar, Split, plan, worker_count
 
 
 class NotTheSameError(SourceError):
     """What was rebuilt is not what was lost."""
 
 
-def manifests_in(target: Target) -> dict[str, Manifest]:
-    """The sound manifests at OUT, by split."""
-    found = {"" if folder == target.out else folder.name: sound_manifest(folder) for folder in target.found}
-    return {name: manifest for name, manifest in found.items() if manifest}
+def repair(kind: str, source: Place, target: Target, options: Options) -> list[str]:
+    """A pack that was appended to or relabelled is mended sample by sample. Any other is converted again, in part."""
+    packs = target.packs()
+    edited = [folder for folder, each in packs.items() if mending.is_edited(each, target.found[folder])]
+    mended = {folder: mending.mend(kind, source, folder, target, options) for folder in edited}
+    manifests, lines = {folder: each.manifest for folder, each in mended.items()}, [m.told for m in mended.values()]
+    others = {folder: each for folder, each in packs.items() if folder not in mended}
+    if edited and all(each and not any(damage.of_files(at, each.files(), int)) for at, each in others.items()):
+        lines += [f"{folder}: nothing was damaged." for folder in others]  # and the source need not be theirs
+        target.publish(manifests, {folder: each for folder, each in others.items() if each})
+    else:
+        rebuilt, more = _convert_again(kind, source, target, options, others, manifests)
+        target.publish(manifests | rebuilt)
+        lines += more
+    if faults := [fault for each in mended.values() for fault in each.faults]:
+        raise SourceError("\n".join([*(each.told for each in mended.values() if each.rebuilt), *faults]))
+    return lines
+
+
+def _convert_again(
+    kind: str, source: Place, target: Target, options: Options, packs: dict[Place, Manifest | None],
+    mended: dict[Place, Manifest],
+) -> tuple[dict[Place, Manifest], list[str]]:  # fmt: skip
+    """A manifest does not say all that an earlier release did otherwise, so its ways are tried too."""
+    existing = {"" if folder == target.out else folder.name: each for folder, each in packs.items() if each}
+    bars, ways = functools.partial(bar, is_shown=not options.quiet), [(options, None)]
+    while True:
+        chosen, store = ways.pop(0)
+        splits = plan(kind, source, target.out, chosen, existing, bars, store).splits
+        target.open_splits([split.name for split in splits])
+        try:
+            return _rebuilt(splits, packs, mended, target, chosen, worker_count(options, source))
+        except NotTheSameError:
+            if (chosen, store) == (options, None):
+                ways = _earlier_ways(options, splits[0], lacks_a_manifest=None in packs.values())
+            if not ways:
+                raise
+
+
+def _earlier_ways(options: Options, split: Split, lacks_a_manifest: bool) -> list[Any]:
+    """0f05f0e wrote JPEG without restart markers, and kept none of a table's other columns."""
+    choices = [options]
+    if (
+        lacks_a_manifest
+        and options.labels
+        and not options.columns
+        and split.draft.origin.kind in ("folder", "imagenet")
+    ):
+        choices.append(dataclasses.replace(options, columns="none"))
+    stores = [None, WITHOUT_MARKERS] if split.draft.recipe.store == "jpeg" else [None]
+    return list(itertools.product(choices, stores))[1:]
+
+
+def _rebuilt(
+    splits: list[Split], packs: dict[Place, Manifest | None], mended: dict[Place, Manifest], target: Target,
+    options: Options, workers: int,
+) -> tuple[dict[Place, Manifest], list[str]]:  # fmt: skip
+    bars = functools.partial(bar, is_shown=not options.quiet)
+    folders = {split.job.folder for split in splits}
+    if others := [folder for folder in packs if folder not in folders and data_files(target.found[folder])]:
+        raise SourceError(f"{others[0]} can't be repaired: the source has no such split.")
+    repairs = {
+        split.job.folder: _survey(split, packs.get(split.job.folder), target.found.get(split.job.folder, []), bars)
+        for split in splits
+        if split.job.folder not in mended
+    }
+    try:
+        running.run([task for each in repairs.values() for task in each.tasks()], 0, options, target.out, workers)
+        found = mended | {folder: each.rebuilt() for folder, each in repairs.items()}
+        shared = with_shared_count({split.name: found[split.job.folder] for split in splits}, target.out)
+        manifests = {
+            each.job.folder: one for each, one in zip(splits, shared, strict=True) if each.job.folder in repairs
+        }
+        for folder, each in repairs.items():
+            each.check(manifests[folder])
+    except BaseException:
+        target.drop_new(spared={file.name for each in mended.values() for file in each.files()})
+        raise
+    return manifests, [_told(each) for each in repairs.values()]
 
 
 def data_files(names: list[str]) -> list[str]:
@@ -75,17 +159,17 @@ def _skipped_names(manifest: Manifest) -> list[str]:
     return [each.name for each in manifest.skipped]
 
 
-def survey(split: Split, manifest: Manifest | None, names: list[str], bar: Bar) -> Repair:
+def _survey(split: Split, manifest: Manifest | None, names: list[str], bars: Bar) -> Repair:
     if manifest is None:
         if not any(re.match(r"image-\d{5,}-[a-z]+-", name) for name in names):  # no shard of it was cut up
             whole = {number: [split.job.samples_per_shard] for number in range(split.job.shard_count)}
             split = dataclasses.replace(split, job=dataclasses.replace(split.job, cuts=whole))
         return Repair(split, None, [], True, data_files(names))
-    with bar("checking", sum(file.bytes for file in manifest.files())) as progress:
+    with bars("checking", sum(file.bytes for file in manifest.files())) as progress:
         damaged = [file for file, _ in damage.of_files(split.job.folder, manifest.files(), progress)]
     return Repair(split, manifest, damaged, any(file in damaged for file in manifest.column_files()), [])
 
 
-def told(repair: Repair) -> str:
+def _told(repair: Repair) -> str:
     names = [file.name for file in repair.damaged] if repair.manifest else [MANIFEST]
     return f"{repair.split.job.folder}: " + (f"rebuilt {', '.join(names)}." if names else "nothing was damaged.")

@@ -46,6 +46,8 @@ class Writer:
     def __init__(self, path: PathLike, *, kinds: Mapping[str, str] | None = None, **options: Any) -> None:
         if refused := [name for name in _NOT_FOR_A_WRITER if name in options]:
             raise OptionError(f"A Writer takes samples as they come, so it has no {refused[0]}.")
+        if options.get("append"):
+            raise OptionError("A Writer can't append. Write a second pack, and give the Reader a list of both.")
         chosen = dataclasses.replace(checked("python", options), quiet=True)
         if chosen.normalize == "measured":
             if chosen.dtype not in (None, "uint8") or not store_named(chosen.store or "raw").is_plain:

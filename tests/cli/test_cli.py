@@ -67,7 +67,7 @@ def test_help_covers_every_option_and_loads_no_numpy():
         commands += getattr(command, "commands", {}).values()
         assert command.help and all(parameter.help for parameter in command.params)
     assert (
-        len(commands) == 7 and "numpy" not in python("-X", "importtime", "-m", "packtool", "convert", "--help").stderr
+        len(commands) == 8 and "numpy" not in python("-X", "importtime", "-m", "packtool", "convert", "--help").stderr
     )
 
 

@@ -8,15 +8,8 @@ import pytest
 
 import packtool
 from packtool import RandomResizedCrop, Reader
-from packtool.machine import Ranks
-from packtool.pack.opened import Column, Pack
 from packtool.pixels import kernel
-from packtool.read import Settings
-from packtool.read.crops import choose_spec
-from packtool.read.prefetch import EpochQueue, Resources
-from packtool.read.reader import Backend
-from packtool.read.schedule import Order, Schedule
-from tests.making import ROOT, column, convert, noise, python
+from tests.making import ROOT, convert, noise, python
 
 
 def test_reading_a_local_raw_pack_loads_little_of_packtool(numbered):
@@ -27,46 +20,6 @@ print(json.dumps([module.__file__ for name, module in sys.modules.items() if nam
     files = json.loads(python("-c", code, numbered).stdout)
     lines = sum((ROOT / file).read_text().count("\n") for file in files if file.endswith(".py"))
     assert len(files) <= 20 and lines <= 2200
-
-
-class TwoPacks:
-    """Only sizes, locations, buffers and columns. Each pack has one shard."""
-
-    verify, size = False, None
-
-    def __init__(self, first, second):
-        self.packs, self.samples = (first, second), first.samples + second.samples
-        self.recipe, self.store = first.recipe, second.store
-        self.sizes = np.concatenate([first.sizes, second.sizes])
-        self.shard_bytes = np.concatenate([first.shard_bytes, second.shard_bytes])
-        self.buffers = kernel.Buffers([first.buffer(0), second.buffer(0)])
-
-    def locate(self, indices):
-        first, second = (pack.locate(np.arange(pack.samples)) for pack in self.packs)
-        return np.concatenate([first, second + np.array([1, 0, 0])])[indices]
-
-    def column(self, name):
-        first, second = (pack.column(name) for pack in self.packs)
-        return Column(first.field, np.concatenate([first.values, second.values]), None, name)
-
-    def check_intact(self):
-        for pack in self.packs:
-            pack.check_intact()
-
-
-def test_a_raw_and_a_jpeg_pack_can_stand_behind_one_schedule(mixed, pictures, tmp_path, decoder):
-    paths = [tmp_path / "raw", tmp_path / "jpeg"]
-    convert("folder", pictures, paths[0])
-    convert("folder", pictures, paths[1], store="jpeg", resize=20)
-    data = TwoPacks(*map(Pack, paths))
-    spec = choose_spec(data, None, False, "uint8", "NHWC", "pack")
-    settings = Settings(data, 60, False, Order(60, True, 0), spec, ("image", "label", "index"), None, 2, None)
-    resources = Resources(settings, Backend().delivery(settings), 1)
-    ((images, labels, indices),) = EpochQueue(resources, Schedule(settings, 0, 0, Ranks())).take()
-    expected = [sample for path in paths for sample in zip(column(path, "image"), column(path, "label"), strict=True)]
-    assert sorted(indices) == list(range(60))
-    for image, label, index in zip(images, labels, indices, strict=True):
-        assert np.array_equal(image, expected[index][0]) and label == expected[index][1]
 
 
 @pytest.mark.parametrize("stored", [{}, {"store": "jpeg"}])

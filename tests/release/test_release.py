@@ -68,7 +68,7 @@ def assert_callable_as_before(now, then):
         assert name in now
         assert [each for each in now[name] if each in old] == old, name
         for each in (each for each in now[name] if each not in old):
-            assert each[1] == "KEYWORD_ONLY" and each[2] != "required", (name, each)
+            assert each[1] == "VAR_KEYWORD" or (each[1] == "KEYWORD_ONLY" and each[2] != "required"), (name, each)
 
 
 def test_every_public_name_keeps_its_signature():

@@ -106,10 +106,10 @@ def table(heading, cells):
 def test_the_label_column_and_its_rival_are_both_named(flat, tmp_path, out):
     labels = put(tmp_path / "a.csv", table("id,diagnosis,target,age", ["nevus,0,30", "melanoma,1,41"] * 2))
     _, printed, error = cli("convert", "folder", flat, out, "--labels", labels)
-    assert "the column target of a.csv" in printed and "2 columns of a.csv: diagnosis, age" in printed
-    assert "If diagnosis holds the labels" in error and "--label-column" in error
+    assert "the column target of a.csv" in printed and "diagnosis, age, from a.csv" in printed
+    assert "if diagnosis holds the labels" in error and "--label-column" in error
     assert convert("folder", flat, out, labels=labels, label_column="diagnosis", overwrite=True) == ""
-    assert left_out(out) == {"columns of a.csv": 2}
+    assert left_out(out) == {} and column(out, "target") == [0, 1, 0, 1]
 
 
 @pytest.mark.parametrize(("heading", "field"), [("image,caption", "caption"), ("image,about", "about"), ("", "text")])

@@ -3,11 +3,12 @@
 import itertools
 import posixpath
 import re
+import shlex
 from typing import NamedTuple
 
 from packtool.errors import OptionError, printable, some, warn
 from packtool.sources.account import Account
-from packtool.sources.names import ROBOFLOW_TABLE
+from packtool.sources.names import ROBOFLOW_TABLE, is_split
 from packtool.sources.options import SourceOptions
 from packtool.sources.tables.sheet import LABEL_HEADINGS, LIST_MARK, SNIFFED_ROWS, TRUTHS, Sheet, is_number, plain
 from packtool.sources.text import Malformed
@@ -16,6 +17,7 @@ _CAPTION = re.compile(r"(?:captions?|text|description|prompt|sentences?|comment|
 _SPLIT = re.compile("k?fold|split|isvalid")
 _LABEL_WORDS = re.compile("label|class|categ|target|tag|diagnos|species|breed|finding|grade|genre|caption|xmin|bbox")
 _RESERVED_FIELDS = ("", "image", "index", "name", "label", "boxes", "polygons", "flags")
+_FIELD_RULE = f"A field needs a heading of its own, with no slash, and none of {', '.join(_RESERVED_FIELDS[1:])}."
 
 
 class Columns(NamedTuple):
@@ -23,7 +25,8 @@ class Columns(NamedTuple):
 
     labels: list[int] | None
     fields: dict[str, int]
-    has_captions: bool = False  # what would be the labels is kept as a text field, under `fields`' one name
+    captions: str | None = None  # the text field that holds what would be the labels
+    split: int | None = None
 
 
 def choose(sheet: Sheet, options: SourceOptions, is_named: bool, account: Account) -> Columns:
@@ -36,10 +39,12 @@ def choose(sheet: Sheet, options: SourceOptions, is_named: bool, account: Accoun
         if column != sheet.image_column
     }
     name = sheet.file.name.lower()
-    keeps_fields = name.startswith("metadata.") or sheet.delimiter == LIST_MARK
+    split = _one_column(sheet, width, options.split_column) if options.split_column else None
+    listed = {each: values.pop(each) for each in _named_fields(sheet, width, options, split) if each in values}
     labels: list[int] | None
+    has_captions = False
     if options.label_column:
-        labels = _chosen(sheet.headings, width, options.label_column)
+        labels = named(sheet.headings, width, "--label-column", options.label_column)
     elif name == ROBOFLOW_TABLE and sheet.headings:
         labels = [column for column, cells in values.items() if any(map(is_number, cells))]
     elif not is_named:
@@ -48,27 +53,47 @@ def choose(sheet: Sheet, options: SourceOptions, is_named: bool, account: Accoun
         if len(folders) > 1 and not all(plain(sheet.headings[each]).startswith("label") for each in labels):
             labels = []  # a "category" beside class folders is only one more fact about each image
     else:
-        labels = _inferred(sheet, values, len(rows), may_lack_labels=name.startswith("metadata."))
-        if options.label_separator is None and _are_captions(sheet, labels, rows):
-            return _as_captions(sheet, labels, values, account)
-    rest = [column for column, cells in values.items() if cells and labels is not None and column not in labels]
-    fields = {sheet.headings[each]: each for each in rest if keeps_fields and _can_be_field(sheet, each)}
-    if labels != [] and not options.label_column:
+        labels = _inferred(sheet, values, len(rows), may_lack_labels=name.startswith("metadata.") or bool(listed))
+        has_captions = options.label_separator is None and _are_captions(sheet, labels, rows)
+    if labels is None and listed:
+        labels = list(values)
+    captions = _captions(sheet, labels, values) if has_captions else {}
+    rest = {} if labels is None else {each: cells for each, cells in (values | listed).items() if each not in labels}
+    kept = [each for each in sorted(rest) if each in listed or options.columns in (None, "all")]
+    fields = captions | {_heading(sheet, each): each for each in kept if _can_be_field(sheet, each)}
+    if labels != [] and not options.label_column and not captions:
         headings = [_heading(sheet, each) for each in labels or ()]
         columns = f"the column{'s' if len(headings) > 1 else ''} {some(headings)} of " if headings else ""
         account.guess("labels", columns + printable(sheet.file.name))
     if fields:
         account.guess("fields", f"{some(list(fields), 20)}, from {printable(sheet.file.name)}")
-    left = {each: values[each] for each in rest if each not in fields.values()}
-    _leave_out(sheet, left, account, warns=not options.label_column)
-    return Columns(labels, fields)
+    others = {each: cells for each, cells in rest.items() if cells and each != split}
+    _tell_of_others(sheet, others, set(fields.values()), labels, options, account)
+    return Columns(labels, fields, next(iter(captions), None), split)
+
+
+def _one_column(sheet: Sheet, width: int, chosen: str) -> int:
+    columns = named(sheet.headings, width, "--split-column", chosen)
+    if len(columns) > 1 or columns == [sheet.image_column]:
+        raise OptionError(f"--split-column must name one column, and not that of the images' names, not {chosen!r}.")
+    return columns[0]
+
+
+def _named_fields(sheet: Sheet, width: int, options: SourceOptions, split: int | None) -> list[int]:
+    """The columns that an option names. They are not labels, unless --label-column says so too."""
+    is_list = options.columns not in (None, "all", "none")
+    listed = named(sheet.headings, width, "--columns", options.columns) if is_list else []
+    if odd := [each for each in listed if not _can_be_field(sheet, each) and each != sheet.image_column]:
+        raise OptionError(f"The column {printable(_heading(sheet, odd[0]))} can't be a field. {_FIELD_RULE}")
+    return listed if split is None else [*listed, split]
 
 
 def _heading(sheet: Sheet, column: int) -> str:
     return (sheet.headings[column] if sheet.headings else "") or f"number {column + 1}"
 
 
-def _chosen(headings: list[str], width: int, chosen: str) -> list[int]:
+def named(headings: list[str], width: int, flag: str, chosen: str) -> list[int]:
+    """The columns that a flag names, by their headings or their numbers from 1."""
     columns, plain_headings = [], [plain(heading) for heading in headings]
     for name in [chosen] if chosen in headings else chosen.split(","):
         if plain(name) in plain_headings:
@@ -76,9 +101,7 @@ def _chosen(headings: list[str], width: int, chosen: str) -> list[int]:
         elif name.isdecimal() and len(name) < 9 and 1 <= int(name) <= width:
             columns.append(int(name) - 1)
         else:
-            raise OptionError(
-                f"--label-column is {name!r}, but the columns are {some(headings or range(1, width + 1), 20)}."
-            )
+            raise OptionError(f"{flag} has {name!r}, but the columns are {some(headings or range(1, width + 1), 20)}.")
     return columns
 
 
@@ -107,10 +130,10 @@ def _inferred(sheet: Sheet, values: dict[int, list[str]], row_count: int, may_la
     others = [each for each in others if not _SPLIT.fullmatch(plain(sheet.headings[each]))] or others
     if len(others) == 1 or (others and all(_is_share(cell) for each in others for cell in values[each])):
         return others
-    if not others:
-        raise Malformed("", "it has the names of images, but no labels")
     if may_lack_labels:
         return []
+    if not others:
+        raise Malformed("", "it has the names of images, but no labels")
     raise Malformed(
         "", f"the labels could be in any of {some([sheet.headings[each] for each in others], 12)}. Pass --label-column"
     )
@@ -150,17 +173,15 @@ def _text_of(sheet: Sheet, labels: list[int] | None, row: list[str]) -> str:
     return sheet.delimiter.join(cell for column, cell in enumerate(row) if column != sheet.image_column)
 
 
-def _as_captions(sheet: Sheet, labels: list[int] | None, values: dict[int, list[str]], account: Account) -> Columns:
+def _captions(sheet: Sheet, labels: list[int] | None, values: dict[int, list[str]]) -> dict[str, int]:
+    """The name of their field, and their column."""
     column = labels[0] if labels else next(iter(values))
     field = sheet.headings[column] if _can_be_field(sheet, column) else "text"
     warn(
         f"{sheet.file} holds captions, and not class names. They are kept as the field {printable(field)}, "
         f"and the pack has no labels. If they are classes, pass --label-column {column + 1}."
     )
-    account.guess("fields", f"{printable(field)}, from {printable(sheet.file.name)}")
-    if labels:
-        _leave_out(sheet, {each: cells for each, cells in values.items() if cells and each != column}, account, True)
-    return Columns(labels, {field: column}, has_captions=True)
+    return {field: column}
 
 
 def _can_be_field(sheet: Sheet, column: int) -> bool:
@@ -168,17 +189,26 @@ def _can_be_field(sheet: Sheet, column: int) -> bool:
     return heading not in _RESERVED_FIELDS and "/" not in heading and sheet.headings.count(heading) == 1
 
 
-def _leave_out(sheet: Sheet, columns: dict[int, list[str]], account: Account, warns: bool) -> None:
+def _tell_of_others(
+    sheet: Sheet, others: dict[int, list[str]], kept: set[int], labels: list[int] | None, options: SourceOptions,
+    account: Account,
+) -> None:  # fmt: skip
+    """Of the columns that are no labels: counts those that are not `kept`, and warns of those that may mean more."""
     kind = f"column(s) of {printable(sheet.file.name)}"
-    likely = [name for each in columns if _LABEL_WORDS.search(plain(name := _heading(sheet, each)))]
-    for column, cells in columns.items():
-        heading, remedy = _heading(sheet, column), ""
-        is_category = len(set(cells)) < len(cells) and not all(map(is_number, cells))
-        if _SPLIT.fullmatch(plain(heading)) and not all(map(is_number, cells)):
-            remedy = f"The column {printable(heading)} makes no splits. For those, convert a table for each."
-        elif warns and (is_category or _LABEL_WORDS.search(plain(heading)) or _CAPTION.fullmatch(plain(heading))):
-            remedy = f"If {some(likely[:1] or [heading])} holds the labels that you want, pass it as --label-column."
-        account.leave_out(kind, [heading], remedy, shown=20)
+    likely = [name for each in others if _LABEL_WORDS.search(plain(name := _heading(sheet, each)))]
+    is_sure = not labels or any(plain(_heading(sheet, each)) in ("label", "labels") for each in labels)
+    if likely and not is_sure and not options.label_column:
+        warn(f"{sheet.file}: if {some(likely[:1])} holds the labels that you want, pass it as --label-column.")
+    for column, cells in others.items():
+        heading = _heading(sheet, column)
+        if not options.split_column and all(map(is_split, set(cells))):
+            warn(
+                f"{sheet.file}: the column {printable(heading)} names splits, and all of them go into one pack. For a "
+                f"pack of each, pass --split-column {printable(shlex.quote(heading))}."
+            )
+        if column not in kept:
+            is_wanted = options.columns in (None, "all") and sheet.headings and not _counts_rows(sheet, {0: cells})
+            account.leave_out(kind, [heading], f"{_FIELD_RULE} Rename it to keep it." if is_wanted else "", shown=20)
     account.leave_out(
         kind, sheet.nested, "Nested values are not read. packtool.Writer takes them." if sheet.nested else "", shown=20
     )

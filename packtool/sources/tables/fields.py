@@ -9,6 +9,7 @@ from packtool.sources.names import Names
 from packtool.sources.tables.sheet import LIST_MARK, is_number
 
 _WHOLE = re.compile(r"-?(?:0|[1-9]\d{0,17})", re.ASCII)
+_BLANKS = {"", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "null", "NULL"}  # as pandas, R, Excel and SQL write one
 
 
 class Field:
@@ -24,7 +25,7 @@ class Field:
         for word in (word for cell in self._cells for word in self._words(cell)):
             if _WHOLE.fullmatch(word):
                 has_long_ids |= len(word) > 15  # a float would round it
-            elif word in ("", "nan") or (is_number(word) and not word.lstrip("+-").isdecimal()):
+            elif word in _BLANKS or (is_number(word) and not word.lstrip("+-").isdecimal()):
                 has_fractions = True
             else:  # such as 007 or +49
                 return str
@@ -51,6 +52,7 @@ class Field:
             )
         words = self._words(self._cells[rows[0]])
         values = np.array(
-            [int(word) if self._dtype is np.int64 else float(word or "nan") for word in words], self._dtype
+            [int(word) if self._dtype is np.int64 else float("nan" if word in _BLANKS else word) for word in words],
+            self._dtype,
         )
         return values if self._is_list else values[0]

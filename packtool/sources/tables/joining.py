@@ -1,5 +1,6 @@
 """Joins a table's rows to the images that they name. An image on several rows has several labels."""
 
+import collections
 import re
 from typing import Any, NamedTuple
 
@@ -15,6 +16,8 @@ from packtool.sources.names import split_in
 from packtool.sources.tables.fields import Field
 from packtool.sources.tables.labels import Labels
 from packtool.sources.tables.rows import MALFORMED, Rows
+
+_SPLIT_NAME = re.compile(r"[^\W_][\w -]{0,99}")
 
 
 class _RowsByImage(NamedTuple):
@@ -60,7 +63,7 @@ class JoinedTable:
         self, rows: Rows, labels: Labels | None, files: Files, folders: dict[str, str], account: Account
     ) -> None:
         self.file, self.has_labels = rows.files[0], labels is not None
-        self._labels, self._files, self._account = labels, files, account
+        self._rows, self._labels, self._files, self._account = rows, labels, files, account
         self._codes = np.array(rows.codes, np.int64)
         self._fields = {name: Field(cells, name in rows.text_fields) for name, cells in rows.fields.items()}
         self._is_refused = np.zeros(len(files.names), bool)
@@ -115,6 +118,21 @@ class JoinedTable:
         covered: Array = self._has_row[numbers] | self._is_refused[numbers]
         return covered
 
+    def by_split(self, numbers: Array) -> dict[str, Array]:
+        """These images by their cell in the --split-column. Those that have no sound row go under ""."""
+        found = collections.defaultdict(list)
+        for number in numbers.tolist():
+            rows = self._by_image.of(number)
+            cells = list(dict.fromkeys(_split_name(self._rows.splits[row]) for row in rows))
+            if len(cells) > 1:
+                cause = f"{printable(self._rows.references[rows[-1]])} is in the splits {some(cells)}"
+                raise self._rows.fault(rows[-1], cause).fatal()
+            if cells and not _SPLIT_NAME.fullmatch(cells[0]):
+                cause = f"its split is {cells[0][:40]!r}, and a split's folder is named by letters, digits, - and _"
+                raise self._rows.fault(rows[0], cause).fatal()
+            found[cells[0] if cells else ""].append(number)
+        return {split: np.array(members) for split, members in found.items()}
+
     def fields_for(self, numbers: Array) -> dict[str, Any]:
         """Each of the images must have a sound row."""
         return {name: _FieldColumn(field, self._by_image, numbers) for name, field in self._fields.items()}
@@ -139,6 +157,11 @@ class JoinedTable:
         ]
         self._account.know_images(self._files, numbers)
         return source
+
+
+def _split_name(cell: str) -> str:
+    """Train and train are one split, as they would be one folder on many disks."""
+    return cell.strip().lower()
 
 
 def _prefer_own_split(fits: matching.Matches, rows: Rows, files: Files, folders: dict[str, str]) -> None:

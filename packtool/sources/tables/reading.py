@@ -11,7 +11,7 @@ from packtool.sources import devkit, matching
 from packtool.sources.account import Account
 from packtool.sources.files import Files
 from packtool.sources.names import ROBOFLOW_TABLE, NameSet, is_declared_table, training_first
-from packtool.sources.options import SourceOptions, flag_of
+from packtool.sources.options import TABLE_OPTIONS, SourceOptions, flag_of
 from packtool.sources.tables import columns, delimited, json_rows, rows
 from packtool.sources.tables.columns import Columns
 from packtool.sources.tables.joining import JoinedTable
@@ -31,8 +31,8 @@ def read_tables(files: Files, folders: dict[str, str], options: SourceOptions, a
         if options.labels
         else _declared(files, options, account)
     )
-    for name in () if found else ("label_column", "label_separator", "missing_label"):
-        if getattr(options, name) is not None:
+    for name in () if found else TABLE_OPTIONS:
+        if getattr(options, name) is not None and not (name == "columns" and options.columns in ("all", "none")):
             raise OptionError(f"{flag_of(name)} needs --labels.")
     if any(labels and labels.classes for _, labels in found):
         account.guess("classes", "from the table")
@@ -47,13 +47,13 @@ def _faults_of(file: Place) -> Iterator[None]:
         raise error.fatal(file) from None
 
 
-def _image_test(files: Files) -> Callable[[str], bool]:
+def image_test(files: Files) -> Callable[[str], bool]:
     """Tells whether a cell could name one of the images."""
     keys = NameSet(map(matching.key_of, files.names))
     return lambda cell: bool(cell) and matching.key_of(cell) in keys
 
 
-def _sheet(file: Place, names_an_image: Callable[[str], bool], options: SourceOptions) -> Sheet:
+def sheet_of(file: Place, names_an_image: Callable[[str], bool], options: SourceOptions) -> Sheet:
     text = TextFile(file, options.max_label_bytes)
     read = json_rows.read_sheet if json_rows.is_json(text) else delimited.read_sheet
     return read(text, names_an_image)
@@ -65,7 +65,7 @@ def _named(file: Place, files: Files, options: SourceOptions, account: Account) 
     account.use(file)
     is_lst = file.name.lower().endswith(".lst")
     with _faults_of(file):
-        sheet = _sheet(file, _image_test(files), options)
+        sheet = sheet_of(file, image_test(files), options)
         if is_lst and not options.label_column:
             table = rows.of_lst(sheet)
             return table, interpret(table, options, is_lst)
@@ -77,7 +77,7 @@ def _declared(files: Files, options: SourceOptions, account: Account) -> list[tu
     paths = [path for path in files.others if is_declared_table(posixpath.basename(path))]
     if not paths:
         return []
-    names_an_image, groups = _image_test(files), collections.defaultdict(list)
+    names_an_image, groups = image_test(files), collections.defaultdict(list)
     for path in sorted(paths, key=training_first):
         file = files.other(path)
         if not _follows_its_convention(file):
@@ -87,7 +87,7 @@ def _declared(files: Files, options: SourceOptions, account: Account) -> list[tu
         else:
             account.use(file)
         with _faults_of(file):
-            sheet = _sheet(file, names_an_image, options)._replace(folder=posixpath.dirname(path))
+            sheet = sheet_of(file, names_an_image, options)._replace(folder=posixpath.dirname(path))
             chosen = columns.choose(sheet, options, False, account)
         headings = () if file.name.lower() == ROBOFLOW_TABLE else tuple(rows.label_headings(sheet, chosen))
         groups[file.name.lower(), headings, frozenset(chosen.fields)].append((sheet, chosen))
@@ -107,4 +107,4 @@ def _interpreted(
     tables: list[tuple[Sheet, Columns]], options: SourceOptions, is_lst: bool = False
 ) -> tuple[Rows, Labels | None]:
     table, chosen = rows.gather(tables), tables[0][1]
-    return table, None if chosen.has_captions or chosen.labels == [] else interpret(table, options, is_lst)
+    return table, None if chosen.captions or chosen.labels == [] else interpret(table, options, is_lst)

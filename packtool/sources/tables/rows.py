@@ -28,6 +28,7 @@ class Rows:
         self.references, self.codes = Names(), array.array("q")
         self.fields: dict[str, Names] = {}
         self.text_fields: set[str] = set()
+        self.splits = Names()  # each row's cell in the --split-column
         self._firsts: list[int] = []
         self._lines, self._entries = array.array("q"), Names()
         self._code_of: dict[str, int] = {}
@@ -65,7 +66,7 @@ class Rows:
 
 
 def label_headings(sheet: Sheet, columns: Columns) -> list[str]:
-    is_labelled = sheet.headings and columns.labels and not columns.has_captions
+    is_labelled = sheet.headings and columns.labels and not columns.captions
     return [sheet.headings[each] for each in columns.labels or ()] if is_labelled else []
 
 
@@ -77,15 +78,17 @@ def gather(tables: list[tuple[Sheet, Columns]]) -> Rows:
     rows.fields = {name: Names() for name in tables[0][1].fields}
     for sheet, columns in tables:
         rows.begin(sheet.file)
-        rows.text_fields |= set(columns.fields) if columns.has_captions else sheet.texts
+        rows.text_fields |= {*sheet.texts, columns.captions or ""}
         own = label_headings(sheet, columns)
         for line, cells in sheet.rows():
             reference = cells[sheet.image_column] if sheet.image_column < len(cells) else ""
             found = _label_cells(sheet, columns, cells) if reference else None
             for name, column in columns.fields.items():
                 value = cells[column] if column < len(cells) else ""
-                rows.fields[name].append(sheet.delimiter.join(found or ()) if columns.has_captions else value)
-            if found is not None and columns.has_captions:
+                rows.fields[name].append(sheet.delimiter.join(found or ()) if name == columns.captions else value)
+            if columns.split is not None:
+                rows.splits.append(cells[columns.split] if columns.split < len(cells) else "")
+            if found is not None and columns.captions:
                 found = []
             elif found is not None and own != headings:
                 found = [found[own.index(name)] if name in own else "0" for name in headings]
@@ -98,7 +101,7 @@ def _label_cells(sheet: Sheet, columns: Columns, cells: list[str]) -> list[str] 
     width = len(sheet.headings)
     if columns.labels is None:
         return [cell for column, cell in enumerate(cells) if column != sheet.image_column and cell]
-    if columns.labels == [width - 1] and (sheet.delimiter == " " or columns.has_captions):
+    if columns.labels == [width - 1] and (sheet.delimiter == " " or columns.captions):
         return [sheet.delimiter.join(cells[width - 1 :])]
     if width and any(cells[width:]):
         return None

@@ -102,6 +102,20 @@ def commit(draft: Draft) -> Manifest:
     )
 
 
+def with_shared_count(manifests: dict[str, Manifest], source: Place) -> list[Manifest]:
+    """Where labels are bare numbers, only now is it known how many classes the first split, for training, has."""
+    count, shared = next(iter(manifests.values())).class_count, []
+    for split, manifest in manifests.items():
+        has_numbers = count and manifest.class_count and manifest.classes is None
+        if has_numbers and manifest.class_count > count:
+            raise SourceError(
+                f"{source}, split {printable(split)}: it has the label {manifest.class_count - 1}, and the "
+                f"training split's go up to {count - 1}. Remove those samples, or list every class with --classes."
+            )
+        shared.append(replace(manifest, class_count=count) if has_numbers else manifest)
+    return shared
+
+
 def _mean_and_least(psnrs: list[tuple[int, int]], samples: int) -> tuple[float, float] | None:
     if not psnrs:
         return None

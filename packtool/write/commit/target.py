@@ -8,6 +8,7 @@ from typing import Any
 
 from packtool.errors import NewerFormatError, PackError, PacktoolError, StorageError, printable, some
 from packtool.pack import Manifest, manifest
+from packtool.pack.edits import edits_of
 from packtool.pack.encoding import encode
 from packtool.pack.finding import UNFINISHED, manifest_at
 from packtool.pack.manifest import DATA_FILE, MANIFEST
@@ -40,11 +41,23 @@ def sound_manifest(folder: Place) -> Manifest | None:
         return None
 
 
-class Target:
-    """`identity` is the same for two runs of one conversion, and `command` finishes this one."""
+def _files_to_keep(folder: Place, pack: Manifest) -> set[str]:
+    names = {MANIFEST, *(file.name for file in pack.files())}
+    with contextlib.suppress(PackError):
+        names.update(edits_of(folder, pack).retired)
+    return names
 
-    def __init__(self, out: Place, sources: Iterable[Place], may_replace: bool, identity: str, command: str) -> None:
-        self.out, self._may_replace = out, may_replace
+
+class Target:
+    """`identity` is the same for two runs of one conversion, and `command` finishes this one.
+
+    With `edits`, the pack at OUT is changed and not replaced, so the user's own files may lie beside it.
+    """
+
+    def __init__(
+        self, out: Place, sources: Iterable[Place], may_replace: bool, identity: str, command: str, edits: bool = False
+    ) -> None:
+        self.out, self._may_replace, self._edits = out, may_replace or edits, edits
         self._marker: dict[str, Any] = {"command": command, "identity": identity, "run": secrets.token_hex(8)}
         self.found: dict[Place, list[str]] = {}
         self._stack, self._made = contextlib.ExitStack(), list[Place]()
@@ -61,6 +74,7 @@ class Target:
             self._refuse_foreign(last)
             self._refuse_to_drop(last)
             self._marker |= {"replaces": self._replaces(last), "splits": last.get("splits", [])}
+            self._marker["had"] = [folder.name for folder in self._pack_folders(last)]
             self._mark()
         except BaseException:
             self._release()
@@ -113,9 +127,10 @@ class Target:
     def _refuse_foreign(self, last: dict[str, Any]) -> None:
         """`last` is the marker that an earlier run left."""
         foreign = [self.out / UNFINISHED] if UNFINISHED in self.found[self.out] and "run" not in last else []
+        is_edited = self._edits and any(MANIFEST in names for names in self.found.values())
         for folder, names in self.found.items():
             known = {*names, LOCK_FILE, *(each.name for each in self.found if folder == self.out != each)}
-            entries = folder.entries() if folder.is_dir() else []
+            entries = folder.entries() if folder.is_dir() and not is_edited else []
             foreign += [each.place for each in entries if each.name not in known and not is_litter(each.name, False)]
             own = sound_manifest(folder)
             if MANIFEST in names and not own and not any(map(DATA_FILE.fullmatch, names)):
@@ -126,7 +141,7 @@ class Target:
                     if own
                     else split_in(folder.name) or folder.name in last.get("splits", ())
                 )
-                if not is_split or UNFINISHED in names or not self.out.contains(folder):
+                if not is_split or (UNFINISHED in names and not own) or not self.out.contains(folder):
                     foreign.append(folder)
         if foreign:
             raise PacktoolError(
@@ -152,6 +167,19 @@ class Target:
             raise PacktoolError(f"{self.out} holds a pack already. Pass --overwrite to replace it.")
         return has_pack
 
+    def _pack_folders(self, marker: dict[str, Any]) -> list[Place]:
+        """A folder with data and no manifest is a damaged pack, unless it is a split that an earlier run only began."""
+        begun = set(marker.get("splits", ())) - set(marker.get("had", ()))
+        return [
+            folder
+            for folder, names in self.found.items()
+            if MANIFEST in names or (any(map(DATA_FILE.fullmatch, names)) and folder.name not in begun)
+        ]
+
+    def packs(self) -> dict[Place, Manifest | None]:
+        """The packs that were found at OUT, each with its manifest if that is sound."""
+        return {folder: sound_manifest(folder) for folder in self._pack_folders(self._marker)}
+
     @property
     def has_pack(self) -> bool:
         return bool(self._marker["replaces"])
@@ -163,9 +191,10 @@ class Target:
             for split in splits:
                 self._claim(self.out / split)
 
-    def drop_new(self) -> None:
+    def drop_new(self, spared: Iterable[str] = ()) -> None:
         """Delete what this run has written."""
-        self._delete(lambda folder, name: name != UNFINISHED and name not in self.found.get(folder, ()))
+        kept = {UNFINISHED, *spared}
+        self._delete(lambda folder, name: name not in kept and name not in self.found.get(folder, ()))
 
     def drop_unused(self, done: dict[Place, set[int]]) -> None:
         """Free the space of what an earlier run left, but for each folder's `done` shards and finished pack."""
@@ -182,14 +211,17 @@ class Target:
             }
             if MANIFEST in names:
                 old = sound_manifest(folder)
-                kept[folder] |= {file.name for file in old.files()} if old else set(filter(DATA_FILE.fullmatch, names))
+                kept[folder] |= _files_to_keep(folder, old) if old else set(filter(DATA_FILE.fullmatch, names))
         self._delete(lambda folder, name: name not in kept[folder])
 
     def _is_still_ours(self) -> bool:
         return bool(_json_in(self.out / UNFINISHED).get("run") == self._marker["run"])
 
-    def publish(self, manifests: dict[Place, Manifest]) -> None:
-        """Each manifest goes in after its files are safe, and old files go only after that."""
+    def publish(self, manifests: dict[Place, Manifest], untouched: dict[Place, Manifest] | None = None) -> None:
+        """Each manifest goes in after its files are safe, and old files go only after that.
+
+        Any other pack at OUT is deleted, unless it is among those that stay `untouched`.
+        """
         if not self._is_still_ours():  # object storage has no locks, so there the later conversion wins
             raise StorageError(f"Another conversion has begun in {self.out}, so this one stops.")
         # Every split is made ready first, so that only a few renames lie between the old splits and the new.
@@ -202,9 +234,9 @@ class Target:
             folder.sync()
         self.out.sync()
         self.out.absolute().parent.sync()
-        kept = {folder: {MANIFEST, *(file.name for file in each.files())} for folder, each in manifests.items()}
+        kept = {folder: _files_to_keep(folder, each) for folder, each in ((untouched or {}) | manifests).items()}
         self._delete(lambda folder, name: name == MANIFEST and folder not in kept)
-        self._delete(lambda folder, name: name != UNFINISHED and name not in kept.get(folder, ()))
+        self._delete(lambda folder, name: (folder, name) != (self.out, UNFINISHED) and name not in kept.get(folder, ()))
         for folder, names in self.found.items():
             if folder != self.out and (names or folder.name in self._marker["splits"]):
                 folder.remove_if_empty()

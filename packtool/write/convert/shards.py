@@ -29,7 +29,8 @@ class Job:
     """One split's conversion. `order` has the source's index for each position, if it is shuffled.
 
     A shard is planned as a count of samples. Where they turn out larger than expected, it is written as several files
-    of about `shard_bytes`. For a repair, `cuts` has the count of samples in each file of each shard.
+    of about `shard_bytes`. For a repair, `cuts` has the count of samples in each file of each shard. For an append,
+    the files' numbers go on from `first_number`.
     """
 
     source: Source
@@ -41,6 +42,7 @@ class Job:
     skips: bool
     shard_bytes: int
     cuts: dict[int, list[int]] = field(default_factory=dict)
+    first_number: int = 0
 
     @property
     def shard_count(self) -> int:
@@ -58,6 +60,7 @@ class Job:
         state = hashlib.sha256(
             ascii((self.preparation, source.classes, self.positions(number), indices, self.shard_bytes)).encode()
         )
+        state.update(f"from {self.first_number}".encode() if self.first_number else b"")
         for stamp in source.stamps(indices):
             state.update(stamp.encode("utf-8", "backslashreplace") + b"\0")
         return state.hexdigest()
@@ -112,7 +115,10 @@ def number_of(shard: Shard) -> int:
 class ShardWriter:
     """Writes one planned shard: image-00007, and then if need be image-00007-b, image-00007-c and so on."""
 
-    def __init__(self, folder: Place, number: int, dtype: str, most_bytes: float, cuts: Sequence[int] = ()) -> None:
+    def __init__(
+        self, folder: Place, number: int, dtype: str, most_bytes: float, cuts: Sequence[int] = (), first_number: int = 0
+    ) -> None:
+        self._stem = f"image-{first_number + number:05d}"
         self._folder, self._number, self._dtype, self._most_bytes, self._cuts = folder, number, dtype, most_bytes, cuts
         self._finished: list[Shard] = []
         self._spool: Spool | None = None
@@ -131,7 +137,7 @@ class ShardWriter:
                 part, letters = len(self._finished), ""
                 while part:
                     part, letters = part // 26, string.ascii_lowercase[part % 26] + letters
-                self._spool = Spool(self._folder, f"image-{self._number:05d}-{letters}".rstrip("-"))
+                self._spool = Spool(self._folder, f"{self._stem}-{letters}".rstrip("-"))
             self._spool.write([image])
             self._samples, self.bytes = self._samples + 1, self.bytes + image.nbytes
 
@@ -166,7 +172,8 @@ def convert_shards(tasks: Sequence[Task], threads: int, progress: Progress) -> N
     with thread_limit_named(), ThreadPoolExecutor(4, "packtool") as finisher, contextlib.closing(results):
         for job, number in tasks:
             most_bytes = job.shard_bytes + max(job.shard_bytes // 4, _LEAST_EXCESS_BYTES)
-            writer = ShardWriter(job.folder, number, job.preparation.recipe.dtype, most_bytes, job.cuts.get(number, ()))
+            dtype, cuts = job.preparation.recipe.dtype, job.cuts.get(number, ())
+            writer = ShardWriter(job.folder, number, dtype, most_bytes, cuts, job.first_number)
             parts, left = [], len(job.positions(number))
             try:
                 while left:

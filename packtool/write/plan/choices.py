@@ -7,6 +7,7 @@ from packtool.pack.finding import manifest_at
 from packtool.pack.manifest import NAMED_RANGES
 from packtool.pixels import Array
 from packtool.sources.base import PixelMetadata
+from packtool.sources.options import TABLE_OPTIONS
 from packtool.storage.paths import place_of
 from packtool.write.classes import Classes, given_classes
 from packtool.write.convert.fields import Boxes
@@ -14,7 +15,7 @@ from packtool.write.convert.prepare import Preparation
 from packtool.write.options import Options
 from packtool.write.plan import recipes
 
-RECORDED = ("label_column", "label_separator", "extensions", "images", "axes", "boxes_on", "missing_label", "yolo_rows")
+RECORDED = (*TABLE_OPTIONS, "extensions", "images", "axes", "boxes_on", "yolo_rows")
 
 
 class Choices:

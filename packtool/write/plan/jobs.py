@@ -48,6 +48,10 @@ def worker_count(options: Options, place: Place) -> int:
     return options.workers or max(usable_cores(), _REMOTE_WORKERS if place.is_remote else 1)
 
 
+def probing_threads(options: Options, place: Place) -> int:
+    return min(worker_count(options, place), 2 * _REMOTE_WORKERS)
+
+
 def shuffled_order(seed: int | None, count: int) -> Array | None:
     return None if seed is None else draws.permutation(draws.key_of(seed, draws.Purpose.CONVERSION), count)
 
@@ -58,13 +62,13 @@ def plan(
 ) -> Plan:  # fmt: skip
     """`existing` has the manifests of a pack that is being repaired, whose recipe and shards are kept."""
     old = next(iter(existing.values()), None)
-    choices, threads = Choices(kind, options, old), min(worker_count(options, place), 2 * _REMOTE_WORKERS)
+    choices, threads = Choices(kind, options, old), probing_threads(options, place)
     options = choices.options
     kernel.chosen_path()
     sources, account = open_splits(kind, place, options)
     skips = options.on_error == "skip" or any(each.skipped for each in existing.values())
     for name, source in sources.items():
-        _check_listing(source, place / name, skips)
+        check_listing(source, place / name, skips)
     first_name, first = next(iter(sources.items()))
     shared = choices.classes or classes.own_classes(
         first, kind, place / first_name, "the training split" if first_name else "the source"
@@ -74,56 +78,65 @@ def plan(
     if shared.names:
         account.guess("classes", some(shared.names, 8))
 
-    def preparation_of(name: str, recipe: Recipe) -> Preparation:
-        source = sources[name]
-        is_upright = (options.boxes_on or source.boxes_on) == "upright"
-        boxes = Boxes(source.boxes_are_relative, is_upright, bool(options.boxes_on)) if source.detection else None
-        fitted = classes.fitted(shared, source, place / name)
-        preparation = choices.preparation(recipe, fitted, boxes, dict(source.field_kinds))
-        return dataclasses.replace(preparation, other_store=other_store)
-
     if old:
-        recipe = _same_recipe(old, options, out)
+        recipe = same_recipe(old, options, out)
     else:
         recipe = choices.recipe(first.detection, first.pixel_metadata, probe.some_arrays(first), str(place))
     if not old and options.normalize == "measured" and not options.dry_run:
         count = first.count if first.is_sequential else min(first.count, probe.MEASURED_SAMPLES)
+        preparation = preparation_of(first, place / first_name, choices, shared, recipe)
         with bar("measuring", count) as progress:
-            recipe = with_statistics(
-                recipe, probe.measure(first, preparation_of(first_name, recipe), threads, progress)
-            )
+            recipe = with_statistics(recipe, probe.measure(first, preparation, threads, progress))
     splits = []
     for name, source in sources.items():
-        preparation, repaired = preparation_of(name, recipe), existing.get(name)
-        estimate = probe.estimate(source, preparation, threads)
-        samples_per_shard = probe.samples_per_shard(options.shard_bytes, estimate.typical_bytes)
-        origin = repaired.origin if repaired else choices.origin(name, first.channels is None, samples_per_shard)
-        job = Job(
-            source,
-            preparation,
-            out / name,
-            shuffled_order(origin.shuffle, source.count),
-            max(origin.samples_per_shard, 1),
-            estimate.typical_bytes,
-            skips,
-            options.shard_bytes,
-            _cuts(repaired),
-        )
-        draft = Draft(
-            job.folder,
-            job.shard_count,
-            recipe,
-            preparation.classes,
-            origin,
-            source.detection,
-            source.is_multi_label or choices.labels_are_lists,
-            tuple(Skipped(None, fault.name, fault.told(printable(fault.file.name))) for fault in source.faults),
-            only_fields=frozenset(repaired.fields) if repaired else None,
-            left_out=account.counts(),
-            kinds=preparation.kinds,
-        )
-        splits.append(Split(name, job, draft, estimate))
+        preparation = preparation_of(source, place / name, choices, shared, recipe)
+        preparation = dataclasses.replace(preparation, other_store=other_store)
+        splits.append(split_of(name, source, preparation, out / name, choices, account, skips, existing.get(name)))
     return Plan(splits, account)
+
+
+def preparation_of(
+    source: Source, where: Place, choices: Choices, shared: classes.Classes, recipe: Recipe
+) -> Preparation:
+    boxes_on = choices.options.boxes_on
+    is_upright = (boxes_on or source.boxes_on) == "upright"
+    boxes = Boxes(source.boxes_are_relative, is_upright, bool(boxes_on)) if source.detection else None
+    return choices.preparation(recipe, classes.fitted(shared, source, where), boxes, dict(source.field_kinds))
+
+
+def split_of(
+    name: str, source: Source, preparation: Preparation, folder: Place, choices: Choices, account: Account,
+    skips: bool, repaired: Manifest | None = None,
+) -> Split:  # fmt: skip
+    options = choices.options
+    estimate = probe.estimate(source, preparation, probing_threads(options, account.source))
+    samples_per_shard = probe.samples_per_shard(options.shard_bytes, estimate.typical_bytes)
+    origin = repaired.origin if repaired else choices.origin(name, source.channels is None, samples_per_shard)
+    job = Job(
+        source,
+        preparation,
+        folder,
+        shuffled_order(origin.shuffle, source.count),
+        max(origin.samples_per_shard, 1),
+        estimate.typical_bytes,
+        skips,
+        options.shard_bytes,
+        _cuts(repaired),
+    )
+    draft = Draft(
+        folder,
+        job.shard_count,
+        preparation.recipe,
+        preparation.classes,
+        origin,
+        source.detection,
+        source.is_multi_label or choices.labels_are_lists,
+        tuple(Skipped(None, fault.name, fault.told(printable(fault.file.name))) for fault in source.faults),
+        only_fields=frozenset(repaired.fields) if repaired else None,
+        left_out=account.counts(),
+        kinds=preparation.kinds,
+    )
+    return Split(name, job, draft, estimate)
 
 
 def _cuts(existing: Manifest | None) -> dict[int, list[int]]:
@@ -133,7 +146,7 @@ def _cuts(existing: Manifest | None) -> dict[int, list[int]]:
     return cuts
 
 
-def _check_listing(source: Source, place: Place, skips: bool) -> None:
+def check_listing(source: Source, place: Place, skips: bool) -> None:
     if source.faults and not (skips and source.count):
         first, more = source.faults[0], len(source.faults) - 1
         rest = f" There {'is 1 more fault' if more == 1 else f'are {more:,} more faults'}." if more else ""
@@ -143,7 +156,7 @@ def _check_listing(source: Source, place: Place, skips: bool) -> None:
         raise SourceError(f"{place} holds no sample.")
 
 
-def _same_recipe(old: Manifest, options: Options, out: Place) -> Recipe:
+def same_recipe(old: Manifest, options: Options, out: Place) -> Recipe:
     own = dataclasses.asdict(old.recipe) | {"input_range": source_range(old)}
     if old.recipe.channels == 3:
         own["subsampling"] = own["subsampling"] or "420"
@@ -151,7 +164,8 @@ def _same_recipe(old: Manifest, options: Options, out: Place) -> Recipe:
         del own["subsampling"]
     for name, value in options.given().items():
         if name in own and name not in ("mean", "std") and own[name] != value:
-            raise OptionError(
-                f"{out} was made with {name} {own[name]}, not {value}, and --repair changes nothing. Use --overwrite."
-            )
+            remedy = "--repair changes nothing. Use --overwrite"
+            if options.append:
+                remedy = "--append treats new images as the old ones were. Leave that option out"
+            raise OptionError(f"{out} was made with {name} {own[name]}, not {value}, and {remedy}.")
     return old.recipe

@@ -1,0 +1,103 @@
+"""For `verify --source`: which of the source's samples each of the pack's came from."""
+
+import collections
+import dataclasses
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from packtool.amounts import counted
+from packtool.errors import OptionError, SourceError, printable, some
+from packtool.pack import Origin
+from packtool.pack.edits import Edits
+from packtool.pack.opened import Pack
+from packtool.pixels import Array
+from packtool.sources.base import Source
+from packtool.sources.kinds import KINDS, open_splits
+from packtool.storage.place import Place
+from packtool.write.edit.matching import Matches
+from packtool.write.options import checked
+from packtool.write.plan.choices import RECORDED
+from packtool.write.plan.jobs import shuffled_order
+
+
+class Pairing(NamedTuple):
+    """`candidates` has, for each of the pack's samples, the source's that it may have come from."""
+
+    source: Source
+    candidates: Mapping[int, Sequence[int]]
+    differences: list[str]
+
+
+class _InOrder(Mapping[int, Sequence[int]]):
+    """One candidate for each sample, at 8 bytes each."""
+
+    def __init__(self, indices: Array) -> None:
+        self._indices = indices
+
+    def __getitem__(self, sample: int) -> Sequence[int]:
+        return [int(self._indices[sample])]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(len(self)))
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+
+def paired(pack: Pack, edits: Edits, place: Place, labels: str | None) -> Pairing:
+    return _by_name(pack, edits, place, labels) if pack.manifest.edits else _by_position(pack, place, labels)
+
+
+def _by_position(pack: Pack, place: Place, labels: str | None) -> Pairing:
+    source = _source(pack, pack.manifest.origin, place, labels)
+    skipped = [each.position for each in pack.manifest.skipped if each.position is not None]
+    if source.count != (count := pack.samples + len(skipped)):
+        return Pairing(source, {}, [f"{place} has {source.count:,} samples, and {pack} was made from {count:,}."])
+    positions = np.setdiff1d(np.arange(source.count), skipped)
+    order = shuffled_order(pack.manifest.origin.shuffle, source.count)
+    return Pairing(source, _InOrder(positions if order is None else order[positions]), [])
+
+
+def _by_name(pack: Pack, edits: Edits, place: Place, labels: str | None) -> Pairing:
+    """An edited pack may have several sources. This one is read in the way that gives the most of its names."""
+    pairings, errors, ways = [], [], {}
+    for origin in (pack.manifest.origin, *edits.origins):
+        ways[origin.kind, frozenset(origin.options.items())] = origin
+    for origin in ways.values():
+        try:
+            source = _source(pack, dataclasses.replace(origin, split=pack.manifest.origin.split), place, labels)
+        except (OptionError, SourceError) as error:
+            errors.append(error)
+            continue
+        matches, candidates = Matches(pack, edits, source), collections.defaultdict(list)
+        for index in np.flatnonzero(matches.rows >= 0).tolist():
+            for sample in (each for each in matches.index_of_row[matches.all_rows(index)].tolist() if each >= 0):
+                candidates[sample].append(index)
+        skipped = {each.name for each in pack.manifest.skipped}
+        new = [name for name in map(source.name, np.flatnonzero(matches.rows < 0).tolist()) if name not in skipped]
+        lines = [f"{place} has {counted(len(new), 'sample')} that {pack} lacks: {some(new)}."] if new else []
+        pairings.append(Pairing(source, dict(sorted(candidates.items())), lines))
+    if not pairings:
+        raise errors[0]
+    return max(reversed(pairings), key=lambda each: len(each.candidates))
+
+
+def _source(pack: Pack, origin: Origin, place: Place, labels: str | None) -> Source:
+    if origin.kind not in KINDS:
+        raise OptionError(f"{pack} was written by a program, so it has no source that packtool can read again.")
+    if origin.options.get("labels") == "" and not labels:
+        raise OptionError(f"{pack} was converted with --labels. Pass that here too.")
+    recorded = {name: value for name, value in origin.options.items() if name in RECORDED}
+    settled = {"classes": pack.manifest.classes, "max_pixels": 2**62}  # the conversion has got past these
+    options = checked(origin.kind, {**recorded, **settled, "labels": labels or origin.options.get("labels")})
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the conversion gave them
+        splits, _ = open_splits(origin.kind, place, options)
+    if origin.split not in splits and len(splits) > 1:
+        raise SourceError(
+            f"{place} has the splits {', '.join(map(printable, splits))}. Name the one that {pack} was made from."
+        )
+    return splits.get(origin.split) or splits[""]

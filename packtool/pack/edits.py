@@ -1,0 +1,70 @@
+"""What --append and relabel have done to a pack. It is JSON, kept in a file of the pack that no Reader opens."""
+
+import dataclasses
+import json
+from dataclasses import dataclass
+
+import numpy as np
+
+from packtool.errors import REPAIR, PackError
+from packtool.pack import Manifest, Origin
+from packtool.pack.opened import HEADER_BYTES, Pack
+from packtool.pixels import Array
+from packtool.storage.checksum import checksum
+from packtool.storage.place import MissingFileError, Place
+
+
+@dataclass(frozen=True)
+class Edits:
+    """A *row* is an image's place among those that the shards hold. Unlike a sample's index, it never changes."""
+
+    appended: int = 0
+    origins: tuple[Origin, ...] = ()  # how the appended sources were read
+    relabelled: tuple[int, ...] = ()  # rows
+    dropped: tuple[str, ...] = ()  # names, in the order of their rows
+    earlier_digests: tuple[str, ...] = ()
+    retired: tuple[str, ...] = ()  # the columns' files before the last edit, which a running Reader may still fetch
+
+    def encoded(self) -> Array:
+        return np.frombuffer(json.dumps(dataclasses.asdict(self)).encode(), np.uint8)
+
+
+def edits_of(folder: Place, manifest: Manifest) -> Edits:
+    if not manifest.edits:
+        return Edits()
+    file = folder / manifest.edits.name
+    try:
+        data = file.read(0, min(manifest.edits.bytes, file.size()))
+        if checksum([data]) != manifest.edits.xxh3:
+            raise PackError(f"{file} fails its checksum, so it is damaged. {REPAIR}")
+        found = json.loads(data[HEADER_BYTES:])
+        known = {each.name for each in dataclasses.fields(Origin)}
+        origins = tuple(Origin(**{key: each[key] for key in known & each.keys()}) for each in found["origins"])
+        lists = (tuple(found[key]) for key in ("relabelled", "dropped", "earlier_digests", "retired"))
+        return Edits(int(found["appended"]), origins, *lists)
+    except MissingFileError:
+        raise PackError(f"{file} is missing. {REPAIR}") from None
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        raise PackError(f"{file} is not a record of edits.") from None
+
+
+def stored_count(pack: Pack) -> int:
+    return sum(shard.samples for shard in pack.manifest.image.shards)
+
+
+def rows_of(pack: Pack) -> Array:
+    """Each sample's row."""
+    return np.arange(pack.samples) if pack.rows is None else pack.rows
+
+
+def names_by_row(pack: Pack, edits: Edits) -> list[str]:
+    """Of the samples and of those that were dropped."""
+    names: list[str] = pack.column("name").take(np.arange(pack.samples))
+    if pack.rows is None:
+        return names
+    is_kept = np.zeros(stored_count(pack), bool)
+    is_kept[pack.rows] = True
+    if len(edits.dropped) != len(is_kept) - pack.samples:
+        raise PackError(f"{pack} has dropped samples, and no record of their names.")
+    kept, dropped = iter(names), iter(edits.dropped)
+    return [next(kept if each else dropped) for each in is_kept.tolist()]

@@ -1,0 +1,90 @@
+"""What keeps packs from being read as one, in words."""
+
+from collections.abc import Sequence
+
+from packtool.errors import OptionError, printable, some, warn
+from packtool.pack import Recipe, describe, joining
+from packtool.pack.opened import Pack
+
+_LIKE = "Convert one of them again, with --like and the other's path."
+
+
+def _statistics(recipe: Recipe) -> str:
+    return f"mean {recipe.mean} and std {recipe.std}" if recipe.mean else "statistics that nobody stated"
+
+
+def _must_match(pack: Pack) -> list[str]:
+    recipe = pack.recipe
+    values = f"{recipe.dtype} that is normalised already, to {_statistics(recipe)}"
+    return [
+        "3 channels (RGB)" if recipe.channels == 3 else "1 channel (gray)",
+        values if recipe.normalized else "plain uint8 pixels",
+        "values of any range" if recipe.input_range == "normalized" else "values between black and white",
+        "boxes" if pack.manifest.detection else "no boxes",
+    ]
+
+
+def check_pixels(first: Pack, other: Pack) -> None:
+    for one, another in zip(_must_match(first), _must_match(other), strict=True):
+        if one != another:
+            remedy = "" if "boxes" in one else f" {_LIKE}"
+            raise OptionError(f"These packs can't be joined: {first} has {one}, and {other} has {another}.{remedy}")
+
+
+def warn_of_other_recipes(packs: Sequence[Pack]) -> None:
+    first = packs[0]
+    if other := next((each for each in packs if _statistics(each.recipe) != _statistics(first.recipe)), None):
+        warn(
+            f"{first} records {_statistics(first.recipe)}, and {other} records {_statistics(other.recipe)}. Neither "
+            "has been applied. Unless you choose others, the first pack's are used for all."
+        )
+    if other := next((each for each in packs if each.recipe.default_crop != first.recipe.default_crop), None):
+        warn(
+            f"{first} and {other} have the default crops {first.recipe.default_crop} and {other.recipe.default_crop}, "
+            "so together they have none."
+        )
+    elif other := next((each for each in packs if each.recipe.resize != first.recipe.resize), None):
+        warn(
+            f"The images of {first} were {describe.steps(first.recipe)}, and those of {other} were "
+            f"{describe.steps(other.recipe)}. So a crop without a resize shows them at different scales."
+        )
+
+
+def of_fields(packs: Sequence[Pack]) -> dict[str, str]:
+    """For each field that the packs don't have alike, the message for a caller who asks for it."""
+    found = {}
+    for name in dict.fromkeys(name for pack in packs for name in pack.manifest.fields):
+        if difference := _of_forms(name, packs) or (name == "label" and _of_classes(packs)):
+            found[name] = (
+                f"The field {printable(name)} of these packs can't be joined: {difference}. To read the others, name "
+                "them with fields=."
+            )
+    return found
+
+
+def _of_forms(name: str, packs: Sequence[Pack]) -> str:
+    fields = [pack.manifest.fields.get(name) for pack in packs]
+    forms = [f"{joining.form_of(name, field)} for each sample" if field else "no such field" for field in fields]
+    unlike = ((pack, form) for pack, form in zip(packs, forms, strict=True) if form != forms[0])
+    return next((f"{packs[0]} has {forms[0]}, and {pack} has {form}" for pack, form in unlike), "")
+
+
+def _of_classes(packs: Sequence[Pack]) -> str:
+    named = [pack for pack in packs if pack.manifest.classes]
+    if not named:
+        return ""
+    if bare := [pack for pack in packs if not pack.manifest.classes]:
+        for pack in named:
+            if not all(map(str.isdecimal, names := describe.class_names(pack.manifest))):
+                return (
+                    f"{pack} has classes with names ({some(names, 3)}), and the labels of {bare[0]} are bare numbers, "
+                    "which --classes or --like would name"
+                )
+    classes = joining.joined_classes([describe.class_names(pack.manifest) for pack in packs])
+    for pack in packs:
+        names = describe.class_names(pack.manifest)
+        if joining.indices_in(classes, names) is None:
+            return f"the classes of {pack} are in another order than the others', and a name is there twice"
+        if pack.manifest.fields["label"].dtype.startswith("float") and len(names) != len(classes):
+            return f"{pack} has no value for the classes {some([name for name in classes if name not in names])}"
+    return ""

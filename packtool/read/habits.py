@@ -1,0 +1,55 @@
+"""What to write in place of the things that people are used to from a DataLoader."""
+
+import difflib
+from collections.abc import Collection
+
+from packtool.errors import OptionError, warn
+
+_THREADS = "Leave it out: a Reader has threads of its own, one for each core. threads= sets another count."
+_SAMPLER = "Use shuffle=True, indices= for a subset, or weights=. packtool.torch.Reader finds its rank itself."
+_PINNING = 'Leave it out. packtool.torch.Reader(..., device="cuda") pins the memory, and gives batches on the GPU.'
+_TORCH = "It belongs to packtool.torch.Reader, which gives tensors."
+_INSTEAD = {
+    "num_workers": _THREADS,
+    "workers": _THREADS,
+    "persistent_workers": _THREADS,
+    "worker_init_fn": _THREADS,
+    "multiprocessing_context": _THREADS,
+    "pin_memory": _PINNING,
+    "pin_memory_device": _PINNING,
+    "collate_fn": 'Batches come collated. For dicts, pass fields={"pixel_values": "image", "labels": "label"}; for '
+    "MixUp or CutMix, augment=; and for any other function of a batch, transform=.",
+    "sampler": _SAMPLER,
+    "batch_sampler": _SAMPLER,
+    "prefetch_factor": "Leave it out, or pass prefetch= for the count of batches that are made ahead.",
+    "generator": "Pass seed=.",
+    "timeout": "Leave it out.",
+    "in_order": "Leave it out: batches always come in order.",
+    "target_transform": "Pass transform=, a function of the whole batch.",
+    "transforms": "Pass the steps as augment=.",
+    "device": _TORCH,
+    "memory_format": _TORCH,
+    "resident": _TORCH,
+    "distributed": f"{_TORCH} This one takes rank= and world_size=.",
+}
+
+
+class UnknownArgumentError(OptionError, TypeError):
+    """A TypeError too, as for any other function."""
+
+
+def unknown_argument(name: str, arguments: Collection[str]) -> UnknownArgumentError:
+    near = difflib.get_close_matches(name, arguments, 1)
+    advice = _INSTEAD.get(name) or (
+        f"Did you mean {near[0]}=?" if near else f"It takes {', '.join(sorted(arguments))}."
+    )
+    return UnknownArgumentError(f"A Reader has no {name}=. {advice}")
+
+
+def warn_of_assignment(name: str) -> None:
+    remedy = f"Make a new Reader with {name}=, and call its set_epoch"
+    if name in ("augment", "views"):
+        remedy = "Call set_augment"
+    elif name == "transform":
+        remedy += ". For steps on each image call set_augment, and give timm's create_loader a packtool.Dataset"
+    warn(f"Assigning reader.{name} changes nothing. {remedy}.")

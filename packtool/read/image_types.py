@@ -1,0 +1,38 @@
+"""The types in which a Dataset can give an image."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from packtool.errors import OptionError
+from packtool.pixels import Array
+
+# Steps of torchvision and timm that take an array, or that say nothing of what the next one takes.
+_FOR_ARRAYS = ("Tensor", "Image", "Numpy", "Dtype", "Lambda", "Identity", "Normalize")
+
+
+def _as_pillow(image: Array) -> Any:
+    from PIL import Image
+
+    return Image.fromarray(image if image.shape[2] == 3 else image[:, :, 0])
+
+
+def _as_tensor(image: Array) -> Any:
+    try:
+        import torch
+    except ImportError:
+        raise OptionError('image="tensor" needs PyTorch, which packtool\'s torch extra installs.') from None
+    return torch.from_numpy(np.ascontiguousarray(image.transpose(2, 0, 1)))
+
+
+IMAGE_TYPES: dict[str, Callable[[Array], Any]] = {"array": lambda image: image, "pil": _as_pillow, "tensor": _as_tensor}
+
+
+def takes_no_arrays(transform: Any) -> bool:
+    """Whether its first step is one of torchvision's or timm's that refuses an array or, in v2, passes it by."""
+    if not type(transform).__module__.startswith(("torchvision.", "timm.")):
+        return False
+    if hasattr(transform, "transforms"):
+        return any(map(takes_no_arrays, list(transform.transforms)[:1]))
+    return not type(transform).__name__.endswith(_FOR_ARRAYS)

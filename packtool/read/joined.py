@@ -1,0 +1,134 @@
+"""Several packs as one. Their samples and their shards are numbered on, in the order of the list."""
+
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from packtool.errors import some
+from packtool.pack import joining
+from packtool.pack.describe import class_names
+from packtool.pack.opened import Column, Pack
+from packtool.pack.ragged import RaggedColumn
+from packtool.pixels import Array
+from packtool.pixels.kernel import Buffers
+from packtool.read import differences
+from packtool.stores import Store
+
+if TYPE_CHECKING:
+    from packtool.storage.cache import Cache
+
+_BLOCK = 1 << 18
+
+
+class _SeveralStores(Store):
+    """For planning only: each shard's buffer names its own store."""
+
+    def __init__(self, decoding_cost: int) -> None:
+        self.decoding_cost = decoding_cost
+
+    def bytes_of_rows(self, lengths: Array, heights: Array, first: Array, end: Array) -> tuple[Any, Any]:
+        return 0, lengths
+
+
+class JoinedPacks:
+    """It has the fields that all its packs have alike. `differences` says why each of the others can't be read."""
+
+    def __init__(self, packs: Sequence[Pack]) -> None:
+        self.packs, first = packs, packs[0]
+        self._firsts = np.cumsum([0, *(pack.samples for pack in packs)])
+        self._first_shards = np.cumsum([0, *(len(pack.shard_bytes) for pack in packs)])
+        self.samples, self.verify = int(self._firsts[-1]), first.verify
+        self.is_remote = any(pack.is_remote for pack in packs)
+        self.digest = hashlib.sha256(" ".join(pack.digest for pack in packs).encode()).hexdigest()
+
+        crops = {pack.recipe.default_crop for pack in packs}
+        self.recipe = dataclasses.replace(first.recipe, default_crop=crops.pop() if len(crops) == 1 else None)
+        cost = sum(pack.store.decoding_cost * pack.samples for pack in packs) // self.samples
+        self.store = first.store if all(pack.store is first.store for pack in packs) else _SeveralStores(cost)
+        self.size = first.size if all(pack.size == first.size for pack in packs) else None
+        self.sizes: Array = (
+            np.broadcast_to(self.size, (self.samples, 2)) if self.size else np.concatenate([p.sizes for p in packs])
+        )
+        self.shard_bytes: Array = np.concatenate([pack.shard_bytes for pack in packs])
+        starts = [pack.shard_firsts[:-1] + start for pack, start in zip(packs, self._firsts, strict=False)]
+        self.shard_firsts: Array = np.concatenate([*starts, [self.samples]])
+
+        self.differences = differences.of_fields(packs)
+        alike = [name for name in first.manifest.fields if name not in self.differences]
+        has_names = "label" in alike and any(pack.manifest.classes for pack in packs)
+        classes = joining.joined_classes([class_names(pack.manifest) for pack in packs]) if has_names else None
+        self.manifest = dataclasses.replace(
+            first.manifest,
+            samples=self.samples,
+            recipe=self.recipe,
+            classes=classes,
+            class_count=len(classes) if classes else max(pack.manifest.class_count for pack in packs),
+            fields={name: joining.joined_field([pack.manifest.fields[name] for pack in packs]) for name in alike},
+        )
+        self._columns: dict[str, Column] = {}
+
+    def __str__(self) -> str:
+        return f"[{some(self.packs, 3)}]"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return JoinedPacks, (self.packs,)
+
+    def owner_of(self, index: int) -> tuple[Pack, int]:
+        """A sample's pack, and its index there."""
+        number = int(self._firsts.searchsorted(index, "right")) - 1
+        return self.packs[number], index - int(self._firsts[number])
+
+    def by_pack(self, indices: Array) -> Iterator[tuple[Pack, Array, Array]]:
+        """Each pack that has some of these samples, with a mask of them and their indices there."""
+        numbers = self._firsts.searchsorted(indices, "right") - 1
+        for number in np.unique(numbers).tolist():
+            yield self.packs[number], numbers == number, indices[numbers == number] - self._firsts[number]
+
+    def column(self, name: str) -> Column:
+        if name not in self._columns:
+            columns = [self._labels_of(pack) if name == "label" else pack.column(name) for pack in self.packs]
+            self._columns[name] = joining.joined_column(columns, str(self))
+        return self._columns[name]
+
+    def _labels_of(self, pack: Pack) -> Column:
+        """With the indices of the joined classes. A negative label, which means none, stays."""
+        column, own = pack.column("label"), class_names(pack.manifest) if self.manifest.classes else []
+        indices = joining.indices_in(self.manifest.classes or (), own)
+        if not indices or indices == list(range(len(own))):
+            return column
+        if column.values.dtype.kind == "f":  # a value for each class
+            return Column(column.field, column.values[:, np.argsort(indices)])
+        values = np.where(column.values < 0, column.values, np.array(indices).take(column.values, mode="clip"))
+        if column.shapes is None:
+            return Column(column.field, values)
+        return RaggedColumn(column.field, values, column.shapes, str(pack))
+
+    @functools.cached_property
+    def _locations(self) -> Array:
+        """Of every sample. One look-up in this is as quick as a lone pack's arithmetic."""
+        table = np.empty((self.samples, 3), np.uint32 if self.shard_bytes.max() < 2**32 else np.int64)
+        for pack, first, first_shard in zip(self.packs, self._firsts, self._first_shards, strict=False):
+            for start in range(0, pack.samples, _BLOCK):
+                own = pack.locate(np.arange(start, min(start + _BLOCK, pack.samples)))
+                own[:, 0] += first_shard
+                table[first + start : first + start + len(own)] = own
+        return table
+
+    def locate(self, indices: Array) -> Array:
+        return self._locations.take(indices, 0).astype(np.int64, copy=False)
+
+    def buffer(self, number: int, cache: "Cache | None" = None) -> tuple[Array, Store | None]:
+        at = int(self._first_shards.searchsorted(number, "right")) - 1
+        return self.packs[at].buffer(number - int(self._first_shards[at]), cache if self.packs[at].is_remote else None)
+
+    @functools.cached_property
+    def buffers(self) -> Buffers:
+        return Buffers(map(self.buffer, range(len(self.shard_bytes))))
+
+    def check_intact(self) -> None:
+        for pack in self.packs:
+            pack.check_intact()

@@ -1,0 +1,56 @@
+"""Checks the `path` and the `fields` of a Reader or a Dataset."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from packtool.errors import OptionError, printable, some
+from packtool.pack.opened import Pack
+from packtool.read import differences
+from packtool.read.joined import JoinedPacks
+
+
+def opened(path: Any, fields: Any, verify: bool) -> tuple[Pack | JoinedPacks, tuple[str, ...]]:
+    """`path` may be open already."""
+    data = path if isinstance(path, Pack | JoinedPacks) else _open(path, verify)
+    return data, checked_fields(data, fields)
+
+
+def _open(path: Any, verify: bool) -> Pack | JoinedPacks:
+    """A list of one pack is that pack, so a saved state fits both."""
+    paths = [path] if isinstance(path, str | os.PathLike) else path
+    if not isinstance(paths, list | tuple) or not paths:
+        is_dataset = hasattr(path, "__getitem__") and not isinstance(path, bytes | list | tuple | dict)
+        hint = " Give the pack's folder in place of a dataset, and indices= for a subset." if is_dataset else ""
+        raise OptionError(f"Expected a path or a URL, or a list of them, not {printable(repr(path)[:80])}.{hint}")
+    packs = [Pack(each, verify=verify) for each in paths]
+    if len(packs) == 1:
+        return packs[0]
+    for pack in packs[1:]:
+        differences.check_pixels(packs[0], pack)
+    differences.warn_of_other_recipes(packs)
+    return JoinedPacks(packs)
+
+
+def checked_fields(data: Pack | JoinedPacks, fields: Any) -> tuple[str, ...]:
+    """The names of the fields, in order. A dict has them as its values, and None means the usual ones."""
+    refusals = data.differences if isinstance(data, JoinedPacks) else {}
+    known = ["image", "index", *data.manifest.fields]
+    if fields is None:
+        usual = ("image", "boxes", "label") if data.manifest.detection else ("image", "label")
+        fields = [name for name in usual if name in known or name in refusals]
+    chosen: tuple[Any, ...] = tuple(fields) if isinstance(fields, list | tuple) else (fields,)
+    if isinstance(fields, Mapping):
+        chosen = tuple(fields.values())
+    for name in chosen:
+        if isinstance(name, str) and name in refusals:
+            raise OptionError(refusals[name])
+    if not chosen or any(not isinstance(name, str) or name not in known for name in chosen):
+        is_reversed = isinstance(fields, Mapping) and fields and all(key in known for key in fields)
+        hint = ' In a dict they are the values, as in {"pixel_values": "image"}.' if is_reversed else ""
+        raise OptionError(f"fields must be among those of {data} ({some(known, 30)}), not {fields!r}.{hint}")
+    if isinstance(fields, Mapping) and chosen.count("image") > 1:
+        raise OptionError("fields has the image under two keys. Name it once, and add the other key in a transform.")
+    for name in data.manifest.fields.keys() & chosen:
+        data.column(name)  # so that a fault in it shows now
+    return chosen

@@ -1,0 +1,36 @@
+"""Some of a source's samples, as a source."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from packtool.pixels import Array
+from packtool.sources.base import Sample, Source
+
+
+class Subset(Source):
+    """`indices` must rise."""
+
+    def __init__(self, whole: Source, indices: Array) -> None:
+        for name in Source.__annotations__:
+            setattr(self, name, getattr(whole, name))
+        self._whole, self._indices, self.count = whole, indices, len(indices)
+        self.part_firsts = sorted(set(indices.searchsorted(whole.part_firsts).tolist()) - {self.count})
+
+    def load(self, index: int) -> Sample:
+        return self._whole.load(int(self._indices[index]))
+
+    def where(self, index: int) -> str:
+        return self._whole.where(int(self._indices[index]))
+
+    def name(self, index: int) -> str:
+        return self._whole.name(int(self._indices[index]))
+
+    def stamps(self, indices: Iterable[int]) -> Iterable[str]:
+        own = self._indices[list(indices)].tolist()
+        return [str(own), *self._whole.stamps(own)]
+
+    def changed_at(self, index: int) -> float:
+        return self._whole.changed_at(int(self._indices[index]))
+
+    def listed_label(self, index: int) -> Any:
+        return self._whole.listed_label(int(self._indices[index]))

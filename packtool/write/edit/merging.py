@@ -1,0 +1,106 @@
+"""Puts the shards and the columns that --append has made behind a pack's own."""
+
+import collections
+import dataclasses
+
+import numpy as np
+
+from packtool.errors import SourceError, printable, some
+from packtool.pack import Images, Manifest, joining
+from packtool.pack.edits import rows_of, stored_count
+from packtool.pack.encoding import encode_text
+from packtool.pack.opened import Column, Pack
+from packtool.pack.ragged import RaggedColumn
+from packtool.pixels import Array
+from packtool.pixels.traits import LEFT_OUT_OF_SOURCE
+from packtool.storage import File
+from packtool.storage.place import Place
+from packtool.write.edit.rewriting import with_columns, write_array
+
+
+def require_fields(old: Manifest, names: set[str], where: object) -> None:
+    if lacking := [name for name in old.fields if name not in names]:
+        raise SourceError(
+            f"{where} lacks {some(lacking)}, which every sample of the pack has. Give the same table of labels as "
+            "before, or convert it into a pack of its own."
+        )
+
+
+def merged(folder: Place, old: Pack, new: Pack, has_whole_source: bool) -> Manifest:
+    """`has_whole_source` says that the source still holds the old samples, so its account replaces the old one."""
+    own, added = old.manifest, new.manifest
+    require_fields(own, set(added.fields), "The source")
+    columns = ((name, _joined(name, old.column(name), new.column(name), folder)) for name in own.fields)
+    counts = collections.Counter(
+        {
+            key: count
+            for key, count in own.counts.items()
+            if not (has_whole_source and key.startswith(LEFT_OUT_OF_SOURCE))
+        }
+    )
+    counts.update(added.counts)
+    tried = {each.name for each in added.skipped}
+    tried.update(new.column("name").take(np.arange(new.samples)) if own.skipped else ())
+    return dataclasses.replace(
+        with_columns(folder, own, columns),
+        samples=old.samples + new.samples,
+        class_count=max(own.class_count, added.class_count),
+        psnr=_psnr(old, new),
+        counts=dict(sorted(counts.items())),
+        skipped=(*(each for each in own.skipped if each.name not in tried), *added.skipped),
+        image=_images(folder, old, new),
+    )
+
+
+def _joined(name: str, old: Column, new: Column, folder: Place) -> Column:
+    if (
+        name != "label"
+        and old.field.shape in ((), (None,))
+        and (old.field.dtype == "text") != (new.field.dtype == "text")
+    ):
+        old, new = _as_text(old), _as_text(new)  # ids that were all numbers may go on with letters
+    if name == "label" and old.field.dtype.startswith("float") and old.field.shape == new.field.shape == ():
+        new = Column(old.field, new.values.astype(old.field.dtype))  # these scores happen to be whole numbers
+    forms = [joining.form_of(name, column.field) for column in (old, new)]
+    if forms[0] != forms[1]:
+        raise SourceError(
+            f"The field {printable(name)} is {forms[0]} for each sample of {folder}, and {forms[1]} in the source. "
+            "Convert them together with --overwrite."
+        )
+    return joining.joined_column([old, new], str(folder))
+
+
+def _as_text(column: Column) -> Column:
+    if column.field.shape:
+        return column
+    texts = [encode_text("" if value != value else str(value).removesuffix(".0")) for value in column.values.tolist()]
+    field = dataclasses.replace(column.field, dtype="text", shape=(None,))
+    lengths = np.array(list(map(len, texts)), np.int32)[:, None]
+    return RaggedColumn(field, np.frombuffer(b"".join(texts), np.uint8), lengths, "")
+
+
+def _psnr(old: Pack, new: Pack) -> tuple[float, float] | None:
+    if not old.manifest.psnr or not new.manifest.psnr:
+        return old.manifest.psnr
+    (mean, least), (new_mean, new_least), count = old.manifest.psnr, new.manifest.psnr, stored_count(old)
+    return round((mean * count + new_mean * new.samples) / (count + new.samples), 2), min(least, new_least)
+
+
+def _images(folder: Place, old: Pack, new: Pack) -> Images:
+    own, added, count = old.manifest.image, new.manifest.image, stored_count(old)
+
+    def both(stem: str, first: Array, second: Array) -> File:
+        return write_array(folder, f"image-0-{stem}", np.concatenate([first, second.astype(first.dtype)]))
+
+    size = own.size if own.size == added.size else None
+    sizes = old.array(own.shapes) if own.shapes else np.broadcast_to(np.array(own.size, np.int32), (count, 2))
+    return Images(
+        size=size,
+        shapes=None if size else both("shapes", sizes, new.sizes),
+        lengths=both("lengths", old.array(own.lengths), new.array(added.lengths))
+        if own.lengths and added.lengths
+        else None,
+        digests=both("digests", old.array(own.digests), new.array(added.digests)),
+        shards=own.shards + added.shards,
+        kept=both("kept", rows_of(old), count + np.arange(new.samples)) if own.kept else None,
+    )

@@ -1,0 +1,42 @@
+"""What a conversion prints."""
+
+import sys
+
+from packtool.amounts import counted
+from packtool.pack import Manifest, describe
+from packtool.sources.account import Account
+from packtool.write.plan.jobs import Plan
+
+
+def say(lines: list[str]) -> None:
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def account_lines(account: Account) -> list[str]:
+    """What was guessed of the source, and left out of it."""
+    order = ("layout", "splits", "labels", "fields", "boxes", "classes")
+    rows = [
+        ("" if at else topic, text) for topic in order for at, text in enumerate(account.guesses.get(topic, [])[:12])
+    ]
+    rows += describe.left_out_rows(describe.left_out_of_source(account.counts()))
+    return [f"{account.source} is read as:", *describe.table(rows)] if rows else []
+
+
+def summary(planned: Plan, manifests: list[Manifest], seconds: float) -> list[str]:
+    splits, samples = planned.splits, sum(manifest.samples for manifest in manifests)
+    lines = [
+        f"Converted {counted(samples, 'sample')} in {seconds:.1f} s ({samples / max(seconds, 1e-3):,.0f} a second).",
+        *account_lines(planned.account),
+    ]
+    for split, manifest in zip(splits, manifests, strict=True):
+        rows = [
+            describe.reader_size(manifest.recipe, manifest.image.size),
+            *describe.findings(manifest, with_source=False),
+        ]
+        lines += [describe.headline(split.job.folder, manifest), *describe.table(rows)]
+    lines += ["", describe.normalisation(manifests[0]), "", "Read it with:"]
+    return [
+        *lines,
+        *(f"  {describe.reader_line(split.job.folder, each)}" for split, each in zip(splits, manifests, strict=True)),
+    ]
