@@ -31,7 +31,7 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name in ("augment", "torch"):
+        if name in ("augment", "torch", "accelerate", "transformers", "keras"):
             return importlib.import_module(f"packtool.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'packtool' has no attribute {name!r}")

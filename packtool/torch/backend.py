@@ -38,6 +38,7 @@ class TorchBackend(Backend):
         if distributed is False and settings.ranks:
             raise OptionError("distributed=False contradicts rank= and world_size=.")
         self._device = _checked_device(device)
+        self.distributed = distributed
         self._is_split = settings.order.shuffle if distributed is None else distributed
         self._format = TensorFormat(dtype, output.planar, channels_last, output.scale_and_bias)
         self._image_at = settings.fields.index("image") if "image" in settings.fields else None

@@ -6,11 +6,12 @@ from typing import Any
 import torch
 import torch.utils.data
 
-from packtool.errors import OptionError, one_of
+from packtool.errors import one_of
 from packtool.read import reader
 from packtool.read.crops import dtype_name
 from packtool.read.transform import scale_and_bias_for
 from packtool.storage import PathLike
+from packtool.torch import callers, gathering
 from packtool.torch.backend import TorchBackend
 
 
@@ -26,7 +27,7 @@ class Reader(reader.Reader, torch.utils.data.IterableDataset[Any]):
 
     def __init__(
         self,
-        path: PathLike,
+        path: PathLike | Sequence[PathLike],
         batch_size: int,
         *,
         device: torch.device | str | int | None = None,
@@ -48,11 +49,14 @@ class Reader(reader.Reader, torch.utils.data.IterableDataset[Any]):
         return self
 
     def __iter__(self) -> Iterator[Any]:
-        if torch.utils.data.get_worker_info() is not None:
-            raise OptionError(
-                "A Reader in a DataLoader's workers would give every batch once for each worker. It has threads of "
-                "its own: loop over it directly, or give the DataLoader a packtool.Dataset."
-            )
+        wrappers, ranks = callers.wrappers(), self._ranks()
+        is_stated = self._backend.distributed is not None or self._settings.ranks is not None
+        callers.check_wrappers(wrappers, ranks, is_stated, self._warned)
+        is_prepared = callers.is_in(wrappers, "packtool.accelerate") or callers.is_in(
+            wrappers, "accelerate.data_loader"
+        )
+        if gathering.accelerate_has_ranks() and not is_prepared:
+            return gathering.watched(super().__iter__(), self._settings, ranks)
         return super().__iter__()
 
     def set_augment(self, steps: Any = None, *, views: Sequence[Any] | None = None) -> None:

@@ -1,0 +1,77 @@
+"""PACKS FOLDER, on three processes: each way to use a Reader under Accelerate. The first writes what came of them."""
+
+import json
+import sys
+from pathlib import Path
+
+import torch
+from accelerate import Accelerator, skip_first_batches
+from torch.utils.data import DataLoader
+
+import packtool.accelerate
+
+packs, folder = map(Path, sys.argv[1:])
+accelerator = Accelerator(cpu=True, gradient_accumulation_steps=100)
+
+
+def reader(batch_size=8, **options):
+    return packtool.torch.Reader(packs / "val", batch_size, fields="index", **options)
+
+
+def prepared(each):
+    return packtool.accelerate.prepare(accelerator, each)
+
+
+def gathered(loader):
+    return torch.cat([accelerator.gather_for_metrics(indices) for (indices,) in loader]).tolist()
+
+
+def syncs():
+    found = []
+    for _ in prepared(reader(shuffle=True)):
+        with accelerator.accumulate():
+            found.append(accelerator.sync_gradients)
+    return found
+
+
+def resumed():
+    loader, taken = prepared(reader(shuffle=True)), []
+    for (indices,) in loader:
+        taken += indices.tolist()
+        if len(taken) == 16:
+            accelerator.save_state(folder / "saved")
+            break
+    accelerator.wait_for_everyone()
+    list(loader)
+    accelerator.load_state(folder / "saved")
+    return sorted(accelerator.gather_for_metrics(taken + [index for (batch,) in loader for index in batch.tolist()]))
+
+
+WAYS = {
+    "prepared": lambda: gathered(prepared(reader())),
+    "prepared, few": lambda: gathered(prepared(reader(indices=[7, 5]))),
+    "prepared, by ones": lambda: gathered(prepared(reader(1))),
+    "syncs": syncs,
+    "resumed": resumed,
+    "skipped": lambda: skip_first_batches(prepared(reader(shuffle=True)), 2),
+    "in a DataLoader": lambda: gathered(accelerator.prepare(DataLoader(reader(shuffle=True), batch_size=None))),
+    "batched again": lambda: gathered(accelerator.prepare(DataLoader(reader(), batch_size=2))),
+    "unshared in a DataLoader": lambda: gathered(accelerator.prepare(DataLoader(reader(), batch_size=None))),
+    "bare": lambda: gathered(reader()),
+    "bare, uneven": lambda: gathered(reader(distributed=True)),
+    "shuffled, uneven": lambda: gathered(prepared(reader(shuffle=True))),
+    "bare, even": lambda: sorted(gathered(reader(distributed=True, indices=range(99)))),
+    "bare, parts": lambda: sorted(gathered(reader(indices=range(accelerator.process_index, 99, 3)))),
+    "bare, sums": lambda: sum(
+        int(accelerator.gather_for_metrics(each.sum()).sum()) for (each,) in reader(shuffle=True)
+    ),
+}
+found = {}
+for name, way in WAYS.items():
+    try:
+        found[name] = way()
+    except packtool.PacktoolError as error:
+        found[name] = str(error)
+if accelerator.is_main_process:
+    (folder / "found.json").write_text(json.dumps(found))
+accelerator.end_training()

@@ -1,0 +1,35 @@
+import json
+
+import pytest
+
+from tests.making import ROOT
+from tests.torch.test_training import torchrun
+
+pytest.importorskip("accelerate")
+pytestmark = pytest.mark.slow
+
+
+def test_the_right_ways_count_each_sample_once_and_the_wrong_ones_raise(packs, tmp_path):
+    torchrun(3, ROOT / "tests/frameworks/accelerate_program.py", packs, tmp_path)
+    found = json.loads((tmp_path / "found.json").read_text())
+    right = {
+        "prepared": list(range(101)),
+        "prepared, few": [7, 5],
+        "prepared, by ones": list(range(101)),
+        "syncs": [False] * 4 + [True],
+        "resumed": list(range(101)),
+        "unshared in a DataLoader": list(range(101)),
+        "bare, even": list(range(99)),
+        "bare, parts": list(range(99)),
+        "bare, sums": sum(range(101)),
+    }
+    wrong = {
+        "skipped": "Leave skip_first_batches out",
+        "in a DataLoader": "lose the rest",
+        "batched again": "packtool.transformers.Trainer",
+        "bare": "counts every sample 3 times",
+        "bare, uneven": "would fail or hang at the last batch. Write packtool.accelerate.prepare",
+        "shuffled, uneven": "drop_last=True",
+    }
+    assert {name: found[name] for name in right} == right
+    assert {name: found[name] for name in wrong if wrong[name] not in found[name]} == {}

@@ -1,0 +1,53 @@
+import pytest
+
+import packtool
+
+transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")
+pytestmark = pytest.mark.slow
+FIELDS = {"pixel_values": "image", "labels": "label"}
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.layer = torch.nn.Linear(16 * 16 * 3, 3)
+
+    def forward(self, pixel_values, labels):
+        logits = self.layer(pixel_values.flatten(1))
+        return {"loss": torch.nn.functional.cross_entropy(logits, labels), "logits": logits}
+
+
+def trainer(packs, folder, kind=None, fields=FIELDS, **options):
+    arguments = transformers.TrainingArguments(folder, use_cpu=True, report_to="none", disable_tqdm=True, **options)
+    reader = packtool.torch.Reader(packs / "train", 32, shuffle=True, flip=True, fields=fields)
+    return (kind or packtool.transformers.Trainer)(Model(), arguments, train_dataset=reader)
+
+
+@pytest.mark.parametrize(("step", "accumulation"), [(3, 1), (7, 1), (9, 1), (6, 2)])
+def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(packs, tmp_path, step, accumulation):
+    options = {"num_train_epochs": 3, "save_steps": step, "gradient_accumulation_steps": accumulation}
+    unbroken, resumed = (trainer(packs, tmp_path / name, **options) for name in "ab")
+    unbroken.train()
+    resumed.train(resume_from_checkpoint=str(tmp_path / f"a/checkpoint-{step}"))
+    assert torch.equal(unbroken.model.layer.weight, resumed.model.layer.weight)
+
+
+def test_the_loss_and_the_predictions_are_those_of_all_the_samples_in_order(packs, tmp_path):
+    chosen, fitted = range(100, 30, -1), trainer(packs, tmp_path)
+    found = fitted.predict(packtool.torch.Reader(packs / "val", 32, fields=FIELDS, indices=chosen))
+    with torch.no_grad():
+        expected = fitted.model(*next(iter(packtool.torch.Reader(packs / "val", 70, indices=chosen))))
+    assert found.metrics["test_loss"] == pytest.approx(float(expected["loss"]), 1e-5)
+    assert torch.allclose(torch.from_numpy(found.predictions), expected["logits"], atol=1e-5)
+
+
+def test_the_wrong_ways_say_what_to_write(packs, tmp_path):
+    with pytest.raises(packtool.PacktoolError, match=r"use packtool\.transformers\.Trainer"):
+        trainer(packs, tmp_path, transformers.Trainer).train()
+    with pytest.raises(packtool.PacktoolError, match="needs dicts"):
+        trainer(packs, tmp_path, fields=None).train()
+    with pytest.warns(packtool.PacktoolWarning, match="is 4, and the Reader's batch size is 32"):
+        (fitted := trainer(packs, tmp_path, per_device_train_batch_size=4)).get_train_dataloader()
+    with pytest.raises(packtool.PacktoolError, match="must not be shuffled"):
+        fitted.evaluate(fitted.train_dataset)
