@@ -1,10 +1,13 @@
 """Runs each page's snippets in order, in a folder that has the inputs that they name."""
 
 import dataclasses
+import importlib.util
 import re
 import shlex
+import shutil
 import sys
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,8 +22,13 @@ from packtool.stores import STORES
 from packtool.write.options import Options
 from scripts.sample import drawn_jpeg, write_rec
 from tests.making import ROOT, class_folders, cli, column, convert, noise, put, python
+from tests.stores import nibbles
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NEEDS = {
+    "pytorch.md": ["timm"], "augmenting.md": ["timm"], "reading.md": ["torchvision"],
+    "frameworks.md": ["timm", "accelerate", "transformers", "keras"],
+}  # fmt: skip
 
 
 def run_page(page, needs=""):
@@ -32,7 +40,9 @@ def run_page(page, needs=""):
         elif word == needs:
             for line in code.splitlines():
                 words = shlex.split(line, comments=True)
-                if words[0] == "packtool":
+                if words[-2:-1] == [">"]:
+                    Path(words[-1]).write_text(python("-m", *words[:-2], cwd=None).stdout)
+                elif words[0] == "packtool":
                     python("-m", *words, cwd=None)
                 else:  # these install, so .ci/run is what runs them
                     assert words[0] == "pip" or (ROOT / words[0]).is_file(), line
@@ -48,14 +58,41 @@ def inputs(tmp_path, monkeypatch):
     put(tmp_path / "labels.csv", "file,label\na.png,cat\n")
 
 
+def make_packs_for(name):
+    if name in ("reading.md", "augmenting.md"):
+        convert("imagenet", "val.rec", "out")
+        shutil.copytree(ROOT / "tests/packs/version-1/detection", "objects")
+    if name == "frameworks.md":
+        for split in ("train", "val"):
+            convert("folder", "photos", f"packs/{split}", size=32)
+    if name == "changing.md":
+        put(Path("new-photos/dog/0.png"), noise(1))
+        for source, out in (("photos", "base"), ("new-photos", "week2")):
+            convert("folder", source, out, size=8)
+        put(Path("fixes.csv"), "cat/7.png,dog\n")
+        put(Path("blurred.txt"), "ant/0.png\n")
+        rows = [f"{kind}/{n}.png,{kind},{n % 5},p{n}\n" for kind in ("ant", "bee", "cat") for n in range(10)]
+        convert(
+            "folder",
+            "photos",
+            "scans",
+            size=8,
+            labels=put(Path("scans.csv"), "file,label,fold,patient_id\n" + "".join(rows)),
+        )
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 @pytest.mark.slow
 def test_every_snippet_runs_and_every_link_leads_somewhere(inputs, page):
-    if page.name in ("pytorch.md", "augmenting.md"):
-        pytest.importorskip("timm")
-    if page.name in ("reading.md", "augmenting.md"):
-        convert("imagenet", "val.rec", "out")
-    run_page(page)
+    for module in NEEDS.get(page.name, ()):
+        if not importlib.util.find_spec(module):
+            pytest.skip(f"{module} is not installed")
+    make_packs_for(page.name)
+    if page.name == "frameworks.md":  # they keep state, which other tests must not inherit
+        code = f"from tests.test_docs import *; run_page(Path({str(page)!r}))"
+        python("-c", code, cwd=None, env={"PYTHONPATH": str(ROOT), "KERAS_BACKEND": "torch"})
+    else:
+        run_page(page)
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
         headings = re.findall(r"^#+ (.*)", (page.parent / (target or page.name)).read_text(), re.M)
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
@@ -75,8 +112,7 @@ def test_the_example_source_converts(tmp_path, out, monkeypatch):
 
 
 def test_the_example_store_works_everywhere(pictures, out, tmp_path, monkeypatch):
-    names = run_page(ROOT / "docs/architecture.md")
-    monkeypatch.setitem(sys.modules, "packtool.stores.nibbles", types.SimpleNamespace(**names))
+    monkeypatch.setitem(sys.modules, "packtool.stores.nibbles", nibbles)
     monkeypatch.setitem(STORES, "nibbles", "")
     option = next(field for field in dataclasses.fields(Options) if field.name == "store")
     monkeypatch.setattr(option, "metadata", {**option.metadata, "value": tuple(STORES)})  # it was made at import

@@ -12,7 +12,7 @@ from scripts.sample import write_rec
 
 PARTS = (
     "recipes", "steps", "accuracy", "fidelity", "compare", "targets", "serial", "training", "disk", "storage", "scale",
-    "memory", "release",
+    "memory", "changing", "release",
 )  # fmt: skip
 
 
