@@ -98,12 +98,13 @@ def _by_column(
     first = min(members, key=training_first)
     members[first] = np.concatenate([members[first], without_row])  # where each becomes a fault
     account.guesses["splits"] = [f"{some(sorted(members, key=training_first))}, by the table's column"]
-    if tables[0].has_labels or options.labels:
+    if tables[0].has_labels:
         return {split: tables[0].source(own, base and base + "/") for split, own in members.items()}
-    by_folders = _split(files, base, True, tables, options, account)
-    account.know_images(files, by_folders.numbers)
     if len(without_row):
         raise SourceError(f"{tables[0].file} gives no split for {printable(files.names[int(without_row[0])])}.")
+    by_folders = _by_folders(files, base, options, account, warns=True)
+    by_folders.fields |= tables[0].fields_for(by_folders.numbers)
+    account.know_images(files, by_folders.numbers)
     return {
         split: Subset(by_folders, np.flatnonzero(np.isin(by_folders.numbers, own))) for split, own in members.items()
     }
@@ -124,6 +125,8 @@ def _split(
         return _by_folders(files, base, options, account, warns=not is_alone)
     if options.labels:
         account.guess("layout", "images with a table")
+        if not own[0].has_labels and options.columns not in (None, "all", "none"):
+            warn(f"--columns names every column of {own[0].file}, so the pack has no labels. See --label-column.")
         return own[0].source(numbers, prefix)
     if own[0].has_labels:
         return _with_folder_names(own[0].source(numbers, prefix), base, own[0].file)

@@ -46,6 +46,13 @@ def test_a_column_whose_heading_is_taken_is_named_and_a_late_one_is_kept(source,
     assert "a.csv: name. A field needs a heading of its own" in warned and column(out, "note") == ["", "", "", "late"]
 
 
+@pytest.mark.parametrize("odd", ["#DIV/0!", '"45,5"'])
+def test_numbers_that_stay_text_are_a_warning(source, tmp_path, out, odd):
+    assert "age is kept as text" in convert(
+        "folder", source, out, labels=put(tmp_path / "a.csv", TABLE.replace("45.5", odd).replace("NA", "3"))
+    )
+
+
 def test_a_column_makes_the_splits(source, tmp_path, out):
     table = put(tmp_path / "a.csv", TABLE)
     assert convert("folder", source, out, labels=table, split_column="split") == ""
@@ -58,11 +65,15 @@ def test_a_column_makes_the_splits(source, tmp_path, out):
     assert content(out) == whole
 
 
-def test_a_declared_table_can_split_class_folders(tmp_path, out):
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_table_without_labels_can_split_class_folders(tmp_path, out, is_named):
     for name in ("cat/0.png", "cat/1.png", "dog/2.png"):
         put(tmp_path / "s" / name, noise(0))
-    put(tmp_path / "s/metadata.csv", "file_name,part\ncat/0.png,train\ncat/1.png,val\ndog/2.png,train\n")
-    assert convert("folder", tmp_path / "s", out, split_column="part") == ""
+    table = put(
+        tmp_path / ("a.csv" if is_named else "s/metadata.csv"),
+        "file_name,part\ncat/0.png,train\ncat/1.png,val\ndog/2.png,train\n",
+    )
+    assert convert("folder", tmp_path / "s", out, split_column="part", labels=table if is_named else None) == ""
     assert named_labels(out / "train") == {"cat/0.png": "cat", "dog/2.png": "dog"}
     assert named_labels(out / "val") == {"cat/1.png": "cat"}
 
@@ -78,6 +89,7 @@ def test_a_table_without_headings_can_split_too(source, tmp_path, out):
     [
         (("", ""), ["--columns", "sex"], 2, "--columns has 'sex', but the columns are file, patient_id"),
         (("", ""), ["--split-column", "file"], 2, "not that of the images"),
+        (("label", "kind"), ["--split-column", "split"], 1, "Pass --label-column"),
         (("1,test", "1,"), ["--split-column", "split"], 1, "line 5: its split is ''"),
         (("1,test", "1,../up"), ["--split-column", "split"], 1, "line 5: its split is '../up'"),
         (("3.png,13,dog", "2.png,13,cat"), ["--split-column", "split"], 1, "2.png is in the splits val, test"),

@@ -53,7 +53,8 @@ def choose(sheet: Sheet, options: SourceOptions, is_named: bool, account: Accoun
         if len(folders) > 1 and not all(plain(sheet.headings[each]).startswith("label") for each in labels):
             labels = []  # a "category" beside class folders is only one more fact about each image
     else:
-        labels = _inferred(sheet, values, len(rows), may_lack_labels=name.startswith("metadata.") or bool(listed))
+        may_lack_labels = name.startswith("metadata.") or (bool(listed) and not values)
+        labels = _inferred(sheet, values, len(rows), may_lack_labels)
         has_captions = options.label_separator is None and _are_captions(sheet, labels, rows)
     if labels is None and listed:
         labels = list(values)

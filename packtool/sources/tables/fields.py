@@ -1,12 +1,13 @@
 """A table's column as a field of the pack."""
 
+import itertools
 import re
 from typing import Any
 
 import numpy as np
 
 from packtool.sources.names import Names
-from packtool.sources.tables.sheet import LIST_MARK, is_number
+from packtool.sources.tables.sheet import LIST_MARK, SNIFFED_ROWS, is_number
 
 _WHOLE = re.compile(r"-?(?:0|[1-9]\d{0,17})", re.ASCII)
 _BLANKS = {"", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "null", "NULL"}  # as pandas, R, Excel and SQL write one
@@ -16,7 +17,7 @@ class Field:
     """Whole numbers, numbers in which an empty cell is NaN, or text. A JSON list of numbers is an array."""
 
     def __init__(self, cells: Names, is_text: bool) -> None:
-        self._cells = cells
+        self._cells, self._is_declared_text = cells, is_text
         self._is_list = any(LIST_MARK in cell for cell in cells)
         self._dtype: Any = str if is_text else self._narrowest()
 
@@ -32,6 +33,16 @@ class Field:
         if has_fractions:
             return str if has_long_ids else np.float64
         return np.int64
+
+    def odd_cell(self) -> str | None:
+        """For a column that looks like numbers and is text: the first cell that is no number. Codes such as 007 are
+        text by intent."""
+        if not self.is_text or self._is_list or self._is_declared_text:
+            return None
+        cells = [cell for cell in itertools.islice(self._cells, SNIFFED_ROWS) if cell not in _BLANKS]
+        if 2 * sum(bool(re.fullmatch(r"[+-]?\d[\d\s]*[.,]?[\d,]*", cell)) for cell in cells) <= len(cells):
+            return None
+        return next((cell for cell in self._cells if cell not in _BLANKS and not is_number(cell)), None)
 
     def has_lost_values(self, rows: list[int]) -> bool:
         """Whether these rows of one image differ, where only the first is kept."""

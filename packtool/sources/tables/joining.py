@@ -85,6 +85,8 @@ class JoinedTable:
             self._settle_repeats(rows, labels, np.flatnonzero(counts > 1))
 
         for name, field in self._fields.items():
+            if odd := field.odd_cell():
+                warn(f"{self.file}: {printable(name)} is kept as text, since {printable(odd[:40])} is not a number.")
             if lost := sum(field.has_lost_values(self._by_image.of(each)) for each in np.flatnonzero(counts > 1).data):
                 remedy = f"Only the first row's {printable(name)} is kept. For boxes, use convert detection."
                 account.leave_out("value(s) on an image's later rows", remedy=remedy, count=lost)
