@@ -46,6 +46,18 @@ def test_dropping_whole_shards_leaves_the_other_samples_as_they_were(source, tmp
     assert sorted(name for batch in windowed for name in batch[2]) == names[13:28]
 
 
+def test_a_resident_reader_takes_joined_packs_with_dropped_shards(source, tmp_path, out):
+    torch = pytest.importorskip("torch")
+    convert("folder", source, out, size=16, shard_size="2kB")
+    convert("folder", source, tmp_path / "b", size=16, store="compact")
+    cli("relabel", out, "--drop", put(tmp_path / "drop.txt", "\n".join(column(out, "name")[3:12])))
+    options = {"shuffle": True, "flip": True, "fields": {"x": "image", "y": "label"}}
+    (one,), (other,) = (
+        packtool.torch.Reader([out, tmp_path / "b"], 51, resident=each, **options) for each in (True, False)
+    )
+    assert torch.allclose(one["x"], other["x"], atol=1e-6) and one["y"].equal(other["y"])
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -81,6 +93,12 @@ def test_a_table_may_have_any_form(pack, tmp_path, text):
 def test_each_kind_of_label_can_be_corrected(tmp_path, out, labels, options, text, expected):
     done = cli("relabel", written(out, labels, **options), put(tmp_path / "a.csv", text))
     assert done.status == 0 and column(out, "label") == expected
+
+
+@pytest.mark.parametrize("text", ["label,id\n1,2\n", "2,1\n", '[{"label": 1, "id": 2}]'])
+def test_names_that_are_numbers_are_not_taken_for_labels(numbered, tmp_path, out, text):
+    assert cli("relabel", shutil.copytree(numbered, out), put(tmp_path / "table", text)).status == 0
+    assert column(out, "label")[:4] == [0, 1, 1, 3]
 
 
 def test_a_new_class_goes_last_when_it_is_asked_for(pack, tmp_path):
@@ -144,6 +162,7 @@ def test_a_folder_of_splits_is_one_pack_to_it(splits, tmp_path):
         ("ant/0.png,cat\nant/77.png,cat\n", None, [], 1, "line 2: the pack has no sample ant/77.png"),
         ("file,label\nant/77.png,cat\nant/0.png,cat\n", None, [], 1, "line 2: the pack has no sample ant/77.png"),
         ("ant/77.png,cat\nant/0.png,bee\n", None, [], 1, "line 1: the pack has no sample ant/77.png"),
+        ("typo,bee\nant/0.png,cat\n", None, [], 1, "at its top: the pack has no sample typo"),
         ("dog/0.png,cat\n", None, [], 1, "no sample dog/0.png. It has ant/0.png"),
         ("0.png,cat\n", None, [], 1, "0.png could be ant/0.png, bee/0.png, cat/0.png"),
         ("ant/0.png,Cat\n", None, [], 1, "no class Cat. Is it cat? To add it, pass --new-classes"),

@@ -40,7 +40,7 @@ def read_sheet(text: TextFile, names_an_image: Callable[[str], bool]) -> Sheet:
     if not naming:
         raise Malformed("", "none of its records names an image of the source. For boxes, use convert detection")
     # Numbers in any column fit images called 0.jpg, 1.jpg and so on. Then the key decides.
-    image_key = max(naming, key=lambda key: (any(word in key.lower() for word in ("file", "im", "path")), naming[key]))
+    image_key = max(naming, key=lambda key: (_promise(key.lower()), naming[key]))
     image_key = "file_name" if "file_name" in naming else image_key
     headings = [key for key, fits in keys.items() if fits or key == image_key]
 
@@ -49,6 +49,13 @@ def read_sheet(text: TextFile, names_an_image: Callable[[str], bool]) -> Sheet:
 
     nested = tuple(key for key in keys if key not in headings)
     return Sheet(text.place, headings, headings.index(image_key), LIST_MARK, rows, nested, frozenset(texts))
+
+
+def _promise(key: str) -> int:
+    """How much a key suggests that its values name files."""
+    if any(word in key for word in ("file", "im", "path")):
+        return 2
+    return 0 if any(word in key for word in ("label", "class")) else 1
 
 
 def _cell(value: Any) -> str | None:

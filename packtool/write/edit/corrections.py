@@ -82,6 +82,8 @@ def read_corrections(
     try:
         sheet = _sheet(file, names, packs)
         chosen = _label_columns(sheet, first, classes, label_column)
+        if sheet.headings and not _is_vector(first) and _is_a_label(sheet.headings[chosen[0]], classes):
+            names.find(sheet.headings[sheet.image_column], "at its top")  # no heading, but a row with an unknown name
         found = Corrections(used=some([_heading(sheet, each) for each in chosen], 20))
         used = {sheet.image_column, *chosen}
         found.unused = [name for at, name in enumerate(sheet.headings) if name and at not in used]
@@ -94,6 +96,10 @@ def read_corrections(
 
 def _heading(sheet: Sheet, column: int) -> str:
     return sheet.headings[column] if sheet.headings else f"number {column + 1}"
+
+
+def _is_a_label(heading: str, classes: ClassList) -> bool:
+    return (classes.has(heading) and plain(heading) not in LABEL_HEADINGS) or (is_number(heading) and not classes.names)
 
 
 def _is_by_index(sheet: Sheet) -> bool:

@@ -30,7 +30,9 @@ class SampleNames:
     def find(self, text: str, spot: str, in_split: str | None = None) -> Found:
         """Raises Malformed, with this spot."""
         candidates = [each for each in self._by_key.get(matching.key_of(text), ()) if in_split in (None, each[0])]
-        scored = [(score, each) for each in candidates if (score := self._fit(text, *each[:2]))]
+        folder = matching.parts_of(text)[-2:-1]  # every class may have a 0.jpg, so most are ruled out quickly
+        likely = [each for each in candidates if not folder or folder[0] in each[1] or "/" not in each[1]]
+        scored = [(score, each) for each in likely or candidates if (score := self._fit(text, *each[:2]))]
         if not scored:
             near = f". It has {some([name for _, name, _ in candidates], 3)}" if candidates else ""
             raise Malformed(spot, f"the pack has no sample {printable(text[:200])}{near}")
