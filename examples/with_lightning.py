@@ -37,7 +37,8 @@ class Classifier(lightning.LightningModule):
     def validation_step(self, batch):
         images, labels, indices = batch
         self.scored += indices.tolist()
-        self.log("accuracy", (self.net(images).argmax(1) == labels).float().mean(), sync_dist=True)
+        hits = self.net(images).argmax(1) == labels
+        self.log("accuracy", hits.float().mean(), sync_dist=True, batch_size=float(len(hits)))
 
     def on_validation_epoch_end(self):
         if not self.trainer.sanity_checking:

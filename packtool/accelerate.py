@@ -79,8 +79,12 @@ class Loader:
 
     def __init__(self, accelerator: Any, reader: packtool.Reader, is_for_training: bool) -> None:
         if not isinstance(reader, Reader):
-            raise OptionError("Accelerate needs tensors. Use packtool.torch.Reader, which takes the same arguments.")
+            raise OptionError(
+                "This Reader gives NumPy arrays. For tensors use packtool.torch.Reader, which takes the same arguments."
+            )
         self._ranks = reader._settings.ranks or Ranks(accelerator.process_index, accelerator.num_processes)
+        if accelerator.split_batches and self._ranks.world_size > 1:
+            raise OptionError("A Reader's batch size is one process's. Divide it yourself, and turn split_batches off.")
         self._order, self._is_for_training = reader._settings.order, is_for_training
         self._reader = (
             reader if is_for_training or self._ranks.world_size == 1 else _evened(reader, self._ranks.world_size)

@@ -12,6 +12,10 @@ __all__ = ["Trainer"]
 _DEFAULT_BATCH_SIZE = 8  # of TrainingArguments
 
 
+def _would_guess_its_loss(model: Any) -> bool:
+    return isinstance(model, transformers.PreTrainedModel) and model.config.problem_type != "multi_label_classification"
+
+
 class Trainer(transformers.Trainer):  # type: ignore[misc]
     """`transformers.Trainer`, whose datasets may also be `packtool.torch.Reader`s that give dicts.
 
@@ -23,6 +27,16 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             return super().get_train_dataloader()
         if not reader._settings.order.shuffle:
             warn("The Trainer can't shuffle a Reader, and this one is not shuffled. Pass it shuffle=True.")
+        if self.args.data_seed is not None or (self.args.dataloader_drop_last and not reader._settings.drop_last):
+            warn("data_seed and dataloader_drop_last don't reach a Reader. Pass it seed= and drop_last=.")
+        augmentation = reader._settings.augmentation
+        has_own_loss = self.compute_loss_func or type(self).compute_loss is not transformers.Trainer.compute_loss
+        if augmentation and augmentation.labels and not has_own_loss and _would_guess_its_loss(self.model):
+            raise OptionError(
+                "MixUp, CutMix and label_smoothing give a value for each class, which this model would take for a "
+                "multi-label problem. Pass the Trainer compute_loss_func=lambda outputs, labels, **_: "
+                "torch.nn.functional.cross_entropy(outputs.logits, labels)."
+            )
         loader = self._loader(reader, "per_device_train_batch_size", is_for_training=True)
         self._train_batch_size = reader.batch_size
         return loader
@@ -53,7 +67,12 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
                 'The Trainer needs dicts. Pass the Reader fields={"pixel_values": "image", "labels": "label"}.'
             )
         if settings.order.shuffle and not is_for_training:
-            raise OptionError("A Reader to evaluate or predict on must not be shuffled, weighted or shared out.")
+            raise OptionError(
+                "A Reader to evaluate or predict on must not be shuffled. Make a second one, "
+                "without shuffle=, weights= or shares=."
+            )
+        if "label" in (settings.keys or ()) and self.label_names == ["labels"] and not settings.transform:
+            raise OptionError('The model takes the key "labels". Pass the Reader fields={..., "labels": "label"}.')
         is_usual_collator = getattr(self.data_collator, "__module__", type(self.data_collator).__module__).startswith(
             "transformers."
         )

@@ -22,7 +22,7 @@ def _package(frame: FrameType) -> str:
 
 
 def wrappers() -> list[FrameType]:
-    """The frames between a Reader's __iter__ and the code that has asked for a loop."""
+    """The frames between a Reader's method and the user's own code."""
     frames: list[FrameType] = []
     frame: FrameType | None = sys._getframe(1)
     while frame and (_package(frame) in _LIBRARIES or frame.f_code.co_name == "__iter__"):
@@ -75,6 +75,14 @@ def _warnings(frames: list[FrameType], is_batched_again: bool, is_whole_unasked:
     is_lightning = any(_package(frame) in _LIGHTNING for frame in frames)
     if is_whole_unasked and is_lightning and has_ranks and torch.distributed.get_world_size() > 1:
         yield (
-            "This Reader is not shuffled, so each of Lightning's processes scores all of it. Pass distributed=True "
-            "to score each sample once, or distributed=False if that is meant."
+            "This Reader is not shuffled, so each of Lightning's processes reads all of it. Pass distributed=True "
+            "to have each sample once, or distributed=False if that is meant."
         )
+
+
+def hand_over_lightnings_state(frames: list[FrameType]) -> None:
+    """Lightning gives loaders their saved state as it sets them up. If `estimated_stepping_batches` has had that done
+    before the checkpoint was read, as most schedulers do, it never would, and the epoch would start again."""
+    for frame in frames:
+        if _package(frame) in _LIGHTNING and frame.f_code.co_name == "on_advance_start":
+            getattr(frame.f_locals.get("self"), "_load_combined_loader_states", lambda: None)()

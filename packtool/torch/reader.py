@@ -59,6 +59,10 @@ class Reader(reader.Reader, torch.utils.data.IterableDataset[Any]):
             return gathering.watched(super().__iter__(), self._settings, ranks)
         return super().__iter__()
 
+    def set_epoch(self, epoch: int) -> None:
+        callers.hand_over_lightnings_state(callers.wrappers())
+        super().set_epoch(epoch)
+
     def set_augment(self, steps: Any = None, *, views: Sequence[Any] | None = None) -> None:
         self._backend.check_steps(steps, views)
         super().set_augment(steps, views=views)

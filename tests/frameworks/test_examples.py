@@ -1,5 +1,6 @@
 """Each example checks its own epochs, and says so."""
 
+import importlib.util
 import os
 import subprocess
 import sys
@@ -28,7 +29,7 @@ def test_an_example_trains_on_each_sample_once_and_scores_each_once(packs, frame
     done = python(*arguments) if count == 1 else torchrun(count, *arguments)
     assert_whole_epochs(done.stdout, count)
     assert "PacktoolWarning" not in done.stderr
-    assert accuracy(done) > 60 or framework == "timm"  # whose BatchNorm needs more steps than these
+    assert 60 < accuracy(done) <= 100 or framework == "timm"  # whose BatchNorm needs more steps than these
 
 
 def test_timms_own_loader_takes_a_dataset(packs):
@@ -43,6 +44,13 @@ def test_on_jax(packs, example, monkeypatch):
     done = python("-m", f"examples.with_{example}", packs)
     assert_whole_epochs(done.stdout, 1)
     assert accuracy(done) > 60
+
+
+@pytest.mark.parametrize("backend", ["jax", "torch"])
+def test_keras_gets_the_readers_epochs_and_the_batch_that_it_names(packs, backend):
+    if not importlib.util.find_spec("keras"):
+        pytest.skip("keras is not installed")
+    python(ROOT / "tests/frameworks/keras_program.py", packs, env={"KERAS_BACKEND": backend})
 
 
 def test_jax_on_two_processes(packs):

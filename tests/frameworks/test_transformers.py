@@ -51,3 +51,9 @@ def test_the_wrong_ways_say_what_to_write(packs, tmp_path):
         (fitted := trainer(packs, tmp_path, per_device_train_batch_size=4)).get_train_dataloader()
     with pytest.raises(packtool.PacktoolError, match="must not be shuffled"):
         fitted.evaluate(fitted.train_dataset)
+    with pytest.raises(packtool.PacktoolError, match='takes the key "labels"'):
+        trainer(packs, tmp_path, fields={"pixel_values": "image", "label": "label"}).train()
+    fitted.model = transformers.ResNetForImageClassification(transformers.ResNetConfig(depths=[1], hidden_sizes=[8]))
+    fitted.train_dataset.set_augment(packtool.augment.MixUp())
+    with pytest.raises(packtool.PacktoolError, match="compute_loss_func"):
+        fitted.get_train_dataloader()

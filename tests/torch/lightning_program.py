@@ -38,6 +38,8 @@ class Model(lightning.LightningModule):
         return self.step("predict", batch)
 
     def configure_optimizers(self):
+        if steps < 0 and devices == 2:  # this makes Lightning set up its loaders before it reads their state
+            assert self.trainer.estimated_stepping_batches == 33
         return torch.optim.SGD(self.parameters(), 0.01)
 
 
