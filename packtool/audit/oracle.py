@@ -23,6 +23,7 @@ from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 from packtool.write import classes
 from packtool.write.convert.runs import in_order
+from packtool.write.edit.values import differ
 from packtool.write.options import bounds_of
 
 _BOX_SLACK = 0.01  # pixels
@@ -105,7 +106,8 @@ def _difference(name: str, stored: Any, wanted: Any) -> str:
 def _plain_fields(pack: Pack, sample: int, fields: dict[str, Any]) -> Iterator[str]:
     for name in sorted(fields):
         stored, wanted = (np.ravel(each).tolist() for each in (pack.column(name)[sample], fields[name]))
-        if stored != wanted and str(stored) != str(wanted):  # as text, NaN equals NaN
+        is_other = stored != wanted and str(stored) != str(wanted)  # as text, NaN equals NaN
+        if is_other and (not pack.manifest.edits or differ(pack.column(name)[sample], fields[name])):
             yield _difference(name, stored, wanted)
 
 

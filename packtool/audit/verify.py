@@ -45,7 +45,7 @@ def _cost(folder: Place, about: Manifest, pack: Pack | None, file: File) -> str:
             indices = np.arange(first, end)
             held = f"It holds samples {first:,} to {end - 1:,}"
             if pack is None:
-                return f"{held}."
+                return f"It holds {counted(shard.samples, 'image')}." if about.image.kept else f"{held}."
             hit, names = _hit(folder / file.name, pack, indices), pack.column("name")
             listed = some([names[each] for each in hit[:10]], 10) + (" and more" if len(hit) > 10 else "")
             spoiled = f"; {len(hit):,} of them {'is' if len(hit) == 1 else 'are'} damaged: {listed}"

@@ -23,7 +23,7 @@ class Edits:
     relabelled: tuple[int, ...] = ()  # rows
     dropped: tuple[str, ...] = ()  # names, in the order of their rows
     earlier_digests: tuple[str, ...] = ()
-    retired: tuple[str, ...] = ()  # the columns' files before the last edit, which a running Reader may still fetch
+    retired: tuple[tuple[str, ...], ...] = ()  # the files that each of the last edits replaced. Readers may want them
 
     def encoded(self) -> Array:
         return np.frombuffer(json.dumps(dataclasses.asdict(self)).encode(), np.uint8)
@@ -40,8 +40,9 @@ def edits_of(folder: Place, manifest: Manifest) -> Edits:
         found = json.loads(data[HEADER_BYTES:])
         known = {each.name for each in dataclasses.fields(Origin)}
         origins = tuple(Origin(**{key: each[key] for key in known & each.keys()}) for each in found["origins"])
-        lists = (tuple(found[key]) for key in ("relabelled", "dropped", "earlier_digests", "retired"))
-        return Edits(int(found["appended"]), origins, *lists)
+        lists = (tuple(found[key]) for key in ("relabelled", "dropped", "earlier_digests"))
+        relabelled, dropped, digests = lists
+        return Edits(int(found["appended"]), origins, relabelled, dropped, digests, tuple(map(tuple, found["retired"])))
     except MissingFileError:
         raise PackError(f"{file} is missing. {REPAIR}") from None
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from packtool.errors import OptionError, one_of, warn
+from packtool.errors import OptionError, one_of, some, warn
 from packtool.pack.describe import class_names
 from packtool.pack.opened import Pack
 from packtool.pack.samples import image_of
 from packtool.pixels import Array
 from packtool.read import Settings
-from packtool.read.image_types import IMAGE_TYPES, takes_no_arrays
+from packtool.read.image_types import IMAGE_TYPES, moves_pixels, takes_no_arrays
 from packtool.read.opening import checked_fields, opened
 from packtool.storage import PathLike
 
@@ -56,6 +56,13 @@ class Dataset:
     def _use_transform(self, transform: Transform | None) -> None:
         if transform and not callable(transform):
             raise OptionError(f"transform must be a function of one image, such as a Compose, not {transform!r}.")
+        fields = self._pack.manifest.fields
+        placed = [name for name in self.fields if name in fields and fields[name].kind in ("boxes", "points", "mask")]
+        if placed and moves_pixels(transform):
+            warn(
+                f"A Dataset's transform gets only the image, so {some(placed)} will not follow it. A Reader's augment= "
+                "moves both."
+            )
         usual_type = "pil" if takes_no_arrays(transform) and not self._normalized else "array"
         self._transform, self._image_type = transform, self._given_type or usual_type
 

@@ -1,5 +1,6 @@
-"""The types in which a Dataset can give an image."""
+"""The types in which a Dataset can give an image, and what its transform does with one."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -36,3 +37,8 @@ def takes_no_arrays(transform: Any) -> bool:
     if hasattr(transform, "transforms"):
         return any(map(takes_no_arrays, list(transform.transforms)[:1]))
     return not type(transform).__name__.endswith(_FOR_ARRAYS)
+
+
+def moves_pixels(transform: Any) -> bool:
+    """By the names of its steps, which torchvision, timm and Albumentations all print."""
+    return bool(re.search("Flip|Crop|Resize|Rotat|Affine|Perspective|Pad|Zoom|Augment", repr(transform)))

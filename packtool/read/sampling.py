@@ -114,7 +114,13 @@ def _selection(indices: Any, samples: int) -> Array | None:
         return None
     chosen = _as_array(indices)
     if chosen.dtype == bool and chosen.shape == (samples,):
+        if not chosen.any():
+            raise OptionError("indices is a mask that selects no sample.")
         chosen = np.flatnonzero(chosen)
+    elif chosen.shape == (samples,) and samples > 2 and chosen.dtype.kind in "iu" and chosen.max() == 1:
+        warn(
+            "indices holds only 0 and 1, so it selects the first two samples again and again. A mask must be of bools."
+        )
     if chosen.ndim != 1 or not len(chosen) or chosen.dtype.kind not in "iu":
         raise OptionError(f"indices must be a non-empty list of whole numbers, or a mask of {samples:,} booleans.")
     if (outside := chosen[(chosen < 0) | (chosen >= samples)]).size:

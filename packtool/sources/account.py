@@ -41,6 +41,7 @@ def path_key(place: Place) -> str:
 class Account:
     def __init__(self, source: Place) -> None:
         self.source = source
+        self.lone_split = ""  # its name, if the source has only one split and says which
         self.guesses: dict[str, list[str]] = {}
         self.listings: dict[Files, Array] = {}  # for each, which of its images are accounted for
         self.label_folders: list[Place] = []  # they are part of the source, wherever they lie

@@ -198,6 +198,7 @@ def _split_folders(files: Files, wrappers: set[str], account: Account) -> dict[s
     has_classes = any(files.folders[path] for top in named for path in below[top] if path != posixpath.join(base, top))
     has_training = any(split_in(top) == "train" for top in named)
     if not named or (others and not (has_classes and has_training and len(named) > max(len(others), 1))):
+        account.lone_split = next(filter(is_split, reversed(base.split("/"))), "")
         return {"": base}
     outside = [base, *(path for top in others for path in below[top])]
     numbers = files.under(path for path in outside if path in files.folders)

@@ -51,9 +51,11 @@ def open_splits(kind: str, place: "Place", options: "SourceOptions") -> tuple["S
     account = Account(place)
     found: Splits = importlib.import_module(f"packtool.sources.{kind}").splits(place, options, account)
     if len(found) == 1:
+        account.lone_split = next(iter(found)) or account.lone_split
         found = {"": next(iter(found.values()))}
     elif odd := [name for name in found if not name.strip(".") or "/" in name]:
         raise SourceError(f"{place} has a split called {printable(odd[0])!r}, which can't name a folder.")
+    account.lone_split = account.lone_split if len(found) == 1 else ""
     found = {name: found[name] for name in sorted(found, key=training_first)}
     if len(found) > 1 and "splits" not in account.guesses:
         account.guess("splits", f"{some(list(found))}, by the names in the source")

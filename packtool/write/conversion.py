@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
-from packtool.errors import OptionError, thread_limit_named
+from packtool.errors import OptionError, thread_limit_named, warn
 from packtool.pack.finding import packs_at
 from packtool.pack.manifest import MANIFEST
 from packtool.progress import bar
@@ -77,6 +77,8 @@ def _dry_run(kind: str, source: Place, out: Place, options: Options) -> list[str
 
 def _convert_anew(kind: str, source: Place, target: Target, options: Options) -> list[str]:
     start = time.monotonic()
+    for folder in (folder for folder, old in target.packs().items() if old and old.edits):
+        warn(f"{folder} was appended to or relabelled. The pack that replaces it has only what this source has.")
     planned = plan(kind, source, target.out, options, {}, functools.partial(bar, is_shown=not options.quiet))
     target.open_splits([split.name for split in planned.splits])
     running.make_shards(planned, target, options)
@@ -87,7 +89,7 @@ def _convert_anew(kind: str, source: Place, target: Target, options: Options) ->
     target.publish(packs)
     for folder, manifest in packs.items():
         cautions.of_pack(folder, manifest, options)
-    return lines
+    return [f"{target.out} held no pack to append to, so it gets a new one.", *lines] if options.append else lines
 
 
 def _target(kind: str, source: Place, out: Place, options: Options) -> Target:

@@ -42,7 +42,7 @@ def repair(kind: str, source: Place, target: Target, options: Options) -> list[s
         target.publish(manifests | rebuilt)
         lines += more
     if faults := [fault for each in mended.values() for fault in each.faults]:
-        raise SourceError("\n".join([*(each.told for each in mended.values() if each.rebuilt), *faults]))
+        raise SourceError("\n".join([*faults, *(each.told for each in mended.values() if each.rebuilt)]))
     return lines
 
 

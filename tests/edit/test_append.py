@@ -122,7 +122,7 @@ def test_a_grown_table_brings_its_fields_and_reports_its_other_labels(tmp_path, 
     put(tmp_path / "s/2.png", noise(2))
     put(table, "file,kind,id,age,site\n0.png,emu,1,30,x\n1.png,emu,2,40,x\n2.png,cat,A3,,y\n")
     warned = append(tmp_path / "s", out, "--labels", table).err
-    assert "now labels otherwise: 0.png." in warned and "left out site" in warned
+    assert "now describes otherwise: 0.png." in warned and "left out site" in warned and "id is now text" in warned
     assert list(named_labels(out).values()) == ["dog", "emu", "cat"] and column(out, "id") == ["1", "2", "A3"]
     assert np.array_equal(column(out, "age"), [30, 40, np.nan], equal_nan=True)
     assert (
@@ -149,6 +149,33 @@ def test_splits_grow_together_and_keep_one_list_of_classes(tmp_path, out):
     put(tmp_path / "s/test/bee/9.png", noise(4))
     assert append(tmp_path / "s", out).status == 0 and len(packtool.Dataset(out / "val")) == 3
     assert cli("verify", out).status == 0
+
+
+def test_a_source_of_one_split_goes_to_that_split_and_a_leak_is_reported(tmp_path, out):
+    for number in range(4):
+        put(tmp_path / f"s/{number}.png", noise(number))
+    table = put(
+        tmp_path / "a.csv", "file,label,age,split\n0.png,a,21.50,train\n1.png,b,NA,train\n2.png,a,3,val\n3.png,a,4,val"
+    )
+    convert("folder", tmp_path / "s", out, labels=table, split_column="split")
+    put(tmp_path / "new/4.png", noise(0))
+    more = put(tmp_path / "b.csv", "file,label,age,split\n4.png,a,unknown,valid\n")
+    assert "is the split valid, and" in append(tmp_path / "new", out / "train", "--labels", more).err
+    assert "has too, which is a leak, as in 4.png = 0.png" in append(tmp_path / "new", out, "--labels", more).err
+    assert column(out / "val", "age") == ["3", "4", "unknown"] and sorted(os.listdir(out)) == ["train", "val"]
+    assert cli("verify", out, "--source", tmp_path / "s", "--labels", table).status == 0
+    put(table, table.read_text().replace("21.50", "22"))
+    assert "describes otherwise: 0.png." in append(tmp_path / "s", out, "--labels", table).err
+    assert "was appended to or relabelled" in convert("folder", tmp_path / "s", out, overwrite=True)
+
+
+def test_scores_stay_scores_when_the_new_ones_are_whole(tmp_path, out):
+    for number, score in enumerate((0.5, 3)):
+        put(tmp_path / f"{number}/{number}.png", noise(number))
+        convert(
+            "folder", tmp_path / f"{number}", out, append=True, labels=put(tmp_path / "a.csv", f"{number}.png,{score}")
+        )
+    assert column(out, "label") == [0.5, 3] and packtool.Dataset(out).classes == []
 
 
 def test_a_detection_set_grows(tmp_path, out):
@@ -209,7 +236,8 @@ def test_a_released_pack_can_be_appended_to(tmp_path, out, name):
         ({"ant/x.png": b"broken"}, ["--on-error", "skip"], 0, "1 skipped (ant/x.png), so nothing was appended"),
         ({"x.png": noise(0)}, [], 1, "lacks label"),
         ({"train/ant/x.png": noise(0), "val/ant/y.png": noise(1)}, [], 1, "is one pack"),
-        ({"ant/x.png": noise(0)}, ["--resize", 8], 2, "was made with resize None, not 8"),
+        ({"ant/x.png": noise(0)}, ["--resize", 8], 2, "was made without resize"),
+        ({"Ant/x.png": noise(0)}, [], 1, "only in letter case: Ant and ant"),
         ({"ant/x.png": noise(0)}, ["--store", "jpeg"], 2, "was made with store raw"),
         ({"ant/x.png": noise(0)}, ["--color", "gray"], 2, "keeps its channels"),
         ({"ant/x.png": noise(0)}, ["--normalize", "unit"], 2, "keeps those"),
@@ -239,7 +267,9 @@ def test_readers_and_their_copies_in_other_processes_keep_the_old_pack(source, p
     put(pack / "notes.txt", "the user's own")
     assert append(source, pack).status == 0 and (pack / "notes.txt").exists()
     assert [names[0] for (names,) in [first, *batches]] == [name for (name,) in pickle.loads(pickled)] == list(old)
-    put(source / "ant/newer.png", noise(1))
-    append(source, pack)
+    for number in range(5):
+        assert len(pickle.loads(pickled)) == 30
+        put(source / f"ant/newer-{number}.png", noise(number + 1))
+        append(source, pack)
     with pytest.raises(packtool.PacktoolError, match="has been replaced since it was opened"):
         pickle.loads(pickled)

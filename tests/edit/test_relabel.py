@@ -101,6 +101,14 @@ def test_names_that_are_numbers_are_not_taken_for_labels(numbered, tmp_path, out
     assert column(out, "label")[:4] == [0, 1, 1, 3]
 
 
+def test_a_column_that_is_another_field_is_never_taken_for_labels(source, tmp_path, out):
+    rows = "".join(f"{file.relative_to(source)},1,{file.parent.name}\n" for file in source.glob("*/*"))
+    table = put(tmp_path / "a.csv", "file,fold,kind\n" + rows)
+    convert("folder", source, out, labels=table, label_column="kind")
+    assert "fold is a field of the pack" in cli("relabel", out, put(tmp_path / "b.csv", "file,fold\nant/0.png,2")).err
+    assert "ant/0.png: ant -> cat" in cli("relabel", out, put(table, "file,fold,kind\nant/0.png,1,cat")).out
+
+
 def test_a_new_class_goes_last_when_it_is_asked_for(pack, tmp_path):
     assert cli("relabel", pack, put(tmp_path / "a.csv", "cat/1.png,aardvark\n"), "--new-classes").status == 0
     assert packtool.Dataset(pack).classes == ["ant", "bee", "cat", "aardvark"] and column(pack, "label")[21] == 3
@@ -140,6 +148,7 @@ def test_it_drops_the_duplicates_and_leaks_that_inspect_found(splits, tmp_path, 
 
 
 def test_a_folder_of_splits_is_one_pack_to_it(splits, tmp_path):
+    assert "each split has its own" in cli("relabel", splits, put(tmp_path / "a.csv", "index,label\n0,bee")).err
     assert (
         "could be train/ant/0.png, val/ant/0.png"
         in cli("relabel", splits, put(tmp_path / "a.csv", "ant/0.png,bee")).err

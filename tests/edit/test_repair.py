@@ -4,7 +4,8 @@ import shutil
 import pytest
 
 from tests.edit.making import assert_holds
-from tests.making import class_folders, cli, content, convert, flip_bit, named_labels, noise, put
+from tests.making import ROOT, class_folders, cli, content, convert, flip_bit, named_labels, noise, put
+from tests.release import programs
 
 
 def edit(source, pack, tmp_path):
@@ -25,6 +26,17 @@ def test_any_file_of_an_edited_pack_comes_back_as_it_was(source, tmp_path, out, 
             done = cli("verify", out)
             assert done.status == 1 and name in done.err
             assert f"rebuilt {name}" in cli("convert", "folder", source, out, "--repair").out and content(out) == whole
+
+
+def test_an_edited_pack_from_this_release_opens_and_can_be_repaired(tmp_path, out):
+    programs.write_source(tmp_path)
+    whole = content(shutil.copytree(ROOT / "tests/packs/version-2/edited", out))
+    labels = {"ant/0.png": "bee", "ant/6.png": "ant", "bee/1.png": "bee", "bee/4.png": "bee", "bee/7.png": "bee"}
+    assert named_labels(out) == labels | {"cat/2.png": "cat", "cat/5.png": "cat"}
+    assert cli("verify", out, "--source", tmp_path / "images").status == 0
+    for file in (out / "manifest.json", *out.glob("image-0????-*")):
+        file.unlink()
+    assert cli("convert", "folder", tmp_path / "images", out, "--repair").status == 0 and content(out) == whole
 
 
 def test_verify_names_the_damaged_sample_past_a_dropped_one(source, pack, tmp_path):

@@ -161,7 +161,16 @@ VALUES = st.sampled_from(
 
 @settings(max_examples=250)
 @given(
-    st.sampled_from(["version-1/plain", "version-1/boxes", "version-1/jpeg", "version-2/kinds", "version-2/compact"]),
+    st.sampled_from(
+        [
+            "version-1/plain",
+            "version-1/boxes",
+            "version-1/jpeg",
+            "version-2/kinds",
+            "version-2/compact",
+            "version-2/edited",
+        ]
+    ),
     st.integers(0, 1000),
     VALUES,
 )
@@ -175,7 +184,7 @@ def test_any_forged_manifest_reads_or_raises_packtools_error(tmp_path, name, at,
     forge(pack, change)
     try:
         reader = packtool.Reader(pack, 2, crop=3, flip=True, threads=1)
-        assert sum(len(batch[0]) for batch in reader) == (1 if "kinds" in name else 3)
+        assert sum(len(batch[0]) for batch in reader) == {"kinds": 1, "edited": 7}.get(pack.name, 3)
     except packtool.PacktoolError as error:
         assert str(error)
     assert cli("inspect", pack).status in (0, 1)

@@ -9,7 +9,7 @@ from PIL import Image
 
 import packtool
 from packtool import Dataset, PacktoolError, PacktoolWarning, Reader
-from tests.making import cli, column, noise
+from tests.making import ROOT, cli, column, noise
 
 KEYS = {"pixel_values": "image", "labels": "label"}
 
@@ -74,6 +74,19 @@ def test_it_stands_in_for_torchvisions_image_folder(pictures, mixed):
     for steps in ([v2.CenterCrop(9), v2.ToImage()], [v2.ToImage(), v2.CenterCrop(9)]):  # v2 passes an array by
         folder.transform = v2.Compose(steps)
         assert Dataset(mixed, transform=folder.transform)[7][0].equal(folder[7][0])
+
+
+def test_boxes_that_a_transform_leaves_behind_are_a_warning():
+    v2 = pytest.importorskip("torchvision.transforms.v2")
+    with pytest.warns(PacktoolWarning, match="boxes will not follow"):
+        Dataset(ROOT / "tests/packs/version-1/detection", transform=v2.RandomHorizontalFlip())
+
+
+def test_a_mask_that_is_empty_or_of_numbers_is_named(numbered):
+    with pytest.raises(PacktoolError, match="selects no sample"):
+        Reader(numbered, 5, indices=np.zeros(1003, bool))
+    with pytest.warns(PacktoolWarning, match="must be of bools"):
+        Reader(numbered, 5, indices=np.arange(1003) % 2)
 
 
 @pytest.mark.parametrize("use_prefetcher", [False, True])

@@ -44,7 +44,7 @@ def sound_manifest(folder: Place) -> Manifest | None:
 def _files_to_keep(folder: Place, pack: Manifest) -> set[str]:
     names = {MANIFEST, *(file.name for file in pack.files())}
     with contextlib.suppress(PackError):
-        names.update(edits_of(folder, pack).retired)
+        names.update(*edits_of(folder, pack).retired)
     return names
 
 

@@ -1,65 +1,28 @@
 """--append: converts the samples whose names a pack lacks into new shards, and gives the pack new columns."""
 
 import dataclasses
-import functools
 import time
-from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from packtool.amounts import counted
-from packtool.errors import OptionError, PackError, SampleError, SourceError, printable, some, warn
+from packtool.errors import PackError, SourceError, printable, some, warn
 from packtool.pack import Manifest, describe
 from packtool.pack.edits import Edits, edits_of
 from packtool.pack.encoding import encode
 from packtool.pack.finding import packs_at
 from packtool.pack.opened import Pack
-from packtool.pack.samples import digests_of, stored_bytes
-from packtool.pixels import kernel, statistics
-from packtool.progress import bar
-from packtool.sources.account import Account
-from packtool.sources.base import Source, Splits
-from packtool.sources.kinds import open_splits
-from packtool.sources.names import training_first
-from packtool.sources.subset import Subset
+from packtool.pack.samples import digests_of
 from packtool.storage.place import Place
-from packtool.stores.jpeg import WITHOUT_MARKERS, has_restart_markers
 from packtool.write import report, running
-from packtool.write.classes import Classes
 from packtool.write.commit import cautions
 from packtool.write.commit.draft import commit
 from packtool.write.commit.target import Target
-from packtool.write.convert.prepare import Preparation
-from packtool.write.convert.shards import number_of
 from packtool.write.edit import merging, rewriting
-from packtool.write.edit.classes import grown_classes, known_classes
-from packtool.write.edit.matching import Comparison, Matches
-from packtool.write.options import Options, checked
+from packtool.write.edit.additions import Additions, plan_additions
+from packtool.write.options import Options
 from packtool.write.plan import forecast, jobs
-from packtool.write.plan.choices import RECORDED, Choices
-from packtool.write.plan.jobs import Plan, Split
-
-
-@dataclass
-class Addition:
-    """What one split of the source brings. `pack` is None for a new split, and `split` if it has nothing new."""
-
-    folder: Place
-    pack: Pack | None
-    split: Split | None = None
-    has_whole_source: bool = False
-    rows: describe.Rows = dataclasses.field(default_factory=list)  # for the summary
-
-
-class Additions(NamedTuple):
-    each: list[Addition]
-    classes: Classes
-    account: Account
-
-    @property
-    def plan(self) -> Plan:
-        return Plan([addition.split for addition in self.each if addition.split], self.account)
+from packtool.write.plan.jobs import Split
 
 
 def append(kind: str, source: Place, target: Target, options: Options) -> list[str]:
@@ -67,14 +30,16 @@ def append(kind: str, source: Place, target: Target, options: Options) -> list[s
     if damaged := [folder for folder, manifest in found.items() if manifest is None]:
         raise PackError(f"{damaged[0]} has lost its manifest, so nothing can be appended. Use --repair first.")
     packs = {"" if folder == target.out else folder.name: Pack(folder.path) for folder in found}
-    additions = _plan(kind, source, target.out, packs, options)
+    additions = plan_additions(kind, source, target.out, packs, options)
     target.open_splits([split.name for split in additions.plan.splits])
     if additions.plan.splits:
         running.make_shards(additions.plan, target, options)
     try:
         added = {each.folder: new for each in additions.each if each.split and (new := _converted(each.split))}
         manifests = _manifests(additions, added) if added else {}
-    except SourceError:
+        for new in added.values():
+            _warn_of_copies(new, [*packs.values(), *(each for each in added.values() if each is not new)])
+    except (SourceError, PackError):
         target.drop_new()
         raise
     target.publish(manifests, {folder: manifest for folder, manifest in found.items() if manifest})
@@ -92,7 +57,9 @@ def append(kind: str, source: Place, target: Target, options: Options) -> list[s
 
 
 def dry_run(kind: str, source: Place, out: Place, options: Options) -> list[str]:
-    additions = _plan(kind, source, out, {name: Pack(each.path) for name, each in packs_at(out).items()}, options)
+    additions = plan_additions(
+        kind, source, out, {name: Pack(each.path) for name, each in packs_at(out).items()}, options
+    )
     lines = report.account_lines(additions.account)
     for each in additions.each:
         new = ("new", f"{each.split.job.source.count if each.split else 0:,}")
@@ -104,140 +71,6 @@ def dry_run(kind: str, source: Place, out: Place, options: Options) -> list[str]
         "To append:",
         *forecast.forecast(additions.plan.splits, out, jobs.worker_count(options, source), options),
     ]
-
-
-def _plan(kind: str, place: Place, out: Place, packs: dict[str, Pack], options: Options) -> Additions:
-    packs = {name: packs[name] for name in sorted(packs, key=training_first)}
-    first = next(iter(packs.values()))
-    choices = Choices(kind, _with_the_packs_options(kind, options, first.manifest, out), first.manifest)
-    kernel.chosen_path()
-    sources, account = open_splits(kind, place, choices.options)
-    _check_splits(sources, packs, place, out)
-    known = known_classes(out, [pack.manifest for pack in packs.values()])
-    classes = grown_classes(known, choices.classes, next(iter(sources.values())), first.manifest, place)
-    account.guesses.pop("classes", None)
-    if new := (classes.names or ())[len(first.manifest.classes or ()) :]:
-        account.guess(
-            "classes", f"{counted(len(new), 'new one')}, numbered from {first.manifest.class_count}: {some(new, 20)}"
-        )
-    has_no_markers = first.recipe.store == "jpeg" and not has_restart_markers(stored_bytes(first, 0))
-    additions = [Addition(out / name, pack) for name, pack in packs.items() if name not in sources]
-    for name, source in sources.items():
-        if source.detection != first.manifest.detection:
-            raise SourceError(f"Only one of {place} and {out} is a detection set, so they can't be one pack.")
-        preparation = jobs.preparation_of(source, place / name, choices, classes, first.recipe)
-        if has_no_markers:  # so that equal images keep having equal bytes
-            preparation = dataclasses.replace(preparation, other_store=WITHOUT_MARKERS)
-        additions.append(_addition(name, source, preparation, out / name, packs.get(name), choices, account))
-    return Additions(sorted(additions, key=lambda each: training_first(each.folder.name)), classes, account)
-
-
-def _with_the_packs_options(kind: str, options: Options, old: Manifest, out: Place) -> Options:
-    """The new images are treated as the old ones were, and the same kind of source is read in the same way."""
-    jobs.same_recipe(old, options, out)
-    if options.mean is not None or options.normalize in ("imagenet", "unit"):
-        channels = old.recipe.channels
-        named = statistics.named(options.normalize, channels) if options.normalize else None
-        given = named or statistics.given(options.mean, options.std, channels)
-        if (given.mean, given.std) != (old.recipe.mean, old.recipe.std):
-            raise OptionError(f"{out} has mean {old.recipe.mean} and std {old.recipe.std}, and --append keeps those.")
-    if options.color and {"rgb": 3, "gray": 1}[options.color] != old.recipe.channels:
-        raise OptionError(f"{out} was not made with --color {options.color}, and --append keeps its channels.")
-    inherited: dict[str, Any] = {"shuffle": old.origin.shuffle, "input_range": old.origin.options.get("input_range")}
-    if old.origin.kind == kind and ("labels" in old.origin.options) == bool(options.labels):
-        inherited |= {name: value for name, value in old.origin.options.items() if name in RECORDED}
-    return checked(kind, inherited | options.given())
-
-
-def _check_splits(sources: Splits, packs: dict[str, Pack], place: Place, out: Place) -> None:
-    if "" in sources and "" not in packs:
-        raise SourceError(
-            f"{out} holds a pack for each split, and {place} is one. Append to one of them: "
-            f"{some(list(packs.values()))}."
-        )
-    if "" in packs and "" not in sources:
-        raise SourceError(
-            f"{place} has the splits {some(list(sources))}, and {out} is one pack. Name one split as SRC, or the "
-            "folder of all the packs as OUT."
-        )
-
-
-def _addition(
-    name: str, source: Source, preparation: Preparation, folder: Place, pack: Pack | None, choices: Choices,
-    account: Account,
-) -> Addition:  # fmt: skip
-    addition, skips = Addition(folder, pack), choices.options.on_error == "skip"
-    if pack is None:
-        jobs.check_listing(source, account.source / name, skips)
-        addition.split = jobs.split_of(name, source, preparation, folder, choices, account, skips)
-        return addition
-    new = _new_samples(addition, pack, source, preparation, choices.options, account.source)
-    if not new.count:
-        return addition
-    _check_fields(pack, new, preparation, account.source / name)
-    split = jobs.split_of(name, new, preparation, folder, choices, account, skips)
-    label = pack.manifest.fields.get("label")
-    addition.split = dataclasses.replace(
-        split,
-        job=dataclasses.replace(split.job, first_number=max(map(number_of, pack.manifest.image.shards)) + 1),
-        draft=dataclasses.replace(
-            split.draft,
-            only_fields=frozenset(pack.manifest.fields),
-            is_multi_label=split.draft.is_multi_label or bool(label and label.shape == (None,)),
-        ),
-    )
-    return addition
-
-
-def _new_samples(
-    addition: Addition, pack: Pack, source: Source, preparation: Preparation, options: Options, place: Place
-) -> Source:
-    """It warns of known samples that have changed. One that was dropped and has changed since counts as new."""
-    edits = edits_of(addition.folder, pack.manifest)
-    matches = Matches(pack, edits, source)
-    matches.require_clear_names(source)
-    source.faults = [fault for fault in source.faults if not matches.has_name(fault.name)]
-    jobs.check_listing(source, place, options.on_error == "skip")
-    bars = functools.partial(bar, is_shown=not options.quiet)
-    comparison = Comparison(pack, edits, source, preparation, matches)
-    changes = comparison.changes(place.is_remote, jobs.probing_threads(options, place), bars)
-    is_new, is_dropped = matches.rows < 0, (matches.rows >= 0) & (matches.index_of_row[matches.rows] < 0)
-    is_new[[index for index in changes.images if is_dropped[index]]] = True
-    changed = [source.name(index) for index in changes.images if not is_dropped[index]]
-    relabelled = [source.name(index) for index in changes.labels]
-    if changed:
-        warn(
-            f"{pack} keeps its old pixels for {counted(len(changed), 'sample')} whose image in the source has changed: "
-            f"{some(changed, 20)}. To replace one, drop it with packtool relabel --drop and append again. If they are "
-            "other images with the same names, convert them into a pack of their own."
-        )
-    if relabelled:
-        remedy = "Convert again with --overwrite" if source.detection else "packtool relabel corrects them"
-        warn(
-            f"{pack} keeps its old labels for {counted(len(relabelled), 'sample')} that the source now labels "
-            f"otherwise: {some(relabelled, 20)}. {remedy}."
-        )
-    known = int((matches.rows >= 0).sum())
-    counts = {
-        "known": f"{known:,}, with {changes.compared:,} decoded and compared" if known else "",
-        "changed": f"{len(changed) + len(relabelled):,}, kept as they were" if changed or relabelled else "",
-        "dropped": f"{left:,}, which stay out" if (left := int((is_dropped & ~is_new).sum())) else "",
-        "absent": f"{matches.absent:,}, which stay in the pack" if known and matches.absent else "",
-    }
-    addition.rows += [(heading, text) for heading, text in counts.items() if text]
-    addition.has_whole_source = 2 * matches.absent < pack.samples
-    return Subset(source, np.flatnonzero(is_new))
-
-
-def _check_fields(pack: Pack, new: Source, preparation: Preparation, where: Place) -> None:
-    """By the first new sample, so that a wrong source is refused before it is converted."""
-    try:
-        names = {"name", *preparation(new.load(0)).fields}
-    except SampleError:
-        return
-    merging.require_fields(pack.manifest, names, where)
-    if extra := sorted(name for name in names - pack.manifest.fields.keys() if "/" not in name):
-        warn(f"{where}: left out {some(extra)}, which the samples of {pack} lack. To have them, use --overwrite.")
 
 
 def _converted(split: Split) -> Pack | None:
@@ -268,7 +101,6 @@ def _manifests(additions: Additions, added: dict[Place, Pack]) -> dict[Place, Ma
         elif new or with_classes(old.manifest) != old.manifest:
             edits, manifest = edits_of(each.folder, old.manifest), old.manifest
             if new:
-                _warn_of_copies(old, new)
                 manifest = merging.merged(each.folder, old, new, each.has_whole_source)
                 origins = (*edits.origins, new.manifest.origin)
                 edits = dataclasses.replace(edits, appended=edits.appended + new.samples, origins=origins)
@@ -276,12 +108,14 @@ def _manifests(additions: Additions, added: dict[Place, Pack]) -> dict[Place, Ma
     return manifests
 
 
-def _warn_of_copies(old: Pack, new: Pack) -> None:
-    """An image that was moved to another class's folder has a new name."""
-    _, own, added = np.intersect1d(digests_of(old), digests_of(new), return_indices=True)
-    if len(added):
-        example = f"{printable(new.column('name')[added[0]])} = {printable(old.column('name')[own[0]])}"
-        warn(
-            f"{old} had the same pixels already for {counted(len(added), 'new sample')}, as in {example}. It now has "
-            "both. packtool inspect lists them, and packtool relabel --drop takes one out."
-        )
+def _warn_of_copies(new: Pack, others: list[Pack]) -> None:
+    """An image that was moved to another class has a new name, and one that was moved to another split is new there."""
+    for other in others:
+        _, own, added = np.intersect1d(digests_of(other), digests_of(new), return_indices=True)
+        if len(added):
+            example = f"{printable(new.column('name')[added[0]])} = {printable(other.column('name')[own[0]])}"
+            where = "that it had already" if str(other) == str(new) else f"that {other} has too, which is a leak"
+            warn(
+                f"{new} gets {counted(len(added), 'image')} {where}, as in {example}. If they were moved, take the "
+                "old ones out with packtool relabel --drop."
+            )

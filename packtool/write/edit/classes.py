@@ -42,5 +42,11 @@ def grown_classes(known: Classes, given: Classes | None, source: Source, old: Ma
         return Classes(names, len(names), given.origin, given.renames)
     new = unknown_names(known.names, source.classes or ())
     if new and old.fields["label"].dtype.startswith("float"):
-        raise SourceError(f"The pack has a value for each class, and its samples have none for {where}'s {some(new)}.")
+        raise SourceError(f"The pack has a value for each class, and has none for the new {some(new)} of {where}.")
+    spellings = {name.casefold(): name for name in known.names}
+    if alike := [f"{name} and {spellings[name.casefold()]}" for name in new if name.casefold() in spellings]:
+        raise SourceError(
+            f"{where} has classes that differ from the pack's only in letter case: {some(alike)}. Rename them, or to "
+            "keep them apart, list every class with --classes."
+        )
     return Classes((*known.names, *new), len(known.names) + len(new), "the pack and the training split")

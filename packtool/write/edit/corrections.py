@@ -82,6 +82,8 @@ def read_corrections(
     try:
         sheet = _sheet(file, names, packs)
         chosen = _label_columns(sheet, first, classes, label_column)
+        if fields := [_heading(sheet, each) for each in chosen if _is_a_field(_heading(sheet, each), first)]:
+            raise Malformed("", f"{some(fields)} is a field of the pack, and relabel changes only labels")
         if sheet.headings and not _is_vector(first) and _is_a_label(sheet.headings[chosen[0]], classes):
             names.find(sheet.headings[sheet.image_column], "at its top")  # no heading, but a row with an unknown name
         found = Corrections(used=some([_heading(sheet, each) for each in chosen], 20))
@@ -98,6 +100,10 @@ def _heading(sheet: Sheet, column: int) -> str:
     return sheet.headings[column] if sheet.headings else f"number {column + 1}"
 
 
+def _is_a_field(heading: str, pack: Pack) -> bool:
+    return plain(heading) in {plain(name) for name in pack.manifest.fields if name != "label"}
+
+
 def _is_a_label(heading: str, classes: ClassList) -> bool:
     return (classes.has(heading) and plain(heading) not in LABEL_HEADINGS) or (is_number(heading) and not classes.names)
 
@@ -110,18 +116,26 @@ def _sheet(file: Place, names: SampleNames, packs: dict[str, Pack]) -> Sheet:
     """A column called index holds the samples' indices. It counts only where no column holds their names."""
     options = SourceOptions()
     try:
-        by_index: Sheet | None = sheet_of(file, str.isdecimal, options)
+        by_index: Sheet | None = sheet_of(file, lambda cell: cell.removeprefix("-").isdecimal(), options)
     except Malformed:
         by_index = None
     headings = [plain(each) for each in by_index.headings] if by_index else []
-    if (
-        by_index
-        and "index" in headings
-        and len(packs) == 1
-        and not any(re.search("name|file|path|image", each) for each in headings)
-    ):
-        return by_index._replace(image_column=headings.index("index"))
-    return sheet_of(file, names.could_name_one, options)
+    if by_index and "index" in headings and not any(re.search("name|file|path|image", each) for each in headings):
+        sheet = by_index._replace(image_column=headings.index("index"))
+    else:
+        try:
+            sheet = sheet_of(file, names.could_name_one, options)
+        except Malformed as error:
+            if not error.cause.startswith("none of its"):
+                raise
+            cause = (
+                "none of its rows has both the name of a sample of the pack and a label. A list to drop "
+                "goes after --drop"
+            )
+            raise Malformed("", cause) from None
+    if _is_by_index(sheet) and len(packs) > 1:
+        raise Malformed("", "it has indices, and each split has its own. Name one split's folder as PACK")
+    return sheet
 
 
 def _label_columns(sheet: Sheet, pack: Pack, classes: ClassList, label_column: str | None) -> list[int]:
@@ -129,12 +143,14 @@ def _label_columns(sheet: Sheet, pack: Pack, classes: ClassList, label_column: s
     if label_column:
         return columns.named(sheet.headings, width, "--label-column", label_column)
     others = [each for each in range(width) if each != sheet.image_column and _heading(sheet, each)]
+    others = [each for each in others if not _is_a_field(_heading(sheet, each), pack)] or others
     if not sheet.headings:
         return others
     if _is_vector(pack) and (of_classes := [each for each in others if classes.has(sheet.headings[each])]):
         return of_classes
     headings = {each: plain(sheet.headings[each]) for each in others}
     new = [each for each in others if _NEW_LABEL.fullmatch(headings[each])]
+    new = new or [each for each in others if sheet.headings[each] == pack.manifest.origin.options.get("label_column")]
     likely = (
         new
         or [each for each in others if re.search("label|class", headings[each]) or headings[each] in LABEL_HEADINGS]
@@ -154,7 +170,7 @@ def _is_vector(pack: Pack) -> bool:
 
 
 def _sample(sheet: Sheet, cell: str, spot: str, packs: dict[str, Pack], names: SampleNames) -> Found:
-    if not _is_by_index(sheet) or len(packs) > 1:
+    if not _is_by_index(sheet):
         return names.find(cell, spot)
     ((split, pack),) = packs.items()
     if not cell.isdecimal() or len(cell) > 18 or int(cell) >= pack.samples:

@@ -45,6 +45,8 @@ def read_drops(file: Place, packs: dict[str, Pack], edits: dict[str, Edits], nam
                 raise Malformed("", _NO_LIST)
             for at, name in enumerate(content, 1):
                 drops.add(names.find(name, f"item {at:,}"))
+        elif "\nRead it with:" in text:
+            raise Malformed("", "it is what packtool inspect prints for people. Run that with --json")
         else:
             for line, name in _names_in(text, names):
                 drops.add(names.find(name, f"line {line:,}"))

@@ -15,6 +15,7 @@ from packtool.sources.base import Source
 from packtool.storage.paths import place_of
 from packtool.write.convert.prepare import Preparation
 from packtool.write.convert.runs import cut, in_order
+from packtool.write.edit.values import differ
 from packtool.write.plan.jobs import Bar
 
 _ALWAYS_COMPARED, _SPOT_CHECKS = 1000, 128
@@ -126,7 +127,7 @@ class Comparison:
             values, of_sample = np.unique(np.array(list(listed)), return_inverse=True)
             labels = np.array(list(map(applied, values)))[of_sample]
             return list(known[(labels != own) & ~(np.isnan(labels) & np.isnan(own))].tolist())
-        return [at for at, one, other in zip(known.tolist(), listed, own, strict=True) if _differ(applied(one), other)]
+        return [at for at, one, other in zip(known.tolist(), listed, own, strict=True) if differ(applied(one), other)]
 
     def _compare(self, indices: Array, found: Changes, threads: int, bar: Bar) -> None:
         if not len(indices):
@@ -156,10 +157,6 @@ class Comparison:
         return found
 
     def _has_other_fields(self, fields: dict[str, Any], row: int, index: int) -> bool:
-        stored = self._pack.manifest.fields
-        names = [name for name in stored.keys() & fields.keys() if name in ("label", "boxes")]
-        return row not in self._relabelled and any(_differ(fields[n], self._pack.column(n)[index]) for n in names)
-
-
-def _differ(one: Any, other: Any) -> bool:
-    return not np.array_equal(np.ravel(one).astype(np.float32), np.ravel(other).astype(np.float32), equal_nan=True)
+        names = self._pack.manifest.fields.keys() & fields.keys()
+        names -= {"label"} if row in self._relabelled else set()
+        return any(differ(fields[name], self._pack.column(name)[index]) for name in names)

@@ -5,7 +5,7 @@ import dataclasses
 
 import numpy as np
 
-from packtool.errors import SourceError, printable, some
+from packtool.errors import SourceError, printable, some, warn
 from packtool.pack import Images, Manifest, joining
 from packtool.pack.edits import rows_of, stored_count
 from packtool.pack.encoding import encode_text
@@ -16,13 +16,14 @@ from packtool.pixels.traits import LEFT_OUT_OF_SOURCE
 from packtool.storage import File
 from packtool.storage.place import Place
 from packtool.write.edit.rewriting import with_columns, write_array
+from packtool.write.edit.values import as_text
 
 
 def require_fields(old: Manifest, names: set[str], where: object) -> None:
     if lacking := [name for name in old.fields if name not in names]:
         raise SourceError(
-            f"{where} lacks {some(lacking)}, which every sample of the pack has. Give the same table of labels as "
-            "before, or convert it into a pack of its own."
+            f"{where} lacks {some(lacking)}, which every sample of the pack has. Give it class folders or a "
+            "--labels table, as the first source had, or convert it into a pack of its own."
         )
 
 
@@ -44,7 +45,7 @@ def merged(folder: Place, old: Pack, new: Pack, has_whole_source: bool) -> Manif
     return dataclasses.replace(
         with_columns(folder, own, columns),
         samples=old.samples + new.samples,
-        class_count=max(own.class_count, added.class_count),
+        class_count=max(own.class_count, added.class_count) if own.class_count else 0,
         psnr=_psnr(old, new),
         counts=dict(sorted(counts.items())),
         skipped=(*(each for each in own.skipped if each.name not in tried), *added.skipped),
@@ -53,6 +54,7 @@ def merged(folder: Place, old: Pack, new: Pack, has_whole_source: bool) -> Manif
 
 
 def _joined(name: str, old: Column, new: Column, folder: Place) -> Column:
+    dtype = old.field.dtype
     if (
         name != "label"
         and old.field.shape in ((), (None,))
@@ -67,13 +69,16 @@ def _joined(name: str, old: Column, new: Column, folder: Place) -> Column:
             f"The field {printable(name)} is {forms[0]} for each sample of {folder}, and {forms[1]} in the source. "
             "Convert them together with --overwrite."
         )
-    return joining.joined_column([old, new], str(folder))
+    joined = joining.joined_column([old, new], str(folder))
+    if joined.field.dtype != dtype:
+        warn(f"{folder}: to hold the new values, the field {printable(name)} is now {joined.field.dtype}, not {dtype}.")
+    return joined
 
 
 def _as_text(column: Column) -> Column:
     if column.field.shape:
         return column
-    texts = [encode_text("" if value != value else str(value).removesuffix(".0")) for value in column.values.tolist()]
+    texts = [encode_text(as_text(value)) for value in column.values.tolist()]
     field = dataclasses.replace(column.field, dtype="text", shape=(None,))
     lengths = np.array(list(map(len, texts)), np.int32)[:, None]
     return RaggedColumn(field, np.frombuffer(b"".join(texts), np.uint8), lengths, "")

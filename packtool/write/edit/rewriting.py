@@ -18,6 +18,7 @@ from packtool.storage.place import Place
 from packtool.write.convert.spool import Spool
 
 SPARE_STEM = "field-0-spare"
+_KEPT_VERSIONS = 5  # of the columns, for Readers that were opened before the edits
 
 
 def write_array(folder: Place, stem: str, values: Array) -> File:
@@ -53,10 +54,11 @@ def finished(folder: Place, old: Pack, manifest: Manifest, edits: Edits) -> Mani
     old.check_intact()
     manifest = dataclasses.replace(manifest, edits=None, spare=None)
     read_before = dataclasses.replace(old.manifest, edits=None, spare=None).column_files()
+    replaced = tuple(file.name for file in read_before if file not in manifest.column_files())
     edits = dataclasses.replace(
         edits,
         earlier_digests=(*edits.earlier_digests, old.digest),
-        retired=tuple(file.name for file in read_before if file not in manifest.column_files()),
+        retired=(*edits.retired, replaced)[-_KEPT_VERSIONS:],
     )
     manifest = dataclasses.replace(manifest, edits=write_array(folder, "field-0-edits", edits.encoded()))
     return with_spare(folder, manifest)

@@ -167,5 +167,6 @@ def same_recipe(old: Manifest, options: Options, out: Place) -> Recipe:
             remedy = "--repair changes nothing. Use --overwrite"
             if options.append:
                 remedy = "--append treats new images as the old ones were. Leave that option out"
-            raise OptionError(f"{out} was made with {name} {own[name]}, not {value}, and {remedy}.")
+            made = f"without {name}" if own[name] is None else f"with {name} {own[name]}, not {value}"
+            raise OptionError(f"{out} was made {made}, and {remedy}.")
     return old.recipe

@@ -1,0 +1,216 @@
+"""What --append will add to each split. Nothing is written here."""
+
+import dataclasses
+import functools
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from packtool.amounts import counted
+from packtool.errors import OptionError, SampleError, SourceError, printable, some, warn
+from packtool.pack import Manifest, describe
+from packtool.pack.edits import edits_of
+from packtool.pack.opened import Pack
+from packtool.pack.samples import stored_bytes
+from packtool.pixels import kernel, statistics
+from packtool.progress import bar
+from packtool.sources.account import Account
+from packtool.sources.base import Source, Splits
+from packtool.sources.kinds import open_splits
+from packtool.sources.names import is_same_split, training_first
+from packtool.sources.subset import Subset
+from packtool.storage.place import Place
+from packtool.stores.jpeg import WITHOUT_MARKERS, has_restart_markers
+from packtool.write.classes import Classes
+from packtool.write.convert.prepare import Preparation
+from packtool.write.convert.shards import number_of
+from packtool.write.edit import merging
+from packtool.write.edit.classes import grown_classes, known_classes
+from packtool.write.edit.matching import Comparison, Matches
+from packtool.write.options import Options, checked
+from packtool.write.plan import jobs
+from packtool.write.plan.choices import RECORDED, Choices
+from packtool.write.plan.jobs import Plan, Split
+
+
+@dataclass
+class Addition:
+    """What one split of the source brings. `pack` is None for a new split, and `split` if it has nothing new."""
+
+    folder: Place
+    pack: Pack | None
+    split: Split | None = None
+    has_whole_source: bool = False
+    rows: describe.Rows = dataclasses.field(default_factory=list)  # for the summary
+
+
+class Additions(NamedTuple):
+    each: list[Addition]
+    classes: Classes
+    account: Account
+
+    @property
+    def plan(self) -> Plan:
+        return Plan([addition.split for addition in self.each if addition.split], self.account)
+
+
+def plan_additions(kind: str, place: Place, out: Place, packs: dict[str, Pack], options: Options) -> Additions:
+    packs = {name: packs[name] for name in sorted(packs, key=training_first)}
+    first = next(iter(packs.values()))
+    choices = Choices(kind, _with_the_packs_options(kind, options, first.manifest, out), first.manifest)
+    kernel.chosen_path()
+    sources, account = open_splits(kind, place, choices.options)
+    sources = _under_the_packs_names(sources, account.lone_split, packs, place, out)
+    known = known_classes(out, [pack.manifest for pack in packs.values()])
+    classes = grown_classes(known, choices.classes, next(iter(sources.values())), first.manifest, place)
+    for topic in ("classes", "fields"):  # they are the pack's
+        account.guesses.pop(topic, None)
+    if new := (classes.names or ())[len(first.manifest.classes or ()) :]:
+        account.guess(
+            "classes", f"{counted(len(new), 'new one')}, numbered from {first.manifest.class_count}: {some(new, 20)}"
+        )
+    has_no_markers = first.recipe.store == "jpeg" and not has_restart_markers(stored_bytes(first, 0))
+    additions = [Addition(out / name, pack) for name, pack in packs.items() if name not in sources]
+    for name, source in sources.items():
+        if source.detection != first.manifest.detection:
+            raise SourceError(f"Only one of {place} and {out} is a detection set, so they can't be one pack.")
+        preparation = jobs.preparation_of(source, place / name, choices, classes, first.recipe)
+        if has_no_markers:  # so that equal images keep having equal bytes
+            preparation = dataclasses.replace(preparation, other_store=WITHOUT_MARKERS)
+        additions.append(_addition(name, source, preparation, out / name, packs.get(name), choices, account))
+    return Additions(sorted(additions, key=lambda each: training_first(each.folder.name)), classes, account)
+
+
+def _with_the_packs_options(kind: str, options: Options, old: Manifest, out: Place) -> Options:
+    """The new images are treated as the old ones were, and the same kind of source is read in the same way."""
+    jobs.same_recipe(old, options, out)
+    if options.mean is not None or options.normalize in ("imagenet", "unit"):
+        channels = old.recipe.channels
+        named = statistics.named(options.normalize, channels) if options.normalize else None
+        given = named or statistics.given(options.mean, options.std, channels)
+        if (given.mean, given.std) != (old.recipe.mean, old.recipe.std):
+            raise OptionError(f"{out} has mean {old.recipe.mean} and std {old.recipe.std}, and --append keeps those.")
+    if options.color and {"rgb": 3, "gray": 1}[options.color] != old.recipe.channels:
+        raise OptionError(f"{out} was not made with --color {options.color}, and --append keeps its channels.")
+    inherited: dict[str, Any] = {"shuffle": old.origin.shuffle, "input_range": old.origin.options.get("input_range")}
+    if old.origin.kind == kind and ("labels" in old.origin.options) == bool(options.labels):
+        inherited |= {name: value for name, value in old.origin.options.items() if name in RECORDED}
+    return checked(kind, inherited | options.given())
+
+
+def _under_the_packs_names(sources: Splits, lone: str, packs: dict[str, Pack], place: Place, out: Place) -> Splits:
+    """`lone` is what a source of one split calls that, if anything."""
+    if (
+        "" in packs
+        and lone
+        and (own := packs[""].manifest.origin.split)
+        and lone != own
+        and not is_same_split(lone, own)
+    ):
+        raise SourceError(
+            f"{place} is the split {printable(lone)}, and {out} is {printable(own)}. Append to {out.parent}."
+        )
+    if "" not in packs and lone:
+        sources = {lone: sources[""]}
+    if "" not in packs and "" not in sources:  # valid/ goes on in val/
+        names = {
+            name: [each for each in packs if each not in sources and is_same_split(name, each)] for name in sources
+        }
+        renamed = {
+            name if name in packs or len(names[name]) != 1 else names[name][0]: each for name, each in sources.items()
+        }
+        sources = renamed if len(renamed) == len(sources) else sources
+    if "" in sources and "" not in packs:
+        raise SourceError(
+            f"{out} holds a pack for each split, and {place} is one. Append to one of them: "
+            f"{some(list(packs.values()))}."
+        )
+    if "" in packs and "" not in sources:
+        raise SourceError(
+            f"{place} has the splits {some(list(sources))}, and {out} is one pack. Name one split as SRC, or the "
+            "folder of all the packs as OUT."
+        )
+    return sources
+
+
+def _addition(
+    name: str, source: Source, preparation: Preparation, folder: Place, pack: Pack | None, choices: Choices,
+    account: Account,
+) -> Addition:  # fmt: skip
+    addition, skips = Addition(folder, pack), choices.options.on_error == "skip"
+    if pack is None:
+        jobs.check_listing(source, account.source / name, skips)
+        addition.split = jobs.split_of(name, source, preparation, folder, choices, account, skips)
+        return addition
+    new = _new_samples(addition, pack, source, preparation, choices.options, account.source)
+    if not new.count:
+        return addition
+    for field in pack.manifest.fields:
+        pack.column(field)  # damage shows before the work
+    _check_fields(pack, new, preparation, account.source / name)
+    split = jobs.split_of(name, new, preparation, folder, choices, account, skips)
+    label = pack.manifest.fields.get("label")
+    addition.split = dataclasses.replace(
+        split,
+        job=dataclasses.replace(split.job, first_number=max(map(number_of, pack.manifest.image.shards)) + 1),
+        draft=dataclasses.replace(
+            split.draft,
+            only_fields=frozenset(pack.manifest.fields),
+            is_multi_label=split.draft.is_multi_label or bool(label and label.shape == (None,)),
+        ),
+    )
+    return addition
+
+
+def _new_samples(
+    addition: Addition, pack: Pack, source: Source, preparation: Preparation, options: Options, place: Place
+) -> Source:
+    """It warns of known samples that have changed. One that was dropped and has changed since counts as new."""
+    edits = edits_of(addition.folder, pack.manifest)
+    matches = Matches(pack, edits, source)
+    matches.require_clear_names(source)
+    source.faults = [fault for fault in source.faults if not matches.has_name(fault.name)]
+    jobs.check_listing(source, place, options.on_error == "skip")
+    bars = functools.partial(bar, is_shown=not options.quiet)
+    comparison = Comparison(pack, edits, source, preparation, matches)
+    changes = comparison.changes(place.is_remote, jobs.probing_threads(options, place), bars)
+    is_new, is_dropped = matches.rows < 0, (matches.rows >= 0) & (matches.index_of_row[matches.rows] < 0)
+    is_new[[index for index in changes.images if is_dropped[index]]] = True
+    changed = [source.name(index) for index in changes.images if not is_dropped[index]]
+    relabelled = [source.name(index) for index in changes.labels]
+    if changed:
+        warn(
+            f"{pack} keeps its old pixels for {counted(len(changed), 'sample')} whose image in the source has changed: "
+            f"{some(changed, 20)}. To replace one, drop it with packtool relabel --drop and append again. If they are "
+            "other images with the same names, convert them into a pack of their own."
+        )
+    if relabelled:
+        remedy = (
+            "Convert again with --overwrite" if source.detection else "relabel corrects labels; --overwrite, fields"
+        )
+        warn(
+            f"{pack} keeps the old labels and fields of {counted(len(relabelled), 'sample')} that the source now "
+            f"describes otherwise: {some(relabelled, 20)}. {remedy}."
+        )
+    known = int((matches.rows >= 0).sum())
+    counts = {
+        "known": f"{known:,}, with {changes.compared:,} decoded and compared" if known else "",
+        "changed": f"{len(changed) + len(relabelled):,}, kept as they were" if changed or relabelled else "",
+        "dropped": f"{left:,}, which stay out" if (left := int((is_dropped & ~is_new).sum())) else "",
+        "absent": f"{matches.absent:,}, which stay in the pack" if known and matches.absent else "",
+    }
+    addition.rows += [(heading, text) for heading, text in counts.items() if text]
+    addition.has_whole_source = 2 * matches.absent < pack.samples
+    return Subset(source, np.flatnonzero(is_new))
+
+
+def _check_fields(pack: Pack, new: Source, preparation: Preparation, where: Place) -> None:
+    """By the first new sample, so that a wrong source is refused before it is converted."""
+    try:
+        names = {"name", *preparation(new.load(0)).fields}
+    except SampleError:
+        return
+    merging.require_fields(pack.manifest, names, where)
+    if extra := sorted(name for name in names - pack.manifest.fields.keys() if "/" not in name):
+        warn(f"{where}: left out {some(extra)}, which the samples of {pack} lack. To have them, use --overwrite.")
