@@ -51,7 +51,7 @@ def _joined_photos(work: Path) -> list[list[str]]:
             "4 packs": _reader(parts, **options),
             "4 packs with shares": _reader(parts, shares=[4, 3, 2, 1], **options),
         }
-        times = turns(15, **{key: epochs_of(each, 2) for key, each in readers.items()})
+        times = turns(45, **{key: epochs_of(each, 2) for key, each in readers.items()})
         one = times.pop("one")
         rows += [ratio_row(f"{key}, {name}", each, "one pack", one) for key, each in times.items()]
     for part in parts:
