@@ -23,6 +23,7 @@ DEPENDENCIES = [
     "isal>=1.6",
     "pyyaml>=6",
     "defusedxml>=0.7",
+    "google-crc32c>=1.5",
 ]
 
 setup(

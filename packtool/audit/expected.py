@@ -7,8 +7,9 @@ import io
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
+from packtool.extras import needs_extra
 from packtool.pack import Recipe
 from packtool.pixels import Array
 
@@ -67,8 +68,7 @@ def picture_of(image: bytes | Array, recipe: Recipe, bounds: tuple[float, float]
             1,
             0,
         )
-    Image.init()
-    picture: Any = Image.open(io.BytesIO(image), formats=[name for name in _FORMATS if name in Image.OPEN])
+    picture = _opened(image)
     white, slack = _white(picture), SLACK if picture.mode == "CMYK" else 0
     picture.load()
     if picture.format == "TIFF" and picture.mode.startswith("I;16") and picture.tag_v2.get(262) == 0:  # 0 is white
@@ -82,6 +82,18 @@ def picture_of(image: bytes | Array, recipe: Recipe, bounds: tuple[float, float]
     if recipe.exif == "apply":
         planes = [_upright(plane, orientation) for plane in planes]
     return Picture(planes, orientation, slack)
+
+
+def _opened(data: bytes) -> Any:
+    Image.init()
+    try:
+        return Image.open(io.BytesIO(data), formats=[name for name in _FORMATS if name in Image.OPEN])
+    except UnidentifiedImageError:
+        if data[4:8] != b"ftyp":
+            raise
+    with needs_extra("heic", "pillow-heif", "HEIC images"):
+        import pillow_heif
+    return pillow_heif.open_heif(data).to_pillow()
 
 
 def _white(picture: Any) -> int:

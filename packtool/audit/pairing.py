@@ -15,7 +15,8 @@ from packtool.pack.edits import Edits
 from packtool.pack.opened import Pack
 from packtool.pixels import Array
 from packtool.sources.base import Source
-from packtool.sources.kinds import KINDS, open_splits
+from packtool.sources.kinds import KINDS
+from packtool.sources.opening import open_splits
 from packtool.storage.place import Place
 from packtool.write.edit.matching import Matches
 from packtool.write.options import checked

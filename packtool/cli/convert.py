@@ -2,13 +2,15 @@
 
 import dataclasses
 import inspect
+import os
 import sys
 from typing import Annotated, Any
 
 import typer
 import typer.core
 
-from packtool.sources.kinds import KINDS, checked_kind
+from packtool.errors import OptionError
+from packtool.sources.kinds import AUTO, KINDS
 from packtool.sources.options import flag_of
 from packtool.write.options import Options
 
@@ -17,13 +19,26 @@ _TOPICS = {
     "Common options": "resize crop size store labels like on_error append overwrite dry_run quiet help",
     "Pixels": "shrink_only fit interpolation color dtype normalize mean std exif background input_range",
     "Labels and tables": "classes label_column label_separator missing_label columns split_column",
-    "Sources": "extensions boxes_on yolo_rows images axes",
+    "Sources": "extensions boxes_on box_format yolo_rows images axes",
     "Storage": "quality subsampling shuffle shard_size repair",
     "Running, and limits": "workers engine address",
 }
 
 
-class GroupedHelp(typer.core.TyperCommand):
+class ConvertCommand(typer.core.TyperCommand):
+    """Its first argument may be left out, and its help is grouped."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given, more, _ = self.make_parser(ctx).parse_args(args=list(args))
+        words = [word for name in ("kind", "src", "out") if isinstance(word := given.get(name), str)]
+        if more or (len(words) == 3 and words[0] not in KINDS and all(map(os.path.isfile, words[:2]))):
+            raise OptionError(
+                "convert takes one SRC. For several files, name their folder, or put a pattern in quotes, as in "
+                "'train-*.tar' or 'train-{000..123}.tar'."
+            )
+        lacks_the_kind = len(words) == 2 and (words[0] not in KINDS or os.path.exists(words[0]))
+        return super().parse_args(ctx, [AUTO, *args] if lacks_the_kind else args)
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         records = {each.name: each.get_help_record(ctx) for each in self.get_params(ctx)}
         for topic, names in {"Arguments": "kind src out", **_TOPICS}.items():
@@ -33,8 +48,12 @@ class GroupedHelp(typer.core.TyperCommand):
 
 
 def command(
-    kind: Annotated[str, typer.Argument(metavar="KIND", help="One of the kinds above.", callback=checked_kind)],
-    src: Annotated[str, typer.Argument(metavar="SRC", help="The dataset: a file, a folder or a URL. It is only read.")],
+    kind: Annotated[
+        str, typer.Argument(metavar="[KIND]", help="One of the kinds above. Without it, the kind is recognised.")
+    ],
+    src: Annotated[
+        str, typer.Argument(metavar="SRC", help="A file, folder, archive, quoted pattern or URL. It is only read.")
+    ],
     out: Annotated[str, typer.Argument(metavar="OUT", help="A new folder or URL for the pack.")],
     **options: Any,
 ) -> None:
@@ -69,7 +88,7 @@ def _declare() -> None:
     command.__doc__ = (
         "Convert a dataset into a pack, once.\n\nA source with splits gives OUT/train, OUT/val and so on. "
         "If a conversion is stopped, the same command goes on with it.\n\n\b\nKIND is one of:\n"
-    ) + "\n".join(f"  {name:<11}{what}" for name, what in KINDS.items())
+    ) + "\n".join(f"  {name:<12}{what}" for name, what in KINDS.items())
 
 
 _declare()

@@ -43,7 +43,7 @@ def _packtool(
     """Decode image datasets once, then feed them to a model at close to memory speed."""
 
 
-app.command("convert", no_args_is_help=True, cls=convert.GroupedHelp)(convert.command)
+app.command("convert", no_args_is_help=True, cls=convert.ConvertCommand)(convert.command)
 app.command("inspect", no_args_is_help=True)(inspect.command)
 app.command("verify", no_args_is_help=True)(verify.command)
 app.command("relabel", no_args_is_help=True)(relabel.command)

@@ -4,6 +4,7 @@ Formats other than JPEG go through Pillow, because the promise is the pixels tha
 """
 
 import io
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,13 @@ from packtool.pixels import Array, deep, jpeg, tiff, traits
 FORMATS = ("PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
 Colour = tuple[int, int, int]
 NO_RANGE = "its values are 32-bit or signed. Say what black and white are, with --input-range LOW-HIGH"
+NO_HEIC = "packtool's heic extra, or pip install pillow-heif"
+_HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+_IMAGE_START = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|II[*+]\0|MM\0[*+]|BM.{4}\0{4}|RIFF.{4}WEBP|P[1-6]\s+[#\d]|.{4}jP  |"
+    rb".{4}ftyp(?:avi|hei|hev|m[is]f)",
+    re.S,
+)
 _MOST_PAGES = 1 << 20  # a header may claim any number
 
 
@@ -31,6 +39,15 @@ class DeepDecoded(NamedTuple):
     image: deep.DeepImage
     orientation: int
     traits: list[str]
+
+
+def is_heic(start: bytes) -> bool:
+    """AVIF is in the same container, and Pillow reads that itself."""
+    return start[4:8] == b"ftyp" and start[8:12] in _HEIC_BRANDS and b"avif" not in start[8:32]
+
+
+def looks_like_an_image(start: bytes) -> bool:
+    return bool(_IMAGE_START.match(start))
 
 
 def check_pixels(height: int, width: int, max_pixels: int, what: str = "it is") -> None:
@@ -128,6 +145,12 @@ class _WatchedStream(io.BytesIO):
 
 def _open(stream: io.BytesIO, data: bytes) -> Any:
     """Image.open, less its own limit on pixels, which is one setting for the whole process."""
+    if is_heic(data):
+        try:
+            from pillow_heif import HeifImageFile
+        except ImportError:
+            raise BadImage(f"it is HEIC, which needs {NO_HEIC}") from None
+        return HeifImageFile(stream, "")  # type: ignore[no-untyped-call]
     Image.init()
     for name in FORMATS:
         factory, accepts = Image.OPEN.get(name, (None, None))
@@ -206,9 +229,11 @@ def describe(start: bytes) -> str:
     if text.startswith((b"<!doctype html", b"<html")):
         return "a web page, probably from a failed download"
     kinds = {
-        b"\x1f\x8b": "gzip data", b"PK\x03\x04": "a zip archive, which needs unpacking", b"\x89PNG": "a PNG image",
+        b"\x1f\x8b": "gzip data", b"PK\x03\x04": "a zip archive", b"\x89PNG": "a PNG image",
         b"\xff\xd8\xff": "a JPEG image", b"\x89HDF": "an HDF5 file", b"\x0a\x23\xd7\xce": "a RecordIO file",
-        b"%PDF": "a PDF", b"\x00\x05\x16\x07": "a macOS resource file",
+        b"PAR1": "a Parquet file", b"\x93NUMPY": "a .npy file", b"MATLAB": "a MATLAB file", b"Rar!": "a RAR archive",
+        b"7z\xbc\xaf": "a 7z archive", b"\x28\xb5\x2f\xfd": "Zstandard data", b"%PDF": "a PDF",
+        b"\x00\x05\x16\x07": "a macOS resource file",
     }  # fmt: skip
     for magic, kind in kinds.items():
         if start.startswith(magic):

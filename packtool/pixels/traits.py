@@ -11,6 +11,7 @@ LEFT_OUT_OF_SOURCE = "left out of the source: "  # of the whole source, so every
 ALPHA = "alpha"
 SIXTEEN_BIT = "16-bit"
 NOT_MOVED = "with a field that was not moved: "  # and then its name
+UNLABELLED = "unlabelled (-1)"
 ROTATED = "EXIF rotation"
 ROUNDED = "rounded to 8 bits"
 OWN_RANGE = "8-bit, kept at 0-255"
@@ -19,6 +20,7 @@ GUESSED_UPRIGHT = "boxes assumed to fit the upright picture"
 DARK = {bits: f"16-bit with values below {1 << bits}" for bits in (8, 10, 12, 14)}
 
 LOST_PAGES = LEFT_OUT + "page(s) or frame(s) after a file's first"
+LOST_VALUES = LEFT_OUT + "value(s) under a key that the first records lack: "  # and then the key
 LOST_BANDS = LEFT_OUT + "band(s) beside gray or RGB"
 EMPTY_BOXES = LEFT_OUT + "box(es) with no area inside the image"
 CROPPED_BOXES = LEFT_OUT + "box(es) outside the crop"

@@ -44,8 +44,10 @@ class Account:
         self.lone_split = ""  # its name, if the source has only one split and says which
         self.guesses: dict[str, list[str]] = {}
         self.listings: dict[Files, Array] = {}  # for each, which of its images are accounted for
-        self.label_folders: list[Place] = []  # they are part of the source, wherever they lie
+        self.other_folders: list[Place] = []  # of labels, or in archives: they are part of the source too
+        self.archives: list[object] = []  # those that have been opened as folders
         self._left_out: dict[str, LeftOut] = {}
+        self._told: set[tuple[str, str]] = set()
         self._known, self._watched, self._stamps = Names(), Names(), Names()
 
     def guess(self, topic: str, text: str) -> None:
@@ -61,8 +63,9 @@ class Account:
         """
         stamp = stamp or file.stat()[1]
         self.know(file)
-        self._watched.append(path_key(file))
-        self._stamps.append(stamp)
+        if not file.is_in_archive:  # which is watched as a whole
+            self._watched.append(path_key(file))
+            self._stamps.append(stamp)
 
     def know(self, file: Place) -> None:
         """Account for a file that needs no watching: a copy of a used one, or one that is counted already."""
@@ -90,6 +93,12 @@ class Account:
             entry.count += count is None
             if len(entry.examples) < shown:
                 entry.examples.append(printable(name))
+
+    def leave_out_once(self, kind: str, name: str, remedy: str = "") -> None:
+        """For a column, which every split and every file may have."""
+        if (kind, name) not in self._told:
+            self._told.add((kind, name))
+            self.leave_out(kind, [name], remedy, shown=20)
 
     def leave_out_images(self, kind: str, files: Files, numbers: Array | Sequence[int], remedy: str = "") -> None:
         self.know_images(files, numbers)

@@ -3,7 +3,7 @@
 import abc
 import math
 import posixpath
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -26,12 +26,34 @@ class SourceChangedError(SourceError):
         )
 
 
+class ClassName(NamedTuple):
+    """A label that names its class. `number` is the source's own for it, or -1. It decides the classes' order."""
+
+    number: int
+    name: str
+
+
+def class_names_in(label: Any) -> list[ClassName] | None:
+    """Those that a label is made of, if it is one or a list of them."""
+    if isinstance(label, ClassName):
+        return [label]
+    return label if isinstance(label, list) else None
+
+
+def in_class_order(found: Iterable[ClassName]) -> list[str]:
+    return list(dict.fromkeys(each.name for each in sorted(found)))
+
+
 class Sample(NamedTuple):
-    """`image` is an encoded file, or H x W x C values. `stated_size` is what the annotation says of the image."""
+    """`image` is an encoded file, or H x W x C values. `stated_size` is what the annotation says of the image.
+
+    `traits` are counted in the manifest, as those of pixels/traits.py are.
+    """
 
     image: bytes | Array
     fields: dict[str, Any]
     stated_size: Size | None = None
+    traits: tuple[str, ...] = ()
 
 
 class Fault(NamedTuple):
@@ -63,12 +85,16 @@ class Source(abc.ABC):
     """It must survive pickling, which is how it reaches other processes and machines."""
 
     count: int
+    is_estimate: bool = False  # the count is, as a Stream's may be
     classes: Sequence[str] | None = None  # what whole-number labels stand for
     is_numbered: bool = True  # the source itself holds numbers, so --classes may give them other names
     numbers_may_be_names: bool = False  # label 10 means the class called "10", if there is one
+    has_class_names: bool = False  # its labels are ClassName, or lists of those, so `classes` need not be known
+    class_names: Collection[ClassName] = ()  # those of all its labels, if they have been read
     is_multi_label: bool = False
+    stays_in_process: bool = False  # a copy in another process would be slow or large
     is_sequential: bool = False  # jumping about in it is slow
-    part_firsts: Sequence[int] = ()  # each part's first index, for a PartedSource
+    part_firsts: Sequence[int] = ()  # in a sequential source, the indices that are quick to reach
     longest_run: int = 256  # the most samples that one thread takes at a time
     channels: int | None = None  # set where images are arrays
     pixel_metadata: PixelMetadata = PixelMetadata()
@@ -89,6 +115,16 @@ class Source(abc.ABC):
     @abc.abstractmethod
     def stamps(self, indices: Iterable[int]) -> Iterable[str]:
         """Text that changes when one of these samples does."""
+
+    def describe_as(self, other: "Source") -> None:
+        """Take over all the attributes above."""
+        for name in Source.__annotations__:
+            setattr(self, name, getattr(other, name))
+        self.field_kinds = dict(self.field_kinds)  # the default can't be pickled
+
+    def sampled(self, count: int) -> "Source":
+        """A source from which about this many samples can be loaded, to try them."""
+        return self
 
     def name(self, index: int) -> str:
         return str(index)

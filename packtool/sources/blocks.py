@@ -1,8 +1,10 @@
 """Random access to what is slow to read in small pieces: compressed streams, remote objects and HDF5 chunks."""
 
+import bz2
 import collections
 import contextlib
 import functools
+import io
 import lzma
 import threading
 import zlib
@@ -13,11 +15,14 @@ import isal.igzip
 import isal.isal_zlib
 
 from packtool.errors import SourceError, printable
+from packtool.sources.read_ahead import open_in_order
+from packtool.sources.scratch import Scratch
 from packtool.storage.place import Place
 
 T = TypeVar("T")
 BLOCK_BYTES = 4 << 20
 _KEPT_BLOCKS = 24
+_MOST_STARTS = 8  # a conversion of three splits may need six
 _isal: Any = isal  # its types are incomplete
 _GZIP, _XZ = b"\x1f\x8b", b"\xfd7zXZ"
 
@@ -44,9 +49,10 @@ class Blocks(Generic[T]):
             return slot[0]
 
 
-def _from_blocks(block: Callable[[int], bytes], start: int, length: int) -> bytes:
+def _from_blocks(piece: Callable[[int, int, int], bytes], start: int, length: int) -> bytes:
+    """`piece` gives a block's bytes from one offset in it to another."""
     numbers = range(start // BLOCK_BYTES, -(-(start + length) // BLOCK_BYTES))
-    return b"".join(block(n)[max(start - n * BLOCK_BYTES, 0) : start + length - n * BLOCK_BYTES] for n in numbers)
+    return b"".join(piece(n, max(start - n * BLOCK_BYTES, 0), start + length - n * BLOCK_BYTES) for n in numbers)
 
 
 class Ranges:
@@ -68,26 +74,26 @@ class Ranges:
         blocks = self._blocks
         if blocks is None:
             return self.place.read(start, length)
-        return _from_blocks(lambda number: blocks.get(number, self._block), start, length)
+        return _from_blocks(lambda number, first, end: blocks.get(number, self._block)[first:end], start, length)
 
     def _block(self, number: int) -> bytes:
         return self.place.read(number * BLOCK_BYTES, min(BLOCK_BYTES, self.size - number * BLOCK_BYTES))
 
 
 def is_compressed(start: bytes) -> bool:
-    return start.startswith((_GZIP, _XZ))
+    return start.startswith((_GZIP, _XZ)) or (start.startswith(b"BZh") and start[4:10] == b"1AY&SY")
 
 
-def _inflating(file: IO[bytes]) -> Any:
-    start = file.read(6)
-    file.seek(0)
-    return (
-        _isal.igzip.IGzipFile(fileobj=file)
-        if start.startswith(_GZIP)
-        else lzma.LZMAFile(file)
-        if is_compressed(start)
-        else file
-    )
+def _inflating(file: IO[bytes], start: bytes) -> Any:
+    if start.startswith(_GZIP):
+        return _isal.igzip.IGzipFile(fileobj=file)
+    if start.startswith(_XZ):
+        return lzma.LZMAFile(file)
+    return bz2.BZ2File(file) if is_compressed(start) else file
+
+
+class CutOffError(SourceError):
+    """A compressed file that ends too soon. What came before is sound, as it need not be in a damaged one."""
 
 
 @contextlib.contextmanager
@@ -95,7 +101,7 @@ def _damage_named(place: Place) -> Iterator[None]:
     try:
         yield
     except EOFError:
-        raise SourceError(
+        raise CutOffError(
             f"{place} is cut off: its compressed data ends after {place.size():,} bytes. Get it again."
         ) from None
     except (OSError, zlib.error, _isal.isal_zlib.error, lzma.LZMAError) as error:
@@ -105,42 +111,73 @@ def _damage_named(place: Place) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def inflated(place: Place) -> Iterator[IO[bytes]]:
-    """A file's content as a stream, whether it is plain, gzip or xz."""
-    with place.open() as file, _damage_named(place):
-        yield _inflating(file)
+def inflated(place: Place, copy: Scratch | None = None, is_plain: bool = False) -> Iterator[IO[bytes]]:
+    """A file's content as a stream, whether it is plain, gzip, xz or bzip2. It may only seek forwards."""
+    start = b"" if is_plain else place.head(10)
+    with open_in_order(place, copy) as file, _damage_named(place):
+        yield _inflating(file, start)
+
+
+def content_head(place: Place, length: int = 512) -> bytes:
+    """The first bytes of that content."""
+    if not is_compressed(start := place.head(length)):
+        return start
+    with inflated(place) as stream:
+        return stream.read(length)
+
+
+def inflation_of(place: Place) -> float:
+    """About how many times larger a file's content is, by its start."""
+    if not is_compressed(place.head(10)):
+        return 1
+    start, size = place.head(1 << 20), 0
+    with contextlib.suppress(SourceError), _damage_named(place), _inflating(io.BytesIO(start), start) as stream:
+        while size < 1 << 28 and (piece := stream.read1(1 << 16)):
+            size += len(piece)
+    return max(size / len(start), 1)
+
+
+def blocks_of(place: Place, copy: Scratch | None = None) -> Iterator[bytes]:
+    with inflated(place, copy) as stream:
+        yield from iter(functools.partial(stream.read, BLOCK_BYTES), b"")
 
 
 class Inflated:
-    """Any part of a compressed file's content. Going back means starting again, so with `shuffled` it is all kept."""
+    """Any part of a compressed file's content, which `blocks` gives from its start. Going back means starting again.
 
-    def __init__(self, place: Place, shuffled: bool) -> None:
-        self._place, self._shuffled, self._lock = place, shuffled, threading.Lock()
-        self._blocks: dict[int, bytes] = {}
+    So with `shuffled`, or once it has gone back often, the content is kept in a temporary file.
+    """
+
+    def __init__(self, blocks: Callable[[], Iterator[bytes]], shuffled: bool) -> None:
+        self._from_start, self._shuffled, self._lock = blocks, shuffled, threading.Lock()
+        self._recent: dict[int, bytes] = {}
+        self._kept = Scratch()
         self._stream: Iterator[bytes] | None = None
-        self._next = 0
+        self._next = self._starts = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Inflated, (self._place, self._shuffled)
+        return Inflated, (self._from_start, self._shuffled)
 
     def read(self, start: int, length: int) -> bytes:
-        return _from_blocks(self._block, start, length)
+        return _from_blocks(self._piece, start, length)
 
-    def _block(self, number: int) -> bytes:
+    def _piece(self, number: int, start: int, end: int) -> bytes:
+        if (block := self._recent.get(number)) is not None:  # without waiting for a thread that is inflating
+            return block[start:end]
         with self._lock:
-            if number not in self._blocks and (self._stream is None or number < self._next):
-                self._blocks, self._stream, self._next = {}, _blocks_of(self._place), 0
-            while number not in self._blocks:
-                stream, self._stream = self._stream, None  # one that has raised is not used again
-                assert stream is not None
-                self._blocks[self._next] = next(stream)
-                self._stream, self._next = stream, self._next + 1
-                if not self._shuffled:
-                    self._blocks.pop(self._next - _KEPT_BLOCKS, None)
-            return self._blocks[number]
+            if number not in self._recent and number not in self._kept:
+                self._read_up_to(number)
+            block = self._recent.get(number)
+        return self._kept.read(number, start, end - start) if block is None else block[start:end]
 
-
-def _blocks_of(place: Place) -> Iterator[bytes]:
-    with inflated(place) as stream:
-        while True:
-            yield stream.read(BLOCK_BYTES)
+    def _read_up_to(self, number: int) -> None:
+        if self._stream is None or number < self._next:
+            self._recent, self._stream, self._next, self._starts = {}, self._from_start(), 0, self._starts + 1
+        while self._next <= number:
+            stream, self._stream = self._stream, None  # one that has raised is not used again
+            assert stream is not None
+            self._recent[self._next] = block = next(stream, b"")
+            if self._shuffled or self._starts > _MOST_STARTS:
+                self._kept[self._next] = block
+            self._stream, self._next = stream, self._next + 1
+            self._recent.pop(self._next - _KEPT_BLOCKS, None)

@@ -15,12 +15,12 @@ from packtool.errors import SourceError, printable
 from packtool.pixels import Array
 from packtool.pixels.decode import describe
 from packtool.sources.account import Account
+from packtool.sources.archives.tar import is_tar, open_tar
 from packtool.sources.base import Sample, Source, Splits, check_record_size
 from packtool.sources.blocks import inflated
 from packtool.sources.files import is_junk, listing
 from packtool.sources.names import natural
 from packtool.sources.options import SourceOptions
-from packtool.sources.tars import is_tar, open_tar
 from packtool.sources.text import decoded
 from packtool.storage.place import Place
 

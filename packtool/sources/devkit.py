@@ -11,10 +11,10 @@ import numpy as np
 
 from packtool.errors import SourceError
 from packtool.sources.account import Account
+from packtool.sources.archives.tar import open_tar
 from packtool.sources.blocks import inflated
 from packtool.sources.tables.labels import Labels
 from packtool.sources.tables.rows import Rows
-from packtool.sources.tars import open_tar
 from packtool.sources.text import RAISE_LIMIT
 from packtool.storage.place import Place
 

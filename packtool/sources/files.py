@@ -48,7 +48,7 @@ class Listing(NamedTuple):
 
     folders: list[str]
     files: list[str]
-    stamps: dict[str, str]  # in object storage, where the listing gives them
+    stamps: dict[str, str]  # in object storage and archives, where the listing gives them
     times: dict[str, float]  # likewise
     dead_links: set[str]
 
@@ -60,10 +60,11 @@ def listing(folder: Place) -> tuple[list[str], list[str]]:
 
 def _listing(folder: Place) -> Listing:
     found = Listing([], [], {}, {}, set())
-    if folder.is_remote:
+    if not folder.is_on_disk:
         for each in folder.entries():
             (found.folders if each.is_dir else found.files).append(each.name)
-            found.stamps[each.name], found.times[each.name] = each.place.stat()[1], each.place.changed_at()
+            if not each.is_dir:
+                found.stamps[each.name], found.times[each.name] = each.place.stat()[1], each.place.changed_at()
     else:
         with folder.faults(), os.scandir(folder.path) as entries:
             for entry in entries:
@@ -149,7 +150,9 @@ class Files:
         return sum(hash((name, found.stamps.get(name))) for name in names)
 
     def changed_folder(self) -> Place | None:
-        """A folder that does not hold the files that it held when it was listed."""
+        """A folder that does not hold the files that it held when it was listed. An archive is watched as a whole."""
+        if self.root.is_in_archive:
+            return None
         now = {path: self._fingerprint(found) for path, found in walk(self.root, self.tops, self._excluded, True)}
         changed = (path for path in (*self._fingerprints, *now) if now.get(path, 0) != self._fingerprints.get(path, 0))
         return next((self.root / path for path in changed), None)
@@ -184,7 +187,7 @@ class Files:
         return str(self.root / self.names[number])
 
     def stamp(self, number: int) -> str:
-        if self.root.is_remote:
+        if not self.root.is_on_disk:
             return self._stamps[number]
         try:
             return (self.root / self.names[number]).stat()[1]
@@ -192,7 +195,7 @@ class Files:
             return ""
 
     def changed_at(self, number: int) -> float:
-        return self._times[number] if self.root.is_remote else changed_at(f"{self.root.path}/{self.names[number]}")
+        return changed_at(f"{self.root.path}/{self.names[number]}") if self.root.is_on_disk else self._times[number]
 
     def read(self, number: int) -> bytes:
         """Only a file's own fault is a SampleError. One that has gone, or a failing disk, must never be skipped."""

@@ -1,6 +1,7 @@
-"""Images in a folder or a tar archive: in class folders as torchvision's ImageFolder has them, or with a label file."""
+"""Images in a folder or an archive: in class folders as torchvision's ImageFolder has them, or with a label file."""
 
 import collections
+import importlib.util
 import posixpath
 from collections.abc import Sequence
 
@@ -8,18 +9,27 @@ import numpy as np
 
 from packtool.amounts import counted
 from packtool.errors import SourceError, printable, some, warn
-from packtool.pixels.decode import describe
-from packtool.sources import masks
+from packtool.pixels.decode import NO_HEIC, describe
+from packtool.sources import captions, masks, patterns
 from packtool.sources.account import Account
+from packtool.sources.archives.opening import archives_at, as_source
+from packtool.sources.archives.tar import is_tar
+from packtool.sources.archives.zip import is_zip
 from packtool.sources.base import Splits, share_out
 from packtool.sources.blocks import is_compressed
-from packtool.sources.files import IMAGE_EXTENSIONS, TORCHVISION_EXTENSIONS, Files, FileSource, with_extensions
+from packtool.sources.files import (
+    IMAGE_EXTENSIONS,
+    TORCHVISION_EXTENSIONS,
+    Files,
+    FileSource,
+    with_extensions,
+)
 from packtool.sources.names import is_split, split_in, training_first
 from packtool.sources.options import SourceOptions
 from packtool.sources.subset import Subset
 from packtool.sources.tables.joining import JoinedTable
 from packtool.sources.tables.reading import read_tables
-from packtool.sources.tars import TarFiles, is_tar
+from packtool.sources.tars import TarFiles
 from packtool.sources.text import listed_classes
 from packtool.storage.place import Place
 
@@ -27,17 +37,31 @@ _MOST_SPLITS = 100
 
 
 def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
+    if archives := archives_at(place, options):
+        return in_archives(archives, options, account)
+    if patterns.is_pattern(place):
+        raise SourceError(f"{place} stands for no zip or tar archive. For images, name their folder.")
     if not place.is_dir():
         return in_archives([place], options, account)
     return _in_listing(account.add_listing(Files(place, options)), options, account)
 
 
+def are_plain_tars(archives: Sequence[Place]) -> bool:
+    """And not of several splits, which a `TarFiles` would mix."""
+    starts = [archive.head(512) for archive in archives]
+    for archive, start in zip(archives, starts, strict=True):
+        if not (is_tar(start) or is_zip(start) or is_compressed(start)):
+            raise SourceError(f"{archive} is not a folder, or a zip or tar archive of images: it is {describe(start)}.")
+    homes = {(archive.parent, split_in(archive.name)) for archive in archives}
+    return all(map(is_tar, starts)) and len(homes) == 1
+
+
 def in_archives(archives: Sequence[Place], options: SourceOptions, account: Account) -> Splits:
-    """Several tars count as one."""
+    """Several count as one."""
+    if not are_plain_tars(archives):
+        return splits(as_source(archives, options, account), options, account)
     for archive in archives:
         account.use(archive)
-        if not is_tar(start := archive.head(512)) and not is_compressed(start):
-            raise SourceError(f"{archive} is not a folder or a tar archive of images: it is {describe(start)}.")
     account.add_listing(files := TarFiles(archives, options))
     if files.copies:
         warn(
@@ -51,12 +75,7 @@ def in_archives(archives: Sequence[Place], options: SourceOptions, account: Acco
 def _in_listing(files: Files, options: SourceOptions, account: Account) -> Splits:
     if not len(files.names):
         others = f" It has {some([files.others[0]])}." if len(files.others) else ""
-        is_packed = any(name.lower().endswith((".tar", ".tgz", ".gz", ".zip")) for name in files.others)
-        remedy = (
-            "Name one tar, or unpack the archives. Shards in webdataset's layout are not read."
-            if is_packed
-            else "See --extensions."
-        )
+        remedy = "See --extensions, or leave the kind out to have it recognised."
         raise SourceError(
             f"{files.root} holds no image: no file ends in {', '.join(IMAGE_EXTENSIONS[:3])} or the like.{others} "
             f"{remedy}"
@@ -69,6 +88,8 @@ def _in_listing(files: Files, options: SourceOptions, account: Account) -> Split
         found = _by_column(files, folders, tables, options, account)
     for split, base in () if found else folders.items():
         found[split] = _split(files, base, len(folders) == 1, tables, options, account)
+    for source in (each for each in found.values() if isinstance(each, FileSource)):
+        captions.add_captions(source, options, account)
     faults = [fault for table in tables if table.has_labels or options.labels for fault in table.faults]
     for table in (table for table in tables if not table.has_labels and not options.labels):
         kind = f"row(s) of {printable(table.file.name)} for no one image"
@@ -208,6 +229,11 @@ def _split_folders(files: Files, wrappers: set[str], account: Account) -> dict[s
     return {top: _unwrapped(files, posixpath.join(base, top), wrappers) for top in named}
 
 
+def _usual_extensions() -> tuple[str, ...]:
+    """torchvision's, and HEIC's for those who have installed its decoder."""
+    return (*TORCHVISION_EXTENSIONS, *([".heic"] if importlib.util.find_spec("pillow_heif") else ()))
+
+
 def _by_folders(files: Files, base: str, options: SourceOptions, account: Account, warns: bool) -> FileSource:
     prefix, where, groups = base and base + "/", files.root / base, _below(files, base)
     classes = sorted(groups)
@@ -224,7 +250,7 @@ def _by_folders(files: Files, base: str, options: SourceOptions, account: Accoun
     account.guess("classes", "the folders' names, sorted")
     remedy = "torchvision leaves them too. If they are samples, move them into a class."
     account.leave_out_images("image(s) outside the class folders", files, loose, remedy)
-    extensions, odd, mask_names = with_extensions(TORCHVISION_EXTENSIONS, options), list[int](), list[str]()
+    extensions, odd, mask_names = with_extensions(_usual_extensions(), options), list[int](), list[str]()
     for at, group in enumerate(numbers):
         names = [files.names[number] for number in group.tolist()]
         is_taken = np.array([name.lower().endswith(extensions) for name in names], bool)
@@ -233,6 +259,10 @@ def _by_folders(files: Files, base: str, options: SourceOptions, account: Accoun
         numbers[at] = group[is_taken]
     listed = ",".join(sorted({posixpath.splitext(files.names[number])[1][1:].lower() for number in odd}))
     remedy = f"To take them, pass --extensions {printable(listed)}."
+    if "heic" in listed.split(","):
+        remedy = f"HEIC needs {NO_HEIC}. " + ("" if listed == "heic" else remedy)
+        if not any(map(len, numbers)):
+            raise SourceError(f"{where}: {remedy.strip()}")
     account.leave_out_images("image(s) of a kind that torchvision leaves", files, odd, remedy)
     _warn_about_masks(where, mask_names)
     _warn_about_inner_classes(where, groups, prefix)

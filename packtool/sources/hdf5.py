@@ -4,33 +4,35 @@ import contextlib
 import json
 import math
 import posixpath
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import h5py
-import numpy as np
 
-from packtool.amounts import format_bytes
-from packtool.errors import OptionError, SourceError, printable, some, warn
+from packtool.errors import OptionError, SourceError, printable, some
 from packtool.pack.manifest import KINDS
 from packtool.pixels import Array
 from packtool.pixels.decode import describe
 from packtool.sources import hdf5_storage
 from packtool.sources.account import Account
+from packtool.sources.array_keys import (
+    CLASS_KEYS,
+    is_list_of_classes,
+    is_planar,
+    labels_for,
+    read_labels,
+    remedy_for_unused,
+    splits_of_images,
+    text_of,
+)
 from packtool.sources.base import PixelMetadata, Sample, Source, Splits, check_image_size, check_record_size
 from packtool.sources.blocks import BLOCK_BYTES, Blocks
-from packtool.sources.mnist import labels_of
-from packtool.sources.names import split_in
 from packtool.sources.options import SourceOptions
-from packtool.sources.text import RAISE_LIMIT
 from packtool.storage.place import Place
 
 ATTRIBUTE = "packtool"  # JSON on the images of an exported pack
 SHAPES = "shapes"  # on a dataset of flat rows: the key of the dataset with their shapes
 _KEPT_BYTES = 192 << 20
-_NO_LABELS = r"(?<!class_)(?<!label_)(?<![a-z])(?:ids?|index|indices|files?|filenames?|paths?)$"
-_CLASS_KEYS = ("classes", "class_names", "list_classes", "label_names")
 
 
 @contextlib.contextmanager
@@ -50,17 +52,13 @@ def _open(place: Place) -> Any:
     if b"\x89HDF" not in start:
         raise SourceError(f"{place} is not an HDF5 file: it is {describe(start)}.")
     with _damage_named(place):
-        return h5py.File(place.open(), "r") if place.is_remote else h5py.File(place.path, "r", locking="best-effort")
-
-
-def _text(value: Any) -> str:
-    return value.decode("utf-8", "surrogateescape") if isinstance(value, bytes) else str(value)
+        return h5py.File(place.path, "r", locking="best-effort") if place.is_on_disk else h5py.File(place.open(), "r")
 
 
 def _rows(dataset: Any, first: int, end: int) -> Any:
     rows = dataset[first:end]
     if h5py.check_string_dtype(dataset.dtype):
-        return [_text(row) for row in rows.reshape(len(rows))]
+        return [text_of(row) for row in rows.reshape(len(rows))]
     if SHAPES in dataset.attrs:
         return [
             row.reshape(shape) for row, shape in zip(rows, dataset.file[dataset.attrs[SHAPES]][first:end], strict=True)
@@ -83,7 +81,7 @@ class Hdf5(Source):
             self._is_planar, self.channels, shape = False, int(shapes[0, 2]), shapes.max(axis=0).tolist()
             row_bytes = math.prod(shape) * h5py.check_vlen_dtype(images.dtype).itemsize
         else:
-            self._is_planar = _is_planar(place, key, images.shape, "NHWC" if exported else options.axes)
+            self._is_planar = is_planar(place, key, images.shape, "NHWC" if exported else options.axes)
             self.channels = 1 if images.ndim == 3 else images.shape[1 if self._is_planar else 3]
             row_bytes = math.prod(images.shape[1:]) * images.dtype.itemsize
         check_record_size(row_bytes, options.max_record_bytes, self.where(0))
@@ -121,22 +119,9 @@ class Hdf5(Source):
         return {**self.__dict__, "_file": None}
 
     def _read_labels(self, key: str, limit_bytes: int) -> None:
-        dataset, where = self._file[key], f"{self._place}: {printable(key)}"
-        is_row = dataset.shape[1:] == (self.count,) != dataset.shape[:1]  # as MATLAB writes
-        if dataset.shape[:1] != (self.count,) and not is_row:
-            raise SourceError(f"{where} has labels of the shape {dataset.shape}, and there are {self.count:,} images.")
-        if dataset.nbytes > limit_bytes:
-            raise SourceError(f"{where} holds more labels than the limit of {format_bytes(limit_bytes)}.{RAISE_LIMIT}")
-        values = dataset[()].reshape(-1) if dataset.size == self.count else dataset[()].T if is_row else dataset[()]
-        if h5py.check_string_dtype(dataset.dtype) and values.ndim == 1:
-            names = [_text(value) for value in values]
-            self.classes, self.is_numbered = sorted(set(names)), False
-            index_of = {name: index for index, name in enumerate(self.classes)}
-            self._labels = np.array([index_of[name] for name in names])
-        elif values.dtype.kind in "biuf":
-            self._labels = labels_of(values)
-        else:
-            raise SourceError(f"{where} holds {values.dtype}, and labels are numbers or names.")
+        where = f"{self._place}: {printable(key)}"
+        self._labels, self.classes = read_labels(self._file[key], self.count, limit_bytes, where)
+        self.is_numbered = self.classes is None
 
     def _block(self, number: int) -> tuple[Any, dict[str, Any]]:
         if self._file is None:
@@ -169,60 +154,14 @@ class Hdf5(Source):
         return Sample(image.transpose(1, 0, 2) if self._is_transposed else image, fields)
 
 
-def _is_planar(place: Place, key: str, shape: tuple[int, ...], axes: str | None) -> bool:
-    if len(shape) == 3:
-        return False
-    fitting = [name for name, at in (("NHWC", 3), ("NCHW", 1)) if len(shape) == 4 and shape[at] in (1, 3, 4)]
-    if axes in fitting or (len(fitting) == 1 and not axes):
-        return (axes or fitting[0]) == "NCHW"
-    if len(fitting) == 2:
-        raise SourceError(f"{place}: {printable(key)} has the shape {shape}, which may be NHWC or NCHW. Pass --axes.")
-    raise SourceError(
-        f"{place}: {printable(key)} has the shape {shape}, and images are {axes or 'NHW, NHWC or NCHW'} with 1, "
-        "3 or 4 channels."
-    )
-
-
-def _is_list_of_classes(names: Any, count: int) -> bool:
-    """As against one name for each sample, which would repeat."""
-    is_text = getattr(names, "ndim", 0) == 1 and names.dtype.kind in "OSU" and 0 < len(names) < 1 << 26
-    return is_text and (len(names) != count or len(set(map(_text, names[()]))) == count)
-
-
 def _class_names(file: Any, group: str, count: int) -> tuple[list[str] | None, str]:
     """The names, and their key."""
-    for name in _CLASS_KEYS:
+    for name in CLASS_KEYS:
         key = posixpath.join(group, name) if posixpath.join(group, name) in file else name
         names = file.get(key, file.attrs.get(name))
-        if _is_list_of_classes(names, count):
-            return [_text(each) for each in names[()]], key
+        if is_list_of_classes(names, count):
+            return [text_of(each) for each in names[()]], key
     return None, ""
-
-
-def _words(key: str) -> str:
-    """trainX and ytest as words apart."""
-    return re.sub(r"(training|train|testing|test|validation|valid|val(?!ue))", r"_\1_", key.lower())
-
-
-def _labels_for(place: Place, key: str, datasets: dict[str, Any], others: list[str]) -> str | None:
-    count, split = len(datasets[key]), split_in(_words(key))
-    own = {
-        name: each for name, each in datasets.items()
-        if name not in others and split_in(_words(name)) in ("", split) and not re.search(_NO_LABELS, _words(name))
-        and not (posixpath.basename(name) in _CLASS_KEYS and _is_list_of_classes(each, count))
-    }  # fmt: skip
-    fitting = [name for name, each in own.items() if 1 <= each.ndim <= 2 and count in each.shape]
-    named = [name for name in own if re.search(r"(?<![a-z])(?:labels?|targets?|y)(?![a-z]|_names)", _words(name))]
-    candidates = [name for name in fitting if name in named] or named or fitting
-    if len(candidates) > 1:
-        raise SourceError(f"{place}: the labels could be any of {some(candidates, 12)}. Pass --labels KEY.")
-    if candidates and not named:
-        warn(
-            f"{place}: {printable(candidates[0])} is taken as the labels of {printable(key)}. --labels KEY settles it."
-        )
-    elif not candidates and len(datasets) > len({*others}):
-        warn(f"{place}: nothing looks like the labels of {printable(key)}, so its pack has none. See --labels.")
-    return next(iter(candidates), None)
 
 
 def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
@@ -242,21 +181,13 @@ def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
         candidates = exported or [
             key for key, each in datasets.items() if each.ndim in (3, 4) and each.dtype.kind in "biuf"
         ]
-        keys = [images] if images else candidates
-        if not keys:
-            raise SourceError(
-                f"{place} has no dataset of images, with 3 or 4 axes. It has {some(list(datasets), 20) or 'none'}."
-            )
-        names = [split_in(_words(key)) for key in keys]
-        if len(keys) > 1 and (labels or not all(names) or len(set(names)) < len(keys)):
-            raise SourceError(f"{place}: the images could be any of {some(keys, 12)}. Pass --images KEY.")
         found: Splits = {}
         used: set[str] = set()
-        for name, key in zip(names, keys, strict=True):
+        for name, key in splits_of_images(place, datasets, candidates, images, labels).items():
             datasets[key] = file[key]
             if not datasets[key].size or (key not in exported and datasets[key].dtype.kind not in "biuf"):
                 raise SourceError(f"{place}: {printable(key)} is empty, or does not hold numbers.")
-            own = labels or (None if key in exported else _labels_for(place, key, datasets, [key, *candidates]))
+            own = labels or (None if key in exported else labels_for(place, key, datasets, [key, *candidates]))
             found[name] = source = Hdf5(place, file, key, own, options, account)
             used |= source.keys
             if not images:
@@ -265,15 +196,6 @@ def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
                 account.guess("labels", printable(own))
         for key in sorted(datasets.keys() - used):
             account.leave_out(
-                "dataset(s)", [key], _remedy(key, key in candidates, bool(images), bool(labels)), shown=20
+                "dataset(s)", [key], remedy_for_unused(key, key in candidates, bool(images), bool(labels)), shown=20
             )
     return found
-
-
-def _remedy(key: str, could_be_images: bool, are_images_named: bool, are_labels_named: bool) -> str:
-    """For an unused dataset, if it looks like data, labels or splits."""
-    if re.search(r"split|fold|(?:train|val|test)\w*(?:idx|ind|ids)", key.lower()):
-        return "Lists of splits are not read. For those, pass indices= to the Reader."
-    looks_like_labels = re.search("label|target|mask|box|(?<![a-z])y(?![a-z])", _words(key))
-    is_doubt = (could_be_images and not are_images_named) or (looks_like_labels and not are_labels_named)
-    return "To take one, pass it as --images or --labels." if is_doubt else ""

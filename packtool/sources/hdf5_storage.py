@@ -40,7 +40,7 @@ def check(place: Place, dataset: Any, account: Account, depth: int = 0) -> Itera
     """Raises unless every value can be read. Yields a stamp for each other file that holds some of them."""
     where = f"{place}: {printable(dataset.name.strip('/'))}"
     _check_filters(where, dataset)
-    home = place if place.is_remote else Place(dataset.file.filename)
+    home = Place(dataset.file.filename) if place.is_on_disk else place
     others = [home] if home.resolved() != place.resolved() else []
     external = [(Place(name), offset, size) for name, offset, size in dataset.external or () if os.path.isfile(name)]
     others += [file for file, _, _ in external]
@@ -125,7 +125,7 @@ def _mappings(dataset: Any) -> Iterator[tuple[str, str, list[slice], int]]:
 
 def _backing_file(where: str, place: Place, name: str) -> Place:
     """It is looked for where HDF5 looks."""
-    if place.is_remote:
+    if not place.is_on_disk:
         raise SourceError(
             f"{where} is a virtual dataset, which HDF5 reads only from a disk. Download it with its parts."
         )

@@ -7,12 +7,15 @@ from typing import Any
 from packtool.errors import SourceError, printable, some, warn
 from packtool.sources import folder, recordio
 from packtool.sources.account import Account
+from packtool.sources.archives.opening import as_source
+from packtool.sources.archives.place import EXTENSION
+from packtool.sources.archives.tar import is_tar
+from packtool.sources.archives.zip import is_zip
 from packtool.sources.base import Splits
 from packtool.sources.blocks import is_compressed
 from packtool.sources.files import FileSource, listing
 from packtool.sources.names import WNID, is_same_split, natural, split_in
 from packtool.sources.options import TABLE_OPTIONS, SourceOptions
-from packtool.sources.tars import is_tar
 from packtool.storage.place import Place
 
 _KAGGLE_IMAGES = "ILSVRC/Data/CLS-LOC"
@@ -24,8 +27,9 @@ def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
         found = _in_folder(place, options, account)
     else:
         start = place.head(512) if place.is_file() else b""
-        is_archive = is_tar(start) or place.name.lower().endswith((".tar", ".tgz", ".tar.gz"))
-        is_archive |= is_compressed(start) and ".rec" not in place.name
+        if is_zip(start) or (is_compressed(start) and ".rec" not in place.name):
+            return splits(as_source([place], options, account), options, account)
+        is_archive = is_tar(start) or bool(EXTENSION.search(place.name))
         found = (folder if is_archive else recordio).splits(place, options, account)
     if len(found) == 1 and not options.labels:
         _warn_if_unlabelled(place, found)
@@ -87,7 +91,7 @@ def _tars_by_split(files: list[str]) -> dict[str, list[str]]:
     for name in sorted(files, key=natural):
         if name.lower().endswith(".tar") and split_in(name):
             tars[split_in(name)].append(name)
-    for name in files:  # a compressed one among them must be refused, and not passed over
+    for name in files:  # a compressed one among them counts too, unless it has been unpacked
         if name.lower().endswith((".tar.gz", ".tgz")) and split_in(name) in tars and not name.startswith("ILSVRC"):
             is_unpacked = name.lower().removesuffix(".gz").replace(".tgz", ".tar") in map(str.lower, files)
             tars[split_in(name)] += [] if is_unpacked else [name]

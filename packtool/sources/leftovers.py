@@ -1,5 +1,6 @@
 """Counts, by kind, every file of a source that it has not accounted for, and warns of those that look like data."""
 
+import os
 import posixpath
 import re
 from collections.abc import Iterator
@@ -7,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from packtool.errors import SourceError, StorageError
+from packtool.pixels.decode import looks_like_an_image
 from packtool.sources.account import Account, path_key
 from packtool.sources.base import Fault, Source
 from packtool.sources.files import Files, FileSource, is_junk
@@ -18,14 +20,13 @@ from packtool.storage.place import Place
 _ARCHIVES = {".tar", ".tgz", ".gz", ".xz", ".bz2", ".zip", ".7z", ".rar"}
 _DATA = {
     ".rec", ".h5", ".hdf5", ".npy", ".npz", ".mat", ".parquet", ".arrow", ".tfrecord", ".tfrecords", ".record", ".mdb",
-    ".dcm", ".dicom", ".nii", ".mha", ".exr", ".hdr", ".fits", ".svs", ".dng", ".cr2", ".nef", ".arw", ".heif", ".jxl",
+    ".dcm", ".dicom", ".nii", ".mha", ".exr", ".hdr", ".fits", ".svs", ".dng", ".cr2", ".nef", ".arw", ".jxl",
     ".tga", ".psd", ".mp4", ".avi", ".mov",
 }  # fmt: skip
 _TABLES = {".csv", ".tsv", ".jsonl", ".xlsx", ".xls"}
 _TEXTS = {".txt", ".json", ".xml", ".lst", ".yaml", ".yml", ".cls"}
 _PHOTO_NOTES = {".xmp", ".aae", ".tfw", ".jgw", ".pgw", ".prj"}
 _LABEL_WORDS = re.compile(r"label|class|annot|truth|train|val|test|split")
-_IMAGE_STARTS = (b"\xff\xd8\xff", b"\x89PNG", b"II*\0", b"MM\0*", b"GIF8")
 # In a detection set, these folders hold what other tasks need: masks, and lists for each class.
 _OTHER_TASKS = re.compile(r"(?:^|/)(?:segmentation\w*|masks?|imagesets)/", re.I)
 _DETECTION_LISTS = "They make no splits. Only YOLO's lists do, and VOC's in ImageSets/Main."
@@ -52,15 +53,16 @@ def count(account: Account, sources: list[Source], options: SourceOptions) -> No
                 account.leave_out(*others.judge(path))
         if files in account.listings:
             sources[0].faults = [*sources[0].faults, *others.lost_splits()]
-        if isinstance(files, TarFiles):
+        if isinstance(files, TarFiles) or files.root.is_in_archive:
             _refuse_webdataset(files, sources)
 
 
 def _unlisted(account: Account, options: SourceOptions) -> Iterator[Files]:
     """Listings of the source's folders that it did not list itself."""
     listed = {(files.root / top).resolved() for files in account.listings if type(files) is Files for top in files.tops}
-    for folder in (account.source, *account.label_folders):
-        if folder.is_dir() and not any(type(folder)(path).contains(folder) for path in listed):
+    for folder in (account.source, *account.other_folders):
+        own = folder.resolved().replace(os.sep, "/") + "/"
+        if folder.is_dir() and not any(own.startswith(path.replace(os.sep, "/").rstrip("/") + "/") for path in listed):
             try:
                 yield Files(folder, options, excluded=frozenset(listed))
             except StorageError:
@@ -68,12 +70,14 @@ def _unlisted(account: Account, options: SourceOptions) -> Iterator[Files]:
             listed.add(folder.resolved())
 
 
-def _refuse_webdataset(files: TarFiles, sources: list[Source]) -> None:
-    is_unlabelled = any(isinstance(each, FileSource) and each.files is files and not each.fields for each in sources)
+def _refuse_webdataset(files: Files, sources: list[Source]) -> None:
+    is_unlabelled = any(
+        isinstance(each, FileSource) and each.files is files and "label" not in each.fields for each in sources
+    )
     if is_unlabelled and any(path.lower().endswith(".cls") for path in files.others):
         raise SourceError(
-            f"{files.root} is a webdataset shard: each image's label is in a .cls file, and those are not read. Loop "
-            "over it with the webdataset library and a packtool.Writer, or name a table of labels with --labels."
+            f"{files.root} is a webdataset shard: each image's label is in a .cls file. Use packtool convert "
+            "webdataset, or name a table of labels with --labels."
         )
 
 
@@ -105,8 +109,7 @@ class _Others:
             return f"{kind} named after an image", [path], self._remedy_for_sidecars(extension)
         if extension in _ARCHIVES or extension in _DATA:
             self._note_split(path)
-            what = "Unpack them, or convert" if extension in _ARCHIVES else "Convert"
-            return kind, [path], f"They may hold samples. {what} them by themselves; packtool.Writer takes any format."
+            return kind, [path], "They may hold samples. Convert them by themselves; packtool.Writer takes any format."
         if self._takes_labels and extension == ".txt" and _is_split_list(path):
             return kind, [path], _DETECTION_LISTS if self.is_detection else _OTHER_LISTS
         if self._takes_labels and self._looks_like_labels(path.lower(), extension):
@@ -138,7 +141,7 @@ class _Others:
         if extension not in self._is_image:
             place: Place = self._files.root / path
             try:
-                self._is_image[extension] = type(self._files) is Files and place.head(4).startswith(_IMAGE_STARTS)
+                self._is_image[extension] = type(self._files) is Files and looks_like_an_image(place.head(16))
             except StorageError:
                 self._is_image[extension] = False
         return self._is_image[extension]

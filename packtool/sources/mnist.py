@@ -3,6 +3,7 @@
 A file is `00 00 type ndim`, then ndim sizes of 32 bits, then the values in C order. All of it is big-endian.
 """
 
+import functools
 import math
 import re
 import struct
@@ -15,17 +16,17 @@ from packtool.errors import OptionError, SourceError, printable, some, warn
 from packtool.pixels import Array
 from packtool.pixels.decode import describe
 from packtool.sources.account import Account
+from packtool.sources.archives.opening import labels_place
 from packtool.sources.base import Sample, Source, Splits, check_image_size, check_record_size
-from packtool.sources.blocks import BLOCK_BYTES, Inflated, Ranges, inflated, is_compressed
+from packtool.sources.blocks import BLOCK_BYTES, Inflated, Ranges, blocks_of, inflated, is_compressed
 from packtool.sources.files import listing
 from packtool.sources.names import split_in
 from packtool.sources.options import SourceOptions
 from packtool.sources.text import RAISE_LIMIT, decoded
-from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
-_FILE = re.compile(r"(.*?)[-_.]?(images|labels)[-_.](?:idx\d|ubyte)[\w.-]*", re.I)
+FILE = re.compile(r"(.*?)[-_.]?(images|labels)[-_.](?:idx\d|ubyte)[\w.-]*", re.I)
 _MOST_SHRINKAGE = 1040, 8000  # no gzip stream, and no xz stream, holds more bytes for each of its own
 
 
@@ -64,7 +65,9 @@ class Idx:
                 f"{place} {state}: {' x '.join(f'{side:,}' for side in self.shape)} values take {expected:,} bytes, "
                 f"and it has {size:,}{'' if size <= expected else ' or more'}."
             )
-        self._data = Inflated(place, shuffled) if self.is_compressed else Ranges(place, shuffled)
+        self._data = (
+            Inflated(functools.partial(blocks_of, place), shuffled) if self.is_compressed else Ranges(place, shuffled)
+        )
 
     def rows(self, first: int, count: int) -> Array:
         data = self._data.read(self._first + first * self.row_bytes, count * self.row_bytes)
@@ -137,20 +140,20 @@ def _idx_files(folder: Place) -> dict[tuple[str, str], Place]:
     folders, files = listing(folder)
     paths = [
         *files,
-        *(f"{name}/{inner}" for name in folders if _FILE.fullmatch(name) for inner in listing(folder / name)[1]),
+        *(f"{name}/{inner}" for name in folders if FILE.fullmatch(name) for inner in listing(folder / name)[1]),
     ]
     found = {}
     for path in sorted(paths, key=lambda path: path.endswith((".gz", ".xz"))):
-        if (match := _FILE.fullmatch(path.rpartition("/")[2])) and not path.endswith((".md5", ".part", ".txt", ".zip")):
+        if (match := FILE.fullmatch(path.rpartition("/")[2])) and not path.endswith((".md5", ".part", ".txt", ".zip")):
             found[match[1].lower(), match[2].lower()] = folder / path
     return found
 
 
 def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
-    labels = place_of(options.labels) if options.labels else None
+    labels = labels_place(options, account)
     if not place.is_dir():
         place.size()
-        match = _FILE.fullmatch(place.name)
+        match = FILE.fullmatch(place.name)
         labels = labels or (_idx_files(place.parent).get((match[1].lower(), "labels")) if match else None)
         source = Mnist(place, labels, options, account)
         if labels is None:

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from packtool.amounts import parse_bytes
+from packtool.errors import OptionError
 
 TABLE_OPTIONS = ("label_column", "label_separator", "missing_label", "columns", "split_column")
+_OF_ROWS = ("parquet", "webdataset", "tfrecord", "arrays", "dataset")
 
 
 def option(help: str, value: str | tuple[str, ...] = "", default: Any = None, kinds: tuple[str, ...] = ()) -> Any:
@@ -26,16 +28,15 @@ def flag_of(name: str) -> str:
 class SourceOptions:
     labels: str | os.PathLike[str] | None = option(
         "Labels kept beside the images: a CSV, TSV, JSON lines or .lst table, ImageNet's devkit, an IDX file, "
-        "a detection "
-        "set's label file or folder, or the key of an HDF5 dataset.",
+        "a detection set's label file or folder, TFRecords' label map, or the key or file of an array.",
         "PATH",
-        kinds=("imagenet", "folder", "mnist", "detection", "hdf5"),
+        kinds=("imagenet", "folder", "mnist", "detection", "hdf5", "arrays", "tfrecord"),
     )
     label_column: str | None = option(
-        "The table's column of labels, by its heading or its number from 1. Several go with commas between them. "
-        "Needed only where the table leaves doubt.",
+        "The column of labels, by its heading or key, or in a CSV by its number from 1. Several go with commas between "
+        "them. Needed only where there is doubt.",
         "NAME",
-        kinds=("imagenet", "folder"),
+        kinds=("imagenet", "folder", "detection", *_OF_ROWS),
     )
     label_separator: str | None = option(
         "What stands between several labels in one cell, such as ' ', or 'none' to keep every cell whole. "
@@ -46,22 +47,27 @@ class SourceOptions:
     missing_label: str | float | None = option(
         "What an empty cell among numeric labels is, such as nan or 0. Default: its row is a bad sample.",
         "VALUE",
-        kinds=("imagenet", "folder"),
+        kinds=("imagenet", "folder", *_OF_ROWS),
     )
     columns: Any = option(
         "Which of the table's other columns become fields, with commas between them. Default: all.",
         "LIST|all|none",
-        kinds=("imagenet", "folder"),
+        kinds=("imagenet", "folder", *_OF_ROWS),
     )
     split_column: str | None = option(
         "The table's column that says which split each image is in, such as train or val.",
         "NAME",
-        kinds=("imagenet", "folder"),
+        kinds=("imagenet", "folder", "arrays"),
     )
     classes: Any = option("A file of class names, one on each line, in the order of their indices.", "FILE")
     yolo_rows: str | None = option(
         "What YOLO's long rows hold. Needed only where neither data.yaml nor their numbers say.",
         ("outlines", "keypoints"),
+        kinds=("detection",),
+    )
+    box_format: str | None = option(
+        "What the four numbers in a CSV of boxes are. Needed only where neither headings nor values say.",
+        ("xyxy", "xywh", "cxcywh"),
         kinds=("detection",),
     )
     extensions: str | None = option(
@@ -70,10 +76,12 @@ class SourceOptions:
         kinds=("imagenet", "folder", "detection"),
     )
     images: str | None = option(
-        "The key of the HDF5 dataset of images. Needed only where there are several.", "KEY", kinds=("hdf5",)
+        "The key or column of the images. Needed only where there are several.", "KEY", kinds=("hdf5", *_OF_ROWS)
     )
     axes: str | None = option(
-        "The order of the images' axes. Needed only where the shape leaves doubt.", ("NHWC", "NCHW"), kinds=("hdf5",)
+        "The order of the images' axes. Needed only where the shape leaves doubt.",
+        ("NHWC", "NCHW", "HWCN"),
+        kinds=("hdf5", "arrays"),
     )
     shuffle: int | None = option(
         "Store the samples in a random order, drawn from this seed. Reading with shuffle_window needs it if the "
@@ -91,3 +99,14 @@ class SourceOptions:
     @property
     def max_label_bytes(self) -> int:
         return parse_bytes("--max-label-size", self.max_label_size)
+
+    def labels_are_a_key(self, kind: str) -> bool:
+        """As against a path."""
+        return kind == "hdf5" or (kind == "arrays" and not str(self.labels).lower().endswith((".npy", ".npz", ".mat")))
+
+
+def refuse_options(options: SourceOptions, names: tuple[str, ...], meant_for: str) -> None:
+    """For options that the kind takes, and this layout of it would ignore."""
+    for name in names:
+        if getattr(options, name) is not None:
+            raise OptionError(f"{flag_of(name)} is for {meant_for}.")

@@ -1,120 +1,165 @@
-"""A source that is a list of parts, each of which can only be read from its start, as a compressed archive can."""
+"""Sources that are a list of parts, each of which can only be read from its start: tars, TFRecords, Parquet files.
+
+A `Stream` does not know how many samples it has. A conversion reads it once, in order. Whatever needs a sample by its
+index needs `counted.py`, which costs a pass of its own.
+"""
 
 import abc
-import bisect
-import collections
-import itertools
-import threading
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+import contextlib
+import functools
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from packtool.errors import SampleError, SourceError
+from packtool.errors import SampleError, SourceError, printable
 from packtool.sources.base import Sample, Source
+from packtool.storage.place import Place
 
-KEPT_BYTES = 96 << 20
-Record = tuple[str, Sample | SampleError]  # a name, and the sample or why there is none
+_PREVIEWED_PARTS, _PREVIEWED_ROWS, _PREVIEWED_BYTES, _LEAST_ROWS = 4, 256, 4 << 20, 8
+
+
+class Row(NamedTuple):
+    """One record: its values by their keys, or why it has none. `size` is the bytes that it takes once inflated."""
+
+    name: str
+    values: dict[str, Any] | SampleError
+    size: int
 
 
 class Part(abc.ABC):
-    """It must survive pickling. `str(part)` names it in messages."""
+    """A file, or a stretch of one that begins at the file's record `first`. It must survive pickling."""
 
-    count: int
+    count: int | None = None  # where the format says
+    first = 0
+
+    def __init__(self, place: Place) -> None:
+        self.place = place
+        self.size, self.stamp = place.stat()
 
     @abc.abstractmethod
-    def records(self) -> Iterator[Record]:
-        """All of them, in order. A fault of one sample is yielded, and not raised, so that the rest can be read."""
+    def rows(self) -> Generator[Row, None, None]:
+        """All of them, in order. A fault of one record is yielded, and not raised, so that the rest can be read."""
 
-    @abc.abstractmethod
-    def stamp(self) -> str:
-        """Text that changes when the part does."""
+    def where(self, number: int, name: str = "") -> str:
+        return f"{self.place}, record {self.first + number:,}" + (f" ({printable(name)})" if name else "")
+
+    @functools.cached_property
+    def changed_at(self) -> float:
+        return self.place.changed_at()
+
+    def inflation(self) -> float:
+        """About how many times larger its rows are than its file."""
+        return 1
 
 
-class PartedSource(Source):
-    """Threads ask for samples in nearly their order, so the last ones read are kept, and each part is read once.
+class Record(NamedTuple):
+    """A row, with the part that it is in and its number there."""
 
-    Going further back means reading a part again, so with `shuffled` every sample is kept in memory.
-    """
+    part: Part
+    number: int
+    row: Row
+
+    def where(self) -> str:
+        return self.part.where(self.number, self.row.name)
+
+
+def records_of(part: Part) -> Generator[Record, None, None]:
+    with contextlib.closing(part.rows()) as rows:
+        for number, row in enumerate(rows):
+            yield Record(part, number, row)
+
+
+def first_records(parts: Sequence[Part], count: int = _PREVIEWED_ROWS, size: int = _PREVIEWED_BYTES) -> list[Record]:
+    """About `count` records or `size` bytes, from the starts of a few parts. It reads on until one is sound."""
+    step, found = -(-len(parts) // _PREVIEWED_PARTS), list[Record]()
+    chosen, has_sound_row = parts[::step], False
+    for at, part in enumerate([*chosen, *(part for at, part in enumerate(parts) if at % step)]):
+        if at >= len(chosen) and (has_sound_row or len(found) > count):
+            break
+        read_bytes = 0
+        for record in records_of(part):
+            found.append(record)
+            has_sound_row |= isinstance(record.row.values, dict)
+            read_bytes += record.row.size
+            is_enough = record.number + 1 >= count / len(chosen) or read_bytes >= size / len(chosen)
+            if is_enough and record.number + 1 >= (_LEAST_ROWS if has_sound_row else count):
+                break
+    return found
+
+
+def sound_rows(records: Sequence[Record], where: object) -> list[dict[str, Any]]:
+    """The values of those that have any."""
+    if rows := [record.row.values for record in records if isinstance(record.row.values, dict)]:
+        return rows
+    if records:
+        raise SourceError(f"{records[0].where()}: {records[0].row.values}. No record that was tried can be read.")
+    raise SourceError(f"{printable(where)} holds no sample.")
+
+
+class Stream(Source):
+    """`sample_of` makes a sample of a row's values. `count` is an estimate from `preview`, some `first_records`."""
 
     is_sequential = True
-    longest_run = 4  # so that the threads stay close together
 
-    def __init__(self, parts: Sequence[Part], shuffled: bool) -> None:
-        self._parts = parts
-        self._firsts = [0, *itertools.accumulate(part.count for part in parts)]
-        self.count, self.part_firsts = self._firsts[-1], sorted(set(self._firsts[:-1]) - {self._firsts[-1]})
-        self._window = _Window(shuffled)
+    def __init__(self, parts: Sequence[Part], sample_of: Callable[[dict[str, Any]], Sample], preview: list[Record]):
+        self.parts, self.sample_of, self._preview = parts, sample_of, preview
+        self.is_estimate = any(part.count is None for part in parts)
+        row_bytes = sum(record.row.size for record in preview) / len(preview) / preview[0].part.inflation()
+        self.counts = [max(round(each.size / row_bytes), 1) if each.count is None else each.count for each in parts]
+        self.count = sum(self.counts)
 
-    def _find(self, index: int) -> tuple[int, int]:
-        """The part's number, and the row in it."""
-        number = bisect.bisect_right(self._firsts, index) - 1
-        return number, index - self._firsts[number]
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_preview": []}
 
-    def _record(self, index: int) -> Record:
-        number, row = self._find(index)
-        return self._window.record(self._parts[number], number, row)
+    def sampled(self, count: int) -> "Records":
+        if count <= _PREVIEWED_ROWS:
+            return Records(self, self._preview)
+        return Records(self, first_records(self.parts, count, 16 * _PREVIEWED_BYTES))
 
-    def load(self, index: int) -> Sample:
-        _, sample = self._record(index)
-        if isinstance(sample, SampleError):
-            raise sample
-        return sample
-
-    def name(self, index: int) -> str:
-        return self._record(index)[0]
-
-    def where(self, index: int) -> str:
-        number, row = self._find(index)
-        return f"{self._parts[number]}, record {row:,}"
+    def runs(self, parts: Iterable[Part], length: int, size: int) -> Iterator["Records"]:
+        """These parts' records, up to `length` of them or about `size` bytes at a time."""
+        run, run_bytes = [], 0
+        for record in (record for part in parts for record in records_of(part)):
+            run.append(record)
+            run_bytes += record.row.size
+            if len(run) >= length or run_bytes >= size:
+                yield Records(self, run)
+                run, run_bytes = [], 0
+        if run:
+            yield Records(self, run)
 
     def stamps(self, indices: Iterable[int]) -> list[str]:
-        return [self._parts[number].stamp() for number in sorted({self._find(index)[0] for index in indices})]
+        """Of the parts with these numbers."""
+        parts = (self.parts[number] for number in indices)
+        return [repr(self.sample_of), *(f"{part.place.name} {part.first} {part.stamp}" for part in parts)]
+
+    def load(self, index: int) -> Sample:
+        raise TypeError("A stream has no indices. Use its runs, or count it first.")
+
+    def where(self, index: int) -> str:
+        return str(self.parts[0].place)
 
 
-class _Window:
-    """The records last read, and the parts that are being read. A pickled copy is empty."""
+class Records(Source):
+    """Some of a stream's records, in memory."""
 
-    def __init__(self, keeps_all: bool) -> None:
-        self._keeps_all, self._lock = keeps_all, threading.Lock()
-        self._records: collections.OrderedDict[tuple[int, int], Record] = collections.OrderedDict()
-        self._bytes = 0
-        self._streams: dict[int, tuple[Iterator[Record], int]] = {}  # with the row that each gives next
+    def __init__(self, stream: Stream, records: list[Record]) -> None:
+        self.describe_as(stream)
+        self._stream, self._records, self.count = stream, records, len(records)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Window, (self._keeps_all,)
+    def load(self, index: int) -> Sample:
+        return sample_in(self._records[index], self._stream)
 
-    def record(self, part: Part, number: int, row: int) -> Record:
-        with self._lock:
-            if (number, row) not in self._records:
-                self._read_up_to(part, number, row)
-            return self._records[number, row]
+    def name(self, index: int) -> str:
+        return self._records[index].row.name
 
-    def _read_up_to(self, part: Part, number: int, wanted: int) -> None:
-        stream, first = self._streams.pop(number, (None, 0))  # one that raises is not used again
-        if stream is None or first > wanted:
-            stream, first = part.records(), 0
-        for row in range(first, wanted + 1):
-            if (record := next(stream, None)) is None:
-                raise SourceError(f"{part} ends after {row:,} of its {part.count:,} records. Get it again.")
-            self._keep((number, row), record)
-        if wanted + 1 < part.count:
-            self._streams[number] = stream, wanted + 1
-        elif next(stream, None) is not None:  # reading on also reaches a checksum at its end
-            raise SourceError(f"{part} has more than the {part.count:,} records that it lists.")
-        if len(self._streams) > 8:
-            del self._streams[next(iter(self._streams))]
+    def where(self, index: int) -> str:
+        return self._records[index].where()
 
-    def _keep(self, key: tuple[int, int], record: Record) -> None:
-        if key in self._records:
-            self._records.move_to_end(key)
-            return
-        self._records[key] = record
-        self._bytes += _bytes_of(record)
-        while self._bytes > KEPT_BYTES and len(self._records) > 1 and not self._keeps_all:
-            self._bytes -= _bytes_of(self._records.popitem(last=False)[1])
+    def stamps(self, indices: Iterable[int]) -> list[str]:
+        return [self._records[index].part.stamp for index in indices]
 
 
-def _bytes_of(record: Record) -> int:
-    """With a guess at what its Python objects take."""
-    if isinstance(sample := record[1], SampleError):
-        return 1000
-    return 1000 + (len(sample.image) if isinstance(sample.image, bytes) else sample.image.nbytes)
+def sample_in(record: Record, stream: Stream) -> Sample:
+    if isinstance(record.row.values, SampleError):
+        raise record.row.values
+    return stream.sample_of(record.row.values)

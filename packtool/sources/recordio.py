@@ -30,7 +30,7 @@ from packtool.sources.text import RAISE_LIMIT, decoded
 from packtool.storage.place import Place
 
 MAGIC = b"\x0a\x23\xd7\xce"
-_NAME = re.compile(r"(.*)\.rec(?:\.part\d+|[-.]\d+(?:-of-\d+)?)?", re.I)
+NAME = re.compile(r"(.*)\.rec(?:\.part\d+|[-.]\d+(?:-of-\d+)?)?", re.I)
 _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
 _HEADER = struct.Struct("<IfQQ")
 _IMAGELESS_BYTES = 8 + _HEADER.size + 8  # InsightFace's records of two numbers
@@ -226,7 +226,7 @@ def record_files(place: Place) -> dict[str, list[Place]]:
         ]
         parts = [name for name in parts if not name.endswith(".idx")]
         return {"": [place.parent / name for name in sorted(parts, key=natural)] or [place]}
-    stems = {name: found[1] for name in listing(place)[1] if (found := _NAME.fullmatch(name))}
+    stems = {name: found[1] for name in listing(place)[1] if (found := NAME.fullmatch(name))}
     has_splits = any(map(split_in, stems.values()))
     groups = collections.defaultdict(list)
     for name in sorted(stems, key=natural):

@@ -8,11 +8,10 @@ from packtool.sources.base import Sample, Source
 
 
 class Subset(Source):
-    """`indices` must rise."""
+    """`indices` must rise, if the whole has parts."""
 
     def __init__(self, whole: Source, indices: Array) -> None:
-        for name in Source.__annotations__:
-            setattr(self, name, getattr(whole, name))
+        self.describe_as(whole)
         self._whole, self._indices, self.count = whole, indices, len(indices)
         self.part_firsts = sorted(set(indices.searchsorted(whole.part_firsts).tolist()) - {self.count})
 

@@ -1,44 +1,22 @@
-"""The files in tar archives, or in a tar of tars such as ImageNet's, read in place."""
+"""The images in plain tars, or in a tar of tars such as ImageNet's, listed in a few bytes each and read in place."""
 
 import array
 import collections
 import io
 import posixpath
-import tarfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import IO
 
 from packtool.errors import SampleError, SourceError, printable
 from packtool.pixels.decode import describe
+from packtool.sources.archives.tar import CUT_OFF, TarDamageError, tar_members
 from packtool.sources.base import Fault, check_record_size
-from packtool.sources.blocks import Ranges, is_compressed
+from packtool.sources.blocks import Ranges
 from packtool.sources.files import Files, is_litter
 from packtool.sources.names import WNID, Names, is_declared_table, is_split
 from packtool.sources.options import SourceOptions
 from packtool.storage.place import Place
-
-_MAX_HEADER_BYTES = 1 << 20
-
-
-def is_tar(start: bytes) -> bool:
-    return start[257:262] == b"ustar"
-
-
-class _Header(tarfile.TarInfo):
-    def _proc_member(self, archive: tarfile.TarFile) -> "_Header":
-        """tarfile's hook for subclasses, called before it reads a long name or a pax header into memory. Newer
-        Pythons bypass `frombuf`."""
-        if self.size < 0 or (self.type in b"xXgLK" and self.size > _MAX_HEADER_BYTES):
-            raise tarfile.ReadError("a header has an impossible size")
-        member: _Header = super()._proc_member(archive)  # type: ignore[misc]
-        return member
-
-
-def open_tar(file: IO[bytes], as_stream: bool = False) -> tarfile.TarFile:
-    if as_stream:
-        return tarfile.open(fileobj=file, mode="r|", tarinfo=_Header, encoding="utf-8")
-    return tarfile.open(fileobj=file, mode="r:", tarinfo=_Header, encoding="utf-8")
 
 
 @dataclass(frozen=True)
@@ -48,6 +26,7 @@ class _Member(Place):
     archive: Ranges = field(compare=False)
     start: int
     length: int
+    is_in_archive = True
 
     def stat(self) -> tuple[int, str]:
         return self.length, self.archive.stamp
@@ -99,7 +78,7 @@ class TarFiles(Files):
             path = folder[len(top) :].lstrip("/") if f"{folder}/".startswith(top + "/") else folder
             for at, name in enumerate(names):
                 self.others.append(posixpath.join(path, name))
-                if is_declared_table(name):
+                if is_declared_table(name) or name.lower().endswith(".txt"):
                     self._tables[posixpath.join(path, name)] = tuple(spans[3 * at : 3 * at + 3])
 
     def _add_images(self, path: str, names: Names, spans: "array.array[int]") -> None:
@@ -121,8 +100,6 @@ class TarFiles(Files):
         """Without litter. Among several archives, each may wrap its files in a folder of its own name, and
         n01440764.tar is that class."""
         archive = self.archives[number]
-        if is_compressed(archive.head(512)):
-            raise SourceError(f"{archive} is compressed, so its images can't be read in place. Unpack or gunzip it.")
         wrapper = archive.name.rpartition(".")[0] + "/" if len(self.archives) > 1 else ""
         own_class = wrapper if WNID.fullmatch(wrapper[:-1]) else ""
         with archive.open() as file, archive.faults():
@@ -135,12 +112,9 @@ class TarFiles(Files):
         self, archive: Ranges, file: IO[bytes], start: int, end: int, inside: str
     ) -> Iterator[tuple[str, int, int]]:
         """Each file's path, offset and size."""
-        at = start
+        file.seek(start)
         try:
-            file.seek(start)
-            tar = open_tar(file)
-            while at < end and (member := tar.next()):
-                tar.members.clear()  # type: ignore[attr-defined]
+            for member in tar_members(file, end):
                 path = "/".join(part for part in f"{inside}/{member.name}".split("/") if part not in ("", "."))
                 if member.isreg() and not member.issparse():
                     if path.lower().endswith(".tar") and not inside and not is_litter(posixpath.basename(path), False):
@@ -151,14 +125,9 @@ class TarFiles(Files):
                         yield path, member.offset_data, member.size
                 elif not member.isdir():
                     self.faults.append(Fault(archive.place, printable(path), path, "it is a link, and not a file"))
-                at = tar.offset
-            if at + 512 > end or archive.read(at, 512) != bytes(512):
-                raise tarfile.ReadError("no end mark")
-        except (tarfile.TarError, ValueError, OverflowError, RecursionError):
-            cause = "the archive is cut off or damaged here, and whatever came after is lost"
-            self.faults.append(
-                Fault(archive.place, f"byte {min(at, archive.size):,}", inside or archive.place.name, cause)
-            )
+        except TarDamageError as error:
+            spot = f"byte {min(error.args[0], archive.size):,}"
+            self.faults.append(Fault(archive.place, spot, inside or archive.place.name, CUT_OFF))
 
     def changed_folder(self) -> None:
         """The archives themselves are watched."""

@@ -35,6 +35,12 @@ class Place:
 
     path: str
     is_remote = False
+    is_in_archive = False
+
+    @property
+    def is_on_disk(self) -> bool:
+        """Whether the operating system can open it by its path."""
+        return not (self.is_remote or self.is_in_archive)
 
     def __str__(self) -> str:
         return printable(self.path)
@@ -49,6 +55,10 @@ class Place:
     @property
     def parent(self) -> "Place":
         return Place(os.path.normpath(os.path.join(self.path, os.pardir)))
+
+    def with_path(self, path: str) -> "Place":
+        """Another place of the same kind."""
+        return type(self)(path)
 
     def absolute(self) -> "Place":
         return Place(os.path.abspath(self.path))

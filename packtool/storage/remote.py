@@ -149,7 +149,7 @@ class RemotePlace(Place):
         return sorted(found.values())
 
     def open(self) -> IO[bytes]:
-        return io.BufferedReader(_Ranges(self), 1 << 18)
+        return RangeFile.of(self)
 
     def read(self, start: int, length: int) -> bytes:
         if length <= 0:
@@ -205,8 +205,12 @@ def _time_of(info: dict[str, Any]) -> float:
     return float(moment) if isinstance(moment, int | float) else math.nan
 
 
-class _Ranges(io.RawIOBase):
-    """An object as a file that can seek."""
+class RangeFile(io.RawIOBase):
+    """A place that is read in ranges, as a file that can seek."""
+
+    @classmethod
+    def of(cls, place: Place) -> IO[bytes]:
+        return io.BufferedReader(cls(place), 1 << 18)
 
     def __init__(self, place: Place) -> None:
         self._place, self._size, self._at = place, place.size(), 0

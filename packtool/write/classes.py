@@ -1,7 +1,8 @@
 """Decides a pack's classes, and turns a source's labels into their indices."""
 
+import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +11,10 @@ import numpy as np
 from packtool.amounts import counted
 from packtool.errors import SampleError, SourceError, printable, some, warn
 from packtool.pack import Manifest
-from packtool.sources.base import Source
+from packtool.sources.base import ClassName, Source, class_names_in
 from packtool.sources.names import WNID, composed
 from packtool.sources.text import listed_classes, repeated
+from packtool.storage.checksum import digest
 from packtool.write.options import Options
 
 
@@ -27,6 +29,9 @@ class Classes:
     indices: dict[int, int] | None = None  # for each of the source's labels, where they differ
 
     def apply(self, label: Any) -> Any:
+        if (names := class_names_in(label)) is not None:
+            indices = list(map(self._index_of_name, names))
+            return indices[0] if isinstance(label, ClassName) else np.array(indices, np.int64)
         if self.count is None:
             return label
         if type(label) is int or not np.ndim(label):
@@ -41,7 +46,20 @@ class Classes:
             return moved
         return label
 
+    @functools.cached_property
+    def _indices_of_names(self) -> dict[str, int]:
+        return index_of_names(self.names or tuple(map(str, range(self.count or 0))))
+
+    def _index_of_name(self, label: ClassName) -> int:
+        if self.count is None:
+            return provisional_label(label.name)
+        if (index := self._indices_of_names.get(composed(label.name))) is None:
+            raise SampleError(f"its class {printable(label.name)} is not among those of {self.origin}")
+        return index
+
     def _index(self, label: Any, count: int) -> int:
+        if label == -1:  # unlabelled
+            return -1
         index = count
         if float(label).is_integer():
             index = int(label) if self.indices is None else self.indices.get(int(label), count)
@@ -53,6 +71,11 @@ class Classes:
         return index
 
 
+def provisional_label(name: str) -> int:
+    """What stands for a class until all of them are known. Every process gives the same."""
+    return digest(name.encode("utf-8", "surrogatepass")) >> 1
+
+
 def given_classes(options: Options, like: Manifest | None) -> Classes | None:
     if options.classes is not None:
         names = listed_classes(options)
@@ -62,10 +85,25 @@ def given_classes(options: Options, like: Manifest | None) -> Classes | None:
     return None
 
 
+def warn_of_odd_numbers(found: Collection[ClassName], where: object) -> None:
+    if twice := repeated(each.name for each in found if each.number >= 0):
+        warn(
+            f"{where} has several class numbers for {some(sorted(twice))}, and each name is one class. To keep the "
+            "numbers, name their key with --label-column."
+        )
+    numbers = sorted({each.number for each in found if each.number >= 0})
+    if numbers and (numbers[0] > 1 or numbers[-1] - numbers[0] >= len(numbers)):
+        warn(
+            f"{where} has the class numbers {some(numbers, 8)}, and the pack counts those classes from 0 without "
+            "gaps. To keep a place for the others, list every class with --classes."
+        )
+
+
 def own_classes(source: Source, kind: str, where: object, origin: str) -> Classes:
     if source.classes is None:
         return Classes()
     names = tuple(source.classes)
+    warn_of_odd_numbers(source.class_names, where)
     if not source.is_numbered and all(map(str.isdecimal, names)) and list(names) != sorted(names, key=int):
         later, earlier = next(pair for pair in itertools.pairwise(names) if int(pair[0]) > int(pair[1]))
         warn(
@@ -84,7 +122,9 @@ def own_classes(source: Source, kind: str, where: object, origin: str) -> Classe
 def fitted(classes: Classes, source: Source, where: object) -> Classes:
     """The classes, with the way from this source's labels to them."""
     if classes.count is None:
-        return classes if source.classes is None else Classes(tuple(source.classes), len(source.classes))
+        if source.classes is None or source.has_class_names:
+            return classes
+        return Classes(tuple(source.classes), len(source.classes))
     names = classes.names or tuple(map(str, range(classes.count if source.classes else 0)))
     indices = None
     if source.classes is None:

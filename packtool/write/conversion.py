@@ -3,54 +3,77 @@
 import dataclasses
 import functools
 import hashlib
+import os
 import time
 from collections.abc import Callable
-from typing import Any, ParamSpec
+from typing import Any, Protocol, overload
 
 from packtool.errors import OptionError, thread_limit_named, warn
+from packtool.machine import usable_cores
 from packtool.pack.finding import packs_at
 from packtool.pack.manifest import MANIFEST
 from packtool.progress import bar
-from packtool.sources.kinds import KINDS, checked_kind
+from packtool.sources.kinds import AUTO, DATASET, KINDS, checked_kind
+from packtool.sources.recognising import kind_of
 from packtool.storage import PathLike
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 from packtool.write import report, running
 from packtool.write.commit import cautions
 from packtool.write.commit.draft import commit, with_shared_count
+from packtool.write.commit.naming import with_named_classes
 from packtool.write.commit.target import Target
 from packtool.write.edit import appending
-from packtool.write.options import HOW_IT_RUNS, Options, checked
+from packtool.write.options import HOW_IT_RUNS, Options, checked, takes
 from packtool.write.plan import forecast
 from packtool.write.plan.jobs import plan, worker_count
 from packtool.write.repair import repair
 
-Arguments = ParamSpec("Arguments")
+
+class _Convert(Protocol):
+    @overload
+    def __call__(self, kind: str, src: Any, out: PathLike, **options: Any) -> None: ...
+    @overload
+    def __call__(self, src: PathLike, out: PathLike, **options: Any) -> None: ...
 
 
-def _naming_a_forgotten_kind(function: Callable[Arguments, None]) -> Callable[Arguments, None]:
-    """Python would only say that `out` is missing."""
-
+def _with_an_optional_kind(function: Callable[..., None]) -> _Convert:
     @functools.wraps(function)
-    def checking(*given: Arguments.args, **named: Arguments.kwargs) -> None:
-        if given and len(given) + len(named.keys() & {"src", "out"}) == 2 and str(given[0]) not in KINDS:
-            raise OptionError(
-                f'The kind of source comes first, as in packtool.convert("folder", {str(given[0])!r}, OUT). '
-                f"The kinds are {', '.join(KINDS)}."
-            )
-        function(*given, **named)
+    def with_kind(*given: Any, **named: Any) -> None:
+        if "kind" in named or len(given) + len(named.keys() & {"src", "out"}) != 2:
+            return function(*given, **named)
+        source = given[0] if given else named["src"]
+        if given and isinstance(source, str) and source in (*KINDS, DATASET) and not os.path.exists(source):
+            raise OptionError(f"The source or OUT is missing, as in packtool.convert({source!r}, SRC, OUT).")
+        return function(AUTO if isinstance(source, str | os.PathLike) else DATASET, *given, **named)
 
-    return checking
+    return with_kind
 
 
-@_naming_a_forgotten_kind
+@_with_an_optional_kind
 @thread_limit_named()
-def convert(kind: str, src: PathLike, out: PathLike, **options: Any) -> None:
-    """The command `packtool convert KIND SRC OUT`. Each of its flags is a keyword: --on-error is `on_error`.
+def convert(kind: str, src: Any, out: PathLike, **options: Any) -> None:
+    """The command `packtool convert [KIND] SRC OUT`. Each of its flags is a keyword: --on-error is `on_error`.
 
-    It prints what the command prints, unless `quiet=True`. docs/converting.md lists the options.
+    With the kind "dataset", `src` is any object with len() and indexing. It prints what the command prints, unless
+    `quiet=True`. docs/converting.md lists the options.
     """
-    chosen, source, folder = checked(checked_kind(kind), options), place_of(src), place_of(out)
+    chosen, folder = checked(checked_kind(kind), options), place_of(out)
+    if kind == DATASET:
+        from packtool.sources import dataset
+
+        with dataset.opened(src, chosen, chosen.workers or usable_cores()) as source:
+            _convert(kind, source, folder, chosen)
+        return
+    if kind == AUTO:
+        kind, _keeps_archives_open = kind_of(place_of(src), chosen, lambda kind: takes(kind, chosen.given()))
+        chosen = checked(kind, options)
+        if not chosen.quiet:
+            report.say([f"The kind of source is {kind}."])
+    _convert(kind, place_of(src), folder, chosen)
+
+
+def _convert(kind: str, source: Place, folder: Place, chosen: Options) -> None:
     if chosen.engine == "ray":  # its workers have other working folders
         source, folder = source.absolute(), folder.absolute()
     target = _target(kind, source, folder, chosen)
@@ -82,7 +105,9 @@ def _convert_anew(kind: str, source: Place, target: Target, options: Options) ->
     planned = plan(kind, source, target.out, options, {}, functools.partial(bar, is_shown=not options.quiet))
     target.open_splits([split.name for split in planned.splits])
     running.make_shards(planned, target, options)
-    manifests = with_shared_count({split.name: commit(split.draft) for split in planned.splits}, source)
+    drafts = with_named_classes([split.draft for split in planned.splits], source)
+    committed = {split.name: commit(draft) for split, draft in zip(planned.splits, drafts, strict=True)}
+    manifests = with_shared_count(committed, source)
     cautions.require_boxes(source, manifests[0])
     lines = report.summary(planned, manifests, time.monotonic() - start)
     packs = {split.job.folder: manifest for split, manifest in zip(planned.splits, manifests, strict=True)}
@@ -93,14 +118,15 @@ def _convert_anew(kind: str, source: Place, target: Target, options: Options) ->
 
 
 def _target(kind: str, source: Place, out: Place, options: Options) -> Target:
-    paths = {name: getattr(options, name) for name in ("like", "classes", *(["labels"] if kind != "hdf5" else []))}
+    names = "like", "classes", *([] if options.labels_are_a_key(kind) else ["labels"])
+    paths = {name: getattr(options, name) for name in names}
     places = {name: place_of(path).absolute() for name, path in paths.items() if isinstance(path, str)}
     anywhere: dict[str, Any] = {name: str(place) for name, place in places.items()}
     spelled = dataclasses.replace(options, **anywhere)
     lasting = {name: value for name, value in spelled.given().items() if name not in HOW_IT_RUNS}
     identity = hashlib.sha256(ascii((kind, source.resolved(), lasting)).encode()).hexdigest()
     command = spelled.command(kind, str(source.absolute()), str(out.absolute()))
-    if isinstance(options.classes, tuple):
+    if isinstance(options.classes, tuple) or kind == DATASET:
         command = "the same packtool.convert call"
     inputs = [source, *(place for name, place in places.items() if name != "like")]
     return Target(out, inputs, options.overwrite or options.repair, identity, command, options.append)

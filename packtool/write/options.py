@@ -6,12 +6,13 @@ import math
 import os
 import re
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from packtool.amounts import parse_bytes
 from packtool.errors import OptionError, one_of, whole_number
-from packtool.sources.kinds import KINDS
+from packtool.sources.kinds import AUTO, KINDS
 from packtool.sources.options import SourceOptions, flag_of, option
 from packtool.stores import STORES, store_named
 
@@ -121,6 +122,12 @@ class Options(SourceOptions):
         return shlex.join(words)
 
 
+def takes(kind: str, names: Iterable[str]) -> bool:
+    """Whether all these options go with a kind of source."""
+    kinds = {each.name: each.metadata["kinds"] for each in dataclasses.fields(Options)}
+    return kind == AUTO or all(not kinds[name] or kind in kinds[name] for name in names)
+
+
 def checked(kind: str, given: dict[str, Any]) -> Options:
     """Options from the command line or from Python, in one spelling. `kind` is "python" for a Writer."""
     fields = {each.name: each for each in dataclasses.fields(Options)}
@@ -131,7 +138,7 @@ def checked(kind: str, given: dict[str, Any]) -> Options:
         if name not in fields:
             raise OptionError(f"There is no option {name}. The options are {', '.join(fields)}.")
         kinds = fields[name].metadata["kinds"]
-        if kinds and kind not in kinds:
+        if not takes(kind, [name]):
             raise OptionError(
                 f"{flag_of(name)} is not for {kind}: it goes with {', '.join(each for each in kinds if each in KINDS)}."
             )

@@ -15,7 +15,8 @@ from packtool.storage import File
 from packtool.storage.place import Place
 from packtool.stores.jpeg import WITHOUT_MARKERS
 from packtool.write import running
-from packtool.write.commit.draft import commit, with_shared_count
+from packtool.write.commit.draft import Draft, commit, with_shared_count
+from packtool.write.commit.naming import with_named_classes
 from packtool.write.commit.target import Target
 from packtool.write.convert.shards import Task, number_of
 from packtool.write.edit import mending
@@ -67,14 +68,9 @@ def _convert_again(
 
 
 def _earlier_ways(options: Options, split: Split, lacks_a_manifest: bool) -> list[Any]:
-    """0f05f0e wrote JPEG without restart markers, and kept none of a table's other columns."""
+    """0f05f0e wrote JPEG without restart markers, and kept neither captions nor a table's other columns."""
     choices = [options]
-    if (
-        lacks_a_manifest
-        and options.labels
-        and not options.columns
-        and split.draft.origin.kind in ("folder", "imagenet")
-    ):
+    if lacks_a_manifest and not options.columns and split.draft.origin.kind in ("folder", "imagenet"):
         choices.append(dataclasses.replace(options, columns="none"))
     stores = [None, WITHOUT_MARKERS] if split.draft.recipe.store == "jpeg" else [None]
     return list(itertools.product(choices, stores))[1:]
@@ -95,7 +91,9 @@ def _rebuilt(
     }
     try:
         running.run([task for each in repairs.values() for task in each.tasks()], 0, options, target.out, workers)
-        found = mended | {folder: each.rebuilt() for folder, each in repairs.items()}
+        whole = with_named_classes([each.split.draft for each in repairs.values() if each.is_whole], target.out)
+        drafts = {draft.folder: draft for draft in whole}
+        found = mended | {folder: each.rebuilt(drafts.get(folder)) for folder, each in repairs.items()}
         shared = with_shared_count({split.name: found[split.job.folder] for split in splits}, target.out)
         manifests = {
             each.job.folder: one for each, one in zip(splits, shared, strict=True) if each.job.folder in repairs
@@ -133,11 +131,11 @@ class Repair:
         )
         return [(self.split.job, number) for number in numbers if number < self.split.job.shard_count]
 
-    def rebuilt(self) -> Manifest:
-        """The pack's manifest, once the tasks have run."""
-        if self.manifest and not self.is_whole:
+    def rebuilt(self, draft: Draft | None) -> Manifest:
+        """The pack's manifest, once the tasks have run. A repair that `is_whole` has a draft."""
+        if self.manifest and not draft:
             return self.manifest
-        rebuilt = commit(self.split.draft)
+        rebuilt = commit(draft or self.split.draft)
         # Counts and reasons only describe the source. A new README there, or a new wording here, is no other pack.
         if self.manifest and _skipped_names(self.manifest) == _skipped_names(rebuilt):
             return dataclasses.replace(rebuilt, counts=self.manifest.counts, skipped=self.manifest.skipped)
@@ -161,7 +159,8 @@ def _skipped_names(manifest: Manifest) -> list[str]:
 
 def _survey(split: Split, manifest: Manifest | None, names: list[str], bars: Bar) -> Repair:
     if manifest is None:
-        if not any(re.match(r"image-\d{5,}-[a-z]+-", name) for name in names):  # no shard of it was cut up
+        is_cut_up = any(re.match(r"image-\d{5,}-[a-z]+-", name) for name in names)
+        if not is_cut_up and not split.draft.is_streamed:
             whole = {number: [split.job.samples_per_shard] for number in range(split.job.shard_count)}
             split = dataclasses.replace(split, job=dataclasses.replace(split.job, cuts=whole))
         return Repair(split, None, [], True, data_files(names))

@@ -63,14 +63,14 @@ def _convert(splits: list[Split], target: Target, options: Options, workers: int
     forecast.check_disk(
         splits, [1 - len(done[each.job.folder]) / each.job.shard_count for each in splits], target.out, workers
     )
-    finished = sum(len(each.job.positions(number)) for each in splits for number in done[each.job.folder])
+    finished = sum(each.job.expected_samples(number) for each in splits for number in done[each.job.folder])
     run(tasks, finished, options, target.out, workers)
 
 
 def run(tasks: list[Task], finished: int, options: Options, out: Place, workers: int) -> None:
     if not tasks:
         return
-    total = finished + sum(len(job.positions(number)) for job, number in tasks)
+    total = finished + sum(job.expected_samples(number) for job, number in tasks)
     with bar("converting", total, finished, is_shown=not options.quiet) as progress:
         if options.engine == "ray":
             from packtool.write.convert import cluster

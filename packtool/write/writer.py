@@ -16,11 +16,11 @@ from packtool.pack import Skipped
 from packtool.pack.kinds import BOXES
 from packtool.pack.normalising import with_statistics
 from packtool.pixels import Array, decode, geometry, statistics, traits
+from packtool.sources import python_values
 from packtool.sources.base import PixelMetadata, Sample
 from packtool.storage import PathLike
 from packtool.storage.paths import place_of
 from packtool.stores import store_named
-from packtool.write import writer_input
 from packtool.write.classes import Classes
 from packtool.write.commit import cautions
 from packtool.write.commit.draft import Draft, commit
@@ -55,7 +55,7 @@ class Writer:
                     "A Writer sees each image once, so normalize='measured' needs raw uint8. Or give mean and std."
                 )
             chosen = dataclasses.replace(chosen, dtype="uint8")
-        self._choices, self._kinds = Choices("python", chosen), writer_input.checked_kinds(kinds)
+        self._choices, self._kinds = Choices("python", chosen), python_values.checked_kinds(kinds)
         self._options, self._classes = self._choices.options, self._choices.classes or Classes()
         self._index_of = {name: index for index, name in enumerate(self._classes.names or ())}
         self._preparation: Preparation | None = None
@@ -132,19 +132,19 @@ class Writer:
             _drop(target)
 
     def _prepare(self, image: Any, label: Any, given: dict[str, Any]) -> Prepared:
-        names, index_of = writer_input.names_in(label), self._index_of
+        names, index_of = python_values.names_in(label), self._index_of
         if names:
             if new := [name for name in dict.fromkeys(names) if name not in index_of]:
                 if self._classes.count is not None:
                     raise SampleError(f"its class {printable(new[0])} is not among those of {self._classes.origin}")
                 index_of = index_of | {name: len(index_of) + at for at, name in enumerate(new)}
             label = index_of[label] if isinstance(label, str) else [index_of[name] for name in names]
-        fields = writer_input.fields_of(given if label is None else {"label": label, **given})
-        forms = {name: writer_input.form_of(value) for name, value in fields.items()}
+        fields = python_values.fields_of(given if label is None else {"label": label, **given})
+        forms = {name: python_values.form_of(value) for name, value in fields.items()}
         if "label" in fields and fields["label"].size and self._classes.count is None:
             forms["label's kind"] = "names" if names else "numbers"
         self._check_forms(forms)
-        pixels, found = writer_input.image_of(image, self._options.max_record_bytes), list[str]()
+        pixels, found = python_values.image_of(image, self._options.max_record_bytes), list[str]()
         preparation = self._preparation or self._plan([pixels] if isinstance(pixels, np.ndarray) else [], fields)
         if isinstance(pixels, Image.Image):
             pixels, found = self._from_pillow(pixels, preparation)
@@ -195,8 +195,8 @@ class Writer:
         """From the first sample. `images` has its image, if that is an array."""
         if not all(np.isfinite(image).all() for image in images):
             raise SampleError("its image holds NaN or infinity")
-        writer_input.check_kinds_against(self._kinds, fields)
-        writer_input.warn_of_mask_paths(fields)
+        python_values.check_kinds_against(self._kinds, fields)
+        python_values.warn_of_mask_paths(fields)
         detection = BOXES in fields
         recipe = self._choices.recipe(detection, PixelMetadata(), images, f"{self._folder}'s first image")
         return self._choices.preparation(recipe, self._classes, Boxes() if detection else None, self._kinds)
@@ -235,7 +235,7 @@ class Writer:
             recipe = with_statistics(recipe, statistics.measured(self._moments))
         if self._has_names and classes.count is None:  # sorted, as folders are
             classes = Classes(tuple(sorted(self._index_of)), len(self._index_of))
-            relabel = np.argsort([self._index_of[name] for name in classes.names or ()]).astype(np.int64)
+            relabel = np.argsort([self._index_of[name] for name in classes.names or ()]).astype(np.int64).take
         return Draft(
             self._folder,
             self._shards,

@@ -3,6 +3,7 @@ import typer
 
 import packtool
 from packtool.cli.main import app
+from packtool.sources.kinds import KINDS
 from tests.making import cli, python
 
 
@@ -39,7 +40,7 @@ def test_a_wrong_call_exits_with_2(pictures, out, flags):
     assert (status, printed) == (2, "") and error and not out.exists()
 
 
-@pytest.mark.parametrize("kind", ["imagenet", "recordio", "folder", "mnist", "cifar", "detection", "hdf5"])
+@pytest.mark.parametrize("kind", [*KINDS, "auto"])
 @pytest.mark.parametrize("source", ["missing", "empty", "page.html"])
 def test_a_missing_or_wrong_source_exits_with_1_and_a_line(tmp_path, out, kind, source):
     (tmp_path / "empty").mkdir()

@@ -23,7 +23,7 @@ FILES = ["a.png", "b.jpg", "c.gif", "a.txt", "notes.pdf", "data.npy", "labels.cs
 def test_samples_and_what_is_left_out_add_up_to_the_files(tmp_path_factory, paths):
     root = tmp_path_factory.mktemp("any")
     for path in paths:
-        put(root / "s" / path, noise(0) if path.endswith(("png", "jpg", "gif")) else "text")
+        put(root / "s" / path, noise(0) if path.endswith(("png", "jpg", "gif")) else "7")
     status, printed, _ = cli("convert", "folder", root / "s", root / "out")
     assert status in (0, 1)
     if status == 0:
@@ -58,7 +58,7 @@ def test_the_summary_gives_the_readers_size(pictures, out):
         ("a.png.json", "--labels"),
         ("answers.csv", "--labels"),
         ("metadata.csv", "--labels"),
-        ("more.zip", "Unpack"),
+        ("more.zip", "Convert them by themselves"),
         ("scan.dcm", "packtool.Writer"),
     ],
 )

@@ -108,19 +108,11 @@ def test_labels_of_a_second_layout_are_named(tmp_path, out):
     assert "labels/a.txt" in convert("detection", tmp_path / "s", out)
 
 
-@pytest.mark.parametrize(
-    ("name", "text", "layout"),
-    [
-        ("a.xml", '<annotations><image name="a.png"/></annotations>', "CVAT's XML"),
-        ("a.json", '{"shapes": [], "imagePath": "a.png"}', "LabelMe"),
-        ("a.json", '[{"annotations": [{"result": []}]}]', "Label Studio"),
-        ("a.csv", "filename,class,xmin,ymin,xmax,ymax", "a CSV of boxes"),
-    ],
-)
-def test_a_layout_that_is_not_read_is_refused_by_name(tmp_path, out, name, text, layout):
+def test_label_studios_own_json_is_refused_by_name(tmp_path, out):
     put(tmp_path / "s/a.png", noise(0))
-    status, _, error = cli("convert", "detection", put(tmp_path / "s" / name, text).parent, out)
-    assert status == 1 and layout in error and name in error
+    source = put(tmp_path / "s/a.json", '[{"annotations": [{"result": []}]}]').parent
+    status, _, error = cli("convert", "detection", source, out)
+    assert status == 1 and "Label Studio" in error and "a.json" in error
 
 
 VALUES = st.recursive(

@@ -1,11 +1,13 @@
 import json
 import os
+import shutil
+import sys
 
 import numpy as np
 import pytest
 
 import packtool
-from tests.making import class_folders, cli, column, content, convert, encoded, named_labels, noise, put
+from tests.making import class_folders, cli, column, content, convert, encoded, left_out, named_labels, noise, put
 
 
 def tree(root, *paths):
@@ -153,3 +155,34 @@ def test_folders_that_only_wrap_are_no_classes(tmp_path, out, form):
     paths = [form.format(split=split, name=name) for split in ("train", "val") for name in ("a/1.png", "b/1.png")]
     convert("folder", tree(tmp_path / "s", *paths), out)
     assert named_labels(out / "val") == {"a/1.png": "a", "b/1.png": "b"}
+
+
+@pytest.mark.parametrize("packed", ["", "tar", "zip"])
+def test_a_caption_beside_each_image_is_a_field(tmp_path, out, packed):
+    for name in ("a", "b", "c"):
+        put(tmp_path / f"s/{name}.png", noise(0))
+    put(tmp_path / "s/a.txt", "a café,\r\nat night\r\n".encode("utf-16"))
+    put(tmp_path / "s/b.png.txt", "1girl, solo")
+    source = shutil.make_archive(tmp_path / "all", packed, tmp_path / "s") if packed else tmp_path / "s"
+    assert "1 image without a caption" in convert("folder", source, out)
+    assert column(out, "text") == ["a café,\nat night", "1girl, solo", ""] and not left_out(out)
+    assert cli("verify", out, "--source", source).status == 0
+    assert "a.txt" in convert("folder", source, out, columns="none", overwrite=True)
+
+
+@pytest.mark.parametrize("text", ["0 0.5 0.5 0.2 0.2", "Car 0.00 0 -1.57 599.41 156.40 629.75 189.25", "3", ""])
+def test_boxes_and_numbers_are_no_captions(tmp_path, out, text):
+    put(tmp_path / "s/a.png", noise(0))
+    assert "a.txt" in convert("folder", put(tmp_path / "s/a.txt", text).parent, out)
+
+
+def test_heic_is_upright_and_needs_its_extra(data, tmp_path, out, monkeypatch):
+    pillow_heif = pytest.importorskip("pillow_heif")
+    assert convert("auto", data / "heic", out) == ""
+    (image,) = column(out, "image")
+    assert image.shape == (4032, 3024, 3)
+    assert np.array_equal(image, np.asarray(pillow_heif.open_heif(data / "heic/iphone-arrow/arrow.heic")))
+    assert cli("verify", out, "--source", data / "heic").status == 0
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    for source in (data / "heic", data / "heic/iphone-arrow"):
+        assert "heic extra" in cli("convert", source, tmp_path / "other").err

@@ -6,7 +6,8 @@ import pytest
 from scipy.io import savemat
 
 import packtool
-from tests.making import cli, column, content, convert, encoded, named_labels, put, scene
+from tests.making import cli, column, content, convert, encoded, named_labels, noise, put, scene
+from tests.sources.making import tar
 
 WNIDS = ["n02000000", "n01000000", "n03000000"]  # in the order of the devkit's ids
 TRUTH = [1, 3, 2, 1]
@@ -15,15 +16,6 @@ TRAIN = {
     wnid: {f"{wnid}_{n}.JPEG": encoded(scene([at, n], 30, 40), "JPEG") for n in (9, 10)}
     for at, wnid in enumerate(WNIDS)
 }
-
-
-def tar(members, mode="w"):
-    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode=mode) as archive:
-        for name, data in members.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(data)
-            archive.addfile(member, io.BytesIO(data))
-    return buffer.getvalue()
 
 
 def devkit(compressed=True):
@@ -150,10 +142,13 @@ def test_a_tar_that_is_not_read_is_named(tmp_path, out):
     put(tmp_path / "s/ILSVRC2012_img_train.tar", train_tar())
     put(tmp_path / "s/ILSVRC2012_img_train_t3.tar", train_tar())
     assert "1 .tar file: ILSVRC2012_img_train_t3.tar" in convert("imagenet", tmp_path / "s", out, resize=16)
-    put(tmp_path / "t/train-0.tar", train_tar())
-    put(tmp_path / "t/train-1.tar.gz", tar(VAL, "w:gz"))
-    with pytest.raises(packtool.PacktoolError, match=r"train-1\.tar\.gz is compressed"):
-        convert("imagenet", tmp_path / "t", tmp_path / "other", on_error="skip")
+
+
+def test_a_compressed_tar_counts_among_a_splits_others(tmp_path, out):
+    put(tmp_path / "s/train-0.tar", tar({"ant/1.png": encoded(noise(0))}))
+    put(tmp_path / "s/train-1.tar.gz", tar({"bee/1.png": encoded(noise(1))}, "w:gz"))
+    convert("imagenet", tmp_path / "s", out, resize=16)
+    assert column(out, "name") == ["ant/1.png", "bee/1.png"] and column(out, "label") == [0, 1]
 
 
 def test_a_huge_pax_header_is_refused_unread(tmp_path, out):

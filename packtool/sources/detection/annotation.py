@@ -12,10 +12,12 @@ from packtool.pixels.canvas import Size
 from packtool.pixels.geometry import bounding_boxes
 from packtool.sources.account import Account
 from packtool.sources.base import Fault
+from packtool.sources.options import SourceOptions
 from packtool.sources.text import Malformed
 from packtool.storage.place import Place
 
 TURNED = "for a box with a rotation, the upright box around it"
+AROUND = "for a polygon or another shape with an area, the box around it"
 
 
 class Annotation(NamedTuple):
@@ -28,6 +30,7 @@ class Annotation(NamedTuple):
     polygons: Array | None = None
     flags: Array | None = None
     stated_size: Size | None = None
+    is_relative: bool = False  # for a layout whose boxes may be in 0..1 or in pixels
 
 
 class Reading(NamedTuple):
@@ -35,9 +38,13 @@ class Reading(NamedTuple):
 
     file: Place
     reference: str  # the file's own name, as a name for its image
-    limit_bytes: int
+    options: SourceOptions
     classes: list[str]
     account: Account
+
+    @property
+    def limit_bytes(self) -> int:
+        return self.options.max_label_bytes
 
     def fault(self, name: str, error: Malformed) -> Fault:
         return Fault(self.file, error.spot, name, error.cause)

@@ -29,7 +29,8 @@ class Annotated(FileSource):
     def __init__(self, files: Files, annotations: dict[int, Annotation], declared: list[str], layout: Layout) -> None:
         super().__init__(files, np.array(list(annotations), np.int64))
         self._annotations = list(annotations.values())
-        self.boxes_on, self.boxes_are_relative, self.is_numbered = layout.boxes_on, layout.is_relative, False
+        self.boxes_on, self.is_numbered = layout.boxes_on, False
+        self.boxes_are_relative = layout.is_relative or any(each.is_relative for each in self._annotations)
         written = {label for each in self._annotations for label in each.labels if isinstance(label, str)}
         names = {composed(label).strip() for label in written}
         declared = list(dict.fromkeys(composed(name).strip() for name in declared)) if names else declared
@@ -99,7 +100,7 @@ def read_file(
     file: Place, reference: str, layout: Layout, classes: list[str], options: SourceOptions, account: Account
 ) -> Iterator[Item]:
     """The classes that the file declares are added to `classes`. Only its first item has the stamp."""
-    reading, stamp = Reading(file, reference, options.max_label_bytes, classes, account), None
+    reading, stamp = Reading(file, reference, options, classes, account), None
     try:
         stamp = file.stat()[1]
         for content in layout.read(reading):

@@ -5,8 +5,9 @@ import numpy as np
 from packtool.errors import SourceError, printable, some, warn
 from packtool.sources import recordio
 from packtool.sources.account import Account
+from packtool.sources.archives.opening import labels_place
 from packtool.sources.base import Fault, Splits
-from packtool.sources.detection import joining, recognise, splitting
+from packtool.sources.detection import box_tables, cvat, joining, recognise, splitting
 from packtool.sources.detection.joining import Annotated
 from packtool.sources.detection.mxnet import DetectionRecords
 from packtool.sources.detection.recognise import LabelFiles
@@ -14,34 +15,42 @@ from packtool.sources.detection.yolo import config, locating, rows, sets
 from packtool.sources.detection.yolo.config import Config
 from packtool.sources.files import Files, listing
 from packtool.sources.names import is_split
-from packtool.sources.options import SourceOptions
-from packtool.storage.paths import place_of
+from packtool.sources.options import SourceOptions, refuse_options
+from packtool.sources.tfrecord import frames as tfrecord
 from packtool.storage.place import Place
+
+_FOR_TABLES = ("label_column", "box_format")
 
 
 def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
-    name, labels = place.name.lower(), place_of(options.labels) if options.labels else None
+    name, labels = place.name.lower(), labels_place(options, account)
     yaml = None
-    if not place.is_dir() and name.endswith((*recognise.EXTENSIONS, *config.EXTENSIONS, ".csv")):
+    if not place.is_dir() and name.endswith((*recognise.EXTENSIONS, *config.EXTENSIONS)):
         place.size()
         yaml = config.adopt(config.read(place), account) if name.endswith(config.EXTENSIONS) else None
         if yaml and not (yaml.names or yaml.splits):
             warn(f"{place} has neither names nor train, so the folders beside it decide the classes and the splits.")
-        labels = labels or (place if name.endswith((".json", ".csv")) else None)
+        is_one_for_many = name.endswith((".json", ".csv")) or recognise.layout_of(place) is cvat.XML
+        labels = labels or (place if is_one_for_many else None)
         place = place.parent.parent if place.parent.name.lower() == "annotations" else place.parent
+    elif tfrecord.EXTENSION.search(name) and not place.is_dir():
+        raise SourceError(f"{place} has the name of TFRecords. Use packtool convert tfrecord, which reads boxes too.")
     elif not place.is_dir() or (not labels and recordio.record_files(place)):
         return recordio.splits(place, options, account, DetectionRecords)
     if labels is None or (labels.is_dir() and not is_split(labels.name)):  # one split's labels mean that split alone
         declaring = yaml or _yaml_of(place)
         if declaring and (found := _as_declared(declaring, None if yaml else place, labels, options, account)):
+            refuse_options(options, _FOR_TABLES, "a CSV of boxes, which --labels names")
             return found
-    label_files = recognise.named(labels) if labels else recognise.for_images(place)
+    label_files = recognise.named(labels) if labels else recognise.for_images(place, account.source)
+    if label_files.layout is not box_tables.CSV:
+        refuse_options(options, _FOR_TABLES, "a CSV of boxes, which --labels names")
     files = account.add_listing(Files(place, options))
     if not len(files.names):
         raise SourceError(f"{place} holds no image. Name the folder of images, and its labels with --labels.")
     account.guess("layout", label_files.layout.name)
     if label_files.layout.is_per_image or (labels and labels.is_dir()):
-        account.label_folders.append(label_files.folder)
+        account.other_folders.append(label_files.folder)
     if label_files.layout is rows.TEXT:
         return sets.undeclared(label_files, yaml, files, options, account)
     return _by_label_files(label_files, files, options, account)
@@ -82,7 +91,7 @@ def _as_declared(
         return None
     account.add_listing(files)
     account.guess("layout", "YOLO")
-    account.label_folders += [labels] if labels else []
+    account.other_folders += [labels] if labels else []
     return sets.declared(config.adopt(yaml, account), located, files, found, options, account)
 
 
@@ -101,8 +110,10 @@ def _by_label_files(found: LabelFiles, files: Files, options: SourceOptions, acc
         scopes.append((source, numbers, names, bool(own) or len(groups) == 1))
         if not found.layout.is_per_image:
             account.guess("labels", f"{some(names)} for {printable(split)}" if len(groups) > 1 else some(names))
-        account.guess("classes", "from the label files")
-        _warn_if_relative(joined, found)
+        if found.layout is not box_tables.CSV:
+            account.guess("classes", "from the label files")
+        if not source.boxes_are_relative:
+            _warn_if_relative(joined, found)
     for source, numbers, names, is_own in scopes:
         bare = numbers[~account.listings[files][numbers]]
         if found.layout.lists_every_image and is_own:

@@ -7,24 +7,20 @@ from typing import NamedTuple
 
 from packtool.errors import SourceError
 from packtool.pixels.decode import describe
-from packtool.sources.detection import coco, doctr, funsd, voc
+from packtool.sources.detection import box_tables, coco, cvat, doctr, funsd, labelme, voc
 from packtool.sources.detection.annotation import Layout
 from packtool.sources.detection.yolo import rows
 from packtool.sources.files import walk
 from packtool.sources.text import decoded
 from packtool.storage.place import MissingFileError, Place, UnreadableFileError
 
-LAYOUTS = (doctr.PAGES, funsd.FORMS, doctr.SET, coco.INSTANCES, voc.XML, rows.TEXT)
-EXTENSIONS = (".json", ".xml", ".txt")
+_FOR_TRAINING = (doctr.PAGES, funsd.FORMS, doctr.SET, coco.INSTANCES, voc.XML, rows.TEXT)
+# A dataset often keeps these beside the files that were made from them, so they count only where there is no other.
+_FROM_TOOLS = (labelme.JSON, cvat.XML, box_tables.CSV)
+EXTENSIONS = (".json", ".xml", ".txt", ".csv")
 _SNIFFED_FILES, _SNIFFED_BYTES = 40, 1 << 18
-_NAMES = "COCO, Pascal VOC, YOLO, docTR or FUNSD"
-# Layouts that are not read, by their extension and a pattern that their start holds.
-_FOREIGN = {
-    "CVAT's XML": (".xml", r"<annotations[\s>]"),
-    "LabelMe's JSON": (".json", r'"shapes"\s*:\s*\['),
-    "Label Studio's own JSON": (".json", r'(?s)\A\s*\[.*"(?:result|rectanglelabels)"'),
-    "a CSV of boxes": (".csv", r"(?im)x_?min|bbox|\bx1\b|\.(?:jpe?g|png)(?:,[\d.]+){4}"),
-}
+_NAMES = "COCO, Pascal VOC, YOLO, CVAT, LabelMe, docTR, FUNSD or a CSV of boxes"
+_LABEL_STUDIO = r'(?s)\A\s*\[.*"(?:result|rectanglelabels)"'
 
 
 class LabelFiles(NamedTuple):
@@ -36,9 +32,13 @@ class LabelFiles(NamedTuple):
 
 
 def layout_of(file: Place) -> Layout | None:
-    start = decoded(file.head(_SNIFFED_BYTES))
-    fitting = (each for each in LAYOUTS if file.name.lower().endswith(each.extension) and re.search(each.sign, start))
-    return next(fitting, None)
+    return layout_in(file.name, file.head(_SNIFFED_BYTES))
+
+
+def layout_in(name: str, start: bytes) -> Layout | None:
+    text = decoded(start)
+    layouts = (each for each in (*_FOR_TRAINING, *_FROM_TOOLS) if name.lower().endswith(each.extension))
+    return next((each for each in layouts if re.search(each.sign, text)), None)
 
 
 def in_place(place: Place) -> LabelFiles | None:
@@ -51,33 +51,37 @@ def in_place(place: Place) -> LabelFiles | None:
 
 def _paths(folder: Place) -> list[str]:
     paths = (posixpath.join(path, name) for path, found in walk(folder, is_quiet=True) for name in found.files)
-    return [path for path in paths if path.lower().endswith((*EXTENSIONS, ".csv"))]
+    return [path for path in paths if path.lower().endswith(EXTENSIONS)]
 
 
 def among(folder: Place, paths: list[str]) -> LabelFiles | None:
     """The label files of the first layout that these files of a folder have."""
-    for extension in EXTENSIONS:
+    return _among(folder, paths, _FOR_TRAINING) or _among(folder, paths, _FROM_TOOLS)
+
+
+def _among(folder: Place, paths: list[str], layouts: tuple[Layout, ...]) -> LabelFiles | None:
+    for extension in (extension for extension in EXTENSIONS if any(each.extension == extension for each in layouts)):
         names = [path for path in paths if path.lower().endswith(extension) and "ImageSets/" not in path]
         step = len(names) // _SNIFFED_FILES + 1
         sniffed = {*names[::step], *sorted(names, key=lambda name: name.count("/"))[:8]}
-        if votes := _votes([folder / name for name in sorted(sniffed)]):
+        if votes := _votes([folder / name for name in sorted(sniffed)], layouts):
             layout = votes.most_common(1)[0][0]
             if not layout.is_per_image:
                 usual = {posixpath.basename(name) for name in names if layout_of(folder / name) is layout}
                 is_sure = any("instances" in name for name in usual)
                 suspects = (name for name in names if "instances" in name or not is_sure)
-                failed = {name for name in suspects if not _is_json(folder / name)}
+                failed = {name for name in suspects if extension == ".json" and not _is_json(folder / name)}
                 names = [name for name in names if posixpath.basename(name) in usual or name in failed]
             return LabelFiles(layout, folder, names)
     return None
 
 
-def _votes(files: list[Place]) -> collections.Counter[Layout]:
+def _votes(files: list[Place], layouts: tuple[Layout, ...]) -> collections.Counter[Layout]:
     """One file that can't be read is reported later, as its sample's fault."""
     votes, refusal = collections.Counter[Layout](), None
     for file in files:
         try:
-            votes.update(filter(None, [layout_of(file)]))
+            votes.update(each for each in [layout_of(file)] if each in layouts)
         except (MissingFileError, UnreadableFileError) as error:
             refusal = error
     if refusal and not votes:
@@ -90,24 +94,44 @@ def _is_json(file: Place) -> bool:
     return decoded(file.head(256)).lstrip().startswith(("{", "["))
 
 
-def for_images(images: Place) -> LabelFiles:
-    """Those under the images' folder, or else where the layouts put them beside it."""
-    above, name = images.parent, images.name
-    beside = [above / f"{name}_labels", above / "labels" / name, above.parent / "labels" / name]
-    beside += [above / "annotations" / f"instances_{name}.json"]
-    if name.lower() in ("images", "jpegimages"):
-        beside += [above / each for each in ("labels", "annotations", "Annotations", "labels.json", "annotations.json")]
-    for place in (images, *beside):
-        if (place.is_dir() or place.is_file()) and (found := in_place(place)):
-            return found
+def for_images(images: Place, source: Place) -> LabelFiles:
+    """Those under the images' folder, or else where the layouts put them beside it, or in SRC beside its archives."""
+    around_archives = [source] if images.is_in_archive and source.is_dir() else []
+    if found := _best_of([images, *_places_beside(images), *around_archives]):
+        return found
     _refuse_foreign(images)
     raise SourceError(f"{images} has no labels of {_NAMES} in it or beside it. Name them with --labels.")
+
+
+def _best_of(places: list[Place]) -> LabelFiles | None:
+    first = None
+    for found in filter(None, (in_place(place) for place in places if place.is_dir() or place.is_file())):
+        if found.layout in _FOR_TRAINING:
+            return found
+        first = first or found
+    return first
+
+
+def beside(images: Place) -> LabelFiles | None:
+    return _best_of(_places_beside(images))
+
+
+def _places_beside(images: Place) -> list[Place]:
+    above, name = images.parent, images.name
+    places = [above / f"{name}_labels", above / "labels" / name, above.parent / "labels" / name]
+    places += [above / "annotations" / f"instances_{name}.json"]
+    if name.lower() in ("images", "jpegimages"):
+        places += [above / each for each in ("labels", "annotations", "Annotations", "labels.json", "annotations.json")]
+        places += [above / "annotations.xml"]
+    return places
 
 
 def named(place: Place) -> LabelFiles:
     """Those that --labels names."""
     if found := in_place(place):
         return found
+    if place.name.lower().endswith((".csv", ".tsv")) and place.is_file():  # reading it says what it lacks
+        return LabelFiles(box_tables.CSV, place.parent, [place.name])
     _refuse_foreign(place)
     if place.is_dir():
         raise SourceError(f"{place} holds no label file of {_NAMES}.")
@@ -116,10 +140,8 @@ def named(place: Place) -> LabelFiles:
 
 def _refuse_foreign(place: Place) -> None:
     for file in [place / path for path in _paths(place)[:_SNIFFED_FILES]] if place.is_dir() else [place]:
-        for name, (extension, sign) in _FOREIGN.items():
-            if file.name.lower().endswith(extension) and re.search(sign, decoded(file.head(_SNIFFED_BYTES))):
-                raise SourceError(
-                    f"{file} is {name}, which packtool does not read. Export the labels as COCO, Pascal VOC or YOLO, "
-                    "or "
-                    "pass boxes= to a packtool.Writer."
-                )
+        if file.name.lower().endswith(".json") and re.search(_LABEL_STUDIO, decoded(file.head(_SNIFFED_BYTES))):
+            raise SourceError(
+                f"{file} is Label Studio's own JSON, which packtool does not read. Export the labels as COCO, Pascal "
+                "VOC or YOLO, or pass boxes= to a packtool.Writer."
+            )

@@ -1,11 +1,8 @@
 """Pascal VOC's XML. Coordinates are taken as written, as torchvision takes them, and `flags` is <difficult>."""
 
-import re
 from collections.abc import Iterator
-from xml.etree.ElementTree import ParseError
 
 import numpy as np
-from defusedxml import DefusedXmlException, ElementTree
 
 from packtool.sources.detection.annotation import (
     TURNED,
@@ -17,21 +14,12 @@ from packtool.sources.detection.annotation import (
     numbers,
     stated_size,
 )
-from packtool.sources.text import Malformed, read_text
+from packtool.sources.detection.xml_text import read_xml
+from packtool.sources.text import Malformed
 
 
 def _read(reading: Reading) -> Iterator[Annotation]:
-    text = re.sub(r"^\s*<\?xml[^>]*>", "", read_text(reading.file, reading.limit_bytes))  # it is decoded already
-    try:
-        root = ElementTree.fromstring(text)
-    except ParseError as error:
-        raise Malformed(f"line {error.position[0]:,}", f"it is not XML ({str(error).partition(':')[0]})") from None
-    except DefusedXmlException:
-        raise Malformed("", "it declares XML entities, and those are never expanded") from None
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()
-    if root.tag != "annotation":
-        raise Malformed("", "its root is not <annotation>")
+    root = read_xml(reading, "annotation")
     boxes, labels, flags = np.empty((len(objects := root.findall("object")), 4)), [], []
     for at, item in enumerate(objects):
         spot = f"<object> {at + 1:,}"

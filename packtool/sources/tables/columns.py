@@ -15,9 +15,9 @@ from packtool.sources.text import Malformed
 
 _CAPTION = re.compile(r"(?:captions?|text|description|prompt|sentences?|comment|alttext)\d*")
 _SPLIT = re.compile("k?fold|split|isvalid")
-_LABEL_WORDS = re.compile("label|class|categ|target|tag|diagnos|species|breed|finding|grade|genre|caption|xmin|bbox")
-_RESERVED_FIELDS = ("", "image", "index", "name", "label", "boxes", "polygons", "flags")
-_FIELD_RULE = f"A field needs a heading of its own, with no slash, and none of {', '.join(_RESERVED_FIELDS[1:])}."
+LABEL_WORDS = re.compile("label|class|categ|target|tag|diagnos|species|breed|finding|grade|genre|caption|xmin|bbox")
+RESERVED_FIELDS = ("", "image", "index", "name", "label", "boxes", "polygons", "flags")
+_FIELD_RULE = f"A field needs a heading of its own, with no slash, and none of {', '.join(RESERVED_FIELDS[1:])}."
 
 
 class Columns(NamedTuple):
@@ -187,7 +187,7 @@ def _captions(sheet: Sheet, labels: list[int] | None, values: dict[int, list[str
 
 def _can_be_field(sheet: Sheet, column: int) -> bool:
     heading = sheet.headings[column] if sheet.headings else ""
-    return heading not in _RESERVED_FIELDS and "/" not in heading and sheet.headings.count(heading) == 1
+    return heading not in RESERVED_FIELDS and "/" not in heading and sheet.headings.count(heading) == 1
 
 
 def _tell_of_others(
@@ -196,7 +196,7 @@ def _tell_of_others(
 ) -> None:  # fmt: skip
     """Of the columns that are no labels: counts those that are not `kept`, and warns of those that may mean more."""
     kind = f"column(s) of {printable(sheet.file.name)}"
-    likely = [name for each in others if _LABEL_WORDS.search(plain(name := _heading(sheet, each)))]
+    likely = [name for each in others if LABEL_WORDS.search(plain(name := _heading(sheet, each)))]
     is_sure = not labels or any(plain(_heading(sheet, each)) in ("label", "labels") for each in labels)
     if likely and not is_sure and not options.label_column:
         warn(f"{sheet.file}: if {some(likely[:1])} holds the labels that you want, pass it as --label-column.")

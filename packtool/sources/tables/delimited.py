@@ -14,7 +14,7 @@ _FILE_HEADINGS = re.compile(r"(?:image|img|file|photo|picture)?(?:s|id|name|path
 _NAME_AND_REST = re.compile(rf"\s*([^\"].*?(?:{'|'.join(map(re.escape, IMAGE_EXTENSIONS))}))\s(.*)", re.I)
 
 
-def _cut(text: TextFile, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def cut_into_cells(text: TextFile, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """The rows that hold something, with their line numbers."""
     if delimiter == " ":
         for number, line in enumerate(text.lines(), 1):
@@ -57,7 +57,7 @@ def _layout(text: TextFile, names_an_image: Callable[[str], bool]) -> tuple[str,
         fitting: dict[tuple[str, int], tuple[bool, int, int]] = {}
         for delimiter in _DELIMITERS:
             try:
-                every = (cells for _, cells in _cut(text, delimiter))
+                every = (cells for _, cells in cut_into_cells(text, delimiter))
                 rows = [cells for cells in itertools.islice(every, SNIFFED_ROWS) if len(cells) > 1]
                 if looks_further:
                     naming = (cells for cells in every if len(cells) > 1 and any(map(names_an_image, cells)))
@@ -87,7 +87,7 @@ def read_sheet(text: TextFile, names_an_image: Callable[[str], bool]) -> Sheet:
 
     def lines() -> Iterator[tuple[int, list[str]]]:
         """Without comments."""
-        for number, cells in _cut(text, delimiter):
+        for number, cells in cut_into_cells(text, delimiter):
             if not cells[0].startswith("#") or (at < len(cells) and names_an_image(cells[at])) or number == 1:
                 yield number, cells
 

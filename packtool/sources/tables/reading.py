@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from packtool.errors import OptionError, printable
 from packtool.sources import devkit, matching
 from packtool.sources.account import Account
+from packtool.sources.archives.opening import labels_place
 from packtool.sources.files import Files
 from packtool.sources.names import ROBOFLOW_TABLE, NameSet, is_declared_table, training_first
 from packtool.sources.options import TABLE_OPTIONS, SourceOptions, flag_of
@@ -18,19 +19,14 @@ from packtool.sources.tables.joining import JoinedTable
 from packtool.sources.tables.labels import Labels, interpret
 from packtool.sources.tables.rows import Rows
 from packtool.sources.tables.sheet import Sheet
-from packtool.sources.tars import TarFiles
 from packtool.sources.text import Malformed, TextFile
-from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 
 
 def read_tables(files: Files, folders: dict[str, str], options: SourceOptions, account: Account) -> list[JoinedTable]:
     """`folders` has the folder of each split."""
-    found = (
-        [_named(place_of(options.labels), files, options, account)]
-        if options.labels
-        else _declared(files, options, account)
-    )
+    named = labels_place(options, account)
+    found = [_named(named, files, options, account)] if named else _declared(files, options, account)
     for name in () if found else TABLE_OPTIONS:
         if getattr(options, name) is not None and not (name == "columns" and options.columns in ("all", "none")):
             raise OptionError(f"{flag_of(name)} needs --labels.")
@@ -82,10 +78,7 @@ def _declared(files: Files, options: SourceOptions, account: Account) -> list[tu
         file = files.other(path)
         if not _follows_its_convention(file):
             continue
-        if isinstance(files, TarFiles):  # the archive is watched as a whole
-            account.know(file)
-        else:
-            account.use(file)
+        account.use(file)
         with _faults_of(file):
             sheet = sheet_of(file, names_an_image, options)._replace(folder=posixpath.dirname(path))
             chosen = columns.choose(sheet, options, False, account)

@@ -74,6 +74,13 @@ def of_samples(
             f"{where}: in {counted(counts[traits.NOT_MOVED + name], 'sample')}, the field {printable(name)} was not "
             f"resized or cropped with its image. A mask must have its image's size. {how_to_state(name)}"
         )
+    if 0 < counts.get(traits.UNLABELLED, 0) < samples:
+        warn(
+            f"{where}: {counted(counts[traits.UNLABELLED], 'sample')} without a label, stored with the label -1. "
+            "A loss needs ignore_index=-1 for those, or leave them out with the Reader's indices=."
+        )
+    if keys := [key.removeprefix(traits.LOST_VALUES) for key in counts if key.startswith(traits.LOST_VALUES)]:
+        warn(f"{where}: left out {some(keys)}, which the first records lack. To keep one, name it in --columns.")
     for name, remedy in _LOSSES.items():
         if name in counts:
             kind = inflected(counts[name], name.removeprefix(traits.LEFT_OUT))

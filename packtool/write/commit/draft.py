@@ -2,7 +2,7 @@
 
 import collections
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -26,7 +26,7 @@ _STEMS = {chunks.SIZES: "image-0-shapes", chunks.LENGTHS: "image-0-lengths", chu
 
 @dataclass(frozen=True)
 class Draft:
-    """What is known of a pack before its receipts are read. `relabel` gives the final index of each stored label."""
+    """What is known of a pack before its receipts are read. `relabel` gives the final indices of stored labels."""
 
     folder: Place
     shard_count: int
@@ -36,11 +36,13 @@ class Draft:
     detection: bool
     is_multi_label: bool = False
     skipped: tuple[Skipped, ...] = ()
-    relabel: Array | None = None
+    relabel: Callable[[Array], Array] | None = None
     only_fields: frozenset[str] | None = None  # for a repair: the source may give more fields than the pack has
     left_out: dict[str, int] = field(default_factory=dict)
     kinds: dict[str, str] = field(default_factory=dict)  # of the fields for which one is stated
     object_fields: frozenset[str] = frozenset()  # others, that have lost the rows of boxes that were lost
+    has_class_names: bool = False  # the receipts have them
+    is_streamed: bool = False  # each receipt counts its positions from 0
 
     def receipts(self) -> Iterator[Receipt]:
         return (objects.without_lost_objects(each, self.object_fields) for each in self.saved_receipts())
@@ -64,11 +66,13 @@ def commit(draft: Draft) -> Manifest:
     ranges: dict[str, ColumnChunk] = {}
     extreme_sizes: set[tuple[int, int]] = set()
     psnrs: list[tuple[int, int]] = []  # each shard's sum, and its least
+    first_position = 0
     for receipt in draft.receipts():
         if own_psnrs := receipt.columns.pop(chunks.PSNRS, None):
             psnrs.append((int(own_psnrs.values.sum()), int(own_psnrs.values.min())))
         shards += receipt.shards
-        skipped += receipt.skipped
+        skipped += [replace(each, position=first_position + (each.position or 0)) for each in receipt.skipped]
+        first_position += receipt.samples + len(receipt.skipped) if draft.is_streamed else 0
         counts.update(receipt.counts)
         if receipt.samples:
             own = receipt.columns[chunks.SIZES].values.reshape(-1, 2)
@@ -157,7 +161,7 @@ def _write_columns(draft: Draft, ranges: dict[str, ColumnChunk], samples: int) -
             for name in ranges.keys() & receipt.columns.keys():
                 column = receipt.columns[name]
                 flat = column.values.astype(ranges[name].values.dtype)
-                values[name].write([draft.relabel[flat] if name == "label" and draft.relabel is not None else flat])
+                values[name].write([draft.relabel(flat) if name == "label" and draft.relabel is not None else flat])
                 if name in sides:
                     sides[name].write([np.ascontiguousarray(column.shapes_in(len(shapes[name])))])
         fields = {}

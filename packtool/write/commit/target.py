@@ -61,6 +61,7 @@ class Target:
         self._marker: dict[str, Any] = {"command": command, "identity": identity, "run": secrets.token_hex(8)}
         self.found: dict[Place, list[str]] = {}
         self._stack, self._made = contextlib.ExitStack(), list[Place]()
+        self._claimed: set[str] = set()
         for source in sources:
             if out.contains(source):
                 raise PacktoolError(f"{out} is or holds the source, {source}. Give the pack a folder of its own.")
@@ -188,8 +189,9 @@ class Target:
         if any(splits):
             self._marker["splits"] = sorted({*self._marker["splits"], *splits})
             self._mark()
-            for split in splits:
+            for split in (split for split in splits if split not in self._claimed):  # a repair may plan again
                 self._claim(self.out / split)
+                self._claimed.add(split)
 
     def drop_new(self, spared: Iterable[str] = ()) -> None:
         """Delete what this run has written."""

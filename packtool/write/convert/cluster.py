@@ -68,7 +68,7 @@ def _run(ray: Any, tasks: Sequence[Task], out: Place, workers: int | None, progr
         while waiting or running:
             while waiting and len(running) < most:
                 job, number = waiting.pop()
-                running[remote.remote(jobs[job], number, threads, out)] = len(job.positions(number))
+                running[remote.remote(jobs[job], number, threads, out)] = job.expected_samples(number)
             (done,), _ = ray.wait(list(running))
             count = running.pop(done)
             if error := ray.get(done):

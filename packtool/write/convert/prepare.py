@@ -1,6 +1,7 @@
 """One sample of a source, made into what a pack stores."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from packtool.pack import Recipe
 from packtool.pixels import Array, decode, geometry, single, traits
 from packtool.pixels.canvas import MAX_SIDE, OutputFormat, Placement, Size, center_offset
 from packtool.pixels.psnr import psnr_of
-from packtool.sources.base import Sample
+from packtool.sources.base import ClassName, Sample, class_names_in
 from packtool.storage.checksum import digest
 from packtool.stores import Store, store_named
 from packtool.write.classes import Classes
@@ -43,6 +44,7 @@ class Prepared(NamedTuple):
     fields: dict[str, Any]
     traits: list[str]
     psnr: float | None  # where the store measures it
+    class_names: Sequence[ClassName] = ()
 
 
 @dataclass(frozen=True)
@@ -80,9 +82,11 @@ class Preparation:
 
     def _prepare(self, sample: Sample) -> Prepared:
         recipe, fields = self.recipe, sample.fields
-        if "label" in fields and self.classes.count is not None:
+        class_names = class_names_in(fields.get("label"))
+        if class_names is not None or ("label" in fields and self.classes.count is not None):
             fields = {**fields, "label": self.classes.apply(fields["label"])}
         image, orientation, found = self._pixels(sample.image)
+        found += sample.traits
         stored = image.shape[:2]
         if orientation != 1:
             found.append(traits.ROTATED)
@@ -100,7 +104,8 @@ class Preparation:
                 image, placement, size, self._formats["uint8" if image.dtype == np.uint8 else "float32"]
             )
         data, error = self.store.encode(values, recipe)
-        return Prepared(data, size, digest(data), fields, found, None if error is None else psnr_of(error, values.size))
+        psnr = None if error is None else psnr_of(error, values.size)
+        return Prepared(data, size, digest(data), fields, found, psnr, class_names or ())
 
     def _pixels(self, image: bytes | Array) -> decode.Decoded:
         if isinstance(image, bytes):

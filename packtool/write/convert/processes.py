@@ -29,7 +29,7 @@ def run(tasks: Sequence[Task], workers: int, progress: Progress) -> None:
     rounds = math.ceil(len(tasks) / math.ceil(workers / THREADS_PER_PROCESS))
     count = math.ceil(len(tasks) / rounds) if tasks else 0
     # Each process would hold a compressed or in-memory source of its own.
-    if count <= 1 or not sys.executable or any(job.source.channels for job, _ in tasks):
+    if count <= 1 or not sys.executable or any(job.source.channels or job.source.stays_in_process for job, _ in tasks):
         convert_shards(tasks, workers, progress)
         return
     messages: queue.SimpleQueue[Any] = queue.SimpleQueue()

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from packtool.pack import Shard, Skipped
+from packtool.sources.base import ClassName
 from packtool.storage import File
 from packtool.storage.place import MissingFileError, Place
 from packtool.stores import Store
@@ -31,12 +32,15 @@ class Receipt:
     skipped: list[Skipped] = field(default_factory=list)
     key: str = ""
     shards: list[Shard] = field(default_factory=list)
+    class_names: set[ClassName] = field(default_factory=set)
 
     def save(self, folder: Place, number: int) -> None:
         texts = {name: column.is_text for name, column in self.columns.items()}
         skipped = [dataclasses.astuple(each) for each in self.skipped]
         shards = [dataclasses.astuple(each) for each in self.shards]
-        about = json.dumps([self.samples, texts, self.counts, skipped, self.key, shards]).encode()
+        about = json.dumps(
+            [self.samples, texts, self.counts, skipped, self.key, shards, *sorted(self.class_names)]
+        ).encode()
         buffer = io.BytesIO()
         np.savez(
             buffer,
@@ -54,7 +58,7 @@ def load_receipt(folder: Place, number: int) -> Receipt | None:
     """None if it is missing or damaged. The zip's CRC shows damage."""
     try:
         with np.load(io.BytesIO(place_of_receipt(folder, number).read_small(1 << 40)), allow_pickle=False) as arrays:
-            samples, texts, counts, skipped, key, shards = json.loads(arrays["arr_0"].tobytes())
+            samples, texts, counts, skipped, key, shards, *class_names = json.loads(arrays["arr_0"].tobytes())
             columns = {
                 name: ColumnChunk(arrays[f"arr_{2 * at + 1}"], arrays[f"arr_{2 * at + 2}"], is_text)
                 for at, (name, is_text) in enumerate(texts.items())
@@ -66,6 +70,7 @@ def load_receipt(folder: Place, number: int) -> Receipt | None:
             [Skipped(*each) for each in skipped],
             key,
             [Shard(File(*file), count) for file, count in shards],
+            {ClassName(*each) for each in class_names},
         )
     except (MissingFileError, zipfile.BadZipFile, ValueError, KeyError, TypeError, EOFError, OSError, RuntimeError):
         return None
@@ -82,9 +87,9 @@ def receipt_of(samples: list[Prepared], names: list[str], skipped: list[Skipped]
             columns[chunks.PSNRS] = chunks.fixed(np.array(psnrs, np.int64))
         if store.length(1, 1, 1) is None:
             columns[chunks.LENGTHS] = chunks.fixed(np.array([[each.values.size] for each in samples], np.int32))
-    return Receipt(
-        len(samples), columns, collections.Counter(trait for each in samples for trait in each.traits), skipped
-    )
+    counts = collections.Counter(trait for each in samples for trait in each.traits)
+    class_names = {name for each in samples for name in each.class_names}
+    return Receipt(len(samples), columns, counts, skipped, class_names=class_names)
 
 
 def merged(parts: list[Receipt]) -> Receipt:
@@ -96,4 +101,5 @@ def merged(parts: list[Receipt]) -> Receipt:
     for part in parts:
         whole.counts.update(part.counts)
         whole.skipped += part.skipped
+        whole.class_names |= part.class_names
     return whole

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
-_RUN_BYTES = 4 << 20
-MOST_RUN_BYTES = 3 * _RUN_BYTES
+RUN_BYTES = 4 << 20
+MOST_RUN_BYTES = 3 * RUN_BYTES
 _AHEAD_BYTES = 96 << 20
 
 
@@ -27,9 +27,13 @@ def in_order(calls: Iterable[Callable[[], T]], threads: int) -> Generator[T, Non
         pool.shutdown(cancel_futures=True)
 
 
+def run_length(count: int, sample_bytes: float, threads: int, longest: int) -> int:
+    """Long enough to be worth a task, and short enough to keep every thread busy with `count` samples."""
+    return max(min(int(RUN_BYTES / sample_bytes), longest, count // (4 * threads)), 1)
+
+
 def cut(positions: Any, sample_bytes: float, threads: int, longest: int) -> list[Any]:
-    """Runs that are long enough to be worth a task, and short enough to keep every thread busy."""
-    size = max(min(int(_RUN_BYTES / sample_bytes), longest, len(positions) // (4 * threads)), 1)
+    size = run_length(len(positions), sample_bytes, threads, longest)
     return [positions[first : first + size] for first in range(0, len(positions), size)]
 
 

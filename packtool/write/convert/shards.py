@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import hashlib
 import string
 from collections.abc import Callable, Iterator, Sequence
@@ -48,6 +49,13 @@ class Job:
     def shard_count(self) -> int:
         return -(-self.source.count // self.samples_per_shard)
 
+    @property
+    def most_file_bytes(self) -> int:
+        return self.shard_bytes + max(self.shard_bytes // 4, _LEAST_EXCESS_BYTES)
+
+    def expected_samples(self, number: int) -> int:
+        return len(self.positions(number))
+
     def positions(self, number: int) -> range:
         return range(self.source.count)[number * self.samples_per_shard :][: self.samples_per_shard]
 
@@ -78,11 +86,16 @@ class Job:
             return (self.folder / shard.file.name).is_file()
         return not damage.of_file(self.folder, shard.file)
 
-    def prepare(self, positions: range) -> runs.Outcome:
-        """Its result is the images and their receipt."""
-        source, samples, names, skipped = self.source, [], [], []
+    def runs_of(self, number: int, threads: int) -> Iterator[runs.Run]:
+        work = functools.partial(self.prepare, self.source, self.indices)
+        for positions in runs.cut(self.positions(number), self.sample_bytes, threads, self.source.longest_run):
+            yield runs.Run(work, positions, self.sample_bytes)
+
+    def prepare(self, source: Source, indices: Callable[[range], Sequence[int]], positions: range) -> runs.Outcome:
+        """Its result is the images and their receipt. `indices` says where in `source` some positions are."""
+        samples, names, skipped = [], [], []
         rest, held_bytes, sample_bytes = range(0), 0, 0
-        for position, index in zip(positions, self.indices(positions), strict=True):
+        for position, index in zip(positions, indices(positions), strict=True):
             try:
                 sample = self.preparation(source.load(index))
             except SampleError as error:
@@ -158,6 +171,10 @@ class ShardWriter:
             self._spool.discard()
 
 
+def _end_of_shard(positions: range) -> runs.Outcome:
+    return runs.Outcome(None, positions, 0)
+
+
 def convert_shards(tasks: Sequence[Task], threads: int, progress: Progress) -> None:
     """All the threads work on one shard after another, while the last ones are synced or uploaded."""
     keys: collections.deque[str] = collections.deque()
@@ -165,23 +182,20 @@ def convert_shards(tasks: Sequence[Task], threads: int, progress: Progress) -> N
     def planned_runs() -> Iterator[runs.Run]:
         for job, number in tasks:
             keys.append(job.key(number))  # before its samples are read, so that a change in between shows later
-            for positions in runs.cut(job.positions(number), job.sample_bytes, threads, job.source.longest_run):
-                yield runs.Run(job.prepare, positions, job.sample_bytes)
+            yield from job.runs_of(number, threads)
+            yield runs.Run(_end_of_shard, range(0), job.sample_bytes)
 
     results, finishing = runs.results_of(planned_runs(), threads), collections.deque[Future[None]]()
     with thread_limit_named(), ThreadPoolExecutor(4, "packtool") as finisher, contextlib.closing(results):
         for job, number in tasks:
-            most_bytes = job.shard_bytes + max(job.shard_bytes // 4, _LEAST_EXCESS_BYTES)
             dtype, cuts = job.preparation.recipe.dtype, job.cuts.get(number, ())
-            writer = ShardWriter(job.folder, number, dtype, most_bytes, cuts, job.first_number)
-            parts, left = [], len(job.positions(number))
+            writer = ShardWriter(job.folder, number, dtype, job.most_file_bytes, cuts, job.first_number)
+            parts = []
             try:
-                while left:
-                    images, part = next(results)
+                for images, part in iter(results.__next__, None):
                     writer.write(images)
                     del images
                     parts.append(part)
-                    left -= part.samples + len(part.skipped)
                     progress(part.samples + len(part.skipped))
                 finishing.append(finisher.submit(writer.finish, parts, keys.popleft()))
             except BaseException:

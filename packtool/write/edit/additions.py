@@ -17,8 +17,8 @@ from packtool.pixels import kernel, statistics
 from packtool.progress import bar
 from packtool.sources.account import Account
 from packtool.sources.base import Source, Splits
-from packtool.sources.kinds import open_splits
 from packtool.sources.names import is_same_split, training_first
+from packtool.sources.opening import open_splits
 from packtool.sources.subset import Subset
 from packtool.storage.place import Place
 from packtool.stores.jpeg import WITHOUT_MARKERS, has_restart_markers

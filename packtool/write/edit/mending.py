@@ -21,7 +21,7 @@ from packtool.pack.opened import Pack
 from packtool.pixels import Array
 from packtool.progress import bar
 from packtool.sources.base import Sample, Source
-from packtool.sources.kinds import open_splits
+from packtool.sources.opening import open_splits
 from packtool.storage import File
 from packtool.storage.checksum import digest
 from packtool.storage.place import Place

@@ -15,7 +15,7 @@ from packtool.write.convert.prepare import Preparation
 from packtool.write.options import Options
 from packtool.write.plan import recipes
 
-RECORDED = (*TABLE_OPTIONS, "extensions", "images", "axes", "boxes_on", "yolo_rows")
+RECORDED = (*TABLE_OPTIONS, "extensions", "images", "axes", "boxes_on", "yolo_rows", "box_format")
 
 
 class Choices:
@@ -48,5 +48,5 @@ class Choices:
         if options.input_range and (has_files or options.input_range not in NAMED_RANGES):  # the recipe can't tell it
             recorded["input_range"] = options.input_range
         if options.labels:  # a path would tie the bytes to a machine
-            recorded["labels"] = str(options.labels) if self.kind == "hdf5" else ""
+            recorded["labels"] = str(options.labels) if options.labels_are_a_key(self.kind) else ""
         return Origin(self.kind, split, recorded, options.shuffle, samples_per_shard)

@@ -70,13 +70,15 @@ def check_disk(splits: list[Split], share_left: list[float], out: Place, threads
 def forecast(splits: list[Split], out: Place, threads: int, options: Options) -> list[str]:
     lines, total, image_bytes, seconds = [], 0.0, 0.0, 0.0
     for split, found in zip(splits, _careful(splits, threads), strict=True):
-        count, size, known = split.job.source.count, _bytes_of(split, found), split.draft.classes.count
+        source = split.job.source
+        count, size, known = source.count, _bytes_of(split, found), split.draft.classes.count
         total, seconds = total + size, seconds + found.seconds * count
         image_bytes += size - _bytes_of(split, found._replace(image_bytes=0))
         at_least = "at least " if known is None and found.tried < count and found.top_label >= 0 else ""
+        classes = at_least + counted(known or found.top_label + 1, "class")
+        classes = "classes that only its records name" if source.has_class_names and not known else classes
         lines.append(
-            f"{split.job.folder}: {counted(count, 'sample')}, "
-            f"{at_least}{counted(known or found.top_label + 1, 'class')}, "
+            f"{split.job.folder}: {'about ' if source.is_estimate else ''}{counted(count, 'sample')}, {classes}, "
             f"about {format_bytes(size)} ({size:,.0f} bytes) in {counted(split.job.shard_count, 'shard')}."
         )
         recipe = split.draft.recipe

@@ -13,8 +13,10 @@ from packtool.pack.describe import source_range
 from packtool.pack.normalising import with_statistics
 from packtool.pixels import Array, draws, kernel
 from packtool.sources.account import Account
-from packtool.sources.base import Source
-from packtool.sources.kinds import open_splits
+from packtool.sources.base import Source, Splits
+from packtool.sources.counted import Counted
+from packtool.sources.opening import open_splits
+from packtool.sources.parts import Stream
 from packtool.storage.place import Place
 from packtool.stores import Store
 from packtool.write import classes
@@ -22,6 +24,7 @@ from packtool.write.commit.draft import Draft
 from packtool.write.convert.fields import Boxes
 from packtool.write.convert.prepare import Preparation
 from packtool.write.convert.shards import Job, Progress, number_of
+from packtool.write.convert.streams import StreamJob
 from packtool.write.options import Options
 from packtool.write.plan import probe
 from packtool.write.plan.choices import Choices
@@ -29,6 +32,7 @@ from packtool.write.plan.probe import Estimate
 
 Bar = Callable[[str, int], AbstractContextManager[Progress]]
 _REMOTE_WORKERS = 16  # each mostly waits for its request
+_QUICKLY_COUNTED_BYTES = 2 << 30
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,8 @@ def plan(
     choices, threads = Choices(kind, options, old), probing_threads(options, place)
     options = choices.options
     kernel.chosen_path()
-    sources, account = open_splits(kind, place, options)
+    sources, account = open_splits(kind, place, options, keeps_streams=True)
+    sources = _counted_if_need_be(sources, options, old.origin.shuffle if old else options.shuffle)
     skips = options.on_error == "skip" or any(each.skipped for each in existing.values())
     for name, source in sources.items():
         check_listing(source, place / name, skips)
@@ -73,6 +78,8 @@ def plan(
     shared = choices.classes or classes.own_classes(
         first, kind, place / first_name, "the training split" if first_name else "the source"
     )
+    if old and old.classes and first.has_class_names and not choices.classes:
+        shared = classes.Classes(old.classes, len(old.classes), "the pack")
     if choices.classes:
         account.guesses["classes"] = [f"from {choices.classes.origin}"]
     if shared.names:
@@ -83,7 +90,8 @@ def plan(
     else:
         recipe = choices.recipe(first.detection, first.pixel_metadata, probe.some_arrays(first), str(place))
     if not old and options.normalize == "measured" and not options.dry_run:
-        count = first.count if first.is_sequential else min(first.count, probe.MEASURED_SAMPLES)
+        is_read_whole = first.is_sequential and not isinstance(first, Stream)
+        count = first.count if is_read_whole else min(first.count, probe.MEASURED_SAMPLES)
         preparation = preparation_of(first, place / first_name, choices, shared, recipe)
         with bar("measuring", count) as progress:
             recipe = with_statistics(recipe, probe.measure(first, preparation, threads, progress))
@@ -93,6 +101,20 @@ def plan(
         preparation = dataclasses.replace(preparation, other_store=other_store)
         splits.append(split_of(name, source, preparation, out / name, choices, account, skips, existing.get(name)))
     return Plan(splits, account)
+
+
+def _counted_if_need_be(sources: Splits, options: Options, shuffle: int | None) -> Splits:
+    """A shuffle needs indices, and a dry run gives exact figures where that is quick."""
+    streams = {name: source for name, source in sources.items() if isinstance(source, Stream)}
+    if options.dry_run:
+        size = sum(part.size for stream in streams.values() for part in stream.parts)
+        is_wanted = size <= _QUICKLY_COUNTED_BYTES
+        return sources | {name: Counted(stream, False) for name, stream in streams.items() if is_wanted}
+    if shuffle is None:
+        return sources
+    if streams and options.engine == "ray":
+        raise OptionError("This source can only be read in order, so --shuffle can't go with --engine ray.")
+    return sources | {name: Counted(stream, True) for name, stream in streams.items()}
 
 
 def preparation_of(
@@ -112,11 +134,13 @@ def split_of(
     estimate = probe.estimate(source, preparation, probing_threads(options, account.source))
     samples_per_shard = probe.samples_per_shard(options.shard_bytes, estimate.typical_bytes)
     origin = repaired.origin if repaired else choices.origin(name, source.channels is None, samples_per_shard)
-    job = Job(
+    is_streamed = isinstance(source, Stream)
+    job_class: type[Job] = StreamJob if is_streamed else Job
+    job = job_class(
         source,
         preparation,
         folder,
-        shuffled_order(origin.shuffle, source.count),
+        None if is_streamed else shuffled_order(origin.shuffle, source.count),
         max(origin.samples_per_shard, 1),
         estimate.typical_bytes,
         skips,
@@ -135,6 +159,8 @@ def split_of(
         only_fields=frozenset(repaired.fields) if repaired else None,
         left_out=account.counts(),
         kinds=preparation.kinds,
+        has_class_names=source.has_class_names,
+        is_streamed=is_streamed,
     )
     return Split(name, job, draft, estimate)
 

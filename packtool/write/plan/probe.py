@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
@@ -15,8 +16,9 @@ from packtool.pixels import Array, draws, statistics
 from packtool.pixels.canvas import Size
 from packtool.pixels.traits import SIXTEEN_BIT
 from packtool.sources.base import Source
+from packtool.sources.parts import Stream
 from packtool.write.convert.prepare import Preparation, Prepared
-from packtool.write.convert.runs import cut, in_order
+from packtool.write.convert.runs import RUN_BYTES, cut, in_order
 from packtool.write.convert.shards import Progress
 from packtool.write.plan.recipes import in_store
 
@@ -38,13 +40,24 @@ def spread(source: Source, count: int, run: int = 1) -> list[int]:
     return list(np.unique(starts.astype(np.int64)[:, None] + np.arange(run)).tolist())
 
 
+def _arrays_in(source: Source, indices: Sequence[int]) -> Iterator[Array]:
+    """Bad samples are passed over: the conversion reports them."""
+    bad = 0
+    for index in indices:
+        try:
+            yield np.array(source.load(index).image)
+        except SampleError as error:
+            if (bad := bad + 1) == len(indices):
+                raise SourceError(f"{source.where(index)}: {error}. No sample that was tried can be read.") from None
+
+
 def some_arrays(source: Source) -> list[Array]:
     """Some images of a source that holds arrays."""
     images: list[Array] = []
     if source.channels:
-        size = np.asarray(source.load(0).image).nbytes
-        for index in spread(source, min(max(_ARRAY_BYTES // size, 4), 1024)):
-            image = np.array(source.load(index).image)
+        source = source.sampled(_QUICK_SAMPLES)
+        size = next(_arrays_in(source, range(source.count))).nbytes
+        for image in _arrays_in(source, spread(source, min(max(_ARRAY_BYTES // size, 4), 1024))):
             if np.isfinite(image).all():
                 images.append(image)
             if image.dtype == np.uint8:
@@ -60,15 +73,16 @@ def try_samples(
     source: Source, preparation: Preparation, indices: Sequence[int], threads: int, take: Callable[[Prepared], T]
 ) -> Iterator[list[T]]:
     """Run by run. Bad samples are passed over: the conversion reports them."""
+    runs = cut(indices, 1, threads, source.longest_run)
+    return in_order((functools.partial(_tried, source, run, preparation, take) for run in runs), threads)
 
-    def work(run: Sequence[int]) -> list[T]:
-        found = []
-        for index in run:
-            with contextlib.suppress(SampleError):
-                found.append(take(preparation(source.load(index))))
-        return found
 
-    return in_order((functools.partial(work, run) for run in cut(indices, 1, threads, source.longest_run)), threads)
+def _tried(source: Source, indices: Sequence[int], preparation: Preparation, take: Callable[[Prepared], T]) -> list[T]:
+    found = []
+    for index in indices:
+        with contextlib.suppress(SampleError):
+            found.append(take(preparation(source.load(index))))
+    return found
 
 
 class Estimate(NamedTuple):
@@ -89,7 +103,7 @@ class Estimate(NamedTuple):
 def _measures(sample: Prepared) -> tuple[tuple[float, ...], list[str]]:
     fields = [np.asarray(value) for value in sample.fields.values()]
     label = np.asarray(sample.fields.get("label", -1))
-    top = label.max(initial=-1) if label.dtype.kind == "i" else -1
+    top = label.max(initial=-1) if label.dtype.kind == "i" and not sample.class_names else -1
     return (
         sample.values.nbytes,
         sum(each.nbytes + 4 * each.ndim for each in fields),
@@ -99,6 +113,7 @@ def _measures(sample: Prepared) -> tuple[tuple[float, ...], list[str]]:
 
 
 def estimate(source: Source, preparation: Preparation, threads: int, count: int = _QUICK_SAMPLES) -> Estimate:
+    source = source.sampled(count)
     indices, start = spread(source, count, 4 if count == _QUICK_SAMPLES else 1), time.perf_counter()
     tried = [each for run in try_samples(source, preparation, indices, threads, _measures) for each in run]
     rows = np.array([row for row, _ in tried], float).reshape(-1, 5)
@@ -136,20 +151,34 @@ def _has_deep_files(source: Source, preparation: Preparation, threads: int) -> b
     return bool(preparation.stated_range) or SIXTEEN_BIT in estimate(source, preparation, threads).traits
 
 
+def _measured_runs(source: Source, threads: int) -> Iterator[tuple[Source, Sequence[int]]]:
+    """Of a long stream, only the start of each part is read."""
+    if not isinstance(source, Stream):
+        indices = range(source.count) if source.is_sequential else spread(source, MEASURED_SAMPLES)
+        yield from ((source, run) for run in cut(indices, 1, threads, source.longest_run))
+        return
+    for part, count in zip(source.parts, source.counts, strict=True):
+        most = -(-count * MEASURED_SAMPLES // source.count) if source.count > MEASURED_SAMPLES else math.inf
+        for records in source.runs([part], int(min(most, _QUICK_SAMPLES)), RUN_BYTES):
+            yield records, range(records.count)
+            if (most := most - records.count) <= 0:
+                break
+
+
 def measure(source: Source, preparation: Preparation, threads: int, progress: Progress) -> statistics.Statistics:
     """Of the pixels as they will be stored. The preparation's own statistics must be unit."""
     recipe = preparation.recipe
     is_float = recipe.normalized and (source.channels is not None or _has_deep_files(source, preparation, threads))
     plain = dataclasses.replace(in_store(recipe, "raw"), dtype="float32" if is_float else "uint8", normalized=is_float)
-    indices = range(source.count) if source.is_sequential else spread(source, MEASURED_SAMPLES)
-    total = np.zeros((3, recipe.channels))
-    for run in try_samples(
-        source,
+    preparation, total = (
         dataclasses.replace(preparation, recipe=plain, other_store=None),
-        indices,
-        threads,
-        lambda each: statistics.moments(each.values),
-    ):
+        np.zeros((3, recipe.channels)),
+    )
+    tasks = (
+        functools.partial(_tried, own, indices, preparation, lambda each: statistics.moments(each.values))
+        for own, indices in _measured_runs(source, threads)
+    )
+    for run in in_order(tasks, threads):
         for moments in run:  # one by one, so that rounding does not depend on the number of threads
             total += moments
         progress(len(run))

@@ -41,10 +41,11 @@ def try_stores(job: Job, threads: int) -> dict[str, Trial]:
     """Empty if no sample can be read. The job's recipe must be of uint8."""
     own = job.preparation.recipe
     recipes = {name: own if name == own.store else in_store(own, name) for name in STORES}
+    source = job.source.sampled(_SAMPLES)
     runs = probe.try_samples(
-        job.source,
+        source,
         dataclasses.replace(job.preparation, recipe=recipes["raw"]),
-        probe.spread(job.source, _SAMPLES),
+        probe.spread(source, _SAMPLES),
         threads,
         lambda sample: [_trial(sample, recipe) for recipe in recipes.values()],
     )

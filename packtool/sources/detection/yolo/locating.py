@@ -81,11 +81,11 @@ class _Finder:
             if parts[:1] == [".."] and len(parts) > 1 and split_in(text):  # Roboflow writes ../train for its own train
                 yield _below(base, parts[1:])
             yield _below(base, parts)
-        elif not base.is_remote and os.path.isabs(os.path.expanduser(text.strip())):
+        elif base.is_on_disk and os.path.isabs(os.path.expanduser(text.strip())):
             yield place_of(text.strip()).absolute()
 
     def _from_working_folder(self, text: str) -> Iterator[Place]:
-        if _parts(text) and not self.folder.is_remote:
+        if _parts(text) and self.folder.is_on_disk:
             yield from self._as_written(text, Place(os.getcwd()))
 
     def _in_datasets(self, text: str) -> Iterator[Place]:

@@ -34,7 +34,7 @@ def label_paths(files: Files) -> dict[int, Place]:
     for path, span in files.folders.items():
         folder = (files.root / path).absolute()
         before, is_in_images, after = (folder.path + "/").rpartition("/images/")
-        mirrored = [type(folder)(f"{before}/labels/{after}".rstrip("/"))] if is_in_images else []
+        mirrored = [folder.with_path(f"{before}/labels/{after}".rstrip("/"))] if is_in_images else []
         for each in [folder, *mirrored] if span else ():
             names = set(listing(each)[1]) if each.is_dir() else set()
             wanted = {

@@ -1,4 +1,4 @@
-"""What Python code hands to a Writer, as a source's sample."""
+"""What Python code hands to a Writer, or a dataset gives, as a source's sample."""
 
 import io
 import os
@@ -16,7 +16,7 @@ from packtool.storage.paths import place_of
 from packtool.storage.place import MissingFileError, UnreadableFileError
 
 
-def _as_array(value: Any) -> Array:
+def as_array(value: Any) -> Array:
     if hasattr(value, "detach"):  # a torch tensor
         value = value.detach().cpu()
         value = (value.float() if "bfloat16" in str(value.dtype) else value).numpy()
@@ -43,7 +43,7 @@ def image_of(value: Any, limit_bytes: int) -> bytes | Array | Image.Image:
     if isinstance(value, Image.Image):
         return value
     try:
-        image = _as_array(value)
+        image = as_array(value)
     except SampleError:
         raise SampleError(
             f"its image is a {type(value).__name__}, and not an array, a Pillow image, bytes or a path"
@@ -75,7 +75,7 @@ def fields_of(given: dict[str, Any]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for name, value in given.items():
         try:
-            fields[name] = str(value) if isinstance(value, str) else _as_array(value)
+            fields[name] = str(value) if isinstance(value, str) else as_array(value)
         except SampleError as error:
             raise SampleError(f"its field {name} {error}") from None
     if "label" in fields and fields["label"].dtype.kind in "iub":

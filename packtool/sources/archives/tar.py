@@ -1,0 +1,140 @@
+"""A tar archive, plain or compressed."""
+
+import functools
+import io
+import math
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Iterator
+from typing import IO, Any
+
+from packtool.errors import SourceError, printable, warn
+from packtool.sources.archives.base import Archive, Member, member_path
+from packtool.sources.base import check_record_size
+from packtool.sources.blocks import BLOCK_BYTES, Inflated, blocks_of, inflated, is_compressed
+from packtool.sources.files import IMAGE_EXTENSIONS
+from packtool.sources.options import SourceOptions
+from packtool.sources.scratch import Scratch
+from packtool.storage.place import Place
+
+CUT_OFF = "the archive is cut off or damaged here, and whatever came after is lost"
+JOINED = "more data follows the archive's end mark. If tars were joined with cat, give them as files of their own"
+_MAX_HEADER_BYTES = 1 << 20
+_TEXTS = (".txt", ".xml", ".json", ".jsonl", ".csv", ".tsv", ".lst", ".yaml", ".yml", ".names", ".pbtxt")
+
+
+def is_tar(start: bytes) -> bool:
+    return start[257:262] == b"ustar"
+
+
+class _Header(tarfile.TarInfo):
+    def _proc_member(self, archive: tarfile.TarFile) -> "_Header":
+        """tarfile's hook for subclasses, called before it reads a long name or a pax header into memory. Newer
+        Pythons bypass `frombuf`."""
+        if self.size < 0 or (self.type in b"xXgLK" and self.size > _MAX_HEADER_BYTES):
+            raise tarfile.ReadError("a header has an impossible size")
+        member: _Header = super()._proc_member(archive)  # type: ignore[misc]
+        return member
+
+
+def open_tar(file: Any, as_stream: bool = False) -> tarfile.TarFile:
+    if as_stream:
+        return tarfile.open(fileobj=file, mode="r|", tarinfo=_Header, encoding="utf-8")
+    return tarfile.open(fileobj=file, mode="r:", tarinfo=_Header, encoding="utf-8")
+
+
+class TarDamageError(Exception):
+    """Its argument is the offset at which the next header should have been."""
+
+
+class _LastRead:
+    """tarfile ends in the same way at an end mark, at a damaged header and at a cut. What it read last tells which."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.tell, self.last = file, file.tell, b""
+
+    def read(self, length: int) -> bytes:
+        self.last = self._file.read(length)
+        return self.last
+
+    def seek(self, offset: int) -> None:
+        if offset >= 1 << 56:  # a system's own limit would be reported as a fault of the disk
+            raise tarfile.ReadError("a header has an impossible size")
+        self._file.seek(offset)
+
+
+def tar_members(file: IO[bytes], end: float = math.inf) -> Iterator[tarfile.TarInfo]:
+    """From where the file stands. As a member is given, the file stands at its data, which the caller may read."""
+    watched, at = _LastRead(file), file.tell()
+    try:
+        tar = open_tar(watched)
+        while at < end and (member := tar.next()):
+            tar.members.clear()  # type: ignore[attr-defined]
+            yield member
+            at = tar.offset
+        if at + 512 > end or watched.last != bytes(512):
+            raise tarfile.ReadError("no end mark")
+    except (tarfile.TarError, ValueError, OverflowError, RecursionError, IndexError, io.UnsupportedOperation):
+        raise TarDamageError(at) from None
+
+
+def has_more_data(file: IO[bytes]) -> bool:
+    """After the end mark. Reading on also reaches the checksum of a compressed file."""
+    return any(piece.strip(b"\0") for piece in iter(functools.partial(file.read, 1 << 20), b""))
+
+
+class Tar(Archive):
+    """A compressed one is inflated once to list it, and again to read its images. Its label files are kept from the
+    first time."""
+
+    def __init__(self, place: Place, options: SourceOptions) -> None:
+        super().__init__(place)
+        self.is_sequential, self._texts = is_compressed(place.head(512)), Scratch()
+        copy = _room_for_a_copy(place) if self.is_sequential else None
+        self._inflated = Inflated(functools.partial(blocks_of, place, copy), options.shuffle is not None)
+        with inflated(place, copy) if self.is_sequential else place.open() as file, place.faults():
+            try:
+                self._list(file, options)
+            except TarDamageError as error:
+                last = f", after {printable(self.members[-1].path)}" if self.members else ""
+                raise SourceError(f"{place}{last} (byte {error.args[0]:,}): {CUT_OFF}. Get it again.") from None
+            if has_more_data(file):
+                raise SourceError(f"{place}: {JOINED}.")
+
+    def _list(self, file: IO[bytes], options: SourceOptions) -> None:
+        hard_links = {}
+        for info in tar_members(file):
+            path = member_path(info.name)
+            if info.isdir():
+                self.folders.append(path)
+            elif info.islnk():
+                hard_links[path] = member_path(info.linkname)
+            elif not info.isreg() or info.issparse():
+                self.links.append(path)
+            else:
+                self.members.append(Member(path, info.offset_data, info.size))
+                if self.is_sequential and path.lower().endswith(IMAGE_EXTENSIONS):  # passing it would inflate it
+                    check_record_size(info.size, options.max_record_bytes, f"{self.place}, {printable(path)}")
+                elif self.is_sequential and path.lower().endswith(_TEXTS) and info.size <= 8 * BLOCK_BYTES:
+                    self._texts[info.offset_data] = file.read(info.size)
+        by_path = {member.path: member for member in self.members} if hard_links else {}
+        self.members += [
+            by_path[target]._replace(path=path) for path, target in hard_links.items() if target in by_path
+        ]
+        self.links += [path for path, target in hard_links.items() if target not in by_path]
+
+    def read(self, member: Member, start: int, length: int) -> bytes:
+        if member.offset in self._texts:
+            return self._texts.read(member.offset, start, length)
+        return (self._inflated if self.is_sequential else self.place).read(member.offset + start, length)
+
+
+def _room_for_a_copy(place: Place) -> Scratch | None:
+    """So that a remote archive is downloaded once."""
+    if not place.is_remote:
+        return None
+    if shutil.disk_usage(tempfile.gettempdir()).free > 2 * place.size():
+        return Scratch()
+    warn(f"{place} is compressed, and the temporary folder has no room for it, so it is downloaded more than once.")
+    return None

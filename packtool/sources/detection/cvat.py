@@ -1,0 +1,87 @@
+"""CVAT's XML for images: one file for many. Classes are in the order of its <labels>, and `flags` is occluded."""
+
+import math
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from packtool.errors import printable
+from packtool.sources.base import Fault
+from packtool.sources.detection.annotation import (
+    AROUND,
+    TURNED,
+    Annotation,
+    Layout,
+    Reading,
+    around_turned,
+    corners,
+    numbers,
+    stated_size,
+)
+from packtool.sources.detection.xml_text import read_xml
+from packtool.sources.text import Malformed
+
+_SHAPES = ("box", "polygon", "ellipse", "mask")
+
+
+def _attributes(shape: Element, names: str, spot: str) -> list[float]:
+    """A rotation may be missing."""
+    values = [shape.get(name, "0" if name == "rotation" else "") for name in names.split()]
+    return list(numbers([values], (len(values),), spot, f"a <{shape.tag}> with the numbers {names}")[0].tolist())
+
+
+def _box(shape: Element, spot: str, reading: Reading) -> list[float]:
+    if shape.tag == "box":
+        *box, degrees = _attributes(shape, "xtl ytl xbr ybr rotation", spot)
+        if degrees % 180:
+            reading.account.guess("boxes", TURNED)
+        return around_turned(box, degrees)
+    reading.account.guess("boxes", AROUND)
+    if shape.tag == "mask":
+        left, top, width, height = _attributes(shape, "left top width height", spot)
+        return [left, top, left + width, top + height]
+    if shape.tag == "ellipse":
+        x, y, across, down, degrees = _attributes(shape, "cx cy rx ry rotation", spot)
+        cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+        across, down = math.hypot(across * cos, down * sin), math.hypot(across * sin, down * cos)
+        return [x - across, y - down, x + across, y + down]
+    pairs = [pair.split(",") for pair in shape.get("points", "").strip("; ").split(";")]
+    points = numbers(pairs, (2,), spot, "a <polygon> with points such as 1,2;3,4;5,6")
+    return [*points.min(axis=0), *points.max(axis=0)]
+
+
+def _annotation(image: Element, name: str, spot: str, reading: Reading) -> Annotation:
+    shapes = [each for each in image if each.tag in _SHAPES]
+    if not name or not all(each.get("label", "").strip() for each in shapes):
+        raise Malformed(spot, "one of its shapes has no label" if name else "it has no name")
+    boxes = np.array([_box(each, spot, reading) for each in shapes], np.float64).reshape(-1, 4)
+    for each in (each for each in image if each.tag not in _SHAPES):
+        reading.account.leave_out(f"<{printable(each.tag[:20])}> shape(s), which have no box", count=1)
+    reading.account.leave_out("attribute(s) of objects", count=sum(len(each.findall("attribute")) for each in shapes))
+    flags = np.array([each.get("occluded") == "1" for each in shapes], bool)
+    size = stated_size(image.get("height"), image.get("width"))
+    return Annotation((name,), spot, corners(boxes), [each.get("label") for each in shapes], None, flags, size)
+
+
+def _read(reading: Reading) -> Iterator[Annotation | Fault]:
+    root = read_xml(reading, "annotations")
+    if root.find("track") is not None:
+        raise Malformed("", 'it has the tracks of a video. Export the task as "CVAT for images"')
+    for label in root.iterfind("meta//labels/label"):
+        is_a_class = (
+            label.findtext("type") not in ("tag", "skeleton", "points", "polyline") and label.find("parent") is None
+        )
+        if is_a_class and (name := (label.findtext("name") or "").strip()) and name not in reading.classes:
+            reading.classes.append(name)
+    for at, image in enumerate(root.findall("image")):
+        name, spot = image.get("name", ""), f"<image> {at + 1:,}"
+        try:
+            yield _annotation(image, name, spot, reading)
+        except Malformed as error:
+            yield reading.fault(name or spot, error)
+
+
+XML = Layout(
+    "CVAT", ".xml", r"<annotations[\s>]", _read, is_per_image=False, boxes_on="upright", lists_every_image=False
+)

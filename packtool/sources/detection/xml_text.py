@@ -1,0 +1,25 @@
+"""A label file as XML. Entities are never expanded."""
+
+import re
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException, ElementTree
+
+from packtool.sources.detection.annotation import Reading
+from packtool.sources.text import Malformed, read_text
+
+
+def read_xml(reading: Reading, root_tag: str) -> Element:
+    """With its tags in lower case, and without their namespaces."""
+    text = re.sub(r"^\s*<\?xml[^>]*>", "", read_text(reading.file, reading.limit_bytes))  # it is decoded already
+    try:
+        root: Element = ElementTree.fromstring(text)
+    except ParseError as error:
+        raise Malformed(f"line {error.position[0]:,}", f"it is not XML ({str(error).partition(':')[0]})") from None
+    except DefusedXmlException:
+        raise Malformed("", "it declares XML entities, and those are never expanded") from None
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+    if root.tag != root_tag:
+        raise Malformed("", f"its root is not <{root_tag}>")
+    return root

@@ -1,0 +1,177 @@
+"""WebDataset: tars in which the files of one sample stand together and share a key, as 17.jpg and 17.cls do."""
+
+import functools
+import io
+import json
+import re
+import tarfile
+from collections.abc import Generator, Sequence
+from typing import IO, Any
+
+import numpy as np
+
+from packtool.errors import SampleError, SourceError, printable
+from packtool.pixels.decode import describe
+from packtool.sources.account import Account
+from packtool.sources.archives.base import member_path
+from packtool.sources.archives.tar import CUT_OFF, JOINED, TarDamageError, has_more_data, is_tar, tar_members
+from packtool.sources.base import Splits, check_record_size
+from packtool.sources.blocks import CutOffError, content_head, inflated, inflation_of, is_compressed
+from packtool.sources.files import IMAGE_EXTENSIONS, is_junk, is_litter
+from packtool.sources.npy import read_header
+from packtool.sources.options import SourceOptions
+from packtool.sources.parts import Part, Row
+from packtool.sources.rows.layout import Declared
+from packtool.sources.rows.streams import streams_of
+from packtool.sources.shard_sets import shards_in
+from packtool.sources.text import decoded, read_classes
+from packtool.storage.place import Place
+
+EXTENSION = re.compile(r"\.(?:tar|tgz|tar\.(?:gz|xz|bz2))$", re.I)
+_NUMBERS = ("cls", "cls2", "class", "count", "index", "inx", "id")  # the extensions that webdataset reads as integers
+_TEXTS = ("txt", "text", "caption", "transcript", "label")
+_KEY = re.compile(r"((?:.*/)?[^./]+)\.([^/]+)", re.S)
+_APART = "A sample's files must stand together in the tar, as tar --sort=name puts them"
+
+
+def key_and_extension(path: str) -> tuple[str, str] | None:
+    """The key ends at the first dot of the file's name. None for a file that belongs to no sample."""
+    *folders, name = path.split("/")
+    is_note = is_junk(name) and not name.lower().endswith(IMAGE_EXTENSIONS)
+    if is_note or is_litter(name, False) or any(is_litter(folder, True) for folder in folders):
+        return None
+    found = _KEY.fullmatch(path)
+    return (found[1], found[2].lower()) if found and not re.match(r"__\w*__", path) else None
+
+
+def is_image(extension: str) -> bool:
+    return f".{extension}".endswith(IMAGE_EXTENSIONS)
+
+
+class Shard(Part):
+    def __init__(self, place: Place, options: SourceOptions) -> None:
+        super().__init__(place)
+        self._limit_bytes, self._chosen_image = options.max_record_bytes, options.images
+
+    def inflation(self) -> float:
+        return inflation_of(self.place)
+
+    def rows(self) -> Generator[Row, None, None]:
+        count = 0
+        try:
+            with inflated(self.place) as file:
+                for row in self._rows_in(file):
+                    count += 1
+                    yield row
+                if has_more_data(file):
+                    yield Row(self.place.name, SampleError(JOINED), 512)
+        except (TarDamageError, CutOffError):
+            if not count and not is_tar(start := content_head(self.place)):
+                raise SourceError(f"{self.place} is not a tar archive: it is {describe(start)}.") from None
+            yield Row(self.place.name, SampleError(CUT_OFF), 512)
+
+    def _rows_in(self, file: IO[bytes]) -> Generator[Row, None, None]:
+        """A sample at a cut may have lost its last files, so it is lost too."""
+        key, members, first_byte = "", dict[str, bytes | SampleError](), 0
+        for member in tar_members(file):
+            if member.isdir() or not (named := key_and_extension(member_path(member.name))):
+                continue
+            if members and (named[0] != key or named[1] in members):
+                yield self._row(key, members, member.offset - first_byte)
+                members, first_byte = {}, member.offset
+            key, members[named[1]] = named[0], self._data(member, file, member.offset - first_byte)
+            last_byte = member.offset_data + member.size
+        if members:
+            yield self._row(key, members, last_byte - first_byte)
+
+    def _data(self, member: tarfile.TarInfo, file: IO[bytes], earlier_bytes: int) -> bytes | SampleError:
+        if not member.isreg() or member.issparse():
+            return SampleError(f"{printable(member.name)} is a link, and not a file")
+        try:
+            check_record_size(earlier_bytes + member.size, self._limit_bytes)
+        except SampleError as error:
+            if is_compressed(self.place.head(10)):  # passing it would inflate it
+                raise SourceError(f"{self.place}, {printable(member.name)}: {error}.") from None
+            return error
+        return file.read(member.size)
+
+    def _row(self, key: str, members: dict[str, bytes | SampleError], size: int) -> Row:
+        """Keys may repeat across shards, so the name has the shard's too."""
+        name = f"{EXTENSION.sub('', self.place.name)}/{key}"
+        try:
+            return Row(name, self._values(members), size)
+        except SampleError as error:
+            return Row(name, error, size)
+
+    def _values(self, members: dict[str, bytes | SampleError]) -> dict[str, Any]:
+        """By extension, and then the keys of the JSON. A lone image is "image", so that JPEG and PNG may alternate."""
+        images = list(filter(is_image, members))
+        if not images and self._chosen_image not in members:
+            raise SampleError(f"it has no image, only .{printable(', .'.join(members))}. {_APART}")
+        values: dict[str, Any] = {}
+        for extension, data in members.items():
+            if isinstance(data, SampleError):
+                raise data
+            is_lone_image = images == [extension] and self._chosen_image != extension
+            values["image" if is_lone_image else extension] = _value(extension, data)
+        if isinstance(values.get("json"), dict):
+            values |= {f"json.{key}" if key in values else key: value for key, value in values.pop("json").items()}
+        return values
+
+
+def _value(extension: str, data: bytes) -> Any:
+    """Pickles, such as .pyd and .pth, stay bytes and are left out."""
+    kind = extension.rpartition(".")[2]
+    try:
+        if kind in _NUMBERS or kind in _TEXTS:
+            text = decoded(data).strip()
+            return int(text) if kind in (*_NUMBERS, "label") and re.fullmatch(r"-?\d{1,18}", text, re.A) else text
+        if kind in ("json", "jsn"):
+            return json.loads(decoded(data), strict=False)
+        return np.load(io.BytesIO(data), allow_pickle=False) if kind == "npy" and _is_plain_array(data) else data
+    except (ValueError, RecursionError, EOFError) as error:
+        raise SampleError(f"its .{printable(extension)} can't be read ({printable(error)})") from None
+
+
+def _is_plain_array(data: bytes) -> bool:
+    """Of numbers, and no larger than its file."""
+    try:
+        header = read_header(io.BytesIO(data))
+    except ValueError:
+        return False
+    return header.dtype.kind in "biuf" and header.end <= len(data)
+
+
+def _declared(classes: list[str] | None, parts: Sequence[Part], rows: list[dict[str, Any]]) -> Declared:
+    keys = {key for row in rows for key in row}
+    return Declared(
+        images=[key for key in keys if key == "image" or is_image(key)],
+        label="cls",
+        classes={"cls": classes} if classes else {},
+        field_names={} if "text" in keys else {"txt": "text"},
+    )
+
+
+def _classes_beside(place: Place, options: SourceOptions, account: Account) -> list[str] | None:
+    """CLIP benchmark's datasets name their classes in this file."""
+    if not place.is_dir() or not (file := place / "classnames.txt").is_file():
+        return None
+    account.use(file)
+    account.guess("classes", f"from {file.name}")
+    return read_classes(file, options.max_label_bytes)
+
+
+def _know_img2datasets_files(place: Place, parts: Sequence[Part], account: Account) -> None:
+    """It writes a table and statistics beside each shard. The table only repeats the samples' JSON."""
+    for folder in {part.place.parent for part in parts} if place.is_dir() else ():
+        stems = {EXTENSION.sub("", part.place.name) for part in parts if part.place.parent == folder}
+        for entry in folder.entries():
+            if re.sub(r"(?:\.parquet|_stats\.json)$", "", entry.name) in stems and not entry.is_dir:
+                account.leave_out_file("table(s) and statistics beside the shards", entry.place)
+
+
+def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
+    shards = shards_in(place, EXTENSION, "tar file", lambda file: [Shard(file, options)], account)
+    _know_img2datasets_files(place, [part for parts in shards.parts.values() for part in parts], account)
+    declare = functools.partial(_declared, _classes_beside(place, options, account))
+    return {**streams_of(*shards, declare, options, account)}
