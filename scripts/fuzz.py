@@ -1,8 +1,9 @@
 """Fuzzes a parser or the kernel with atheris. Anything but a PacktoolError is a fault.
 
 pip install atheris
-python -m scripts.fuzz recordio|idx|manifest|kernel|compact|jpeg [-max_total_time=600]
+python -m scripts.fuzz recordio|idx|tfrecord|webdataset|archive|arrays|boxes|manifest|kernel|compact|jpeg [OPTION]
 
+An option is libFuzzer's, such as -max_total_time=600.
 For the last three, run it through scripts/sanitized, which builds the kernel with AddressSanitizer and UBSan.
 """
 
@@ -14,12 +15,15 @@ import json
 import shutil
 import struct
 import sys
+import tarfile
 import tempfile
 import warnings
+import zipfile
 from pathlib import Path
 from typing import Any
 
 import atheris
+import google_crc32c
 import numpy as np
 from PIL import Image
 
@@ -30,9 +34,11 @@ with atheris.instrument_imports(include=["packtool"]):
     from packtool.pack.opened import Pack
     from packtool.pixels import compact_twin, kernel
     from packtool.pixels.canvas import DTYPES, OutputFormat, Placement
-    from packtool.sources import mnist, recordio
+    from packtool.sources import folder as _folder  # noqa: F401
+    from packtool.sources import mnist, recognising, recordio  # noqa: F401 (it imports the other sources)
     from packtool.sources.account import Account
     from packtool.sources.detection.mxnet import DetectionRecords
+    from packtool.sources.opening import open_splits
     from packtool.sources.options import SourceOptions
     from packtool.storage.place import Place
     from packtool.stores import compact, store_named
@@ -40,6 +46,7 @@ with atheris.instrument_imports(include=["packtool"]):
 
 PACKS = Path(__file__).resolve().parents[1] / "tests/packs"
 SEPARATOR = b"\xff|\xff"  # between two files of one input
+_PNG = b"\x89PNG"  # sources only pass an image on
 
 
 def _load_all(splits: dict[str, Any]) -> None:
@@ -65,6 +72,55 @@ def fuzz_idx(data: bytes, folder: Path) -> None:
     (folder / "a-images-idx3").write_bytes(gzip.compress(images, 1) if data[:1] == b"z" else images)
     (folder / "a-labels-idx1").write_bytes(labels)
     _load_all(mnist.splits(Place(str(folder / "a-images-idx3")), SourceOptions(), Account(Place(str(folder)))))
+
+
+def _load_file(kind: str, file: Path, data: bytes, source: Path | None = None, **options: Any) -> None:
+    file.write_bytes(data)
+    _load_all(open_splits(kind, Place(str(source or file)), SourceOptions(max_record_size="1MB", **options))[0])
+
+
+def _masked_crc(data: bytes) -> bytes:
+    crc = google_crc32c.value(data)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+def fuzz_tfrecord(data: bytes, folder: Path) -> None:
+    """Records are framed with the right CRCs, or nothing would get past those. The last piece is a label map."""
+    *records, label_map = data.split(SEPARATOR)
+    (folder / "a.pbtxt").write_bytes(label_map)
+    lengths = (struct.pack("<Q", len(each)) for each in records)
+    framed = (
+        length + _masked_crc(length) + each + _masked_crc(each) for length, each in zip(lengths, records, strict=True)
+    )
+    _load_file("tfrecord", folder / "a.tfrecord", b"".join(framed) or data)
+
+
+def _with_tar_checksums(data: bytes) -> bytes:
+    mended = bytearray(data)
+    for at in (at for at in range(0, len(data) - 511, 512) if data[at + 257 : at + 262] == b"ustar"):
+        mended[at + 148 : at + 156] = b" " * 8
+        mended[at + 148 : at + 155] = b"%06o\0" % sum(mended[at : at + 512])
+    return bytes(mended)
+
+
+def fuzz_webdataset(data: bytes, folder: Path) -> None:
+    _load_file("webdataset", folder / "a.tar", _with_tar_checksums(data))
+
+
+def fuzz_archive(data: bytes, folder: Path) -> None:
+    packed = data if data.startswith(b"PK") else gzip.compress(_with_tar_checksums(data), 1)
+    _load_file("folder", folder / "a.zip", packed)
+
+
+def fuzz_arrays(data: bytes, folder: Path) -> None:
+    _load_file("arrays", folder / ("a.npy" if data.startswith(b"\x93") else "a.csv"), data)
+
+
+def fuzz_boxes(data: bytes, folder: Path) -> None:
+    (folder / "images").mkdir(exist_ok=True)
+    (folder / "images/a.png").write_bytes(_PNG)
+    labels = folder / {b"<": "a.xml", b"{": "a.json"}.get(data[:1], "a.csv")
+    _load_file("detection", labels, data, folder / "images", labels=str(labels))
 
 
 def fuzz_manifest(data: bytes, folder: Path) -> None:
@@ -172,7 +228,71 @@ def _jpeg_seed(shape: tuple[int, int, int], subsampling: str, interval: int) -> 
     return bytes(shape) + buffer.getvalue()
 
 
+def _sized(number: int, data: bytes) -> bytes:
+    """A protobuf field of under 16,384 bytes."""
+    return bytes([number << 3 | 2, len(data) & 127 | 128, len(data) >> 7]) + data
+
+
+def _example(features: dict[str, tuple[int, bytes]]) -> bytes:
+    entries = (
+        _sized(1, key.encode()) + _sized(2, _sized(kind, _sized(1, data))) for key, (kind, data) in features.items()
+    )
+    return _sized(1, b"".join(_sized(1, entry) for entry in entries))
+
+
+def _archive_seeds(members: dict[str, bytes]) -> list[bytes]:
+    """Two kinds of tar, and a zip."""
+    buffers = [io.BytesIO() for _ in range(3)]
+    for buffer, form in zip(buffers, (tarfile.PAX_FORMAT, tarfile.GNU_FORMAT), strict=False):
+        with tarfile.open(fileobj=buffer, mode="w", format=form) as archive:
+            for name, data in members.items():
+                member = tarfile.TarInfo(name)
+                member.size = len(data)
+                archive.addfile(member, io.BytesIO(data))
+    with zipfile.ZipFile(buffers[2], "w", zipfile.ZIP_DEFLATED) as zipped:
+        for name, data in members.items():
+            zipped.writestr(name, data)
+    return [each.getvalue().rstrip(b"\0") + bytes(1024) for each in buffers[:2]] + [buffers[2].getvalue()]
+
+
+def _container_seeds(target: str) -> list[bytes]:
+    np.save(array := io.BytesIO(), np.zeros((2, 4, 4), np.uint8))
+    if target == "tfrecord":
+        image = {"image/encoded": (1, _PNG), "score": (2, bytes(4))}
+        sides = {f"image/object/bbox/{side}": (2, bytes(4)) for side in ("xmin", "ymin", "xmax", "ymax")}
+        labelled = _example({**image, "image/class/label": (3, b"\1"), "image/class/text": (1, b"a")})
+        boxed = _example({**image, **sides, "image/object/class/label": (3, b"\1")})
+        return [SEPARATOR.join([each, each, b"item { id: 1 name: 'a' }"]) for each in (labelled, boxed)]
+    if target == "webdataset":
+        about = b'{"label": [1, 2], "n": 1.5, "deep": {"a": null}}'
+        named = {"0.png": _PNG, "0.json": about, "1.png": _PNG, "1.json": about}
+        return [
+            *_archive_seeds(named),
+            *_archive_seeds({"é" * 60 + ".png": _PNG, "é" * 60 + ".cls": b"1", "é" * 60 + ".npy": array.getvalue()}),
+        ]
+    if target == "archive":
+        return _archive_seeds({"a/0.png": _PNG, "a/0.txt": b"a cat", "b/" + "é" * 60 + ".png": _PNG})
+    if target == "arrays":
+        headings, row = ",".join(f"p{at}" for at in range(16)), ",".join(["7"] * 16)
+        tables = (
+            f"label,{headings}\n1,{row}\n",
+            f"1,{row}\n2,{row}",
+            f"y,pixels,Usage\n1,{row.replace(',', ' ')},Training",
+        )
+        return [array.getvalue(), *(each.encode() for each in tables)]
+    return [
+        b"filename,width,height,class,xmin,ymin,xmax,ymax\na.png,64,48,dog,16,12,48,36\n",
+        b"a.png,16,12,48,36,1\na.png,,,,,\n",
+        b'image_id;bbox\na;"[16, 12, 3, 4]"\n',
+        b'<annotations><image name="a.png"><box label="a" xtl="1" ytl="1" xbr="2" ybr="2" rotation="9"/><polygon '
+        b'label="a" points="1,2;3,4"/><ellipse label="a" cx="1" cy="1" rx="1" ry="1"/></image></annotations>',
+        b'{"shapes": [{"label": "a", "shape_type": "circle", "group_id": 1, "points": [[1, 2], [3, 4]]}], "flags": {}}',
+    ]
+
+
 def _seeds(target: str, folder: Path) -> list[bytes]:
+    if target in ("tfrecord", "webdataset", "archive", "arrays", "boxes"):
+        return _container_seeds(target)
     if target == "recordio":
         first = frames(struct.pack("<IfQQ7f", 7, 0, 0, 0, 2, 5, 1, 0, 0, 1, 1) + MAGIC + b"image")
         records = first + frames(struct.pack("<IfQQ2f", 2, 0, 0, 0, 1, 2)) + frames(bytes(30))

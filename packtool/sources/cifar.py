@@ -15,7 +15,8 @@ from packtool.errors import SourceError, printable
 from packtool.pixels import Array
 from packtool.pixels.decode import describe
 from packtool.sources.account import Account
-from packtool.sources.archives.tar import is_tar, open_tar
+from packtool.sources.archives.tar import open_tar
+from packtool.sources.archives.tar_headers import is_tar
 from packtool.sources.base import Sample, Source, Splits, check_record_size
 from packtool.sources.blocks import inflated
 from packtool.sources.files import is_junk, listing

@@ -13,7 +13,7 @@ from packtool.pixels.decode import NO_HEIC, describe
 from packtool.sources import captions, masks, patterns
 from packtool.sources.account import Account
 from packtool.sources.archives.opening import archives_at, as_source
-from packtool.sources.archives.tar import is_tar
+from packtool.sources.archives.tar_headers import is_tar
 from packtool.sources.archives.zip import is_zip
 from packtool.sources.base import Splits, share_out
 from packtool.sources.blocks import is_compressed

@@ -9,7 +9,7 @@ from packtool.sources import folder, recordio
 from packtool.sources.account import Account
 from packtool.sources.archives.opening import as_source
 from packtool.sources.archives.place import EXTENSION
-from packtool.sources.archives.tar import is_tar
+from packtool.sources.archives.tar_headers import is_tar
 from packtool.sources.archives.zip import is_zip
 from packtool.sources.base import Splits
 from packtool.sources.blocks import is_compressed

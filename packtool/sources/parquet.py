@@ -5,6 +5,7 @@ import contextlib
 import datetime
 import decimal
 import json
+import os
 import re
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any
@@ -54,6 +55,13 @@ def _damage_named(place: Place, spot: Any = str) -> Iterator[None]:
         raise SourceError(f"{spot() or place}: it is cut off or damaged ({cause}). Get it again.") from None
 
 
+def _open(place: Place, is_read_in_order: bool = False) -> Any:
+    """Arrow's own file spares it a copy of each page."""
+    if place.is_on_disk:
+        return _pyarrow().OSFile(os.fsencode(place.path))
+    return open_in_order(place) if is_read_in_order else place.open()
+
+
 class Table(Part):
     """`declared` is from the file's schema. Once `columns` is set, only those are read."""
 
@@ -94,7 +102,7 @@ class RowGroups(Table):
 
     def batches(self) -> Iterator[Any]:
         rows = min(_BATCH_BYTES * (self.count or 1) // max(self.size, 1) + 1, 1024)
-        with self.place.open() as file:
+        with _open(self.place) as file:
             table = _pyarrow().parquet.ParquetFile(
                 file, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
             )
@@ -115,7 +123,7 @@ class Arrow(Table):
 
     @contextlib.contextmanager
     def _reader(self) -> Iterator[Any]:
-        with open_in_order(self.place) if self._is_stream else self.place.open() as file:
+        with _open(self.place, self._is_stream) as file:
             yield _pyarrow().ipc.open_stream(file) if self._is_stream else _pyarrow().ipc.open_file(file)
 
     def batches(self) -> Iterator[Any]:

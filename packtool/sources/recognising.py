@@ -16,7 +16,7 @@ from packtool.sources.account import Account
 from packtool.sources.archives import opening
 from packtool.sources.archives import place as archive_place
 from packtool.sources.archives.base import member_path
-from packtool.sources.archives.tar import TarDamageError, is_tar, tar_members
+from packtool.sources.archives.tar_headers import TarDamageError, is_tar, tar_members
 from packtool.sources.archives.zip import is_zip
 from packtool.sources.blocks import content_head, inflated
 from packtool.sources.detection import recognise
@@ -116,8 +116,8 @@ def _first_members(file: Place) -> list[str]:
     with inflated(file) as stream, contextlib.suppress(TarDamageError):
         paths: list[str] = []
         for member in itertools.islice(tar_members(stream), _PEEKED_MEMBERS):
-            paths += [member_path(member.name)] if member.isreg() else []
-            if member.size > 1 << 24:  # it is no sample, and slow to pass
+            paths += [member_path(member.name)] if member.kind == "file" else []
+            if member.size > 1 << 24 or (member.offset > 1 << 20 and len(paths) >= 8):  # passing them takes time
                 break
     return paths
 
@@ -133,9 +133,7 @@ def _of_tars(files: list[Place], options: SourceOptions, account: Account) -> Ev
         return {"cifar": first.name}
     if _are_a_shards(paths, bool(options.labels)) and not _holds_boxes(first):
         return {"webdataset": first.name}
-    if len(paths) >= _PEEKED_MEMBERS // 2 and all(
-        WNID.fullmatch(posixpath.basename(posixpath.dirname(each))) for each in paths
-    ):
+    if paths and all(WNID.fullmatch(posixpath.basename(posixpath.dirname(path))) for path in paths):
         return {"folder": first.name}  # too large to list twice
     return _of_folder(opening.unwrapped(opening.as_folder(files, options, account)), options, account)
 
@@ -146,9 +144,7 @@ def _are_a_shards(paths: list[str], has_a_table: bool) -> bool:
     samples = [{extension for _, extension in group} for _, group in itertools.groupby(named, lambda each: each[0])]
     images = [extensions for extensions in samples if any(map(webdataset.is_image, extensions))]
     is_flat = len(images) == len(samples) and not any("/" in path for path in paths)
-    is_in_class_folders = len({posixpath.dirname(path) for path in paths}) > 1 and not any(
-        "cls" in each for each in images
-    )
+    is_in_class_folders = any("/" in path for path in paths) and not any(each & {"cls", "json"} for each in images)
     are_paired = 2 * sum(len(extensions) > 1 for extensions in images) > len(samples) and not is_in_class_folders
     return bool(images) and not has_a_table and (is_flat or are_paired)
 
@@ -158,7 +154,9 @@ def _holds_boxes(file: Place) -> bool:
     with inflated(file) as stream, contextlib.suppress(TarDamageError):
         for member in itertools.islice(tar_members(stream), 20):
             is_small = (
-                member.isreg() and 0 < member.size < 1 << 24 and member.name.lower().endswith(recognise.EXTENSIONS)
+                member.kind == "file"
+                and 0 < member.size < 1 << 24
+                and member.name.lower().endswith(recognise.EXTENSIONS)
             )
             if is_small and recognise.layout_in(member.name, stream.read(min(member.size, 1 << 16))):
                 return True

@@ -10,7 +10,8 @@ from typing import IO
 
 from packtool.errors import SampleError, SourceError, printable
 from packtool.pixels.decode import describe
-from packtool.sources.archives.tar import CUT_OFF, TarDamageError, tar_members
+from packtool.sources.archives.tar import CUT_OFF
+from packtool.sources.archives.tar_headers import TarDamageError, tar_members
 from packtool.sources.base import Fault, check_record_size
 from packtool.sources.blocks import Ranges
 from packtool.sources.files import Files, is_litter
@@ -116,14 +117,12 @@ class TarFiles(Files):
         try:
             for member in tar_members(file, end):
                 path = "/".join(part for part in f"{inside}/{member.name}".split("/") if part not in ("", "."))
-                if member.isreg() and not member.issparse():
+                if member.kind == "file":
                     if path.lower().endswith(".tar") and not inside and not is_litter(posixpath.basename(path), False):
-                        yield from self._members(
-                            archive, file, member.offset_data, member.offset_data + member.size, path[:-4]
-                        )
+                        yield from self._members(archive, file, member.offset, member.offset + member.size, path[:-4])
                     else:
-                        yield path, member.offset_data, member.size
-                elif not member.isdir():
+                        yield path, member.offset, member.size
+                elif member.kind != "folder":
                     self.faults.append(Fault(archive.place, printable(path), path, "it is a link, and not a file"))
         except TarDamageError as error:
             spot = f"byte {min(error.args[0], archive.size):,}"

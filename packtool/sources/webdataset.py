@@ -4,7 +4,6 @@ import functools
 import io
 import json
 import re
-import tarfile
 from collections.abc import Generator, Sequence
 from typing import IO, Any
 
@@ -14,7 +13,8 @@ from packtool.errors import SampleError, SourceError, printable
 from packtool.pixels.decode import describe
 from packtool.sources.account import Account
 from packtool.sources.archives.base import member_path
-from packtool.sources.archives.tar import CUT_OFF, JOINED, TarDamageError, has_more_data, is_tar, tar_members
+from packtool.sources.archives.tar import CUT_OFF, JOINED, has_more_data
+from packtool.sources.archives.tar_headers import TarDamageError, TarMember, is_tar, tar_members
 from packtool.sources.base import Splits, check_record_size
 from packtool.sources.blocks import CutOffError, content_head, inflated, inflation_of, is_compressed
 from packtool.sources.files import IMAGE_EXTENSIONS, is_junk, is_litter
@@ -31,17 +31,18 @@ EXTENSION = re.compile(r"\.(?:tar|tgz|tar\.(?:gz|xz|bz2))$", re.I)
 _NUMBERS = ("cls", "cls2", "class", "count", "index", "inx", "id")  # the extensions that webdataset reads as integers
 _TEXTS = ("txt", "text", "caption", "transcript", "label")
 _KEY = re.compile(r"((?:.*/)?[^./]+)\.([^/]+)", re.S)
+_METADATA = re.compile(r"__\w*__")
 _APART = "A sample's files must stand together in the tar, as tar --sort=name puts them"
 
 
 def key_and_extension(path: str) -> tuple[str, str] | None:
     """The key ends at the first dot of the file's name. None for a file that belongs to no sample."""
     *folders, name = path.split("/")
-    is_note = is_junk(name) and not name.lower().endswith(IMAGE_EXTENSIONS)
+    is_note = not name[:1].isdecimal() and is_junk(name) and not name.lower().endswith(IMAGE_EXTENSIONS)
     if is_note or is_litter(name, False) or any(is_litter(folder, True) for folder in folders):
         return None
     found = _KEY.fullmatch(path)
-    return (found[1], found[2].lower()) if found and not re.match(r"__\w*__", path) else None
+    return (found[1], found[2].lower()) if found and not _METADATA.match(path) else None
 
 
 def is_image(extension: str) -> bool:
@@ -52,6 +53,7 @@ class Shard(Part):
     def __init__(self, place: Place, options: SourceOptions) -> None:
         super().__init__(place)
         self._limit_bytes, self._chosen_image = options.max_record_bytes, options.images
+        self._stem = EXTENSION.sub("", place.name)
 
     def inflation(self) -> float:
         return inflation_of(self.place)
@@ -74,18 +76,18 @@ class Shard(Part):
         """A sample at a cut may have lost its last files, so it is lost too."""
         key, members, first_byte = "", dict[str, bytes | SampleError](), 0
         for member in tar_members(file):
-            if member.isdir() or not (named := key_and_extension(member_path(member.name))):
+            if member.kind == "folder" or not (named := key_and_extension(member_path(member.name))):
                 continue
             if members and (named[0] != key or named[1] in members):
-                yield self._row(key, members, member.offset - first_byte)
-                members, first_byte = {}, member.offset
-            key, members[named[1]] = named[0], self._data(member, file, member.offset - first_byte)
-            last_byte = member.offset_data + member.size
+                yield self._row(key, members, member.start - first_byte)
+                members, first_byte = {}, member.start
+            key, members[named[1]] = named[0], self._data(member, file, member.start - first_byte)
+            last_byte = member.offset + member.size
         if members:
             yield self._row(key, members, last_byte - first_byte)
 
-    def _data(self, member: tarfile.TarInfo, file: IO[bytes], earlier_bytes: int) -> bytes | SampleError:
-        if not member.isreg() or member.issparse():
+    def _data(self, member: TarMember, file: IO[bytes], earlier_bytes: int) -> bytes | SampleError:
+        if member.kind != "file":
             return SampleError(f"{printable(member.name)} is a link, and not a file")
         try:
             check_record_size(earlier_bytes + member.size, self._limit_bytes)
@@ -97,7 +99,7 @@ class Shard(Part):
 
     def _row(self, key: str, members: dict[str, bytes | SampleError], size: int) -> Row:
         """Keys may repeat across shards, so the name has the shard's too."""
-        name = f"{EXTENSION.sub('', self.place.name)}/{key}"
+        name = f"{self._stem}/{key}"
         try:
             return Row(name, self._values(members), size)
         except SampleError as error:

@@ -14,7 +14,6 @@ from packtool.pack.finding import packs_at
 from packtool.pack.manifest import MANIFEST
 from packtool.progress import bar
 from packtool.sources.kinds import AUTO, DATASET, KINDS, checked_kind
-from packtool.sources.recognising import kind_of
 from packtool.storage import PathLike
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
@@ -66,6 +65,8 @@ def convert(kind: str, src: Any, out: PathLike, **options: Any) -> None:
             _convert(kind, source, folder, chosen)
         return
     if kind == AUTO:
+        from packtool.sources.recognising import kind_of
+
         kind, _keeps_archives_open = kind_of(place_of(src), chosen, lambda kind: takes(kind, chosen.given()))
         chosen = checked(kind, options)
         if not chosen.quiet:

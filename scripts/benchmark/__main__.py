@@ -12,7 +12,7 @@ from scripts.sample import write_rec
 
 PARTS = (
     "recipes", "steps", "accuracy", "fidelity", "compare", "targets", "serial", "training", "disk", "storage", "scale",
-    "memory", "changing", "release",
+    "memory", "containers", "changing", "release",
 )  # fmt: skip
 
 
@@ -22,7 +22,7 @@ def main() -> None:
     parser.add_argument(
         "--only", action="append", default=[], help="a contender of compare, or a recipe; may be repeated"
     )
-    parser.add_argument("--folder", help="where to put up to 15 GB while it runs")
+    parser.add_argument("--folder", help="where to put up to 25 GB while it runs")
     parser.add_argument("--save", type=Path, help="a folder for the figures of compare and recipes, and the chart")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):

@@ -29,14 +29,19 @@ main()
 """
 
 
-def _packtool(*arguments: object, status: int = 0) -> str:
-    """Runs a command, and gives its peak resident memory and its time."""
+def cost_of(*arguments: object, status: int = 0) -> tuple[int, float]:
+    """Runs a command, and gives the bytes of its peak resident memory, and its seconds."""
     start = time.perf_counter()
     command = [sys.executable, "-c", _MEASURED, *map(str, arguments)]
     done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     if done.returncode != status:
         raise RuntimeError(done.stderr[-2000:])
-    return f"{int(done.stderr.split()[-1]) * 1024 / 1e6:,.0f} MB, {time.perf_counter() - start:.1f} s"
+    return int(done.stderr.split()[-1]) * 1024, time.perf_counter() - start
+
+
+def _packtool(*arguments: object, status: int = 0) -> str:
+    peak_bytes, seconds = cost_of(*arguments, status=status)
+    return f"{peak_bytes / 1e6:,.0f} MB, {seconds:.1f} s"
 
 
 def _jpeg(width: int, height: int) -> bytes:

@@ -1,16 +1,19 @@
 """Every test that starts Ray. test_ray.py runs them, where loopback is the only network."""
 
+import shutil
 import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 
 import packtool
 from scripts.loopback import require_loopback_only
 from scripts.sample import drawn_jpeg, write_rec
 from tests.cloud.test_s3 import objects
-from tests.making import ROOT, content, convert, encoded, put, python, scene
+from tests.making import ROOT, content, convert, encoded, noise, put, python, scene
+from tests.sources.making import WRITERS, write_shards
 from tests.test_docs import run_page
 
 require_loopback_only()
@@ -92,6 +95,25 @@ def test_a_local_ray_reports_a_bad_sample_and_either_engine_resumes(pictures, tm
     )
     convert("folder", tmp_path / "s", tmp_path / "local", shard_size="60kB", on_error="skip")
     assert content(out) == content(tmp_path / "local")
+
+
+def test_a_cluster_converts_streams_archives_and_datasets(cluster, pictures, tmp_path):
+    cluster.add_node(num_cpus=2, object_store_memory=80 << 20)
+    sources = [("folder", shutil.make_archive(tmp_path / "a", form, pictures)) for form in ("zip", "gztar")]
+    for kind in WRITERS:
+        write_shards(kind, tmp_path / kind, [60, 50, 40], lambda index: "cab"[index // 50])
+        sources.append((kind, tmp_path / kind))
+    np.savez_compressed(tmp_path / "a.npz", x=list(map(noise, range(90))), y=range(90))
+    sources += [("arrays", tmp_path / "a.npz"), ("dataset", [(noise(index), "ba"[index % 2]) for index in range(90)])]
+    ray = pytest.importorskip("ray")
+    ray.init(cluster.address)
+    try:
+        for number, (kind, source) in enumerate(sources):
+            convert(kind, source, tmp_path / f"ray-{number}", shard_size="20kB", engine="ray", address=cluster.address)
+            convert(kind, source, tmp_path / f"local-{number}", shard_size="20kB")
+            assert content(tmp_path / f"ray-{number}") == content(tmp_path / f"local-{number}"), kind
+    finally:
+        ray.shutdown()
 
 
 def test_the_manuals_snippet(tmp_path, monkeypatch):

@@ -12,7 +12,8 @@ from packtool.sources import patterns
 from packtool.sources.account import Account
 from packtool.sources.archives.base import Archive, member_path
 from packtool.sources.archives.place import EXTENSION, ArchivePlace, Tree
-from packtool.sources.archives.tar import Tar, is_tar
+from packtool.sources.archives.tar import Tar
+from packtool.sources.archives.tar_headers import is_tar
 from packtool.sources.archives.zip import Zip, is_zip
 from packtool.sources.base import Source
 from packtool.sources.blocks import content_head

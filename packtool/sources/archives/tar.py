@@ -1,16 +1,14 @@
 """A tar archive, plain or compressed."""
 
 import functools
-import io
-import math
 import shutil
 import tarfile
 import tempfile
-from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO
 
 from packtool.errors import SourceError, printable, warn
 from packtool.sources.archives.base import Archive, Member, member_path
+from packtool.sources.archives.tar_headers import MAX_HEADER_BYTES, TarDamageError, tar_members
 from packtool.sources.base import check_record_size
 from packtool.sources.blocks import BLOCK_BYTES, Inflated, blocks_of, inflated, is_compressed
 from packtool.sources.files import IMAGE_EXTENSIONS
@@ -20,63 +18,23 @@ from packtool.storage.place import Place
 
 CUT_OFF = "the archive is cut off or damaged here, and whatever came after is lost"
 JOINED = "more data follows the archive's end mark. If tars were joined with cat, give them as files of their own"
-_MAX_HEADER_BYTES = 1 << 20
 _TEXTS = (".txt", ".xml", ".json", ".jsonl", ".csv", ".tsv", ".lst", ".yaml", ".yml", ".names", ".pbtxt")
-
-
-def is_tar(start: bytes) -> bool:
-    return start[257:262] == b"ustar"
 
 
 class _Header(tarfile.TarInfo):
     def _proc_member(self, archive: tarfile.TarFile) -> "_Header":
         """tarfile's hook for subclasses, called before it reads a long name or a pax header into memory. Newer
         Pythons bypass `frombuf`."""
-        if self.size < 0 or (self.type in b"xXgLK" and self.size > _MAX_HEADER_BYTES):
+        if self.size < 0 or (self.type in b"xXgLK" and self.size > MAX_HEADER_BYTES):
             raise tarfile.ReadError("a header has an impossible size")
         member: _Header = super()._proc_member(archive)  # type: ignore[misc]
         return member
 
 
-def open_tar(file: Any, as_stream: bool = False) -> tarfile.TarFile:
+def open_tar(file: IO[bytes], as_stream: bool = False) -> tarfile.TarFile:
     if as_stream:
         return tarfile.open(fileobj=file, mode="r|", tarinfo=_Header, encoding="utf-8")
     return tarfile.open(fileobj=file, mode="r:", tarinfo=_Header, encoding="utf-8")
-
-
-class TarDamageError(Exception):
-    """Its argument is the offset at which the next header should have been."""
-
-
-class _LastRead:
-    """tarfile ends in the same way at an end mark, at a damaged header and at a cut. What it read last tells which."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self.tell, self.last = file, file.tell, b""
-
-    def read(self, length: int) -> bytes:
-        self.last = self._file.read(length)
-        return self.last
-
-    def seek(self, offset: int) -> None:
-        if offset >= 1 << 56:  # a system's own limit would be reported as a fault of the disk
-            raise tarfile.ReadError("a header has an impossible size")
-        self._file.seek(offset)
-
-
-def tar_members(file: IO[bytes], end: float = math.inf) -> Iterator[tarfile.TarInfo]:
-    """From where the file stands. As a member is given, the file stands at its data, which the caller may read."""
-    watched, at = _LastRead(file), file.tell()
-    try:
-        tar = open_tar(watched)
-        while at < end and (member := tar.next()):
-            tar.members.clear()  # type: ignore[attr-defined]
-            yield member
-            at = tar.offset
-        if at + 512 > end or watched.last != bytes(512):
-            raise tarfile.ReadError("no end mark")
-    except (tarfile.TarError, ValueError, OverflowError, RecursionError, IndexError, io.UnsupportedOperation):
-        raise TarDamageError(at) from None
 
 
 def has_more_data(file: IO[bytes]) -> bool:
@@ -106,18 +64,18 @@ class Tar(Archive):
         hard_links = {}
         for info in tar_members(file):
             path = member_path(info.name)
-            if info.isdir():
+            if info.kind == "folder":
                 self.folders.append(path)
-            elif info.islnk():
-                hard_links[path] = member_path(info.linkname)
-            elif not info.isreg() or info.issparse():
+            elif info.kind == "hard link":
+                hard_links[path] = member_path(info.link)
+            elif info.kind != "file":
                 self.links.append(path)
             else:
-                self.members.append(Member(path, info.offset_data, info.size))
+                self.members.append(Member(path, info.offset, info.size))
                 if self.is_sequential and path.lower().endswith(IMAGE_EXTENSIONS):  # passing it would inflate it
                     check_record_size(info.size, options.max_record_bytes, f"{self.place}, {printable(path)}")
                 elif self.is_sequential and path.lower().endswith(_TEXTS) and info.size <= 8 * BLOCK_BYTES:
-                    self._texts[info.offset_data] = file.read(info.size)
+                    self._texts[info.offset] = file.read(info.size)
         by_path = {member.path: member for member in self.members} if hard_links else {}
         self.members += [
             by_path[target]._replace(path=path) for path, target in hard_links.items() if target in by_path

@@ -4,6 +4,7 @@ Example {1: Features}   Features {1: many entries}   entry {1: key, 2: Feature}
 Feature {1: BytesList | 2: FloatList | 3: Int64List}   each list {1: many values, perhaps packed}
 """
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,6 +19,8 @@ _BYTES_LIST, _FLOAT_LIST, _INT64_LIST = 1, 2, 3
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
     """The number, and where it ends."""
+    if data[at] < 128:
+        return data[at], at + 1
     value = 0
     for shift in range(0, 70, 7):
         byte = data[at]
@@ -73,15 +76,26 @@ def _feature(data: bytes, start: int, end: int) -> list[Any]:
     return values
 
 
+def _entry(data: bytes, start: int, end: int) -> tuple[str, Any]:
+    spans = {number: span for number, *span in _fields(data, start, end)}
+    values = _feature(data, *spans.get(2, (0, 0)))
+    return data[slice(*spans.get(1, (0, 0)))].decode(), values[0] if len(values) == 1 else values
+
+
+@functools.lru_cache(8192)
+def _short_entry(data: bytes) -> tuple[str, Any]:
+    """Most of them, such as the format and the class, come again and again."""
+    return _entry(data, 0, len(data))
+
+
 def parse_example(data: bytes) -> dict[str, Any]:
     """Its features, sorted by key, since writers differ in their order. A list of one is that value itself."""
     features = {}
     try:
         for start, end in ((start, end) for number, start, end in _fields(data, 0, len(data)) if number == 1):
-            for _, entry_start, entry_end in _fields(data, start, end):
-                spans = {number: span for number, *span in _fields(data, entry_start, entry_end)}
-                values = _feature(data, *spans.get(2, (0, 0)))
-                features[data[slice(*spans.get(1, (0, 0)))].decode()] = values[0] if len(values) == 1 else values
+            for _, first, last in _fields(data, start, end):
+                key, value = _short_entry(data[first:last]) if last - first < 128 else _entry(data, first, last)
+                features[key] = value
     except (IndexError, ValueError) as error:
         cause = "it ends too soon" if isinstance(error, IndexError) else error
         raise SampleError(f"it is not a tf.Example ({cause})") from None

@@ -91,10 +91,13 @@ class Records(Part):
             yield data if is_sound else SampleError("it fails its CRC"), length + _FRAME_BYTES
 
     def _row(self, number: int, data: bytes | SampleError, size: int) -> Row:
-        name = f"{self.place.name}/{number}"
         try:
             values: Any = data if isinstance(data, SampleError) else parse_example(data)
         except SampleError as error:
             values = error
         names = (values.get(key) for key in NAME_KEYS if isinstance(values, dict))
-        return Row(next((each for each in names if each and isinstance(each, str)), name), values, size)
+        return Row(
+            next((each for each in names if each and isinstance(each, str)), "") or f"{self.place.name}/{number}",
+            values,
+            size,
+        )

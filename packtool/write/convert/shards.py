@@ -6,7 +6,7 @@ import functools
 import hashlib
 import string
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from packtool.errors import SampleError, thread_limit_named
@@ -49,8 +49,7 @@ class Job:
     def shard_count(self) -> int:
         return -(-self.source.count // self.samples_per_shard)
 
-    @property
-    def most_file_bytes(self) -> int:
+    def most_file_bytes(self, number: int) -> int:
         return self.shard_bytes + max(self.shard_bytes // 4, _LEAST_EXCESS_BYTES)
 
     def expected_samples(self, number: int) -> int:
@@ -126,42 +125,54 @@ def number_of(shard: Shard) -> int:
 
 
 class ShardWriter:
-    """Writes one planned shard: image-00007, and then if need be image-00007-b, image-00007-c and so on."""
+    """Writes one planned shard: image-00007, and then if need be image-00007-b, image-00007-c and so on.
+
+    A `finisher` syncs or uploads each full file while the next is written.
+    """
 
     def __init__(
-        self, folder: Place, number: int, dtype: str, most_bytes: float, cuts: Sequence[int] = (), first_number: int = 0
-    ) -> None:
-        self._stem = f"image-{first_number + number:05d}"
+        self, folder: Place, number: int, dtype: str, most_bytes: float, cuts: Sequence[int] = (),
+        first_number: int = 0, finisher: Executor | None = None,
+    ) -> None:  # fmt: skip
+        self._stem, self._finisher = f"image-{first_number + number:05d}", finisher
         self._folder, self._number, self._dtype, self._most_bytes, self._cuts = folder, number, dtype, most_bytes, cuts
         self._finished: list[Shard] = []
+        self._finishing: Future[None] | None = None
         self._spool: Spool | None = None
-        self._samples = self.bytes = 0
+        self._full_files = self._samples = self.bytes = 0
 
     def _is_full(self, next_bytes: int) -> bool:
         if self._cuts:
-            return len(self._finished) < len(self._cuts) and self._samples == self._cuts[len(self._finished)]
+            return self._full_files < len(self._cuts) and self._samples == self._cuts[self._full_files]
         return self.bytes + next_bytes > self._most_bytes
 
     def write(self, images: list[Array]) -> None:
         for image in images:
             if self._spool and self._is_full(image.nbytes):
-                self._finish_file()
+                self._end_file(self._finisher)
             if self._spool is None:
-                part, letters = len(self._finished), ""
+                part, letters = self._full_files, ""
                 while part:
                     part, letters = part // 26, string.ascii_lowercase[part % 26] + letters
                 self._spool = Spool(self._folder, f"{self._stem}-{letters}".rstrip("-"))
             self._spool.write([image])
             self._samples, self.bytes = self._samples + 1, self.bytes + image.nbytes
 
-    def _finish_file(self) -> None:
-        if self._spool:
-            self._finished.append(Shard(self._spool.finish(self._dtype), self._samples))
-        self._spool, self._samples, self.bytes = None, 0, 0
+    def _finish_file(self, spool: Spool, samples: int) -> None:
+        self._finished.append(Shard(spool.finish(self._dtype), samples))
+
+    def _end_file(self, finisher: Executor | None) -> None:
+        if self._finishing:
+            self._finishing.result()
+        if self._spool and finisher:
+            self._finishing = finisher.submit(self._finish_file, self._spool, self._samples)
+        elif self._spool:
+            self._finish_file(self._spool, self._samples)
+        self._spool, self._full_files, self._samples, self.bytes = None, self._full_files + 1, 0, 0
 
     def finish(self, parts: list[Receipt], key: str) -> None:
         """The receipt comes last, so a shard that has one is whole."""
-        self._finish_file()
+        self._end_file(None)
         receipt = merged(parts)
         receipt.key, receipt.shards = key, self._finished
         receipt.save(self._folder, self._number)
@@ -189,7 +200,9 @@ def convert_shards(tasks: Sequence[Task], threads: int, progress: Progress) -> N
     with thread_limit_named(), ThreadPoolExecutor(4, "packtool") as finisher, contextlib.closing(results):
         for job, number in tasks:
             dtype, cuts = job.preparation.recipe.dtype, job.cuts.get(number, ())
-            writer = ShardWriter(job.folder, number, dtype, job.most_file_bytes, cuts, job.first_number)
+            writer = ShardWriter(
+                job.folder, number, dtype, job.most_file_bytes(number), cuts, job.first_number, finisher
+            )
             parts = []
             try:
                 for images, part in iter(results.__next__, None):

@@ -31,9 +31,10 @@ class StreamJob(Job):
     def shard_count(self) -> int:
         return len(self._groups)
 
-    @property
-    def most_file_bytes(self) -> int:
-        return self.shard_bytes
+    def most_file_bytes(self, number: int) -> int:
+        """A part that fills several files is cut at the size that was asked for."""
+        usual = super().most_file_bytes(number)
+        return usual if self.expected_samples(number) <= 1.25 * self.samples_per_shard else self.shard_bytes
 
     def expected_samples(self, number: int) -> int:
         return sum(self.source.counts[part] for part in self._groups[number])
