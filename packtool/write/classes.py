@@ -11,8 +11,9 @@ import numpy as np
 from packtool.amounts import counted
 from packtool.errors import SampleError, SourceError, printable, some, warn
 from packtool.pack import Manifest
-from packtool.sources.base import ClassName, Source, class_names_in
+from packtool.sources.base import ClassName, Source, class_names_in, in_class_order
 from packtool.sources.names import WNID, composed
+from packtool.sources.tables.labels import warn_of_odd_classes
 from packtool.sources.text import listed_classes, repeated
 from packtool.storage.checksum import digest
 from packtool.write.options import Options
@@ -85,7 +86,8 @@ def given_classes(options: Options, like: Manifest | None) -> Classes | None:
     return None
 
 
-def warn_of_odd_numbers(found: Collection[ClassName], where: object) -> None:
+def warn_of_odd_names(found: Collection[ClassName], where: object) -> None:
+    warn_of_odd_classes(in_class_order(found), where)
     if twice := repeated(each.name for each in found if each.number >= 0):
         warn(
             f"{where} has several class numbers for {some(sorted(twice))}, and each name is one class. To keep the "
@@ -103,7 +105,7 @@ def own_classes(source: Source, kind: str, where: object, origin: str) -> Classe
     if source.classes is None:
         return Classes()
     names = tuple(source.classes)
-    warn_of_odd_numbers(source.class_names, where)
+    warn_of_odd_names(source.class_names, where)
     if not source.is_numbered and all(map(str.isdecimal, names)) and list(names) != sorted(names, key=int):
         later, earlier = next(pair for pair in itertools.pairwise(names) if int(pair[0]) > int(pair[1]))
         warn(

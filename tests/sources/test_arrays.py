@@ -180,6 +180,9 @@ TABLES = {
     "numbered columns": table([range(37), *LABEL_FIRST]),
     "pandas' index": table([["", "label", *range(36)], *([at, *row] for at, row in enumerate(LABEL_FIRST))]),
     "semicolons and a title": "My digits\n\n" + table([["label", *HEADINGS], *LABEL_FIRST], delimiter=";"),
+    "units below": table([["label", *HEADINGS], ["digit", *["level"] * 36], *LABEL_FIRST]),
+    "sorted as text": table(zip(*sorted(zip(["label", *HEADINGS], *LABEL_FIRST, strict=True)), strict=True)),
+    "savetxt": "# " + table([["label", *HEADINGS], *LABEL_FIRST]),
     "quoted": table([["label", *HEADINGS], *LABEL_FIRST], quoting=csv.QUOTE_ALL),
     "floats in 0..1": table(
         [["label", *HEADINGS], *([row[0], *(each / 255 for each in row[1:])] for row in LABEL_FIRST)]
@@ -218,6 +221,13 @@ def test_fer2013s_usage_makes_splits(tmp_path, out):
     assert_holds(out / "training", GRAY[::2], LABELS[::2])
     assert_holds(out / "privatetest", GRAY[3:4], LABELS[3:4])
     assert cli("verify", out, "--source", tmp_path / "fer2013.csv").status == 0
+
+
+def test_a_blank_label_is_none_and_a_word_among_numbers_is_a_warning(tmp_path, out):
+    source = put(tmp_path / "a.csv", TABLES["Kaggle"] + table([["#DIV/0!", *PIXELS[0]], ["NaN", *PIXELS[0]]]))
+    assert "2 samples without a label" in convert("arrays", source, out) and column(out, "label") == [*LABELS, -1, -1]
+    put(source, TABLES["Kaggle"] + table([["about 3", *PIXELS[0]]]))
+    assert "not numbers (about 3)" in convert("arrays", source, out, overwrite=True)
 
 
 def test_a_label_that_could_be_first_or_last(tmp_path, out):

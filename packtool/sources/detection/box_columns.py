@@ -33,7 +33,7 @@ class Columns(NamedTuple):
 
     def box_in(self, cells: list[str]) -> list[str]:
         own = [cell_at(cells, column) for column in self.box]
-        return re.findall(r"[^\s,;\[\]()]+", own[0]) if len(own) == 1 else [cell.replace(",", ".") for cell in own]
+        return re.findall(r"[^ ,\[\]()]+", own[0]) if len(own) == 1 else [cell.replace(",", ".") for cell in own]
 
 
 # Tables without a heading, by what their columns hold: a file's name, numbers or text.
@@ -65,7 +65,7 @@ def _is_number(cell: str) -> bool:
 
 
 def _has_a_box(cells: list[str]) -> bool:
-    lists = (re.findall(r"[^\s,;\[\]()]+", cell) for cell in cells)
+    lists = (re.findall(r"[^ ,\[\]()]+", cell) for cell in cells)
     has_a_list = any(len(words) == 4 and all(map(is_number, words)) for words in lists)
     return len(cells) > 1 and (has_a_list or sum(map(_is_number, cells)) >= 4)
 
@@ -78,9 +78,7 @@ def _start_with(text: TextFile, delimiter: str) -> Start | None:
     lines = list(itertools.islice(cut_into_cells(text, delimiter), SNIFFED_ROWS))
     rows = [cells for _, cells in lines]
     first = next((at for at, cells in enumerate(rows) if _has_a_box(cells)), None)
-    if first is None or any(
-        ";" in cell or "\t" in cell for cell in rows[first] if delimiter == "," and cell[:1] != "["
-    ):
+    if first is None:
         return None
     if headed := [at for at in range(first) if _box_by_headings(list(map(plain, rows[at])))[0]]:
         first = headed[-1] + 1

@@ -9,6 +9,7 @@ import numpy as np
 from packtool.errors import printable
 from packtool.pixels import Array
 from packtool.sources.detection.annotation import AROUND, Annotation, Layout, Reading, member, numbers, stated_size
+from packtool.sources.names import composed
 from packtool.sources.text import Malformed, read_json
 
 _WITH_AN_AREA = ("rectangle", "polygon", "circle", "mask", "rotation", "oriented_rectangle")
@@ -33,7 +34,7 @@ def _read(reading: Reading) -> Iterator[Annotation]:
     objects: dict[tuple[str, str], list[Array]] = {}
     for at, shape in enumerate(member(content, "shapes", list)):
         spot = f"shapes[{at}]"
-        label, kind = member(shape, "label", str, spot).strip(), str(shape.get("shape_type") or "polygon")
+        label, kind = composed(member(shape, "label", str, spot)).strip(), str(shape.get("shape_type") or "polygon")
         if not label:
             raise Malformed(spot, "it has no label")
         if kind not in _WITH_AN_AREA or label == _IGNORED:

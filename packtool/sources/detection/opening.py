@@ -16,6 +16,7 @@ from packtool.sources.detection.yolo.config import Config
 from packtool.sources.files import Files, listing
 from packtool.sources.names import is_split
 from packtool.sources.options import SourceOptions, refuse_options
+from packtool.sources.tables.labels import warn_of_odd_classes
 from packtool.sources.tfrecord import frames as tfrecord
 from packtool.storage.place import Place
 
@@ -106,6 +107,7 @@ def _by_label_files(found: LabelFiles, files: Files, options: SourceOptions, acc
         in_order = dict(sorted(joined.annotations.items())) if found.layout.is_per_image else joined.annotations
         sources[split] = source = Annotated(files, in_order, classes, found.layout)
         source.faults = joined.faults
+        warn_of_odd_classes(() if source.classes == classes else source.classes or (), found.folder)
         account.know_images(files, sorted(joined.named))
         scopes.append((source, numbers, names, bool(own) or len(groups) == 1))
         if not found.layout.is_per_image:

@@ -16,6 +16,8 @@ def read_xml(reading: Reading, root_tag: str) -> Element:
         root: Element = ElementTree.fromstring(text)
     except ParseError as error:
         raise Malformed(f"line {error.position[0]:,}", f"it is not XML ({str(error).partition(':')[0]})") from None
+    except UnicodeError:
+        raise Malformed("", "it is not text in UTF-8, UTF-16 or Windows-1252") from None
     except DefusedXmlException:
         raise Malformed("", "it declares XML entities, and those are never expanded") from None
     for element in root.iter():

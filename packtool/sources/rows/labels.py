@@ -8,6 +8,7 @@ import numpy as np
 
 from packtool.errors import SampleError, SourceError, printable
 from packtool.sources.base import ClassName
+from packtool.sources.names import composed
 from packtool.sources.rows.fields import numbers_in
 
 UNLABELLED = -1
@@ -71,7 +72,7 @@ def _class_name(value: Any) -> ClassName:
     """Names that are numbers sort as numbers."""
     if isinstance(value, list | dict | bytes):
         raise SampleError(f"its label is {printable(repr(value)[:40])}, and the first records have a class's name")
-    name = str(value).strip()
+    name = composed(str(value)).strip()
     return ClassName(int(name) if name.isdecimal() and len(name) < 10 else -1, name)
 
 

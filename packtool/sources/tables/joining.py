@@ -12,12 +12,10 @@ from packtool.sources import matching
 from packtool.sources.account import Account
 from packtool.sources.base import Fault
 from packtool.sources.files import Files, FileSource
-from packtool.sources.names import split_in
+from packtool.sources.names import SPLIT_NAME, split_in
 from packtool.sources.tables.fields import Field
 from packtool.sources.tables.labels import Labels
 from packtool.sources.tables.rows import MALFORMED, Rows
-
-_SPLIT_NAME = re.compile(r"[^\W_][\w -]{0,99}")
 
 
 class _RowsByImage(NamedTuple):
@@ -129,7 +127,7 @@ class JoinedTable:
             if len(cells) > 1:
                 cause = f"{printable(self._rows.references[rows[-1]])} is in the splits {some(cells)}"
                 raise self._rows.fault(rows[-1], cause).fatal()
-            if cells and not _SPLIT_NAME.fullmatch(cells[0]):
+            if cells and not SPLIT_NAME.fullmatch(cells[0]):
                 cause = f"its split is {cells[0][:40]!r}, and a split's folder is named by letters, digits, - and _"
                 raise self._rows.fault(rows[0], cause).fatal()
             found[cells[0] if cells else ""].append(number)

@@ -4,7 +4,7 @@ import array
 import collections
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -15,7 +15,7 @@ from packtool.sources.tables.rows import Rows
 from packtool.sources.tables.separators import Cutter, choose_cutter
 from packtool.sources.tables.sheet import LIST_MARK, is_number
 
-_BLANKS = {"", "na", "n/a", "nan", "null", "inf", "#n/a", "#div/0!", "#ref!", "#value!", "?", "-"}
+BLANKS = {"", "na", "n/a", "nan", "null", "inf", "#n/a", "#div/0!", "#ref!", "#value!", "?", "-"}
 # A class's index or another whole number; a list of those; a fraction; one value for each class.
 Form = Literal["whole", "list", "fraction", "vector"]
 
@@ -74,7 +74,7 @@ class _Survey:
                 self.is_binary &= abs(value) <= 1
                 self.may_be_thousands = self.may_be_thousands and bool(re.fullmatch(r"\d{1,3}(?:\.\d{3})?", word))
                 self.shortest, self.longest = min(self.shortest, word, key=len), max(self.longest, word, key=len)
-            elif word.lower() not in _BLANKS:
+            elif word.lower() not in BLANKS:
                 self.names += 1
 
 
@@ -132,7 +132,7 @@ def _vectors(rows: Rows, cut: Cutter, options: SourceOptions, has_columns: bool)
         values = [float(word) if is_number(word) else missing for word in words]
         if has_columns and len(values) != len(cells):
             labels.add([], "one of its cells has several values")
-        elif odd := [word for word in words if not is_number(word) and word.lower() not in _BLANKS]:
+        elif odd := [word for word in words if not is_number(word) and word.lower() not in BLANKS]:
             labels.add([], f"its value {some(odd[:1])} is not a number")
         elif None in values:
             labels.add([], "one of its values is missing. Say what that means with --missing-label, such as 0 or nan")
@@ -157,14 +157,20 @@ def _names(rows: Rows, cut: Cutter, is_list: bool, is_one_name: bool) -> Labels:
     return labels
 
 
-def _warn_about_classes(rows: Rows, classes: list[str]) -> None:
-    file, spellings = rows.files[0], collections.defaultdict(list)
+def warn_of_odd_classes(classes: Sequence[str], where: object) -> None:
+    """For names that people typed."""
+    spellings = collections.defaultdict(list)
     for name in classes:
         spellings[unicodedata.normalize("NFKC", name).casefold().strip(".,")].append(name)
     if alike := [" and ".join(names) for key, names in spellings.items() if len(names) > 1 and len(key) > 1]:
-        warn(f"{file} has classes that differ only in letter case or punctuation, and they stay apart: {some(alike)}.")
+        warn(f"{where} has classes that differ only in letter case or punctuation, and they stay apart: {some(alike)}.")
     if 0 < len(odd := [name for name in classes if not is_number(name)]) < len(classes) / 2:
-        warn(f"{file} has labels that are not numbers ({some(odd)}), so its numbers count as class names too.")
+        warn(f"{where} has labels that are not numbers ({some(odd)}), so its numbers count as class names too.")
+
+
+def _warn_about_classes(rows: Rows, classes: list[str]) -> None:
+    file = rows.files[0]
+    warn_of_odd_classes(classes, file)
     are_sentences = sum(len(name.split()) > 2 for name in classes) > len(classes) / 2
     if (
         len(rows) >= (4 if are_sentences else 20)

@@ -9,7 +9,7 @@ from packtool.amounts import counted
 from packtool.errors import SourceError, some, warn
 from packtool.pixels import Array
 from packtool.sources.base import ClassName, in_class_order
-from packtool.write.classes import Classes, provisional_label, warn_of_odd_numbers
+from packtool.write.classes import Classes, provisional_label, warn_of_odd_names
 from packtool.write.commit.draft import Draft
 
 _FEW_CLASSES = 20
@@ -29,7 +29,7 @@ def with_named_classes(drafts: list[Draft], source: object) -> list[Draft]:
             continue
         if names is None:
             names = in_class_order(found)
-            warn_of_odd_numbers(found, source)
+            warn_of_odd_names(found, source)
             if len(names) >= max(0.9 * samples, _FEW_CLASSES):
                 warn(
                     f"{source}: nearly every sample has a class of its own, such as {some(names[:1])}. If those are "
