@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import itertools
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -49,7 +50,14 @@ class _InOrder(Mapping[int, Sequence[int]]):
 
 
 def paired(pack: Pack, edits: Edits, place: Place, labels: str | None) -> Pairing:
-    return _by_name(pack, edits, place, labels) if pack.manifest.edits else _by_position(pack, place, labels)
+    if pack.manifest.edits:
+        return _by_name(pack, edits, place, labels)
+    pairing, names = _by_position(pack, place, labels), pack.column("name")
+    tried = itertools.islice(pairing.candidates.items(), 100)
+    if all(names[sample] == pairing.source.name(index) for sample, (index,) in tried):
+        return pairing
+    by_name = _by_name(pack, edits, place, labels)  # a compressed tar has its folder's images in another order
+    return by_name if len(by_name.candidates) == pack.samples else pairing
 
 
 def _by_position(pack: Pack, place: Place, labels: str | None) -> Pairing:

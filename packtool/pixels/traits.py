@@ -11,6 +11,7 @@ LEFT_OUT_OF_SOURCE = "left out of the source: "  # of the whole source, so every
 ALPHA = "alpha"
 SIXTEEN_BIT = "16-bit"
 NOT_MOVED = "with a field that was not moved: "  # and then its name
+NUMBER_AS_TEXT = "with a number kept as text: "  # and then its field
 UNLABELLED = "unlabelled (-1)"
 ROTATED = "EXIF rotation"
 ROUNDED = "rounded to 8 bits"

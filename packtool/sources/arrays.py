@@ -14,8 +14,9 @@ from packtool.sources.archives.zip import is_zip
 from packtool.sources.base import Sample, Source, Splits, check_image_size, check_record_size
 from packtool.sources.files import listing, walk
 from packtool.sources.flat_images import shape_of_flat, square_side
+from packtool.sources.listed_labels import ListedLabels
 from packtool.sources.npy import Npy, StoredArray, Whole, mat_variables
-from packtool.sources.options import TABLE_OPTIONS, SourceOptions, refuse_options
+from packtool.sources.options import LABEL_LISTS, TABLE_OPTIONS, SourceOptions, refuse_options
 from packtool.storage.place import Place
 
 EXTENSIONS = (".npy", ".npz", ".mat")
@@ -58,6 +59,8 @@ class ArrayImages(Source):
 def _arrays_in(file: Place, options: SourceOptions, account: Account) -> dict[str, StoredArray]:
     """By their keys. A .npy file's one array has the key ""."""
     account.use(file)
+    if file.name.lower().endswith(LABEL_LISTS):
+        return {"": ListedLabels(file, options.max_label_bytes)}
     if file.name.lower().endswith(".mat"):
         return mat_variables(file)
     if not is_zip(file.head(4)) and not file.name.lower().endswith(".npz"):
@@ -104,6 +107,8 @@ def _named_labels(arrays: dict[str, StoredArray], options: SourceOptions, accoun
     if len(found := _arrays_in(file, options, account)) != 1:
         raise SourceError(f"{file} holds {some(list(found)) or 'nothing'}, and --labels needs one array.")
     (array,) = found.values()
+    if isinstance(array, ListedLabels):
+        array.drop_heading({each.shape[-1 if each.is_matlab else 0] for each in arrays.values() if each.ndim})
     key = next((key for key, each in arrays.items() if each.place.resolved() == array.place.resolved()), file.name)
     arrays[key] = array
     return key
@@ -165,9 +170,18 @@ def _source(
         source.is_numbered, source.stamp = source.classes is None, f"{source.stamp} {own} {arrays[own].stamp}"
         used.add(own)
         account.guess("labels", printable(own))
-        if _is_svhn(key, own, images, source.labels):
+        has_svhns_name = bool(re.search(r"svhn|_32x32", images.place.resolved().lower()))
+        if _has_svhns_form(key, own, images, source.labels) and (has_svhns_name or not labels):
             source.labels %= 10
             account.guess("labels", "SVHN's, whose label 10 is the digit 0")
+            if not has_svhns_name:
+                warn(
+                    f"{images.place} is taken for SVHN, so its label 10 is 0. To keep them as written, pass --labels y."
+                )
+    elif images.ndim == 3 and not axis and images.shape[2] in (3, 4) and not options.axes:
+        raise SourceError(
+            f"{place}: {printable(key)} has the shape {images.shape} of one image. If it is many, pass --axes NHWC."
+        )
     for name in (name for name in near if posixpath.basename(name) in array_keys.CLASS_KEYS and source.is_numbered):
         if near[name].dtype.kind in "SU" and array_keys.is_list_of_classes(near[name], source.count):
             source.classes = list(map(array_keys.text_of, near[name][()]))
@@ -176,7 +190,7 @@ def _source(
     return source, used
 
 
-def _is_svhn(key: str, labels_key: str, images: StoredArray, labels: Array) -> bool:
+def _has_svhns_form(key: str, labels_key: str, images: StoredArray, labels: Array) -> bool:
     has_its_form = (posixpath.basename(key), posixpath.basename(labels_key), images.shape[:-1]) == (
         "X",
         "y",
@@ -201,11 +215,11 @@ def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
         return pixel_tables.splits(folder, paths, options, account)
     refuse_options(options, TABLE_OPTIONS, "a CSV of pixels. --labels names the array of labels")
     arrays = _of_files(folder, paths, options, account)
-    if len(arrays) == 1 and place.is_file() and not options.labels:
-        if beside := _labels_beside(place):
+    if len(arrays) == 1 and not options.labels:
+        if place.is_file() and (beside := _labels_beside(place)):
             arrays = _of_files(folder, [*paths, *beside], options, account)
         else:
-            warn(f"No labels are beside {place}, so its pack has none. Name their file with --labels.")
+            warn(f"No array of labels comes with {place}, so its pack has none. Name their file with --labels.")
     if options.images and options.images not in arrays:
         raise SourceError(f"{place} has no array {options.images!r} for --images. It has {some(list(arrays), 20)}.")
     labels, candidates = _named_labels(arrays, options, account), _candidates(arrays)

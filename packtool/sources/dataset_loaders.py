@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from typing import Any
 
+import numpy as np
+
 from packtool.errors import PacktoolError
 
 
@@ -69,7 +71,9 @@ def _serve(load: Callable[..., Any], connection: Connection, parents_ends: list[
     for each in parents_ends:
         each.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    np.random.seed()  # or every process would make the same random draws. Python's own module does this itself
     if torch := sys.modules.get("torch"):
+        torch.default_generator.seed()
         torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
     with contextlib.suppress(EOFError, ConnectionError):
         while True:

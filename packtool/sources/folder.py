@@ -3,6 +3,7 @@
 import collections
 import importlib.util
 import posixpath
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +13,7 @@ from packtool.errors import SourceError, printable, some, warn
 from packtool.pixels.decode import NO_HEIC, describe
 from packtool.sources import captions, masks, patterns
 from packtool.sources.account import Account
-from packtool.sources.archives.opening import archives_at, as_source
+from packtool.sources.archives.opening import archives_at, as_source, warn_of_gaps
 from packtool.sources.archives.tar_headers import is_tar
 from packtool.sources.archives.zip import is_zip
 from packtool.sources.base import Splits, share_out
@@ -47,19 +48,21 @@ def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
 
 
 def are_plain_tars(archives: Sequence[Place]) -> bool:
-    """And not of several splits, which a `TarFiles` would mix."""
+    """And not of several splits, or each of a class, which a `TarFiles` would mix."""
     starts = [archive.head(512) for archive in archives]
     for archive, start in zip(archives, starts, strict=True):
         if not (is_tar(start) or is_zip(start) or is_compressed(start)):
             raise SourceError(f"{archive} is not a folder, or a zip or tar archive of images: it is {describe(start)}.")
     homes = {(archive.parent, split_in(archive.name)) for archive in archives}
-    return all(map(is_tar, starts)) and len(homes) == 1
+    are_pieces = all(split_in(archive.name) or re.search(r"\d", archive.name) for archive in archives)
+    return all(map(is_tar, starts)) and len(homes) == 1 and (are_pieces or len(archives) == 1)
 
 
 def in_archives(archives: Sequence[Place], options: SourceOptions, account: Account) -> Splits:
     """Several count as one."""
     if not are_plain_tars(archives):
         return splits(as_source(archives, options, account), options, account)
+    warn_of_gaps(archives)
     for archive in archives:
         account.use(archive)
     account.add_listing(files := TarFiles(archives, options))

@@ -23,6 +23,7 @@ _DATA = {
     ".dcm", ".dicom", ".nii", ".mha", ".exr", ".hdr", ".fits", ".svs", ".dng", ".cr2", ".nef", ".arw", ".jxl",
     ".tga", ".psd", ".mp4", ".avi", ".mov",
 }  # fmt: skip
+_UNFINISHED = {".part", ".partial", ".crdownload", ".download", ".incomplete", ".aria2"}
 _TABLES = {".csv", ".tsv", ".jsonl", ".xlsx", ".xls"}
 _TEXTS = {".txt", ".json", ".xml", ".lst", ".yaml", ".yml", ".cls"}
 _PHOTO_NOTES = {".xmp", ".aae", ".tfw", ".jgw", ".pgw", ".prj"}
@@ -107,6 +108,10 @@ class _Others:
         kind = f"{extension} file(s)" if extension else "file(s) without an extension"
         if self._takes_labels and extension not in _PHOTO_NOTES and self._is_named_after_an_image(stem):
             return f"{kind} named after an image", [path], self._remedy_for_sidecars(extension)
+        if extension in _UNFINISHED:
+            return kind, [path], "They look like unfinished downloads, so samples may be missing."
+        if self.is_detection and extension in (".yaml", ".yml") and "/" in path:
+            return kind, [path], "If one describes this dataset, name it as SRC."
         if extension in _ARCHIVES or extension in _DATA:
             self._note_split(path)
             return kind, [path], "They may hold samples. Convert them by themselves; packtool.Writer takes any format."

@@ -9,6 +9,7 @@ from packtool.amounts import parse_bytes
 from packtool.errors import OptionError
 
 TABLE_OPTIONS = ("label_column", "label_separator", "missing_label", "columns", "split_column")
+LABEL_LISTS = (".csv", ".txt")  # files with a label on each line
 _OF_ROWS = ("parquet", "webdataset", "tfrecord", "arrays", "dataset")
 
 
@@ -57,7 +58,7 @@ class SourceOptions:
     split_column: str | None = option(
         "The table's column that says which split each image is in, such as train or val.",
         "NAME",
-        kinds=("imagenet", "folder", "arrays"),
+        kinds=("imagenet", "folder", "detection", "parquet", "arrays"),
     )
     classes: Any = option("A file of class names, one on each line, in the order of their indices.", "FILE")
     yolo_rows: str | None = option(
@@ -102,7 +103,9 @@ class SourceOptions:
 
     def labels_are_a_key(self, kind: str) -> bool:
         """As against a path."""
-        return kind == "hdf5" or (kind == "arrays" and not str(self.labels).lower().endswith((".npy", ".npz", ".mat")))
+        return kind == "hdf5" or (
+            kind == "arrays" and not str(self.labels).lower().endswith((".npy", ".npz", ".mat", *LABEL_LISTS))
+        )
 
 
 def refuse_options(options: SourceOptions, names: tuple[str, ...], meant_for: str) -> None:

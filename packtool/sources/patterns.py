@@ -54,7 +54,7 @@ def files_of(pattern: Place) -> list[Place]:
     """Those that braces name need not exist."""
     if found := [each for each in _matches(pattern) if "*" not in pattern.name or not each.is_dir()]:
         return found
-    raise SourceError(f"No file matches {pattern}.")
+    raise SourceError(f"No file matches {pattern}. A pattern names files, and not folders.")
 
 
 def by_their_paths(files: Sequence[Place]) -> dict[str, Place]:

@@ -41,12 +41,17 @@ def _value(cell: str) -> Any:
     return None if cell.lower() in BLANKS else cell
 
 
+def _is_emnist(file: Place, layout: Layout) -> bool:
+    return file.name.lower().startswith("emnist") and layout.shape == (28, 28)
+
+
 class Lines(Part):
     """With `split_column`, only the rows that have `split` there."""
 
     def __init__(self, text: TextFile, layout: Layout, split_column: int | None = None, split: str = "") -> None:
         super().__init__(text.place)
         self._text, self.layout, self._split_column, self._split = text, layout, split_column, split
+        self._is_transposed = _is_emnist(self.place, layout)
 
     def cells(self) -> Iterator[tuple[int, list[str]]]:
         """Headings come again where two tables were joined."""
@@ -83,7 +88,7 @@ class Lines(Part):
             raise SampleError(f"has {values.size:,} pixel values, and the others have {math.prod(shape):,}")
         if not self.layout.has_fractions and 0 <= values.min() <= values.max() <= 255 and not (values % 1).any():
             values = values.astype(np.uint8)
-        image = values.reshape(shape)
+        image = values.reshape(shape).T if self._is_transposed else values.reshape(shape)
         return image[:, :, None] if len(shape) == 2 else image.transpose(1, 2, 0) if shape[0] == 3 else image
 
 
@@ -135,7 +140,9 @@ def among(folder: Place, paths: list[str]) -> list[str]:
 
 
 def splits(folder: Place, paths: list[str], options: SourceOptions, account: Account) -> Splits:
-    refuse_options(options, ("labels", "images"), "arrays. --label-column names a CSV's labels")
+    refuse_options(
+        options, ("labels", "images"), ".npy, .npz and .mat files. A CSV of pixels needs its labels in a column"
+    )
     parts: dict[str, Lines] = {}
     for path in paths:
         account.use(file := folder / path)
@@ -151,6 +158,8 @@ def splits(folder: Place, paths: list[str], options: SourceOptions, account: Acc
     streams = streams_of({name: [part] for name, part in parts.items()}, {}, _declared, options, account)
     for name, stream in streams.items():
         shape = parts[name].layout.shape
+        if _is_emnist(parts[name].place, parts[name].layout):
+            account.guess("layout", "EMNIST, whose images are stored transposed")
         stream.channels, colour = (1, "a gray") if len(shape) == 2 else (3, "an RGB")
         account.guess("layout", f"each line is {colour} image of {shape[1]} x {shape[1]}")
     return {**streams}

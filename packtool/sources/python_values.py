@@ -2,6 +2,7 @@
 
 import io
 import os
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,7 +17,20 @@ from packtool.storage.paths import place_of
 from packtool.storage.place import MissingFileError, UnreadableFileError
 
 
+def _corners_of(boxes: Any) -> Array:
+    """torchvision's BoundingBoxes say what their numbers are."""
+    form, values = boxes.format.name, as_array(boxes.as_subclass(sys.modules["torch"].Tensor))
+    if form == "XYXY":
+        return values
+    if form not in ("XYWH", "CXCYWH"):
+        raise SampleError(f"has boxes of the format {form}, and not XYXY, XYWH or CXCYWH")
+    start = values[..., :2] if form == "XYWH" else values[..., :2] - values[..., 2:] / 2
+    return np.concatenate([start, start + values[..., 2:]], axis=-1)
+
+
 def as_array(value: Any) -> Array:
+    if type(value).__name__ == "BoundingBoxes":
+        return _corners_of(value)
     if hasattr(value, "detach"):  # a torch tensor
         value = value.detach().cpu()
         value = (value.float() if "bfloat16" in str(value.dtype) else value).numpy()

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from packtool.errors import SourceError, printable
 from packtool.pixels.decode import describe
-from packtool.sources import arrays, mnist, parquet, patterns, pixel_tables, recordio, webdataset
+from packtool.sources import arrays, mnist, patterns, pixel_tables, recordio, webdataset
 from packtool.sources.account import Account
 from packtool.sources.archives import opening
 from packtool.sources.archives import place as archive_place
@@ -24,6 +24,7 @@ from packtool.sources.detection.mxnet import DetectionRecords
 from packtool.sources.files import IMAGE_EXTENSIONS, walk
 from packtool.sources.names import WNID, is_split
 from packtool.sources.options import SourceOptions
+from packtool.sources.parquet import files as parquet
 from packtool.sources.tfrecord import frames
 from packtool.storage.place import Place
 
@@ -48,9 +49,7 @@ def kind_of(place: Place, options: SourceOptions, takes: Callable[[str], bool]) 
         return next(iter(fitting)), account
     if not fitting:
         what = "holds no images, arrays or shards" if place.is_dir() else f"is {describe(place.head(200))}"
-        raise SourceError(
-            f"{place} is no source that packtool knows: it {what.removeprefix('it ')}. See packtool convert --help."
-        )
+        raise SourceError(f"{place} is no source that packtool knows: it {what}. See packtool convert --help.")
     path = printable(shlex.quote(str(place)))
     choices = "".join(
         f"\n  packtool convert {kind} {path} OUT    ({printable(sign)})" for kind, sign in fitting.items()
@@ -131,14 +130,19 @@ def _of_tars(files: list[Place], options: SourceOptions, account: Account) -> Ev
         return {"imagenet": first.name}
     if "cifar" in map(_kind_by_name, names):
         return {"cifar": first.name}
-    if _are_a_shards(paths, bool(options.labels)) and not _holds_boxes(first):
+    if _look_like_a_shard(paths, bool(options.labels)) and not _holds_boxes(first):
         return {"webdataset": first.name}
     if paths and all(WNID.fullmatch(posixpath.basename(posixpath.dirname(path))) for path in paths):
         return {"folder": first.name}  # too large to list twice
-    return _of_folder(opening.unwrapped(opening.as_folder(files, options, account)), options, account)
+    try:
+        return _of_folder(opening.unwrapped(opening.as_folder(files, options, account)), options, account)
+    except SourceError:  # `folder` says what is wrong with it too, and can convert a plain one up to its cut
+        if len(files) > 1 or not paths or not all(path.lower().endswith(IMAGE_EXTENSIONS) for path in paths):
+            raise
+        return {"folder": first.name}
 
 
-def _are_a_shards(paths: list[str], has_a_table: bool) -> bool:
+def _look_like_a_shard(paths: list[str], has_a_table: bool) -> bool:
     """In a shard, each image has its label or caption next to it, or the images lie in no folder."""
     named = filter(None, map(webdataset.key_and_extension, paths))
     samples = [{extension for _, extension in group} for _, group in itertools.groupby(named, lambda each: each[0])]
@@ -171,28 +175,16 @@ def _of_folder(folder: Place, options: SourceOptions, account: Account) -> Evide
     if (folder / "ILSVRC/Data/CLS-LOC").is_dir() or any(re.match(r"ILSVRC2012_img_\w+\.tar$", path) for path in others):
         return {"imagenet": "ILSVRC's own layout"}
     packed = [path for path in others if archive_place.EXTENSION.search(path)]
-    stems = {archive_place.EXTENSION.sub("", path) for path in packed}
-    by_kind = collections.defaultdict(list)
-    for path in (path for path in others if posixpath.splitext(path)[0] not in stems):  # img2dataset's tables
-        by_kind[_kind_by_name(posixpath.basename(path))].append(path)
-    rest = by_kind.pop("", [])
-    found = {kind: paths[0] for kind, paths in by_kind.items()}
-    if "recordio" in found:
-        found |= _of_files([folder / found.pop("recordio")], options, account)
-    tars = [folder / path for path in packed if webdataset.EXTENSION.search(path)]
-    if (
-        tars
-        and not found
-        and 0 < len(images) < _MANY_IMAGES
-        and _are_a_shards(_first_members(tars[0]), bool(options.labels))
-    ):
-        images = []
-    if images:
+    found, rest = _by_names(folder, others, packed, options, account)
+    is_beside_shards = not found and 0 < len(images) < _MANY_IMAGES and _has_shards(folder, packed, options)
+    if images and not is_beside_shards:
         # Labels and statistics in .mat or .npy often lie beside images, and a few previews beside shards.
         least_bytes = _LEAST_BYTES_OF_AN_IMAGE * len(images) if len(images) >= _MANY_IMAGES else 0
         found = {kind: path for kind, path in found.items() if (folder / path).size() >= least_bytes}
         if not found or len(images) >= _MANY_IMAGES or found.keys() & {"arrays", "hdf5"}:
             return found | _of_images(folder, images, rest, options, account)
+    if packed and found.keys() == {"arrays"} and 10 * (folder / found["arrays"]).size() < (folder / packed[0]).size():
+        found = {}  # labels again
     if found:
         return found
     tables = [path for path in rest if path.lower().endswith(pixel_tables.EXTENSIONS)]
@@ -203,6 +195,28 @@ def _of_folder(folder: Place, options: SourceOptions, account: Account) -> Evide
     return {"detection": labels.names[0]} if labels and not labels.layout.is_per_image else found
 
 
+def _by_names(
+    folder: Place, paths: list[str], packed: list[str], options: SourceOptions, account: Account
+) -> tuple[Evidence, list[str]]:
+    """What these files' names show, and the paths of those that show nothing."""
+    # img2dataset writes a table beside each tar, and statistics.
+    stems = {archive_place.EXTENSION.sub("", path) for path in packed}
+    stems |= {path.removesuffix("_stats.json") for path in paths if packed and path.endswith("_stats.json")}
+    by_kind = collections.defaultdict(list)
+    for path in (path for path in paths if posixpath.splitext(path)[0] not in stems):
+        by_kind[_kind_by_name(posixpath.basename(path))].append(path)
+    rest = by_kind.pop("", [])
+    found = {kind: own[0] for kind, own in by_kind.items()}
+    if "recordio" in found:
+        found |= _of_files([folder / found.pop("recordio")], options, account)
+    return found, rest
+
+
+def _has_shards(folder: Place, packed: list[str], options: SourceOptions) -> bool:
+    tars = [folder / path for path in packed if webdataset.EXTENSION.search(path)]
+    return bool(tars) and _look_like_a_shard(_first_members(tars[0]), bool(options.labels))
+
+
 def _of_images(
     folder: Place, images: list[str], others: list[str], options: SourceOptions, account: Account
 ) -> Evidence:
@@ -211,21 +225,21 @@ def _of_images(
         labels = recognise.in_place(opening.labels_place(options, account) or folder)
         return {"detection": f"{labels.layout.name}"} if labels else found
     labels = recognise.among(folder, others) or recognise.beside(folder)
-    if labels is None or (labels.layout.is_relative and not _has_its_images(labels.names, images)):
+    if labels is None or (labels.layout.is_relative and not _are_yolos(labels, images)):
         return found
     homes = {posixpath.basename(posixpath.dirname(path)) for path in images}
     classes = sorted(home for home in homes if home and not is_split(home) and not _NO_CLASSES.fullmatch(home))
     is_declared = any(path.lower().endswith((".yaml", ".yml")) for path in others)
     evidence = {"detection": f"{labels.layout.name}: {labels.names[0]}"}
-    return (
-        evidence | {"folder": f"class folders such as {classes[0]}"}
-        if len(classes) > 1 and not is_declared
-        else evidence
-    )
+    if len(classes) > 1 and not is_declared:
+        evidence["folder"] = f"class folders such as {classes[0]}"
+    return evidence
 
 
-def _has_its_images(label_files: list[str], images: list[str]) -> bool:
-    """An empty notes.txt looks like YOLO's file for an image without objects."""
+def _are_yolos(labels: recognise.LabelFiles, images: list[str]) -> bool:
+    """An empty caption looks like YOLO's file for an image without objects, so one of them must have a box."""
     names = map(posixpath.basename, images)
     stems = {stem for name in names for stem in (name, posixpath.splitext(name)[0])}
-    return any(posixpath.splitext(posixpath.basename(path))[0] in stems for path in label_files)
+    own = (labels.folder / path for path in labels.names if posixpath.splitext(posixpath.basename(path))[0] in stems)
+    first = next((file for file in own if file.head(64).strip()), None)
+    return first is not None and recognise.layout_of(first) is not None

@@ -1,30 +1,30 @@
-"""The files of a sharded dataset: which they are, which split each is of, and which are missing."""
+"""The files of a sharded dataset, and which split each is of."""
 
 import collections
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from packtool.amounts import counted
 from packtool.errors import SourceError, printable, some, warn
-from packtool.sources import patterns
+from packtool.sources import missing_files, patterns
 from packtool.sources.account import Account
 from packtool.sources.base import Fault
 from packtool.sources.files import walk
-from packtool.sources.names import natural, split_in
+from packtool.sources.missing_files import OF_TOTAL
+from packtool.sources.names import natural, split_in, training_first
 from packtool.sources.parts import Part
 from packtool.storage.place import Place
 
-_OF_TOTAL = re.compile(r"(\d{1,9})[-_]of[-_](\d{1,9})")
-_NUMBERED = re.compile(r"(.*?)(\d{1,9})(\D*)", re.S)
 _NO_SPLITS = ("", "data", "part", "shard")
+_PARTITION = re.compile(r"(?i)(?:^|/)(?!(?:split|set|subset)=)\w+=[^/]*")  # Spark's label=cat, which names no split
 _REMOTE_THREADS = 16
 
 
 class Shards(NamedTuple):
-    """By split: the parts, and a fault for each gap in a numbered set of files."""
+    """By split: the parts, and a fault for each file that is missing."""
 
     parts: dict[str, list[Part]]
     faults: dict[str, list[Fault]]
@@ -34,14 +34,11 @@ def shards_in(
     place: Place, extension: re.Pattern[str], noun: str, parts_of: Callable[[Place], Sequence[Part]], account: Account
 ) -> Shards:
     """`place` is a file, a pattern, or a folder, in which the files' names must hold the `extension`."""
-    is_folder = place.is_dir()
+    is_folder, is_pattern = place.is_dir(), patterns.is_pattern(place)
     if is_folder:
-        every = (posixpath.join(path, name) for path, found in walk(place) for name in found.files)
-        files = {
-            path: place / path for path in sorted(every, key=natural) if extension.search(posixpath.basename(path))
-        }
+        files, unlisted = _in_folder(place, extension, account)
     else:
-        files = patterns.by_their_paths(patterns.files_of(place) if patterns.is_pattern(place) else [place])
+        files, unlisted = patterns.by_their_paths(patterns.files_of(place) if is_pattern else [place]), []
     if not files:
         raise SourceError(f"{place} holds no {noun}.")
     shards = Shards({}, {})
@@ -51,72 +48,84 @@ def shards_in(
         for first, *_ in of_files:
             account.use(first.place, first.stamp)
         shards.parts[split] = [part for parts in of_files for part in parts]
-        shards.faults[split] = [] if patterns.has_braces(place) else list(_gaps(paths, files, is_folder))
-        if not is_folder and len(files) == 1 and shards.faults.pop(split) and not patterns.is_pattern(place):
+        gaps = list(missing_files.gaps({path: files[path] for path in paths}, checks_plain_numbers=is_folder))
+        shards.faults[split] = gaps if is_folder or (is_pattern and not patterns.has_braces(place)) else []
+        if gaps and not is_folder and not is_pattern:
             warn(f"{place} is one shard of several. To convert them all, name their folder.")
         if len(files) > 1:
             account.guess("splits", f"{printable(split) or 'one'} from {counted(len(paths), 'file')}: {some(paths, 2)}")
+    for fault in unlisted:
+        split = split_in(fault.name)
+        shards.faults[split if split in shards.faults else min(shards.faults, key=training_first)].append(fault)
     return shards
 
 
-def _stem(name: str, extension: re.Pattern[str]) -> str:
-    """train for train-00003-of-00042-8f2c.parquet, and mnist-test for mnist-test.tfrecord-00000-of-00001."""
-    if found := _OF_TOTAL.search(name):
-        return extension.sub("", name[: found.start()].rstrip("-_. ")).rstrip("-_. ")
-    return re.sub(r"[-_. \d]*$", "", extension.sub("", name))
+def _in_folder(folder: Place, extension: re.Pattern[str], account: Account) -> tuple[dict[str, Place], list[Fault]]:
+    """The shards by their paths, and a fault for each that a list there names in vain."""
+    every = [posixpath.join(path, name) for path, found in walk(folder) for name in found.files]
+    paths = {path for path in every if extension.search(posixpath.basename(path))}
+    for path in sorted(paths):
+        original = re.sub(r" ?\(\d+\)(?=\.[^/]+$)", "", path)  # as a browser names a second download
+        if (original != path and original in paths) or "_temporary" in path.split("/"):  # as a failed Spark job leaves
+            account.leave_out_file(
+                "stray shard(s)", folder / path, "They look like copies. If they are not, rename them."
+            )
+            paths.remove(path)
+    others = [path for path in every if path.endswith(".json")]
+    faults = list(missing_files.against_lists(folder, paths, others, account)) if paths else []
+    return {path: folder / path for path in sorted(paths, key=natural)}, faults
+
+
+class _Set(NamedTuple):
+    """What the files of one numbered set share. `total` is the count that their names state, or 0."""
+
+    home: str
+    stem: str
+    total: int
+
+    @property
+    def split(self) -> str:
+        """That which its name or its folder names, if any. save_to_disk gives each split a folder of data-0-of-3."""
+        own_folder = posixpath.basename(self.home) if self.stem == "data" and self.total else ""
+        return own_folder or split_in(self.stem) or split_in(self.home)
+
+
+def _set_of(path: str, extension: re.Pattern[str]) -> _Set:
+    """The stem is train for train-00003-of-00042-8f2c.parquet, and mnist-test for mnist-test.tfrecord-0-of-1."""
+    home, name = posixpath.split(path)
+    home = _PARTITION.sub("", home).strip("/")
+    if found := OF_TOTAL.search(name):
+        return _Set(home, extension.sub("", name[: found.start()].rstrip("-_. ")).rstrip("-_. "), int(found[2]))
+    return _Set(home, re.sub(r"[-_. \d]*$", "", extension.sub("", name)), 0)
 
 
 def _by_split(paths: list[str], extension: re.Pattern[str], folder: Place | None) -> dict[str, list[str]]:
-    """A split is named by the file, or else by its folder. `folder` is SRC, unless a pattern chose the files."""
+    """`folder` is SRC, unless a pattern chose the files."""
     sets = collections.defaultdict(list)
     for path in paths:
-        home, name = posixpath.split(path)
-        numbered = _OF_TOTAL.search(name)
-        sets[home, _stem(name, extension), int(numbered[2]) if numbered else 0].append(path)
-    words = {key: split_in(key[1]) or split_in(key[0]) for key in sets}
-    has_splits = any(words.values())
-    shared = posixpath.commonprefix([stem for _, stem, _ in sets]).rpartition("-")[0] if len(sets) > 1 else ""
+        sets[_set_of(path, extension)].append(path)
+    has_splits = any(each.split for each in sets)
+    dataset = posixpath.commonprefix([each.stem for each in sets]).rpartition("-")[0] if len(sets) > 1 else ""
+    stems = collections.Counter(
+        (home, split) for home, split, _ in {(each.home, each.split, each.stem) for each in sets}
+    )
     groups = collections.defaultdict(list)
-    for key in sets:
-        home, stem, total = key
-        own = stem.removeprefix(shared).strip("-_. ")
-        own = posixpath.basename(home) if own in _NO_SPLITS else own
-        has_namesake = any(each[0] == home and each[1] != stem and words[each] == words[key] for each in sets if total)
-        is_own = has_namesake or (has_splits and not words[key])
-        groups[(own or "other") if is_own else words[key]].append(key)
-    for split, keys in groups.items() if folder else ():
-        homes = {_above_the_split(home) for home, _, _ in keys} if split else set()
-        if len(homes) > 1 or sum(bool(total) for _, _, total in keys) > 1:
+    for each in sets:
+        own_name = each.stem.removeprefix(dataset).strip("-_. ")
+        own_name = (posixpath.basename(each.home) if own_name in _NO_SPLITS else own_name) or "other"
+        has_a_namesake = each.total and stems[each.home, each.split] > 1  # as test_easy and test_hard
+        groups[own_name if has_a_namesake or (has_splits and not each.split) else each.split].append(each)
+    for split, own in groups.items() if folder else ():
+        homes = {_above_the_split(each.home) for each in own} if split else set()
+        if len(homes) > 1 or sum(bool(each.total) for each in own) > 1:
             raise SourceError(
-                f"{folder} holds several datasets, or versions of one: {some([sets[key][0] for key in keys])}. Name "
+                f"{folder} holds several datasets, or versions of one: {some([sets[each][0] for each in own])}. Name "
                 "the folder of one, or to take them together, a quoted pattern with *."
             )
-    return {split: [path for key in keys for path in sets[key]] for split, keys in groups.items()}
+    return {split: [path for each in own for path in sets[each]] for split, own in groups.items()}
 
 
 def _above_the_split(home: str) -> str:
     """train/a and train/b are one dataset, and small/train and large/train are two."""
     parts = home.split("/")
     return "/".join(parts[: next((at for at, part in enumerate(parts) if split_in(part)), len(parts))])
-
-
-def _gaps(paths: list[str], files: dict[str, Place], checks_plain_numbers: bool) -> Iterator[Fault]:
-    """x-00003-of-00042 says how many there are. Among 000.tar, 001.tar and so on, only an inner gap shows."""
-    sets: dict[tuple[str, str, int], dict[int, str]] = collections.defaultdict(dict)
-    for path in paths:
-        home, name = posixpath.split(path)
-        if found := _OF_TOTAL.search(name):
-            sets[posixpath.join(home, name[: found.start()]), "", int(found[2])][int(found[1])] = path
-        elif checks_plain_numbers and (found := _NUMBERED.fullmatch(name)) and len(found[2]) > 1:
-            sets[posixpath.join(home, found[1]), f"{len(found[2])}{found[3]}", 0][int(found[2])] = path
-    for (_, _, total), members in sets.items():
-        first = int(total in members) if total else min(members)  # some tools count from 1
-        expected = total or max(members) + 1 - first
-        if len(members) >= expected or (not total and (first > 1 or 2 * len(members) <= expected)):
-            continue
-        missing = [number for number in range(first, first + min(expected, len(members) + 5)) if number not in members]
-        lost, example = expected - len(members), members[min(members)]
-        cause = (
-            f"its set of {expected:,} shards lacks {lost:,} (number {some(missing[:5])}{', ...' if lost > 5 else ''})"
-        )
-        yield Fault(files[example], "", f"shard {missing[0]}", cause)

@@ -13,7 +13,7 @@ from packtool.errors import SampleError, SourceError, printable
 from packtool.pixels.decode import describe
 from packtool.sources.account import Account
 from packtool.sources.archives.base import member_path
-from packtool.sources.archives.tar import CUT_OFF, JOINED, has_more_data
+from packtool.sources.archives.tar import CUT_OFF, fault_after_the_end
 from packtool.sources.archives.tar_headers import TarDamageError, TarMember, is_tar, tar_members
 from packtool.sources.base import Splits, check_record_size
 from packtool.sources.blocks import CutOffError, content_head, inflated, inflation_of, is_compressed
@@ -65,10 +65,10 @@ class Shard(Part):
                 for row in self._rows_in(file):
                     count += 1
                     yield row
-                if has_more_data(file):
-                    yield Row(self.place.name, SampleError(JOINED), 512)
+                if cause := fault_after_the_end(file):
+                    yield Row(self.place.name, SampleError(cause), 512)
         except (TarDamageError, CutOffError):
-            if not count and not is_tar(start := content_head(self.place)):
+            if not count and self.size and not is_tar(start := content_head(self.place)):
                 raise SourceError(f"{self.place} is not a tar archive: it is {describe(start)}.") from None
             yield Row(self.place.name, SampleError(CUT_OFF), 512)
 
@@ -111,11 +111,12 @@ class Shard(Part):
         if not images and self._chosen_image not in members:
             raise SampleError(f"it has no image, only .{printable(', .'.join(members))}. {_APART}")
         values: dict[str, Any] = {}
+        dotted = images[0][: images[0].rfind(".") + 1] if len(images) == 1 else ""  # as in Roboflow's a_jpg.rf.7f3.jpg
         for extension, data in members.items():
             if isinstance(data, SampleError):
                 raise data
             is_lone_image = images == [extension] and self._chosen_image != extension
-            values["image" if is_lone_image else extension] = _value(extension, data)
+            values["image" if is_lone_image else extension.removeprefix(dotted)] = _value(extension, data)
         if isinstance(values.get("json"), dict):
             values |= {f"json.{key}" if key in values else key: value for key, value in values.pop("json").items()}
         return values

@@ -237,3 +237,24 @@ def test_an_archive_that_changes_meanwhile_is_not_published(tmp_path, out, monke
     source, run = put(tmp_path / "a.zip", zipped(PHOTOS)), processes.run
     monkeypatch.setattr(processes, "run", lambda *arguments: (run(*arguments), os.utime(source, (1, 1))))
     assert "a.zip changed" in refusal("folder", source, out)
+
+
+@pytest.mark.parametrize("extension", ["zip", "tar"])
+def test_an_archive_for_each_class(tmp_path, out, extension):
+    for name in ("cat", "dog"):
+        put(tmp_path / f"s/{name}.{extension}", (zipped if extension == "zip" else tar)({"1.png": png(0)}))
+    convert("folder", tmp_path / "s", out)
+    assert named_labels(out) == {"cat/1.png": "cat", "dog/1.png": "dog"}
+
+
+def test_a_missing_piece_of_a_download_is_a_warning(tmp_path, out):
+    for number in (1, 3):
+        put(tmp_path / f"s/photos-20240101T000000Z-00{number}.zip", zipped({f"photos/{number}/1.png": png(number)}))
+    assert "lacks 1 (number 2)" in convert("auto", tmp_path / "s", out)
+
+
+def test_a_compressed_tars_pack_matches_the_unpacked_folder(tmp_path, out):
+    for name, data in PHOTOS.items():
+        put(tmp_path / "s" / name, data)
+    convert("folder", put(tmp_path / "a.tgz", tar(PHOTOS, "w:gz")), out)
+    assert cli("verify", out, "--source", tmp_path / "s").status == 0

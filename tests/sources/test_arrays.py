@@ -259,3 +259,27 @@ def test_a_damaged_table_never_ends_in_a_traceback(tmp_path_factory, form, at, c
     folder = tmp_path_factory.mktemp("any")
     source = put(folder / "a.csv", TABLES[form][:at] + text + TABLES[form][at + cut :])
     assert cli("convert", "arrays", source, folder / "out", "--quiet").status in (0, 1)
+
+
+def test_a_file_that_only_has_that_form_is_a_warning(tmp_path, out):
+    savemat(source := tmp_path / "food.mat", {"X": np.zeros((32, 32, 3, 2), np.uint8), "y": [[10], [1]]})
+    assert "--labels y" in convert("arrays", source, out)
+    assert convert("arrays", source, out, labels="y", overwrite=True) == "" and column(out, "label") == [10, 1]
+
+
+@pytest.mark.parametrize("text", ["3\n0\n1\n1\n2", "Label\r\n3\r\n0\r\n1\r\n1\r\n2\r\n"])
+def test_labels_in_a_text_file(tmp_path, out, text):
+    labels = put(put(tmp_path / "s/images.npy", npy(RGB)).with_name("Labels.csv"), text)
+    assert "--labels" in convert("arrays", tmp_path / "s", out)
+    convert("arrays", tmp_path / "s", out, labels=labels, overwrite=True)
+    assert_holds(out, RGB)
+
+
+def test_one_image_is_not_taken_for_many(tmp_path, out):
+    assert "of one image" in refusal("arrays", put(tmp_path / "a.npy", npy(RGB[0])), out)
+
+
+def test_emnists_csv_is_turned_upright(tmp_path, out):
+    image = np.random.default_rng(0).integers(100, 256, (28, 28))
+    convert("arrays", put(tmp_path / "emnist-letters-train.csv", table([[1, *image.T.ravel()]])), out)
+    assert_holds(out, image[None], [1])

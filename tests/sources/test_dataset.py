@@ -119,8 +119,21 @@ def test_a_fault_of_the_system_is_never_skipped(out):
     assert "has ended" in refusal("dataset", Made(lambda at: make(at + 41), 50), out, on_error="skip", workers=2)
 
 
-def test_a_random_transform_is_a_warning(out):
-    assert "random transform" in convert("dataset", Made(lambda at: noise(os.urandom(4)[0])), out)
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_random_transform_is_a_warning(out, workers):
+    assert "random transform" in convert("dataset", Made(lambda at: noise(np.random.randint(99))), out, workers=workers)
+
+
+@pytest.mark.slow
+def test_torchs_random_draws_and_its_formats_of_box(out):
+    torch, tv_tensors = pytest.importorskip("torch"), pytest.importorskip("torchvision.tv_tensors")
+    assert "random transform" in convert("dataset", Made(lambda at: torch.rand(3, 8, 8)), out, workers=2)
+    boxes = {"XYXY": [2, 3, 12, 9], "XYWH": [2, 3, 10, 6], "CXCYWH": [7, 6, 10, 6]}
+    targets = [
+        {"boxes": tv_tensors.BoundingBoxes([box], format=form, canvas_size=(12, 16))} for form, box in boxes.items()
+    ]
+    convert("dataset", [(noise(0), target) for target in targets], out, overwrite=True)
+    assert column(out, "boxes") == [[[2, 3, 12, 9]]] * 3
 
 
 def test_an_exif_orientation_and_16_bits_reach_the_options(tmp_path, out):
@@ -153,7 +166,10 @@ def test_torchvision_and_hugging_face(pictures, tmp_path, out, monkeypatch):
     folder = torchvision.datasets.ImageFolder(pictures, torchvision.transforms.ToTensor())
     columns = {"image": [path for path, _ in folder.samples], "label": folder.targets}
     features = datasets.Features({"image": datasets.Image(), "label": datasets.ClassLabel(names=folder.classes)})
-    for dataset in (torch.utils.data.Subset(folder, range(30)), datasets.Dataset.from_dict(columns, features)):
+    for dataset in (
+        torch.utils.data.ConcatDataset([torch.utils.data.Subset(folder, range(30))]),
+        datasets.Dataset.from_dict(columns, features),
+    ):
         assert convert("dataset", dataset, out, overwrite=True, workers=2) == ""
         assert [image.tobytes() for image in column(out, "image")] == expected
         assert list(named_labels(out).values()) == list(named_labels(tmp_path / "folder").values())

@@ -175,3 +175,36 @@ def test_a_damaged_file_never_ends_in_a_traceback(tmp_path_factory, name, at, cu
     put(folder / "s/a.png", noise(0, 48, 64))
     labels = put(folder / name, FILES[name][:at] + text + FILES[name][at + cut :])
     assert cli("convert", "detection", folder / "s", folder / "out", "--labels", labels, "--quiet").status in (0, 1)
+
+
+def test_a_numbered_class_that_could_be_second_or_last(source, out):
+    table = put(source / "boxes.csv", "a.png,5,10,30,40,44\nb.png,6,9,31,41,45\n")
+    assert "--label-column 2 or 6" in refusal("detection", table, out)
+    convert("detection", table, out, label_column="6")
+    assert column(out, "boxes")[0] == [[5, 10, 30, 40]] and column(out, "label") == [[44], [45]]
+
+
+def test_a_column_of_splits(source, out):
+    table = put(source / "boxes.csv", "patientId,x1,x2,y1,y2,set\na,1,5,2,6,train\nb,1,5,2,6,val\n")
+    assert "--split-column" in convert("auto", source, out.with_name("one"))
+    assert convert("detection", table, out, split_column="set") == ""
+    assert column(out / "val", "name") == ["images/b.png"] and column(out / "val", "boxes") == [[[1, 2, 5, 6]]]
+
+
+def test_cvats_subsets_are_splits(tmp_path, out):
+    images = ""
+    for at, (subset, label) in enumerate((("Validation", "dog"), ("Train", "cat"))):
+        put(tmp_path / f"s/images/{subset}/a.png", noise(at, 48, 64))
+        images += (
+            f'<image name="a.png" subset="{subset}"><box label="{label}" xtl="1" ytl="1" xbr="9" ybr="9"/></image>'
+        )
+    assert (
+        convert("auto", put(tmp_path / "s/annotations.xml", f"<annotations>{images}</annotations>").parent, out) == ""
+    )
+    assert named_labels(out / "validation") == {"images/Validation/a.png": ["dog"]}
+    assert cli("verify", out, "--source", tmp_path / "s").status == 0
+
+
+def test_an_export_without_any_box_is_a_warning(source, out):
+    put(source / "annotations.xml", '<annotations><image name="a.png"><tag label="cat"/></image></annotations>')
+    assert "without any box" in convert("detection", source, out)

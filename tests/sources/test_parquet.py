@@ -74,7 +74,7 @@ def test_splits_shards_and_columns_are_those_of_datasets(datasets, tmp_path, out
 def test_what_map_cached_beside_the_data_is_no_data(datasets, tmp_path, out):
     drawn(datasets, [0, 1]).save_to_disk(tmp_path / "s")
     datasets.load_from_disk(tmp_path / "s").map(lambda row: {"label": 2})
-    assert "cache-" in convert("parquet", tmp_path / "s", out)
+    assert convert("parquet", tmp_path / "s", out) == "" and left_out(out) == {"cached result of map or filter": 1}
     assert column(out, "label") == [0, 1]
 
 
@@ -163,7 +163,7 @@ def test_a_page_that_fails_its_crc(tmp_path, out):
 
 
 def test_a_large_file_is_several_parts_that_count_its_rows(tmp_path, out, monkeypatch):
-    monkeypatch.setattr("packtool.sources.parquet._PART_BYTES", 10_000)
+    monkeypatch.setattr("packtool.sources.parquet.files._PART_BYTES", 10_000)
     source = write_parquet(tmp_path / "a.parquet", {"image": list(map(png, range(95)))}, row_group_size=10)
     convert("parquet", source, out, shard_size="12kB")
     assert column(out, "name") == [f"a/{at}" for at in range(95)] and list(out.glob("image-00003-*"))
@@ -207,3 +207,38 @@ def test_the_missing_extra_is_named(tmp_path, out, monkeypatch):
     source = write_parquet(tmp_path / "a.parquet", {"image": [png(0)]})
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     assert "packtool's parquet extra" in refusal("parquet", source, out)
+
+
+def test_columns_in_the_names_of_folders(tmp_path, out):
+    columns = {
+        "image": list(map(png, range(4))),
+        "label": ["train", "a b", "train", "a b"],
+        "split": ["train"] * 3 + ["val"],
+    }
+    pyarrow.parquet.write_to_dataset(
+        pyarrow.table(columns | {"year": [1, 2, 1, 1]}), tmp_path / "s", ["label", "split", "year"]
+    )
+    write_parquet(tmp_path / "s/_temporary/0/part-0.parquet", {"image": [png(9)]})
+    assert "1 stray shard" in convert("auto", tmp_path / "s", out)
+    assert packtool.Dataset(out / "val").classes == ["a b", "train"] and column(out / "val", "label") == [0]
+    assert (column(out / "train", "label"), column(out / "train", "year")) == ([0, 1, 1], [2, 1, 1])
+
+
+def test_a_column_may_make_the_splits(tmp_path, out):
+    columns = {"image": list(map(png, range(4))), "label": [0, 1, 1, 0], "split": ["train", "Test", "train", "train"]}
+    source = write_parquet(tmp_path / "a.parquet", columns)
+    assert "--split-column" in convert("parquet", source, tmp_path / "one")
+    assert convert("parquet", source, out, split_column="split") == ""
+    assert column(out / "train", "name") == ["a/0", "a/2", "a/3"] and np.array_equal(
+        column(out / "test", "image"), [noise(1)]
+    )
+    assert cli("verify", out, "--source", source).status == 0
+
+
+@pytest.mark.slow
+def test_saved_splits_keep_their_names_and_a_lost_one_is_a_warning(datasets, tmp_path, out):
+    names = ["clean", "test_easy", "test_hard", "train", "lost"]
+    datasets.DatasetDict({name: drawn(datasets, [0]) for name in names}).save_to_disk(tmp_path / "s")
+    (tmp_path / "s/lost/data-00000-of-00001.arrow").unlink()
+    assert "lists the split lost" in convert("parquet", tmp_path / "s", out)
+    assert sorted(path.name for path in out.iterdir()) == names[:-1]

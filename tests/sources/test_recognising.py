@@ -12,7 +12,7 @@ from tests.sources.making import png, tar
 YOLO = "0 0.5 0.5 0.5 0.5"
 FOLDERS = [
     ("folder", {"ant/1.png": png(0), "bee/1.png": png(1), "notes.txt": "", "mean.txt": "1 2 3"}),
-    ("folder", {"1.png": png(0), "1.txt": "a cat on a mat"}),
+    ("folder", {"1.png": png(0), "1.txt": "a cat on a mat", "0.png": png(1), "0.txt": ""}),
     ("folder", {"train/1.png": png(0), "train.csv": "id,label\n1,cat"}),
     ("folder", {**{f"jpg/{at}.png": png(at) for at in range(30)}, "imagelabels.mat": "MATLAB 5.0"}),
     ("folder", {"a.tar": tar({"ant/1.png": png(0), "bee/1.png": png(1)})}),

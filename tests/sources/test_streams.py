@@ -147,7 +147,7 @@ def test_splits_share_the_training_splits_classes(kind, tmp_path, out):
 @pytest.mark.parametrize("lost", [0, 1, 2])
 def test_a_missing_shard_is_named(kind, tmp_path, out, lost):
     write_shards(kind, tmp_path / "s", [2, 2, 2])[lost].unlink()
-    assert f"its set of 3 shards lacks 1 (number {lost})" in refusal(kind, tmp_path / "s", out)
+    assert f"its set of 3 files lacks 1 (number {lost})" in refusal(kind, tmp_path / "s", out)
     assert "lacks 1" in refusal(kind, tmp_path / "s/train-*", out)
     convert(kind, tmp_path / "s", out, on_error="skip")
     assert len(packtool.Dataset(out)) == 4

@@ -205,3 +205,19 @@ def test_a_record_past_the_limit(tmp_path, out):
 def test_raw_pixels_are_refused_with_the_keys(tmp_path, out):
     source = write_examples(tmp_path / "a.tfrecord", [{"image_raw": (bytes(784), "byte"), "label": (1, "int")}])
     assert "no encoded images, such as JPEG or PNG. It has image_raw, label" in refusal("tfrecord", source, out)
+
+
+def test_lists_of_labels_may_begin_with_many_of_one(tmp_path, out):
+    labels = [[1]] * 300 + [[0, 2], []]
+    convert(
+        "tfrecord",
+        write_examples(tmp_path / "a.tfrec", [{"image": (png(0), "byte"), "label": (each, "int")} for each in labels]),
+        out,
+    )
+    assert column(out, "label") == labels
+
+
+def test_a_gap_among_kaggles_files(tmp_path, out):
+    for name in ("train00-1", "train01-12", "train03-7"):
+        write_examples(tmp_path / f"s/{name}.tfrec", [{"image": (png(0), "byte")}])
+    assert "lacks 1 (number 2)" in refusal("tfrecord", tmp_path / "s", out)

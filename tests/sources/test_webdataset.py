@@ -171,3 +171,39 @@ def test_keys_stay_text(tmp_path, out):
     ).out
     assert "\x1b" not in printed and {path.name for path in tmp_path.iterdir()} == {"a.tar", "out"}
     assert [column(out, name) for name in (".._x\x1b", "source_name", "source_index")] == [[1], ["n"], [4]]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        (
+            "_info.json",
+            '{"splits": {"train": {"filenames": ["00.tar", "01.tar"]}}}',
+            "it lists 01.tar, which is missing",
+        ),
+        ("01_stats.json", "{}", "its shard, 01.tar, is missing"),
+        ("01.tar", "", "01.tar, record 0"),
+        ("01.tar", tar({"0.png": png(1)}) + bytes(2 << 20), "as an unfinished download does"),
+    ],
+    ids=["timm", "img2dataset", "empty", "zeros"],
+)
+def test_a_lost_last_shard_shows_and_may_be_skipped(tmp_path, out, name, text, cause):
+    put(tmp_path / "s/00.tar", tar({"0.png": png(0)}))
+    assert cause in refusal("auto", put(tmp_path / "s" / name, text).parent, out)
+    assert "1 skipped" in convert("webdataset", tmp_path / "s", out, on_error="skip")
+
+
+def test_second_and_unfinished_downloads_are_warnings(tmp_path, out):
+    for name in ("00.tar", "00 (1).tar", "01.tar.part"):
+        put(tmp_path / "s" / name, tar({"0.png": png(0)}))
+    warning = convert("webdataset", tmp_path / "s", out)
+    assert "look like copies" in warning and "unfinished downloads" in warning and column(out, "name") == ["00/0"]
+
+
+def test_dots_in_a_key_and_numbers_that_come_late(tmp_path, out):
+    members = {}
+    for at in range(300):
+        about = json.dumps({"score": 0.5 if at == 299 else None})
+        members |= {f"{at}_jpg.rf.{at}.png": png(at), f"{at}_jpg.rf.{at}.cls": "1", f"{at}_jpg.rf.{at}.json": about}
+    assert "numbers in score are kept as text" in convert("webdataset", put(tmp_path / "a.tar", tar(members)), out)
+    assert column(out, "label") == [1] * 300

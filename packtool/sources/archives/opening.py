@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from packtool.errors import SourceError
+from packtool.errors import SourceError, warn
 from packtool.pixels.decode import describe
-from packtool.sources import patterns
+from packtool.sources import missing_files, patterns
 from packtool.sources.account import Account
 from packtool.sources.archives.base import Archive, member_path
 from packtool.sources.archives.place import EXTENSION, ArchivePlace, Tree
@@ -59,8 +59,14 @@ def as_folder(files: Sequence[Place], options: SourceOptions, account: Account) 
     return root
 
 
+def warn_of_gaps(files: Sequence[Place]) -> None:
+    for fault in missing_files.gaps(patterns.by_their_paths(files)) if len(files) > 1 else ():
+        warn(f"{fault.told(fault.file)}, so samples may be missing.")
+
+
 def as_source(files: Sequence[Place], options: SourceOptions, account: Account) -> Place:
     """As `as_folder`, for archives that are SRC: every file in them must be accounted for."""
+    warn_of_gaps(files)
     account.other_folders.append(root := as_folder(files, options, account))
     return unwrapped(root)
 

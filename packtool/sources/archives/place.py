@@ -31,7 +31,7 @@ def _wrapper_and_home(archive: Archive) -> tuple[str, str]:
     """For one of several archives: a folder to drop from its paths, and one to put before them.
 
     part1.zip may wrap class folders in part1/. Where its content does not say so, train.zip is that split, and
-    n01440764.tar.gz that class.
+    cat.zip that class.
     """
     stem = stem_of(archive.place)
     paths = [member.path for member in archive.members if not _is_litter(member.path)]
@@ -42,7 +42,8 @@ def _wrapper_and_home(archive: Archive) -> tuple[str, str]:
         return "", ""
     wrapper = stem + "/" if is_wrapped else ""
     has_splits = any(is_split(part) for folder in folders for part in f"{folder}/".removeprefix(wrapper).split("/"))
-    return wrapper, stem if WNID.fullmatch(stem) else "" if has_splits else split_in(stem)
+    is_a_class = folders == {""} and not split_in(stem) and not stem[-1:].isdecimal()
+    return wrapper, stem if is_a_class or WNID.fullmatch(stem) else "" if has_splits else split_in(stem)
 
 
 class Tree:

@@ -17,7 +17,7 @@ from packtool.sources.scratch import Scratch
 from packtool.storage.place import Place
 
 CUT_OFF = "the archive is cut off or damaged here, and whatever came after is lost"
-JOINED = "more data follows the archive's end mark. If tars were joined with cat, give them as files of their own"
+_MOST_PADDING_BYTES = 1 << 20
 _TEXTS = (".txt", ".xml", ".json", ".jsonl", ".csv", ".tsv", ".lst", ".yaml", ".yml", ".names", ".pbtxt")
 
 
@@ -37,9 +37,14 @@ def open_tar(file: IO[bytes], as_stream: bool = False) -> tarfile.TarFile:
     return tarfile.open(fileobj=file, mode="r:", tarinfo=_Header, encoding="utf-8")
 
 
-def has_more_data(file: IO[bytes]) -> bool:
-    """After the end mark. Reading on also reaches the checksum of a compressed file."""
-    return any(piece.strip(b"\0") for piece in iter(functools.partial(file.read, 1 << 20), b""))
+def fault_after_the_end(file: IO[bytes]) -> str:
+    """What is wrong with what follows the end mark, or "". Reading on also reaches a compressed file's checksum."""
+    zeros = 0
+    for piece in iter(functools.partial(file.read, 1 << 20), b""):
+        if piece.strip(b"\0"):
+            return "more data follows the archive's end mark. If tars were joined with cat, give each by itself"
+        zeros += len(piece)
+    return f"the archive ends in {zeros:,} zeros, as an unfinished download does" if zeros > _MOST_PADDING_BYTES else ""
 
 
 class Tar(Archive):
@@ -57,8 +62,8 @@ class Tar(Archive):
             except TarDamageError as error:
                 last = f", after {printable(self.members[-1].path)}" if self.members else ""
                 raise SourceError(f"{place}{last} (byte {error.args[0]:,}): {CUT_OFF}. Get it again.") from None
-            if has_more_data(file):
-                raise SourceError(f"{place}: {JOINED}.")
+            if cause := fault_after_the_end(file):
+                raise SourceError(f"{place}: {cause}.")
 
     def _list(self, file: IO[bytes], options: SourceOptions) -> None:
         hard_links = {}

@@ -31,6 +31,7 @@ class Annotation(NamedTuple):
     flags: Array | None = None
     stated_size: Size | None = None
     is_relative: bool = False  # for a layout whose boxes may be in 0..1 or in pixels
+    split: str = ""  # for a file that has several
 
 
 class Reading(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 
 from packtool.errors import some
 from packtool.sources.files import IMAGE_EXTENSIONS
+from packtool.sources.options import SourceOptions
 from packtool.sources.tables.delimited import cut_into_cells
 from packtool.sources.tables.sheet import LABEL_HEADINGS, SNIFFED_ROWS, is_number, plain
 from packtool.sources.text import Malformed, TextFile
@@ -30,6 +31,7 @@ class Columns(NamedTuple):
     form: str  # as --box-format has it, or "" where nothing has said
     label: int | None
     size: list[int]  # the image's width and height, if the table has them
+    split: int | None = None
 
     def box_in(self, cells: list[str]) -> list[str]:
         own = [cell_at(cells, column) for column in self.box]
@@ -123,6 +125,9 @@ def _by_headings(start: Start) -> Columns:
     headings = list(map(plain, start.headings))
     box, form = _box_by_headings(headings)
     files = _columns_of_files(start.rows[0][: len(headings)]) or _found(headings, _FILES.split())
+    files = files or [
+        column for column, heading in enumerate(headings) if heading.endswith("id") and "class" not in heading
+    ]
     if not box or not files:
         wanted = "filename, xmin, ymin, xmax and ymax or the like"
         raise Malformed("", f"its headings are {some(start.headings, 12)}, and it needs {wanted}")
@@ -130,28 +135,41 @@ def _by_headings(start: Start) -> Columns:
     return Columns(files[0], box, form, next(iter(labels), None), _found(headings, _IMAGE_SIZES.split(","), box))
 
 
-def _by_content(start: Start) -> Columns:
+def _by_content(start: Start, label_column: str | None) -> Columns:
     first = next(filter(_has_a_box, start.rows))
     width, file = max(column for column, cell in enumerate(first) if cell) + 1, [*_columns_of_files(first), 0][0]
     columns = list(zip(*(row[:width] for row in start.rows if len(row) >= width and _has_a_box(row)), strict=True))
     kinds = ["n" if 2 * sum(map(_is_number, cells)) > len(cells) else "t" for cells in columns]
     order = "".join([*kinds[:file], "f", *kinds[file + 1 :]])
-    if order == "fnnnnn":  # the class is a number: it has fewer values than a coordinate, and lower ones
-        before, after = ({float(cell) for cell in columns[column] if is_number(cell)} or {0.0} for column in (1, 5))
-        if len(before) <= len(after) and max(before) < max(after):
-            order = "ftnnnn"
-        elif len(after) <= len(before) and max(after) < max(before):
-            order = "fnnnnt"
+    if order == "fnnnnn":
+        order = "ftnnnn" if _is_class_second(start, columns, label_column) else "fnnnnt"
     if order not in _ORDERS:
         raise Malformed("", "its columns are in doubt. Give it a first line such as filename,xmin,ymin,xmax,ymax,class")
     return _ORDERS[order]
 
 
-def _form_by_values(start: Start, columns: Columns) -> str:
+def _are_corners(start: Start, columns: Columns) -> bool:
     """Corners are in order. A corner and a size are so only for boxes near the top left."""
     written = [box for box in map(columns.box_in, start.rows) if len(box) == 4 and all(map(is_number, box))]
     boxes = np.array(written, float).reshape(-1, 4)
-    are_corners = 10 * (boxes[:, 2:] >= boxes[:, :2]).all(axis=1).sum() >= 9 * len(boxes)
+    return bool(10 * (boxes[:, 2:] >= boxes[:, :2]).all(axis=1).sum() >= 9 * len(boxes))
+
+
+def _is_class_second(start: Start, columns: list[tuple[str, ...]], chosen: str | None) -> bool:
+    """Or else last, where it is a number as the box's four are. It has far fewer values than a coordinate."""
+    if chosen in ("2", "6"):
+        return chosen == "2"
+    may_be_second, may_be_last = (_are_corners(start, _ORDERS[order]) for order in ("ftnnnn", "fnnnnt"))
+    second, last = len(set(columns[1])), len(set(columns[5]))
+    if may_be_second and (not may_be_last or 3 * second < last):
+        return True
+    if may_be_last and (not may_be_second or 3 * last < second):
+        return False
+    raise Malformed("", "its classes could be in the second column or the last. Pass --label-column 2 or 6")
+
+
+def _form_by_values(start: Start, columns: Columns) -> str:
+    are_corners = _are_corners(start, columns)
     if len(columns.box) == 1:  # a list is as often one as the other
         if are_corners:
             raise Malformed("", "its boxes could be corners, or a corner and a size. Pass --box-format xyxy or xywh")
@@ -161,6 +179,6 @@ def _form_by_values(start: Start, columns: Columns) -> str:
     return "xyxy"
 
 
-def columns_of(start: Start, box_format: str | None) -> Columns:
-    columns = _by_headings(start) if start.headings else _by_content(start)
-    return columns._replace(form=box_format or columns.form or _form_by_values(start, columns))
+def columns_of(start: Start, options: SourceOptions) -> Columns:
+    columns = _by_headings(start) if start.headings else _by_content(start, options.label_column)
+    return columns._replace(form=options.box_format or columns.form or _form_by_values(start, columns))

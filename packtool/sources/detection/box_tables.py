@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from packtool.errors import printable, some
+from packtool.errors import OptionError, printable, some
 from packtool.sources.base import Fault
 from packtool.sources.detection.annotation import Annotation, Layout, Reading, corners, numbers, stated_size
 from packtool.sources.detection.box_columns import Columns, Start, cell_at, columns_of, start_of
+from packtool.sources.names import is_split
 from packtool.sources.tables.columns import named
 from packtool.sources.tables.delimited import cut_into_cells
 from packtool.sources.text import Malformed, TextFile
@@ -22,16 +23,22 @@ _FORM_NAMES = {"xyxy": "two corners", "xywh": "a corner and a size", "cxcywh": "
 
 def _chosen_columns(start: Start, reading: Reading) -> Columns:
     """With the options applied, and the choices reported."""
-    columns, width, account = columns_of(start, reading.options.box_format), max(map(len, start.rows)), reading.account
+    columns, width, account = columns_of(start, reading.options), max(map(len, start.rows)), reading.account
     names = start.headings or [f"column {number + 1}" for number in range(width)]
     if chosen := reading.options.label_column:
         columns = columns._replace(label=named(start.headings, len(names), "--label-column", chosen)[0])
+    if chosen := reading.options.split_column:
+        columns = columns._replace(split=named(start.headings, len(names), "--split-column", chosen)[0])
+    if columns.label in (columns.file, *columns.box):
+        raise OptionError(f"--label-column names a column that holds the names or the boxes of {reading.file}.")
     account.guess("boxes", f"{_FORM_NAMES[columns.form]}, in {some([names[each] for each in columns.box])}")
     has_classes = columns.label is not None
     account.guess("classes", f"in {printable(names[columns.label or 0])}" if has_classes else f"one, called {_CLASS}")
     for column, heading in enumerate(start.headings):
-        if heading and column not in (columns.file, columns.label, *columns.box, *columns.size):
+        if heading and column not in (columns.file, columns.label, columns.split, *columns.box, *columns.size):
             remedy = "" if has_classes else "If one holds the classes, pass it as --label-column."
+            if all(is_split(cell_at(row, column)) for row in start.rows):
+                remedy = "For a pack of each split, pass that column as --split-column."
             account.leave_out_once("column(s) of the table of boxes", heading, remedy)
     return columns
 
@@ -41,6 +48,7 @@ class _Image(NamedTuple):
 
     spot: str
     size: list[str]
+    split: str
     boxes: "array.array[float]"
     labels: list[str]
 
@@ -58,8 +66,11 @@ def _add_line(images: dict[str, _Image], name: str, cells: list[str], columns: C
     is_short = len(cells) <= max(columns.box) and sum(map(bool, cells)) > 1
     if not name or is_short or (width and any(cells[width:])):
         raise Malformed(spot, "it does not have the columns that the other lines have, or names no image")
+    split = "" if columns.split is None else cell_at(cells, columns.split)
     if name not in images:
-        images[name] = _Image(spot, [cell_at(cells, column) for column in columns.size], array.array("d"), [])
+        images[name] = _Image(spot, [cell_at(cells, column) for column in columns.size], split, array.array("d"), [])
+    if split != images[name].split:
+        raise Malformed(spot, f"its image is in another split on {images[name].spot}")
     written = columns.box_in(cells)
     if all(cell.lower() in ("", "nan", "na") for cell in written):
         return
@@ -92,11 +103,13 @@ def _read(reading: Reading) -> Iterator[Annotation | Fault]:
         classes = [int(float(label)) for label in image.labels] if are_numbers else image.labels
         size = stated_size(*image.size[::-1]) if image.size else None
         boxes = corners(np.array(image.boxes).reshape(-1, 4))
-        yield Annotation((name,), image.spot, boxes, classes, stated_size=size, is_relative=is_relative)
+        yield Annotation(
+            (name,), image.spot, boxes, classes, stated_size=size, is_relative=is_relative, split=image.split
+        )
 
 
-_HEADING = r"(?<![a-z])(?:x[_ ]?min|bbox|x_?1\W+y|x_?cent|x\W+y\W+w|left\W+top)"
-_FILE = r'\.(?:jpe?g|png|bmp|tiff?|webp)"?'
+_HEADING = r"(?<![a-z])(?:x[_ ]?min|bbox|x_?1\b[^\n]{0,40}y_?2\b|x_?cent|x\W+y\W+w|left\W+top)"
+_FILE = r'\.(?:jpe?g|png|bmp|tiff?|webp|ppm)"?'
 _BOX = r'(?=.{0,100}?[,;\t| "]\d\d)(?:[,;\t|][ "]*-?[\d.]{1,30}"?){4}'  # a row of 0 and 1 is a vector of labels
 _SIGNS = (
     rf"(?:.*\n){{0,9}}?.{{0,400}}?{_HEADING}",

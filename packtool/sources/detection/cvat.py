@@ -61,7 +61,9 @@ def _annotation(image: Element, name: str, spot: str, reading: Reading) -> Annot
     reading.account.leave_out("attribute(s) of objects", count=sum(len(each.findall("attribute")) for each in shapes))
     flags = np.array([each.get("occluded") == "1" for each in shapes], bool)
     size = stated_size(image.get("height"), image.get("width"))
-    return Annotation((name,), spot, corners(boxes), [each.get("label") for each in shapes], None, flags, size)
+    subset, labels = image.get("subset", "").strip(), [each.get("label") for each in shapes]
+    references = (f"{subset}/{name}", name) if subset else (name,)  # a project's images lie in their subsets' folders
+    return Annotation(references, spot, corners(boxes), labels, None, flags, size, split=subset)
 
 
 def _read(reading: Reading) -> Iterator[Annotation | Fault]:

@@ -163,7 +163,7 @@ def _folder_within(root: Place, file: Place) -> str:
 
 def _why_refused(item: Item, fitting: list[int], joined: Joined, files: Files, layout: Layout) -> str:
     assert isinstance(item.content, Annotation)
-    name = item.content.references[0]
+    name = item.content.references[0 if layout.is_per_image else -1]
     if not fitting:
         return f"there is no image {printable(posixpath.basename(name) if layout.is_per_image else name)}"
     if len(fitting) > 1:
@@ -180,7 +180,8 @@ def _references(item: Item, beside: str | None) -> list[str]:
     """What an item's image may be called, the most exact first. `beside` is the folder of a file for many images."""
     first, *others = (item.content.name,) if isinstance(item.content, Fault) else item.content.references
     if beside is not None:
-        return [f"{beside}/{first}", f"{beside}/images/{first}", first] if beside else [first]
+        prefixes = [f"{beside}/", f"{beside}/images/", ""] if beside else [""]
+        return [prefix + name for name in (first, *others) for prefix in prefixes]
     parts = first.split("/")
     mirrored = ["images" if part.lower() in ("labels", "annotations") else part for part in parts[:-1]]
     tails = ("/".join(parts[at:]) for at in range(1, len(parts)))

@@ -14,13 +14,13 @@ from packtool.sources.detection.recognise import LabelFiles
 from packtool.sources.detection.yolo import config, locating, rows, sets
 from packtool.sources.detection.yolo.config import Config
 from packtool.sources.files import Files, listing
-from packtool.sources.names import is_split
+from packtool.sources.names import is_split, training_first
 from packtool.sources.options import SourceOptions, refuse_options
 from packtool.sources.tables.labels import warn_of_odd_classes
 from packtool.sources.tfrecord import frames as tfrecord
 from packtool.storage.place import Place
 
-_FOR_TABLES = ("label_column", "box_format")
+_FOR_TABLES = ("label_column", "split_column", "box_format")
 
 
 def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
@@ -105,10 +105,17 @@ def _by_label_files(found: LabelFiles, files: Files, options: SourceOptions, acc
         numbers, classes = files.under(own or folders), list[str]()
         joined = joining.join(found._replace(names=names), files, numbers, classes, options, account)
         in_order = dict(sorted(joined.annotations.items())) if found.layout.is_per_image else joined.annotations
-        sources[split] = source = Annotated(files, in_order, classes, found.layout)
+        source = Annotated(files, in_order, classes, found.layout)
         source.faults = joined.faults
         warn_of_odd_classes(() if source.classes == classes else source.classes or (), found.folder)
         account.know_images(files, sorted(joined.named))
+        stated = splitting.as_stated(in_order, found, account) if len(groups) == 1 else {}
+        for name, own_annotations in stated.items():
+            sources[name] = Annotated(files, own_annotations, list(source.classes or ()), found.layout)
+        if stated:
+            sources[min(stated, key=training_first)].faults = source.faults
+        else:
+            sources[split] = source
         scopes.append((source, numbers, names, bool(own) or len(groups) == 1))
         if not found.layout.is_per_image:
             account.guess("labels", f"{some(names)} for {printable(split)}" if len(groups) > 1 else some(names))

@@ -130,7 +130,10 @@ def named(place: Place) -> LabelFiles:
     """Those that --labels names."""
     if found := in_place(place):
         return found
-    if place.name.lower().endswith((".csv", ".tsv")) and place.is_file():  # reading it says what it lacks
+    is_a_table = place.is_file() and (
+        place.name.lower().endswith((".csv", ".tsv")) or layout_in(".csv", place.head(4096))
+    )
+    if is_a_table:  # reading it says what it lacks
         return LabelFiles(box_tables.CSV, place.parent, [place.name])
     _refuse_foreign(place)
     if place.is_dir():

@@ -5,18 +5,19 @@ import posixpath
 import re
 
 from packtool.amounts import counted
-from packtool.errors import printable, warn
+from packtool.errors import SourceError, printable, some, warn
 from packtool.sources.account import Account
 from packtool.sources.detection import joining, voc
+from packtool.sources.detection.annotation import Annotation
 from packtool.sources.detection.recognise import LabelFiles
 from packtool.sources.files import IMAGE_EXTENSIONS, Files, listing
-from packtool.sources.names import is_same_split, splits_of
+from packtool.sources.names import SPLIT_NAME, is_same_split, splits_of, training_first
 from packtool.sources.text import decoded, lines_of
 from packtool.storage.place import Place
 
 _IMAGE_FOLDERS = {"images", "jpegimages"}
 _VOC_LISTS = {"train": ("train", "trainval"), "val": ("val", "valid", "validation"), "test": ("test",)}
-_MAX_LIST_BYTES = 1 << 28
+_MAX_LIST_BYTES, _MOST_SPLITS = 1 << 28, 100
 # What COCO publishes beside its instances.
 _OTHER_TASKS = re.compile(r"(?:captions|person_keypoints|stuff|panoptic|image_info)_")
 
@@ -36,6 +37,24 @@ def by_split(found: LabelFiles, account: Account) -> dict[str, list[str]]:
         return _by_names(found, account)
     groups = by_folders(found)
     return _by_voc_lists(found, account) if found.layout is voc.XML and "" in groups else groups
+
+
+def as_stated(
+    annotations: dict[int, Annotation], found: LabelFiles, account: Account
+) -> dict[str, dict[int, Annotation]]:
+    """The splits that one label file gives its images, if it gives several."""
+    groups: dict[str, dict[int, Annotation]] = collections.defaultdict(dict)
+    for number, annotation in annotations.items():
+        groups[annotation.split.lower()][number] = annotation
+    if len(groups) < 2:
+        return {}
+    for split in (split for split in groups if not SPLIT_NAME.fullmatch(split) or len(groups) > _MOST_SPLITS):
+        spot = next(iter(groups[split].values())).spot
+        raise SourceError(
+            f"{found.folder / found.names[0]}, {spot}: its split is {split[:40]!r}, which can't name a folder."
+        )
+    account.guess("splits", f"{some(sorted(groups, key=training_first))}, as the labels say")
+    return groups
 
 
 def by_folders(found: LabelFiles) -> dict[str, list[str]]:

@@ -20,6 +20,7 @@ class RowField(NamedTuple):
     dtype: str
     axes: int = 0
     blank: float = math.nan
+    is_guessed: bool = False  # it is text only because no value was seen
 
     def of(self, value: Any) -> Any:
         if self.dtype == _TEXT:
@@ -77,7 +78,7 @@ def field_for(key: str, name: str, values: Sequence[Any], example: Any = None) -
     if any(isinstance(value, dict | bytes) for value in typical):
         return None
     if not typical or any(map(_is_text, typical)):
-        return RowField(key, name, _TEXT)
+        return RowField(key, name, _TEXT, is_guessed=not typical)
     arrays = [numbers_in(value) for value in (*typical, *seen)]
     if any(array is None for array in arrays):
         return None

@@ -31,9 +31,10 @@ class RowLabel(NamedTuple):
         value = values.get(key)
         if self.form == "vector":
             return self._vector(value)
-        if self.form in ("numbers", "names"):
-            listed = [] if value is None else value if np.ndim(value) else [value]
-            if self.form == "names":
+        is_a_late_list = isinstance(value, list) and self.form != "fraction" and not self.name_key  # after lists of one
+        if self.form in ("numbers", "names") or is_a_late_list:
+            listed = [] if value is None else value if isinstance(value, list) or np.ndim(value) else [value]
+            if self.form in ("name", "names"):
                 return [_class_name(each) for each in listed if each is not None]
             return self._checked(listed, 1, "iub" if len(listed) else "iuf").astype(np.int64)
         if self.form == "fraction":

@@ -56,6 +56,8 @@ class RowLayout:
         image = self._image(values)
         found = [traits.LOST_VALUES + key[:80] for key in sorted(values.keys() - self.keys)[:20]]
         fields = {each.name: each.of(values.get(each.key)) for each in self.fields}
+        for each in (each for each in self.fields if each.is_guessed and type(values.get(each.key)) in (int, float)):
+            found.append(traits.NUMBER_AS_TEXT + each.name)
         if self.label:
             fields = {"label": (label := self.label.of(values)), **fields}
             found += [traits.UNLABELLED] if type(label) is int and label == UNLABELLED else []
@@ -216,11 +218,14 @@ def _remedy(key: str, is_image: bool) -> str:
         return "A sample has one image, and --images chooses it."
     if _GEOMETRY.search(key.lower()):
         return "Coordinates there would not follow a resize. To keep them as plain numbers, name them in --columns."
-    return 'Nested and binary values are not read. packtool.convert("dataset", ...) takes what Python makes of them.'
+    return (
+        'Nested and binary values are not read. packtool.convert("dataset", ...) takes samples with plain values, and '
+        "objects as boxes (xmin, ymin, xmax, ymax in pixels) and labels."
+    )
 
 
 def _leave_out(key: str, remedy: str, account: Account) -> None:
-    account.leave_out_once("column(s) that hold data" if remedy else "column(s)", key, remedy)
+    account.leave_out_once("column(s) with data" if remedy else "column(s)", key, remedy)
 
 
 def _tell_of_field(key: str, values: list[Any], declared: Declared, account: Account, where: object) -> None:
@@ -231,7 +236,7 @@ def _tell_of_field(key: str, values: list[Any], declared: Declared, account: Acc
         and all(isinstance(each, str) and is_split(each) for each in values)
         and len(set(values)) > 1
     ):
-        warn(f"{where}: {printable(key)} names splits, and all of them go into one pack. dataset.column gives it.")
+        warn(f"{where}: {printable(key)} names splits, which all go into one pack. See --split-column.")
 
 
 def _warn_of_no_labels(fields: list[RowField], where: object) -> None:

@@ -30,6 +30,8 @@ def of_pack(folder: Place, manifest: Manifest, options: Options) -> None:
             f"{folder}: the crop cut away {counted(cropped, 'box')}, which is most of them. "
             "Use --resize or --size alone."
         )
+    if manifest.detection and not _box_count(manifest) and "test" not in manifest.origin.split:
+        warn(f"{folder} is a detection pack without any box. If its labels are of whole images, put them in a table.")
     if manifest.psnr and manifest.psnr[0] < _LOW_PSNR:
         warn(
             f"{folder}: the {manifest.recipe.store} store changes these images visibly, to a PSNR of "
@@ -79,6 +81,8 @@ def of_samples(
             f"{where}: {counted(counts[traits.UNLABELLED], 'sample')} without a label, stored with the label -1. "
             "A loss needs ignore_index=-1 for those, or leave them out with the Reader's indices=."
         )
+    if names := [key.removeprefix(traits.NUMBER_AS_TEXT) for key in counts if key.startswith(traits.NUMBER_AS_TEXT)]:
+        warn(f"{where}: the numbers in {some(names)} are kept as text, since the first records have no value there.")
     if keys := [key.removeprefix(traits.LOST_VALUES) for key in counts if key.startswith(traits.LOST_VALUES)]:
         warn(f"{where}: left out {some(keys)}, which the first records lack. To keep one, name it in --columns.")
     for name, remedy in _LOSSES.items():

@@ -1,0 +1,103 @@
+"""From Parquet or Arrow files to splits."""
+
+import collections
+import copy
+import dataclasses
+import os
+import re
+import urllib.parse
+from collections.abc import Sequence
+from typing import Any
+
+from packtool.errors import OptionError, SourceError, printable, some
+from packtool.sources.account import Account, path_key
+from packtool.sources.base import Splits
+from packtool.sources.files import listing
+from packtool.sources.names import SPLIT_NAME, split_in, training_first
+from packtool.sources.options import SourceOptions
+from packtool.sources.parquet.files import EXTENSION, Table, parts_of, split_of
+from packtool.sources.parts import Part
+from packtool.sources.rows.layout import Declared, RowLayout
+from packtool.sources.rows.streams import streams_of
+from packtool.sources.shard_sets import Shards, shards_in
+from packtool.storage.place import Place
+
+_MOST_SPLITS = 100
+_NOTES = ("dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json")
+
+
+def _add_partition(part: Table, source: Place) -> None:
+    """Spark and pandas keep a column in the names of folders, such as label=cat. The split is no field."""
+    folders = path_key(part.place.parent).removeprefix(path_key(source)).replace(os.sep, "/").split("/")
+    pairs = (urllib.parse.unquote(folder).partition("=")[::2] for folder in folders if re.match(r"\w+=", folder))
+    found: dict[str, Any] = {}
+    for key, text in (pair for pair in pairs if pair[0] not in part.declared.examples):
+        is_number = re.fullmatch(r"-?(?:0|[1-9]\d{0,17})", text, re.A)
+        found[key] = int(text) if is_number else None if text == "__HIVE_DEFAULT_PARTITION__" else text
+    part.partition = {key: value for key, value in found.items() if not (key == "split" and split_in(str(value)))}
+
+
+def _by_column(shards: Shards, column: str, account: Account) -> Shards:
+    """The splits that a column names. A file's rows are then read once for each split that it has."""
+    found = collections.defaultdict[str, list[Part]](list)
+    for part in _tables(shards):
+        if column not in part.declared.examples:
+            raise OptionError(
+                f"--split-column is {column!r}, but {part.place} has {some(list(part.declared.examples), 20)}."
+            )
+        scan = copy.copy(part)
+        scan.columns = [column]
+        counts = collections.Counter(
+            split_of(row.values[column]) for row in scan.rows() if isinstance(row.values, dict)
+        )
+        for split, count in counts.items():
+            if not SPLIT_NAME.fullmatch(split) or len(found) > _MOST_SPLITS:
+                raise SourceError(f"{part.place}: its {printable(column)} is {split[:40]!r}, which can't name a split.")
+            found[split].append(own := copy.copy(part))
+            own.only, own.count = (column, split), count
+    account.guesses["splits"] = [f"{some(sorted(found, key=training_first))}, by the column {printable(column)}"]
+    faults = [fault for faults in shards.faults.values() for fault in faults]
+    return Shards(dict(found), {min(found, key=training_first, default=""): faults}) if found else shards
+
+
+def _tables(shards: Shards) -> list[Table]:
+    return [part for parts in shards.parts.values() for part in parts if isinstance(part, Table)]
+
+
+def _shared_declaration(parts: Sequence[Any], rows: object) -> Declared:
+    first: Table = parts[0]
+    for part in parts:
+        if part.declared.examples.keys() != first.declared.examples.keys():
+            raise SourceError(f"{first.place} and {part.place} have different columns. Convert each by itself.")
+        if part.declared.classes != first.declared.classes:
+            raise SourceError(f"{first.place} and {part.place} have different classes. Convert each by itself.")
+        part.declared = first.declared  # one copy serves them all
+    return dataclasses.replace(first.declared, used=first.only[:1] if first.only else ())
+
+
+def _read_only_what_is_used(parts: Sequence[Any], layout: RowLayout) -> None:
+    used = {layout.image, *(layout.label.keys if layout.label else ()), *(each.key for each in layout.fields)}
+    for part in parts:
+        wanted = used | {part.only[0]} if part.only else used
+        part.image, part.columns = layout.image, [key for key in part.declared.examples if key in wanted]
+
+
+def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
+    shards = shards_in(place, EXTENSION, "Parquet or Arrow file", parts_of, account)
+    for folder in {place, *(part.place.parent for part in _tables(shards))}:
+        for name in _NOTES:  # they repeat the files' own schemas
+            account.know(folder / name)
+        for name in listing(folder)[1] if place.is_dir() else ():
+            if name.startswith("cache-") and name.endswith(".arrow") and not EXTENSION.search(name):
+                account.leave_out_file("cached result(s) of map or filter", folder / name)
+    for part in _tables(shards):
+        _add_partition(part, place)
+    if options.split_column:
+        shards = _by_column(shards, options.split_column, account)
+    streams = streams_of(*shards, _shared_declaration, options, account)
+    for stream in streams.values():
+        assert isinstance(stream.sample_of, RowLayout)
+        _read_only_what_is_used(stream.parts, stream.sample_of)
+        if stream.classes:
+            account.guess("classes", "from the files' metadata")
+    return {**streams}
