@@ -132,6 +132,9 @@ def server(tmp_path_factory):
         for name, value in running.environment().items():
             patch.setenv(name, value)
         running.files().mkdir("packs")
+        # A new server stalls its second write for 15 s. The client tries again, and the stalled one may land later.
+        for number in range(3):
+            running.files().pipe_file(f"packs/first/{number}", bytes(3000))
         yield running
 
 
