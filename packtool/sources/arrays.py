@@ -215,11 +215,8 @@ def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
         return pixel_tables.splits(folder, paths, options, account)
     refuse_options(options, TABLE_OPTIONS, "a CSV of pixels. --labels names the array of labels")
     arrays = _of_files(folder, paths, options, account)
-    if len(arrays) == 1 and not options.labels:
-        if place.is_file() and (beside := _labels_beside(place)):
-            arrays = _of_files(folder, [*paths, *beside], options, account)
-        else:
-            warn(f"No array of labels comes with {place}, so its pack has none. Name their file with --labels.")
+    if len(arrays) == 1 and not options.labels and place.is_file() and (beside := _labels_beside(place)):
+        arrays = _of_files(folder, [*paths, *beside], options, account)
     if options.images and options.images not in arrays:
         raise SourceError(f"{place} has no array {options.images!r} for --images. It has {some(list(arrays), 20)}.")
     labels, candidates = _named_labels(arrays, options, account), _candidates(arrays)
@@ -231,6 +228,8 @@ def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
     for name, key in array_keys.splits_of_images(place, arrays, candidates, options.images, labels).items():
         found[name], used = _source(place, key, labels, arrays, candidates, options, account)
         unused -= used
+    if len(arrays) == 1:
+        warn(f"No array of labels comes with {place}, so its pack has none. Name their file with --labels.")
     for key in sorted(unused):
         remedy = array_keys.remedy_for_unused(key, key in candidates, bool(options.images), bool(labels))
         account.leave_out("array(s)", [key], remedy, shown=20)

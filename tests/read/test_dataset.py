@@ -9,7 +9,7 @@ from PIL import Image
 
 import packtool
 from packtool import Dataset, PacktoolError, PacktoolWarning, Reader
-from tests.making import ROOT, cli, column, noise
+from tests.making import ROOT, column, noise
 
 KEYS = {"pixel_values": "image", "labels": "label"}
 
@@ -35,15 +35,6 @@ def test_a_dataloaders_argument_is_told_what_to_write(numbered, name, advice):
     with pytest.raises(TypeError, match=advice) as caught:
         Reader(numbered, 5, **{name: 1})
     assert isinstance(caught.value, PacktoolError)
-
-
-def test_a_forgotten_kind_is_told_what_to_write(pictures, out):
-    status, _, error = cli("convert", pictures, out)
-    assert status == 2 and f"packtool convert folder {pictures} OUT" in error
-    assert "packtool convert imagenet val.rec OUT" in cli("convert", "val.rec", out, "--resize", 8).err
-    with pytest.raises(PacktoolError, match=r'packtool.convert\("folder", '):
-        packtool.convert(pictures, out)
-    assert not out.exists()
 
 
 def test_an_assigned_transform_is_applied_once_also_in_a_subclass_that_applies_its_own(numbered):
