@@ -12,7 +12,7 @@ from packtool.sources.account import Account
 from packtool.sources.archives.opening import as_folder, labels_place
 from packtool.sources.archives.zip import is_zip
 from packtool.sources.base import Sample, Source, Splits, check_image_size, check_record_size
-from packtool.sources.files import listing, walk
+from packtool.sources.files import listing, paths_in
 from packtool.sources.flat_images import shape_of_flat, square_side
 from packtool.sources.listed_labels import ListedLabels
 from packtool.sources.npy import Npy, StoredArray, Whole, mat_variables
@@ -70,8 +70,7 @@ def _arrays_in(file: Place, options: SourceOptions, account: Account) -> dict[st
 
 
 def _paths(folder: Place, extensions: tuple[str, ...]) -> list[str]:
-    paths = (posixpath.join(path, name) for path, found in walk(folder) for name in found.files)
-    return [path for path in paths if path.lower().endswith(extensions)]
+    return [path for path in paths_in(folder) if path.lower().endswith(extensions)]
 
 
 def _stems(folder: Place, extensions: tuple[str, ...]) -> list[str]:

@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from packtool.amounts import counted
 from packtool.errors import some, warn
 from packtool.sources.account import Account
-from packtool.sources.files import Files, FileSource
+from packtool.sources.files import REMOTE_THREADS, Files, FileSource
 from packtool.sources.names import Names, NameSet
 from packtool.sources.options import SourceOptions
 from packtool.sources.text import Malformed, decoded, lines_of, read_text
 
 FIELD = "text"
-_SNIFFED_FILES, _AT_A_TIME, _REMOTE_THREADS = 40, 1024, 16
+_SNIFFED_FILES, _AT_A_TIME = 40, 1024
 _BOX_ROW = re.compile(r"^\W*(?:\S+[ \t,]+)?(?:[-+]?[\d.]+(?:e[-+]?\d+)?(?:[ \t,]+|$)){4}", re.M)
 
 
@@ -57,7 +57,7 @@ def add_captions(source: FileSource, options: SourceOptions, account: Account) -
     if not given or 2 * len(given) < source.count or not _are_captions(files, given, options.max_label_bytes):
         return
     captions = Names()
-    with ThreadPoolExecutor(_REMOTE_THREADS, "packtool") as pool:
+    with ThreadPoolExecutor(REMOTE_THREADS, "packtool") as pool:
         read = pool.map if files.root.is_remote else map
         for first in range(0, source.count, _AT_A_TIME):
             own = [paths[index] for index in range(first, min(first + _AT_A_TIME, source.count))]

@@ -21,6 +21,7 @@ from packtool.storage.place import MissingFileError, Place, UnreadableFileError,
 
 TORCHVISION_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 IMAGE_EXTENSIONS = (*TORCHVISION_EXTENSIONS, ".gif", ".avif", ".jfif", ".jpe", ".jp2", ".mpo", ".pbm", ".pnm", ".heic")
+REMOTE_THREADS = 16  # for many small requests, each of which mostly waits
 _LABEL_EXTENSIONS = (".txt", ".xml", ".json", ".jsonl", ".csv")
 _LITTER = {".ds_store", "thumbs.db", "desktop.ini", "__macosx", "@eadir", "lost+found", "$recycle.bin", "__pycache__"}
 
@@ -107,6 +108,11 @@ def walk(
             continue
         yield path, found
         waiting += [(posixpath.join(path, name), (*above, real)) for name in reversed(found.folders)]
+
+
+def paths_in(root: Place, is_quiet: bool = False) -> Iterator[str]:
+    """Of every file under a folder, from that folder."""
+    return (posixpath.join(path, name) for path, found in walk(root, is_quiet=is_quiet) for name in found.files)
 
 
 class Files:

@@ -25,7 +25,7 @@ from packtool.sources.files import (
     FileSource,
     with_extensions,
 )
-from packtool.sources.names import is_split, split_in, training_first
+from packtool.sources.names import MOST_SPLITS, is_split, split_in, training_first
 from packtool.sources.options import SourceOptions
 from packtool.sources.subset import Subset
 from packtool.sources.tables.joining import JoinedTable
@@ -33,8 +33,6 @@ from packtool.sources.tables.reading import read_tables
 from packtool.sources.tars import TarFiles
 from packtool.sources.text import listed_classes
 from packtool.storage.place import Place
-
-_MOST_SPLITS = 100
 
 
 def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
@@ -114,10 +112,10 @@ def _by_column(
         raise SourceError(f"--split-column needs one table, and {files.root} has several. Name one with --labels.")
     members = tables[0].by_split(numbers)
     without_row = members.pop("", numbers[:0])
-    if not 0 < len(members) <= _MOST_SPLITS:
+    if not 0 < len(members) <= MOST_SPLITS:
         raise SourceError(
             f"{tables[0].file}: its column {printable(options.split_column)} gives {counted(len(members), 'split')}, "
-            f"and there may be 1 to {_MOST_SPLITS}. To split by a field's values later, use dataset.split."
+            f"and there may be 1 to {MOST_SPLITS}. To split by a field's values later, use dataset.split."
         )
     first = min(members, key=training_first)
     members[first] = np.concatenate([members[first], without_row])  # where each becomes a fault

@@ -12,6 +12,7 @@ import numpy as np
 _BLOCK = 128
 ROBOFLOW_TABLE = "_classes.csv"  # a column of 0 and 1 for each class
 WNID = re.compile(r"n\d{8}")  # an ImageNet class
+MOST_SPLITS = 100  # that a column may make
 SPLIT_NAME = re.compile(r"[^\W_][\w -]{0,99}")  # what a table may call a split, since it names a folder
 _SPLIT = r"train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|dev|eval"
 

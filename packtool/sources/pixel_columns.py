@@ -11,7 +11,7 @@ from typing import NamedTuple
 from packtool.sources.flat_images import shape_of_flat, square_side
 from packtool.sources.names import natural
 from packtool.sources.options import SourceOptions
-from packtool.sources.tables.sheet import is_number
+from packtool.sources.tables.sheet import is_number, is_typed_number
 from packtool.sources.text import Malformed, TextFile
 
 _SNIFFED_LINES, _LINES_ABOVE, _LEAST_PIXELS = 200, 20, 16
@@ -58,10 +58,6 @@ def pixels_in(cells: Sequence[str], columns: Sequence[int]) -> list[str]:
     return [cells[column] for column in columns]
 
 
-def is_numeric(cell: str) -> bool:
-    return is_number(cell.strip().replace(",", "."))
-
-
 def _cell_of_pixels(cells: list[str]) -> int | None:
     for column in range(len(cells)) if len(cells) < _LEAST_PIXELS else ():
         if len(values := pixels_in(cells, [column])) >= _LEAST_PIXELS and all(map(is_number, values)):
@@ -78,7 +74,7 @@ def _numbers_the_columns(cells: list[str]) -> bool:
 
 
 def _has_pixels(cells: list[str]) -> bool:
-    if sum(map(is_numeric, cells)) >= _LEAST_PIXELS:
+    if sum(map(is_typed_number, cells)) >= _LEAST_PIXELS:
         return not _numbers_the_columns(cells)
     return _cell_of_pixels(cells) is not None
 
@@ -115,7 +111,7 @@ def _by_headings(headings: list[str]) -> list[int]:
 
 def _is_like_labels(cells: set[str]) -> bool:
     """A corner pixel is always 0, or has high values."""
-    if not all(map(is_numeric, cells)):
+    if not all(map(is_typed_number, cells)):
         return True
     values = [float(cell.strip().replace(",", ".")) for cell in cells]
     return any(values) and all(value.is_integer() and value < 100 for value in values)

@@ -12,20 +12,19 @@ from packtool.errors import SampleError, SourceError, printable, some
 from packtool.pixels import Array
 from packtool.sources.account import Account
 from packtool.sources.base import Splits
-from packtool.sources.names import SPLIT_NAME, composed, is_split, split_in
+from packtool.sources.names import MOST_SPLITS, SPLIT_NAME, composed, is_split, split_in
 from packtool.sources.options import SourceOptions, refuse_options
 from packtool.sources.parts import Part, Row
-from packtool.sources.pixel_columns import Layout, is_numeric, layout_of, lines_in, pixels_in, start_of
+from packtool.sources.pixel_columns import Layout, layout_of, lines_in, pixels_in, start_of
 from packtool.sources.rows.layout import Declared
 from packtool.sources.rows.streams import streams_of
 from packtool.sources.tables import columns
 from packtool.sources.tables.labels import BLANKS
-from packtool.sources.tables.sheet import LABEL_HEADINGS, is_number, plain
+from packtool.sources.tables.sheet import LABEL_HEADINGS, WHOLE, is_number, is_typed_number, plain
 from packtool.sources.text import Malformed, TextFile
 from packtool.storage.place import Place
 
 EXTENSIONS = (".csv", ".tsv")
-_MOST_SPLITS = 100
 _IMAGE = "pixels"
 _LABEL_HEADINGS = (*LABEL_HEADINGS, "emotion", "digit", "character", "letter", "y")
 _NO_LABEL = re.compile(r"(?:image|img)?(?:id|index|name)|file\w*")
@@ -34,7 +33,7 @@ _NO_LABEL = re.compile(r"(?:image|img)?(?:id|index|name)|file\w*")
 def _value(cell: str) -> Any:
     """A code such as 007 stays text."""
     cell = cell.strip()
-    if re.fullmatch(r"-?(?:0|[1-9]\d{0,17})", cell, re.A):
+    if WHOLE.fullmatch(cell):
         return int(cell)
     if is_number(cell) and not cell.isdecimal():
         return float(cell)
@@ -82,7 +81,7 @@ class Lines(Part):
         try:
             values = np.array([cell.replace(",", ".") for cell in cells] if has_decimal_commas else cells, np.float32)
         except ValueError:
-            odd = next((cell for cell in cells if not is_numeric(cell)), cells[0])
+            odd = next((cell for cell in cells if not is_typed_number(cell)), cells[0])
             raise SampleError(f"has the pixel {printable(repr(odd[:20]))}, which is no number") from None
         if values.size != math.prod(shape):
             raise SampleError(f"has {values.size:,} pixel values, and the others have {math.prod(shape):,}")
@@ -107,7 +106,7 @@ def _parts_by_split(text: TextFile, options: SourceOptions, account: Account) ->
     splits: dict[str, Lines] = {}
     for line, cells in Lines(text, layout).cells():
         if (split := _split_of(cells, named[0])) not in splits:
-            if not SPLIT_NAME.fullmatch(split) or len(splits) == _MOST_SPLITS or len(cells) < layout.width:
+            if not SPLIT_NAME.fullmatch(split) or len(splits) == MOST_SPLITS or len(cells) < layout.width:
                 cause = f"it is cut off, or its split is {split[:40]!r}, which can't name a folder"
                 raise Malformed(f"line {line:,}", cause)
             splits[split] = Lines(text, layout, named[0], split)

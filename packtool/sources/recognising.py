@@ -21,7 +21,7 @@ from packtool.sources.archives.zip import is_zip
 from packtool.sources.blocks import content_head, inflated
 from packtool.sources.detection import recognise
 from packtool.sources.detection.mxnet import DetectionRecords
-from packtool.sources.files import IMAGE_EXTENSIONS, walk
+from packtool.sources.files import IMAGE_EXTENSIONS, paths_in
 from packtool.sources.names import WNID, is_split
 from packtool.sources.options import SourceOptions
 from packtool.sources.parquet import files as parquet
@@ -168,9 +168,8 @@ def _holds_boxes(file: Place) -> bool:
 
 
 def _of_folder(folder: Place, options: SourceOptions, account: Account) -> Evidence:
-    every = (posixpath.join(path, name) for path, found in walk(folder, is_quiet=True) for name in found.files)
     images, others = list[str](), list[str]()
-    for path in itertools.islice(every, _LISTED_FILES):
+    for path in itertools.islice(paths_in(folder, is_quiet=True), _LISTED_FILES):
         (images if path.lower().endswith(IMAGE_EXTENSIONS) else others).append(path)
     if (folder / "ILSVRC/Data/CLS-LOC").is_dir() or any(re.match(r"ILSVRC2012_img_\w+\.tar$", path) for path in others):
         return {"imagenet": "ILSVRC's own layout"}

@@ -12,7 +12,7 @@ from packtool.errors import SourceError, printable, some, warn
 from packtool.sources import missing_files, patterns
 from packtool.sources.account import Account
 from packtool.sources.base import Fault
-from packtool.sources.files import walk
+from packtool.sources.files import REMOTE_THREADS, paths_in
 from packtool.sources.missing_files import OF_TOTAL
 from packtool.sources.names import natural, split_in, training_first
 from packtool.sources.parts import Part
@@ -20,7 +20,6 @@ from packtool.storage.place import Place
 
 _NO_SPLITS = ("", "data", "part", "shard")
 _PARTITION = re.compile(r"(?i)(?:^|/)(?!(?:split|set|subset)=)\w+=[^/]*")  # Spark's label=cat, which names no split
-_REMOTE_THREADS = 16
 
 
 class Shards(NamedTuple):
@@ -43,7 +42,7 @@ def shards_in(
         raise SourceError(f"{place} holds no {noun}.")
     shards = Shards({}, {})
     for split, paths in _by_split(list(files), extension, place if is_folder else None).items():
-        with ThreadPoolExecutor(_REMOTE_THREADS if place.is_remote else 1, "packtool") as pool:
+        with ThreadPoolExecutor(REMOTE_THREADS if place.is_remote else 1, "packtool") as pool:
             of_files = list(pool.map(parts_of, (files[path] for path in paths)))
         for first, *_ in of_files:
             account.use(first.place, first.stamp)
@@ -62,7 +61,7 @@ def shards_in(
 
 def _in_folder(folder: Place, extension: re.Pattern[str], account: Account) -> tuple[dict[str, Place], list[Fault]]:
     """The shards by their paths, and a fault for each that a list there names in vain."""
-    every = [posixpath.join(path, name) for path, found in walk(folder) for name in found.files]
+    every = list(paths_in(folder))
     paths = {path for path in every if extension.search(posixpath.basename(path))}
     for path in sorted(paths):
         original = re.sub(r" ?\(\d+\)(?=\.[^/]+$)", "", path)  # as a browser names a second download

@@ -1,5 +1,6 @@
 """WebDataset: tars in which the files of one sample stand together and share a key, as 17.jpg and 17.cls do."""
 
+import collections
 import functools
 import io
 import json
@@ -166,8 +167,10 @@ def _classes_beside(place: Place, options: SourceOptions, account: Account) -> l
 
 def _know_img2datasets_files(place: Place, parts: Sequence[Part], account: Account) -> None:
     """It writes a table and statistics beside each shard. The table only repeats the samples' JSON."""
-    for folder in {part.place.parent for part in parts} if place.is_dir() else ():
-        stems = {EXTENSION.sub("", part.place.name) for part in parts if part.place.parent == folder}
+    stems_by_folder = collections.defaultdict(set)
+    for part in parts if place.is_dir() else ():
+        stems_by_folder[part.place.parent].add(EXTENSION.sub("", part.place.name))
+    for folder, stems in stems_by_folder.items():
         for entry in folder.entries():
             if re.sub(r"(?:\.parquet|_stats\.json)$", "", entry.name) in stems and not entry.is_dir:
                 account.leave_out_file("table(s) and statistics beside the shards", entry.place)

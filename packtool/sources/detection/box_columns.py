@@ -11,7 +11,7 @@ from packtool.errors import some
 from packtool.sources.files import IMAGE_EXTENSIONS
 from packtool.sources.options import SourceOptions
 from packtool.sources.tables.delimited import cut_into_cells
-from packtool.sources.tables.sheet import LABEL_HEADINGS, SNIFFED_ROWS, is_number, plain
+from packtool.sources.tables.sheet import LABEL_HEADINGS, SNIFFED_ROWS, is_number, is_typed_number, plain
 from packtool.sources.text import Malformed, TextFile
 
 # Headings, as `plain` gives them. The best choice comes first, and a choice may be several headings.
@@ -62,14 +62,10 @@ def cell_at(cells: list[str], column: int) -> str:
     return cells[column] if column < len(cells) else ""
 
 
-def _is_number(cell: str) -> bool:
-    return is_number(cell.replace(",", "."))
-
-
 def _has_a_box(cells: list[str]) -> bool:
     lists = (re.findall(r"[^ ,\[\]()]+", cell) for cell in cells)
     has_a_list = any(len(words) == 4 and all(map(is_number, words)) for words in lists)
-    return len(cells) > 1 and (has_a_list or sum(map(_is_number, cells)) >= 4)
+    return len(cells) > 1 and (has_a_list or sum(map(is_typed_number, cells)) >= 4)
 
 
 def _columns_of_files(cells: list[str]) -> list[int]:
@@ -139,7 +135,7 @@ def _by_content(start: Start, label_column: str | None) -> Columns:
     first = next(filter(_has_a_box, start.rows))
     width, file = max(column for column, cell in enumerate(first) if cell) + 1, [*_columns_of_files(first), 0][0]
     columns = list(zip(*(row[:width] for row in start.rows if len(row) >= width and _has_a_box(row)), strict=True))
-    kinds = ["n" if 2 * sum(map(_is_number, cells)) > len(cells) else "t" for cells in columns]
+    kinds = ["n" if 2 * sum(map(is_typed_number, cells)) > len(cells) else "t" for cells in columns]
     order = "".join([*kinds[:file], "f", *kinds[file + 1 :]])
     if order == "fnnnnn":
         order = "ftnnnn" if _is_class_second(start, columns, label_column) else "fnnnnt"

@@ -10,7 +10,7 @@ from packtool.pixels.decode import describe
 from packtool.sources.detection import box_tables, coco, cvat, doctr, funsd, labelme, voc
 from packtool.sources.detection.annotation import Layout
 from packtool.sources.detection.yolo import rows
-from packtool.sources.files import walk
+from packtool.sources.files import paths_in
 from packtool.sources.text import decoded
 from packtool.storage.place import MissingFileError, Place, UnreadableFileError
 
@@ -50,8 +50,7 @@ def in_place(place: Place) -> LabelFiles | None:
 
 
 def _paths(folder: Place) -> list[str]:
-    paths = (posixpath.join(path, name) for path, found in walk(folder, is_quiet=True) for name in found.files)
-    return [path for path in paths if path.lower().endswith(EXTENSIONS)]
+    return [path for path in paths_in(folder, is_quiet=True) if path.lower().endswith(EXTENSIONS)]
 
 
 def among(folder: Place, paths: list[str]) -> LabelFiles | None:

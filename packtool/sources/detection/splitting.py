@@ -11,13 +11,13 @@ from packtool.sources.detection import joining, voc
 from packtool.sources.detection.annotation import Annotation
 from packtool.sources.detection.recognise import LabelFiles
 from packtool.sources.files import IMAGE_EXTENSIONS, Files, listing
-from packtool.sources.names import SPLIT_NAME, is_same_split, splits_of, training_first
+from packtool.sources.names import MOST_SPLITS, SPLIT_NAME, is_same_split, splits_of, training_first
 from packtool.sources.text import decoded, lines_of
 from packtool.storage.place import Place
 
 _IMAGE_FOLDERS = {"images", "jpegimages"}
 _VOC_LISTS = {"train": ("train", "trainval"), "val": ("val", "valid", "validation"), "test": ("test",)}
-_MAX_LIST_BYTES, _MOST_SPLITS = 1 << 28, 100
+_MAX_LIST_BYTES = 1 << 28
 # What COCO publishes beside its instances.
 _OTHER_TASKS = re.compile(r"(?:captions|person_keypoints|stuff|panoptic|image_info)_")
 
@@ -48,7 +48,7 @@ def as_stated(
         groups[annotation.split.lower()][number] = annotation
     if len(groups) < 2:
         return {}
-    for split in (split for split in groups if not SPLIT_NAME.fullmatch(split) or len(groups) > _MOST_SPLITS):
+    for split in (split for split in groups if not SPLIT_NAME.fullmatch(split) or len(groups) > MOST_SPLITS):
         spot = next(iter(groups[split].values())).spot
         raise SourceError(
             f"{found.folder / found.names[0]}, {spot}: its split is {split[:40]!r}, which can't name a folder."

@@ -13,16 +13,16 @@ from packtool.errors import OptionError, SourceError, printable, some
 from packtool.sources.account import Account, path_key
 from packtool.sources.base import Splits
 from packtool.sources.files import listing
-from packtool.sources.names import SPLIT_NAME, split_in, training_first
+from packtool.sources.names import MOST_SPLITS, SPLIT_NAME, split_in, training_first
 from packtool.sources.options import SourceOptions
 from packtool.sources.parquet.files import EXTENSION, Table, parts_of, split_of
 from packtool.sources.parts import Part
 from packtool.sources.rows.layout import Declared, RowLayout
 from packtool.sources.rows.streams import streams_of
 from packtool.sources.shard_sets import Shards, shards_in
+from packtool.sources.tables.sheet import WHOLE
 from packtool.storage.place import Place
 
-_MOST_SPLITS = 100
 _NOTES = ("dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json")
 
 
@@ -32,7 +32,7 @@ def _add_partition(part: Table, source: Place) -> None:
     pairs = (urllib.parse.unquote(folder).partition("=")[::2] for folder in folders if re.match(r"\w+=", folder))
     found: dict[str, Any] = {}
     for key, text in (pair for pair in pairs if pair[0] not in part.declared.examples):
-        is_number = re.fullmatch(r"-?(?:0|[1-9]\d{0,17})", text, re.A)
+        is_number = WHOLE.fullmatch(text)
         found[key] = int(text) if is_number else None if text == "__HIVE_DEFAULT_PARTITION__" else text
     part.partition = {key: value for key, value in found.items() if not (key == "split" and split_in(str(value)))}
 
@@ -51,7 +51,7 @@ def _by_column(shards: Shards, column: str, account: Account) -> Shards:
             split_of(row.values[column]) for row in scan.rows() if isinstance(row.values, dict)
         )
         for split, count in counts.items():
-            if not SPLIT_NAME.fullmatch(split) or len(found) > _MOST_SPLITS:
+            if not SPLIT_NAME.fullmatch(split) or len(found) > MOST_SPLITS:
                 raise SourceError(f"{part.place}: its {printable(column)} is {split[:40]!r}, which can't name a split.")
             found[split].append(own := copy.copy(part))
             own.only, own.count = (column, split), count

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from packtool.sources.names import Names
-from packtool.sources.tables.sheet import LIST_MARK, SNIFFED_ROWS, is_number
+from packtool.sources.tables.sheet import LIST_MARK, SNIFFED_ROWS, WHOLE, is_number
 
-_WHOLE = re.compile(r"-?(?:0|[1-9]\d{0,17})", re.ASCII)
 _BLANKS = {"", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "null", "NULL"}  # as pandas, R, Excel and SQL write one
 
 
@@ -24,7 +23,7 @@ class Field:
     def _narrowest(self) -> Any:
         has_fractions = has_long_ids = False
         for word in (word for cell in self._cells for word in self._words(cell)):
-            if _WHOLE.fullmatch(word):
+            if WHOLE.fullmatch(word):
                 has_long_ids |= len(word) > 15  # a float would round it
             elif word in _BLANKS or (is_number(word) and not word.lstrip("+-").isdecimal()):
                 has_fractions = True

@@ -33,8 +33,14 @@ def plain(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.casefold())
 
 
+WHOLE = re.compile(r"-?(?:0|[1-9]\d{0,17})", re.ASCII)  # it fits int64, and is no code such as 007
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?", re.ASCII)
 
 
 def is_number(text: str) -> bool:
     return bool(_NUMBER.fullmatch(text))
+
+
+def is_typed_number(cell: str) -> bool:
+    """As `is_number`, but it may have spaces around it and a decimal comma."""
+    return is_number(cell.strip().replace(",", "."))
