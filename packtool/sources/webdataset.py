@@ -33,17 +33,22 @@ _NUMBERS = ("cls", "cls2", "class", "count", "index", "inx", "id")  # the extens
 _TEXTS = ("txt", "text", "caption", "transcript", "label")
 _KEY = re.compile(r"((?:.*/)?[^./]+)\.([^/]+)", re.S)
 _METADATA = re.compile(r"__\w*__")
+_STRAYS = "files without an extension"
 _APART = "A sample's files must stand together in the tar, as tar --sort=name puts them"
+
+
+def _is_no_data(path: str) -> bool:
+    """LICENSE.txt is none, but license_07.txt is the caption of license_07.jpg."""
+    *folders, name = path.split("/")
+    may_be_a_note = not re.search(r"[\d_-]", name.partition(".")[0]) and not name.lower().endswith(IMAGE_EXTENSIONS)
+    is_in_litter = any(is_litter(folder, True) for folder in folders) or _METADATA.match(path)
+    return bool(is_in_litter) or is_litter(name, False) or (may_be_a_note and is_junk(name))
 
 
 def key_and_extension(path: str) -> tuple[str, str] | None:
     """The key ends at the first dot of the file's name. None for a file that belongs to no sample."""
-    *folders, name = path.split("/")
-    is_note = not name[:1].isdecimal() and is_junk(name) and not name.lower().endswith(IMAGE_EXTENSIONS)
-    if is_note or is_litter(name, False) or any(is_litter(folder, True) for folder in folders):
-        return None
-    found = _KEY.fullmatch(path)
-    return (found[1], found[2].lower()) if found and not _METADATA.match(path) else None
+    found = None if _is_no_data(path) else _KEY.fullmatch(path)
+    return (found[1], found[2].lower()) if found else None
 
 
 def is_image(extension: str) -> bool:
@@ -75,17 +80,18 @@ class Shard(Part):
 
     def _rows_in(self, file: IO[bytes]) -> Generator[Row, None, None]:
         """A sample at a cut may have lost its last files, so it is lost too."""
-        key, members, first_byte = "", dict[str, bytes | SampleError](), 0
-        for member in tar_members(file):
-            if member.kind == "folder" or not (named := key_and_extension(member_path(member.name))):
+        key, members, first_byte, has_strays = "", dict[str, bytes | SampleError](), 0, False
+        for member in (member for member in tar_members(file) if member.kind != "folder"):
+            if not (named := key_and_extension(path := member_path(member.name))):
+                has_strays |= not _is_no_data(path)
                 continue
             if members and (named[0] != key or named[1] in members):
-                yield self._row(key, members, member.start - first_byte)
-                members, first_byte = {}, member.start
+                yield self._row(key, members, member.start - first_byte, has_strays)
+                members, first_byte, has_strays = {}, member.start, False
             key, members[named[1]] = named[0], self._data(member, file, member.start - first_byte)
             last_byte = member.offset + member.size
         if members:
-            yield self._row(key, members, last_byte - first_byte)
+            yield self._row(key, members, last_byte - first_byte, has_strays)
 
     def _data(self, member: TarMember, file: IO[bytes], earlier_bytes: int) -> bytes | SampleError:
         if member.kind != "file":
@@ -98,11 +104,14 @@ class Shard(Part):
             return error
         return file.read(member.size)
 
-    def _row(self, key: str, members: dict[str, bytes | SampleError], size: int) -> Row:
-        """Keys may repeat across shards, so the name has the shard's too."""
+    def _row(self, key: str, members: dict[str, bytes | SampleError], size: int, has_strays: bool) -> Row:
+        """Keys may repeat across shards, so the name has the shard's too.
+
+        Files near it that belong to no sample become a binary value, so that they are reported as left out.
+        """
         name = f"{self._stem}/{key}"
         try:
-            return Row(name, self._values(members), size)
+            return Row(name, self._values(members) | ({_STRAYS: b""} if has_strays else {}), size)
         except SampleError as error:
             return Row(name, error, size)
 

@@ -258,3 +258,9 @@ def test_a_compressed_tars_pack_matches_the_unpacked_folder(tmp_path, out):
         put(tmp_path / "s" / name, data)
     convert("folder", put(tmp_path / "a.tgz", tar(PHOTOS, "w:gz")), out)
     assert cli("verify", out, "--source", tmp_path / "s").status == 0
+
+
+def test_what_a_pattern_matches_beside_archives_is_named(tmp_path, out):
+    put(tmp_path / "s/a.zip", zipped({"1.png": png(0)}))
+    put(tmp_path / "s/loose.png", noise(1))
+    assert "and not loose.png" in convert("folder", tmp_path / "s/*", out)

@@ -207,3 +207,11 @@ def test_dots_in_a_key_and_numbers_that_come_late(tmp_path, out):
         members |= {f"{at}_jpg.rf.{at}.png": png(at), f"{at}_jpg.rf.{at}.cls": "1", f"{at}_jpg.rf.{at}.json": about}
     assert "numbers in score are kept as text" in convert("webdataset", put(tmp_path / "a.tar", tar(members)), out)
     assert column(out, "label") == [1] * 300
+
+
+def test_a_key_that_looks_like_a_note_keeps_its_files_and_strays_are_named(tmp_path, out):
+    members = {"LICENSE.txt": "MIT", "README": "", "license_07.png": png(0), "license_07.txt": "a plate"}
+    assert convert("webdataset", put(tmp_path / "a.tar", tar(members)), out) == ""
+    assert column(out, "text") == ["a plate"]
+    source = put(tmp_path / "b.tar", tar({**members, "photo": png(1)}))
+    assert "files without an extension" in convert("webdataset", source, out, overwrite=True)

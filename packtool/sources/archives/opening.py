@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from packtool.errors import SourceError, warn
+from packtool.errors import SourceError, some, warn
 from packtool.pixels.decode import describe
 from packtool.sources import missing_files, patterns
 from packtool.sources.account import Account
@@ -91,7 +91,11 @@ def inside_archive(place: Place, options: SourceOptions, account: Account) -> Pl
 def archives_at(place: Place, options: SourceOptions) -> list[Place]:
     """The archive that it is, those that a pattern stands for, or those in a folder that holds no image."""
     if patterns.is_pattern(place):
-        return [file for file in patterns.files_of(place) if EXTENSION.search(file.name)]
+        files = patterns.files_of(place)
+        archives = [file for file in files if EXTENSION.search(file.name)]
+        if archives and (others := [file.name for file in files if not EXTENSION.search(file.name)]):
+            warn(f"{place}: only the archives that it matches are read, and not {some(others)}.")
+        return archives
     if not place.is_dir():
         is_one = place.is_file() and (EXTENSION.search(place.name) or is_zip(place.head(4)))
         return [place] if is_one and not place.name.lower().endswith(".npz") else []
