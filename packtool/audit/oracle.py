@@ -69,6 +69,7 @@ def _compare(
         picture = expected.picture_of(found.image, pack.recipe, bounds_of(stated_range) if stated_range else None)
     except (SampleError, OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         return [f"the source can't be read: {printable(error)}"]
+    kinds = {name: kinds[name] for name in kinds if name in found.fields or name not in ("image_id", "original_size")}
     return [
         *_plain_fields(pack, sample, {name: found.fields.get(name, []) for name in kinds if kinds[name] == "plain"}),
         *_pixels(pack, sample, *expected.pixels(picture, pack.recipe)),

@@ -15,7 +15,16 @@ from packtool.augment.color import (
     RandomSolarize,
 )
 from packtool.augment.containers import Compose, RandomApply, RandomChoice
-from packtool.augment.crops import CenterCrop, Pad, RandomCrop, RandomResizedCrop, Resize
+from packtool.augment.crops import (
+    CenterCrop,
+    Letterbox,
+    Pad,
+    RandomCrop,
+    RandomResize,
+    RandomResizedCrop,
+    Resize,
+    ScaleJitter,
+)
 from packtool.augment.erasing import RandomErasing
 from packtool.augment.function import Python
 from packtool.augment.mixing import CutMix, MixUp, TimmMixup
@@ -30,9 +39,38 @@ from packtool.augment.warps import (
 )
 
 __all__ = [
-    "AutoAugment", "CenterCrop", "ColorJitter", "Compose", "CutMix", "GaussianBlur", "MixUp", "Pad", "Python",
-    "RandAugment", "RandomAdjustSharpness", "RandomAffine", "RandomApply", "RandomAutocontrast", "RandomChoice",
-    "RandomCrop", "RandomEqualize", "RandomErasing", "RandomGrayscale", "RandomHorizontalFlip", "RandomInvert",
-    "RandomPosterize", "RandomResizedCrop", "RandomRotate90", "RandomRotation", "RandomSolarize", "RandomVerticalFlip",
-    "Resize", "TimmMixup", "TimmRandAugment", "TrivialAugmentWide",
+    "AutoAugment",
+    "CenterCrop",
+    "ColorJitter",
+    "Compose",
+    "CutMix",
+    "GaussianBlur",
+    "Letterbox",
+    "MixUp",
+    "Pad",
+    "Python",
+    "RandAugment",
+    "RandomAdjustSharpness",
+    "RandomAffine",
+    "RandomApply",
+    "RandomAutocontrast",
+    "RandomChoice",
+    "RandomCrop",
+    "RandomEqualize",
+    "RandomErasing",
+    "RandomGrayscale",
+    "RandomHorizontalFlip",
+    "RandomInvert",
+    "RandomPosterize",
+    "RandomResize",
+    "RandomResizedCrop",
+    "RandomRotate90",
+    "RandomRotation",
+    "RandomSolarize",
+    "RandomVerticalFlip",
+    "Resize",
+    "ScaleJitter",
+    "TimmMixup",
+    "TimmRandAugment",
+    "TrivialAugmentWide",
 ]  # fmt: skip

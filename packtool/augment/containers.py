@@ -38,12 +38,8 @@ class Compose(Step):
             try:
                 if len(part):
                     step._plan(part)
-            except NeedsBytes:
-                raise OptionError(
-                    f"{type(step).__name__} needs uint8 pixels here, and the pack holds normalised floats. These "
-                    "allow crops, one resize, horizontal flips, black padding, erasing and mixing. "
-                    "Convert the source with --dtype uint8."
-                ) from None
+            except NeedsBytes as cause:
+                raise OptionError(f"{type(step).__name__} {cause}") from None
 
     def _mix(self, samples: "MixedSamples") -> None:
         for step, part in self._turns(samples):

@@ -26,6 +26,7 @@ class Conversions:
     """What those so far would have made of a Pillow image."""
 
     channels: int
+    value_range: tuple[float, float] | None = None  # of bands
     is_tensor: bool = False
     dtype: str | None = None  # of the floats, once there are any
     scaled_by: str | None = None  # the step that divided by 255
@@ -75,16 +76,19 @@ class Conversions:
             np.array(each.tolist() if hasattr(each, "tolist") else each, float) for each in (given.mean, given.std)
         )
         if self.dtype and not self.scaled_by:
-            if std.max() <= 1:
+            if std.max() <= 1 and self.value_range != (0, 1):
                 raise OptionError(
                     "ToDtype without scale=True leaves floats in 0..255, and the Normalize after it is for 0..1. "
                     "Pass scale=True."
                 )
-            mean, std = mean / 255, std / 255
+            low, high = self.value_range or (0, 255)
+            mean, std = (mean - low) / (high - low), std / (high - low)
         try:
-            self.normalize = statistics.given(_as_written(mean), _as_written(std), self.channels)
+            self.normalize = statistics.given(_as_written(mean), _as_written(std), self.channels, self.value_range)
         except OptionError as error:
-            remedy = " For three channels, convert the source with --color rgb." if mean.size > self.channels else ""
+            remedy = (
+                " For three channels, convert the source with --color rgb." if mean.size == 3 > self.channels else ""
+            )
             raise OptionError(f"Normalize: {error}{remedy}") from None
 
 

@@ -174,3 +174,67 @@ class ResizeKeepRatio(_Resizing):
         ratio = np.maximum(*ratios) * self.longest + np.minimum(*ratios) * (1 - self.longest)
         height, width = (np.maximum(np.rint(side / ratio), 1).astype(np.int64) for side in (heights, widths))
         return height, width
+
+
+@dataclass(frozen=True)
+class ScaleJitter(Step):
+    """Fits the image inside `target_size`, which torchvision takes as (width, height), times a random scale."""
+
+    target_size: Any
+    scale_range: arguments.Span = (0.1, 2.0)
+    interpolation: Any = "bilinear"
+    antialias: bool | None = True
+    _moves_pixels = _sets_size = _may_follow_normalize = True
+
+    def _checked(self) -> dict[str, Any]:
+        target_size = arguments.size("target_size", self.target_size)
+        return {"target_size": target_size, "scale_range": arguments.span("scale_range", self.scale_range, 1e-6, 1e6)}
+
+    def _size_after(self, size: Size | None) -> None:
+        return None
+
+    def _plan(self, samples: Samples) -> None:
+        heights, widths = samples.size
+        fit = np.minimum(self.target_size[1] / heights, self.target_size[0] / widths)
+        scale = fit * samples.uniform(*self.scale_range)
+        height, width = (np.maximum(side * scale, 1).astype(np.int64) for side in (heights, widths))
+        samples.resize((0, 0, heights, widths), (height, width), self.interpolation)
+
+
+@dataclass(frozen=True)
+class RandomResize(Step):
+    """Resizes the short side to a random length from `min_size` up to, and not with, `max_size`."""
+
+    min_size: int
+    max_size: int
+    interpolation: Any = "bilinear"
+    antialias: bool | None = True
+    _moves_pixels = _sets_size = _may_follow_normalize = True
+
+    def _checked(self) -> dict[str, Any]:
+        least = whole_number("min_size", self.min_size, 1, MOST_TILE_SIDE)
+        return {"min_size": least, "max_size": whole_number("max_size", self.max_size, least + 1, MOST_TILE_SIDE)}
+
+    def _size_after(self, size: Size | None) -> None:
+        return None
+
+    def _plan(self, samples: Samples) -> None:
+        (heights, widths), short = samples.size, self.min_size + samples.below(self.max_size - self.min_size)
+        height, width = (side * short // np.minimum(heights, widths) for side in (heights, widths))
+        samples.resize((0, 0, heights, widths), (height, width), self.interpolation)
+
+
+@dataclass(frozen=True)
+class Letterbox(_ToSize):
+    """The whole image, as large as fits inside `size`, in the middle of `fill`. It is what --fit pad does."""
+
+    fill: Any = 0
+    interpolation: Any = "bilinear"
+
+    def _plan(self, samples: Samples) -> None:
+        heights, widths = samples.size
+        scale = np.minimum(self.size[0] / heights, self.size[1] / widths)
+        height, width = (np.maximum(np.rint(side * scale), 1).astype(np.int64) for side in (heights, widths))
+        samples.resize((0, 0, heights, widths), (height, width), self.interpolation)
+        top, left = -center_offset(height, self.size[0]), -center_offset(width, self.size[1])
+        samples.crop(top, left, self.size, "constant", self.fill)

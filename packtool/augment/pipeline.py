@@ -10,11 +10,14 @@ from packtool.augment import arguments
 from packtool.augment.conversions import Conversions, is_conversion
 from packtool.augment.planning import Plan, Samples
 from packtool.augment.step import Step
-from packtool.augment.translating import fill_of, members_in_order, refusal, translated
+from packtool.augment.translating import check_mask_fill, fill_of, members_in_order, origin, refusal, translated
 from packtool.errors import OptionError
+from packtool.pack import Recipe
 from packtool.pixels import Array
 from packtool.pixels.program import Program
 from packtool.pixels.statistics import Statistics
+
+_RESIZES = augment.Resize, augment.RandomResizedCrop, augment.ScaleJitter, augment.RandomResize
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,11 @@ class Pipeline:
         return plan.program()
 
 
-def pipeline_of(steps: Any, channels: int, gives_floats: bool) -> Pipeline:
+def pipeline_of(steps: Any, recipe: Recipe, gives_floats: bool, mask_fills: tuple[int, ...]) -> Pipeline:
     """`steps` is what the caller gave: a list, a Compose or one step."""
+    _check_mask_fills(steps, mask_fills)
     given = list(_flattened(steps))
-    so_far, at_the_end = Conversions(channels), Conversions(channels)
+    so_far, at_the_end = (Conversions(recipe.channels, recipe.value_range) for _ in range(2))
     for each in filter(is_conversion, given):
         at_the_end.read(each)
     statistics = at_the_end.chosen()
@@ -59,6 +63,13 @@ def pipeline_of(steps: Any, channels: int, gives_floats: bool) -> Pipeline:
         _check_one_mix(mix)
     dtype = at_the_end.dtype or ("uint8" if at_the_end.is_tensor else None)
     return Pipeline(augment.Compose(chosen), mix, statistics, dtype)
+
+
+def _check_mask_fills(given: Any, fills: tuple[int, ...]) -> None:
+    for each in _flattened(given):
+        check_mask_fill(each, fills)
+        if origin(each)[1] in ("RandomApply", "RandomChoice"):
+            _check_mask_fills(list(getattr(each, "transforms", ())), fills)
 
 
 def _flattened(given: Any) -> Iterator[Any]:
@@ -81,7 +92,9 @@ def _step(given: Any, before: Conversions, is_before_normalizing: bool) -> Step:
             step, transforms=[_step(each, before, is_before_normalizing) for each in step.transforms]
         )
     if isinstance(step, augment.RandomErasing):
-        step = dataclasses.replace(step, _white=(1 if before.scaled_by else 255) if is_before_normalizing else None)
+        low, high = before.value_range or (0, 255)
+        white = 255 / (high - low) if before.scaled_by else 255  # the kernel takes 255 times the value for its level
+        step = dataclasses.replace(step, _white=white if is_before_normalizing else None)
     elif before.normalize and isinstance(step, augment.CenterCrop | augment.RandomCrop):
         step = dataclasses.replace(step, _is_after_normalize=True)
     elif before.normalize and not step._may_follow_normalize:
@@ -94,14 +107,15 @@ def _step(given: Any, before: Conversions, is_before_normalizing: bool) -> Step:
         raise refusal(
             given, "on a tensor, antialias=None means none, and packtool always antialiases", "Pass antialias=True."
         )
-    is_resize = isinstance(step, augment.Resize | augment.RandomResizedCrop) and step is not given
+    is_resize = isinstance(step, _RESIZES) and step is not given
     if before.is_tensor and is_resize and getattr(given.interpolation, "value", given.interpolation) in ("nearest", 0):
         raise refusal(
             given, "on a tensor, NEAREST picks other pixels than Pillow and packtool do", "Use NEAREST_EXACT."
         )
     for name in ("fill", "value"):
-        if before.channels == 1 and isinstance(color := getattr(step, name, None), tuple) and len(color) == 3:
-            raise OptionError(f"{type(step).__name__}: {name} has three numbers, and the images have one channel.")
+        if before.channels != 3 and isinstance(color := getattr(step, name, None), tuple) and len(color) == 3:
+            channels = "one channel" if before.channels == 1 else f"{before.channels} bands"
+            raise OptionError(f"{type(step).__name__}: {name} has three numbers, and the images have {channels}.")
     return step
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from packtool.augment.draws import Draws
 from packtool.errors import OptionError
 from packtool.pixels import Array, program
-from packtool.pixels.canvas import Placement
+from packtool.pixels.band_formats import has_float_tiles
+from packtool.pixels.canvas import OutputFormat, Placement
 from packtool.pixels.program import Code, Function, Program
 
 Fill = tuple[int, ...]  # one level for all the channels, or one for each
@@ -15,17 +16,33 @@ BILINEAR = program.INTERPOLATIONS.index("bilinear")
 
 
 class NeedsBytes(Exception):
-    """A step asked for an op, and the pack holds floats."""
+    """A step asked for an op that the pack's values don't allow. Its argument goes on from the step's name."""
+
+
+def _check_allowed(code: Any, format: OutputFormat) -> None:
+    """Any values can be moved and erased."""
+    if not has_float_tiles(format) or np.isin(code, (Code.PLACE, Code.CROP, Code.WARP, Code.ERASE)).all():
+        return
+    is_python = np.all(code == Code.PYTHON)
+    if not is_python and format.channels not in (1, 3):
+        raise NeedsBytes(f"changes colours, which needs 1 or 3 channels, and the images have {format.channels} bands.")
+    if format.source_dtype.startswith("float"):
+        raise NeedsBytes(
+            "needs uint8 pixels here, and the pack holds normalised floats. These allow steps that move pixels, "
+            "erasing and mixing. Convert the source with --dtype uint8."
+        )
+    if is_python and format.source_dtype != "uint8":
+        raise NeedsBytes("needs uint8 pixels, and the pack holds 16 bits. Use transform=, which gets each batch.")
 
 
 class Plan:
     """A program in the making. Crops, a resize and a flip that come before any op only change a sample's placement."""
 
-    def __init__(self, placements: Array, sizes: Array, interpolation: str, holds_floats: bool) -> None:
-        self.holds_floats = holds_floats
+    def __init__(self, placements: Array, sizes: Array, format: OutputFormat) -> None:
+        self.format = format
         self.placements, self.sizes = placements.copy(), sizes.astype(np.int64, order="C")
         self.starts = np.zeros(len(sizes), program.OP)
-        self.starts["mode"] = program.INTERPOLATIONS.index(interpolation)
+        self.starts["mode"] = program.INTERPOLATIONS.index("bicubic" if format.bicubic else "bilinear")
         self.starts["height"], self.starts["width"] = sizes.T
         self.op_counts = np.ones(len(sizes), np.int64)
         self.functions: list[Function] = []
@@ -69,13 +86,13 @@ class Samples(Draws):
         rows = self.rows if only is None else self.rows[only]
         if not len(rows):
             return
-        if self.plan.holds_floats and np.any(code != Code.ERASE):
-            raise NeedsBytes
+        _check_allowed(code, self.plan.format)
         ops = np.zeros(len(self), program.OP)
         ops["code"], ops["mode"] = code, mode
         ops["height"], ops["width"] = self.size if size is None else size
         if any(fill):
-            ops["values"][:, program.FILL] = fill
+            low, high = self.plan.format.value_range
+            ops["values"][:, program.FILL] = np.multiply(fill, (high - low) / 255) + low
         for at, value in enumerate(values):
             ops["values"][:, at] = value
         ops = ops if only is None else ops[only]
@@ -99,6 +116,7 @@ class Samples(Draws):
         resized = Placement(p.height, p.width, p.box_top - p.top + top, box_left, height, width, *size, 0, 0, p.flip)
         self._place(resized, size, merges)
         self.plan.starts["mode"][self.rows[merges]] = np.broadcast_to(mode, len(self))[merges]
+        self.plan.starts["values"][self.rows[merges], program.MIRRORED_FIRST] = p.flip[merges]
         self.add(Code.PLACE, *box, mode=mode, size=size, only=~merges)
 
     def crop(

@@ -23,7 +23,9 @@ _REMEDIES = {
     "RGB": "Convert the source with --color rgb.",
     **dict.fromkeys(("MixUp", "CutMix", "Mixup", "FastCollateMixup"), "Call it on each batch in your loop."),
 }
-_TORCHVISIONS = {name for name in augment.__all__ if not name.startswith(("Timm", "Python", "RandomRotate90"))}
+_TORCHVISIONS = {
+    name for name in augment.__all__ if not name.startswith(("Timm", "Python", "RandomRotate90", "Letter"))
+}
 _LIBRARIES = {
     "torchvision.transforms.v2.": "v2",
     "torchvision.transforms.": "v1",
@@ -118,11 +120,16 @@ def for_images(by_kind: Any) -> Any:
 
 
 def fill_of(given: Any) -> Any:
+    return for_images(getattr(given, "fill", None))
+
+
+def check_mask_fill(given: Any, fills: tuple[int, ...]) -> None:
+    """`fills` are what this pack's masks are padded with."""
     fill = getattr(given, "fill", None)
     for kind, value in fill.items() if isinstance(fill, dict) else ():
-        if getattr(kind, "__name__", kind) == "Mask" and value != 255:
-            raise OptionError(f"its fill for masks is {value!r}, and packtool's is 255.")
-    return for_images(fill)
+        if getattr(kind, "__name__", kind) == "Mask" and value not in fills:
+            remedy = "Give it that, or convert the source with another --ignore-index."
+            raise refusal(given, f"its fill for masks is {value!r}, and packtool's is {fills[0]}", remedy)
 
 
 def _same_named(given: Any, kind: Any, library: str) -> Step:

@@ -17,8 +17,9 @@ from packtool.write.options import Options
 # For --help. An option that is in none of these goes under the last.
 _TOPICS = {
     "Common options": "resize crop size store labels like on_error append overwrite dry_run quiet help",
-    "Pixels": "shrink_only fit interpolation color dtype normalize mean std exif background input_range",
+    "Pixels": "shrink_only fit interpolation color dtype normalize mean std exif background input_range nodata",
     "Labels and tables": "classes label_column label_separator missing_label columns split_column",
+    "Masks and keypoints": "masks mask_values snap_masks ignore_index with_ flip_idx",
     "Sources": "extensions boxes_on box_format yolo_rows images axes",
     "Storage": "quality subsampling shuffle shard_size repair",
     "Running, and limits": "workers engine address",
@@ -88,7 +89,7 @@ def _declare() -> None:
     command.__doc__ = (
         "Convert a dataset into a pack, once.\n\nA source with splits gives OUT/train, OUT/val and so on. "
         "If a conversion is stopped, the same command goes on with it.\n\n\b\nKIND is one of:\n"
-    ) + "\n".join(f"  {name:<12}{what}" for name, what in KINDS.items())
+    ) + "\n".join(f"  {name:<14}{what}" for name, what in KINDS.items())
 
 
 _declare()

@@ -21,5 +21,7 @@ def hdf5(
     opened, place = Pack(pack), place_of(file)
     export_hdf5(opened, place, overwrite, quiet)
     if not quiet:
-        kind = f"normalised {opened.recipe.dtype}" if opened.recipe.normalized else "plain uint8 pixels"
+        kind = (
+            f"normalised {opened.recipe.dtype}" if opened.recipe.normalized else f"plain {opened.recipe.dtype} pixels"
+        )
         print(f"{place}: {counted(opened.samples, 'sample')}, as {kind}.")

@@ -31,11 +31,15 @@ class Recipe:
     quality: int | None = None
     subsampling: str | None = None
     default_crop: int | None = None
+    value_range: tuple[float, float] | None = None
+    nodata: int | None = None
+    ignore_index: int | None = None
 
     def scale_and_bias(self) -> Array:
         """Two rows with a column for each channel: level * scale + bias is (level / 255 - mean) / std."""
         mean, std = np.array([self.mean or [0.0] * self.channels, self.std or [1.0] * self.channels])
-        return np.array([1 / (255 * std), 0 - mean / std], np.float32)
+        low, high = self.value_range or (0, 255)  # a range stands in for the 255
+        return np.array([1 / ((high - low) * std), 0 - (mean + low / (high - low)) / std], np.float32)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from packtool.errors import printable
 from packtool.pack import Manifest, Recipe
 from packtool.pack.manifest import NAMED_RANGES
 from packtool.pack.normalising import statistics_of
+from packtool.pack.targets import is_segmentation
 from packtool.pixels import traits
 from packtool.pixels.canvas import Size
 from packtool.pixels.traits import inflected
@@ -24,7 +25,7 @@ def table(rows: Rows) -> list[str]:
 def headline(folder: Place, manifest: Manifest) -> str:
     classes = counted(manifest.class_count, "class") if manifest.class_count else "no classes"
     size = format_bytes(sum(file.bytes for file in manifest.files()))
-    labels = classes if "label" in manifest.fields else "no labels"
+    labels = classes if "label" in manifest.fields or is_segmentation(manifest) else "no labels"
     return (
         f"{folder}: {counted(manifest.samples, 'sample')}, {labels}, {size} in "
         f"{counted(len(manifest.image.shards), 'shard')}"
@@ -59,6 +60,10 @@ def reader_size(recipe: Recipe, stored: Size | None) -> tuple[str, str]:
     return "reader", "gives the size that crop= names, since the images differ in size"
 
 
+def channels(recipe: Recipe) -> str:
+    return {1: "gray", 3: "RGB"}.get(recipe.channels, f"{recipe.channels} bands")
+
+
 def class_names(manifest: Manifest) -> list[str]:
     return list(manifest.classes or map(str, range(manifest.class_count)))
 
@@ -78,6 +83,11 @@ def normalisation(manifest: Manifest) -> str:
             "normalise them again."
         )
     when = "when the pack was converted" if recipe.normalized else "by the Reader"
+    if recipe.value_range:
+        low, high = recipe.value_range
+        scaled = "" if (low, high) == (0, 1) else f" scaled from {low:g}..{high:g} to 0..1 and"
+        empty = "" if recipe.nodata is None else f" The no-data value {recipe.nodata} becomes 0."
+        return f"The values are{scaled} normalised {when}: do not do it again ({figures}).{empty}"
     if source_range(manifest) not in NAMED_RANGES:
         done = "" if statistics_of(recipe).is_unit else f", and normalised {when} ({figures})"
         return f"The source's range {printable(source_range(manifest))} is scaled to 0..1{done}: do not do it again."
@@ -142,7 +152,7 @@ def _crop_argument(manifest: Manifest) -> str:
     recipe, side = manifest.recipe, min(manifest.recipe.resize or 224, 224)
     if manifest.image.size or recipe.default_crop:
         return ""
-    if manifest.detection:
+    if manifest.detection or is_segmentation(manifest):
         return ", crop=None"
     if recipe.shrink_only:  # a crop alone would show each image at another scale
         return f", augment=[packtool.augment.Resize({side * 8 // 7}), packtool.augment.CenterCrop({side})]"
@@ -152,11 +162,12 @@ def _crop_argument(manifest: Manifest) -> str:
 def reader_line(folder: Place, manifest: Manifest) -> str:
     """A line of Python that reads this pack."""
     is_given = {"images": True, "boxes": manifest.detection, "labels": "label" in manifest.fields}
+    is_given["masks"] = is_segmentation(manifest)
     names = [name for name in is_given if is_given[name]]
     crop = _crop_argument(manifest)
     path = repr(str(folder) if folder.is_remote else folder.path)
     path = f'"{path[1:-1]}"' if '"' not in path else path
-    batch_size = 8 if manifest.detection else 256
+    batch_size = 8 if manifest.detection or is_given["masks"] else 256
     return (
         f"for {', '.join(names)}{',' if len(names) == 1 else ''} in packtool.Reader({path}, "
         f"batch_size={batch_size}{crop}): ..."

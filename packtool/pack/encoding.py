@@ -5,12 +5,13 @@ import json
 from typing import Any
 
 from packtool.pack import Field, Images, Manifest, Recipe
+from packtool.pack.kinds import RUN_KINDS
 from packtool.pack.manifest import SCHEMA, digest_of, upgraded
 
 # Version 1 has no place for these. Later versions have them only where they are set.
 _LATER_KEYS = {
     (Field, "kind"), (Recipe, "shrink_only"), (Recipe, "subsampling"), (Images, "kept"), (Manifest, "psnr"),
-    (Manifest, "edits"), (Manifest, "spare"),
+    (Manifest, "edits"), (Manifest, "spare"), (Recipe, "value_range"), (Recipe, "nodata"), (Recipe, "ignore_index"),
 }  # fmt: skip
 _FIRST_STORES = ("raw", "jpeg")
 
@@ -24,6 +25,10 @@ def needs_of(manifest: Manifest) -> list[str]:
         needs.append(f"store:{manifest.recipe.store}")
     if manifest.image.kept:
         needs.append("dropped-samples")
+    if any(field.kind in RUN_KINDS for field in manifest.fields.values()):
+        needs.append("mask-runs")
+    if manifest.recipe.value_range or manifest.recipe.channels not in (1, 3):
+        needs.append("bands")
     return needs
 
 
@@ -52,7 +57,7 @@ def _as_json(value: Any, version: int) -> Any:
         return {
             key: _as_json(member, version)
             for key, member in members.items()
-            if (type(value), key) not in _LATER_KEYS or (version > 1 and member)
+            if (type(value), key) not in _LATER_KEYS or (version > 1 and member is not None and member is not False)
         }
     if isinstance(value, dict):
         return {key: _as_json(each, version) for key, each in value.items()}

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 BOXES = "boxes"  # the field that defines a detection pack's objects
 IGNORE_INDEX = 255
+MASK_RUNS, OBJECT_RUNS = RUN_KINDS = "mask_runs", "object_runs"  # stored as runs, and drawn by the kernel
+KEYPOINTS = "keypoints"
+IMAGE_ID, ORIGINAL_SIZE = "image_id", "original_size"
 _POSITION_NAMES = ("keypoints", "points", "landmarks", "polygons", "bbox", "bboxes", "box")
 
 
@@ -49,16 +52,19 @@ def _are_points(shapes: Array, sizes: Array) -> bool:
     return shapes.shape[1] > 0 and bool(np.isin(shapes[:, -1], (2, 3)).all())
 
 
+def _are_keypoints(shapes: Array, sizes: Array) -> bool:
+    """As they are stored, with each point's mirror partner as a fourth number."""
+    return shapes.shape[1] > 1 and bool((shapes[:, -1] == 4).all())
+
+
+def _are_runs(shapes: Array, sizes: Array) -> bool:
+    return shapes.shape[1] == 2 and bool((shapes[:, 1] == 2).all())
+
+
 def _move_boxes(boxes: Array, move: Move, canvas: Size) -> Array:
     if isinstance(move, Warp):
         return geometry.warp_boxes(boxes, move, canvas)
     return geometry.place_boxes(boxes, move.placement if isinstance(move, Extension) else move, canvas)
-
-
-def _move_points(points: Array, move: Move, canvas: Size) -> Array:
-    if isinstance(move, Warp):
-        return geometry.warp_points(points, move, canvas)
-    return geometry.place_points(points, move.placement if isinstance(move, Extension) else move, canvas)
 
 
 def _move_pixels(mask: Array, move: Move, canvas: Size, fill: int) -> Array:
@@ -87,12 +93,16 @@ RULES = {
     "points": Kind(
         "an array whose last axis is x, y and perhaps one more. Reshape a flat list, as to N x 17 x 3",
         _are_points,
-        _move_points,
+        geometry.placed,
         is_per_object=True,
     ),
     "mask": Kind("the image's H x W, with or without channels", _has_image_axes, _move_mask),
     "object_masks": Kind("N x the image's H x W", _are_object_masks, _move_stack, is_per_object=True),
+    KEYPOINTS: Kind("K x 3 for each object: x, y and visibility", _are_keypoints, geometry.move_keypoints, True),
+    MASK_RUNS: Kind("the image's H x W, in whole numbers", _are_runs),
+    OBJECT_RUNS: Kind("N x the image's H x W", _are_runs),
 }
+STATED_KINDS = [kind for kind in RULES if kind not in RUN_KINDS]  # those that a Writer's `kinds` can name
 
 
 def fits(kind: str, shapes: Array, sizes: Array, box_counts: Array | None) -> bool:
@@ -100,13 +110,13 @@ def fits(kind: str, shapes: Array, sizes: Array, box_counts: Array | None) -> bo
     if not rule.fits(shapes, sizes):
         return False
     if box_counts is None:
-        return kind != "per_object"
+        return kind not in ("per_object", OBJECT_RUNS)
     return not rule.is_per_object or bool((shapes[:, 0] == box_counts).all())
 
 
 def kind_by_shapes(name: str, shapes: Array, sizes: Array, box_counts: Array | None) -> str:
     """For a field whose kind nobody has stated."""
-    candidates = ["per_object", "plain"]
+    candidates = ["plain"] if name == ORIGINAL_SIZE and shapes.shape[1] == 1 else ["per_object", "plain"]
     if "mask" in name.lower():
         candidates = ["mask", *candidates] if box_counts is None else ["object_masks", "mask", *candidates]
     return next(kind for kind in candidates if fits(kind, shapes, sizes, box_counts))
@@ -119,7 +129,8 @@ def seems_to_lie_on_its_image(name: str, shapes: Array, sizes: Array) -> bool:
 
 
 def how_to_state(name: str) -> str:
-    return f"To choose, write the pack with Writer(..., kinds={{{name!r}: KIND}}). The kinds are {', '.join(RULES)}."
+    listed = ", ".join(STATED_KINDS)
+    return f"To choose, write the pack with Writer(..., kinds={{{name!r}: KIND}}). The kinds are {listed}."
 
 
 def warn_if_in_doubt(name: str, box_counts: Array) -> None:
@@ -156,7 +167,8 @@ def stored_kinds(pack: HasColumns, names: Iterable[str]) -> dict[str, str]:
             continue
         shapes = shapes_of(column(name), manifest.samples)
         kinds[name] = field.kind or kind_by_shapes(name, shapes, sizes, box_counts)
-        if field.dtype == "text" or not fits(kinds[name], shapes, sizes, box_counts):
+        has_wrong_runs = field.kind in RUN_KINDS and (field.dtype not in ("uint16", "int32") or not field.shapes)
+        if field.dtype == "text" or has_wrong_runs or not fits(kinds[name], shapes, sizes, box_counts):
             raise PackError(f"{pack}: the field {printable(name)} lacks the shape of its kind. {REPAIR}")
     return kinds
 

@@ -14,12 +14,12 @@ from packtool.storage import File
 from packtool.stores import STORES, store_named
 
 VERSION = 2
-FEATURES = {"field-kinds", "dropped-samples"}  # what a manifest's `needs` may list, beside the stores
+FEATURES = {"field-kinds", "dropped-samples", "mask-runs", "bands"}  # what `needs` may list, beside the stores
 MANIFEST, MAX_MANIFEST_BYTES, MAX_CLASSES = "manifest.json", 1 << 30, 1 << 26
 DATA_FILE = re.compile(r"(?:image|field)-\d{1,9}(?:-[a-z]{1,9})?-[0-9a-f]{16}\.npy", re.ASCII)
 NAMED_RANGES = {"0-255", "0-1", "0-65535", "normalized"}
 NUMBERS = {"bool", "float16", "float32", "float64", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))}
-KINDS = {"plain", "per_object", "boxes", "points", "mask", "object_masks"}
+KINDS = {"plain", "per_object", "boxes", "points", "mask", "object_masks", "keypoints", "mask_runs", "object_runs"}
 # Version 1 has no key for a field's kind. In a detection pack, these names stood for it.
 DETECTION_KINDS = {"boxes": "boxes", "label": "per_object", "polygons": "points", "flags": "per_object"}
 
@@ -28,6 +28,7 @@ class OrNull(NamedTuple):
     schema: Any
 
 
+_SIGNED = OrNull(range(-(2**31), 2**31))
 # The keys of each JSON object. A key whose member has a default may be missing, and other keys are passed over.
 # A set is a choice, [x] a list, (x, y) a list of that length, and {str: x} an object with any keys.
 SCHEMA: dict[type, dict[str, Any]] = {
@@ -37,7 +38,8 @@ SCHEMA: dict[type, dict[str, Any]] = {
         "psnr": OrNull((float, float)), "edits": OrNull(File), "spare": OrNull(File),
     },
     Recipe: {
-        "channels": {1, 3}, "dtype": {"uint8", "float16", "float32"}, "normalized": bool, "mean": OrNull([float]),
+        "channels": set(range(1, 65)), "dtype": {"uint8", "uint16", "int16", "float16", "float32"}, "normalized": bool,
+        "mean": OrNull([float]), "value_range": OrNull((float, float)), "nodata": _SIGNED, "ignore_index": _SIGNED,
         "std": OrNull([float]), "input_range": NAMED_RANGES, "resize": OrNull(int), "crop": OrNull(int),
         "size": OrNull((int, int)), "fit": {"stretch", "pad"}, "interpolation": {"bilinear", "bicubic"},
         "exif": {"apply", "ignore"}, "background": OrNull((int, int, int)), "store": STORES.keys(),
@@ -92,7 +94,7 @@ def upgraded(manifest: Manifest) -> Manifest:
 
 def _read(schema: Any, value: Any, key: str) -> Any:
     """A JSON value as its schema describes it. Raises ValueError, naming the key."""
-    if schema is int and type(value) is int and 0 <= value < 2**63:
+    if type(value) is int and (0 <= value < 2**63 if schema is int else type(schema) is range and value in schema):
         return value
     if schema is float and type(value) in (int, float) and abs(value) < 2**63:
         return float(value)
@@ -125,6 +127,7 @@ def _check(manifest: Manifest) -> None:
     store, mean, std = store_named(recipe.store), recipe.mean or (), recipe.std or ()
     sides = [*(image.size or ()), *(recipe.size or ()), recipe.resize, recipe.crop, recipe.default_crop]
     has_statistics = len(mean) == len(std) == recipe.channels and min(std) >= 1e-6
+    (low, high), is_picture = recipe.value_range or (0, 255), recipe.channels in (1, 3)
     dropped = (stored := sum(each.samples for each in image.shards)) - manifest.samples
     rules = {
         "a file name is not one that packtool writes": all(
@@ -136,10 +139,11 @@ def _check(manifest: Manifest) -> None:
         "a size is out of range": all(1 <= side <= MAX_SIDE for side in sides if side is not None),
         "the images need either a size or shapes": (image.size is None) != (image.shapes is None),
         "the lengths don't go with the store": (image.lengths is None) != (store.length(1, 1, 1) is None),
-        "float pixels, and no others, are normalised": recipe.normalized == (recipe.dtype != "uint8"),
-        "this store holds only uint8": store.is_plain or recipe.dtype == "uint8",
+        "float pixels, and no others, are normalised": recipe.normalized == recipe.dtype.startswith("float"),
+        "this store holds only 8-bit gray or RGB": store.is_plain or (recipe.dtype == "uint8" and is_picture),
+        "the range of the values is empty": high - low > 1e-12,
         "the statistics don't fit the channels": has_statistics or (recipe.normalized and recipe.mean is recipe.std),
-        "the statistics are not in units of 0..1": all(abs(each) <= 1 for each in (*mean, *std)),
+        "the statistics are not in units of 0..1": recipe.value_range or max(map(abs, (0, *mean, *std))) <= 1,
         "there are too many classes": manifest.class_count <= MAX_CLASSES,
         "the classes differ from their count": manifest.classes is None
         or len(manifest.classes) == manifest.class_count,

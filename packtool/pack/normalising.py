@@ -33,4 +33,4 @@ def with_other_statistics(recipe: Recipe, normalize: Any, where: str) -> Recipe:
             f"normalize must be 'pack', 'imagenet', 'unit' or (mean, std), not {normalize!r}. "
             "For the plain pixels, pass dtype='uint8'."
         )
-    return with_statistics(recipe, statistics.given(normalize[0], normalize[1], recipe.channels))
+    return with_statistics(recipe, statistics.given(normalize[0], normalize[1], recipe.channels, recipe.value_range))

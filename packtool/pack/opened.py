@@ -3,7 +3,6 @@
 import functools
 import math
 import os
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
 
 HEADER_BYTES = 256
 _CHECKED_COLUMN_BYTES = 256 << 20  # a larger one would delay the first batch, so only verify=True checks it
-_BLOCK = 1 << 18
 
 
 def npy_header(dtype: str, shape: tuple[int, ...]) -> bytes:
@@ -32,21 +30,6 @@ def npy_header(dtype: str, shape: tuple[int, ...]) -> bytes:
 
 def value_count(file: File, dtype: str) -> int:
     return max(file.bytes - HEADER_BYTES, 0) // np.dtype(dtype).itemsize
-
-
-def starts_of(rows: Array, total: int, where: str, length_of: Callable[..., Any] | None = None) -> Array:
-    """Where each of some arrays starts if they lie end to end, and where the last ends. `rows` has their shapes."""
-    starts = np.zeros(len(rows) + 1, np.int64)
-    for first in range(0, len(rows), _BLOCK):
-        block = rows[first : first + _BLOCK]
-        sides = block.T.astype(float, order="C")  # floats can't wrap around, and are exact up to any real size
-        lengths = length_of(*sides) if length_of else sides.prod(axis=0)
-        if block.min() < 0 or not starts[first] + lengths.sum() <= min(total, 2**53):
-            raise PackError(f"{where}: its shapes need more than is stored. {REPAIR}")
-        starts[first + 1 : first + 1 + len(block)] = starts[first] + np.cumsum(lengths)
-    if starts[-1] != total:
-        raise PackError(f"{where}: its shapes add up to {starts[-1]:,}, and {total:,} is stored. {REPAIR}")
-    return starts
 
 
 class Column:
@@ -138,6 +121,8 @@ class Pack:
         total = sum(self.shard_bytes.tolist()) - HEADER_BYTES * len(image.shards)
         self._starts: Array | None = None
         if file := image.lengths or image.shapes:
+            from packtool.pack.offsets import starts_of
+
             self._starts = starts_of(self.array(file), total, self.folder.where(file.name), length_of)
         else:
             self._length = length_of(*self.sizes[0].tolist())

@@ -4,7 +4,8 @@ from typing import Any
 
 from packtool.errors import REPAIR, PackError
 from packtool.pack import Field
-from packtool.pack.opened import Column, reshaped, starts_of
+from packtool.pack.offsets import starts_of
+from packtool.pack.opened import Column, reshaped
 from packtool.pixels import Array
 
 

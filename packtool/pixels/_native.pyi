@@ -14,6 +14,19 @@ def render(
     format: tuple[Any, ...],
     /,
 ) -> tuple[int, str] | None: ...
+def draw_masks(
+    path: int,
+    scratch: object,
+    runs: Array,
+    are_runs_wide: bool,
+    spans: Array,
+    placements_ranges_and_ops: tuple[Array, Array, Array],
+    kept: Array,
+    are_class_ids: bool,
+    fill: int,
+    out: Array,
+    /,
+) -> tuple[int, str] | None: ...
 def compress_compact(path: int, scratch: object, pixels: Array, shape: tuple[int, ...], out: Array, /) -> int: ...
 def read_ahead(buffers: object, locations: Array, /) -> None: ...
 def random_bits(key: int, counters: Array, out: Array, /) -> None: ...

@@ -12,6 +12,7 @@ MAX_SIDE = 1 << 24
 Size = tuple[int, int]
 # NumPy has no bfloat16, so its bits travel as uint16. The order is that of Type in kernel.h.
 DTYPES = {"uint8": "uint8", "float16": "float16", "float32": "float32", "bfloat16": "uint16"}
+_TYPES = (*DTYPES, "uint16", "int16")  # the last two are only ever stored
 
 
 class Placement(NamedTuple):
@@ -56,8 +57,8 @@ def center_offset(side: Any, canvas_side: int) -> Any:
 class OutputFormat:
     """How stored values become a canvas's.
 
-    `scale_and_bias` normalises uint8 sources. Float sources are normalised already: there it only says what black and
-    white are, for padding and, with `clip`, for cutting bicubic overshoot. `stream` writes past the CPU's caches.
+    `scale_and_bias` normalises whole numbers, and `nodata` becomes 0. Floats are normalised already: there it only
+    gives black and white, for padding and, with `clip`, to cut bicubic overshoot. `stream` writes past the caches.
     """
 
     scale_and_bias: Array
@@ -67,6 +68,8 @@ class OutputFormat:
     bicubic: bool = False
     clip: bool = True
     stream: bool = False
+    value_range: tuple[float, float] = (0, 255)
+    nodata: int | None = None
 
     @property
     def channels(self) -> int:
@@ -77,5 +80,8 @@ class OutputFormat:
 
     @functools.cached_property
     def for_native(self) -> tuple[Any, ...]:
-        types = list(DTYPES).index(self.source_dtype), list(DTYPES).index(self.dtype)
-        return self.scale_and_bias, *types, self.planar, self.bicubic, self.clip, self.stream
+        types, nodata = (
+            map(_TYPES.index, (self.source_dtype, self.dtype)),
+            1 << 20 if self.nodata is None else self.nodata,
+        )
+        return self.scale_and_bias, *types, self.planar, self.bicubic, self.clip, self.stream, nodata

@@ -17,6 +17,7 @@ from packtool.pixels import Array, deep, jpeg, tiff, traits
 FORMATS = ("PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
 Colour = tuple[int, int, int]
 NO_RANGE = "its values are 32-bit or signed. Say what black and white are, with --input-range LOW-HIGH"
+NO_RANGE += ", or keep them as they are with --color all"
 NO_HEIC = "packtool's heic extra, or pip install pillow-heif"
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _IMAGE_START = re.compile(
@@ -64,7 +65,7 @@ def decode(data: bytes, max_pixels: int, background: Colour | None, keeps_depth:
         return _decode_jpeg(data, max_pixels)
     stream, size = _WatchedStream(data), (0, 0)
     try:
-        picture = _open(stream, data)
+        picture = opened(stream, data)
         check_pixels(picture.height, picture.width, max_pixels)
         size, white = picture.size, deep.white_of(picture)
         if picture.format == "TIFF":
@@ -143,7 +144,7 @@ class _WatchedStream(io.BytesIO):
         return data
 
 
-def _open(stream: io.BytesIO, data: bytes) -> Any:
+def opened(stream: io.BytesIO, data: bytes) -> Any:
     """Image.open, less its own limit on pixels, which is one setting for the whole process."""
     if is_heic(data):
         try:

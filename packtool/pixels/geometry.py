@@ -7,6 +7,8 @@ import numpy as np
 from packtool.pixels import Array
 from packtool.pixels.canvas import Placement, Size, whole
 
+_ROUNDING = 1e-3  # pixels. A point on the picture's edge is still inside
+
 
 def short_side_size(height: int, width: int, short_side: int) -> Size:
     """The size that Resize(short_side) gives."""
@@ -130,6 +132,33 @@ Move = Placement | Warp | Extension
 Moves = list[tuple[Move, Size]]  # what happens to one image, and its size after each
 
 
+def placed(points: Array, move: Move, canvas: Size) -> Array:
+    """Points after any move."""
+    if isinstance(move, Warp):
+        return warp_points(points, move, canvas)
+    return place_points(points, move.placement if isinstance(move, Extension) else move, canvas)
+
+
+def move_keypoints(keypoints: Array, move: Move, canvas: Size) -> Array:
+    """The last axis is x, y, visibility and the point's mirror partner. One that leaves the picture becomes 0, 0, 0."""
+    moved, p = placed(keypoints, move, canvas), move.placement if isinstance(move, Extension) else move
+    if isinstance(p, Warp):
+        picture, is_mirrored = np.array([0, 0, canvas[1], canvas[0]]), np.linalg.det(p.matrix[:, :2]) < 0
+    else:
+        picture, is_mirrored = place_boxes(np.array([[0, 0, p.width, p.height]]), p, canvas)[0], p.flip
+    is_inside = ((moved[..., :2] >= picture[:2] - _ROUNDING) & (moved[..., :2] <= picture[2:] + _ROUNDING)).all(axis=-1)
+    moved[..., :2] = moved[..., :2].clip(picture[:2], picture[2:])
+    moved[~is_inside | (moved[..., 2] == 0), :3] = 0
+    return with_sides_swapped(moved) if is_mirrored else moved
+
+
+def with_sides_swapped(keypoints: Array) -> Array:
+    """In a mirror, the left eye is where the right one was. A point with no known partner keeps its place."""
+    count, partners = keypoints.shape[-2], keypoints[..., 3:]
+    order = np.where((partners >= 0) & (partners < count), partners, np.arange(count)[:, None]).astype(np.int64)
+    return np.concatenate([np.take_along_axis(keypoints[..., :3], order, axis=-2), partners], axis=-1)
+
+
 def upright(image: Array, orientation: int) -> Array:
     """The image as a viewer shows it, given its EXIF orientation."""
     if orientation >= 5:
@@ -152,8 +181,13 @@ def upright_points(points: Array, orientation: int, upright_size: Size) -> Array
 
 
 def stored_points(points: Array, orientation: int, stored_size: Size) -> Array:
-    """The inverse of `upright_points`. Every turn undoes itself, but for the two quarter turns."""
-    return upright_points(points, {6: 8, 8: 6}.get(orientation, orientation), stored_size)
+    """The inverse of `upright_points`."""
+    return upright_points(points, undoing(orientation), stored_size)
+
+
+def undoing(orientation: int) -> int:
+    """Every turn undoes itself, but for the two quarter turns."""
+    return {6: 8, 8: 6}.get(orientation, orientation)
 
 
 def bounding_boxes(points: Array) -> Array:

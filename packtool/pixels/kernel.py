@@ -57,6 +57,16 @@ def chosen_path() -> str:
     return path
 
 
+def run(function: Any, path: str, *arguments: Any) -> None:
+    """One of C's tasks, with this thread's scratch memory."""
+    # It is taken away meanwhile, since a Python step may call the kernel while its own tile lies there.
+    scratch = vars(_this_thread).pop("scratch", None) or native.scratch()
+    damage = function(PATHS.index(path) - 1, scratch, *arguments)
+    _this_thread.scratch = scratch
+    if damage:
+        raise DamagedSampleError(*damage)
+
+
 def render(buffers: Buffers, locations: Array, views: tuple[Any, ...], format: OutputFormat, path: str = "") -> None:
     """Decode each sample once, and draw it for each view. `locations` has int64 rows of (buffer, first byte, bytes)."""
     path = path or chosen_path()
@@ -66,12 +76,7 @@ def render(buffers: Buffers, locations: Array, views: tuple[Any, ...], format: O
 
             draw_one = twin.draw if path == "numpy" else functools.partial(single.draw, path=path)
             twin.run_task(buffers.each, locations, views, format, draw_one)
-            return
-        # It is taken away meanwhile, since a Python step may call the kernel while its own tile lies there.
-        scratch = vars(_this_thread).pop("scratch", None) or native.scratch()
-        damage = native.render(PATHS.index(path) - 1, scratch, buffers.for_native, locations, views, format.for_native)
-        _this_thread.scratch = scratch
+        else:
+            run(native.render, path, buffers.for_native, locations, views, format.for_native)
     except ValueError as error:
         raise PacktoolError(f"The kernel refused its input: {error}.") from None
-    if damage:
-        raise DamagedSampleError(*damage)

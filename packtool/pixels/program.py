@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from packtool.pixels import Array, kernel
+from packtool.pixels import Array, band_formats, kernel
 from packtool.pixels.canvas import OutputFormat, Placement, Size
 from packtool.pixels.geometry import Extension, Moves, Warp
 
@@ -18,12 +18,13 @@ PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
 GAUSSIAN, BOX = 0, 1
 NOISE, BEFORE_NORMALIZE = 1, 2  # bits of an erasure's mode: it is filled with noise; its values are in 0..1 units
 FILL = slice(6, 9)  # of an op's values: the colour of pixels that nothing covers
+MIRRORED_FIRST = 0  # of START's values: a flip came before the resize. That decides between two equally near pixels
 
 
 class Code(enum.IntEnum):
     """What an op does, and what its `values` are. tile.h has the same list."""
 
-    START = 0  # draws the sample's placement on a tile. The mode is an interpolation
+    START = 0  # draws the sample's placement on a tile. The mode is an interpolation. See MIRRORED_FIRST
     PLACE = enum.auto()  # top, left, height and width of a box to resize; then whether to mirror it
     CROP = enum.auto()  # top and left of a window. The mode says what it shows beyond the tile
     WARP = enum.auto()  # two rows of three, which take a point of the result to one of the tile
@@ -82,6 +83,14 @@ class Program(NamedTuple):
             yield moves
 
 
+def only_placing(placements: Array, sizes: Array) -> Program:
+    """A program that draws each sample on a canvas of its size, and does no more."""
+    ops, firsts = np.zeros(len(sizes), OP), np.arange(len(sizes))
+    ops["height"], ops["width"] = sizes.T
+    placements = np.ascontiguousarray(np.broadcast_to(placements, (len(sizes), placements.shape[1])))
+    return Program(placements, np.stack([firsts, firsts + 1], axis=1), ops)
+
+
 def placement_of(values: Array, before: Size, after: Size) -> Placement:
     """Of a PLACE op."""
     *box, flip = values[:5].astype(int).tolist()
@@ -115,9 +124,11 @@ class AugmentedView(NamedTuple):
     outputs: tuple[Array, ...]
     mixes: Array | None = None
 
-    def for_native(self) -> tuple[Any, ...]:
+    def for_native(self, format: OutputFormat) -> tuple[Any, ...]:
         program = self.program
         call = functools.partial(_call_function, program.functions) if program.functions else None
+        if band_formats.has_float_tiles(format):
+            call = functools.partial(_change_floats, program.functions, band_formats.of_float_tiles(format))
         return program.placements, self.size, self.outputs, (program.ops, program.ranges, self.mixes, noise(), call)
 
 
@@ -141,6 +152,17 @@ def _call_function(functions: Sequence[Function], op: bytes, planes: bytes, size
         raise _StepsValueError(error) from None
 
 
+def _change_floats(functions: Sequence[Function], format: OutputFormat, op: bytes, planes: bytes, size: Size) -> Array:
+    from packtool.pixels import float_color
+
+    tile = np.frombuffer(planes, np.float32).reshape(-1, *size).transpose(1, 2, 0)
+    try:
+        changed = float_color.changed(tile, np.frombuffer(op, OP)[0], functions, format)
+    except ValueError as error:
+        raise _StepsValueError(error) from None
+    return np.ascontiguousarray(changed.transpose(2, 0, 1))
+
+
 def render(
     buffers: kernel.Buffers, locations: Array, views: Sequence[AugmentedView], format: OutputFormat, path: str = ""
 ) -> None:
@@ -156,6 +178,6 @@ def render(
         buffers = kernel.Buffers((image, None) for image in images)
         locations = np.array([(at, 0, image.nbytes) for at, image in enumerate(images)], np.int64)
     try:
-        kernel.render(buffers, locations, tuple(view.for_native() for view in views), format, path)
+        kernel.render(buffers, locations, tuple(view.for_native(format) for view in views), format, path)
     except _StepsValueError as carrier:
         raise carrier.args[0] from carrier.args[0].__cause__

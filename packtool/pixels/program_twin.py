@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
-from packtool.pixels import Array, draws, kernel, program, twin
+from packtool.pixels import Array, band_formats, draws, float_color, kernel, program, twin
 from packtool.pixels.canvas import OutputFormat, Placement
 from packtool.pixels.program import AugmentedView, Code, Program
 
@@ -41,35 +41,57 @@ def run_task(images: Sequence[Array], views: Sequence[AugmentedView], format: Ou
 def _picture(image: Array, of_view: Program, row: int, format: OutputFormat) -> Array:
     """One sample as float32 H x W x C, normalised unless it is for a uint8 canvas, and erased."""
     start, *ops = of_view.ops[slice(*of_view.ranges[row])]
+    has_floats = band_formats.has_float_tiles(format)
     plain = dataclasses.replace(
-        format,
-        dtype="uint8" if image.dtype == np.uint8 else "float32",
+        band_formats.of_float_tiles(format) if has_floats else format,
+        dtype="float32" if has_floats else "uint8",
         planar=False,
         bicubic=program.INTERPOLATIONS[start["mode"]] == "bicubic",
     )
     tile = twin.draw(image, Placement(*of_view.placements[row].tolist()), (start["height"], start["width"]), plain)
-    for op in ops:
-        if op["code"] == Code.PYTHON:
+    for op in (op for op in ops if op["code"] != Code.ERASE):
+        if op["code"] in (Code.PLACE, Code.CROP, Code.WARP):
+            tile = _moved(tile, op, plain)
+        elif has_floats:
+            tile = float_color.changed(tile, op, of_view.functions, plain)
+        elif op["code"] == Code.PYTHON:
             tile = of_view.functions[int(op["values"][0])](tile.copy(), int(op["values"][1]))
-        elif op["code"] != Code.ERASE:
-            tile = _changed(tile, op, plain)
-    values: Array = twin.cast(tile, dataclasses.replace(plain, dtype="uint8" if format.dtype == "uint8" else "float32"))
-    values = values.astype(np.float32)
+        else:
+            tile = _changed(tile, op)
+    if format.dtype != "uint8":
+        tile = twin.cast(tile, dataclasses.replace(plain, dtype="float32"))
+    values = tile.astype(np.float32)
     for op in ops:
         if op["code"] == Code.ERASE:
             _erase(values, op, format)
     return values
 
 
-def _changed(tile: Array, op: Any, plain: OutputFormat) -> Array:
-    code, size, number = op["code"], (int(op["height"]), int(op["width"])), int(op["values"][0])
-    if code == Code.PLACE:
+def _moved(tile: Array, op: Any, plain: OutputFormat) -> Array:
+    height, width = size = int(op["height"]), int(op["width"])
+    if op["code"] == Code.PLACE:
         format = dataclasses.replace(plain, bicubic=program.INTERPOLATIONS[op["mode"]] == "bicubic")
         return twin.draw(tile, program.placement_of(op["values"], tile.shape[:2], size), size, format)
-    if code == Code.CROP:
-        return _cropped(tile, op)
-    if code == Code.BLUR and op["mode"] == program.GAUSSIAN:
-        return _blurred(tile, *op["values"][:3])
+    fill = np.resize(op["values"][program.FILL], tile.shape[2]).astype(tile.dtype)
+    if tile.dtype != np.uint8:
+        fill = fill * plain.scale_and_bias[0] + plain.scale_and_bias[1]
+    if op["code"] == Code.CROP:
+        rows, columns = program.window_of(op["values"], op["mode"], tile.shape[:2]).indices(size)
+        window: Array = tile[rows, columns]
+        window[(rows < 0) | (columns < 0)] = fill
+        return window
+    resample, matrix = Image.Resampling[program.INTERPOLATIONS[op["mode"]].upper()], op["values"][:6].tolist()
+    planes = (
+        Image.fromarray(tile[:, :, at]).transform((width, height), Image.Transform.AFFINE, matrix, resample, 1, colour)
+        for at, colour in enumerate(fill.tolist())
+    )
+    return np.dstack([np.asarray(plane) for plane in planes])
+
+
+def _changed(tile: Array, op: Any) -> Array:
+    code, number = op["code"], int(op["values"][0])
+    if code == Code.BLUR and op["mode"] == program.GAUSSIAN:  # Pillow's own is three box blurs, unlike torchvision's
+        return np.rint(float_color.blurred(tile.astype(np.float32), op["mode"], *op["values"][:3])).astype(np.uint8)
     if code == Code.SOLARIZE:
         return np.where(tile.astype(int) < number, tile, ~tile)
     if code == Code.SOLARIZE_ADD:
@@ -77,7 +99,7 @@ def _changed(tile: Array, op: Any, plain: OutputFormat) -> Array:
     if code == Code.POSTERIZE:
         return tile & np.uint8(0xFF00 >> number & 255)
     picture = Image.fromarray(tile if tile.shape[2] == 3 else tile[:, :, 0])
-    return np.asarray(_through_pillow(picture, op)).reshape(*size, -1)
+    return np.asarray(_through_pillow(picture, op)).reshape(tile.shape)
 
 
 def _through_pillow(picture: Image.Image, op: Any) -> Image.Image:
@@ -85,11 +107,6 @@ def _through_pillow(picture: Image.Image, op: Any) -> Image.Image:
     if code in _ENHANCERS:
         enhanced: Image.Image = _ENHANCERS[code](picture).enhance(values[0])
         return enhanced
-    if code == Code.WARP:
-        fill = tuple(map(int, values[program.FILL]))[: len(picture.mode)]
-        resample = Image.Resampling[program.INTERPOLATIONS[op["mode"]].upper()]
-        size = int(op["width"]), int(op["height"])
-        return picture.transform(size, Image.Transform.AFFINE, values[:6], resample, fillcolor=fill)
     if code == Code.BLUR:
         return picture.filter(ImageFilter.BoxBlur([values[0] if reach else 0 for reach in values[1:3]]))
     if code in (Code.AUTOCONTRAST, Code.EQUALIZE):
@@ -101,28 +118,9 @@ def _through_pillow(picture: Image.Image, op: Any) -> Image.Image:
     return Image.merge("HSV", [turned, *others]).convert("RGB")
 
 
-def _cropped(tile: Array, op: Any) -> Array:
-    extension = program.window_of(op["values"], op["mode"], tile.shape[:2])
-    rows, columns = extension.indices((op["height"], op["width"]))
-    window: Array = tile[rows, columns]
-    window[(rows < 0) | (columns < 0)] = op["values"][program.FILL][: tile.shape[2]]
-    return window
-
-
-def _blurred(tile: Array, sigma: float, across: float, down: float) -> Array:
-    """Pillow's own Gaussian blur is three box blurs, which torchvision's is not."""
-    values = tile.astype(np.float32)
-    for radius in int(down), int(across):
-        weights = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
-        padded = np.pad(values, ((radius, radius), (0, 0), (0, 0)), "reflect")
-        windows = np.lib.stride_tricks.sliding_window_view(padded, len(weights), axis=0)
-        values = (windows @ (weights / weights.sum()).astype(np.float32)).swapaxes(0, 1)
-    return np.rint(values).astype(np.uint8)
-
-
 def _erase(values: Array, op: Any, format: OutputFormat) -> None:
     top, left, height, width = op["values"][:4].astype(int)
-    patch = op["values"][4 : 4 + format.channels].astype(np.float32)
+    patch = np.resize(op["values"][4:7], format.channels).astype(np.float32)
     if op["mode"] & program.NOISE:
         rows, columns, channels = np.indices((height, width, format.channels))
         counters = (channels * program.MOST_TILE_SIDE + top + rows) * program.MOST_TILE_SIDE + columns // 4

@@ -35,26 +35,35 @@ def named(name: str, channels: int) -> Statistics:
     if name != "imagenet":
         raise OptionError(f"normalize must be 'pack', 'imagenet', 'unit' or (mean, std), not {name!r}.")
     if channels != 3:
-        raise OptionError("The ImageNet statistics are for RGB, and these images are gray. Use unit, or give a mean.")
+        these = "are gray" if channels == 1 else f"have {channels} bands"
+        raise OptionError(f"The ImageNet statistics are for RGB, and these images {these}. Use unit, or give a mean.")
     return IMAGENET
 
 
-def given(mean: Any, std: Any, channels: int) -> Statistics:
-    """Check a user's mean and std. One number serves every channel."""
-    statistics = Statistics(_per_channel("mean", mean, channels), _per_channel("std", std, channels))
+def given(mean: Any, std: Any, channels: int, value_range: tuple[float, float] | None = None) -> Statistics:
+    """Check a user's mean and std. One number serves every channel.
+
+    Bands have a `value_range`. Their statistics are published in the units of their values, and may be given so.
+    """
+    is_picture = value_range is None
+    means, stds = _per_channel("mean", mean, channels, is_picture), _per_channel("std", std, channels, is_picture)
+    statistics = Statistics(means, stds)
+    if value_range and max(stds) > 1:
+        low, span = value_range[0], value_range[1] - value_range[0]
+        statistics = Statistics(tuple((each - low) / span for each in means), tuple(each / span for each in stds))
     if min(statistics.std) < 1e-6:
         raise OptionError(f"std must be above 0, not {std}.")
     return statistics
 
 
-def _per_channel(name: str, value: Any, channels: int) -> tuple[float, ...]:
+def _per_channel(name: str, value: Any, channels: int, is_picture: bool) -> tuple[float, ...]:
     try:
         numbers = tuple(np.asarray(value, np.float64).ravel().tolist())
     except (TypeError, ValueError):
         numbers = ()
     if len(numbers) not in (1, channels) or not all(map(math.isfinite, numbers)):
         raise OptionError(f"{name} must be one number, or one for each of the {channels} channel(s), not {value!r}.")
-    if max(map(abs, numbers)) > 1:
+    if is_picture and max(map(abs, numbers)) > 1:
         found, wanted = (",".join(f"{number / divisor:.6g}" for number in numbers) for divisor in (1, 255))
         raise OptionError(f"{name} {found} is in 0..255 units, but it applies to pixels in 0..1. Use {wanted}.")
     return numbers * (channels // len(numbers))
@@ -75,4 +84,23 @@ def measured(total: Array) -> Statistics:
     return Statistics(
         tuple(round(value / 255, 6) for value in mean.tolist()),
         tuple(round(value / 255, 6) or 1.0 for value in std.tolist()),
+    )
+
+
+def band_moments(values: Array, is_missing: Array | None) -> Array:
+    """As `moments`, in the values' own units, and without those that are missing."""
+    planes = np.ascontiguousarray(values.reshape(-1, values.shape[2]).T, np.float64)
+    is_valid = np.ones(planes.shape, bool) if is_missing is None else ~is_missing.reshape(-1, len(planes)).T
+    planes = planes if is_missing is None else np.where(is_valid, planes, 0)
+    return np.array([is_valid.sum(axis=1), planes.sum(axis=1), np.square(planes).sum(axis=1)])
+
+
+def measured_bands(total: Array, value_range: tuple[float, float]) -> Statistics:
+    """Of summed `band_moments`. Values may use little of their range, so more digits are kept."""
+    low, span = value_range[0], value_range[1] - value_range[0]
+    mean, square = total[1:] / np.maximum(total[0], 1)
+    std = np.sqrt(np.maximum(square - mean**2, 0)) / span
+    return Statistics(
+        tuple(float(f"{each:.8g}") for each in (mean - low) / span),
+        tuple(float(f"{each:.8g}") if each >= 1e-6 else 1.0 for each in std),
     )

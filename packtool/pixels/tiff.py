@@ -11,7 +11,7 @@ from packtool.errors import BadImage
 from packtool.pixels import Array
 
 _BITS, _COMPRESSION, _PHOTOMETRIC, _BANDS, _PLANAR, _SAMPLE_FORMAT = 258, 259, 262, 277, 284, 339
-BANDS_LIMIT = "A pack holds gray or RGB, and there is no --color all yet. Pick the bands yourself, with packtool.Writer"
+BANDS_REMEDY = "To keep every band, pass --color all"
 
 # Before it refuses a file of many bands, Pillow logs a line, which Python would print if nothing handled it.
 logging.getLogger(TiffImagePlugin.__name__).addHandler(logging.NullHandler())
@@ -49,10 +49,7 @@ def check_planes(picture: Any) -> None:
         and bits(picture) > 8
         and _first(tags, _COMPRESSION) == 1
     ):
-        raise BadImage(
-            f"it is a TIFF of {bits(picture)}-bit planes, which is not read. Save it interleaved, "
-            "or use packtool.Writer"
-        )
+        raise BadImage(f"it is a TIFF of {bits(picture)}-bit planes, which Pillow does not read. {BANDS_REMEDY}")
 
 
 def why_unread(data: bytes) -> str | None:
@@ -69,5 +66,5 @@ def why_unread(data: bytes) -> str | None:
         return None
     kind = f"{depth}-bit {'floats' if is_float else 'integers'}"
     if bands not in (1, 3):
-        return f"it is a TIFF with {bands} bands of {kind}. {BANDS_LIMIT}"
-    return f"it is a TIFF with {kind} in a form that Pillow does not read. Read it yourself, and use packtool.Writer"
+        return f"it is a TIFF with {bands} bands of {kind}. {BANDS_REMEDY}"
+    return f"it is a TIFF with {kind} in a form that Pillow does not read. {BANDS_REMEDY}"

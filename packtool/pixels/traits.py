@@ -17,6 +17,9 @@ ROTATED = "EXIF rotation"
 ROUNDED = "rounded to 8 bits"
 OWN_RANGE = "8-bit, kept at 0-255"
 GUESSED_UPRIGHT = "boxes assumed to fit the upright picture"
+TURNED_LABELS = "with labels turned to fit"
+NO_DATA = "with NaN or no-data values"
+WIDENED = "8-bit, scaled to the range of the others"
 # By the bits that the brightest value needs. Cameras and scanners put their 10, 12 or 14 bits in a 16-bit file.
 DARK = {bits: f"16-bit with values below {1 << bits}" for bits in (8, 10, 12, 14)}
 

@@ -1,12 +1,13 @@
 """The kernel in NumPy: the oracle in tests, and the fallback with no compiler. Same bytes, less speed."""
 
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from packtool.errors import BadImage, DamagedSampleError
-from packtool.pixels import Array
+from packtool.pixels import Array, band_formats
 from packtool.pixels.canvas import MAX_SIDE, OutputFormat, Placement, Size
 
 if TYPE_CHECKING:
@@ -67,7 +68,10 @@ def stored_image(
 
 
 def draw(image: Array, placement: Placement, size: Size, format: OutputFormat) -> Array:
-    canvas = cast(_draw(image, placement, (*size, format.channels), format), format)
+    if is_of_bands := band_formats.is_of_bands(format):
+        format = dataclasses.replace(band_formats.of_float_tiles(format), clip=False)
+        image = band_formats.normalized(image, format.scale_and_bias, format.nodata)
+    canvas = cast(_draw(image, placement, (*size, format.channels), format, is_of_bands), format)
     return canvas.transpose(2, 0, 1) if format.planar else canvas
 
 
@@ -80,7 +84,7 @@ def _is_sound(p: Placement) -> bool:
     )
 
 
-def _draw(image: Array, p: Placement, shape: tuple[int, ...], format: OutputFormat) -> Array:
+def _draw(image: Array, p: Placement, shape: tuple[int, ...], format: OutputFormat, is_of_bands: bool) -> Array:
     canvas = (
         np.zeros(shape, np.uint8) if image.dtype == np.uint8 else np.full(shape, format.scale_and_bias[1], np.float32)
     )
@@ -88,7 +92,8 @@ def _draw(image: Array, p: Placement, shape: tuple[int, ...], format: OutputForm
     columns = np.arange(max(-p.left, 0), min(p.placed_width, shape[1] - p.left))
     if len(rows) and len(columns):
         box = image[p.box_top : p.box_top + p.box_height, p.box_left : p.box_left + p.box_width]
-        if format.bicubic and p.box_height - p.placed_height > max(0, 2 * (p.box_width - p.placed_width)):
+        rows_lost, columns_lost = p.box_height - p.placed_height, p.box_width - p.placed_width
+        if format.bicubic and not is_of_bands and rows_lost > max(0, 2 * columns_lost):
             # See height_goes_first in image.c.
             down = _resize(box, (p.placed_height, p.box_width), rows, np.arange(p.box_width), format)
             shown = _resize(down, (len(rows), p.placed_width), np.arange(len(rows)), columns, format)
@@ -148,6 +153,8 @@ def _resample(image: Array, outputs: int, wanted: Array, format: OutputFormat) -
 def cast(canvas: Array, format: OutputFormat) -> Array:
     if canvas.dtype == np.uint8 and format.dtype != "uint8":
         canvas = canvas * format.scale_and_bias[0] + format.scale_and_bias[1]
+    if canvas.dtype != np.uint8 and format.dtype == "uint8":
+        canvas = np.clip(canvas + np.float32(0.5), 0, 255).astype(np.uint8)
     if format.dtype == "bfloat16":
         bits = np.ascontiguousarray(canvas).view(np.uint32)
         canvas = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16

@@ -108,7 +108,7 @@ class AugmentedMaker(BatchMaker):
             planned = [(self.schedule.indices[span], self._programs.of(span)) for span in spans]
             for number, size in enumerate(self._augmentation.sizes):
                 of_views[number] |= mover.moved_by_programs(
-                    [(indices, each[number]) for indices, each in planned], size
+                    [(indices, each[number]) for indices, each in planned], size, self.memory
                 )
         columns = of_views[0]
         if self._augmentation.are_views_listed:

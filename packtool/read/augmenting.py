@@ -13,6 +13,7 @@ from packtool.augment.translating import members_in_order
 from packtool.errors import OptionError, warn
 from packtool.machine import memory_bytes
 from packtool.pack.normalising import statistics_of, with_other_statistics
+from packtool.pack.targets import ignore_index_of
 from packtool.pixels.statistics import Statistics
 from packtool.read import Settings
 from packtool.read.augmented import AugmentedMaker
@@ -55,7 +56,9 @@ def _steps_normalise(settings: Settings) -> bool:
 
 def _augmented(settings: Settings, options: ImageOptions, steps: Any, views: Any, smoothing: float) -> Settings:
     data, gives_floats = settings.data, settings.spec.format.dtype != "uint8"
-    pipelines = [pipeline_of(each, data.recipe.channels, gives_floats) for each in _steps_of_views(steps, views)]
+    pipelines = [
+        pipeline_of(each, data.recipe, gives_floats, _mask_fills(data)) for each in _steps_of_views(steps, views)
+    ]
     _check_dtype(pipelines, settings.spec.format.dtype)
     options = _with_chosen_statistics(data, options, pipelines)
     allows_lists = options.crop is None
@@ -82,6 +85,11 @@ def _augmented(settings: Settings, options: ImageOptions, steps: Any, views: Any
     if spec.image_bytes * settings.largest_batch > (memory_bytes() or math.inf):
         raise OptionError("With these steps, one batch takes more memory than this machine has. Make it smaller.")
     return dataclasses.replace(settings, spec=spec, augmentation=augmentation)
+
+
+def _mask_fills(data: "Data") -> tuple[int, ...]:
+    """A class mask is padded with the ignore index, and an object's with 0."""
+    return (ignore_index_of(data.manifest), 0) if data.manifest.detection else (ignore_index_of(data.manifest),)
 
 
 def _steps_of_views(steps: Any, views: Any) -> list[Any]:

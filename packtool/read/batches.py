@@ -17,7 +17,7 @@ import numpy as np
 from packtool.errors import DamagedSampleError, PackError, PacktoolError
 from packtool.machine import memory_bytes
 from packtool.pixels import Array, kernel
-from packtool.pixels.canvas import DTYPES, OutputFormat, Placement
+from packtool.pixels.canvas import DTYPES, OutputFormat
 from packtool.read import Delivery
 from packtool.read.crops import CenterCrop
 from packtool.read.schedule import Run, Schedule
@@ -58,19 +58,10 @@ class DiskSource:
         if first < (end := min(end, self._schedule.samples)):
             self._announced = end
             run = self._schedule.run(first, end)
-            kernel.native.read_ahead(
-                self._buffers.for_native, self._visible_rows(run) if self._skips_rows else run.locations
-            )
-
-    def _visible_rows(self, run: Run) -> Array:
-        """The locations of just the rows that each crop shows."""
-        p, (canvas_rows, _) = Placement(*run.placements.T), self._schedule.settings.spec.size or (0, 0)
-        is_resized = p.placed_height != p.box_height
-        first = np.where(is_resized, 0, np.clip(-p.top, 0, p.box_height))
-        end = np.where(is_resized, p.box_height, np.clip(canvas_rows - p.top, first, p.box_height))
-        shards, starts, lengths = run.locations.T
-        skipped, lengths = self._data.store.bytes_of_rows(lengths, p.height, p.box_top + first, p.box_top + end)
-        return np.stack([shards, starts + skipped, lengths], axis=1)
+            if self._skips_rows:
+                from packtool.read.visible_rows import visible_rows
+            locations = visible_rows(run, self._schedule.settings) if self._skips_rows else run.locations
+            kernel.native.read_ahead(self._buffers.for_native, locations)
 
 
 def allocate(size: int) -> Array:
@@ -91,26 +82,27 @@ class BatchMemory:
     """
 
     def __init__(self, batch_bytes: int, most: int, allocate: Callable[[int], Array]) -> None:
-        self._batch_bytes, self._allocate, self._lock = batch_bytes, allocate, threading.Lock()
-        self._recent: collections.deque[Array] = collections.deque(maxlen=most)
+        self._batch_bytes, self.allocate, self.lock = batch_bytes, allocate, threading.Lock()
+        self._recent, self.for_masks = (collections.deque[Array](maxlen=most) for _ in range(2))
 
     def lend(self, counts: list[int], image_shape: tuple[int, ...], dtype: str) -> list[Array]:
         """An array for each of these counts of images."""
         lent, recent = [], self._recent
-        with self._lock:
+        with self.lock:
             for count in counts:
                 # Two references to the base, our array's and this argument, mean that no batch uses it.
                 if recent and sys.getrefcount(recent[0].base) == 2:
                     recent.rotate(-1)
                 else:  # going through a memoryview makes the flat array the base of every view
-                    memory = self._allocate(self._batch_bytes).data
+                    memory = self.allocate(self._batch_bytes).data
                     recent.append(np.frombuffer(memory, dtype).reshape(-1, *image_shape))
                 lent.append(recent[-1][:count])
         return lent
 
     def forget(self) -> None:
-        with self._lock:
+        with self.lock:
             self._recent.clear()
+            self.for_masks.clear()
 
 
 @dataclass(frozen=True)
@@ -158,7 +150,7 @@ class BatchMaker:
     def finish(self, steps: range, spans: list[slice], images: list[Any]) -> list[Any]:
         """Each batch's images with its other fields, as the caller will get them."""
         mover = self.schedule.settings.mover
-        moved = mover.moved([self.schedule.run(span.start, span.stop) for span in spans]) if mover else {}
+        moved = mover.moved([self.schedule.run(span.start, span.stop) for span in spans], self.memory) if mover else {}
         return self.with_other_fields(steps, spans, {"image": images, **moved})
 
     def with_other_fields(self, steps: range, spans: list[slice], columns: dict[str, list[Any]]) -> list[Any]:

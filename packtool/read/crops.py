@@ -46,19 +46,21 @@ class CenterCrop:
 
 @dataclass(frozen=True, init=False)
 class RandomCrop:
-    """A box of `size` anywhere in the image, after `padding` black pixels are put on each side."""
+    """A box of `size` anywhere in the image, after `padding` black pixels are put on each side, and more if needed."""
 
     size: Size
     padding: int
+    pad_if_needed: bool = False
 
-    def __init__(self, size: int | Size, padding: int = 0) -> None:
+    def __init__(self, size: int | Size, padding: int = 0, *, pad_if_needed: bool = False) -> None:
+        object.__setattr__(self, "pad_if_needed", bool(pad_if_needed))
         object.__setattr__(self, "size", as_size("size", size))
         object.__setattr__(self, "padding", whole_number("padding", padding, 0, MAX_SIDE // 4))
 
     def _place(self, heights: Array, widths: Array, key: int, positions: Array) -> Placement:
-        top = (uniform(key_of(key, 0), positions) * (heights + 2 * self.padding - self.size[0] + 1)).astype(np.int64)
-        left = (uniform(key_of(key, 1), positions) * (widths + 2 * self.padding - self.size[1] + 1)).astype(np.int64)
-        return whole(heights, widths, self.padding - top, self.padding - left)
+        spare = np.array([heights - self.size[0], widths - self.size[1]]) + 2 * self.padding
+        drawn = np.array([uniform(key_of(key, axis), positions) for axis in (0, 1)]) * (np.abs(spare) + 1)
+        return whole(heights, widths, *(self.padding - drawn.astype(np.int64) - np.minimum(spare, 0)))
 
 
 @dataclass(frozen=True, init=False)
@@ -126,9 +128,9 @@ def dtype_name(dtype: Any) -> str:
 def choose_spec(data: "Data", crop: Any, flip: bool, dtype: Any, layout: str, normalize: Any) -> ImageSpec:
     """Check the Reader's arguments of these names."""
     recipe, dtype = data.recipe, one_of("dtype", dtype_name(dtype), ("float32", "float16", "uint8"))
-    if dtype == "uint8" and recipe.normalized:
+    if dtype == "uint8" != recipe.dtype:
         raise OptionError(
-            f"{data} holds normalised {recipe.dtype}, so it has no plain pixels. Read it as float32 or float16, "
+            f"{data} holds {recipe.dtype}, so it has no plain pixels of 8 bits. Read it as float32 or float16, "
             "or convert the source with --dtype uint8."
         )
     if not (isinstance(normalize, str) and normalize == "pack"):
@@ -142,7 +144,9 @@ def choose_spec(data: "Data", crop: Any, flip: bool, dtype: Any, layout: str, no
         dtype=dtype,
         planar=one_of("layout", layout, ("NCHW", "NHWC")) == "NCHW",
         bicubic=isinstance(crop, RandomResizedCrop) and crop.interpolation == "bicubic",
-        clip=recipe.input_range != "normalized",
+        clip=recipe.input_range != "normalized" and not recipe.value_range,
+        value_range=recipe.value_range or (0, 255),
+        nodata=recipe.nodata,
         stream=True,  # by the time that a batch is used, it would have left the caches anyway
     )
     size = crop.size if crop else data.size

@@ -8,12 +8,16 @@ from typing import Any
 import numpy as np
 
 from packtool.errors import OptionError, one_of, some, warn
+from packtool.pack import kinds
+from packtool.pack.categories import ids_by_name
 from packtool.pack.describe import class_names
 from packtool.pack.opened import Pack
 from packtool.pack.samples import image_of
-from packtool.pixels import Array
+from packtool.pack.targets import ENCODED_KINDS, ignore_index_of, value_of
+from packtool.pixels import Array, band_formats
 from packtool.read import Settings
 from packtool.read.image_types import IMAGE_TYPES, moves_pixels, takes_no_arrays
+from packtool.read.joined import packs_of
 from packtool.read.opening import checked_fields, opened
 from packtool.storage import PathLike
 
@@ -38,9 +42,10 @@ class Dataset:
         *,
         image: str | None = None,
         normalized: bool = False,
+        label_offset: int = 0,
         verify: bool = False,
     ) -> None:
-        pack, self.fields = opened(path, fields, bool(verify))
+        pack, self.fields = opened(path, fields, bool(verify), label_offset)
         self._pack, self._keys = pack, tuple(fields) if isinstance(fields, Mapping) else None
         self._normalized, self._given_type = normalized, None if image is None else one_of("image", image, IMAGE_TYPES)
         if pack.recipe.normalized and not normalized and "image" in self.fields:
@@ -51,19 +56,32 @@ class Dataset:
             )
         if normalized and image == "pil":
             raise OptionError('A Pillow image holds plain pixels, so image="pil" can\'t go with normalized=True.')
+        if image == "pil" and not self._fits_pillow:
+            raise OptionError(
+                f'{pack} has bands or 16 bits, which image="pil" can\'t hold. Ask for "array" or "tensor".'
+            )
+        kinds.stored_kinds(pack, self._fields_of(ENCODED_KINDS))  # so that a fault in them shows now
         self._use_transform(transform)
+
+    @property
+    def _fits_pillow(self) -> bool:
+        return self._pack.recipe.dtype == "uint8" and self._pack.recipe.channels in (1, 3)
+
+    def _fields_of(self, wanted_kinds: tuple[str, ...]) -> list[str]:
+        fields = self._pack.manifest.fields
+        return [name for name in self.fields if name in fields and fields[name].kind in wanted_kinds]
 
     def _use_transform(self, transform: Transform | None) -> None:
         if transform and not callable(transform):
             raise OptionError(f"transform must be a function of one image, such as a Compose, not {transform!r}.")
-        fields = self._pack.manifest.fields
-        placed = [name for name in self.fields if name in fields and fields[name].kind in ("boxes", "points", "mask")]
+        placed = self._fields_of(("boxes", "points", "mask", *ENCODED_KINDS))
         if placed and moves_pixels(transform):
             warn(
                 f"A Dataset's transform gets only the image, so {some(placed)} will not follow it. A Reader's augment= "
                 "moves both."
             )
-        usual_type = "pil" if takes_no_arrays(transform) and not self._normalized else "array"
+        other_type = "pil" if self._fits_pillow else "tensor"
+        usual_type = other_type if takes_no_arrays(transform) and not self._normalized else "array"
         self._transform, self._image_type = transform, self._given_type or usual_type
 
     @property
@@ -92,14 +110,11 @@ class Dataset:
 
     def _value(self, name: str, index: int) -> Any:
         if name != "image":
-            return index if name == "index" else self._pack.column(name)[index]
+            return index if name == "index" else value_of(self._pack, name, index)
         pack, recipe = self._pack, self._pack.recipe
         image = image_of(pack, index) if isinstance(pack, Pack) else image_of(*pack.owner_of(index))
-        if recipe.normalized:
-            image = image.astype(np.float32, copy=False)
-        elif self._normalized:
-            scale, bias = recipe.scale_and_bias()
-            image = image * scale + bias
+        if self._normalized:
+            image = band_formats.normalized(image, recipe.scale_and_bias(), recipe.nodata)
         image = IMAGE_TYPES[self._image_type](image)
         return self._transform(image) if self._transform else image
 
@@ -111,6 +126,8 @@ class Dataset:
         indices = np.arange(len(self))
         if name == "index":
             return indices
+        if self._pack.manifest.fields[name].kind in ENCODED_KINDS:
+            return [value_of(self._pack, name, index) for index in range(len(self))]
         values = self._pack.column(name).take(indices)
         self._pack.check_intact()
         return np.array(values, object) if self._pack.manifest.fields[name].dtype == "text" else values
@@ -139,10 +156,29 @@ class Dataset:
     def class_to_idx(self) -> dict[str, int]:
         return {name: index for index, name in enumerate(self.classes)}
 
+    @functools.cached_property
+    def category_ids(self) -> list[Any]:
+        """For each label, the source's id of its class, or None for a class that the source lacks.
+
+        Where the source has no ids of its own, a class's is its label in the pack.
+        """
+        packs, offset = packs_of(self._pack), getattr(self._pack, "label_offset", 0)
+        for manifest in (pack.manifest for pack in packs):
+            if manifest.origin.kind == "detection" and kinds.ORIGINAL_SIZE not in manifest.fields:
+                raise OptionError(f"{self._pack} does not record the ids of its classes. Convert it again.")
+        ids = {name: id for pack in reversed(packs) for name, id in ids_by_name(pack.manifest.origin).items()}
+        names = self.classes[offset:]
+        return [None] * offset + [ids.get(name) if ids else label for label, name in enumerate(names)]
+
+    @property
+    def ignore_index(self) -> int:
+        """The value of a mask's padding and of its unlabelled pixels, for the loss."""
+        return ignore_index_of(self._pack.manifest)
+
     @property
     def labels(self) -> Any:
         """Every sample's label: one array, a list where their lengths vary, or None for a pack without labels."""
-        has_labels = any("label" in pack.manifest.fields for pack in getattr(self._pack, "packs", [self._pack]))
+        has_labels = any("label" in pack.manifest.fields for pack in packs_of(self._pack))
         return self.column("label") if has_labels else None
 
     @functools.cached_property

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from packtool.errors import OptionError, printable, some, warn
 from packtool.pack import Recipe, describe, joining
+from packtool.pack.kinds import MASK_RUNS
 from packtool.pack.opened import Pack
+from packtool.pack.targets import ignore_index_of, is_segmentation
 
 _LIKE = "Convert one of them again, with --like and the other's path."
 
@@ -17,8 +19,10 @@ def _must_match(pack: Pack) -> list[str]:
     recipe = pack.recipe
     values = f"{recipe.dtype} that is normalised already, to {_statistics(recipe)}"
     return [
-        "3 channels (RGB)" if recipe.channels == 3 else "1 channel (gray)",
-        values if recipe.normalized else "plain uint8 pixels",
+        {1: "1 channel (gray)", 3: "3 channels (RGB)"}.get(recipe.channels, describe.channels(recipe)),
+        values if recipe.normalized else f"plain {recipe.dtype} pixels",
+        "the range {:g} to {:g}".format(*recipe.value_range or (0, 255)),
+        "no no-data value" if recipe.nodata is None else f"the no-data value {recipe.nodata}",
         "values of any range" if recipe.input_range == "normalized" else "values between black and white",
         "boxes" if pack.manifest.detection else "no boxes",
     ]
@@ -54,7 +58,7 @@ def of_fields(packs: Sequence[Pack]) -> dict[str, str]:
     """For each field that the packs don't have alike, the message for a caller who asks for it."""
     found = {}
     for name in dict.fromkeys(name for pack in packs for name in pack.manifest.fields):
-        if difference := _of_forms(name, packs) or (name == "label" and _of_classes(packs)):
+        if difference := _of_forms(name, packs) or _of_meanings(name, packs):
             found[name] = (
                 f"The field {printable(name)} of these packs can't be joined: {difference}. To read the others, name "
                 "them with fields=."
@@ -67,6 +71,21 @@ def _of_forms(name: str, packs: Sequence[Pack]) -> str:
     forms = [f"{joining.form_of(name, field)} for each sample" if field else "no such field" for field in fields]
     unlike = ((pack, form) for pack, form in zip(packs, forms, strict=True) if form != forms[0])
     return next((f"{packs[0]} has {forms[0]}, and {pack} has {form}" for pack, form in unlike), "")
+
+
+def _of_meanings(name: str, packs: Sequence[Pack]) -> str:
+    if name == "label":
+        return _of_classes(packs)
+    if packs[0].manifest.fields[name].kind != MASK_RUNS:
+        return ""
+    longest = max(packs, key=lambda pack: len(pack.manifest.classes or ()))
+    for pack in packs:
+        if (own := ignore_index_of(pack.manifest)) != (other := ignore_index_of(longest.manifest)):
+            return f"{pack} has the ignore index {own}, and {longest} has {other}"
+        names, most = pack.manifest.classes or (), longest.manifest.classes or ()
+        if is_segmentation(pack.manifest) and (names != most[: len(names)] or bool(names) != bool(most)):
+            return f"the ids of {pack} and of {longest} stand for different classes, which --like would make the same"
+    return ""
 
 
 def _of_classes(packs: Sequence[Pack]) -> str:

@@ -13,6 +13,7 @@ from packtool.pack import joining
 from packtool.pack.describe import class_names
 from packtool.pack.opened import Column, Pack
 from packtool.pack.ragged import RaggedColumn
+from packtool.pack.targets import is_segmentation
 from packtool.pixels import Array
 from packtool.pixels.kernel import Buffers
 from packtool.read import differences
@@ -35,15 +36,19 @@ class _SeveralStores(Store):
 
 
 class JoinedPacks:
-    """It has the fields that all its packs have alike. `differences` says why each of the others can't be read."""
+    """It has the fields that all its packs have alike. `differences` says why each of the others can't be read.
 
-    def __init__(self, packs: Sequence[Pack]) -> None:
-        self.packs, first = packs, packs[0]
+    `label_offset` puts classes before the packs' own. For that, one pack is joined with no other.
+    """
+
+    def __init__(self, packs: Sequence[Pack], label_offset: int = 0) -> None:
+        self.packs, self.label_offset, first = packs, label_offset, packs[0]
         self._firsts = np.cumsum([0, *(pack.samples for pack in packs)])
         self._first_shards = np.cumsum([0, *(len(pack.shard_bytes) for pack in packs)])
         self.samples, self.verify = int(self._firsts[-1]), first.verify
         self.is_remote = any(pack.is_remote for pack in packs)
         self.digest = hashlib.sha256(" ".join(pack.digest for pack in packs).encode()).hexdigest()
+        self.digest = self.digest if len(packs) > 1 else first.digest
 
         crops = {pack.recipe.default_crop for pack in packs}
         self.recipe = dataclasses.replace(first.recipe, default_crop=crops.pop() if len(crops) == 1 else None)
@@ -59,23 +64,26 @@ class JoinedPacks:
 
         self.differences = differences.of_fields(packs)
         alike = [name for name in first.manifest.fields if name not in self.differences]
-        has_names = "label" in alike and any(pack.manifest.classes for pack in packs)
+        has_classes = "label" in alike or ("mask" in alike and is_segmentation(first.manifest))
+        has_names = has_classes and any(pack.manifest.classes for pack in packs)
         classes = joining.joined_classes([class_names(pack.manifest) for pack in packs]) if has_names else None
+        self._classes, count = classes or (), len(classes or ()) or max(pack.manifest.class_count for pack in packs)
+        added = ["background", *(f"background {number}" for number in range(1, label_offset))][:label_offset]
         self.manifest = dataclasses.replace(
             first.manifest,
             samples=self.samples,
             recipe=self.recipe,
-            classes=classes,
-            class_count=len(classes) if classes else max(pack.manifest.class_count for pack in packs),
+            classes=classes and (*added, *classes),
+            class_count=label_offset + count,
             fields={name: joining.joined_field([pack.manifest.fields[name] for pack in packs]) for name in alike},
         )
         self._columns: dict[str, Column] = {}
 
     def __str__(self) -> str:
-        return f"[{some(self.packs, 3)}]"
+        return f"[{some(self.packs, 3)}]" if len(self.packs) > 1 else str(self.packs[0])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return JoinedPacks, (self.packs,)
+        return JoinedPacks, (self.packs, self.label_offset)
 
     def owner_of(self, index: int) -> tuple[Pack, int]:
         """A sample's pack, and its index there."""
@@ -91,18 +99,19 @@ class JoinedPacks:
     def column(self, name: str) -> Column:
         if name not in self._columns:
             columns = [self._labels_of(pack) if name == "label" else pack.column(name) for pack in self.packs]
-            self._columns[name] = joining.joined_column(columns, str(self))
+            self._columns[name] = joining.joined_column(columns, str(self)) if len(columns) > 1 else columns[0]
         return self._columns[name]
 
     def _labels_of(self, pack: Pack) -> Column:
         """With the indices of the joined classes. A negative label, which means none, stays."""
-        column, own = pack.column("label"), class_names(pack.manifest) if self.manifest.classes else []
-        indices = joining.indices_in(self.manifest.classes or (), own)
-        if not indices or indices == list(range(len(own))):
-            return column
-        if column.values.dtype.kind == "f":  # a value for each class
-            return Column(column.field, column.values[:, np.argsort(indices)])
-        values = np.where(column.values < 0, column.values, np.array(indices).take(column.values, mode="clip"))
+        column, own = pack.column("label"), class_names(pack.manifest) if self._classes else []
+        values, indices = column.values, joining.indices_in(self._classes, own)
+        if indices and indices != list(range(len(own))):
+            if values.dtype.kind == "f":  # a value for each class
+                return Column(column.field, values[:, np.argsort(indices)])
+            values = np.where(values < 0, values, np.array(indices).take(values, mode="clip"))
+        if self.label_offset:
+            values = np.where(values < 0, values, values.astype(np.int64) + self.label_offset)
         if column.shapes is None:
             return Column(column.field, values)
         return RaggedColumn(column.field, values, column.shapes, str(pack))
@@ -132,3 +141,7 @@ class JoinedPacks:
     def check_intact(self) -> None:
         for pack in self.packs:
             pack.check_intact()
+
+
+def packs_of(data: Any) -> Sequence[Pack]:
+    return data.packs if isinstance(data, JoinedPacks) else [data]

@@ -7,51 +7,73 @@ import numpy as np
 
 from packtool.errors import OptionError, printable, warn
 from packtool.pack import kinds
+from packtool.pack.targets import ENCODED_KINDS, without_partners
 from packtool.pixels import Array
-from packtool.pixels.canvas import Placement, Size
+from packtool.pixels.canvas import Size
 from packtool.pixels.geometry import Moves, has_area
-from packtool.read import Settings
+from packtool.pixels.program import Program, only_placing
+from packtool.read import Settings, masks
+from packtool.read.crops import ImageSpec
 from packtool.read.schedule import Run
 
 if TYPE_CHECKING:
     from packtool.augment.step import Step
-    from packtool.pixels.program import Program
+    from packtool.read.batches import BatchMemory
     from packtool.read.data import Data
 
 
 class FieldMover:
-    def __init__(self, data: "Data", kind_of: dict[str, str], size: Size | None, may_cut: bool) -> None:
-        self._data, self._size, self._may_cut, self._names = data, size, may_cut, list(kind_of)
-        is_any_per_object = any(kinds.RULES[kind].is_per_object for kind in kind_of.values())
+    """Masks that are stored as runs are drawn by the kernel. NumPy moves the other fields, one sample at a time."""
+
+    def __init__(self, data: "Data", kind_of: dict[str, str], spec: ImageSpec, may_cut: bool) -> None:
+        self._data, self._size, self._may_cut = data, spec.size, may_cut
+        self._masks = [name for name, kind in kind_of.items() if kind in kinds.RUN_KINDS]
+        self._names = [name for name in kind_of if name not in self._masks]
+        is_any_per_object = any(
+            kinds.RULES[kind].is_per_object or kind == kinds.OBJECT_RUNS for kind in kind_of.values()
+        )
         self._has_objects = data.manifest.detection and is_any_per_object
-        self._kinds = kind_of | {kinds.BOXES: "boxes"} if self._has_objects else kind_of
+        self._kinds = {name: kind_of[name] for name in self._names}
+        self._kinds |= {kinds.BOXES: "boxes"} if self._has_objects else {}
         self._stackable_masks = {
             name for name, kind in kind_of.items() if kind == "mask" and _has_fixed_channels(data, name)
         }
+        self.mask_bytes = sum(masks.bytes_of_a_pixel(data, name) for name in self._masks) * spec.pixels
 
-    def moved(self, batches: list[Run]) -> dict[str, list[Any]]:
+    def moved(self, batches: list[Run], memory: "BatchMemory") -> dict[str, list[Any]]:
         """For each field that moves, its value in each of these batches."""
-        samples = []
+        programs = []
         for run in batches:
-            rows = np.broadcast_to(run.placements, (len(run.indices), run.placements.shape[1])).tolist()
-            moves: list[Moves] = [[(Placement(*row), self._size or (row[0], row[1]))] for row in rows]
-            samples.append(list(map(self._sample, run.indices.tolist(), moves)))
-        return self._joined(samples, self._size)
+            sizes = np.broadcast_to(self._size or self._data.sizes[run.indices], (len(run.indices), 2))
+            programs.append((run.indices, only_placing(run.placements, sizes)))
+        return self.moved_by_programs(programs, self._size, memory)
 
-    def moved_by_programs(self, batches: list[tuple[Array, "Program"]], size: Size | None) -> dict[str, list[Any]]:
-        """The same for one augmented view, given each batch's indices and program."""
-        samples = [list(map(self._sample, indices.tolist(), each.moves())) for indices, each in batches]
-        return self._joined(samples, size)
+    def moved_by_programs(
+        self, batches: list[tuple[Array, Program]], size: Size | None, memory: "BatchMemory"
+    ) -> dict[str, list[Any]]:
+        """The same for one view, given each batch's indices and program."""
+        moved: dict[str, list[Any]] = {name: [] for name in (*self._names, *self._masks)}
+        for indices, program in batches:
+            samples = list(map(self._sample, indices.tolist(), program.moves())) if self._kinds else []
+            for name in self._names:
+                values = [each[name] for each, _ in samples]
+                values = list(map(without_partners, values)) if self._kinds[name] == kinds.KEYPOINTS else values
+                moved[name].append(np.stack(values) if self._has_one_shape(name, size) else values)
+            for name in self._masks:
+                moved[name].append(
+                    masks.drawn(self._data, name, indices, program, [k for _, k in samples], size, memory)
+                )
+        return moved
 
-    def _sample(self, index: int, moves: Moves) -> dict[str, Any]:
+    def _sample(self, index: int, moves: Moves) -> tuple[dict[str, Any], Any]:
+        """Its fields, and which of its objects are left."""
         values = {name: self._data.column(name)[index] for name in self._kinds}
         for move, size in moves:
             values = kinds.move(values, self._kinds, move, size)
-        return kinds.drop_objects(values, self._kinds, has_area(values[kinds.BOXES])) if self._has_objects else values
-
-    def _joined(self, samples: list[list[dict[str, Any]]], size: Size | None) -> dict[str, list[Any]]:
-        joins: dict[str, Any] = {name: np.stack if self._has_one_shape(name, size) else list for name in self._names}
-        return {name: [join([each[name] for each in batch]) for batch in samples] for name, join in joins.items()}
+        if not self._has_objects:
+            return values, None
+        kept = has_area(values[kinds.BOXES])
+        return kinds.drop_objects(values, self._kinds, kept), kept
 
     def _has_one_shape(self, name: str, size: Size | None) -> bool:
         """Only then is a batch of this field one array, and not a list."""
@@ -81,14 +103,30 @@ def _check_can_follow(name: str, step: "Step") -> None:
         )
 
 
+def _warn_of_unknown_sides(data: "Data", kind_of: dict[str, str]) -> None:
+    for name in (name for name, kind in kind_of.items() if kind == kinds.KEYPOINTS):
+        if (data.column(name).values.reshape(-1, 4)[:, 3] < 0).any():
+            warn(
+                f"{data} does not say which of its {printable(name)} are left and which are right, so a flip swaps "
+                "none. Convert with --flip-idx: for each point, the number of the one that takes its place in a mirror."
+            )
+
+
+def _is_per_object(data: "Data", name: str) -> bool:
+    return name in data.manifest.fields and kinds.RULES[kinds.stored_kinds(data, [name])[name]].is_per_object
+
+
 def with_mover(settings: Settings) -> Settings:
     """If any field moves. It warns where a kind is in doubt."""
     data, spec, augmentation = settings.data, settings.spec, settings.augmentation
     steps = augmentation.leaves if augmentation else []
     may_cut = bool(spec.crop) or any(step._moves_pixels or step._mixes for step in steps)
-    if not may_cut and not spec.flip and not (augmentation and augmentation.are_views_listed):
-        return settings
     stored = [name for name in settings.fields if name in data.manifest.fields]
+    if not may_cut and not spec.flip and not (augmentation and augmentation.are_views_listed):
+        stored = [name for name in stored if data.manifest.fields[name].kind in ENCODED_KINDS]
+        if not stored:
+            return settings
+        stored += [name for name in settings.fields if name not in stored and _is_per_object(data, name)]
     kind_of = kinds.stored_kinds(data, stored)
     for name, kind in kind_of.items():
         field = data.manifest.fields[name]
@@ -102,4 +140,6 @@ def with_mover(settings: Settings) -> Settings:
     moving = {name: kind for name, kind in kind_of.items() if kind != "plain"}
     for step in steps if moving else ():
         _check_can_follow(next(iter(moving)), step)
-    return dataclasses.replace(settings, mover=FieldMover(data, moving, spec.size, may_cut)) if moving else settings
+    if spec.flip or any("Flip" in type(step).__name__ for step in steps):
+        _warn_of_unknown_sides(data, moving)
+    return dataclasses.replace(settings, mover=FieldMover(data, moving, spec, may_cut)) if moving else settings

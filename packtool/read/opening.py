@@ -4,15 +4,21 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from packtool.errors import OptionError, printable, some
+from packtool.errors import OptionError, printable, some, whole_number
 from packtool.pack.opened import Pack
+from packtool.pack.targets import is_segmentation
 from packtool.read import differences
-from packtool.read.joined import JoinedPacks
+from packtool.read.joined import JoinedPacks, packs_of
 
 
-def opened(path: Any, fields: Any, verify: bool) -> tuple[Pack | JoinedPacks, tuple[str, ...]]:
+def opened(path: Any, fields: Any, verify: bool, label_offset: Any = 0) -> tuple[Pack | JoinedPacks, tuple[str, ...]]:
     """`path` may be open already."""
     data = path if isinstance(path, Pack | JoinedPacks) else _open(path, verify)
+    if offset := whole_number("label_offset", label_offset, 0, 1 << 16):
+        label = data.manifest.fields.get("label")
+        if label is None or not label.dtype.startswith(("int", "uint")):
+            raise OptionError(f"label_offset is added to class numbers in the field label, and {data} has none.")
+        data = JoinedPacks(packs_of(data), offset)
     return data, checked_fields(data, fields)
 
 
@@ -38,6 +44,7 @@ def checked_fields(data: Pack | JoinedPacks, fields: Any) -> tuple[str, ...]:
     known = ["image", "index", *data.manifest.fields]
     if fields is None:
         usual = ("image", "boxes", "label") if data.manifest.detection else ("image", "label")
+        usual = ("image", "mask") if is_segmentation(packs_of(data)[0].manifest) else usual
         fields = [name for name in usual if name in known or name in refusals]
     chosen: tuple[Any, ...] = tuple(fields) if isinstance(fields, list | tuple) else (fields,)
     if isinstance(fields, Mapping):

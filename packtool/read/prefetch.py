@@ -149,7 +149,7 @@ class Resources:
         self.process, self.delivery = os.getpid(), delivery
         threads = settings.threads or usable_cores(ranks_sharing_cores(world_size))
         image_bytes = delivery.spec.image_bytes if delivery.spec else 1
-        self.pace = pace = choose_pace(settings, threads, image_bytes)
+        self.pace = pace = choose_pace(settings, threads, image_bytes + getattr(settings.mover, "mask_bytes", 0))
         most = (pace.tasks_ahead + 3) * pace.batches_per_task  # with those that the caller has in hand
         self.memory = batches.BatchMemory(settings.largest_batch * image_bytes, most, delivery.allocate)
         fetcher_class = settings.fetcher_class if delivery.spec else None

@@ -61,7 +61,7 @@ class Augmentation:
         """One for each view. They all begin with the Reader's own crop and flip."""
         placements = spec.placements(data.sizes[indices], positions, seed, epoch)
         sizes = np.broadcast_to(spec.size or data.sizes[indices], (len(indices), 2))
-        start = placements, sizes, "bicubic" if spec.format.bicubic else "bilinear", data.recipe.normalized
+        start = placements, sizes, spec.format
         return [
             view.program(Plan(*start), key_of(seed, epoch, Purpose.AUGMENT, number), positions)
             for number, view in enumerate(self.views)

@@ -68,6 +68,7 @@ class Reader:
         augment: Any = None,
         views: Sequence[Any] | None = None,
         label_smoothing: float = 0.0,
+        label_offset: int = 0,
         dtype: Any = "float32",
         layout: str = "NCHW",
         normalize: str | tuple[Any, Any] = "pack",
@@ -86,7 +87,7 @@ class Reader:
             from packtool.read.habits import unknown_argument
 
             raise unknown_argument(next(iter(unknown)), _ARGUMENTS)
-        pack, chosen_fields = _opened(path, fields, bool(verify))
+        pack, chosen_fields = _opened(path, fields, bool(verify), label_offset)
         options = crop, bool(flip), dtype, layout, normalize
         self._given = options, label_smoothing, transform
         settings = Settings(
@@ -201,6 +202,12 @@ class Reader:
 
         return normalized(images, self._settings.spec.format)
 
+    def to_original(self, boxes: Any, index: Any) -> Any:
+        """Boxes or points on this Reader's image of sample `index`, in the pixels of the source's image."""
+        from packtool.read.original import to_original
+
+        return to_original(self._settings, boxes, index)
+
     def close(self) -> None:
         """Stop the threads and free the buffers. Dropping the Reader does the same."""
         resources, self._resources, self._next_queue, self._is_closed = self._resources, None, None, True
@@ -267,15 +274,15 @@ class Reader:
         return settings
 
 
-def _opened(path: Any, fields: Any, verify: bool) -> tuple["Data", tuple[str, ...]]:
+def _opened(path: Any, fields: Any, verify: bool, label_offset: int) -> tuple["Data", tuple[str, ...]]:
     """The pack or packs, and the names of the fields to read."""
     pack = Pack(path, verify=verify) if isinstance(path, str | os.PathLike) else None
-    if pack and fields is None and "label" in pack.manifest.fields and not pack.manifest.detection:
+    if pack and fields is None and "label" in pack.manifest.fields and not pack.manifest.detection and not label_offset:
         pack.column("label")  # so that a fault in it shows now
         return pack, ("image", "label")
     from packtool.read.opening import opened
 
-    return opened(pack or path, fields, verify)
+    return opened(pack or path, fields, verify, label_offset)
 
 
 _ARGUMENTS = {"path", "batch_size", *(Reader.__init__.__kwdefaults__ or ())}

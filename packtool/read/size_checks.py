@@ -12,12 +12,12 @@ from packtool.read.crops import CenterCrop, RandomCrop
 
 def check_sizes(settings: Settings, needs_one_size: bool) -> None:
     data, crop = settings.data, settings.spec.crop
-    if isinstance(crop, RandomCrop):
+    if isinstance(crop, RandomCrop) and not crop.pad_if_needed:
         height, width = data.size or data.sizes.min(axis=0).tolist()
         if height + 2 * crop.padding < crop.size[0] or width + 2 * crop.padding < crop.size[1]:
             raise OptionError(
                 f"{crop} does not fit every image of {data}: the least height is {height} and the least width "
-                f"{width}. Make it smaller, add padding, or use RandomResizedCrop."
+                f"{width}. Make it smaller, add padding, pass pad_if_needed=True, or use RandomResizedCrop."
             )
     if "image" in settings.fields:
         _check_batches(settings, needs_one_size)

@@ -9,7 +9,7 @@ import numpy as np
 
 from packtool.amounts import format_bytes
 from packtool.errors import SourceError, printable, some, warn
-from packtool.pixels import Array
+from packtool.pixels import Array, bands
 from packtool.sources.mnist import labels_of
 from packtool.sources.names import split_in
 from packtool.sources.text import RAISE_LIMIT
@@ -23,17 +23,20 @@ def text_of(value: Any) -> str:
     return value.decode("utf-8", "surrogateescape") if isinstance(value, bytes) else str(value)
 
 
-def is_planar(place: Place, key: str, shape: tuple[int, ...], axes: str | None) -> bool:
+def is_planar(place: Place, key: str, shape: tuple[int, ...], axes: str | None, keeps_bands: bool) -> bool:
     if len(shape) == 3:
         return False
+    banded = [name for name, at in (("NHWC", 3), ("NCHW", 1)) if len(shape) == 4 and shape[at] <= bands.MOST_BANDS]
+    if keeps_bands and (axes in banded or (banded and not axes and bands.channel_axis(shape[1:]) is not None)):
+        return axes == "NCHW" if axes else bands.channel_axis(shape[1:]) == 0
     fitting = [name for name, at in (("NHWC", 3), ("NCHW", 1)) if len(shape) == 4 and shape[at] in (1, 3, 4)]
     if axes in fitting or (len(fitting) == 1 and not axes):
         return (axes or fitting[0]) == "NCHW"
-    if len(fitting) == 2:
+    if len(fitting) == 2 or (keeps_bands and len(banded) == 2):
         raise SourceError(f"{place}: {printable(key)} has the shape {shape}, which may be NHWC or NCHW. Pass --axes.")
     raise SourceError(
         f"{place}: {printable(key)} has the shape {shape}, and images are {axes or 'NHW, NHWC or NCHW'} with 1, "
-        "3 or 4 channels."
+        f"3 or 4 channels. With --color all they may have up to {bands.MOST_BANDS}."
     )
 
 

@@ -36,7 +36,9 @@ class ArrayImages(Source):
         if len(self._shape) == 1:
             self._shape = shape_of_flat(self._shape[0], options.axes, f"{images.place}: {printable(key)}")
         stated = None if images.ndim == 2 else options.axes if axis == 0 else "NHWC"
-        self._is_planar = array_keys.is_planar(images.place, key, (self.count, *self._shape), stated)
+        self._is_planar = array_keys.is_planar(
+            images.place, key, (self.count, *self._shape), stated, options.color == "all"
+        )
         self.is_by_columns = images.is_matlab and images.ndim == 2 and not options.axes
         sides = self._shape[1:] if self._is_planar else self._shape[:2]
         self.channels = math.prod(self._shape) // math.prod(sides)

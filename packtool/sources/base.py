@@ -54,6 +54,7 @@ class Sample(NamedTuple):
     fields: dict[str, Any]
     stated_size: Size | None = None
     traits: tuple[str, ...] = ()
+    image_id: int | str | None = None
 
 
 class Fault(NamedTuple):
@@ -79,6 +80,7 @@ class PixelMetadata(NamedTuple):
     mean: Sequence[float] | None = None
     std: Sequence[float] | None = None
     default_crop: int | None = None
+    value_range: tuple[float, float] | None = None
 
 
 class Source(abc.ABC):
@@ -100,6 +102,9 @@ class Source(abc.ABC):
     pixel_metadata: PixelMetadata = PixelMetadata()
     faults: Sequence[Fault] = ()
     field_kinds: Mapping[str, str] = MappingProxyType({})  # of pack/kinds.py, beyond a detection set's usual four
+    settled: Mapping[str, Any] = MappingProxyType({})  # options whose values it has found out. The pack records them
+    category_ids: Mapping[str, int | str] = MappingProxyType({})  # by the classes' names, if it has ids of its own
+    segmentation: bool = False  # its classes are those of its masks, whose ids stay as they are
     detection: bool = False
     boxes_are_relative: bool = False  # in 0..1, and not in pixels
     boxes_on: str = "stored"  # or "upright": the picture that this layout's own tools draw boxes on
@@ -120,7 +125,8 @@ class Source(abc.ABC):
         """Take over all the attributes above."""
         for name in Source.__annotations__:
             setattr(self, name, getattr(other, name))
-        self.field_kinds = dict(self.field_kinds)  # the default can't be pickled
+        for name in ("field_kinds", "settled", "category_ids"):  # their defaults can't be pickled
+            setattr(self, name, dict(getattr(other, name)))
 
     def sampled(self, count: int) -> "Source":
         """A source from which about this many samples can be loaded, to try them."""

@@ -118,9 +118,13 @@ class PythonDataset(Source):
             account.guess("classes", "the dataset's own")
         is_array = isinstance(rows[0][image], np.ndarray) and PILLOW not in rows[0]
         self.channels = rows[0][image].shape[2] if is_array else None
-        self._must_be_gray = self.channels == 1 and not (
-            getattr(options, "color", None) or getattr(options, "like", None)
-        )
+        self._must_be_gray = self.channels == 1 and not (options.color or getattr(options, "like", None))
+        with contextlib.suppress(SampleError):  # the conversion reports it
+            first = self._sample_of(rows[0]).fields
+            self.field_kinds = {
+                **self.field_kinds,
+                **python_values.usual_kinds(first, options.ignore_index is not None),
+            }
         self._identity = f"{self.count} {getattr(dataset, '_fingerprint', '')} {self._layout}"
         self._is_random = any(self._digest(index) != self._digest(index) for index in self._spread(_TRIED_TWICE))
         if self._is_random:
@@ -164,7 +168,9 @@ class PythonDataset(Source):
         return [self._identity, *(self._digests[index] for index in tried)]
 
     def load(self, index: int) -> Sample:
-        row = self._loaders(self._split, index)
+        return self._sample_of(self._loaders(self._split, index))
+
+    def _sample_of(self, row: dict[str, Any]) -> Sample:
         sample = self._layout(row)
         if self._must_be_gray and (isinstance(sample.image, bytes) or sample.image.shape[2] > 1):
             raise SampleError("it is in colour, and the first image is gray. Pass color='rgb' or color='gray'")

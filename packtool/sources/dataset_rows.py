@@ -24,7 +24,7 @@ def row_of(datasets: dict[str, Any], options: SourceOptions, split: str, index: 
     try:
         values = _by_keys(datasets[split][index])
         key = _image_key(values, options)
-        image = python_values.image_of(values.pop(key), options.max_record_bytes)
+        image = python_values.image_of(values.pop(key), options.max_record_bytes, options.color == "all")
         row = {name: _plain(value) for name, value in values.items()}
         if isinstance(image, Image.Image):
             return {key: _from_pillow(image), PILLOW: True, **row}

@@ -81,7 +81,8 @@ class Hdf5(Source):
             self._is_planar, self.channels, shape = False, int(shapes[0, 2]), shapes.max(axis=0).tolist()
             row_bytes = math.prod(shape) * h5py.check_vlen_dtype(images.dtype).itemsize
         else:
-            self._is_planar = is_planar(place, key, images.shape, "NHWC" if exported else options.axes)
+            axes, keeps_bands = ("NHWC", True) if exported else (options.axes, options.color == "all")
+            self._is_planar = is_planar(place, key, images.shape, axes, keeps_bands)
             self.channels = 1 if images.ndim == 3 else images.shape[1 if self._is_planar else 3]
             row_bytes = math.prod(images.shape[1:]) * images.dtype.itemsize
         check_record_size(row_bytes, options.max_record_bytes, self.where(0))
@@ -102,9 +103,11 @@ class Hdf5(Source):
         self._labels: Any = None
         self._is_transposed = "MATLAB_class" in images.attrs  # its axes are stored last first
         if exported:
-            self.pixel_metadata = PixelMetadata(*(exported[name] for name in PixelMetadata._fields))
+            self.pixel_metadata = PixelMetadata(*(exported[name] for name in PixelMetadata._fields[:-1]))
+            self._settle_as_exported(exported)
             self.detection, self.is_multi_label = bool(exported["detection"]), bool(exported["multi_label"])
             self.field_kinds = {name: kind for name, kind in exported.get("kinds", {}).items() if kind in KINDS}
+            self.segmentation = bool(exported.get("segmentation"))
         if labels and labels not in self._field_keys.values():
             self._field_keys.pop("label", None)
             self._read_labels(labels, options.max_label_bytes)
@@ -114,6 +117,21 @@ class Hdf5(Source):
             if origin:
                 self.keys.add(origin)
                 account.guess("classes", f"from {printable(origin)}")
+
+    def _settle_as_exported(self, exported: dict[str, Any]) -> None:
+        """The options that give the pack's bands and masks again."""
+        settled = {name: int(exported[name]) for name in ("ignore_index", "nodata") if exported.get(name) is not None}
+        self.settled = {name: str(value) if name == "nodata" else value for name, value in settled.items()}
+        if exported.get("value_range") or self.channels not in (1, 3):
+            self.settled |= {"color": "all"}
+        if exported.get("value_range"):
+            low, high = map(float, exported["value_range"])
+            self.pixel_metadata = self.pixel_metadata._replace(value_range=(low, high))
+        if exported["input_range"] == "normalized":
+            self.settled |= {"input_range": "normalized"} if "color" in self.settled else {}
+        elif exported.get("value_range"):
+            self.settled |= {"input_range": f"{low:.12g}-{high:.12g}"}
+        self.category_ids = dict(exported.get("category_ids", {}))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_file": None}

@@ -13,6 +13,7 @@ KINDS = {
     "mnist": "IDX files of MNIST, Fashion-MNIST, KMNIST, QMNIST or EMNIST",
     "cifar": "CIFAR-10 or CIFAR-100, as a folder or .tar.gz",
     "detection": "COCO, Pascal VOC, YOLO, CVAT, LabelMe, a CSV of boxes, docTR, FUNSD or a detection .rec",
+    "segmentation": "Pascal VOC, ADE20K, Cityscapes, or images/ beside masks/",
     "hdf5": "an HDF5 file of image arrays",
 }
 AUTO = "auto"  # stands for a kind that was left out

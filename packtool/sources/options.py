@@ -22,7 +22,7 @@ def option(help: str, value: str | tuple[str, ...] = "", default: Any = None, ki
 
 
 def flag_of(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return "--" + name.rstrip("_").replace("_", "-")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +60,40 @@ class SourceOptions:
         "NAME",
         kinds=("imagenet", "folder", "detection", "parquet", "arrays"),
     )
-    classes: Any = option("A file of class names, one on each line, in the order of their indices.", "FILE")
+    classes: Any = option(
+        "A file of class names, one on each line, in the order of their indices. For segmentation, it may be a table "
+        "of names with their ids or colours.",
+        "FILE",
+    )
+    masks: str | os.PathLike[str] | None = option(
+        "The folder of the masks, or a quoted pattern for their paths, such as '*_gt.png'. Needed only where there is "
+        "doubt.",
+        "PATH",
+        kinds=("segmentation",),
+    )
+    mask_values: Any = option(
+        "What a mask's values are: ids, binary, colors, cityscapes (its label ids, to store as train ids), or each "
+        "class's value or colour in turn, such as 0,128,255. Default: the masks tell.",
+        "WORD|LIST",
+        kinds=("segmentation", "python"),
+    )
+    snap_masks: bool = option(
+        "Give each blurred pixel of a mask the nearest class's value or colour.",
+        default=False,
+        kinds=("segmentation", "python"),
+    )
+    ignore_index: int | None = option(
+        "A mask's value for padding and unlabelled pixels. Default: 255.",
+        "ID",
+        kinds=("segmentation", "hdf5", "python", "dataset"),
+    )
+    with_: Any = option("Keep each object's mask, its keypoints, or both.", "masks,keypoints", kinds=("detection",))
+    flip_idx: Any = option(
+        "For each keypoint, the one that takes its place in a mirror, such as 0,2,1. Default: by their names, or "
+        "data.yaml.",
+        "NUMBERS",
+        kinds=("detection", "python", "dataset"),
+    )
     yolo_rows: str | None = option(
         "What YOLO's long rows hold. Needed only where neither data.yaml nor their numbers say.",
         ("outlines", "keypoints"),
@@ -74,7 +107,7 @@ class SourceOptions:
     extensions: str | None = option(
         "More file extensions to take as images, such as gif,avif, or '*' for every file.",
         "LIST",
-        kinds=("imagenet", "folder", "detection"),
+        kinds=("imagenet", "folder", "detection", "segmentation"),
     )
     images: str | None = option(
         "The key or column of the images. Needed only where there are several.", "KEY", kinds=("hdf5", *_OF_ROWS)
@@ -83,6 +116,10 @@ class SourceOptions:
         "The order of the images' axes. Needed only where the shape leaves doubt.",
         ("NHWC", "NCHW", "HWCN"),
         kinds=("hdf5", "arrays"),
+    )
+    color: str | None = option(
+        "The channels to store: all keeps 1 to 64 bands as they are. Default: rgb, but arrays keep their own.",
+        ("rgb", "gray", "all"),
     )
     shuffle: int | None = option(
         "Store the samples in a random order, drawn from this seed. Reading with shuffle_window needs it if the "
@@ -100,6 +137,10 @@ class SourceOptions:
     @property
     def max_label_bytes(self) -> int:
         return parse_bytes("--max-label-size", self.max_label_size)
+
+    def keeps(self, what: str) -> bool:
+        """Whether --with names "masks" or "keypoints"."""
+        return what in (self.with_ or "")
 
     def labels_are_a_key(self, kind: str) -> bool:
         """As against a path."""

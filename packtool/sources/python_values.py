@@ -10,9 +10,10 @@ import numpy as np
 from PIL import Image
 
 from packtool.errors import OptionError, SampleError, one_of, printable, warn
-from packtool.pack.kinds import BOXES, RULES
+from packtool.pack.kinds import BOXES, KEYPOINTS, MASK_RUNS, OBJECT_RUNS, STATED_KINDS
 from packtool.pack.manifest import DETECTION_KINDS
-from packtool.pixels import Array
+from packtool.pixels import Array, bands
+from packtool.sources.segmentation import blur
 from packtool.storage.paths import place_of
 from packtool.storage.place import MissingFileError, UnreadableFileError
 
@@ -43,7 +44,7 @@ def as_array(value: Any) -> Array:
     return found
 
 
-def image_of(value: Any, limit_bytes: int) -> bytes | Array | Image.Image:
+def image_of(value: Any, limit_bytes: int, keeps_bands: bool) -> bytes | Array | Image.Image:
     """An encoded file, H x W x C values, or a Pillow image."""
     if isinstance(value, Mapping) and {"bytes", "path"} <= value.keys():  # Hugging Face's, with decode=False
         value = value["bytes"] or value["path"]
@@ -66,10 +67,15 @@ def image_of(value: Any, limit_bytes: int) -> bytes | Array | Image.Image:
         return image[:, :, None]
     if image.ndim == 3 and image.size:
         is_first, is_last = image.shape[0] in (1, 3, 4), image.shape[2] in (1, 3, 4)
+        if keeps_bands and (axis := bands.channel_axis(image.shape)) is not None:
+            is_first, is_last = axis == 0, axis == 2
+        elif keeps_bands and not is_first and not is_last:
+            is_first, is_last = image.shape[0] <= bands.MOST_BANDS, image.shape[2] <= bands.MOST_BANDS
         if is_first or is_last:  # where both fit, each library's own habit decides
             return image.transpose(1, 2, 0) if is_first and (not is_last or hasattr(value, "detach")) else image
     raise SampleError(
-        f"its image has the shape {image.shape}, and not H x W, H x W x C or C x H x W with 1, 3 or 4 channels"
+        f"its image has the shape {image.shape}, and not H x W, H x W x C or C x H x W with 1, 3 or 4 channels. "
+        f"With color='all' it may have up to {bands.MOST_BANDS}"
     )
 
 
@@ -133,7 +139,7 @@ def form_of(value: Any) -> str:
 def checked_kinds(kinds: Any) -> dict[str, str]:
     if kinds is not None and not isinstance(kinds, Mapping):
         raise OptionError(f"kinds must give a kind for some fields' names, as in {{'depth': 'mask'}}, not {kinds!r}.")
-    return {name: one_of(f"The kind of {printable(name)}", kind, RULES) for name, kind in (kinds or {}).items()}
+    return {name: one_of(f"The kind of {printable(name)}", kind, STATED_KINDS) for name, kind in (kinds or {}).items()}
 
 
 def check_kinds_against(kinds: dict[str, str], fields: dict[str, Any]) -> None:
@@ -147,7 +153,28 @@ def check_kinds_against(kinds: dict[str, str], fields: dict[str, Any]) -> None:
             )
 
 
+def usual_kinds(fields: dict[str, Any], has_mask_options: bool) -> dict[str, str]:
+    """Those that the names and forms of the first sample's fields stand for."""
+    arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
+    kinds, mask = {}, arrays.get("mask")
+    if mask is not None and mask.ndim == 2 and mask.dtype.kind in "iu" and not fields.keys() & {"label", BOXES}:
+        kinds["mask"] = MASK_RUNS
+        if not has_mask_options and mask.size and blur.is_blurred(mask):
+            warn(
+                "The first mask has soft edges, so masks are stored as they are, and not as class ids. To round "
+                "them, give a Writer mask_values and snap_masks=True."
+            )
+            del kinds["mask"]
+    if has_mask_options and "mask" in fields:
+        kinds["mask"] = MASK_RUNS
+    if BOXES in fields and "masks" in arrays and arrays["masks"].ndim == 3 and arrays["masks"].dtype == np.uint8:
+        kinds["masks"] = OBJECT_RUNS
+    if BOXES in fields and KEYPOINTS in arrays and arrays[KEYPOINTS].shape[2:] == (3,):
+        kinds[KEYPOINTS] = KEYPOINTS
+    return kinds
+
+
 def warn_of_mask_paths(fields: dict[str, Any]) -> None:
     for name, value in fields.items():
         if name in ("mask", "masks") and isinstance(value, str):
-            warn(f"The field {name} is stored as text. For a file's pixels, pass numpy.asarray(PIL.Image.open(path)).")
+            warn(f"The field {name} is stored as text. For a file's pixels, pass a pathlib.Path or an array.")

@@ -8,6 +8,7 @@ import torch.distributed
 
 from packtool.errors import OptionError
 from packtool.machine import Ranks, ranks_from_torchrun
+from packtool.pixels.band_formats import has_float_tiles
 from packtool.read import Delivery, Settings
 from packtool.read.batches import allocate
 from packtool.read.crops import ImageSpec
@@ -72,7 +73,7 @@ class TorchBackend(Backend):
             return Delivery(None, allocate, lambda *arguments: upload(resident.with_requests(*arguments)), finish)
         # uint8 is a quarter of the bytes to send, so it is normalised on the device.
         needs_floats = settings.augmentation and settings.augmentation.needs_float_canvases
-        sends_bytes = settings.spec.format.source_dtype == "uint8" and not needs_floats
+        sends_bytes = not has_float_tiles(settings.spec.format) and not needs_floats
         spec = self._drawn(settings, "uint8" if sends_bytes else self._format.dtype)
         allocator = pinned_allocator(self._device) if self._device.type == "cuda" else allocate
         return Delivery(spec, allocator, lambda batch, schedule, step: upload(batch), finish)

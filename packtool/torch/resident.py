@@ -9,6 +9,7 @@ import torch
 from packtool.amounts import format_bytes
 from packtool.errors import OptionError
 from packtool.pixels import Array, kernel
+from packtool.pixels.band_formats import is_of_bands
 from packtool.pixels.canvas import DTYPES, OutputFormat, Placement, whole
 from packtool.read import Settings
 from packtool.read.batches import render_samples
@@ -26,6 +27,10 @@ class Resident:
             raise OptionError(
                 f"resident=True needs images of one size, and those of {self._data} differ. "
                 "Convert the source with --crop or --size, or leave resident out."
+            )
+        if is_of_bands(self._spec.format):
+            raise OptionError(
+                f"resident=True is for gray or RGB of 8 bits or floats, and {self._data} has other bands."
             )
         self._stored_size, self._size = self._data.size, self._spec.size
         self._images: torch.Tensor | None = None

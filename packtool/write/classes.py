@@ -106,7 +106,12 @@ def own_classes(source: Source, kind: str, where: object, origin: str) -> Classe
         return Classes()
     names = tuple(source.classes)
     warn_of_odd_names(source.class_names, where)
-    if not source.is_numbered and all(map(str.isdecimal, names)) and list(names) != sorted(names, key=int):
+    if (
+        not source.is_numbered
+        and not source.segmentation
+        and all(map(str.isdecimal, names))
+        and list(names) != sorted(names, key=int)
+    ):
         later, earlier = next(pair for pair in itertools.pairwise(names) if int(pair[0]) > int(pair[1]))
         warn(
             f'The classes of {where} are in torchvision\'s order, where "{later}" sorts before '
@@ -123,6 +128,8 @@ def own_classes(source: Source, kind: str, where: object, origin: str) -> Classe
 
 def fitted(classes: Classes, source: Source, where: object) -> Classes:
     """The classes, with the way from this source's labels to them."""
+    if source.segmentation:
+        return _for_masks(classes, source, where)
     if classes.count is None:
         if source.classes is None or source.has_class_names:
             return classes
@@ -148,6 +155,18 @@ def fitted(classes: Classes, source: Source, where: object) -> Classes:
                 "Remove those samples, or list every class with --classes."
             )
     return Classes(classes.names, classes.count, classes.origin, classes.renames, indices)
+
+
+def _for_masks(classes: Classes, source: Source, where: object) -> Classes:
+    """Ids are never renumbered, so a source whose own table names them otherwise is refused."""
+    own = () if source.is_numbered or classes.renames else source.classes or ()
+    for number, (name, other) in enumerate(zip(own, classes.names or (), strict=False)):
+        if composed(name) != composed(other):
+            raise SourceError(
+                f"In {where} the id {number} is {printable(name)}, and in {classes.origin} it is {printable(other)}. "
+                "Say what the ids are with --classes, or renumber them with --mask-values."
+            )
+    return classes
 
 
 def unknown_names(known: Sequence[str], names: Sequence[str]) -> list[str]:

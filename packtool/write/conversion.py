@@ -119,7 +119,12 @@ def _convert_anew(kind: str, source: Place, target: Target, options: Options) ->
 
 
 def _target(kind: str, source: Place, out: Place, options: Options) -> Target:
-    names = "like", "classes", *([] if options.labels_are_a_key(kind) else ["labels"])
+    names = (
+        "like",
+        "classes",
+        *(["masks"] if os.path.isdir(options.masks or "") else []),
+        *([] if options.labels_are_a_key(kind) else ["labels"]),
+    )
     paths = {name: getattr(options, name) for name in names}
     places = {name: place_of(path).absolute() for name, path in paths.items() if isinstance(path, str)}
     anywhere: dict[str, Any] = {name: str(place) for name, place in places.items()}

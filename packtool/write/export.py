@@ -12,10 +12,13 @@ import numpy as np
 
 from packtool.errors import REPAIR, OptionError, PackError, PacktoolError, StorageError, printable
 from packtool.pack import damage
+from packtool.pack.categories import ids_by_name
 from packtool.pack.encoding import encode_text
+from packtool.pack.kinds import MASK_RUNS, RUN_KINDS
 from packtool.pack.manifest import DETECTION_KINDS
 from packtool.pack.opened import Pack
 from packtool.pack.samples import image_of
+from packtool.pack.targets import dtype_and_shape, is_segmentation, value_of
 from packtool.progress import bar
 from packtool.sources.hdf5 import ATTRIBUTE, SHAPES
 from packtool.storage.paths import place_of
@@ -65,7 +68,12 @@ def _write(pack: Pack, out: Any, progress: Callable[[int], object]) -> None:
         progress,
     )
     for name, field in manifest.fields.items():
-        _column(out, keys[name], field.dtype, field.shape, pack.samples, pack.column(name).__getitem__, int)
+        if field.kind in RUN_KINDS:
+            dtype, shape = dtype_and_shape(field, manifest)
+            dtype = field.dtype if field.kind == MASK_RUNS else dtype  # which holds its ids, in less room than int64
+            _column(out, keys[name], dtype, shape, pack.samples, functools.partial(_mask, pack, name, dtype), int)
+        else:
+            _column(out, keys[name], field.dtype, field.shape, pack.samples, pack.column(name).__getitem__, int)
     if manifest.classes:
         out.create_dataset("classes", data=_texts(manifest.classes), dtype=h5py.string_dtype())
     label, usual = manifest.fields.get("label"), DETECTION_KINDS if manifest.detection else {}
@@ -79,8 +87,15 @@ def _write(pack: Pack, out: Any, progress: Callable[[int], object]) -> None:
         "fields": keys,
         "kinds": {name: field.kind for name, field in manifest.fields.items() if field.kind and name not in usual},
     }
+    later = {name: getattr(recipe, name) for name in ("value_range", "nodata", "ignore_index")}
+    later |= {"segmentation": is_segmentation(manifest) or None, "category_ids": ids_by_name(manifest.origin) or None}
+    about |= {name: value for name, value in later.items() if value is not None}
     out["images"].attrs[ATTRIBUTE] = json.dumps(about)
     pack.check_intact()
+
+
+def _mask(pack: Pack, name: str, dtype: str, index: int) -> Any:
+    return value_of(pack, name, index).astype(dtype, copy=False)
 
 
 def _texts(texts: Any) -> Any:
@@ -104,7 +119,9 @@ def _column(
     if is_ragged:
         shapes = out.create_dataset(f"shapes/{key}", (count, len(shape)), "int32")
         dataset.attrs[SHAPES] = shapes.name
-    step = max(min(_BLOCK_BYTES // max(np.asarray(value(0)).nbytes, 1), 4096), 1)
+    step = max(
+        min(_BLOCK_BYTES // max(np.asarray(value(0)).nbytes, 1), 16 if len(shape) > 2 and is_ragged else 4096), 1
+    )
     for first in range(0, count, step):
         rows = [value(index) for index in range(first, min(first + step, count))]
         span = slice(first, first + len(rows))

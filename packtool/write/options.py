@@ -15,6 +15,7 @@ from packtool.errors import OptionError, one_of, whole_number
 from packtool.sources.kinds import AUTO, KINDS
 from packtool.sources.options import SourceOptions, flag_of, option
 from packtool.stores import STORES, store_named
+from packtool.write import target_options
 
 _MAX_SIDE = 1 << 24
 _RANGES = {
@@ -54,14 +55,18 @@ class Options(SourceOptions):
     interpolation: str | None = option(
         "The filter, antialiased as Pillow's. Default: bilinear.", ("bilinear", "bicubic")
     )
-    color: str | None = option("The channels to store. Default: rgb, but arrays keep their own.", ("rgb", "gray"))
     dtype: Any = option(
-        "uint8 (the default) is normalised as it is read. Floats are stored normalised, at 2 or 4 times the size.",
-        ("uint8", "float16", "float32"),
+        "Whole numbers are normalised as they are read, and floats are stored normalised. Default: uint8, but with "
+        "--color all the source's own.",
+        ("uint8", "uint16", "int16", "float16", "float32"),
+    )
+    nodata: Any = option(
+        "With --color all or 16 bits: the value of pixels without a measurement. Default: what a GeoTIFF declares.",
+        "NUMBER|none",
     )
     normalize: Any = option(
         "The mean and std: ImageNet's, this dataset's own, or none (pixels in 0..1). "
-        "Default: imagenet, but unit for gray images and for detection.",
+        "Default: imagenet, but unit for gray images and for detection, and measured for --color all and 16 bits.",
         ("imagenet", "measured", "unit"),
     )
     mean: Any = option("A mean of your own, in units of 0..1: one number, or one for each channel.", "R,G,B")
@@ -73,10 +78,10 @@ class Options(SourceOptions):
         "Whether to turn images upright as their EXIF says. Default: ignore, as torchvision does.", ("apply", "ignore")
     )
     boxes_on: str | None = option(
-        "For images with an EXIF rotation: whether boxes were drawn on the stored picture or the upright one. "
-        "Needed only where the labels leave doubt.",
+        "For images with an EXIF rotation: whether boxes or masks were drawn on the stored picture or the upright "
+        "one. Needed only where the labels leave doubt.",
         ("stored", "upright"),
-        kinds=("detection",),
+        kinds=("detection", "segmentation"),
     )
     background: Any = option(
         "The colour behind transparent pixels, such as white or #808080. Default: alpha is dropped.", "COLOUR"
@@ -108,6 +113,11 @@ class Options(SourceOptions):
     def shard_bytes(self) -> int:
         return parse_bytes("--shard-size", self.shard_size)
 
+    @property
+    def keeps_bands(self) -> bool:
+        """Values are measurements, and not a picture's colours."""
+        return (self.color == "all" or self.dtype in ("uint16", "int16")) and self.input_range != "normalized"
+
     def given(self) -> dict[str, Any]:
         """The options that differ from their defaults."""
         values = ((each, getattr(self, each.name)) for each in dataclasses.fields(self))
@@ -131,14 +141,14 @@ def takes(kind: str, names: Iterable[str]) -> bool:
 def checked(kind: str, given: dict[str, Any]) -> Options:
     """Options from the command line or from Python, in one spelling. `kind` is "python" for a Writer."""
     fields = {each.name: each for each in dataclasses.fields(Options)}
-    given = {name: value for name, value in given.items() if value is not None}
+    given = {"with_" if name == "with" else name: value for name, value in given.items() if value is not None}
     if isinstance(given.get("normalize"), list | tuple) and len(given["normalize"]) == 2 and "mean" not in given:
         given["mean"], given["std"] = given.pop("normalize")
     for name, value in given.items():
         if name not in fields:
             raise OptionError(f"There is no option {name}. The options are {', '.join(fields)}.")
         kinds = fields[name].metadata["kinds"]
-        if not takes(kind, [name]):
+        if value is not False and not takes(kind, [name]):
             raise OptionError(
                 f"{flag_of(name)} is not for {kind}: it goes with {', '.join(each for each in kinds if each in KINDS)}."
             )
@@ -154,8 +164,21 @@ def checked(kind: str, given: dict[str, Any]) -> Options:
     rules = {
         "--quality needs --store jpeg": options.quality is None or store.default_quality,
         "--subsampling needs --store jpeg": options.subsampling is None or options.store == "jpeg",
-        f"--store {options.store} holds uint8 alone, so it can't go with a float --dtype": store.is_plain
+        f"--store {options.store} holds uint8 alone, so it can't go with a float --dtype or uint16": store.is_plain
         or options.dtype in (None, "uint8"),
+        "--background can't go with --color all or 16 bits, which keep values as they are": not (
+            options.background and options.keeps_bands
+        ),
+        "--nodata needs --color all or --dtype uint16": options.nodata is None
+        or options.keeps_bands
+        or options.like
+        or options.append,
+        "--flip-idx needs --with keypoints": kind != "detection"
+        or not options.flip_idx
+        or options.keeps("keypoints")
+        or options.append,
+        "--input-range normalized is for floats, and can't go with 16 bits": options.input_range != "normalized"
+        or options.dtype not in ("uint16", "int16"),
         "--address needs --engine ray": options.address is None or options.engine == "ray",
     }
     for broken, holds in rules.items():
@@ -192,6 +215,8 @@ def _value(name: str, value: Any, form: str | tuple[str, ...]) -> Any:
         return text if text == "normalized" else "{:.12g}-{:.12g}".format(*bounds_of(text))
     if form == "VALUE":
         return _missing_value(flag, value)
+    if form in target_options.CHECKS:
+        return target_options.CHECKS[form](flag, value)
     if form == "COLOUR":
         return _colour(flag, value)
     if not form:

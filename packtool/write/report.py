@@ -15,7 +15,7 @@ def say(lines: list[str]) -> None:
 
 def account_lines(account: Account) -> list[str]:
     """What was guessed of the source, and left out of it."""
-    order = ("layout", "splits", "labels", "fields", "boxes", "classes")
+    order = ("layout", "splits", "labels", "fields", "boxes", "masks", "classes")
     rows = [
         ("" if at else topic, text) for topic in order for at, text in enumerate(account.guesses.get(topic, [])[:12])
     ]

@@ -15,9 +15,10 @@ from packtool.errors import BadImage, OptionError, SampleError, SourceError, pri
 from packtool.pack import Skipped
 from packtool.pack.kinds import BOXES
 from packtool.pack.normalising import with_statistics
-from packtool.pixels import Array, decode, geometry, statistics, traits
+from packtool.pixels import Array, decode, geometry, traits
 from packtool.sources import python_values
 from packtool.sources.base import PixelMetadata, Sample
+from packtool.sources.segmentation.written import written_mask
 from packtool.storage import PathLike
 from packtool.storage.paths import place_of
 from packtool.stores import store_named
@@ -49,13 +50,10 @@ class Writer:
         if options.get("append"):
             raise OptionError("A Writer can't append. Write a second pack, and give the Reader a list of both.")
         chosen = dataclasses.replace(checked("python", options), quiet=True)
-        if chosen.normalize == "measured":
-            if chosen.dtype not in (None, "uint8") or not store_named(chosen.store or "raw").is_plain:
-                raise OptionError(
-                    "A Writer sees each image once, so normalize='measured' needs raw uint8. Or give mean and std."
-                )
-            chosen = dataclasses.replace(chosen, dtype="uint8")
         self._choices, self._kinds = Choices("python", chosen), python_values.checked_kinds(kinds)
+        if self._choices.options.normalize == "measured" and not self._choices.options.keeps_bands:
+            _check_measurable(chosen.dtype or "uint8", chosen.store or "raw")
+            self._choices.settle({"dtype": "uint8"})
         self._options, self._classes = self._choices.options, self._choices.classes or Classes()
         self._index_of = {name: index for index, name in enumerate(self._classes.names or ())}
         self._preparation: Preparation | None = None
@@ -139,13 +137,29 @@ class Writer:
                     raise SampleError(f"its class {printable(new[0])} is not among those of {self._classes.origin}")
                 index_of = index_of | {name: len(index_of) + at for at, name in enumerate(new)}
             label = index_of[label] if isinstance(label, str) else [index_of[name] for name in names]
+        has_mask_options = self._options.ignore_index is not None or self._options.mask_values is not None
+        if "mask" in given and "mask" not in self._kinds:
+            is_a_file = isinstance(given["mask"], bytes | os.PathLike) or (
+                isinstance(given["mask"], str) and has_mask_options
+            )
+            has_mask_options |= is_a_file
+            if is_a_file or self._options.mask_values:
+                given = given | {"mask": written_mask(given["mask"], self._options)}
         fields = python_values.fields_of(given if label is None else {"label": label, **given})
         forms = {name: python_values.form_of(value) for name, value in fields.items()}
         if "label" in fields and fields["label"].size and self._classes.count is None:
             forms["label's kind"] = "names" if names else "numbers"
         self._check_forms(forms)
-        pixels, found = python_values.image_of(image, self._options.max_record_bytes), list[str]()
-        preparation = self._preparation or self._plan([pixels] if isinstance(pixels, np.ndarray) else [], fields)
+        pixels, found = (
+            python_values.image_of(image, self._options.max_record_bytes, self._options.color == "all"),
+            list[str](),
+        )
+        if isinstance(pixels, Image.Image) and self._options.keeps_bands:
+            pixels.save(
+                buffer := io.BytesIO(), "TIFF" if pixels.mode in ("I", "F", "CMYK") else "PNG", compress_level=0
+            )
+            pixels = buffer.getvalue()
+        preparation = self._preparation or self._plan(pixels, fields, has_mask_options)
         if isinstance(pixels, Image.Image):
             pixels, found = self._from_pillow(pixels, preparation)
         is_gray = isinstance(pixels, np.ndarray) and pixels.shape[2] == 1
@@ -191,23 +205,32 @@ class Writer:
             found += traits.darkness(int(image.max()) << 8)
         return image, found
 
-    def _plan(self, images: list[Array], fields: dict[str, Any]) -> Preparation:
-        """From the first sample. `images` has its image, if that is an array."""
-        if not all(np.isfinite(image).all() for image in images):
-            raise SampleError("its image holds NaN or infinity")
+    def _plan(self, image: Any, fields: dict[str, Any], has_mask_options: bool) -> Preparation:
+        """From the first sample."""
+        images, reading = [image] if isinstance(image, np.ndarray) else [], self._choices.band_reading
+        if not reading and not all(np.isfinite(each).all() for each in images):
+            raise SampleError("its image holds NaN or infinity. With color='all', those are missing values")
         python_values.check_kinds_against(self._kinds, fields)
         python_values.warn_of_mask_paths(fields)
-        detection = BOXES in fields
-        recipe = self._choices.recipe(detection, PixelMetadata(), images, f"{self._folder}'s first image")
-        return self._choices.preparation(recipe, self._classes, Boxes() if detection else None, self._kinds)
+        detection, where = BOXES in fields, f"{self._folder}'s first image"
+        unstated = {
+            name: value for name, value in fields.items() if name not in self._kinds or name in ("label", BOXES)
+        }
+        kinds = python_values.usual_kinds(unstated, has_mask_options) | self._kinds
+        bands = [reading.bands_of(image, self._options.max_pixels)] if reading else []
+        recipe = self._choices.recipe(detection, PixelMetadata(), images, bands, where, kinds)
+        if measures := self._choices.measures(PixelMetadata()):
+            _check_measurable(recipe.dtype, recipe.store)
+        preparation = self._choices.preparation(recipe, self._classes, Boxes() if detection else None, kinds)
+        return dataclasses.replace(preparation, measures=measures)
 
     def _store(self, sample: Prepared, name: str) -> None:
         assert self._preparation
         if self._shard is None:
             self._shard = ShardWriter(self._folder, self._shards, self._preparation.recipe.dtype, math.inf)
         self._shard.write([sample.values])
-        if self._options.normalize == "measured":
-            self._moments += statistics.moments(sample.values)
+        if self._preparation.measures:
+            self._moments += sample.moments
         self._held.append((sample._replace(values=np.broadcast_to(0, sample.values.shape)), name))
         if len(self._held) == _HELD_SAMPLES:
             self._fold()
@@ -231,8 +254,8 @@ class Writer:
             first = f" The first was skipped: {self._skipped[0].reason}." if self._skipped else ""
             raise SourceError(f"No sample was added, so there is no pack at {self._folder}.{first}")
         recipe, classes, relabel = self._preparation.recipe, self._classes, None
-        if self._options.normalize == "measured":
-            recipe = with_statistics(recipe, statistics.measured(self._moments))
+        if self._preparation.measures:
+            recipe = with_statistics(recipe, self._preparation.statistics_of(self._moments))
         if self._has_names and classes.count is None:  # sorted, as folders are
             classes = Classes(tuple(sorted(self._index_of)), len(self._index_of))
             relabel = np.argsort([self._index_of[name] for name in classes.names or ()]).astype(np.int64).take
@@ -246,7 +269,15 @@ class Writer:
             self._has_lists,
             tuple(self._skipped),
             relabel,
-            kinds=self._kinds,
+            kinds=self._preparation.kinds,
+        )
+
+
+def _check_measurable(dtype: str, store: str) -> None:
+    if dtype.startswith("float") or not store_named(store).is_plain:
+        raise OptionError(
+            "A Writer sees each image once, so normalize='measured' needs raw uint8 or 16 bits. Or give mean and std, "
+            "or normalize='unit'."
         )
 
 

@@ -62,7 +62,7 @@ def test_version_1_packs_open_whole():
         (lambda body: body.update(version=2, needs=["field-kinds", "holograms"]), "needs holograms,"),
         (lambda body: body.update(version=9, needs=["holograms"]), "needs holograms,"),
         (lambda body: body["recipe"].update(store="wavelets"), "'wavelets' for manifest.recipe.store"),
-        (lambda body: body["recipe"].update(channels=12), "12 for manifest.recipe.channels"),
+        (lambda body: body["recipe"].update(channels=65), "65 for manifest.recipe.channels"),
         (lambda body: body["fields"]["label"].update(kind="voxels"), "'voxels' for"),
     ],
 )

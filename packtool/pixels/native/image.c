@@ -24,7 +24,8 @@ void scratch_free(Scratch *scratch, size_t kept_bytes) {
 }
 
 void set_scaling(Canvas *canvas, const float *scale, const float *bias) {
-    for (int i = 0; i < PATTERN; i++) {
+    canvas->scale = scale, canvas->bias = bias;
+    for (int i = 0; !is_of_bands(canvas) && i < PATTERN; i++) {
         canvas->interleaved.scale[i] = scale[i % canvas->channels];
         canvas->interleaved.bias[i] = bias[i % canvas->channels];
         for (int channel = 0; channel < canvas->channels; channel++) {
@@ -70,19 +71,35 @@ static inline Patch patch_of(const Placement *p, Region shown, const Canvas *can
     return patch;
 }
 
-static int paint_black(const Path *path, const Canvas *canvas, Scratch *scratch, uint8_t *out) {
-    size_t count = (size_t)canvas->width * (canvas->planar ? 1 : canvas->channels);
-    uint8_t *black = scratch_get(scratch, SPARE, count);
+static void paint_line(const Path *path, const Canvas *canvas, const void *black, int channel, int row, int first,
+                       int end, uint8_t *out) {
+    size_t count = (size_t)(end - first) * (canvas->planar ? 1 : canvas->channels);
+    if (first >= end) return;
+    out = canvas_at(canvas, out, channel, row, first);
+    if (is_of_bands(canvas)) write_floats(path, canvas, black, count, out);
+    else path->normalize(black, count, canvas->planar ? &canvas->planes[channel] : &canvas->interleaved, canvas->type,
+                         canvas->stream, out);
+}
+
+/* All of the canvas but the region that the image covers. */
+static int paint_black(const Path *path, const Canvas *canvas, Region covered, Scratch *scratch, uint8_t *out) {
+    size_t channels = canvas->planar ? 1 : canvas->channels, count = canvas->width * channels;
+    float *black = scratch_get(scratch, SPARE, count * sizeof *black);
     if (!black) return 0;
     memset(black, 0, count);
-    for (int channel = 0; channel < (canvas->planar ? canvas->channels : 1); channel++)
-        for (int row = 0; row < canvas->height; row++)
-            path->normalize(black, count, canvas->planar ? &canvas->planes[channel] : &canvas->interleaved,
-                            canvas->type, 0, canvas_at(canvas, out, channel, row, 0));
+    for (int channel = 0; channel < (canvas->planar ? canvas->channels : 1); channel++) {
+        for (size_t at = 0; is_of_bands(canvas) && at < count; at++) black[at] = canvas->bias[channel + at % channels];
+        for (int row = 0; row < canvas->height; row++) {
+            int is_covered = row >= covered.top && row < covered.bottom;
+            paint_line(path, canvas, black, channel, row, 0, is_covered ? covered.left : canvas->width, out);
+            if (is_covered) paint_line(path, canvas, black, channel, row, covered.right, canvas->width, out);
+        }
+    }
     return 1;
 }
 
 static int draw(const Path *path, const Canvas *canvas, const Patch *patch, Scratch *scratch, uint8_t *out) {
+    if (is_of_bands(canvas)) return draw_bands(path, canvas, patch, scratch, out);
     return (canvas->source_type == UINT8 ? draw_bytes : draw_floats)(path, canvas, patch, scratch, out);
 }
 
@@ -90,7 +107,7 @@ static int draw(const Path *path, const Canvas *canvas, const Patch *patch, Scra
    the passes, so there the order shows. With bilinear it moves a value by one level at most. */
 static inline int height_goes_first(const Canvas *canvas, const Patch *patch) {
     int rows_lost = patch->box_height - patch->placed_height, columns_lost = patch->box_width - patch->placed_width;
-    return canvas->bicubic && rows_lost > 0 && rows_lost > 2 * columns_lost;
+    return canvas->bicubic && !is_of_bands(canvas) && rows_lost > 0 && rows_lost > 2 * columns_lost;
 }
 
 static int draw_height_first(const Path *path, const Canvas *canvas, const Patch *patch, Scratch *scratch, uint8_t *out) {
@@ -111,8 +128,9 @@ int draw_image(const Path *path, const Canvas *canvas, const Placement *placemen
                uint8_t *out) {
     Region shown = region_shown(placement, canvas->height, canvas->width);
     int rows = shown.bottom - shown.top, columns = shown.right - shown.left;
-    if ((rows < canvas->height || columns < canvas->width) && !paint_black(path, canvas, scratch, out)) return 0;
-    if (rows <= 0 || columns <= 0) return 1;
+    if (rows <= 0 || columns <= 0) return paint_black(path, canvas, (Region){0, 0, 0, 0}, scratch, out);
     Patch patch = patch_of(placement, shown, canvas, image);
+    Region covered = {patch.top, patch.left, patch.top + rows, patch.left + columns};
+    if ((rows < canvas->height || columns < canvas->width) && !paint_black(path, canvas, covered, scratch, out)) return 0;
     return (height_goes_first(canvas, &patch) ? draw_height_first : draw)(path, canvas, &patch, scratch, out);
 }

@@ -11,9 +11,9 @@
 #define PREFETCH(address) ((void)(address))
 #endif
 
-enum { MAX_SIDE = 1 << 24, CACHE_LINE = 64, KEPT_SLOT_BYTES = 32 << 20 };
+enum { MAX_SIDE = 1 << 24, MAX_CHANNELS = 64, CACHE_LINE = 64, KEPT_SLOT_BYTES = 32 << 20 };
 
-typedef enum { UINT8, FLOAT16, FLOAT32, BFLOAT16 } Type;
+typedef enum { UINT8, FLOAT16, FLOAT32, BFLOAT16, UINT16, INT16 } Type; /* the last two are only read */
 
 /* One row of canvas.Placement: a box of the image is resized and laid on the canvas, which may cut it. */
 typedef struct {
@@ -29,11 +29,22 @@ typedef struct {
     float scale[PATTERN], bias[PATTERN];
 } Scaling;
 
+/* The same for any count of interleaved bands. The first `count` are used. A level of `nodata` gives 0. */
+enum { BAND_PATTERN = 8 * MAX_CHANNELS };
+typedef struct {
+    float scale[BAND_PATTERN], bias[BAND_PATTERN];
+    size_t count;
+    int32_t nodata;
+} BandScaling;
+
 /* The size and the format of one output image. */
 typedef struct {
     Type source_type, type;
     int channels, height, width;
     int planar, bicubic, clip, stream;
+    int is_of_bands; /* for one plane of such an image: see is_of_bands() */
+    int32_t nodata;
+    const float *scale, *bias; /* one for each channel */
     Scaling interleaved, planes[3];
 } Canvas;
 
@@ -82,7 +93,7 @@ typedef struct {
 /* One thread's working memory, kept from one task to the next. A tile goes back and forth between a pair of slots,
    whose numbers differ in the last bit. */
 typedef enum {
-    TILE, NEXT_TILE, PARTNER_TILE, NEXT_PARTNER_TILE,
+    TILE, NEXT_TILE, PARTNER_TILE, NEXT_PARTNER_TILE, LOOKUP, NEXT_LOOKUP,
     COLUMN_FILTER, ROW_FILTER, FILTER_TABLE, PLANES, RING, RING_ROWS, RESULT, SPARE, HALFWAY, ENCODED, DECODED,
     SLOT_COUNT
 } Slot;
@@ -121,6 +132,13 @@ typedef struct {
     /* Gives the sum of the squared errors that a reader will get, or -1 when memory runs out. */
     int64_t (*compress_compact)(const uint8_t *pixels, int height, int width, int channels, Scratch *scratch,
                                 uint8_t *data);
+    void (*widen_bands)(const void *levels, size_t count, Type type, const BandScaling *scaling, float *out);
+    /* From interleaved pixels to a padded row for each band. The filter's table has a padded row for each tap. */
+    void (*filter_bands)(const Filter *filter, const float *pixels, int channels, float *out);
+    /* The weighted sum of `count` values of each row, from its value `first` on. */
+    void (*add_rows)(const float *const *rows, const float *weights, int taps, size_t first, size_t count, float *out);
+    void (*fill_ids)(int64_t *ids, size_t count, int64_t value);
+    void (*stream_bytes)(const uint8_t *bytes, size_t count, uint8_t *out);
     void (*finish)(void);
 } Path;
 
@@ -129,6 +147,11 @@ const Path *avx2_path(void); /* NULL where the CPU or the compiler lacks it */
 const Path *avx512_path(void), *neon_path(void); /* likewise */
 
 static inline size_t type_bytes(Type type) { return type == UINT8 ? 1 : type == FLOAT32 ? 4 : 2; }
+
+/* Whether bands.c draws it. */
+static inline int is_of_bands(const Canvas *canvas) {
+    return canvas->is_of_bands || canvas->source_type >= UINT16 || (canvas->channels != 1 && canvas->channels != 3);
+}
 
 /* Rows in scratch memory are padded to whole vectors. */
 static inline size_t padded(size_t count) { return (count + 31) & ~(size_t)31; }
@@ -166,6 +189,9 @@ int make_filters(const Patch *patch, int bicubic, Scratch *scratch, Filter *colu
 int draw_bytes(const Path *path, const Canvas *canvas, const Patch *patch, Scratch *scratch, uint8_t *out);
 int draw_floats(const Path *path, const Canvas *canvas, const Patch *patch, Scratch *scratch, uint8_t *out);
 
+int draw_bands(const Path *path, const Canvas *canvas, const Patch *patch, Scratch *scratch, uint8_t *out);
+void write_floats(const Path *path, const Canvas *canvas, const float *values, size_t count, uint8_t *out);
+/* The two arrays must outlive the canvas. */
 void set_scaling(Canvas *canvas, const float *scale, const float *bias);
 /* The pixels that draw_image reads, for a canvas of this size. There may be none. */
 Region region_read(const Placement *placement, int canvas_height, int canvas_width);

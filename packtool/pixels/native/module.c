@@ -9,6 +9,7 @@
 #include "compact.h"
 #include "draws.h"
 #include "files.h"
+#include "masks.h"
 #include "task.h"
 
 /* From 3.13 on, the headers ignore PY_SSIZE_T_CLEAN and name parsers in which Python 3.10 to 3.12 refuse "y#". The
@@ -122,32 +123,40 @@ static int locations_of(PyObject *array, void *task) {
 }
 
 /* A converter for "O&": an OutputFormat's `for_native`. */
+#define SIXTEEN_ONES 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1
+
 static int format_of(PyObject *values, void *format) {
     Canvas *canvas = format;
     Memory scaling;
+    static const float zeros[MAX_CHANNELS];
+    static const float ones[MAX_CHANNELS] = {SIXTEEN_ONES, SIXTEEN_ONES, SIXTEEN_ONES, SIXTEEN_ONES};
     int source_type, type;
-    if (!PyArg_ParseTuple(values, "O&iipppp", table_of, &scaling, &source_type, &type, &canvas->planar, &canvas->bicubic,
-                          &canvas->clip, &canvas->stream))
+    if (!PyArg_ParseTuple(values, "O&iippppi", table_of, &scaling, &source_type, &type, &canvas->planar, &canvas->bicubic,
+                          &canvas->clip, &canvas->stream, &canvas->nodata))
         return 0;
     int64_t channels = scaling.bytes / (2 * sizeof(float));
-    if ((channels != 1 && channels != 3) || (unsigned)source_type > FLOAT32 || (unsigned)type > BFLOAT16 ||
-        (source_type != UINT8 && type == UINT8))
+    if (channels < 1 || channels > MAX_CHANNELS || (unsigned)source_type > INT16 || source_type == BFLOAT16 ||
+        (unsigned)type > BFLOAT16 || (source_type != UINT8 && type == UINT8))
         return refuse("there is no such format");
     canvas->source_type = (Type)source_type, canvas->type = (Type)type, canvas->channels = (int)channels;
+    canvas->is_of_bands = 0;
     set_scaling(canvas, (const float *)scaling.start, (const float *)scaling.start + channels);
+    if (type == UINT8 && is_of_bands(canvas)) set_scaling(canvas, ones, zeros); /* they pass through floats as levels */
     return 1;
 }
 
-/* A PYTHON op. The function gets the op and the tile's planes as bytes, with the tile's size, and gives the new planes. */
-static int call_python(void *function, const Op *op, const Tile *from, const Tile *to) {
+/* A PythonCall. The function gets the op and the tile's planes as bytes, with the tile's size, and gives the new planes. */
+static int call_python(void *function, const Op *op, const Tile *from, const Tile *to, size_t value_bytes) {
     PyGILState_STATE state = PyGILState_Ensure();
-    PyObject *given = PyBytes_FromStringAndSize((const char *)from->planes, from->channels * pixel_count(from));
+    PyObject *given =
+        PyBytes_FromStringAndSize((const char *)from->planes, from->channels * pixel_count(from) * value_bytes);
     PyObject *op_bytes = given ? PyBytes_FromStringAndSize((const char *)op, sizeof *op) : NULL;
     PyObject *result = NULL;
     if (op_bytes) result = PyObject_CallFunction(function, "OO(ii)", op_bytes, given, from->height, from->width);
     Memory planes;
     int ok = result && memory_of(result, &planes) &&
-             ((size_t)planes.bytes == to->channels * pixel_count(to) || refuse("a Python step gave another size"));
+             ((size_t)planes.bytes == to->channels * pixel_count(to) * value_bytes ||
+              refuse("a Python step gave another size"));
     if (ok) memcpy(to->planes, planes.start, planes.bytes);
     Py_DecRef(given), Py_DecRef(op_bytes), Py_DecRef(result);
     PyGILState_Release(state);
@@ -188,6 +197,13 @@ static int parse_view(PyObject *values, size_t count, View *view, Memory **outpu
     return 1;
 }
 
+static PyObject *result_of(Status status, const Fault *fault) {
+    if (status == RAISED) return NULL;
+    if (status == NO_MEMORY) return PyErr_NoMemory();
+    if (status == REFUSED) return refuse(fault->message), NULL;
+    return status == DAMAGED ? Py_BuildValue("(ns)", (Py_ssize_t)fault->sample, fault->message) : Py_BuildValue("");
+}
+
 static PyObject *result_of_task(const Path *path, const Task *task, Scratch *scratch) {
     Fault fault;
     Status status;
@@ -195,10 +211,7 @@ static PyObject *result_of_task(const Path *path, const Task *task, Scratch *scr
     watch_mappings();
     status = run_task(path, task, scratch, &fault);
     Py_END_ALLOW_THREADS
-    if (status == RAISED) return NULL;
-    if (status == NO_MEMORY) return PyErr_NoMemory();
-    if (status == REFUSED) return refuse(fault.message), NULL;
-    return status == DAMAGED ? Py_BuildValue("(ns)", (Py_ssize_t)fault.sample, fault.message) : Py_BuildValue("");
+    return result_of(status, &fault);
 }
 
 static PyObject *py_render(PyObject *module, PyObject *args) {
@@ -222,6 +235,34 @@ static PyObject *py_render(PyObject *module, PyObject *args) {
     for (size_t at = 0; outputs && at < task.view_count; at++) free(outputs[at]);
     free(outputs), free(task.views);
     return result;
+}
+
+static PyObject *py_draw_masks(PyObject *module, PyObject *args) {
+    PyObject *capsule;
+    MaskTask task = {0};
+    Memory spans, placements, ops, ranges;
+    Fault fault;
+    Status status;
+    int path, fill;
+    (void)module;
+    if (!PyArg_ParseTuple(args, "iOO&pO&(O&O&O&)O&piO&", &path, &capsule, table_of, &task.runs, &task.are_runs_wide,
+                          table_of, &spans, table_of, &placements, table_of, &ranges, table_of, &ops, memory_of,
+                          &task.kept, &task.are_class_ids, &fill, memory_of, &task.out))
+        return NULL;
+    Scratch *scratch = PyCapsule_GetPointer(capsule, "scratch");
+    if (!scratch) return NULL;
+    task.count = spans.bytes / sizeof(MaskSpan), task.fill = fill;
+    if (path < 0 || path >= path_count || (size_t)placements.bytes != task.count * sizeof(Placement) ||
+        (size_t)ranges.bytes != task.count * sizeof(OpRange))
+        return refuse("there is no such path, or the arrays differ in length"), NULL;
+    task.spans = (const MaskSpan *)spans.start, task.placements = (const Placement *)placements.start;
+    task.program.ops = (const Op *)ops.start, task.program.op_count = ops.bytes / sizeof(Op);
+    task.program.ranges = (const OpRange *)ranges.start;
+    Py_BEGIN_ALLOW_THREADS
+    watch_mappings();
+    status = run_mask_task(paths[path], &task, scratch, &fault);
+    Py_END_ALLOW_THREADS
+    return result_of(status, &fault);
 }
 
 static PyObject *py_compress_compact(PyObject *module, PyObject *args) {
@@ -353,6 +394,7 @@ static PyMethodDef methods[] = {
     {"scratch", py_scratch, METH_NOARGS, "Working memory for one thread."},
     {"buffers", py_buffers, METH_VARARGS, "A table of arrays, each with its decoder."},
     {"render", py_render, METH_VARARGS, "Run one task. Gives the row and the cause of a damaged sample, or None."},
+    {"draw_masks", py_draw_masks, METH_VARARGS, "Draw masks from their runs. Gives what render does."},
     {"compress_compact", py_compress_compact, METH_VARARGS, "Write an image's compact bytes. Gives the squared error."},
     {"read_ahead", py_read_ahead, METH_VARARGS, "Ask the system to start reading ranges of mapped files."},
     {"random_bits", py_random_bits, METH_VARARGS, "Write 64 random bits for each counter."},

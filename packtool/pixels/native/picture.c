@@ -41,9 +41,9 @@ static inline int is_erased(const Picture *picture, int row) {
 /* One channel of the line. Each 64 random bits choose four values of noise, whatever the layout is. */
 static void erase(const Line *line, const Op *erasure, int channel, float *values) {
     size_t count = (size_t)erasure->values[3], step = line->channels;
-    float value = (float)erasure->values[4 + channel], scale = 1.0f, bias = 0.0f;
+    float value = (float)erasure->values[4 + channel % 3], scale = 1.0f, bias = 0.0f;
     if (erasure->mode & BEFORE_NORMALIZE)
-        scale = 255.0f * line->canvas->planes[channel].scale[0], bias = line->canvas->planes[channel].bias[0];
+        scale = 255.0f * line->canvas->scale[channel], bias = line->canvas->bias[channel];
     values += (size_t)erasure->values[1] * step;
     if (!(erasure->mode & NOISE)) {
         value = value * scale + bias;
@@ -67,9 +67,12 @@ static void erase(const Line *line, const Op *erasure, int channel, float *value
 /* The line of one picture as float32, with its erasures. For a uint8 canvas, these are its levels. */
 static void values_of(const Line *line, const Picture *picture, float *values) {
     const Canvas *canvas = line->canvas;
-    if (canvas->source_type != UINT8) {
-        size_t first = ((size_t)line->channel * canvas->height + line->row) * line->count;
-        memcpy(values, (const float *)picture->tile.planes + first, line->count * sizeof *values);
+    if (has_float_tiles(canvas)) {
+        size_t width = canvas->width, channels = line->channels, plane = pixel_count(&picture->tile);
+        const float *row = (const float *)picture->tile.planes + line->channel * plane + line->row * width;
+        if (channels == 1) memcpy(values, row, width * sizeof *values);
+        for (size_t channel = 0; channels > 1 && channel < channels; channel++)
+            for (size_t x = 0; x < width; x++) values[x * channels + channel] = row[channel * plane + x];
     } else if (canvas->type == UINT8) {
         const uint8_t *levels = levels_of(line, &picture->tile, line->spare);
         for (size_t at = 0; at < line->count; at++) values[at] = levels[at];
@@ -82,14 +85,12 @@ static void values_of(const Line *line, const Picture *picture, float *values) {
             erase(line, erasure, line->channel + at, values + at);
 }
 
-static inline uint8_t to_level(float value) { return value >= 255 ? 255 : value > 0 ? (uint8_t)(value + 0.5f) : 0; }
-
 /* A line that nothing erases needs no floats of its own. Gives whether it was written. */
 static inline int write_from_levels(const Line *line, const Picture *picture, const Mix *mix, const Picture *partner,
                                     int is_blended, int is_cut, uint8_t *out) {
     const Path *path = line->path;
     const Canvas *canvas = line->canvas;
-    if (canvas->source_type != UINT8 || is_erased(picture, line->row)) return 0;
+    if (has_float_tiles(canvas) || is_erased(picture, line->row)) return 0;
     if ((is_blended || is_cut) && is_erased(partner, line->row)) return 0;
     if (is_blended && (is_cut || canvas->type == UINT8 || line->channels > 1 || !path->normalize_blended)) return 0;
     const uint8_t *own = levels_of(line, &picture->tile, line->spare), *other = NULL;
@@ -119,14 +120,13 @@ static void write_line(const Line *line, const Picture *picture, const Mix *mix,
         size_t first = (size_t)mix->left * line->channels, end = (size_t)mix->right * line->channels;
         memcpy(own + first, other + first, (end - first) * sizeof *own);
     }
-    if (canvas->type != UINT8) line->path->narrow(own, line->count, canvas->type, canvas->stream, out);
-    for (size_t at = 0; canvas->type == UINT8 && at < line->count; at++) out[at] = to_level(own[at]);
+    write_floats(line->path, canvas, own, line->count, out);
 }
 
 int write_picture(const Path *path, const Canvas *canvas, const float *noise, const Picture *picture, const Mix *mix,
                   const Picture *partner, Scratch *scratch) {
     int channels = canvas->planar ? 1 : canvas->channels;
-    if (channels == 1 && canvas->source_type == UINT8 && !mix && picture->erasures == picture->end) {
+    if (channels == 1 && !has_float_tiles(canvas) && !mix && picture->erasures == picture->end) {
         for (int channel = 0; channel < canvas->channels; channel++) /* each plane as one long line */
             path->normalize(tile_row(&picture->tile, channel, 0), pixel_count(&picture->tile), &canvas->planes[channel],
                             canvas->type, canvas->stream, canvas_at(canvas, picture->out, channel, 0, 0));

@@ -138,9 +138,27 @@ static void look_up(uint8_t *levels, size_t count, const uint8_t *table) {
 #include "compact_expand.h"
 #include "compact_compress.h"
 #include "tile_ops.h"
+#include "band_rows.h"
+
+static void filter_bands(const Filter *filter, const float *pixels, int channels, float *out) {
+    size_t pitch = padded(filter->count);
+    const float *weights = filter->table;
+    for (size_t x = 0; x < (size_t)filter->count; x++) {
+        for (int band = 0; band < channels; band += 4) {
+            const float *inputs = pixels + (size_t)filter->first[x] * channels + band;
+            float sums[4] = {0.0f, 0.0f, 0.0f, 0.0f};
+            for (int tap = 0; tap < filter->length[x]; tap++, inputs += channels)
+                for (int i = 0; i < 4; i++) sums[i] += weights[tap * pitch + x] * inputs[i];
+            for (int i = 0; i < 4 && band + i < channels; i++) out[(band + i) * pitch + x] = sums[i];
+        }
+    }
+}
+
+static void stream_bytes(const uint8_t *bytes, size_t count, uint8_t *out) { memcpy(out, bytes, count); }
 
 static void finish(void) {}
 
 const Path portable_path = {"portable", split, merge, reverse, tabulate, filter_columns,
                             filter_rows, NULL, normalize, widen, narrow, change_tile, blend, NULL,
-                            expand_compact, compress_compact, finish};
+                            expand_compact, compress_compact, widen_bands, filter_bands, add_rows, fill_ids,
+                            stream_bytes, finish};

@@ -10,15 +10,24 @@ static int box_fits(const double *box, const Op *tile) {
            between(box[3], 1, tile->width) && between(box[1], 0, tile->width - box[3]);
 }
 
+static int values_fit(const Op *op) {
+    for (int at = 0; at < OP_VALUES; at++)
+        if (!between(op->values[at], -(1 << 22), 1 << 22)) return 0;
+    return 1;
+}
+
+int move_fits(const Op *op, const Op *before) {
+    if (!moves_pixels(op)) return op->height == before->height && op->width == before->width;
+    return values_fit(op) && (op->code != PLACE || box_fits(op->values, before));
+}
+
 static int op_fits(const Op *op, const Op *before, const Program *program, const Canvas *format) {
     int keeps_size = op->height == before->height && op->width == before->width;
     if (op->code == ERASE) return keeps_size && box_fits(op->values, before) && between(op->values[7], 0, 0x1p53);
-    if (before->code == ERASE || format->source_type != UINT8) return 0;
-    if (op->code == PYTHON) return program->call != NULL;
-    for (int at = 0; at < OP_VALUES; at++)
-        if (!between(op->values[at], -(1 << 22), 1 << 22)) return 0;
-    if (op->code == PLACE) return box_fits(op->values, before);
-    if (op->code == CROP || op->code == WARP) return 1;
+    if (before->code == ERASE) return 0;
+    if (moves_pixels(op)) return move_fits(op, before);
+    if (op->code == PYTHON || has_float_tiles(format)) return program->call != NULL;
+    if (!values_fit(op)) return 0;
     if (op->code == BLUR && !(op->values[0] > 0 && between(op->values[1], 0, MOST_BLUR_RADIUS) &&
                               between(op->values[2], 0, MOST_BLUR_RADIUS)))
         return 0;
@@ -49,19 +58,8 @@ int program_fits(const Program *program, size_t count, const Canvas *format, int
 
 /* Resizes a box of each plane, and perhaps mirrors it. */
 static int place(const Path *path, const Tile *from, const Op *op, Scratch *scratch, const Tile *to) {
-    const double *box = op->values;
     Canvas plane = {.channels = 1, .height = to->height, .width = to->width, .bicubic = op->mode == BICUBIC};
-    Placement placement = {from->height,
-                           from->width,
-                           (int64_t)box[0],
-                           (int64_t)box[1],
-                           (int64_t)box[2],
-                           (int64_t)box[3],
-                           to->height,
-                           to->width,
-                           0,
-                           0,
-                           op->values[4] != 0};
+    Placement placement = placement_of_op(op, from->height, from->width);
     for (int channel = 0; channel < to->channels; channel++) {
         Image image = {tile_row(from, channel, 0), (size_t)from->width, 0, 0, 0};
         if (!draw_image(path, &plane, &placement, &image, scratch, tile_row(to, channel, 0))) return 0;
@@ -95,7 +93,7 @@ static Status run_op(const Path *path, const Program *program, const Op *op, Til
     *tile = next_tile(&from, op, scratch);
     if (!tile->planes) return NO_MEMORY;
     if (op->code == PLACE) return place(path, &from, op, scratch, tile) ? DONE : NO_MEMORY;
-    if (op->code == PYTHON) return program->call(program->context, op, &from, tile) ? DONE : RAISED;
+    if (op->code == PYTHON) return program->call(program->context, op, &from, tile, 1) ? DONE : RAISED;
     crop(&from, op, tile);
     return DONE;
 }
@@ -104,8 +102,7 @@ static Status run_op(const Path *path, const Program *program, const Op *op, Til
 static int start_tile(const Path *path, Canvas canvas, const Op *start, const Placement *placement,
                       const Image *image, Scratch *scratch, Slot slot, Tile *tile) {
     canvas.height = start->height, canvas.width = start->width, canvas.stream = 0;
-    canvas.type = canvas.source_type == UINT8 ? UINT8 : FLOAT32;
-    canvas.planar = canvas.planar || canvas.type == UINT8;
+    canvas.type = has_float_tiles(&canvas) ? FLOAT32 : UINT8, canvas.planar = 1;
     *tile = (Tile){NULL, canvas.channels, canvas.height, canvas.width, slot};
     tile->planes =
         scratch_get(scratch, slot, canvas.channels * pixel_count(tile) * type_bytes(canvas.type) + CACHE_LINE);
@@ -136,7 +133,8 @@ Status run_program(const Path *path, const Program *program, size_t sample, cons
     Slot slot = program->mixes && sample % 2 ? PARTNER_TILE : TILE;
     if (!start_tile(path, canvas, op, placement, image, scratch, slot, &picture.tile)) return NO_MEMORY;
     for (op++; op < end && op->code != ERASE; op++) {
-        Status status = run_op(path, program, op, &picture.tile, scratch);
+        Status status = has_float_tiles(format) ? change_float_tile(path, program, format, op, &picture.tile, scratch)
+                                                : run_op(path, program, op, &picture.tile, scratch);
         if (status != DONE) return status;
     }
     picture.erasures = op;

@@ -17,8 +17,8 @@ typedef struct {
     float own_share;
 } Mix;
 
-/* Runs a PYTHON op. Gives 0 if the function raised. */
-typedef int (*PythonCall)(void *context, const Op *op, const Tile *from, const Tile *to);
+/* Runs a PYTHON op, or on a float tile any op that moves no pixel. Gives 0 if the function raised. */
+typedef int (*PythonCall)(void *context, const Op *op, const Tile *from, const Tile *to, size_t value_bytes);
 
 typedef struct {
     const Op *ops;
@@ -30,7 +30,7 @@ typedef struct {
     void *context;
 } Program;
 
-/* A sample whose tile is ready. From a float pack, the tile is float32 in the output's layout. */
+/* A sample whose tile is ready. */
 typedef struct {
     Tile tile;
     const Op *erasures, *end;
@@ -42,6 +42,14 @@ typedef enum { DONE, REFUSED, DAMAGED, NO_MEMORY, RAISED } Status;
 static inline const Op *last_op(const Program *program, size_t sample) {
     return &program->ops[program->ranges[sample].end - 1];
 }
+
+static inline int has_float_tiles(const Canvas *format) { return format->source_type != UINT8 || is_of_bands(format); }
+
+/* Whether an op's move, if it has one, can be made on the tile that the op before it left. */
+int move_fits(const Op *op, const Op *before);
+
+Status change_float_tile(const Path *path, const Program *program, const Canvas *format, const Op *op, Tile *tile,
+                         Scratch *scratch);
 
 /* `height` and `width` are those of every canvas, or 0. */
 int program_fits(const Program *program, size_t count, const Canvas *format, int height, int width);

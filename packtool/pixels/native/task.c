@@ -45,7 +45,7 @@ int location_fits(const Location *location, const Buffer *buffers, size_t buffer
            within(location->first_byte, 0, buffers[location->buffer].memory.bytes - location->bytes);
 }
 
-static int placement_fits(const Placement *p) {
+int placement_fits(const Placement *p) {
     return within(p->height, 1, MAX_SIDE) && within(p->width, 1, MAX_SIDE) &&
            within(p->box_height, 1, p->height) && within(p->box_top, 0, p->height - p->box_height) &&
            within(p->box_width, 1, p->width) && within(p->box_left, 0, p->width - p->box_width) &&
@@ -61,7 +61,7 @@ static int samples_fit(const Task *task) {
         const Placement *p = placement_of(&task->views[0], sample);
         if (!location_fits(location, task->buffers, task->buffer_count)) return 0;
         if (task->buffers[location->buffer].decoder) {
-            if (task->format.source_type != UINT8) return 0;
+            if (has_float_tiles(&task->format)) return 0;
         } else if (location->bytes < p->height * p->width * task->format.channels * (int64_t)value_bytes ||
                    (uintptr_t)stored_bytes(task, sample) & (value_bytes - 1)) {
             return 0;

@@ -61,6 +61,7 @@ typedef struct {
 } Fault;
 
 const Decoder *find_decoder(const char *name); /* NULL if there is none */
+int placement_fits(const Placement *placement);
 int location_fits(const Location *location, const Buffer *buffers, size_t buffer_count);
 /* Every location, placement and output is checked before anything is read or written. */
 Status run_task(const Path *path, const Task *task, Scratch *scratch, Fault *fault);

@@ -1,4 +1,5 @@
-/* A tile is one image while it is augmented: planes of uint8 that stay in the cache. An op is one change to it. */
+/* A tile is one image while it is augmented: planes that stay in the cache. An op is one change to it.
+   The planes are uint8 for gray or RGB bytes, and normalised float32 for any other image. */
 #ifndef PACKTOOL_TILE_H
 #define PACKTOOL_TILE_H
 
@@ -49,6 +50,15 @@ static inline Tile next_tile(const Tile *tile, const Op *op, Scratch *scratch) {
     Tile next = {NULL, tile->channels, op->height, op->width, (Slot)(tile->slot ^ 1)};
     next.planes = scratch_get(scratch, next.slot, next.channels * pixel_count(&next) + CACHE_LINE);
     return next;
+}
+
+static inline int moves_pixels(const Op *op) { return op->code == PLACE || op->code == CROP || op->code == WARP; }
+
+/* Of a PLACE op on a tile of this size. */
+static inline Placement placement_of_op(const Op *op, int height, int width) {
+    const double *box = op->values;
+    return (Placement){height, width, (int64_t)box[0], (int64_t)box[1], (int64_t)box[2], (int64_t)box[3],
+                       op->height, op->width, 0, 0, op->values[4] != 0};
 }
 
 /* Pillow's ImageEnhance: from `base` at a factor of 0, through `level` at 1, and beyond. */

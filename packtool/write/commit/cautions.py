@@ -8,8 +8,9 @@ from packtool.pack import Manifest, Recipe
 from packtool.pack.describe import source_range
 from packtool.pack.kinds import BOXES, how_to_state
 from packtool.pack.opened import value_count
+from packtool.pack.targets import is_segmentation
 from packtool.pixels import traits
-from packtool.pixels.tiff import BANDS_LIMIT
+from packtool.pixels.tiff import BANDS_REMEDY
 from packtool.pixels.traits import inflected
 from packtool.storage.place import Place
 from packtool.stores import store_named
@@ -17,8 +18,8 @@ from packtool.write.options import Options
 
 _LOW_PSNR = 32  # dB. Sets of photographs are about 10 above it
 _LOSSES = {
-    traits.LOST_PAGES: "If they are samples, save each as a file of its own. They may be bands too. " + BANDS_LIMIT,
-    traits.LOST_BANDS: "For transparency, choose what shows through with --background. " + BANDS_LIMIT,
+    traits.LOST_PAGES: "If they are samples, save each as a file of its own. They may be bands too. " + BANDS_REMEDY,
+    traits.LOST_BANDS: "For transparency, choose what shows through with --background. " + BANDS_REMEDY,
     traits.EMPTY_BOXES: "Their objects are gone with them. Check those boxes in the source",
 }
 
@@ -32,6 +33,8 @@ def of_pack(folder: Place, manifest: Manifest, options: Options) -> None:
         )
     if manifest.detection and not _box_count(manifest) and "test" not in manifest.origin.split:
         warn(f"{folder} is a detection pack without any box. If its labels are of whole images, put them in a table.")
+    if is_segmentation(manifest):
+        _of_masks(folder, manifest, options)
     if manifest.psnr and manifest.psnr[0] < _LOW_PSNR:
         warn(
             f"{folder}: the {manifest.recipe.store} store changes these images visibly, to a PSNR of "
@@ -41,6 +44,20 @@ def of_pack(folder: Place, manifest: Manifest, options: Options) -> None:
         warn(
             f"{folder}: {len(manifest.skipped):,} skipped ({some([each.name for each in manifest.skipped])}). packtool "
             "inspect says why."
+        )
+
+
+def _of_masks(folder: Place, manifest: Manifest, options: Options) -> None:
+    ignore_index = manifest.recipe.ignore_index or 0
+    if options.ignore_index is None and not options.like and 0 < ignore_index < manifest.class_count:
+        warn(
+            f"{folder}: its masks have ids up to {manifest.class_count - 1:,}, so {ignore_index} may be a class, and "
+            "it is also the value of padding. To keep them apart, pass --ignore-index -1."
+        )
+    if manifest.class_count <= 1 and manifest.origin.kind != "segmentation":
+        warn(
+            f"{folder}: its masks have no id but 0 and {ignore_index}, which means unlabelled. If they are 0 and 255 "
+            'for background and object, give a Writer mask_values="binary", or give it 0 and 1.'
         )
 
 
@@ -55,7 +72,7 @@ def of_samples(
     if traits.GUESSED_UPRIGHT in counts:
         warn(
             f"{where}: for {counted(counts[traits.GUESSED_UPRIGHT], 'image')} with an EXIF rotation, "
-            "the boxes are taken as drawn on the upright picture. "
+            "the labels are taken as drawn on the upright picture. "
             "Look at packtool inspect --preview, and pass --boxes-on to settle it."
         )
     dark = {bits: counts[name] for bits, name in traits.DARK.items() if name in counts}
@@ -63,7 +80,8 @@ def of_samples(
         white = (1 << max(dark)) - 1
         warn(
             f"{where}: {counted(sum(dark.values()), '16-bit image')} with no value above {white}, stored as if 65535 "
-            f"were white, so nearly black. If {white} is white, pass --input-range 0-{white}."
+            f"were white, so nearly black. If {white} is white, pass --input-range 0-{white}. To keep every level, "
+            "pass --dtype uint16."
         )
     if traits.ROUNDED in counts and not options.dtype and store_named(recipe.store).is_plain:
         warn(

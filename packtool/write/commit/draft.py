@@ -2,7 +2,7 @@
 
 import collections
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,8 +10,9 @@ import numpy as np
 
 from packtool.errors import SourceError, StorageError, printable
 from packtool.pack import Field, Images, Manifest, Origin, Recipe, Skipped
-from packtool.pack.kinds import RULES
+from packtool.pack.kinds import MASK_RUNS, RULES, RUN_KINDS
 from packtool.pack.manifest import DETECTION_KINDS, MAX_CLASSES
+from packtool.pack.targets import is_segmentation
 from packtool.pixels import Array
 from packtool.storage.place import Place
 from packtool.write.classes import Classes
@@ -44,6 +45,10 @@ class Draft:
     has_class_names: bool = False  # the receipts have them
     is_streamed: bool = False  # each receipt counts its positions from 0
 
+    def is_segmentation(self, names: Container[str]) -> bool:
+        """With fields of these names."""
+        return self.kinds.get("mask") == MASK_RUNS and "label" not in names and not self.detection
+
     def receipts(self) -> Iterator[Receipt]:
         return (objects.without_lost_objects(each, self.object_fields) for each in self.saved_receipts())
 
@@ -66,7 +71,7 @@ def commit(draft: Draft) -> Manifest:
     ranges: dict[str, ColumnChunk] = {}
     extreme_sizes: set[tuple[int, int]] = set()
     psnrs: list[tuple[int, int]] = []  # each shard's sum, and its least
-    first_position = 0
+    first_position, top_id = 0, -1
     for receipt in draft.receipts():
         if own_psnrs := receipt.columns.pop(chunks.PSNRS, None):
             psnrs.append((int(own_psnrs.values.sum()), int(own_psnrs.values.min())))
@@ -77,6 +82,9 @@ def commit(draft: Draft) -> Manifest:
         if receipt.samples:
             own = receipt.columns[chunks.SIZES].values.reshape(-1, 2)
             extreme_sizes |= {tuple(own.min(axis=0).tolist()), tuple(own.max(axis=0).tolist())}
+            if draft.is_segmentation(receipt.columns):
+                ids = receipt.columns["mask"].values[1::2].astype(np.int64)
+                top_id = max(top_id, int(ids[ids != draft.recipe.ignore_index].max(initial=-1)))
         for name, column in receipt.columns.items():
             if draft.only_fields is not None and name not in draft.only_fields and name not in _STEMS:
                 continue
@@ -91,11 +99,14 @@ def commit(draft: Draft) -> Manifest:
     fields = _write_columns(draft, ranges, samples)
     sides, lengths, digests = (fields.pop(name).values if name in fields else None for name in _STEMS)
     assert digests
+    class_count = _class_count(draft.classes, ranges.get("label"))
+    if is_segmentation := draft.is_segmentation(fields):
+        class_count = max(draft.classes.count or 0, top_id + 1)
     return Manifest(
         samples=samples,
         detection=draft.detection,
-        class_count=_class_count(draft.classes, ranges.get("label")),
-        classes=draft.classes.names if "label" in fields else None,
+        class_count=class_count,
+        classes=draft.classes.names if "label" in fields or is_segmentation else None,
         recipe=draft.recipe,
         psnr=_mean_and_least(psnrs, samples),
         origin=draft.origin,
@@ -109,6 +120,8 @@ def commit(draft: Draft) -> Manifest:
 def with_shared_count(manifests: dict[str, Manifest], source: Place) -> list[Manifest]:
     """Where labels are bare numbers, only now is it known how many classes the first split, for training, has."""
     count, shared = next(iter(manifests.values())).class_count, []
+    if all(map(is_segmentation, manifests.values())):  # a rare class may be in no mask of the training split
+        count = max(manifest.class_count for manifest in manifests.values())
     for split, manifest in manifests.items():
         has_numbers = count and manifest.class_count and manifest.classes is None
         if has_numbers and manifest.class_count > count:
@@ -139,7 +152,14 @@ def _shape(draft: Draft, name: str, extremes: ColumnChunk) -> tuple[int | None, 
     """A side that could vary in another split of the same source is declared as varying, even where it doesn't here."""
     shape = [low if low == high else None for low, high in extremes.shapes.T.tolist()]
     is_object = draft.detection and RULES[draft.kinds.get(name, "plain")].is_per_object
-    if extremes.is_text or is_object or name in draft.object_fields or (name == "label" and draft.is_multi_label):
+    has_runs = draft.kinds.get(name) in RUN_KINDS
+    if (
+        extremes.is_text
+        or is_object
+        or has_runs
+        or name in draft.object_fields
+        or (name == "label" and draft.is_multi_label)
+    ):
         shape[:1] = [None]
     if is_object and name == "polygons":
         shape[1] = None

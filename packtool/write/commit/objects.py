@@ -22,6 +22,7 @@ def find_object_fields(receipts: Iterable[Receipt], stated: Iterable[str]) -> tu
             return set(), set()
         if of_source is None:
             of_source = {name for name, each in columns.items() if not each.is_text and "/" not in name} - {*stated}
+            of_source.discard(kinds.ORIGINAL_SIZE)
             of_kept = set(of_source)
         given, kept = columns[KEPT].shapes[:, 0], columns[kinds.BOXES].shapes[:, 0]
         of_source = {name for name in of_source if _has_rows(columns[name], given)}

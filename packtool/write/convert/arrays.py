@@ -9,6 +9,7 @@ from packtool.errors import SampleError, SourceError
 from packtool.pack import Recipe
 from packtool.pack.normalising import statistics_of
 from packtool.pixels import Array, decode, traits
+from packtool.pixels.tiff import BANDS_REMEDY
 from packtool.write.options import bounds_of
 
 _SLACK = 1e-3  # resizing in floats overshoots a little
@@ -50,6 +51,8 @@ def pixels_of(image: Array, recipe: Recipe, stated_range: str | None, found: lis
     input_range, alpha = stated_range or recipe.input_range, None
     if input_range == "normalized":
         return _kept(image, recipe)
+    if image.shape[2] not in (1, 3, 4):
+        raise SampleError(f"it has {image.shape[2]} bands. {BANDS_REMEDY}")
     if image.shape[2] == 4:
         found.append(traits.ALPHA)
         if not recipe.background and image[:, :, 3].min() < bounds_of(input_range)[1]:

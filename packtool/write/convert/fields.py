@@ -1,7 +1,7 @@
 """Moves one sample's fields from the picture that they were drawn on to the one that is stored."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -9,8 +9,9 @@ from packtool.errors import SampleError, printable
 from packtool.pack import kinds
 from packtool.pack.manifest import DETECTION_KINDS
 from packtool.pixels import Array, geometry, traits
-from packtool.pixels.canvas import Placement, Size, whole
+from packtool.pixels.canvas import Size, whole
 from packtool.write.convert.chunks import KEPT
+from packtool.write.convert.targets import Change, Targets
 
 _MASKS = ("mask", "object_masks")
 
@@ -24,41 +25,32 @@ class Boxes:
     is_sure: bool = False
 
 
-class Change(NamedTuple):
-    """What is done to one image: it may be turned by its EXIF orientation, and is then placed on the canvas."""
-
-    decoded_size: Size
-    orientation: int
-    is_turned: bool
-    placement: Placement
-    canvas: Size
-
-    @property
-    def upright_size(self) -> Size:
-        return self.decoded_size[::-1] if self.orientation >= 5 else self.decoded_size
-
-
 def place_fields(
-    fields: dict[str, Any], stated_kinds: dict[str, str], boxes: Boxes | None, stated_size: Size | None, change: Change,
-    found: list[str],
-) -> dict[str, Any]:  # fmt: skip
-    """`stated_size` is what the annotation says of the image. Traits are added to `found`."""
+    fields: dict[str, Any], targets: Targets, boxes: Boxes | None, stated_size: Size | None
+) -> dict[str, Any]:
+    """`stated_size` is what the annotation says of the image."""
+    stated_kinds, change, found = targets.kinds, targets.change, targets.traits
     if not boxes and not stated_kinds and not any(getattr(value, "ndim", 0) for value in fields.values()):
         return fields
     kind_of = stated_kinds | DETECTION_KINDS if boxes else stated_kinds
     box_counts = np.array([len(fields[kinds.BOXES])]) if boxes else None
     are_upright = _are_drawn_upright(boxes or Boxes(), stated_size, change, found)
-    fields = dict(fields)
+    fields = targets.with_partners(fields)
     for name in stated_kinds.keys() & fields.keys():
-        _check_shape(name, stated_kinds[name], fields[name], change, box_counts)
+        if stated_kinds[name] not in kinds.RUN_KINDS:
+            _check_shape(name, stated_kinds[name], fields[name], change, box_counts)
     masks = _unstated_masks({name: fields[name] for name in fields if name not in kind_of}, change, box_counts, found)
     for name, kind in (kind_of | masks).items():
         if name in fields and kinds.RULES[kind].move:
             fields[name] = _onto_kept_picture(np.asarray(fields[name]), kind, boxes or Boxes(), are_upright, change)
     moved = kinds.move(fields, kind_of | masks, change.placement, change.canvas)
+    moved |= targets.class_masks(fields)
     if not boxes:
         return moved
     kept = geometry.has_area(moved[kinds.BOXES])
+    moved |= targets.object_masks(fields, kept, are_upright)
+    if change.orientation != 1 and are_upright != change.is_turned and len(kept):
+        found.append(traits.TURNED_LABELS)
     if not kept.all():
         size = change.placement[:2]
         empty = int((~geometry.has_area(geometry.place_boxes(fields[kinds.BOXES], whole(*size), size))).sum())
@@ -135,4 +127,8 @@ def _onto_kept_picture(value: Array, kind: str, boxes: Boxes, are_upright: bool,
         points = geometry.stored_points(points, change.orientation, change.decoded_size)
     elif change.is_turned and not are_upright:
         points = geometry.upright_points(points, change.orientation, change.upright_size)
-    return geometry.bounding_boxes(points) if kind == "boxes" else np.concatenate([points, value[..., 2:]], axis=-1)
+    if kind == "boxes":
+        return geometry.bounding_boxes(points)
+    placed = np.concatenate([points, value[..., 2:]], axis=-1)
+    is_mirrored = are_upright != change.is_turned and change.orientation in (2, 4, 5, 7)
+    return geometry.with_sides_swapped(placed) if kind == kinds.KEYPOINTS and is_mirrored else placed

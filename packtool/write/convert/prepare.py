@@ -1,38 +1,29 @@
 """One sample of a source, made into what a pack stores."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from packtool.errors import BadImage, SampleError
 from packtool.pack import Recipe
-from packtool.pixels import Array, decode, geometry, single, traits
-from packtool.pixels.canvas import MAX_SIDE, OutputFormat, Placement, Size, center_offset
+from packtool.pack.kinds import IMAGE_ID, ORIGINAL_SIZE
+from packtool.pack.placing import placement_for
+from packtool.pixels import Array, decode, geometry, single, statistics, traits
+from packtool.pixels.canvas import MAX_SIDE, OutputFormat, Placement, Size
 from packtool.pixels.psnr import psnr_of
 from packtool.sources.base import ClassName, Sample, class_names_in
 from packtool.storage.checksum import digest
 from packtool.stores import Store, store_named
 from packtool.write.classes import Classes
-from packtool.write.convert import arrays
-from packtool.write.convert.fields import Boxes, Change, place_fields
+from packtool.write.convert import arrays, bands
+from packtool.write.convert.bands import BandReading
+from packtool.write.convert.fields import Boxes, place_fields
+from packtool.write.convert.targets import Change, TargetRules, Targets
 from packtool.write.options import bounds_of
-
-
-def placement_for(recipe: Recipe, height: int, width: int) -> tuple[Placement, Size]:
-    """Where a decoded image lands, and the size that is stored."""
-    placed = canvas = height, width
-    if recipe.resize and not (recipe.shrink_only and min(height, width) <= recipe.resize):
-        placed = canvas = geometry.short_side_size(height, width, recipe.resize)
-    if recipe.size:
-        canvas = recipe.size
-        placed = geometry.contained_size(height, width, canvas) if recipe.fit == "pad" else canvas
-    if recipe.crop:
-        canvas = recipe.crop, recipe.crop
-    top, left = center_offset(placed[0], canvas[0]), center_offset(placed[1], canvas[1])
-    return Placement(height, width, 0, 0, height, width, *placed, top, left), canvas
 
 
 class Prepared(NamedTuple):
@@ -45,6 +36,10 @@ class Prepared(NamedTuple):
     traits: list[str]
     psnr: float | None  # where the store measures it
     class_names: Sequence[ClassName] = ()
+    last_fields: Mapping[str, Any] = MappingProxyType(
+        {}
+    )  # stored after the name, so the others' files keep their names
+    moments: Any = None  # for statistics, if the preparation `measures`
 
 
 @dataclass(frozen=True)
@@ -58,12 +53,16 @@ class Preparation:
     stated_range: str | None = None
     kinds: dict[str, str] = field(default_factory=dict)  # of the fields for which one is stated
     other_store: Store | None = None  # for a repair: one that writes the recipe's store as an earlier release did
+    targets: TargetRules = field(default_factory=TargetRules)
+    bands: BandReading | None = None
+    measures: bool = False
 
     @functools.cached_property
     def _formats(self) -> dict[str, OutputFormat]:
         """By the dtype of the decoded image."""
         recipe = self.recipe
-        bicubic, clip = recipe.interpolation == "bicubic", recipe.input_range != "normalized"
+        bicubic = recipe.interpolation == "bicubic"
+        clip = recipe.input_range != "normalized" and not recipe.value_range
         return {
             dtype: OutputFormat(recipe.scale_and_bias(), dtype, recipe.dtype, bicubic=bicubic, clip=clip)
             for dtype in ("uint8", "float32")
@@ -85,7 +84,11 @@ class Preparation:
         class_names = class_names_in(fields.get("label"))
         if class_names is not None or ("label" in fields and self.classes.count is not None):
             fields = {**fields, "label": self.classes.apply(fields["label"])}
-        image, orientation, found = self._pixels(sample.image)
+        if self.bands:
+            levels = self.bands.levels_of(sample.image, recipe, self.max_pixels)
+            image, orientation, found = bands.stored_values(levels, recipe), levels.orientation, levels.traits
+        else:
+            image, orientation, found = self._pixels(sample.image)
         found += sample.traits
         stored = image.shape[:2]
         if orientation != 1:
@@ -96,16 +99,36 @@ class Preparation:
         if max(placement) > MAX_SIDE:
             raise SampleError(f"it has a side of {max(placement):,} pixels, and a pack holds {MAX_SIDE:,}")
         change = Change(stored, orientation, recipe.exif == "apply", placement, size)
-        fields = place_fields(fields, self.kinds, self.boxes, sample.stated_size, change, found)
-        if recipe.dtype == "uint8" and size == image.shape[:2] == placement[6:8]:
-            values = np.array(image, order="C")  # a copy, since the decoder reuses its buffer
-        else:
-            values = single.draw(
-                image, placement, size, self._formats["uint8" if image.dtype == np.uint8 else "float32"]
-            )
+        class_count = len(self.classes.names) if self.classes.names and "label" not in fields else None
+        targets = Targets(self.targets, self.kinds, class_count, change, found)
+        fields = place_fields(fields, targets, self.boxes, sample.stated_size)
+        values, moments = self._placed(image, placement, size), None
+        if self.measures:
+            moments = statistics.band_moments(*levels[:2]) if self.bands else statistics.moments(values)
         data, error = self.store.encode(values, recipe)
         psnr = None if error is None else psnr_of(error, values.size)
-        return Prepared(data, size, digest(data), fields, found, psnr, class_names or ())
+        last_fields = self._last_fields(sample, image.shape[:2])
+        return Prepared(data, size, digest(data), fields, found, psnr, class_names or (), last_fields, moments)
+
+    def statistics_of(self, moments: Array) -> statistics.Statistics:
+        """From the sum of some samples' moments."""
+        if self.bands:
+            return statistics.measured_bands(moments, self.recipe.value_range or (0, 255))
+        return statistics.measured(moments)
+
+    def _placed(self, image: Array, placement: Placement, size: Size) -> Array:
+        if not self.recipe.normalized and size == image.shape[:2] == placement[6:8]:
+            return np.array(image, order="C")  # a copy, since the decoder reuses its buffer
+        if self.recipe.dtype.endswith("int16"):
+            return bands.placed_16_bits(image, placement, size, self.recipe)
+        return single.draw(image, placement, size, self._formats["uint8" if image.dtype == np.uint8 else "float32"])
+
+    def _last_fields(self, sample: Sample, size: Size) -> dict[str, Any]:
+        """What it takes to score predictions against the source's own labels."""
+        if not self.boxes and self.recipe.ignore_index is None:
+            return {}
+        fields = {IMAGE_ID: sample.image_id, ORIGINAL_SIZE: np.array(size, np.int64)}
+        return {name: value for name, value in fields.items() if value is not None and name not in sample.fields}
 
     def _pixels(self, image: bytes | Array) -> decode.Decoded:
         if isinstance(image, bytes):

@@ -81,6 +81,8 @@ def receipt_of(samples: list[Prepared], names: list[str], skipped: list[Skipped]
     if samples:
         columns = {name: chunks.chunk_of([each.fields[name] for each in samples]) for name in samples[0].fields}
         columns["name"] = chunks.chunk_of(names)
+        for name in samples[0].last_fields:
+            columns[name] = chunks.chunk_of([each.last_fields[name] for each in samples])
         columns[chunks.SIZES] = chunks.fixed(np.array([each.size for each in samples], np.int32))
         columns[chunks.DIGESTS] = chunks.fixed(np.array([each.digest for each in samples], np.uint64))
         if psnrs := [round(100 * each.psnr) for each in samples if each.psnr is not None]:

@@ -61,6 +61,7 @@ def plan_additions(kind: str, place: Place, out: Place, packs: dict[str, Pack], 
     choices = Choices(kind, _with_the_packs_options(kind, options, first.manifest, out), first.manifest)
     kernel.chosen_path()
     sources, account = open_splits(kind, place, choices.options)
+    choices.settle(next(iter(sources.values())).settled)
     sources = _under_the_packs_names(sources, account.lone_split, packs, place, out)
     known = known_classes(out, [pack.manifest for pack in packs.values()])
     classes = grown_classes(known, choices.classes, next(iter(sources.values())), first.manifest, place)
@@ -88,12 +89,14 @@ def _with_the_packs_options(kind: str, options: Options, old: Manifest, out: Pla
     if options.mean is not None or options.normalize in ("imagenet", "unit"):
         channels = old.recipe.channels
         named = statistics.named(options.normalize, channels) if options.normalize else None
-        given = named or statistics.given(options.mean, options.std, channels)
+        given = named or statistics.given(options.mean, options.std, channels, old.recipe.value_range)
         if (given.mean, given.std) != (old.recipe.mean, old.recipe.std):
             raise OptionError(f"{out} has mean {old.recipe.mean} and std {old.recipe.std}, and --append keeps those.")
-    if options.color and {"rgb": 3, "gray": 1}[options.color] != old.recipe.channels:
+    own_color = old.origin.options.get("color") or ("rgb" if old.recipe.channels == 3 else "gray")
+    if options.color and options.color != own_color:
         raise OptionError(f"{out} was not made with --color {options.color}, and --append keeps its channels.")
     inherited: dict[str, Any] = {"shuffle": old.origin.shuffle, "input_range": old.origin.options.get("input_range")}
+    inherited |= {name: old.origin.options.get(name) for name in ("color", "nodata")}
     if old.origin.kind == kind and ("labels" in old.origin.options) == bool(options.labels):
         inherited |= {name: value for name, value in old.origin.options.items() if name in RECORDED}
     return checked(kind, inherited | options.given())
@@ -208,9 +211,10 @@ def _new_samples(
 def _check_fields(pack: Pack, new: Source, preparation: Preparation, where: Place) -> None:
     """By the first new sample, so that a wrong source is refused before it is converted."""
     try:
-        names = {"name", *preparation(new.load(0)).fields}
+        first = preparation(new.load(0))
     except SampleError:
         return
-    merging.require_fields(pack.manifest, names, where)
+    names = {"name", *first.fields}
+    merging.require_fields(pack.manifest, names | first.last_fields.keys(), where)
     if extra := sorted(name for name in names - pack.manifest.fields.keys() if "/" not in name):
         warn(f"{where}: left out {some(extra)}, which the samples of {pack} lack. To have them, use --overwrite.")

@@ -6,9 +6,10 @@ import dataclasses
 import numpy as np
 
 from packtool.errors import SourceError, printable, some, warn
-from packtool.pack import Images, Manifest, joining
+from packtool.pack import Images, Manifest, categories, joining
 from packtool.pack.edits import rows_of, stored_count
 from packtool.pack.encoding import encode_text
+from packtool.pack.kinds import RUN_KINDS
 from packtool.pack.opened import Column, Pack
 from packtool.pack.ragged import RaggedColumn
 from packtool.pixels import Array
@@ -47,6 +48,7 @@ def merged(folder: Place, old: Pack, new: Pack, has_whole_source: bool) -> Manif
         samples=old.samples + new.samples,
         class_count=max(own.class_count, added.class_count) if own.class_count else 0,
         psnr=_psnr(old, new),
+        origin=categories.with_ids(own.origin, categories.ids_by_name(added.origin)),
         counts=dict(sorted(counts.items())),
         skipped=(*(each for each in own.skipped if each.name not in tried), *added.skipped),
         image=_images(folder, old, new),
@@ -70,7 +72,7 @@ def _joined(name: str, old: Column, new: Column, folder: Place) -> Column:
             "Convert them together with --overwrite."
         )
     joined = joining.joined_column([old, new], str(folder))
-    if joined.field.dtype != dtype:
+    if joined.field.dtype != dtype and joined.field.kind not in RUN_KINDS:
         warn(f"{folder}: to hold the new values, the field {printable(name)} is now {joined.field.dtype}, not {dtype}.")
     return joined
 

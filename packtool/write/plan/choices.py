@@ -1,52 +1,115 @@
 """What the options and the --like pack settle before any sample is seen. `convert` and `Writer` both plan from it."""
 
 import dataclasses
+from collections.abc import Mapping
+from typing import Any
 
 from packtool.pack import Manifest, Origin, Recipe
 from packtool.pack.finding import manifest_at
+from packtool.pack.kinds import IGNORE_INDEX, MASK_RUNS
 from packtool.pack.manifest import NAMED_RANGES
 from packtool.pixels import Array
+from packtool.pixels.bands import Bands
 from packtool.sources.base import PixelMetadata
 from packtool.sources.options import TABLE_OPTIONS
 from packtool.storage.paths import place_of
 from packtool.write.classes import Classes, given_classes
+from packtool.write.convert.bands import BandReading
 from packtool.write.convert.fields import Boxes
 from packtool.write.convert.prepare import Preparation
-from packtool.write.options import Options
+from packtool.write.convert.targets import TargetRules
+from packtool.write.options import Options, bounds_of, takes
 from packtool.write.plan import recipes
 
-RECORDED = (*TABLE_OPTIONS, "extensions", "images", "axes", "boxes_on", "yolo_rows", "box_format")
+_MASK_READING = ("mask_values", "snap_masks")
+RECORDED = (
+    *TABLE_OPTIONS, "extensions", "images", "axes", "boxes_on", "yolo_rows", "box_format", *_MASK_READING,
+    "ignore_index", "with_", "flip_idx", "nodata", "color",
+)  # fmt: skip
 
 
 class Choices:
     """`kind` is the kind of source, or "python" for a Writer. `repaired` is a pack whose recipe is kept."""
 
     def __init__(self, kind: str, options: Options, repaired: Manifest | None = None) -> None:
-        self.kind = kind
+        self.kind, self.options = kind, options
         self.like = manifest_at(place_of(options.like)) if options.like else None
-        if self.like and not options.input_range:
-            options = dataclasses.replace(options, input_range=self.like.origin.options.get("input_range"))
-        self.options = options
-        self.classes = given_classes(options, self.like)
-        self._stated_range = options.input_range or (repaired.origin.options.get("input_range") if repaired else None)
+        if self.like:
+            self.settle(_inherited(self.like, kind))
+        self._repaired = repaired
+        has_a_table = kind == "segmentation" and isinstance(options.classes, str)  # which its source reads
+        self.classes = None if has_a_table else given_classes(self.options, self.like)
+
+    def settle(self, values: Mapping[str, Any]) -> None:
+        """Take these for the options that were not given."""
+        given = self.options.given()
+        self.options = dataclasses.replace(self.options, **{name: values[name] for name in values if name not in given})
 
     @property
     def labels_are_lists(self) -> bool:
         """If the --like pack's are, these must be too, even if each sample has one label."""
         return self.like is not None and "label" in self.like.fields and self.like.fields["label"].shape == (None,)
 
-    def recipe(self, detection: bool, metadata: PixelMetadata, images: list[Array], where: str) -> Recipe:
-        like = self.like.recipe if self.like else None
-        return recipes.choose_recipe(self.kind, self.options, like, detection, metadata, images, where)
+    @property
+    def _stated_range(self) -> str | None:
+        return self.options.input_range or (
+            self._repaired.origin.options.get("input_range") if self._repaired else None
+        )
+
+    @property
+    def band_reading(self) -> BandReading | None:
+        options, stated = self.options, self._stated_range
+        if self._repaired:
+            recorded, recipe = self._repaired.origin.options, self._repaired.recipe
+            changes = {"color": recorded.get("color"), "nodata": recorded.get("nodata"), "dtype": recipe.dtype}
+            options = dataclasses.replace(options, **changes, input_range=recipe.input_range)  # type: ignore[arg-type]
+        if not options.keeps_bands:
+            return None
+        return BandReading(options.color == "all", options.nodata, bounds_of(stated) if stated else None)
+
+    def measures(self, metadata: PixelMetadata) -> bool:
+        """Whether the statistics are the source's own. For bands they are, unless someone has stated others."""
+        options = self.options
+        is_stated = options.normalize or options.mean is not None or self.like or metadata.mean
+        return options.normalize == "measured" or (options.keeps_bands and not is_stated)
+
+    def recipe(
+        self, detection: bool, metadata: PixelMetadata, images: list[Array], bands: list[Bands], where: str,
+        kinds: Mapping[str, str],
+    ) -> Recipe:  # fmt: skip
+        like, ignore_index = self.like.recipe if self.like else None, self.options.ignore_index
+        recipe = recipes.choose_recipe(self.kind, self.options, like, detection, metadata, images, where, bands)
+        ignore_index = IGNORE_INDEX if ignore_index is None else ignore_index
+        return dataclasses.replace(recipe, ignore_index=ignore_index if MASK_RUNS in kinds.values() else None)
 
     def preparation(self, recipe: Recipe, classes: Classes, boxes: Boxes | None, kinds: dict[str, str]) -> Preparation:
-        return Preparation(recipe, classes, self.options.max_pixels, boxes, self._stated_range, kinds)
+        options = self.options
+        masks_on = options.boxes_on or ("stored" if self.kind != "segmentation" else None)
+        targets = TargetRules(recipe.ignore_index, masks_on, options.flip_idx)
+        return Preparation(
+            recipe, classes, options.max_pixels, boxes, self._stated_range, kinds, None, targets, self.band_reading
+        )
 
     def origin(self, split: str = "", has_files: bool = False, samples_per_shard: int = 0) -> Origin:
         options = self.options
         recorded = {name: str(value) for name, value in options.given().items() if name in RECORDED}
-        if options.input_range and (has_files or options.input_range not in NAMED_RANGES):  # the recipe can't tell it
+        if options.color != "all":  # the recipe tells the others
+            recorded.pop("color", None)
+        is_untold = has_files or options.keeps_bands or options.input_range not in NAMED_RANGES  # by the recipe
+        if options.input_range and is_untold:
             recorded["input_range"] = options.input_range
         if options.labels:  # a path would tie the bytes to a machine
             recorded["labels"] = str(options.labels) if options.labels_are_a_key(self.kind) else ""
+        if options.masks:
+            recorded["masks"] = ""
         return Origin(self.kind, split, recorded, options.shuffle, samples_per_shard)
+
+
+def _inherited(like: Manifest, kind: str) -> dict[str, Any]:
+    """The options that say what the --like pack's values mean, as far as this kind of source takes them."""
+    recorded, recipe = like.origin.options, like.recipe
+    values: dict[str, Any] = {name: recorded.get(name) for name in ("input_range", "color", "nodata", "mask_values")}
+    values |= {"ignore_index": recipe.ignore_index, "snap_masks": "snap_masks" in recorded}
+    if recipe.value_range and recipe.input_range != "normalized":
+        values["dtype"] = recipe.dtype
+    return {name: value for name, value in values.items() if value is not None and takes(kind, [name])}

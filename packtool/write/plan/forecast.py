@@ -41,12 +41,13 @@ def _free_bytes(out: Place) -> int | None:
 
 
 def _ways_to_shrink(recipe: Recipe) -> str:
+    is_picture = recipe.channels in (1, 3) and not recipe.value_range
     ways = {
         "--dtype uint8 (a half or a quarter)": recipe.normalized,
         "a smaller --size" if recipe.size else "a smaller --resize" if recipe.resize else "--resize 256": True,
         "--crop": not recipe.crop and not recipe.size,
-        "--store compact (about a third of raw)": recipe.store == "raw",
-        "--store jpeg (about a tenth of raw)": recipe.store != "jpeg",
+        "--store compact (about a third of raw)": recipe.store == "raw" and is_picture,
+        "--store jpeg (about a tenth of raw)": recipe.store != "jpeg" and is_picture,
     }
     return "These make it smaller: " + ", ".join(way for way, helps in ways.items() if helps) + "."
 
@@ -103,7 +104,11 @@ def forecast(splits: list[Split], out: Place, threads: int, options: Options) ->
     )
     memory, free = memory_bytes(), _free_bytes(out)
     recipe = splits[0].draft.recipe
-    if not recipe.normalized and (trials := store_choice.try_stores(splits[0].job, threads)):
+    if (
+        recipe.dtype == "uint8"
+        and recipe.channels in (1, 3)
+        and (trials := store_choice.try_stores(splits[0].job, threads))
+    ):
         lines += ["In each store:", *store_choice.table(trials, recipe.store, image_bytes, total - image_bytes, memory)]
     if is_too_large := memory is not None and total > store_choice.MEMORY_SHARE * memory:
         lines.append(

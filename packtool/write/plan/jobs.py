@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from packtool.errors import OptionError, SampleError, SourceError, printable, some
 from packtool.machine import usable_cores
-from packtool.pack import Manifest, Recipe, Skipped
+from packtool.pack import Manifest, Recipe, Skipped, categories
 from packtool.pack.describe import source_range
 from packtool.pack.normalising import with_statistics
 from packtool.pixels import Array, draws, kernel
@@ -67,9 +67,10 @@ def plan(
     """`existing` has the manifests of a pack that is being repaired, whose recipe and shards are kept."""
     old = next(iter(existing.values()), None)
     choices, threads = Choices(kind, options, old), probing_threads(options, place)
-    options = choices.options
     kernel.chosen_path()
-    sources, account = open_splits(kind, place, options, keeps_streams=True)
+    sources, account = open_splits(kind, place, choices.options, keeps_streams=True)
+    choices.settle(next(iter(sources.values())).settled)
+    options = choices.options
     sources = _counted_if_need_be(sources, options, old.origin.shuffle if old else options.shuffle)
     skips = options.on_error == "skip" or any(each.skipped for each in existing.values())
     for name, source in sources.items():
@@ -88,8 +89,10 @@ def plan(
     if old:
         recipe = same_recipe(old, options, out)
     else:
-        recipe = choices.recipe(first.detection, first.pixel_metadata, probe.some_arrays(first), str(place))
-    if not old and options.normalize == "measured" and not options.dry_run:
+        bands = probe.some_bands(first, choices.band_reading, options.max_pixels)
+        images = [each.values for each in bands if first.channels] if bands else probe.some_arrays(first)
+        recipe = choices.recipe(first.detection, first.pixel_metadata, images, bands, str(place), first.field_kinds)
+    if not old and choices.measures(first.pixel_metadata) and not options.dry_run:
         is_read_whole = first.is_sequential and not isinstance(first, Stream)
         count = first.count if is_read_whole else min(first.count, probe.MEASURED_SAMPLES)
         preparation = preparation_of(first, place / first_name, choices, shared, recipe)
@@ -134,6 +137,7 @@ def split_of(
     estimate = probe.estimate(source, preparation, probing_threads(options, account.source))
     samples_per_shard = probe.samples_per_shard(options.shard_bytes, estimate.typical_bytes)
     origin = repaired.origin if repaired else choices.origin(name, source.channels is None, samples_per_shard)
+    origin = origin if repaired else categories.with_ids(origin, source.category_ids)
     is_streamed = isinstance(source, Stream)
     job_class: type[Job] = StreamJob if is_streamed else Job
     job = job_class(
@@ -183,13 +187,17 @@ def check_listing(source: Source, place: Place, skips: bool) -> None:
 
 
 def same_recipe(old: Manifest, options: Options, out: Place) -> Recipe:
-    own = dataclasses.asdict(old.recipe) | {"input_range": source_range(old)}
+    own = dataclasses.asdict(old.recipe) | {
+        "input_range": source_range(old),
+        "nodata": old.origin.options.get("nodata"),
+    }
     if old.recipe.channels == 3:
         own["subsampling"] = own["subsampling"] or "420"
     else:
         del own["subsampling"]
     for name, value in options.given().items():
-        if name in own and name not in ("mean", "std") and own[name] != value:
+        is_signed = name == "dtype" and (value, own[name]) == ("uint16", "int16")
+        if name in own and name not in ("mean", "std") and own[name] != value and not is_signed:
             remedy = "--repair changes nothing. Use --overwrite"
             if options.append:
                 remedy = "--append treats new images as the old ones were. Leave that option out"

@@ -11,12 +11,14 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from packtool.errors import SampleError, SourceError
+from packtool.errors import BadImage, SampleError, SourceError
 from packtool.pixels import Array, draws, statistics
+from packtool.pixels.bands import Bands
 from packtool.pixels.canvas import Size
 from packtool.pixels.traits import SIXTEEN_BIT
 from packtool.sources.base import Source
 from packtool.sources.parts import Stream
+from packtool.write.convert.bands import BandReading
 from packtool.write.convert.prepare import Preparation, Prepared
 from packtool.write.convert.runs import RUN_BYTES, cut, in_order
 from packtool.write.convert.shards import Progress
@@ -67,6 +69,23 @@ def some_arrays(source: Source) -> list[Array]:
                 f"{source.where(0)}: its values, and those of the other images tried, hold NaN or infinity."
             )
     return images
+
+
+def some_bands(source: Source, reading: BandReading | None, max_pixels: int) -> list[Bands]:
+    """Some of the images, if their bands are kept."""
+    if reading is None:
+        return []
+    source, found, errors = source.sampled(_QUICK_SAMPLES), list[Bands](), []
+    for index in spread(source, _QUICK_SAMPLES):
+        try:
+            found.append(reading.bands_of(source.load(index).image, max_pixels))
+        except (SampleError, BadImage) as error:
+            errors.append(f"{source.where(index)}: {error}. No sample that was tried can be read.")
+        if sum(each.values.nbytes for each in found) > 4 * _ARRAY_BYTES:
+            break
+    if not found:
+        raise SourceError(errors[0])
+    return found
 
 
 def try_samples(
@@ -166,20 +185,18 @@ def _measured_runs(source: Source, threads: int) -> Iterator[tuple[Source, Seque
 
 
 def measure(source: Source, preparation: Preparation, threads: int, progress: Progress) -> statistics.Statistics:
-    """Of the pixels as they will be stored. The preparation's own statistics must be unit."""
-    recipe = preparation.recipe
-    is_float = recipe.normalized and (source.channels is not None or _has_deep_files(source, preparation, threads))
-    plain = dataclasses.replace(in_store(recipe, "raw"), dtype="float32" if is_float else "uint8", normalized=is_float)
-    preparation, total = (
-        dataclasses.replace(preparation, recipe=plain, other_store=None),
-        np.zeros((3, recipe.channels)),
-    )
+    """Of the pixels as they will be stored, or of bands as they come. The preparation's own statistics must be unit."""
+    recipe, total = preparation.recipe, np.zeros((3, preparation.recipe.channels))
+    if not preparation.bands:
+        is_float = recipe.normalized and (source.channels is not None or _has_deep_files(source, preparation, threads))
+        recipe = dataclasses.replace(recipe, dtype="float32" if is_float else "uint8", normalized=is_float)
+    preparation = dataclasses.replace(preparation, recipe=in_store(recipe, "raw"), other_store=None, measures=True)
     tasks = (
-        functools.partial(_tried, own, indices, preparation, lambda each: statistics.moments(each.values))
+        functools.partial(_tried, own, indices, preparation, lambda each: each.moments)
         for own, indices in _measured_runs(source, threads)
     )
     for run in in_order(tasks, threads):
         for moments in run:  # one by one, so that rounding does not depend on the number of threads
             total += moments
         progress(len(run))
-    return statistics.measured(total) if total[0, 0] else statistics.unit(recipe.channels)
+    return preparation.statistics_of(total) if total[0].any() else statistics.unit(recipe.channels)

@@ -3,16 +3,19 @@
 import dataclasses
 from typing import Any
 
-from packtool.errors import OptionError
+from packtool.errors import OptionError, SourceError
 from packtool.pack import Recipe
 from packtool.pack.manifest import NAMED_RANGES
-from packtool.pack.normalising import statistics_of
+from packtool.pack.normalising import statistics_of, with_statistics
 from packtool.pixels import Array, statistics
+from packtool.pixels.bands import Bands
 from packtool.pixels.statistics import Statistics
+from packtool.pixels.tiff import BANDS_REMEDY
 from packtool.sources.base import PixelMetadata
 from packtool.stores import store_named
 from packtool.write.convert import arrays
 from packtool.write.options import Options
+from packtool.write.plan.band_recipes import with_bands
 
 _PLAIN = Recipe(channels=3, dtype="uint8", normalized=False, mean=None, std=None)
 
@@ -25,15 +28,31 @@ def choose_recipe(
     metadata: PixelMetadata,
     images: list[Array],
     where: str,
+    bands: list[Bands],
 ) -> Recipe:
-    """`images` are some of the source's, if it holds arrays. For --normalize measured, the statistics are unit."""
+    """`images` are some of the source's if it holds arrays, and `bands` are if its bands are kept.
+
+    For --normalize measured, the statistics are unit.
+    """
     recipe = _geometry(
         kind, options, like or dataclasses.replace(_PLAIN, default_crop=metadata.default_crop), like is None
     )
     if options.shrink_only:
         recipe = _shrinking_only(recipe)
-    own_channels = 1 if images and images[0].shape[2] == 1 else 3
-    channels: Any = {"rgb": 3, "gray": 1}[options.color] if options.color else like.channels if like else own_channels
+    sides = recipe.size or (recipe.crop or recipe.resize or 1,) * 2
+    if sides[0] * sides[1] > options.max_pixels:
+        raise OptionError(
+            f"{sides[1]:,} x {sides[0]:,} is above the limit of {options.max_pixels:,} pixels (--max-pixels)."
+        )
+    channels = _channels(options, like, images, where)
+    if bands:
+        recipe = with_bands(
+            dataclasses.replace(recipe, channels=channels, input_range="0-255"), options, like, bands, where
+        )
+        recipe = with_statistics(
+            recipe, _statistics(options, like, metadata, recipe) or statistics.unit(recipe.channels)
+        )
+        return in_store(recipe, options.store or "raw", options.quality, options.subsampling)
     input_range: Any = (
         options.input_range or metadata.input_range or (arrays.guess_range(images, where) if images else "0-255")
     )
@@ -48,22 +67,28 @@ def choose_recipe(
         )
     if not options.dtype and store.is_plain and not all(arrays.fits_uint8(image, input_range) for image in images):
         dtype = "float16" if input_range == "normalized" and images[0].dtype.name == "float16" else "float32"
-    chosen = _statistics(options, like, detection, metadata, channels, input_range == "normalized")
-    sides = recipe.size or (recipe.crop or recipe.resize or 1,) * 2
-    if sides[0] * sides[1] > options.max_pixels:
-        raise OptionError(
-            f"{sides[1]:,} x {sides[0]:,} is above the limit of {options.max_pixels:,} pixels (--max-pixels)."
-        )
     recipe = dataclasses.replace(
         recipe,
         channels=channels,
         dtype=dtype,
         normalized=dtype != "uint8",
-        mean=chosen.mean if chosen else None,
-        std=chosen.std if chosen else None,
         input_range=input_range if input_range in NAMED_RANGES else "0-255",
+        value_range=metadata.value_range if input_range == "normalized" else None,
+        nodata=None,
     )
+    usual = statistics.unit(channels) if detection or channels == 1 else statistics.IMAGENET
+    chosen = _statistics(options, like, metadata, recipe) or (None if input_range == "normalized" else usual)
+    recipe = dataclasses.replace(recipe, mean=chosen.mean if chosen else None, std=chosen.std if chosen else None)
     return in_store(recipe, options.store or "raw", options.quality, options.subsampling)
+
+
+def _channels(options: Options, like: Recipe | None, images: list[Array], where: str) -> int:
+    own = images[0].shape[2] if images else 3
+    if options.color == "all":
+        return like.channels if like else own
+    if own not in (1, 3, 4):
+        raise SourceError(f"{where} has {own} bands. {BANDS_REMEDY}.")
+    return {"rgb": 3, "gray": 1}[options.color] if options.color else like.channels if like else min(own, 3)
 
 
 def in_store(recipe: Recipe, name: str, quality: int | None = None, subsampling: str | None = None) -> Recipe:
@@ -109,13 +134,12 @@ def _geometry(kind: str, options: Options, base: Recipe, uses_preset: bool) -> R
     return dataclasses.replace(recipe, default_crop=max(recipe.resize * 7 // 8, 1))
 
 
-def _statistics(
-    options: Options, like: Recipe | None, detection: bool, metadata: PixelMetadata, channels: int, is_normalized: bool
-) -> Statistics | None:
-    """For input that is normalised already, these only record what it was normalised with."""
+def _statistics(options: Options, like: Recipe | None, metadata: PixelMetadata, recipe: Recipe) -> Statistics | None:
+    """Those that someone has stated. For input that is normalised already, they only record how."""
+    channels, is_normalized = recipe.channels, recipe.input_range == "normalized"
     given = None
     if options.mean is not None:
-        given = statistics.given(options.mean, options.std, channels)
+        given = statistics.given(options.mean, options.std, channels, recipe.value_range)
     elif options.normalize:
         given = statistics.named("imagenet" if options.normalize == "imagenet" else "unit", channels)
     elif like and like.mean is not None and (not is_normalized or like.input_range == "normalized" or metadata.mean):
@@ -127,7 +151,7 @@ def _statistics(
     elif like and like.mean is None and not is_normalized:
         raise OptionError("The --like pack came normalised by statistics that nobody stated. Give --mean and --std.")
     own = (
-        statistics.given(metadata.mean, metadata.std, channels)
+        statistics.given(metadata.mean, metadata.std, channels, recipe.value_range and (0, 1))
         if metadata.mean and len(metadata.mean) == channels
         else None
     )
@@ -135,6 +159,4 @@ def _statistics(
         raise OptionError(
             f"The source is normalised already, with mean {own.mean} and std {own.std}. It can't take others."
         )
-    if given or own or is_normalized:
-        return given or own
-    return statistics.unit(channels) if detection or channels == 1 else statistics.IMAGENET
+    return given or own

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from packtool.errors import SourceError, printable, some, warn
-from packtool.pixels.tiff import BANDS_LIMIT
+from packtool.pixels.tiff import BANDS_REMEDY
 from packtool.sources.account import Account
 from packtool.sources.files import listing
 from packtool.sources.text import Malformed, read_text
@@ -82,7 +82,9 @@ def adopt(config: Config, account: Account) -> Config:
     """Call this for the one that is obeyed."""
     account.use(config.file)
     if config.channels not in ("1", "3"):
-        raise SourceError(f"{config.file} says that its images have {printable(config.channels)} bands. {BANDS_LIMIT}.")
+        raise SourceError(
+            f"{config.file} says that its images have {printable(config.channels)} bands. {BANDS_REMEDY}."
+        )
     return config
 
 

@@ -1,0 +1,110 @@
+/* The ops that move pixels, on a tile of normalised floats. Warps take Pillow's taps and weights. */
+#include <math.h>
+#include <string.h>
+
+#include "lookup.h"
+#include "program.h"
+
+static inline float *plane_of(const Tile *tile, int channel) { return (float *)tile->planes + channel * pixel_count(tile); }
+
+/* An op's fill is in stored levels. With more than three channels, they all have the same. */
+static inline float fill_of(const Canvas *canvas, const Op *op, int channel) {
+    return (float)op->values[FILL + channel % 3] * canvas->scale[channel] + canvas->bias[channel];
+}
+
+static int resize(const Path *path, const Canvas *format, const Tile *from, const Op *op, Scratch *scratch,
+                  const Tile *to) {
+    Canvas plane = {.source_type = FLOAT32, .type = FLOAT32, .channels = 1, .height = to->height, .width = to->width,
+                    .bicubic = op->mode == BICUBIC, .clip = format->clip, .is_of_bands = is_of_bands(format)};
+    Placement placement = placement_of_op(op, from->height, from->width);
+    for (int channel = 0; channel < to->channels; channel++) {
+        Image image = {(const uint8_t *)plane_of(from, channel), from->width * sizeof(float), 0, 0, 0};
+        set_scaling(&plane, format->scale + channel, format->bias + channel);
+        if (!draw_image(path, &plane, &placement, &image, scratch, (uint8_t *)plane_of(to, channel))) return 0;
+    }
+    return 1;
+}
+
+static int is_in_order(const Lookup *lookup) {
+    for (int x = 0; lookup->columns && x < lookup->width; x++)
+        if (lookup->columns[x] != x) return 0;
+    return lookup->columns != NULL;
+}
+
+static int pick_nearest(const Canvas *format, const Tile *from, const Op *op, Scratch *scratch, const Tile *to) {
+    Lookup lookup;
+    if (!lookup_start(&lookup, from->height, from->width, scratch) || !lookup_op(&lookup, op, scratch)) return 0;
+    int moves_whole_rows = is_in_order(&lookup);
+    for (int channel = 0; channel < to->channels; channel++) {
+        const float *source = plane_of(from, channel);
+        float *out = plane_of(to, channel), fill = fill_of(format, op, channel);
+        for (int y = 0; y < to->height; y++, out += to->width) {
+            if (moves_whole_rows && lookup.rows[y] >= 0) {
+                memcpy(out, source + (size_t)lookup.rows[y] * from->width, to->width * sizeof *out);
+                continue;
+            }
+            for (int x = 0; x < to->width; x++) {
+                int32_t at = lookup_at(&lookup, y, x);
+                out[x] = at < 0 ? fill : source[at];
+            }
+        }
+    }
+    return 1;
+}
+
+/* Along one axis: the pixels around a position, which the edge repeats, and their weights. */
+static inline void find_taps(double position, int taps, int side, int *pixels, float *weights) {
+    double first = floor(position - 0.5);
+    float d = (float)(position - 0.5 - first);
+    for (int tap = 0; tap < taps; tap++) pixels[tap] = clamped((int)first + tap - (taps == 4), 0, side - 1);
+    if (taps == 2) {
+        weights[0] = 1 - d, weights[1] = d;
+        return;
+    }
+    weights[0] = -d * (1 - d) * (1 - d), weights[1] = 1 - d * d * (2 - d);
+    weights[2] = d * (1 + d * (1 - d)), weights[3] = -d * d * (1 - d);
+}
+
+static inline void warp_smoothly(const Canvas *format, const Tile *from, const Op *op, int taps, const Tile *to) {
+    const double *m = op->values;
+    for (int row = 0; row < to->height; row++) {
+        for (int column = 0; column < to->width; column++) {
+            double x = m[0] * (column + 0.5) + m[1] * (row + 0.5) + m[2];
+            double y = m[3] * (column + 0.5) + m[4] * (row + 0.5) + m[5];
+            size_t at = (size_t)row * to->width + column;
+            if (!(x >= 0 && x < from->width && y >= 0 && y < from->height)) {
+                for (int channel = 0; channel < to->channels; channel++)
+                    plane_of(to, channel)[at] = fill_of(format, op, channel);
+                continue;
+            }
+            int columns[4], rows[4];
+            float across[4], down[4];
+            find_taps(x, taps, from->width, columns, across), find_taps(y, taps, from->height, rows, down);
+            for (int channel = 0; channel < to->channels; channel++) {
+                float sum = 0;
+                for (int i = 0; i < taps; i++) {
+                    const float *source = plane_of(from, channel) + (size_t)rows[i] * from->width;
+                    float of_row = 0;
+                    for (int j = 0; j < taps; j++) of_row += across[j] * source[columns[j]];
+                    sum += down[i] * of_row;
+                }
+                plane_of(to, channel)[at] = sum;
+            }
+        }
+    }
+}
+
+Status change_float_tile(const Path *path, const Program *program, const Canvas *format, const Op *op, Tile *tile,
+                         Scratch *scratch) {
+    const Tile from = *tile;
+    *tile = (Tile){NULL, from.channels, op->height, op->width, (Slot)(from.slot ^ 1)};
+    tile->planes = scratch_get(scratch, tile->slot, tile->channels * pixel_count(tile) * sizeof(float));
+    if (!tile->planes) return NO_MEMORY;
+    if (!moves_pixels(op)) return program->call(program->context, op, &from, tile, sizeof(float)) ? DONE : RAISED;
+    if (op->code == PLACE && (op->values[2] != op->height || op->values[3] != op->width))
+        return resize(path, format, &from, op, scratch, tile) ? DONE : NO_MEMORY;
+    if (op->code != WARP || op->mode == NEAREST) return pick_nearest(format, &from, op, scratch, tile) ? DONE : NO_MEMORY;
+    if (op->mode == BILINEAR) warp_smoothly(format, &from, op, 2, tile);
+    else warp_smoothly(format, &from, op, 4, tile);
+    return DONE;
+}

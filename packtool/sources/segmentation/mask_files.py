@@ -1,0 +1,105 @@
+"""The values in a mask's file or array, before anything is decided about what they mean."""
+
+import io
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from packtool.errors import BadImage, SampleError, printable
+from packtool.pixels import Array, bands, decode
+from packtool.sources.segmentation.blur import channels_of, values_in
+
+WHITE, _GRAY_STEP = 0xFFFFFF, 0x010101
+
+
+class Mask(NamedTuple):
+    """H x W numbers: a palette's indices, gray levels, or with `are_colors`, 0xRRGGBB. So are a palette's colours."""
+
+    values: Array
+    are_colors: bool = False
+    palette: Array | None = None
+    is_jpeg: bool = False
+
+    def as_colors(self) -> Array:
+        if self.are_colors:
+            return self.values
+        if self.palette is not None:
+            colors: Array = self.palette[self.values]
+            return colors
+        levels = self.values >> 8 if self.values.max() > 255 else self.values
+        return levels.astype(np.int32) * _GRAY_STEP
+
+
+def gray_color(levels: Any) -> Any:
+    return levels * _GRAY_STEP
+
+
+def _packed(channels: Array) -> Array:
+    red, green, blue = (channels[..., at].astype(np.int32) for at in range(3))
+    return red << 16 | green << 8 | blue
+
+
+def read(data: bytes, max_pixels: int) -> Mask:
+    """As it is stored: an EXIF rotation is not applied. Raises SampleError."""
+    try:
+        return _read(data, max_pixels)
+    except BadImage as error:
+        raise SampleError(f"its mask can't be read: {error}") from None
+
+
+def _read(data: bytes, max_pixels: int) -> Mask:
+    try:
+        picture = decode.opened(io.BytesIO(data), data)
+        decode.check_pixels(picture.height, picture.width, max_pixels)
+        has_bands = getattr(picture, "n_frames", 1) > 1 or picture.mode in ("I", "F") or _has_deep_colors(picture)
+        if not has_bands or picture.format not in ("TIFF", "PNG"):
+            return of_picture(picture)
+    except (MemoryError, SampleError):
+        raise
+    except Exception as error:  # Pillow's readers raise many kinds
+        if not bands.is_tiff(data):
+            cause = error if isinstance(error, BadImage) else f"it is cut off or damaged ({printable(error)})"
+            raise BadImage(str(cause)) from None
+    return of_array(bands.read(data, max_pixels).values)
+
+
+def _has_deep_colors(picture: Any) -> bool:
+    """Pillow would keep only the high byte of each value."""
+    return picture.mode in ("RGB", "RGBA", "LA") and any(";16" in str(tile[3]) for tile in picture.tile)
+
+
+def of_picture(picture: Any) -> Mask:
+    if picture.mode in ("P", "PA"):
+        indices = np.asarray(picture if picture.mode == "P" else picture.getchannel(0))
+        palette, listed = gray_color(np.arange(256, dtype=np.int32)), np.reshape(picture.getpalette() or [], (-1, 3))
+        palette[: len(listed)] = _packed(listed[:256])
+        return Mask(indices, palette=palette)
+    plain_mode = {"1": "L", "CMYK": "RGB", "YCbCr": "RGB"}.get(picture.mode)
+    mask = of_array(np.asarray(picture.convert(plain_mode) if plain_mode else picture))
+    return mask._replace(is_jpeg=picture.format in ("JPEG", "MPO"))
+
+
+def of_array(values: Array) -> Mask:
+    """H x W, or H x W x C. With alpha, what is fully transparent is black, and a shape in alpha alone is white."""
+    if values.ndim not in (2, 3) or not values.size or values.dtype.kind not in "biuf":
+        raise SampleError(f"its mask is {values.dtype} of the shape {values.shape}, and not H x W whole numbers")
+    values = _whole_numbers(values[:, :, None] if values.ndim == 2 else values)
+    if values.shape[2] in (2, 4) and values.dtype == np.uint8:
+        values, alpha = values[:, :, :-1], values[:, :, -1:]
+        if alpha.min() < alpha.max():
+            values = alpha if (values == values[0, 0]).all() else np.where(alpha > 0, values, np.uint8(0))
+    if values.shape[2] == 3 and values.min() >= 0 and values.max() <= 255:
+        colors = _packed(values)
+        if np.ptp(channels_of(values_in(colors)), axis=1).any():
+            return Mask(colors, are_colors=True)
+    elif values.shape[2] > 1 and (values != values[:, :, :1]).any():
+        raise SampleError(f"its mask has {values.shape[2]} bands or pages that differ. Save one id for each pixel")
+    return Mask(np.ascontiguousarray(values[:, :, 0]))
+
+
+def _whole_numbers(values: Array) -> Array:
+    if values.dtype.kind != "f":
+        return values.astype(np.uint8 if values.dtype == bool else values.dtype.newbyteorder("="), copy=False)
+    if not ((np.abs(values) < 2**31) & (values == np.rint(values))).all():
+        raise SampleError("its mask has fractions or NaN, and class ids are whole numbers")
+    return values.astype(np.int32)

@@ -1,0 +1,41 @@
+"""A mask as a Writer is given it: a path, a file's bytes, a Pillow image, an array or a tensor."""
+
+import os
+from typing import Any
+
+from PIL import Image
+
+from packtool.errors import OptionError, SampleError
+from packtool.pack.kinds import IGNORE_INDEX
+from packtool.pixels import Array
+from packtool.sources import python_values
+from packtool.sources.options import SourceOptions
+from packtool.sources.segmentation import mask_files
+from packtool.sources.segmentation.mask_files import Mask
+from packtool.sources.segmentation.values import MaskValues
+from packtool.storage.paths import place_of
+from packtool.storage.place import MissingFileError, UnreadableFileError
+
+
+def written_mask(value: Any, options: SourceOptions) -> Array:
+    """Its class ids."""
+    if options.mask_values == "colors":
+        raise OptionError("A Writer sees each mask once, so list the colours: mask_values=['#000000', '#ff0000'].")
+    ignore_index = IGNORE_INDEX if options.ignore_index is None else options.ignore_index
+    return MaskValues(options.mask_values or "ids", ignore_index, options.snap_masks).ids_of(_mask_of(value, options))
+
+
+def _mask_of(value: Any, options: SourceOptions) -> Mask:
+    if isinstance(value, str | os.PathLike):
+        place = place_of(value)
+        try:
+            value = place.read_small(options.max_record_bytes)
+        except (MissingFileError, UnreadableFileError) as error:
+            raise SampleError(f"its mask can't be read: {str(error).removesuffix('.')}") from None
+    if isinstance(value, bytes):
+        return mask_files.read(value, options.max_pixels)
+    if isinstance(value, Image.Image):
+        return mask_files.of_picture(value)
+    array = python_values.as_array(value)
+    is_planar = array.ndim == 3 and array.shape[0] in (1, 3) and (array.shape[2] > 4 or hasattr(value, "detach"))
+    return mask_files.of_array(array.transpose(1, 2, 0) if is_planar else array)

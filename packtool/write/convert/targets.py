@@ -1,0 +1,147 @@
+"""One sample's class masks, object masks and keypoints, in the form that a pack stores."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from packtool.amounts import counted
+from packtool.errors import SampleError, printable
+from packtool.pack import kinds
+from packtool.pack.manifest import MAX_CLASSES
+from packtool.pixels import Array, geometry, masks, traits
+from packtool.pixels.canvas import Placement, Size, whole
+from packtool.sources.detection.shapes import ObjectShapes
+
+
+class Change(NamedTuple):
+    """What is done to one image: it may be turned by its EXIF orientation, and is then placed on the canvas."""
+
+    decoded_size: Size
+    orientation: int
+    is_turned: bool
+    placement: Placement
+    canvas: Size
+
+    @property
+    def upright_size(self) -> Size:
+        return self.decoded_size[::-1] if self.orientation >= 5 else self.decoded_size
+
+
+@dataclass(frozen=True)
+class TargetRules:
+    """`masks_on` is the picture that class masks were drawn on, "stored" or "upright", if that is known."""
+
+    ignore_index: int | None = None
+    masks_on: str | None = None
+    flip_idx: str | None = None
+
+
+@dataclass(frozen=True)
+class Targets:
+    """For one sample. `class_count` is set if its masks' classes have names. It adds to `traits`."""
+
+    rules: TargetRules
+    kinds: dict[str, str]
+    class_count: int | None
+    change: Change
+    traits: list[str]
+
+    def _named(self, kind: str, fields: dict[str, Any]) -> list[str]:
+        return [name for name, own in self.kinds.items() if own == kind and name in fields]
+
+    def with_partners(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """The fields, with keypoints as x, y, visibility and mirror partner."""
+        return fields | {name: self._with_partners(name, fields[name]) for name in self._named(kinds.KEYPOINTS, fields)}
+
+    def _with_partners(self, name: str, value: Any) -> Array:
+        points, flip_idx = np.asarray(value), self.rules.flip_idx
+        if points.ndim < 2 or points.shape[-1] not in (2, 3, 4) or points.dtype.kind not in "iuf":
+            raise SampleError(f"its field {printable(name)} has the shape {points.shape}, and keypoints are N x K x 3")
+        stored = np.empty((*points.shape[:-1], 4))
+        stored[...] = 0, 0, 2, -1
+        stored[..., : points.shape[-1]] = points
+        stored[~np.isfinite(stored).all(axis=-1), :3] = 0
+        if flip_idx and stored.size:
+            if len(partners := flip_idx.split(",")) != stored.shape[-2]:
+                raise SampleError(
+                    f"it has {stored.shape[-2]} keypoints for an object, and --flip-idx has {len(partners)}"
+                )
+            stored[..., 3] = list(map(int, partners))
+        return stored
+
+    def class_masks(self, fields: dict[str, Any]) -> dict[str, Array]:
+        return {name: self._class_runs(np.asarray(fields[name])) for name in self._named(kinds.MASK_RUNS, fields)}
+
+    def _class_runs(self, mask: Array) -> Array:
+        ignore_index = self.rules.ignore_index
+        assert ignore_index is not None
+        if mask.ndim != 2 or mask.dtype.kind not in "biu":
+            raise SampleError(f"its mask is {mask.dtype} of the shape {mask.shape}, and not H x W whole numbers")
+        is_upright = self._is_drawn_upright(mask.shape)
+        if mask.min() < 0 or mask.max() >= (self.class_count or MAX_CLASSES):
+            self._check_ids(mask[mask != ignore_index] if mask.dtype != bool else mask)
+        return masks.runs_of([self._placed(mask, is_upright, ignore_index)])
+
+    def _check_ids(self, ids: Array) -> None:
+        least, most = int(ids.min(initial=0)), int(ids.max(initial=0))
+        if least < 0 or most >= MAX_CLASSES:
+            odd = least if least < 0 else most
+            raise SampleError(f"its mask has the value {odd}. If that means unlabelled, pass --ignore-index {odd}")
+        if self.class_count and most >= self.class_count:
+            raise SampleError(
+                f"its mask has the value {most}, and there are names for {counted(self.class_count, 'class')}. List "
+                f"every class with --classes, or if that means unlabelled, pass --ignore-index {most}"
+            )
+
+    def _is_drawn_upright(self, size: tuple[int, ...]) -> bool:
+        stored, upright = self.change.decoded_size, self.change.upright_size
+        if size not in (stored, upright):
+            raise SampleError(
+                f"the image is {stored[1]} x {stored[0]}, and its mask is {size[1]} x {size[0]}. If they belong "
+                "together, resize the mask to the image's size by nearest neighbour"
+            )
+        if stored != upright or self.change.orientation == 1:
+            return size != stored
+        if self.rules.masks_on is None:
+            self.traits.append(traits.GUESSED_UPRIGHT)
+        return self.rules.masks_on != "stored"
+
+    def object_masks(self, fields: dict[str, Any], kept: Array, are_upright: bool) -> dict[str, Array]:
+        """Of the objects that are kept. They are drawn one at a time, so that many take little memory."""
+        size, found = self.change.upright_size if are_upright else self.change.decoded_size, {}
+        for name in self._named(kinds.OBJECT_RUNS, fields):
+            value = fields[name]
+            if not isinstance(value, ObjectShapes):
+                value = _checked_stack(name, np.asarray(value), (len(kept), *size))
+            planes = (
+                value.drawn(at, size) if isinstance(value, ObjectShapes) else value[at]
+                for at in np.flatnonzero(kept).tolist()
+            )
+            found[name] = masks.runs_of(self._placed(plane, are_upright, 0) for plane in planes)
+        return found
+
+    def _placed(self, mask: Array, is_upright: bool, fill: int) -> Array:
+        change = self.change
+        if is_upright != change.is_turned:
+            mask = geometry.upright(
+                mask, change.orientation if change.is_turned else geometry.undoing(change.orientation)
+            )
+        if change.placement == whole(*change.canvas):
+            return mask
+        is_too_narrow = np.array(fill).astype(mask.dtype) != fill
+        return geometry.place_mask(
+            mask.astype(np.int32) if is_too_narrow else mask, change.placement, change.canvas, fill
+        )
+
+
+def _checked_stack(name: str, stack: Array, shape: tuple[int, ...]) -> Array:
+    is_empty = not stack.size and not shape[0]
+    if not is_empty and (
+        stack.shape != shape or stack.dtype.kind not in "biuf" or (stack.astype(np.uint8) != stack).any()
+    ):
+        raise SampleError(
+            f"its field {printable(name)} is {stack.dtype} of the shape {stack.shape}, and a mask for each box would "
+            f"be uint8 of the shape {shape}"
+        )
+    return stack

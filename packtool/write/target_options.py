@@ -1,0 +1,72 @@
+"""Checks of the options for masks, keypoints and bands. Each gives one spelling, and accepts that again."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+from packtool.errors import OptionError, one_of, whole_number
+
+_MASK_WORDS = ("ids", "binary", "colors", "cityscapes")
+_MASK_VALUE = r"(?:#[0-9a-f]{6}|-?\d{1,9})(?:=-?\d{1,7})?"
+
+
+def _words(value: Any) -> list[str]:
+    parts = value if not isinstance(value, str) and hasattr(value, "__iter__") else [value]
+    return [word for part in parts for word in re.findall(r"[^\s,\[\]]+", _spelled(part))]
+
+
+def _spelled(part: Any) -> str:
+    if isinstance(part, tuple | list) and len(part) == 3 and all(each in range(256) for each in part):
+        return "#{:02x}{:02x}{:02x}".format(*map(int, part))
+    return str(part.item() if hasattr(part, "item") else part).lower()
+
+
+def _ignore_index(flag: str, value: Any) -> int:
+    is_text = isinstance(value, str) and re.fullmatch(r"-?\d{1,10}", value)
+    return whole_number(flag, int(value) if is_text else value, -(2**31), 2**31 - 1)
+
+
+def _mask_values(flag: str, value: Any) -> str:
+    words = ["colors" if word == "colours" else word for word in _words(value)]
+    is_list = words and all(re.fullmatch(_MASK_VALUE, word, re.ASCII) for word in words)
+    if not is_list and (len(words) != 1 or words[0] not in _MASK_WORDS):
+        raise OptionError(
+            f"{flag} must be one of {', '.join(_MASK_WORDS)}, or a list such as 0,128,255 or '#000000,#ff0000', "
+            f"not {str(value)[:60]!r}."
+        )
+    if len({word.partition("=")[0] for word in words}) < len(words):
+        raise OptionError(f"{flag} has a value twice.")
+    return ",".join(words)
+
+
+def _kept_with_boxes(flag: str, value: Any) -> str:
+    choices = "masks", "keypoints"
+    words = [one_of(f"Each word of {flag}", word, choices) for word in _words(value) or [""]]
+    return ",".join(each for each in choices if each in words)
+
+
+def _flip_idx(flag: str, value: Any) -> str:
+    words = _words(value)
+    if not words or sorted(words) != sorted(map(str, range(len(words)))):
+        raise OptionError(
+            f"{flag} must have each keypoint's number once, from 0, such as 0,2,1, not {str(value)[:60]!r}."
+        )
+    return ",".join(words)
+
+
+def _nodata(flag: str, value: Any) -> str:
+    try:
+        number = math.nan if value == "none" else float(value)
+    except (TypeError, ValueError, OverflowError):
+        raise OptionError(f"{flag} must be a number or none, not {str(value)[:40]!r}.") from None
+    return repr(number).removesuffix(".0") if math.isfinite(number) else "none"  # NaN is always missing
+
+
+CHECKS: dict[str, Callable[[str, Any], Any]] = {  # by the word that --help has for the value
+    "ID": _ignore_index,
+    "WORD|LIST": _mask_values,
+    "masks,keypoints": _kept_with_boxes,
+    "NUMBERS": _flip_idx,
+    "NUMBER|none": _nodata,
+}
