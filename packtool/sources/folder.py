@@ -295,5 +295,6 @@ def _warn_about_masks(where: Place, found: list[str]) -> None:
     if found:
         warn(
             f"{where}: the samples include {counted(len(found), 'file')} named as another's mask ({some(found, 2)}). "
-            "To keep them out, list the real images in a table, and pass it as --labels with --on-error skip."
+            "If they are masks, use packtool convert segmentation. To keep them out, list the real images in a table, "
+            "and pass it as --labels with --on-error skip."
         )

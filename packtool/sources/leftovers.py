@@ -73,7 +73,8 @@ def _unlisted(account: Account, options: SourceOptions) -> Iterator[Files]:
 
 def _refuse_webdataset(files: Files, sources: list[Source]) -> None:
     is_unlabelled = any(
-        isinstance(each, FileSource) and each.files is files and "label" not in each.fields for each in sources
+        isinstance(each, FileSource) and each.files is files and "label" not in each.fields and not each.segmentation
+        for each in sources
     )
     if is_unlabelled and any(path.lower().endswith(".cls") for path in files.others):
         raise SourceError(
@@ -93,7 +94,7 @@ class _Others:
     def __init__(self, files: Files, sources: list[Source]) -> None:
         self._files = files
         self.is_detection = any(source.detection for source in sources)
-        self._takes_labels = any(isinstance(source, FileSource) for source in sources)
+        self._takes_labels = any(isinstance(source, FileSource) and not source.segmentation for source in sources)
         self._lacks_labels = not self.is_detection and any(
             isinstance(source, FileSource) and "label" not in source.fields for source in sources
         )

@@ -15,10 +15,7 @@ _MASKS = (
     r"masks?|labels?|annot(?:ations?)?|gts?|gtfine|ground[ _-]?truths?"
     r"|seg(?:mentations?)?(?:class|object|[ _-]?masks?)?"
 )
-_REMEDY = (
-    "Segmentation sets are not read, but a packtool.Writer can store masks as a field. If they are a class, list every "
-    "class with --classes."
-)
+_REMEDY = "To keep them, use packtool convert segmentation. If they are a class, list every class with --classes."
 
 
 def drop_folders(files: Files, classes: Collection[str], account: Account) -> set[str]:

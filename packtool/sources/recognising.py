@@ -25,6 +25,8 @@ from packtool.sources.files import IMAGE_EXTENSIONS, paths_in
 from packtool.sources.names import WNID, is_split
 from packtool.sources.options import SourceOptions
 from packtool.sources.parquet import files as parquet
+from packtool.sources.segmentation.recognise import a_mask_among
+from packtool.sources.segmentation.roles import role_of_folder
 from packtool.sources.tfrecord import frames
 from packtool.storage.place import Place
 
@@ -219,20 +221,24 @@ def _has_shards(folder: Place, packed: list[str], options: SourceOptions) -> boo
 def _of_images(
     folder: Place, images: list[str], others: list[str], options: SourceOptions, account: Account
 ) -> Evidence:
-    found = {"folder": images[0]}
+    if options.masks:
+        return {"segmentation": "--masks"}
     if options.labels:
         labels = recognise.in_place(opening.labels_place(options, account) or folder)
-        return {"detection": f"{labels.layout.name}"} if labels else found
+        return {"detection": f"{labels.layout.name}"} if labels else {"folder": images[0]}
+    evidence = {}
     labels = recognise.among(folder, others) or recognise.beside(folder)
-    if labels is None or (labels.layout.is_relative and not _are_yolos(labels, images)):
-        return found
+    if labels and (not labels.layout.is_relative or _are_yolos(labels, images)):
+        evidence["detection"] = f"{labels.layout.name}: {labels.names[0]}"
+    if mask := a_mask_among(folder, images, options):
+        evidence["segmentation"] = f"masks such as {mask}"
+    has_folders_of_masks = bool(mask and role_of_folder(posixpath.dirname(mask)))
     homes = {posixpath.basename(posixpath.dirname(path)) for path in images}
     classes = sorted(home for home in homes if home and not is_split(home) and not _NO_CLASSES.fullmatch(home))
     is_declared = any(path.lower().endswith((".yaml", ".yml")) for path in others)
-    evidence = {"detection": f"{labels.layout.name}: {labels.names[0]}"}
-    if len(classes) > 1 and not is_declared:
+    if evidence and len(classes) > 1 and not is_declared and not has_folders_of_masks:
         evidence["folder"] = f"class folders such as {classes[0]}"
-    return evidence
+    return evidence or {"folder": images[0]}
 
 
 def _are_yolos(labels: recognise.LabelFiles, images: list[str]) -> bool:

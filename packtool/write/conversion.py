@@ -122,7 +122,7 @@ def _target(kind: str, source: Place, out: Place, options: Options) -> Target:
     names = (
         "like",
         "classes",
-        *(["masks"] if os.path.isdir(options.masks or "") else []),
+        *(["masks"] if os.path.exists(options.masks or "") else []),
         *([] if options.labels_are_a_key(kind) else ["labels"]),
     )
     paths = {name: getattr(options, name) for name in names}

@@ -113,7 +113,7 @@ def readable(kind: str, place: Place, options: SourceOptions, account: Account) 
     `folder` and `imagenet` open their own archives, and `webdataset` and `cifar` their own tars.
     """
     place = inside_archive(place, options, account)
-    if kind in ("folder", "imagenet") or (kind != "detection" and not place.is_file()):
+    if kind in ("folder", "imagenet") or (kind not in ("detection", "segmentation") and not place.is_file()):
         return place
     if kind == "detection" and place.is_dir() and any(".rec" in name.lower() for name in listing(place)[1]):
         return place
