@@ -1,7 +1,7 @@
 """One image's objects, as every layout gives them."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +12,15 @@ from packtool.pixels.canvas import Size
 from packtool.pixels.geometry import bounding_boxes
 from packtool.sources.account import Account
 from packtool.sources.base import Fault
+from packtool.sources.detection.shapes import ObjectShapes
 from packtool.sources.options import SourceOptions
 from packtool.sources.text import Malformed
 from packtool.storage.place import Place
 
 TURNED = "for a box with a rotation, the upright box around it"
 AROUND = "for a polygon or another shape with an area, the box around it"
+MASKS_LEFT_OUT = "object(s) of which the mask is not kept (see --with masks)"
+KEYPOINTS_LEFT_OUT = "object(s) of which the keypoints are not kept (see --with keypoints)"
 
 
 class Annotation(NamedTuple):
@@ -32,6 +35,10 @@ class Annotation(NamedTuple):
     stated_size: Size | None = None
     is_relative: bool = False  # for a layout whose boxes may be in 0..1 or in pixels
     split: str = ""  # for a file that has several
+    shapes: ObjectShapes | None = None  # with --with masks
+    keypoints: Array | None = None  # with --with keypoints: objects x K x (x, y, visibility, mirror partner)
+    image_id: int | str | None = None
+    category_ids: Mapping[str, int | str] | None = None  # its whole file's, by the classes' names
 
 
 class Reading(NamedTuple):

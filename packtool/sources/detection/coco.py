@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from packtool.errors import printable
+from packtool.pixels import Array
 from packtool.pixels.canvas import Size
 from packtool.sources.base import Fault
-from packtool.sources.detection import coco_boxes
+from packtool.sources.detection import coco_boxes, coco_targets, keypoints
 from packtool.sources.detection.annotation import Annotation, Layout, Reading, corners, stated_size
+from packtool.sources.detection.shapes import NO_SHAPE, ObjectShapes
 from packtool.sources.json_stream import JsonStream
 from packtool.sources.names import natural
+from packtool.sources.options import SourceOptions
 from packtool.sources.text import Malformed, TextFile, repeated
 
 
@@ -24,17 +27,29 @@ def _id(item: Any, key: str, spot: str) -> str:
     return str(item[key]).removesuffix(".0")
 
 
+def _as_written(value: int | float | str) -> int | str:
+    """An id, for the way back to the file."""
+    return int(value) if not isinstance(value, str) and value % 1 == 0 else str(value)
+
+
 class _Content:
-    """What is kept of a file, whose lists may come in any order. An object takes some 50 bytes.
+    """What is kept of a file, whose lists may come in any order. A box takes some 60 bytes.
 
     Ids of images and of categories are numbered as they are met.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, options: SourceOptions) -> None:
+        self.keeps_masks, self.keeps_keypoints = options.keeps("masks"), options.keeps("keypoints")
         self.image_numbers: dict[str, int] = {}
         self.category_numbers: dict[str, int] = {}
         self.images: list[tuple[str, Any, Size | None]] = []  # id, file_name and size
+        self.image_ids: list[int | str] = []
         self.names: dict[str, str] = {}
+        self.category_ids: dict[str, int | str] = {}
+        self.point_counts: dict[str, int] = {}  # by category, as are the partners
+        self.partners: dict[str, list[int]] = {}
+        self.shapes: list[bytes] = []
+        self.points: list[bytes] = []
         self.owners, self.categories = array.array("i"), array.array("i")  # an owner of -1 is a missing image_id
         self.boxes, self.crowds = array.array("d"), array.array("b")
         self.faults: dict[int, Malformed] = {}
@@ -43,15 +58,22 @@ class _Content:
     def add_image(self, at: int, item: Any) -> None:
         image_id = _id(item, "id", f"images[{at}]")
         self.images.append((image_id, item.get("file_name"), stated_size(item.get("height"), item.get("width"))))
+        self.image_ids.append(_as_written(item["id"]))
 
     def add_category(self, at: int, item: Any) -> None:
-        self.names[_id(item, "id", f"categories[{at}]")] = _id(item, "name", f"categories[{at}]")
+        key = _id(item, "id", f"categories[{at}]")
+        self.names[key], self.category_ids[key] = _id(item, "name", f"categories[{at}]"), _as_written(item["id"])
+        point_names = list(map(str, item["keypoints"])) if isinstance(item.get("keypoints"), list) else []
+        self.point_counts[key], self.partners[key] = len(point_names), keypoints.partners_by_name(point_names)
 
     def add_object(self, at: int, item: Any) -> None:
         spot, owner, category, box = f"annotations[{at}]", -1, -1, [0.0] * 4
+        shape, points = NO_SHAPE, b""
         try:
             owner = self.image_numbers.setdefault(_id(item, "image_id", spot), len(self.image_numbers))
-            box = coco_boxes.box_of(item, spot, self.notes)
+            shape = coco_targets.shape_of(item, spot) if self.keeps_masks else shape
+            points = coco_targets.point_values(item, spot) if self.keeps_keypoints else points
+            box = coco_boxes.box_of(item, spot, self.notes, points)
             category = self.category_numbers.setdefault(_id(item, "category_id", spot), len(self.category_numbers))
         except Malformed as error:
             self.faults[at] = error.with_traceback(None)
@@ -59,10 +81,25 @@ class _Content:
         self.categories.append(category)
         self.boxes.extend(box)
         self.crowds.append(owner >= 0 and item.get("iscrowd") in (1, "1"))
+        self.shapes.append(shape)
+        self.points.append(points)
+
+    def shapes_of(self, rows: list[int]) -> ObjectShapes | None:
+        return ObjectShapes(tuple(self.shapes[row] for row in rows)) if self.keeps_masks else None
+
+    def keypoints_of(self, rows: list[int], category_ids: list[str]) -> Array | None:
+        if not self.keeps_keypoints:
+            return None
+        keys = [category_ids[self.categories[row]] for row in rows]
+        points = [
+            coco_targets.points_of(self.points[row], self.point_counts[key], f"annotations[{row}]")
+            for row, key in zip(rows, keys, strict=True)
+        ]
+        return keypoints.stacked(points, [self.partners[key] for key in keys])
 
 
 def _parse(reading: Reading) -> _Content:
-    content = _Content()
+    content = _Content(reading.options)
     adders = {"images": content.add_image, "categories": content.add_category, "annotations": content.add_object}
     with TextFile(reading.file, reading.limit_bytes).open() as text:
         stream = JsonStream(text)
@@ -88,7 +125,8 @@ def _read(reading: Reading) -> Iterator[Annotation | Fault]:
     reading.classes.extend(names[key] for key in in_order if names[key] not in reading.classes)
     if twice := repeated(image_id for image_id, _, _ in content.images):
         raise Malformed("key images", f"several images have the id {printable(twice[0])}")
-    coco_boxes.report(content.notes, reading.account)
+    coco_boxes.report(content.notes, reading)
+    ids_by_name = {names[key]: content.category_ids[key] for key in in_order}
     owners, categories = (np.frombuffer(each, np.intc) for each in (content.owners, content.categories))
     image_ids, category_ids = list(content.image_numbers), list(content.category_numbers)
     listed = [content.image_numbers.get(image_id, -2) for image_id, _, _ in content.images]
@@ -107,12 +145,17 @@ def _read(reading: Reading) -> Iterator[Annotation | Fault]:
         rows, spot = order[starts[at] : ends[at]], f"images[{at}]"
         try:
             labels = [_label(content, names, category_ids, row, categories[row]) for row in rows.tolist()]
+            points = content.keypoints_of(rows.tolist(), category_ids)
             if not isinstance(file_name, str):
                 raise Malformed(spot, "it has no text under the key 'file_name'")
         except Malformed as error:
             yield reading.fault(str(image_id if file_name is None else file_name), error)
         else:
-            yield Annotation((file_name,), spot, corners(boxes[rows]), labels, None, crowds[rows], size)
+            yield Annotation(
+                (file_name,), spot, corners(boxes[rows]), labels, None, crowds[rows], size,
+                shapes=content.shapes_of(rows.tolist()), keypoints=points, image_id=content.image_ids[at],
+                category_ids=ids_by_name,
+            )  # fmt: skip
 
 
 def _label(content: _Content, names: dict[str, str], category_ids: list[str], row: int, category: int) -> str:

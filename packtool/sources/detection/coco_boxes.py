@@ -5,23 +5,37 @@ from typing import Any
 
 import numpy as np
 
-from packtool.sources.account import Account
-from packtool.sources.detection.annotation import TURNED, around_turned, numbers
+from packtool.sources.detection.annotation import (
+    KEYPOINTS_LEFT_OUT,
+    MASKS_LEFT_OUT,
+    TURNED,
+    Reading,
+    around_turned,
+    numbers,
+)
+from packtool.sources.detection.shapes import unpacked_runs
 
 _TURNED, _FROM_MASK, _MASKS, _KEYPOINTS = "turned", "from its mask", "masks", "keypoints"
+_FROM_POINTS, _MORE_POINTS = "from its keypoints", "more points"
+_WHOLE_BODY = "face_kpts", "foot_kpts", "lefthand_kpts", "righthand_kpts"
 
 
-def box_of(item: dict[str, Any], spot: str, notes: collections.Counter[str]) -> list[float]:
-    """xmin, ymin, xmax and ymax. `notes` counts what was done, and what is left unread."""
+def box_of(item: dict[str, Any], spot: str, notes: collections.Counter[str], points: bytes = b"") -> list[float]:
+    """xmin, ymin, xmax and ymax. `notes` counts what was done, and what else is there. `points` are kept keypoints."""
     bbox, mask = item.get("bbox"), item.get("segmentation")
     notes[_MASKS] += bool(mask)
     notes[_KEYPOINTS] += bool(item.get("keypoints"))
+    if points:
+        notes[_MORE_POINTS] += any(map(item.get, _WHOLE_BODY))
     is_plain = (
         type(bbox) is list and len(bbox) == 4 and all(type(each) in (int, float) and abs(each) < 1e30 for each in bbox)
     )
     has_area = bool(bbox) and (not is_plain or bool(bbox[2] and bbox[3]))  # type: ignore[index]
     if not has_area and (around := _around_mask(mask)):
         notes[_FROM_MASK] += 1
+        return around
+    if not has_area and (around := _around_keypoints(points)):
+        notes[_FROM_POINTS] += 1
         return around
     x, y, width, height = bbox if is_plain else numbers([bbox], (4,), f"{spot}.bbox", "[x, y, width, height]")[0]  # type: ignore[misc]
     box = [x, y, x + width, y + height]
@@ -33,9 +47,13 @@ def box_of(item: dict[str, Any], spot: str, notes: collections.Counter[str]) -> 
     return box
 
 
-def report(notes: collections.Counter[str], account: Account) -> None:
-    account.leave_out("object(s) of which the mask is not kept", count=notes[_MASKS])
-    account.leave_out("object(s) of which the keypoints are not kept", count=notes[_KEYPOINTS])
+def report(notes: collections.Counter[str], reading: Reading) -> None:
+    account = reading.account
+    for what, kind in ((_MASKS, MASKS_LEFT_OUT), (_KEYPOINTS, KEYPOINTS_LEFT_OUT)):
+        account.leave_out(kind, count=0 if reading.options.keeps(what) else notes[what])
+    account.leave_out("object(s) of which face, hand and foot points are not kept", count=notes[_MORE_POINTS])
+    if notes[_FROM_POINTS]:
+        account.guess("boxes", "for an object with an empty bbox, the box around its keypoints")
     if notes[_TURNED]:
         account.guess("boxes", TURNED)
     if notes[_FROM_MASK]:
@@ -59,6 +77,14 @@ def _points(mask: Any) -> Any:
     return points if len(points) and (np.abs(points) < 1e30).all() else None
 
 
+def _around_keypoints(flat: bytes) -> list[float] | None:
+    """It reaches half a pixel past them, so that it has an area."""
+    values = np.frombuffer(flat, np.float32)
+    points = values.reshape(-1, 3) if len(values) % 3 == 0 else np.zeros((0, 3))
+    shown = points[(points[:, 2] > 0) & np.isfinite(points).all(axis=1), :2]
+    return [*(shown.min(axis=0) - 0.5).tolist(), *(shown.max(axis=0) + 0.5).tolist()] if len(shown) else None
+
+
 def _around_mask(mask: Any) -> list[float] | None:
     if isinstance(mask, dict):
         try:
@@ -71,7 +97,7 @@ def _around_mask(mask: Any) -> list[float] | None:
 
 def _around_runs(counts: Any, height: int) -> list[float] | None:
     """Runs go down each column in turn, and every second one is the object."""
-    runs = np.array(_unpacked(counts) if isinstance(counts, str) else counts, np.int64)
+    runs = np.array(unpacked_runs(counts) if isinstance(counts, str) else counts, np.int64)
     ends = runs.cumsum()[1::2]
     firsts, lasts = (ends - runs[1::2])[runs[1::2] > 0], ends[runs[1::2] > 0] - 1
     if height < 1 or not len(firsts):
@@ -79,20 +105,3 @@ def _around_runs(counts: Any, height: int) -> list[float] | None:
     wraps = (firsts // height != lasts // height).any()
     top, bottom = (0, height - 1) if wraps else ((firsts % height).min(), (lasts % height).max())
     return [float(each) for each in (firsts[0] // height, top, lasts[-1] // height + 1, bottom + 1)]
-
-
-def _unpacked(text: str) -> list[int]:
-    """A character holds 5 bits of a signed number, and a sixth that says that more follow. From the fourth run on, the
-    number is the difference from the run two before."""
-    runs: list[int] = []
-    value = bits = 0
-    for character in text:
-        group = ord(character) - 48
-        value, bits = value | (group & 31) << bits, bits + 5
-        if bits > 60:
-            raise ValueError("a run is too long")
-        if not group & 32:
-            signed = value - (1 << bits) if group & 16 else value
-            runs.append(signed + runs[-2] if len(runs) > 2 else signed)
-            value = bits = 0
-    return runs

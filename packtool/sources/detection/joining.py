@@ -9,37 +9,48 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from packtool.errors import SourceError, printable, some
+from packtool.pack.kinds import KEYPOINTS
 from packtool.pixels import Array
 from packtool.sources import matching
 from packtool.sources.account import Account
 from packtool.sources.base import Fault, Sample, SourceChangedError
-from packtool.sources.detection import recognise
+from packtool.sources.detection import image_ids, keypoints, recognise
 from packtool.sources.detection.annotation import Annotation, Layout, Reading
 from packtool.sources.detection.recognise import LabelFiles
+from packtool.sources.detection.shapes import NO_SHAPE, ObjectShapes
 from packtool.sources.files import Files, FileSource
 from packtool.sources.names import composed
 from packtool.sources.options import SourceOptions
 from packtool.sources.text import Malformed
 from packtool.storage.place import MissingFileError, Place, UnreadableFileError
 
+MASKS = "masks"  # the field, and the word of --with
+
 
 class Annotated(FileSource):
     detection = True
+    point_count = 0  # for each object, where `field_kinds` has keypoints
 
     def __init__(self, files: Files, annotations: dict[int, Annotation], declared: list[str], layout: Layout) -> None:
         super().__init__(files, np.array(list(annotations), np.int64))
-        self._annotations = list(annotations.values())
+        self.annotations = list(annotations.values())
         self.boxes_on, self.is_numbered = layout.boxes_on, False
-        self.boxes_are_relative = layout.is_relative or any(each.is_relative for each in self._annotations)
-        written = {label for each in self._annotations for label in each.labels if isinstance(label, str)}
+        self.boxes_are_relative = layout.is_relative or any(each.is_relative for each in self.annotations)
+        written = {label for each in self.annotations for label in each.labels if isinstance(label, str)}
         names = {composed(label).strip() for label in written}
         declared = list(dict.fromkeys(composed(name).strip() for name in declared)) if names else declared
         self.classes = [*declared, *sorted(names - set(declared))] or None
         index_of = {name: index for index, name in enumerate(self.classes or ())}
         self._index_of = {label: index_of[composed(label).strip()] for label in written}
+        of_files = {id(each.category_ids): each.category_ids or {} for each in self.annotations}.values()
+        self.category_ids = {composed(name).strip(): id for ids in reversed(of_files) for name, id in ids.items()}
+        stated = [each.image_id for each in self.annotations if each.image_id is not None]
+        self._image_ids = (
+            image_ids.as_stated(stated) if stated else image_ids.by_names(list(map(self.name, range(self.count))))
+        )
 
     def _fields(self, index: int) -> dict[str, Any]:
-        each = self._annotations[index]
+        each = self.annotations[index]
         labels = [self._index_of[label] if isinstance(label, str) else label for label in each.labels]
         fields = {
             "boxes": each.boxes,
@@ -49,12 +60,25 @@ class Annotated(FileSource):
         }
         return {name: values for name, values in fields.items() if values is not None}
 
+    def _masks_and_keypoints(self, index: int) -> dict[str, Any]:
+        each, fields = self.annotations[index], dict[str, Any]()
+        if MASKS in self.field_kinds:
+            fields[MASKS] = each.shapes or ObjectShapes((NO_SHAPE,) * len(each.boxes))
+        if KEYPOINTS in self.field_kinds:
+            stack = np.zeros((len(each.boxes), 0, 4)) if each.keypoints is None else each.keypoints
+            fields[KEYPOINTS] = keypoints.padded(stack, self.point_count)
+        return fields
+
     def stamps(self, indices: Iterable[int]) -> Iterator[str]:
         for index in indices:
-            yield from (*super().stamps([index]), str(self._annotations[index].stated_size))
+            yield from (*super().stamps([index]), f"{self.annotations[index].stated_size} {self._image_ids[index]!r}")
+            for value in self._masks_and_keypoints(index).values():
+                yield value.stamp() if isinstance(value, ObjectShapes) else value.tobytes().hex()
 
     def load(self, index: int) -> Sample:
-        return super().load(index)._replace(stated_size=self._annotations[index].stated_size)
+        sample = super().load(index)
+        fields = sample.fields | self._masks_and_keypoints(index)
+        return Sample(sample.image, fields, self.annotations[index].stated_size, image_id=self._image_ids[index])
 
 
 class Item(NamedTuple):

@@ -8,6 +8,8 @@ import numpy as np
 from packtool.errors import SampleError
 from packtool.pixels import Array
 from packtool.sources.account import Account
+from packtool.sources.base import Sample
+from packtool.sources.detection.image_ids import is_number
 from packtool.sources.options import SourceOptions
 from packtool.sources.recordio import Records
 from packtool.storage.place import Place
@@ -21,6 +23,7 @@ class DetectionRecords(Records):
     def __init__(self, places: list[Place], options: SourceOptions, account: Account) -> None:
         super().__init__(places, options, account)
         self._object_width = 5
+        self._keys_are_numbers = all(is_number(key) for part in self._parts for key in part.keys)
         # The file doesn't say whether these are pixels, and relative ones can pass 1, so the typical box decides.
         reaches = []
         for index in range(self.count):
@@ -31,6 +34,10 @@ class DetectionRecords(Records):
         self.boxes_are_relative = not reaches or bool(np.median(reaches) <= 2)
         account.guess("layout", f"MXNet's records, with boxes in {'0..1' if self.boxes_are_relative else 'pixels'}")
         account.leave_out("column(s) after each object's class and box", count=self._object_width - 5)
+
+    def load(self, index: int) -> Sample:
+        key = self.name(index)
+        return super().load(index)._replace(image_id=int(key) if self._keys_are_numbers else key)
 
     def _fields(self, labels: Array) -> dict[str, Any]:
         header, width = labels[:2].tolist() if len(labels) >= 2 else (0.0, 0.0)

@@ -7,7 +7,7 @@ from packtool.sources import recordio
 from packtool.sources.account import Account
 from packtool.sources.archives.opening import labels_place
 from packtool.sources.base import Fault, Splits
-from packtool.sources.detection import box_tables, cvat, joining, recognise, splitting
+from packtool.sources.detection import box_tables, cvat, joining, keeping, recognise, splitting
 from packtool.sources.detection.joining import Annotated
 from packtool.sources.detection.mxnet import DetectionRecords
 from packtool.sources.detection.recognise import LabelFiles
@@ -24,11 +24,17 @@ _FOR_TABLES = ("label_column", "split_column", "box_format")
 
 
 def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
+    found = _splits(place, options, account)
+    keeping.settle(found, options, account)
+    return found
+
+
+def _splits(place: Place, options: SourceOptions, account: Account) -> Splits:
     name, labels = place.name.lower(), labels_place(options, account)
     yaml = None
     if not place.is_dir() and name.endswith((*recognise.EXTENSIONS, *config.EXTENSIONS)):
         place.size()
-        yaml = config.adopt(config.read(place), account) if name.endswith(config.EXTENSIONS) else None
+        yaml = config.adopt(config.read(place), options, account) if name.endswith(config.EXTENSIONS) else None
         if yaml and not (yaml.names or yaml.splits):
             warn(f"{place} has neither names nor train, so the folders beside it decide the classes and the splits.")
         is_one_for_many = name.endswith((".json", ".csv")) or recognise.layout_of(place) is cvat.XML
@@ -43,7 +49,8 @@ def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
         if declaring and (found := _as_declared(declaring, None if yaml else place, labels, options, account)):
             refuse_options(options, _FOR_TABLES, "a CSV of boxes, which --labels names")
             return found
-    label_files = recognise.named(labels) if labels else recognise.for_images(place, account.source)
+    wants_keypoints = options.keeps("keypoints")
+    label_files = recognise.named(labels) if labels else recognise.for_images(place, account.source, wants_keypoints)
     if label_files.layout is not box_tables.CSV:
         refuse_options(options, _FOR_TABLES, "a CSV of boxes, which --labels names")
     files = account.add_listing(Files(place, options))
@@ -93,11 +100,11 @@ def _as_declared(
     account.add_listing(files)
     account.guess("layout", "YOLO")
     account.other_folders += [labels] if labels else []
-    return sets.declared(config.adopt(yaml, account), located, files, found, options, account)
+    return sets.declared(config.adopt(yaml, options, account), located, files, found, options, account)
 
 
 def _by_label_files(found: LabelFiles, files: Files, options: SourceOptions, account: Account) -> Splits:
-    groups, folders = splitting.by_split(found, account), splitting.image_folders(files)
+    groups, folders = splitting.by_split(found, options, account), splitting.image_folders(files)
     sources: Splits = {}
     scopes = []
     for split, names in groups.items():

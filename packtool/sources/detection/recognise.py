@@ -93,10 +93,10 @@ def _is_json(file: Place) -> bool:
     return decoded(file.head(256)).lstrip().startswith(("{", "["))
 
 
-def for_images(images: Place, source: Place) -> LabelFiles:
+def for_images(images: Place, source: Place, wants_keypoints: bool = False) -> LabelFiles:
     """Those under the images' folder, or else where the layouts put them beside it, or in SRC beside its archives."""
     around_archives = [source] if images.is_in_archive and source.is_dir() else []
-    if found := _best_of([images, *_places_beside(images), *around_archives]):
+    if found := _best_of([images, *_places_beside(images, wants_keypoints), *around_archives]):
         return found
     _refuse_foreign(images)
     raise SourceError(f"{images} has no labels of {_NAMES} in it or beside it. Name them with --labels.")
@@ -115,10 +115,11 @@ def beside(images: Place) -> LabelFiles | None:
     return _best_of(_places_beside(images))
 
 
-def _places_beside(images: Place) -> list[Place]:
+def _places_beside(images: Place, wants_keypoints: bool = False) -> list[Place]:
     above, name = images.parent, images.name
     places = [above / f"{name}_labels", above / "labels" / name, above.parent / "labels" / name]
-    places += [above / "annotations" / f"instances_{name}.json"]
+    tasks = ("person_keypoints", "instances") if wants_keypoints else ("instances", "person_keypoints")
+    places += [above / "annotations" / f"{task}_{name}.json" for task in tasks]
     if name.lower() in ("images", "jpegimages"):
         places += [above / each for each in ("labels", "annotations", "Annotations", "labels.json", "annotations.json")]
         places += [above / "annotations.xml"]

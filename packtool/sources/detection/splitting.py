@@ -12,6 +12,7 @@ from packtool.sources.detection.annotation import Annotation
 from packtool.sources.detection.recognise import LabelFiles
 from packtool.sources.files import IMAGE_EXTENSIONS, Files, listing
 from packtool.sources.names import MOST_SPLITS, SPLIT_NAME, is_same_split, splits_of, training_first
+from packtool.sources.options import SourceOptions
 from packtool.sources.text import decoded, lines_of
 from packtool.storage.place import Place
 
@@ -32,9 +33,9 @@ def folders_of(split: str, folders: list[str]) -> list[str]:
     return [path for path, own in splits_of(folders).items() if is_same_split(split, own)]
 
 
-def by_split(found: LabelFiles, account: Account) -> dict[str, list[str]]:
+def by_split(found: LabelFiles, options: SourceOptions, account: Account) -> dict[str, list[str]]:
     if not found.layout.is_per_image:
-        return _by_names(found, account)
+        return _by_names(found, options.keeps("keypoints"), account)
     groups = by_folders(found)
     return _by_voc_lists(found, account) if found.layout is voc.XML and "" in groups else groups
 
@@ -68,9 +69,13 @@ def by_folders(found: LabelFiles) -> dict[str, list[str]]:
     return {"": found.names}
 
 
-def _by_names(found: LabelFiles, account: Account) -> dict[str, list[str]]:
-    """For files that cover many images. Within a split, instances_*.json outranks any other."""
+def _by_names(found: LabelFiles, wants_keypoints: bool, account: Account) -> dict[str, list[str]]:
+    """For files that cover many images. Within a split, instances_*.json outranks any other, unless keypoints are
+    wanted and have files of their own."""
     names = [name for name in found.names if not _OTHER_TASKS.match(posixpath.basename(name))] or found.names
+    of_keypoints = [name for name in found.names if "keypoints" in posixpath.basename(name)]
+    if wants_keypoints and any(posixpath.basename(name).startswith("person_keypoints") for name in of_keypoints):
+        names = of_keypoints
     for name in (name for name in found.names if name not in names):
         account.leave_out_file("label file(s) for other tasks", found.folder / name)
     groups = collections.defaultdict(list)

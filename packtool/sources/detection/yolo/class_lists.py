@@ -42,7 +42,7 @@ class ClassLists:
         for each in self._around(folder):
             if path_key(each) not in self._configs:
                 found = config.in_folder(each)
-                self._configs[path_key(each)] = found and config.adopt(found, self._account)
+                self._configs[path_key(each)] = found and config.adopt(found, self._options, self._account)
             if found := self._configs[path_key(each)]:
                 return found
         return self._named

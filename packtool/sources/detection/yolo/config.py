@@ -9,6 +9,7 @@ from packtool.errors import SourceError, printable, some, warn
 from packtool.pixels.tiff import BANDS_REMEDY
 from packtool.sources.account import Account
 from packtool.sources.files import listing
+from packtool.sources.options import SourceOptions
 from packtool.sources.text import Malformed, read_text
 from packtool.storage.place import Place
 
@@ -30,14 +31,15 @@ class Conflict(SourceError):
 
 
 class Config(NamedTuple):
-    """`splits` has each split's folders or lists, as written. `keypoint_numbers` is how many follow a box, or 0."""
+    """`splits` has each split's folders or lists, as written. `keypoint_shape` is kpt_shape, or has 0 points."""
 
     file: Place
     path: str
     splits: dict[str, list[str]]
     names: list[str]
-    keypoint_numbers: int
+    keypoint_shape: tuple[int, int]
     channels: str
+    flip_idx: Any  # as written, since it matters only if keypoints are kept
 
 
 def read(file: Place) -> Config:
@@ -56,8 +58,8 @@ def read(file: Place) -> Config:
     if splits and re.fullmatch(r"\d{1,6}", count, re.ASCII):  # a model's YAML file has an nc too, and no splits
         keys.setdefault("names", list(map(str, range(int(count)))))
     return Config(
-        file, path if isinstance(path, str) else "", splits, _names(file, keys), _keypoint_numbers(file, keys),
-        str(keys.get("channels", "3")),
+        file, path if isinstance(path, str) else "", splits, _names(file, keys), _keypoint_shape(file, keys),
+        str(keys.get("channels", "3")), keys.get("flip_idx"),
     )  # fmt: skip
 
 
@@ -71,17 +73,30 @@ def _names(file: Place, keys: dict[str, Any]) -> list[str]:
     return names
 
 
-def _keypoint_numbers(file: Place, keys: dict[str, Any]) -> int:
+def _keypoint_shape(file: Place, keys: dict[str, Any]) -> tuple[int, int]:
     shape = keys.get("kpt_shape", ["0", "2"])
     if not isinstance(shape, list) or not re.fullmatch(r"\d{1,5} [23]", " ".join(map(str, shape)), re.ASCII):
         raise SourceError(f"{file}, key kpt_shape: it should be a count of points and then 2 or 3, such as [17, 3].")
-    return int(shape[0]) * int(shape[1])
+    count, width = " ".join(shape).split()
+    return int(count), int(width)
 
 
-def adopt(config: Config, account: Account) -> Config:
+def partners(config: Config) -> list[int]:
+    """Empty without a flip_idx."""
+    written = config.flip_idx or []
+    count = config.keypoint_shape[0] or len(written)
+    if written and (not isinstance(written, list) or sorted(map(str, written)) != sorted(map(str, range(count)))):
+        raise SourceError(
+            f"{config.file}, key flip_idx: it should have each number from 0 to {count - 1} once. Mend it, or pass "
+            "--flip-idx."
+        )
+    return list(map(int, written))
+
+
+def adopt(config: Config, options: SourceOptions, account: Account) -> Config:
     """Call this for the one that is obeyed."""
     account.use(config.file)
-    if config.channels not in ("1", "3"):
+    if config.channels not in ("1", "3") and options.color != "all":
         raise SourceError(
             f"{config.file} says that its images have {printable(config.channels)} bands. {BANDS_REMEDY}."
         )

@@ -30,6 +30,14 @@ def are_keypoints(rows: list[list[float]]) -> bool | None:
     return True if simple_share < 0.5 else None
 
 
+def point_width(rows: list[list[float]]) -> int:
+    """For pose rows: 3 if each point has a visibility, and otherwise 2."""
+    length = collections.Counter(map(len, rows)).most_common(1)[0][0] if rows else 4
+    if (length - 4) % 6:
+        return 2 if (length - 4) % 3 else 3
+    return 3 if all(np.isin(row[6::3], (0, 1, 2)).all() for row in rows if len(row) == length) else 2
+
+
 def _has_visibilities(values: Array) -> bool:
     """Whether every third number after the box is 0, 1 or 2. A short outline along the image's edge may look so."""
     flags = values[:, 6::3]

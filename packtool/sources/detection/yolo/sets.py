@@ -22,7 +22,7 @@ from packtool.sources.detection.yolo.members import Members
 from packtool.sources.files import Files, listing
 from packtool.sources.names import composed, is_same_split
 from packtool.sources.options import SourceOptions
-from packtool.sources.text import repeated
+from packtool.sources.text import listed_classes, repeated
 from packtool.storage.place import Place
 
 _BACKGROUND = Annotation((), "", np.zeros((0, 4)), [])
@@ -75,7 +75,7 @@ def declared(
         )
     _leave_out_the_rest(config, files, paths, own, wanted, account)
     lists = ClassLists(files.root, found.folder if found else files.root, config, options, account)
-    return _sources(by_split, result, files, lists, account, is_declared=True)
+    return _sources(by_split, result, files, lists, options, account, is_declared=True)
 
 
 def _from_elsewhere(found: LabelFiles, bare: Members, files: Files, options: SourceOptions, account: Account) -> Joined:
@@ -142,7 +142,7 @@ def undeclared(
                 warn(
                     f"{files.root}: no list names {counted(len(rest), 'labelled image')}. They go to the split {name}."
                 )
-    return _sources(by_split, result, files, lists, account, is_declared=has_lists)
+    return _sources(by_split, result, files, lists, options, account, is_declared=has_lists)
 
 
 def _with_neighbours(numbers: Array, files: Files) -> Array:
@@ -151,8 +151,9 @@ def _with_neighbours(numbers: Array, files: Files) -> Array:
 
 
 def _sources(
-    by_split: Members, result: Joined, files: Files, lists: ClassLists, account: Account, is_declared: bool
-) -> Splits:
+    by_split: Members, result: Joined, files: Files, lists: ClassLists, options: SourceOptions, account: Account,
+    is_declared: bool,
+) -> Splits:  # fmt: skip
     sources: Splits = {}
     for split, numbers in by_split.items():
         kept = [number for number in numbers.tolist() if number in result.annotations or number not in result.named]
@@ -168,12 +169,19 @@ def _sources(
         classes = _joined(names.values()) if names else list(lists.names_for(files.root))
         sources[split] = source = Annotated(files, annotations, classes, rows.TEXT)
         source.is_numbered = len(set(names.values())) <= 1
+        source.category_ids = _numbers_of(classes, options) if source.is_numbered else {}
     lists.report_the_rest()
     account.know_images(files, sorted(result.named))
     if not sources:
         raise SourceError(f"{files.root} has no image in any split.")
     share_out(result.faults, sources)
     return sources
+
+
+def _numbers_of(classes: list[str], options: SourceOptions) -> dict[str, int]:
+    """They outlast another order. Where --classes gives the numbers other names, the labels are those numbers."""
+    is_renamed = options.classes is not None and not set(classes) <= set(listed_classes(options))
+    return {} if is_renamed or repeated(classes) else {name: number for number, name in enumerate(classes)}
 
 
 def _joined(lists: Iterable[tuple[str, ...]]) -> list[str]:

@@ -1,0 +1,83 @@
+"""What --with asks of a detection set: every split gets the same fields, and what the labels lack is told."""
+
+from collections.abc import Iterator, Sequence
+
+from packtool.amounts import counted
+from packtool.errors import OptionError, SourceError, some, warn
+from packtool.pack import kinds
+from packtool.sources.account import Account
+from packtool.sources.base import Splits
+from packtool.sources.detection.annotation import Annotation
+from packtool.sources.detection.joining import MASKS, Annotated
+from packtool.sources.detection.keypoints import UNKNOWN_PARTNER
+from packtool.sources.options import SourceOptions
+
+_READ_FROM = {
+    MASKS: "COCO's segmentation, YOLO's outlines, and LabelMe's and CVAT's polygons and masks. For a folder of mask "
+    "images, use packtool convert segmentation",
+    kinds.KEYPOINTS: "COCO's keypoints and YOLO's pose rows. Export the labels as one of those",
+}
+
+
+def settle(splits: Splits, options: SourceOptions, account: Account) -> None:
+    sources = [source for source in splits.values() if isinstance(source, Annotated)]
+    if sources and not any(source.count for source in sources):  # their faults say why
+        return
+    if options.keeps(MASKS):
+        _keep_masks(sources, account)
+    if options.keeps(kinds.KEYPOINTS):
+        _keep_keypoints(sources, options, account)
+
+
+def _annotations(sources: Sequence[Annotated]) -> Iterator[tuple[Annotated, int, Annotation]]:
+    return ((source, index, each) for source in sources for index, each in enumerate(source.annotations))
+
+
+def _none_found(what: str, sources: Sequence[Annotated], account: Account) -> SourceError:
+    if fault := next((fault for source in sources for fault in source.faults), None):
+        return SourceError(f"{fault.told(fault.file)}. No object with {what} is left.")
+    layout = account.guesses["layout"][0].partition(",")[0]
+    return SourceError(
+        f"{account.source}: --with {what} finds none in its labels ({layout}). They are read from {_READ_FROM[what]}."
+    )
+
+
+def _keep_masks(sources: Sequence[Annotated], account: Account) -> None:
+    objects, lacking, images = 0, 0, []
+    for source, index, each in _annotations(sources):
+        objects += len(each.boxes)
+        if own := len(each.boxes) - sum(map(bool, each.shapes.shapes if each.shapes else ())):
+            lacking += own
+            images.append(source.name(index))
+    if lacking == objects:
+        raise _none_found(MASKS, sources, account)
+    account.guess("masks", f"kept for {counted(objects - lacking, 'object')}")
+    if lacking:
+        account.guess("masks", f"empty for {counted(lacking, 'object')} without one, in {some(images, 3)}")
+        warn(
+            f"{account.source}: {lacking:,} of {counted(objects, 'object')} without a mask, in {some(images, 3)}. "
+            "Theirs are stored empty, which a model would learn. Outline them, or leave them out of the mask loss."
+        )
+    for source in sources:
+        source.field_kinds = {**source.field_kinds, MASKS: kinds.OBJECT_RUNS}
+
+
+def _keep_keypoints(sources: Sequence[Annotated], options: SourceOptions, account: Account) -> None:
+    stacks = [each.keypoints for _, _, each in _annotations(sources) if each.keypoints is not None]
+    if not any(stack[..., 2].any() for stack in stacks):
+        raise _none_found(kinds.KEYPOINTS, sources, account)
+    count = max(stack.shape[1] for stack in stacks)
+    if options.flip_idx and (given := len(options.flip_idx.split(","))) != count:
+        raise OptionError(f"--flip-idx has {given} numbers, and {account.source} has {count} keypoints for an object.")
+    account.guess("fields", f"keypoints, {count} for each object")
+    if options.flip_idx:
+        account.guess("fields", "a flip swaps keypoints as --flip-idx says")
+    elif count > 1 and any((stack[..., 3] == UNKNOWN_PARTNER).any() for stack in stacks):
+        warn(
+            f"{account.source}: neither names nor a flip_idx say which keypoints are left and right, so a flip will "
+            "mirror them and swap none. Pass --flip-idx, such as 0,2,1, or with no pairs 0,1,2 and so on."
+        )
+    else:
+        account.guess("fields", "a flip swaps left and right keypoints, as the labels pair them")
+    for source in sources:
+        source.field_kinds, source.point_count = {**source.field_kinds, kinds.KEYPOINTS: kinds.KEYPOINTS}, count
