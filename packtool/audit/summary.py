@@ -8,23 +8,30 @@ from typing import Any
 import numpy as np
 
 from packtool.amounts import counted
-from packtool.audit import duplicates
+from packtool.audit import duplicates, mask_shares
 from packtool.errors import printable, some
 from packtool.pack import describe
 from packtool.pack.edits import edits_of
 from packtool.pack.encoding import version_of
-from packtool.pack.kinds import stored_kinds
+from packtool.pack.kinds import MASK_RUNS, OBJECT_RUNS, stored_kinds
 from packtool.pack.opened import Pack
+from packtool.pack.targets import dtype_and_shape, is_segmentation
 from packtool.storage.paths import place_of
 
 _LISTED = 10
 _MOST_UNUSED_CLASSES = 100_000
+_KIND_WORDS = {MASK_RUNS: "class ids", OBJECT_RUNS: "one for each box"}
 
 
-def _classes(pack: Pack) -> tuple[list[str], list[int] | None]:
+def _classes(pack: Pack, masks: dict[str, Any]) -> tuple[list[str], list[int] | None]:
     """The classes' names, and each one's count. Of a great many bare numbers, only those that occur are given."""
     about, count = pack.manifest, pack.manifest.class_count
     is_sparse = about.classes is None and count > _MOST_UNUSED_CLASSES
+    if is_segmentation(about):
+        pixels = {each["id"]: each["pixels"] for each in masks["mask"]["classes"]}
+        if is_sparse:
+            return list(map(str, pixels)), list(pixels.values())
+        return describe.class_names(about), [pixels.get(id, 0) for id in range(count)]
     labels = pack.column("label").values if count and "label" in about.fields else None
     if labels is None or labels.dtype.kind not in "iub":
         is_vector = labels is not None and labels.shape[1:] == (count,)
@@ -37,15 +44,23 @@ def _classes(pack: Pack) -> tuple[list[str], list[int] | None]:
     return describe.class_names(about), np.bincount(known, minlength=count).tolist()
 
 
+def _as_given(pack: Pack, name: str, kind: str) -> dict[str, Any]:
+    """A field as a caller gets it, which for masks and keypoints is not how it is stored."""
+    dtype, shape = dtype_and_shape(pack.manifest.fields[name], pack.manifest)
+    return {"dtype": dtype, "shape": list(shape), "kind": kind}
+
+
 def facts(pack: Pack, against: Pack | None) -> dict[str, Any]:
     about, (low, high) = pack.manifest, (pack.sizes.min(axis=0).tolist(), pack.sizes.max(axis=0).tolist())
-    (class_names, class_counts), kinds = _classes(pack), stored_kinds(pack, about.fields)
+    kinds, masks = stored_kinds(pack, about.fields), mask_shares.facts(pack)
+    class_names, class_counts = _classes(pack, masks)
     edits = edits_of(place_of(pack.folder.path), about)
     found = {
         "samples": about.samples,
         "classes": about.class_count,
         "class_names": class_names,
         "class_counts": class_counts,
+        **({"mask_shares": masks} if masks else {}),
         "bytes": sum(file.bytes for file in about.files()),
         "shards": len(about.image.shards),
         "height": [low[0], high[0]],
@@ -57,10 +72,7 @@ def facts(pack: Pack, against: Pack | None) -> dict[str, Any]:
                 "kind": "image",
             },
             "index": {"dtype": "int64", "shape": [], "kind": "plain"},
-            **{
-                name: {"dtype": field.dtype, "shape": list(field.shape), "kind": kinds[name]}
-                for name, field in about.fields.items()
-            },
+            **{name: _as_given(pack, name, kind) for name, kind in kinds.items()},
         },
         "recipe": dataclasses.asdict(about.recipe) | {"input_range": describe.source_range(about)},
         "pixels": describe.normalisation(about),
@@ -100,7 +112,7 @@ def _field(name: str, field: dict[str, Any]) -> str:
     if shape and field["dtype"] != "text":
         words.append(shape)
     if field["kind"] not in ("plain", name):
-        words.append(field["kind"])
+        words.append(_KIND_WORDS.get(field["kind"], field["kind"]))
     return f"{printable(name)} ({', '.join(words)})"
 
 
@@ -123,13 +135,18 @@ def text(pack: Pack, found: dict[str, Any], against: Pack | None) -> list[str]:
     recipe, groups = pack.recipe, found["duplicates"]
     height, width = (f"{low}" if low == high else f"{low} to {high}" for low, high in (found["height"], found["width"]))
     rows = [
-        ("images", f"{height} high, {width} wide, {'RGB' if recipe.channels == 3 else 'gray'}, {recipe.dtype}"),
+        ("images", f"{height} high, {width} wide, {describe.channels(recipe)}, {recipe.dtype}"),
+        *describe.value_rows(pack.manifest),
         describe.reader_size(recipe, pack.manifest.image.size),
         ("done", describe.steps(recipe)),
         ("fields", ", ".join(_field(name, field) for name, field in found["fields"].items())),
     ]
-    if found["class_counts"]:
+    has_mask_classes = is_segmentation(pack.manifest)
+    if found["class_counts"] and not has_mask_classes:
         rows += _balance(found["class_names"], found["class_counts"], "box" if pack.manifest.detection else "sample")
+    for name, shares in found.get("mask_shares", {}).items():
+        are_listed = has_mask_classes and name == "mask" and len(found["class_names"]) == found["classes"]
+        rows += mask_shares.rows(name, shares, found["class_names"] if are_listed else [])
     rows += describe.findings(pack.manifest)
     if pack.manifest.edits:
         edits = found["edits"] | {"dropped": len(found["edits"]["dropped"])}

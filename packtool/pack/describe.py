@@ -1,10 +1,12 @@
 """A manifest in plain words."""
 
+import json
 from collections.abc import Mapping
 
 from packtool.amounts import counted, format_bytes
 from packtool.errors import printable
 from packtool.pack import Manifest, Recipe
+from packtool.pack.kinds import KEYPOINTS, OBJECT_RUNS
 from packtool.pack.manifest import NAMED_RANGES
 from packtool.pack.normalising import statistics_of
 from packtool.pack.targets import is_segmentation
@@ -15,7 +17,7 @@ from packtool.storage.place import Place
 from packtool.stores import store_named
 
 Rows = list[tuple[str, str]]
-_LISTED_SKIPS = 20
+_LISTED_SKIPS, _LISTED_BANDS = 20, 16
 
 
 def table(rows: Rows) -> list[str]:
@@ -64,6 +66,17 @@ def channels(recipe: Recipe) -> str:
     return {1: "gray", 3: "RGB"}.get(recipe.channels, f"{recipe.channels} bands")
 
 
+def value_rows(manifest: Manifest) -> Rows:
+    """For a pack of 16-bit or float bands: the range that counts as 0..1, and what marks a missing value."""
+    recipe = manifest.recipe
+    if not recipe.value_range:
+        return []
+    low, high = recipe.value_range
+    span = "in their own units" if (low, high) == (0, 1) else f"{low:g} to {high:g} counts as 0 to 1"
+    nodata = "no no-data value" if recipe.nodata is None else f"the no-data value is {recipe.nodata}"
+    return [("values", f"{span}; {'missing values are stored as 0' if recipe.normalized else nodata}")]
+
+
 def class_names(manifest: Manifest) -> list[str]:
     return list(manifest.classes or map(str, range(manifest.class_count)))
 
@@ -77,6 +90,8 @@ def normalisation(manifest: Manifest) -> str:
     recipe = manifest.recipe
     mean, std = (", ".join(f"{value:g}" for value in values or ()) for values in (recipe.mean, recipe.std))
     figures = f"mean {mean}; std {std}" if recipe.mean else "by statistics that it does not state"
+    if recipe.mean and recipe.channels > _LISTED_BANDS:
+        figures = "by a mean and std for each band, which packtool inspect --json lists"
     if recipe.input_range == "normalized":
         return (
             f"The source was normalised already ({figures}), and its values are kept: do not divide or "
@@ -164,11 +179,15 @@ def reader_line(folder: Place, manifest: Manifest) -> str:
     is_given = {"images": True, "boxes": manifest.detection, "labels": "label" in manifest.fields}
     is_given["masks"] = is_segmentation(manifest)
     names = [name for name in is_given if is_given[name]]
-    crop = _crop_argument(manifest)
+    crop, fields = _crop_argument(manifest), ""
+    of_objects = [name for name, field in manifest.fields.items() if field.kind in (OBJECT_RUNS, KEYPOINTS)]
+    if manifest.detection and (others := [name for name in ("masks", "keypoints") if name in of_objects]):
+        listed = ["image", "boxes", *(["label"] if is_given["labels"] else []), *others]
+        names, fields = names + others, f", fields={json.dumps(listed)}"
     path = repr(str(folder) if folder.is_remote else folder.path)
     path = f'"{path[1:-1]}"' if '"' not in path else path
     batch_size = 8 if manifest.detection or is_given["masks"] else 256
     return (
         f"for {', '.join(names)}{',' if len(names) == 1 else ''} in packtool.Reader({path}, "
-        f"batch_size={batch_size}{crop}): ..."
+        f"batch_size={batch_size}{crop}{fields}): ..."
     )
