@@ -50,6 +50,6 @@ def rows(field: str, shares: Mapping[str, Any], class_names: list[str]) -> descr
     found = [("" if at else "classes", line) for at, line in enumerate(lines)]
     found.append(("ignored", f"{_percent(ignored['share'])} of the pixels have the ignore index, {ignored['id']}"))
     seen = {ignored["id"], *(each["id"] for each in classes)}
-    if unseen := [name[:30] for id, name in enumerate(class_names) if id not in seen]:
+    if unseen := [describe.short_name(name) for id, name in enumerate(class_names) if id not in seen]:
         found.append(("no pixel", f"{counted(len(unseen), 'class')}: {some(unseen, 10)}"))
     return found

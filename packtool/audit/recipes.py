@@ -8,7 +8,8 @@ from packtool.pack.normalising import statistics_of
 from packtool.pack.opened import Pack
 from packtool.pixels.canvas import Size
 
-NAMES = ("deit", "trivial", "simclr", "dino")
+NAMES = ("deit", "trivial", "simclr", "dino", "deeplab", "lsj")
+_SIDES = {"deeplab": 512, "lsj": 640}
 
 
 def _self_supervised(crop: Any, jitter: Any, blur: float, solarize: float = 0.0) -> list[Any]:
@@ -23,10 +24,10 @@ def _self_supervised(crop: Any, jitter: Any, blur: float, solarize: float = 0.0)
 
 
 def options_for(name: str, pack: Pack, size: Size | None = None) -> dict[str, Any]:
-    """A Reader's `augment` or `views`. The size is the pack's default crop, that of its small images, or else 224."""
+    """A Reader's `augment` or `views`, at the pack's default crop, its small images' size, or the recipe's own."""
     if not size and not pack.recipe.default_crop and pack.size and max(pack.size) <= 256:
         size = pack.size
-    side, label = pack.recipe.default_crop or 224, pack.manifest.fields.get("label")
+    side, label = pack.recipe.default_crop or _SIDES.get(name, 224), pack.manifest.fields.get("label")
     has_classes = bool(
         label and not label.shape and pack.manifest.class_count and pack.column("label").values.min() >= 0
     )
@@ -35,11 +36,22 @@ def options_for(name: str, pack: Pack, size: Size | None = None) -> dict[str, An
 
 def recipe(name: str, size: Size, mean: tuple[float, ...], mixes: bool) -> dict[str, Any]:
     """DeiT's warps are filled with `mean`, and it mixes only where the labels allow that."""
+    if name in ("deeplab", "lsj"):
+        scale = (
+            augment.ScaleJitter(size[::-1])
+            if name == "lsj"
+            else augment.RandomResize(max(min(size) // 2, 1), 2 * min(size))
+        )
+        geometry: list[Any] = [scale, augment.RandomCrop(size, pad_if_needed=True), augment.RandomHorizontalFlip()]
+        has_colour_step = name == "deeplab" and len(mean) in (1, 3)
+        return {"augment": [*geometry, augment.ColorJitter(0.4, 0.4, 0.4, 0.1)] if has_colour_step else geometry}
     if name == "deit":
         steps = [
             augment.RandomResizedCrop(size, interpolation="bicubic"),
             augment.RandomHorizontalFlip(),
-            augment.TimmRandAugment(fill=[round(255 * max(each, 0)) for each in mean]),
+            augment.TimmRandAugment(
+                fill=[round(255 * min(max(each, 0), 1)) for each in mean] if len(mean) in (1, 3) else 0
+            ),
             augment.RandomErasing(0.25, scale=(0.02, 1 / 3), ratio=(0.3, 1 / 0.3), value="random"),
         ]
         return {"augment": [*steps, augment.TimmMixup(0.8, 1.0)] if mixes else steps}

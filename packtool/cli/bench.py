@@ -35,7 +35,8 @@ def command(
     recipe: Annotated[
         str | None,
         typer.Option(
-            metavar="deit|trivial|simclr|dino", help="Augment with this recipe. --crop 160 then sets its size."
+            metavar="NAME",
+            help="Augment with deit, trivial, simclr, dino, deeplab or lsj. --crop 160 then sets its size.",
         ),
     ] = None,
     dtype: Annotated[str, typer.Option(metavar="float32|float16|uint8", help="The batches' type.")] = "float32",
@@ -78,6 +79,7 @@ def command(
     """Time shuffled epochs of a pack on this machine, and say what limits them."""
     from packtool.audit import bench
     from packtool.pack.opened import Pack
+    from packtool.pack.targets import fields_with_shapes
     from packtool.read.reader import Reader
     from packtool.storage.paths import place_of
 
@@ -92,11 +94,13 @@ def command(
             raise OptionError("A recipe has its own crop and flip. With it, --crop takes only a size, such as 160.")
         images = options_for(recipe, Pack(pack, images=False), None if crop == "pack" else images["crop"])
 
+    fields = fields_with_shapes(Pack(pack, images=False).manifest)
+
     def open_reader() -> Reader:
         return Reader(
             pack, batch_size, shuffle=True, seed=seed, shuffle_window=shuffle_window, dtype=dtype, layout=layout,
             rank=0, world_size=1, threads=threads, prefetch=prefetch, cache_dir=cache_dir, cache_size=cache_size,
-            **images,
+            fields=fields, **images,
         )  # fmt: skip
 
     found = bench.measure(

@@ -1,5 +1,6 @@
 """packtool inspect"""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -11,11 +12,17 @@ def command(
     pack: Annotated[str, typer.Argument(metavar="PACK", help="A pack, or a folder with one for each split.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print everything as JSON.")] = False,
     preview: Annotated[
-        str | None, typer.Option(metavar="SHEET.png", help="Write a sheet of samples with their labels and boxes.")
+        str | None,
+        typer.Option(
+            metavar="SHEET.png", help="Write a sheet of samples with their labels, boxes, masks and keypoints."
+        ),
     ] = None,
     recipe: Annotated[
         str | None,
-        typer.Option(metavar="deit|trivial|simclr|dino", help="Show the samples as this recipe augments them."),
+        typer.Option(
+            metavar="NAME",
+            help="Show the samples as a recipe augments them: deit, trivial, simclr, dino, deeplab or lsj.",
+        ),
     ] = None,
     against: Annotated[
         str | None, typer.Option(metavar="OTHER", help="List the samples that this other pack has too.")
@@ -34,9 +41,10 @@ def command(
     other = Pack(against, images=False) if against else None
     facts = {split: summary.facts(each, other) for split, each in packs.items()}
     if preview:
-        from packtool.audit.preview import write_preview
+        from packtool.audit.preview.sheet import write_preview
 
-        write_preview(next(iter(packs.values())), place_of(preview), recipe)
+        for note in write_preview(next(iter(packs.values())), place_of(preview), recipe):
+            print(note, file=sys.stderr)
     if not as_json:
         print("\n\n".join("\n".join(summary.text(packs[split], found, other)) for split, found in facts.items()))
     elif "" in facts:

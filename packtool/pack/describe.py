@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from packtool.amounts import counted, format_bytes
 from packtool.errors import printable
 from packtool.pack import Manifest, Recipe
-from packtool.pack.kinds import KEYPOINTS, OBJECT_RUNS
 from packtool.pack.manifest import NAMED_RANGES
 from packtool.pack.normalising import statistics_of
-from packtool.pack.targets import is_segmentation
+from packtool.pack.targets import fields_with_shapes, is_segmentation
 from packtool.pixels import traits
 from packtool.pixels.canvas import Size
 from packtool.pixels.traits import inflected
@@ -64,6 +63,11 @@ def reader_size(recipe: Recipe, stored: Size | None) -> tuple[str, str]:
 
 def channels(recipe: Recipe) -> str:
     return {1: "gray", 3: "RGB"}.get(recipe.channels, f"{recipe.channels} bands")
+
+
+def short_name(name: str) -> str:
+    """The first of a class's synonyms, as in "car, auto, automobile"."""
+    return name.partition(", ")[0][:30]
 
 
 def value_rows(manifest: Manifest) -> Rows:
@@ -180,10 +184,8 @@ def reader_line(folder: Place, manifest: Manifest) -> str:
     is_given["masks"] = is_segmentation(manifest)
     names = [name for name in is_given if is_given[name]]
     crop, fields = _crop_argument(manifest), ""
-    of_objects = [name for name, field in manifest.fields.items() if field.kind in (OBJECT_RUNS, KEYPOINTS)]
-    if manifest.detection and (others := [name for name in ("masks", "keypoints") if name in of_objects]):
-        listed = ["image", "boxes", *(["label"] if is_given["labels"] else []), *others]
-        names, fields = names + others, f", fields={json.dumps(listed)}"
+    if listed := fields_with_shapes(manifest):
+        names, fields = names + listed[len(names) :], f", fields={json.dumps(listed)}"
     path = repr(str(folder) if folder.is_remote else folder.path)
     path = f'"{path[1:-1]}"' if '"' not in path else path
     batch_size = 8 if manifest.detection or is_given["masks"] else 256

@@ -6,7 +6,7 @@ import numpy as np
 
 from packtool.errors import PackError
 from packtool.pack import Field, Manifest
-from packtool.pack.kinds import BOXES, IGNORE_INDEX, KEYPOINTS, MASK_RUNS, RUN_KINDS, HasColumns
+from packtool.pack.kinds import BOXES, IGNORE_INDEX, KEYPOINTS, MASK_RUNS, OBJECT_RUNS, RUN_KINDS, HasColumns
 from packtool.pixels import Array, masks
 
 ENCODED_KINDS = (*RUN_KINDS, KEYPOINTS)
@@ -17,6 +17,14 @@ def is_segmentation(manifest: Manifest) -> bool:
     """Then the pack's classes are those of its masks."""
     mask = manifest.fields.get("mask")
     return bool(mask and mask.kind == MASK_RUNS and "label" not in manifest.fields and not manifest.detection)
+
+
+def fields_with_shapes(manifest: Manifest) -> list[str] | None:
+    """A detection pack's usual fields, and then its objects' masks and keypoints. None if it has neither of those."""
+    fields, usual_kinds = manifest.fields, {"masks": OBJECT_RUNS, "keypoints": KEYPOINTS}
+    shapes = [name for name, kind in usual_kinds.items() if name in fields and fields[name].kind == kind]
+    usual = ["image", BOXES, "label"] if "label" in fields else ["image", BOXES]
+    return usual + shapes if manifest.detection and shapes else None
 
 
 def ignore_index_of(manifest: Manifest) -> int:

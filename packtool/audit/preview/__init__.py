@@ -1,0 +1,1 @@
+"""`packtool inspect --preview`: a contact sheet of samples, with whatever lies on their pixels."""

@@ -1,0 +1,59 @@
+"""Lays a preview's tiles out in rows, and writes the file."""
+
+import io
+import math
+
+from PIL import Image, ImageDraw
+
+from packtool.audit.preview import contrast, legend, overlays, samples, tiles
+from packtool.audit.preview.lettering import LINE, font, legible
+from packtool.errors import OptionError, PacktoolError
+from packtool.pack.opened import Pack
+from packtool.pack.targets import ignore_index_of, is_segmentation
+from packtool.storage.paths import place_of
+from packtool.storage.place import Place
+
+_GAP, _GROUND = 6, (235, 235, 235)
+
+
+def write_preview(pack: Pack, file: Place, recipe: str | None = None) -> list[str]:
+    """Of samples spread evenly over the pack. Gives the notes that the sheet has on its bands."""
+    kind = {"png": "PNG", "jpg": "JPEG", "jpeg": "JPEG", "webp": "WEBP"}.get(file.name.lower().rpartition(".")[2])
+    if kind is None:
+        raise OptionError(f"--preview must name a .png, .jpg or .webp file, not {file}.")
+    if place_of(pack.folder.path).contains(file):
+        raise PacktoolError(
+            f"{file} is inside the pack, which holds nothing but its own files. Name a file outside it."
+        )
+    notes = [contrast.note(pack.recipe)] if contrast.is_stretched(pack.recipe) else []
+    _sheet(pack, recipe, notes).save(buffer := io.BytesIO(), kind)
+    file.write(buffer.getvalue())
+    return notes
+
+
+def _sheet(pack: Pack, recipe: str | None, notes: list[str]) -> Image.Image:
+    shown = samples.shown_fields(pack)
+    side, columns, most = (380, 4, 12) if shown.keys() - {"label"} else (252, 6, 24) if notes else (160, 8, 40)
+    chosen = samples.augmented(pack, shown, most, recipe) if recipe else samples.stored(pack, shown, most)
+    drawn = [tiles.tile_of(pack, each, side) for each in chosen]
+    classes = pack.manifest.classes if is_segmentation(pack.manifest) else None
+    masks = [tile.fields["mask"] for tile in drawn if "mask" in shown]
+    key = legend.legend_of(masks, classes or (), ignore_index_of(pack.manifest))
+
+    columns = max(columns, len(drawn) // len({tile.number for tile in drawn}))  # all of a sample's views in one row
+    columns, tallest = min(columns, len(drawn)), max(tile.picture.height for tile in drawn)
+    across, down = side + _GAP, tallest + 2 * LINE + _GAP + 2
+    notes = [*notes, overlays.KEYPOINTS_NOTE] if "keypoints" in shown else notes
+    foot, foot_top = legend.foot(key, notes, columns * across - _GAP, _GROUND), math.ceil(len(drawn) / columns) * down
+    sheet = Image.new("RGB", (columns * across + _GAP, foot_top + foot.height + _GAP), _GROUND)
+    sheet.paste(foot, (_GAP, foot_top + _GAP // 2))
+    pen = ImageDraw.Draw(sheet)
+    for at, tile in enumerate(drawn):
+        tiles.draw(pack, tile, key, shown)
+        left, bottom = _GAP + at % columns * across, _GAP + at // columns * down + tallest
+        sheet.paste(tile.picture, (left + (side - tile.picture.width) // 2, bottom - tile.picture.height))
+        name = pack.column("name")[tile.number].rpartition("/")[2]
+        title = f"#{tile.number} {name if name != str(tile.number) else ''}"
+        pen.text((left, bottom + 1), legible(tiles.caption(pack, tile, key), side), fill="black", font=font())
+        pen.text((left, bottom + 1 + LINE), legible(title, side), fill=(90, 90, 90), font=font())
+    return sheet

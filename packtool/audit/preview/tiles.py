@@ -1,0 +1,111 @@
+"""One sample of a preview: its picture with everything drawn on it, and its caption."""
+
+import colorsys
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from packtool.amounts import counted
+from packtool.audit.preview import contrast, lettering, overlays
+from packtool.audit.preview.legend import Legend
+from packtool.audit.preview.samples import Sample
+from packtool.pack.opened import Pack
+from packtool.pixels import Array
+
+_MOST_NAMED_BOXES = 30
+
+
+class Tile(NamedTuple):
+    """`fields` are at the picture's scale."""
+
+    number: int
+    picture: Image.Image
+    fields: dict[str, Any]
+
+
+def tile_of(pack: Pack, sample: Sample, side: int) -> Tile:
+    picture = Image.fromarray(contrast.as_rgb(sample.image, pack.manifest))
+    scale, fields = side / max(picture.size), dict(sample.fields)
+    size = max(round(picture.width * scale), 1), max(round(picture.height * scale), 1)
+    for key in fields.keys() & {"mask", "masks"}:
+        fields[key] = overlays.scaled(fields[key], size)
+    for key in fields.keys() & {"boxes", "polygons"}:
+        fields[key] = np.clip(np.nan_to_num(fields[key] * scale), -side, 2 * side)
+    if "keypoints" in fields:
+        fields["keypoints"] = fields["keypoints"] * (scale, scale, 1)
+    picture = picture.resize(size, Image.Resampling.NEAREST if scale >= 2 else Image.Resampling.BICUBIC)
+    return Tile(sample.number, picture, fields)
+
+
+def _names(label: Any, classes: list[str]) -> list[str]:
+    values = np.ravel(label).tolist()
+    if len(values) == len(classes) > 1 and isinstance(values[0], float):  # one value for each class
+        return [name for name, value in zip(classes, values, strict=True) if value > 0]
+    return [
+        classes[each]
+        if isinstance(each, int) and 0 <= each < len(classes)
+        else f"{each:g}"
+        if isinstance(each, float)
+        else str(each)
+        for each in values
+    ]
+
+
+def _shares(label: Array, classes: list[str]) -> list[str]:
+    """The classes that a mixed and smoothed label is mostly of."""
+    largest = np.argsort(-label, kind="stable")[:2].tolist()
+    return [
+        f"{label[each]:.0%} {_names(each, classes)[0][:9]}" for each in largest if label[each] > label.min() + 0.005
+    ]
+
+
+def caption(pack: Pack, tile: Tile, legend: Legend) -> str:
+    classes, label = list(pack.manifest.classes or ()), tile.fields.get("label", [])
+    if pack.manifest.detection:
+        return counted(len(tile.fields["boxes"]), "box")
+    if "label" not in tile.fields and "mask" in tile.fields:
+        ids, counts = np.unique(tile.fields["mask"], return_counts=True)
+        shares = sorted(zip((counts / counts.sum()).tolist(), ids.tolist(), strict=True), reverse=True)[:4]
+        names = {id: f"id {id}" if name == str(id) else name for id, name in legend.names.items()}
+        return ", ".join(f"{share:.0%} {names.get(id, 'ignored')}" for share, id in shares)
+    is_soft = np.ndim(label) == 1 and "label" in tile.fields and not pack.manifest.fields["label"].shape
+    return ", ".join(_shares(label, classes) if is_soft else _names(label, classes)[:20])
+
+
+def draw(pack: Pack, tile: Tile, legend: Legend, shown: dict[str, str]) -> None:
+    picture, fields = tile.picture, tile.fields
+    if "mask" in fields:
+        overlays.draw_class_mask(picture, fields["mask"], legend.colours, legend.ignore_index)
+        overlays.name_classes(picture, fields["mask"], {id: legend.names[id] for id in legend.colours})
+    if pack.manifest.detection:
+        _draw_objects(picture, fields, list(pack.manifest.classes or ()))
+    if "keypoints" in fields and fields["keypoints"].size:
+        count = fields["keypoints"].shape[-2]
+        partners = pack.column(shown["keypoints"])[tile.number].reshape(-1, count, 4)[0, :, 3]
+        overlays.draw_keypoints(picture, fields["keypoints"].reshape(-1, count, 3), partners)
+
+
+def _class_colour(label: Any) -> overlays.Colour:
+    red, green, blue = (int(255 * part) for part in colorsys.hsv_to_rgb(hash(label) * 0.618 % 1, 1, 0.95))
+    return red, green, blue
+
+
+def _draw_objects(picture: Image.Image, fields: dict[str, Any], classes: list[str]) -> None:
+    """A colour stands for a class. With masks it stands for an object, so that neighbours can be told apart."""
+    boxes, pen = fields["boxes"].tolist(), ImageDraw.Draw(picture)
+    labels = fields["label"].tolist() if "label" in fields else [0] * len(boxes)
+    colours, are_few = list(map(_class_colour, labels)), len(boxes) <= _MOST_NAMED_BOXES
+    if "masks" in fields:
+        colours = list(map(overlays.distinct_colour, range(len(boxes))))
+        for mask, colour in zip(fields["masks"], colours, strict=True):
+            overlays.tint(picture, mask > 0, colour)
+    for at, (left, top, right, bottom) in enumerate(boxes):
+        width = 2 if are_few and "masks" not in fields else 1
+        pen.rectangle((left, top, max(left, right), max(top, bottom)), outline=colours[at], width=width)
+        if "polygons" in fields and len(points := fields["polygons"][at]) > 2:
+            pen.polygon(points.ravel().tolist(), outline=colours[at])
+    if are_few and "label" in fields:
+        largest_first = np.argsort(-(fields["boxes"][:, 2:] - fields["boxes"][:, :2]).prod(axis=1)).tolist()
+        names = ((_names(labels[at], classes)[0], boxes[at][0] + 3, boxes[at][1] + 1) for at in largest_first)
+        lettering.write_names(picture, names)
