@@ -1,7 +1,6 @@
-"""`reader.to_original`: takes boxes and points back through the Reader's steps and the pack's geometry."""
+"""`reader.to_original`: takes boxes, points and masks back through the Reader's steps and the pack's geometry."""
 
-import operator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,10 +8,11 @@ from packtool import augment
 from packtool.augment.crops import ResizeKeepRatio
 from packtool.augment.step import Step
 from packtool.errors import OptionError, warn
-from packtool.pack.kinds import ORIGINAL_SIZE
+from packtool.pack.kinds import KEYPOINTS, ORIGINAL_SIZE
 from packtool.pack.opened import Pack
 from packtool.pack.placing import placement_for
-from packtool.pixels import geometry, traits
+from packtool.pixels import Array, geometry, traits
+from packtool.pixels.canvas import Size
 from packtool.pixels.geometry import Moves
 from packtool.pixels.program import only_placing
 from packtool.read import Settings
@@ -33,30 +33,79 @@ def to_original(settings: Settings, values: Any, index: Any) -> Any:
     return [_of_sample(settings, each, own) for each, own in zip(values, indices, strict=True)]
 
 
+class _Scaling(NamedTuple):
+    """One move takes the point (x, y) to `offset + scale * (x, y)`, in an image of this size."""
+
+    offset: Array
+    scale: Array
+    size: Size
+
+
+class _Mapping(NamedTuple):
+    """From the original to the Reader's image."""
+
+    original_size: Size
+    steps: list[_Scaling]
+
+    def points(self, points: Array) -> Array:
+        found = points.copy()
+        for step in reversed(self.steps):
+            found[..., :2] = (found[..., :2] - step.offset) / step.scale
+        if points.shape[-1] == 3:
+            found[~points.any(axis=-1)] = 0  # invisible keypoints
+        return found
+
+    def boxes(self, boxes: Array) -> Array:
+        found = geometry.bounding_boxes(self.points(boxes.reshape(-1, 2, 2)))
+        return found.clip(0, self.original_size[::-1] * 2).reshape(boxes.shape)
+
+    def masks(self, masks: Any) -> Any:
+        """Each pixel of the original takes the value under its centre. What the Reader does not show is 0."""
+        (rows, hidden_rows), (columns, hidden_columns) = self._nearest(0), self._nearest(1)
+        found = masks[..., rows, :][..., columns]
+        found[..., hidden_rows, :] = found[..., hidden_columns] = 0
+        return found
+
+    def _nearest(self, axis: int) -> tuple[Array, Array]:
+        """For each of the original's rows or columns, the Reader's that shows it. And those that none shows."""
+        centres, is_hidden = np.arange(self.original_size[axis]) + 0.5, False
+        for offset, scale, size in self.steps:
+            centres = offset[1 - axis] + scale[1 - axis] * centres
+            is_hidden = is_hidden | (centres < 0) | (centres >= size[axis])
+            if abs(scale[1 - axis]) >= 1:  # so that a chain of enlargements is undone exactly
+                centres = np.floor(centres) + 0.5
+        return centres.astype(np.int64).clip(0, size[axis] - 1), np.flatnonzero(is_hidden)
+
+
 def _of_sample(settings: Settings, values: Any, index: Any) -> Any:
-    is_tensor, data = hasattr(values, "detach"), settings.data
-    given = np.array(values.detach().cpu().double().numpy() if is_tensor else values, np.float64)
-    given = given.reshape(0, 4) if given.shape == (0,) else given
-    if not given.ndim or given.shape[-1] not in (2, 3, 4):
-        raise OptionError(f"to_original takes N x 4 boxes, or points of 2 or 3 numbers, not the shape {given.shape}.")
-    if not isinstance(index, int) or not 0 <= operator.index(index) < data.samples:
+    samples, is_tensor = settings.data.samples, hasattr(values, "detach")
+    if not isinstance(index, int) or not 0 <= index < samples:
+        raise OptionError(f"index must be a sample's, as the field index has it, below {samples:,}, not {index!r}.")
+    mapping = _mapping([*_of_the_pack(settings.data, index), *_of_the_reader(settings, index)])
+    values = values.detach() if is_tensor else np.asarray(values)
+    shape = tuple(values.shape) if tuple(values.shape) != (0,) else (0, 4)
+    size, is_mirrored = mapping.steps[-1].size, np.prod([step.scale for step in mapping.steps]) < 0
+    if shape[-2:] == size and shape[-1] > 4:
+        return mapping.masks(values)
+    if not shape or shape[-1] not in (2, 3, 4):
         raise OptionError(
-            f"index must be a sample's, as the field index has it, below {data.samples:,}, not {index!r}."
+            f"to_original takes N x 4 boxes, points of 2 or 3 numbers, or masks of the image's size {size}, "
+            f"not the shape {shape}."
         )
-    moves = [*_of_the_pack(data, index), *_of_the_reader(settings, index)]
-    height, width = moves[0][0][:2]
-    corners = np.array([[0, 0], [width, 0], [0, height]], np.float64)
+    if shape[-1] == 3 and is_mirrored and KEYPOINTS in settings.data.manifest.fields:
+        raise OptionError("to_original can't swap left and right keypoints back. Evaluate them without a flip.")
+    given = np.array(values.cpu().double().numpy() if is_tensor else values, np.float64).reshape(shape)
+    found = (mapping.boxes(given) if shape[-1] == 4 else mapping.points(given)).astype(np.float32)
+    return values.float().new_tensor(found) if is_tensor else found
+
+
+def _mapping(moves: Moves) -> _Mapping:
+    steps = []
     for move, size in moves:
-        corners = geometry.placed(corners, move, size).astype(np.float64)
-    back = np.linalg.inv((corners[1:] - corners[0]) / [[width], [height]])
-    if given.shape[-1] == 4:
-        boxes = geometry.bounding_boxes((given.reshape(-1, 2, 2) - corners[0]) @ back)
-        found = boxes.clip(0, [width, height] * 2).reshape(given.shape)
-    else:
-        found = np.concatenate([(given[..., :2] - corners[0]) @ back, given[..., 2:]], axis=-1)
-        if given.shape[-1] == 3:
-            found[~given.any(axis=-1)] = 0  # invisible keypoints
-    return values.new_tensor(found, dtype=values.float().dtype) if is_tensor else found.astype(np.float32)
+        corners = np.array([[0, 0], [move.width, move.height]], np.float64)
+        first, last = geometry.placed(corners, move, size).astype(np.float64)
+        steps.append(_Scaling(first, (last - first) / corners[1], (int(size[0]), int(size[1]))))
+    return _Mapping(moves[0][0][:2], steps)
 
 
 def _of_the_pack(data: Any, index: int) -> Moves:

@@ -37,6 +37,7 @@ class DetectionReader(Reader):
                 f"{data} is normalised, and a detector would do that again. Convert it with --dtype uint8."
             )
         fields = {key: name for key, name in _FIELDS.items() if name in data.manifest.fields}
+        fields |= {"iscrowd": "iscrowd"} if "iscrowd" in data.manifest.fields else {}  # as a Writer may be given
         usual: dict[str, Any] = {
             "label_offset": 1,
             "crop": None,

@@ -9,6 +9,8 @@ from packtool.pixels import kernel
 from tests.release import programs
 
 RECORDED = json.loads(programs.RECORDED.read_text())
+# What packs with boxes have gained, for scoring. The release reads them as any other field.
+ADDED_FIELDS = {"detection": ["image_id", "original_size"], "polygons": ["original_size"]}
 
 
 @pytest.fixture(scope="module")
@@ -32,8 +34,13 @@ def kernel_path(request, monkeypatch):
 @pytest.mark.parametrize("name", [name for name in RECORDED["batches"] if not name.startswith("jpeg")])
 def test_a_conversion_writes_the_same_files(source, out, name, kernel_path):
     programs.write_pack(name, source, out)
-    assert programs.data_files(out) == programs.data_files(programs.PACKS / name)
     now, then = (json.loads((pack / "manifest.json").read_text()) for pack in (out, programs.PACKS / name))
+    added = json.dumps([now["fields"].pop(field) for field in ADDED_FIELDS.get(name, ())])
+    files = [file for file in programs.data_files(out) if f'"{file}"' not in added]
+    assert files == programs.data_files(programs.PACKS / name)
+    assert all((out / file).read_bytes() == (programs.PACKS / name / file).read_bytes() for file in files)
+    if name == "detection":
+        assert json.loads(now["origin"]["options"].pop("category_ids")) == {"x": 1, "y": 2, "z": 3}
     for manifest in (now, then):  # `counts` describes the source, and may say more of it
         del manifest["counts"], manifest["digest"]
     assert json.dumps(now) == json.dumps(then)

@@ -113,7 +113,8 @@ def test_cvats_xml(source, out, named):
     convert("auto", source / named, out)
     assert column(out, "boxes") == [[*BOXES[0], [28, 4, 36, 44], [16, 10, 24, 30], [3, 4, 7, 7]], []]
     assert packtool.Dataset(out).classes == ["dog", "cat"] and column(out, "label") == [[0, 1, 1, 1, 1], []]
-    assert column(out, "flags")[0] == [True, False, False, False, False] and sum(left_out(out).values()) == 3
+    assert column(out, "flags")[0] == [True, False, False, False, False] and sum(left_out(out).values()) == 6
+    assert left_out(out)["objects of which the mask is not kept"] == 3
 
 
 def test_cvats_faults(source, out):
@@ -147,7 +148,8 @@ def test_labelmes_json(source, out):
     put(source / "labels/renamed.json", json.dumps(LABELME))
     assert "1 image that" in convert("auto", source, out)
     assert column(out, "boxes") == [[*BOXES[0], [15, 15, 25, 25]]]
-    assert named_labels(out) == {"images/a.png": ["dog", "cat", "cat"]} and sum(left_out(out).values()) == 3
+    assert named_labels(out) == {"images/a.png": ["dog", "cat", "cat"]} and sum(left_out(out).values()) == 5
+    assert left_out(out)["objects of which the mask is not kept"] == 2
 
 
 def test_labels_that_were_made_from_a_tools_outrank_its_own(source, out):

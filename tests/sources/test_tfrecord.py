@@ -136,6 +136,7 @@ def test_tfds_boxes_have_y_first(tmp_path, out):
 @pytest.mark.parametrize("has_a_map", [False, True])
 def test_object_detections_layout(tmp_path, out, has_a_map):
     examples = [objects(0, [], [], []), objects(1, [[0, 0.25, 0.5, 1], [0.5, 0, 1, 0.5]], [2, 1], ["ant", "bee"])]
+    examples = [each | {"image/source_id": (b"%d" % (7 + at), "byte")} for at, each in enumerate(examples)]
     write_examples(tmp_path / "s/a.record", examples)
     if has_a_map:
         put(
@@ -145,6 +146,8 @@ def test_object_detections_layout(tmp_path, out, has_a_map):
     assert column(out, "boxes") == [[], [[0, 6, 16, 24], [16, 0, 32, 12]]]
     assert column(out, "label") == [[], [1, 0]] and column(out, "flags") == [[], [True, True]]
     assert packtool.Dataset(out).classes == ["bee", "ant", "cat"][: 2 + has_a_map]
+    assert column(out, "image_id") == ["7", "8"]
+    assert not has_a_map or packtool.Dataset(out).category_ids == [1, 2, 3]
     assert cli("verify", out, "--source", tmp_path / "s").status == 0
 
 

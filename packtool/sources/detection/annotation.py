@@ -19,8 +19,8 @@ from packtool.storage.place import Place
 
 TURNED = "for a box with a rotation, the upright box around it"
 AROUND = "for a polygon or another shape with an area, the box around it"
-MASKS_LEFT_OUT = "object(s) of which the mask is not kept (see --with masks)"
-KEYPOINTS_LEFT_OUT = "object(s) of which the keypoints are not kept (see --with keypoints)"
+MASKS_LEFT_OUT = "object(s) of which the mask is not kept: see --with masks"
+KEYPOINTS_LEFT_OUT = "object(s) of which the keypoints are not kept: see --with keypoints"
 
 
 class Annotation(NamedTuple):

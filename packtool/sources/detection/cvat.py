@@ -7,9 +7,12 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from packtool.errors import printable
+from packtool.pixels import Array
 from packtool.sources.base import Fault
+from packtool.sources.detection import shapes
 from packtool.sources.detection.annotation import (
     AROUND,
+    MASKS_LEFT_OUT,
     TURNED,
     Annotation,
     Layout,
@@ -46,24 +49,45 @@ def _box(shape: Element, spot: str, reading: Reading) -> list[float]:
         cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
         across, down = math.hypot(across * cos, down * sin), math.hypot(across * sin, down * cos)
         return [x - across, y - down, x + across, y + down]
-    pairs = [pair.split(",") for pair in shape.get("points", "").strip("; ").split(";")]
-    points = numbers(pairs, (2,), spot, "a <polygon> with points such as 1,2;3,4;5,6")
+    points = _points(shape, spot)
     return [*points.min(axis=0), *points.max(axis=0)]
 
 
+def _points(polygon: Element, spot: str) -> Array:
+    pairs = [pair.split(",") for pair in polygon.get("points", "").strip("; ").split(";")]
+    return numbers(pairs, (2,), spot, "a <polygon> with points such as 1,2;3,4;5,6")
+
+
+def _mask(shape: Element, spot: str) -> bytes:
+    if shape.tag == "polygon":
+        return shapes.of_polygons([_points(shape, spot).ravel()], spot)
+    if shape.tag == "ellipse":
+        return shapes.of_polygons([shapes.ellipse_outline(*_attributes(shape, "cx cy rx ry rotation", spot))], spot)
+    if shape.tag == "mask":
+        left, top, width, height = map(int, _attributes(shape, "left top width height", spot))
+        runs = numbers(shape.get("rle", "").split(","), (), spot, "a <mask> with an rle such as 3, 1, 4")
+        return shapes.of_patch(top, left, (height, width), runs, spot)
+    return shapes.NO_SHAPE
+
+
 def _annotation(image: Element, name: str, spot: str, reading: Reading) -> Annotation:
-    shapes = [each for each in image if each.tag in _SHAPES]
-    if not name or not all(each.get("label", "").strip() for each in shapes):
+    objects = [each for each in image if each.tag in _SHAPES]
+    if not name or not all(each.get("label", "").strip() for each in objects):
         raise Malformed(spot, "one of its shapes has no label" if name else "it has no name")
-    boxes = np.array([_box(each, spot, reading) for each in shapes], np.float64).reshape(-1, 4)
+    boxes = np.array([_box(each, spot, reading) for each in objects], np.float64).reshape(-1, 4)
     for each in (each for each in image if each.tag not in _SHAPES):
         reading.account.leave_out(f"<{printable(each.tag[:20])}> shape(s), which have no box", count=1)
-    reading.account.leave_out("attribute(s) of objects", count=sum(len(each.findall("attribute")) for each in shapes))
-    flags = np.array([each.get("occluded") == "1" for each in shapes], bool)
+    reading.account.leave_out("attribute(s) of objects", count=sum(len(each.findall("attribute")) for each in objects))
+    flags = np.array([each.get("occluded") == "1" for each in objects], bool)
     size = stated_size(image.get("height"), image.get("width"))
-    subset, labels = image.get("subset", "").strip(), [each.get("label") for each in shapes]
+    subset, labels = image.get("subset", "").strip(), [each.get("label") for each in objects]
     references = (f"{subset}/{name}", name) if subset else (name,)  # a project's images lie in their subsets' folders
-    return Annotation(references, spot, corners(boxes), labels, None, flags, size, split=subset)
+    masks = None
+    if reading.options.keeps("masks"):
+        masks = shapes.ObjectShapes(tuple(_mask(each, spot) for each in objects))
+    else:
+        reading.account.leave_out(MASKS_LEFT_OUT, count=sum(each.tag != "box" for each in objects))
+    return Annotation(references, spot, corners(boxes), labels, None, flags, size, split=subset, shapes=masks)
 
 
 def _read(reading: Reading) -> Iterator[Annotation | Fault]:

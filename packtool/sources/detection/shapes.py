@@ -1,10 +1,12 @@
 """Objects' masks as their labels give them. They are drawn only when their image is converted.
 
-A shape is bytes: a letter for its form, NumPy's letter for the type of its numbers, and those numbers. A polygon's point
-takes 4 bytes, where the parsed JSON has 64.
+A shape is bytes: a letter for its form, NumPy's letter for the type of its numbers, and those numbers. A polygon's
+point takes 4 bytes, where the parsed JSON has 64.
 """
 
+import functools
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,7 +19,7 @@ from packtool.pixels.canvas import Size
 from packtool.sources.text import Malformed
 
 NO_SHAPE = b""
-_POLYGONS, _RELATIVE_OUTLINE, _RUNS, _PACKED_RUNS, _PATCH = b"p", b"o", b"r", b"t", b"b"
+_POLYGONS, _RELATIVE_OUTLINE, _RUNS, _PACKED_RUNS, _PATCH, _PIECES = b"p", b"o", b"r", b"t", b"b", b"j"
 _GRID = 5  # pycocotools puts a polygon's points on fifths of a pixel
 _FARTHEST = 10**7  # pixels
 _LONGEST_OUTLINE = 10**6  # pixels, beyond ten times round the image. pycocotools takes 80 bytes for each
@@ -37,7 +39,7 @@ class ObjectShapes:
         if not (shape := self.shapes[at]):
             return np.zeros(size, np.uint8)
         try:
-            return _DRAWERS[shape[:1]](np.frombuffer(shape, chr(shape[1]), offset=2), size)
+            return _drawn(shape, size)
         except Malformed as error:
             raise SampleError(f"the mask of its object {at + 1:,} {error.cause}") from None
 
@@ -59,6 +61,13 @@ def of_polygons(polygons: Sequence[Array], spot: str) -> bytes:
     return _whole_numbers(_POLYGONS, np.concatenate([[len(polygons), *map(len, polygons)], on_grid]))
 
 
+def ellipse_outline(x: float, y: float, across: float, down: float, degrees: float = 0) -> Array:
+    """As a flat polygon. `across` and `down` are its radii before it is turned."""
+    angles = np.linspace(0, 2 * math.pi, 180, endpoint=False)
+    points = (across * np.cos(angles) + 1j * down * np.sin(angles)) * np.exp(1j * math.radians(degrees))
+    return np.column_stack([x + points.real, y + points.imag]).ravel()
+
+
 def of_relative_outline(values: Sequence[float]) -> bytes:
     """x and y in turn, in 0..1."""
     return _RELATIVE_OUTLINE + b"f" + np.array(values, np.float32).tobytes()
@@ -71,9 +80,30 @@ def of_runs(size: Size, runs: Array | str) -> bytes:
     return _whole_numbers(_RUNS, np.concatenate([size, runs]))
 
 
-def of_patch(top: int, left: int, patch: Array) -> bytes:
-    """A mask for a part of the image."""
-    return _PATCH + b"B" + np.array([top, left, *patch.shape], np.int32).tobytes() + np.packbits(patch).tobytes()
+def of_patch(top: float, left: float, size: Size, runs: Array, spot: str) -> bytes:
+    """A mask for a part of the image, as the lengths of runs along each row in turn. Every second is the object."""
+    values = np.concatenate([[top, left, *size], runs])
+    if not np.abs(values).max() < 2**31 or min(*size, runs.min(initial=0)) < 0 or runs.sum() != size[0] * size[1]:
+        raise Malformed(spot, f"the runs of its mask do not add up to its size, {size[1]} x {size[0]}")
+    return _whole_numbers(_PATCH, values)
+
+
+def joined(pieces: Sequence[bytes]) -> bytes:
+    """One object of several shapes."""
+    pieces = list(filter(None, pieces))
+    if len(pieces) < 2:
+        return b"".join(pieces)
+    return _PIECES + b"B" + np.array([len(pieces), *map(len, pieces)], np.int32).tobytes() + b"".join(pieces)
+
+
+def _drawn(shape: bytes, size: Size) -> Array:
+    return _DRAWERS[shape[:1]](np.frombuffer(shape, chr(shape[1]), offset=2), size)
+
+
+def _draw_pieces(values: Array, size: Size) -> Array:
+    start = 4 + 4 * int(values[:4].view(np.int32)[0])
+    pieces = np.split(values[start:], values[4:start].view(np.int32).cumsum()[:-1])
+    return functools.reduce(np.maximum, (_drawn(piece.tobytes(), size) for piece in pieces))
 
 
 def _draw_polygons(values: Array, size: Size) -> Array:
@@ -118,12 +148,18 @@ def _expanded(runs: Array, own_size: tuple[int, ...], size: Size) -> Array:
         )
     if (runs < 0).any() or runs.sum(dtype=np.float64) != size[0] * size[1]:
         raise Malformed("", f"is an RLE whose runs do not add up to its {size[0] * size[1]:,} pixels")
-    return np.repeat((np.arange(len(runs)) % 2).astype(np.uint8), runs).reshape(size[::-1]).T
+    return _alternating(runs).reshape(size[::-1]).T
+
+
+def _alternating(runs: Array) -> Array:
+    return np.repeat((np.arange(len(runs)) % 2).astype(np.uint8), runs)
 
 
 def _draw_patch(values: Array, size: Size) -> Array:
-    top, left, height, width = values[:16].view(np.int32).tolist()
-    patch = np.unpackbits(values[16:], count=height * width).reshape(height, width)
+    top, left, height, width = values[:4].tolist()
+    if height > 2 * size[0] or width > 2 * size[1]:
+        raise Malformed("", f"is {width} x {height}, and the image is {size[1]} x {size[0]}")
+    patch = _alternating(values[4:]).reshape(height, width)
     shown = patch[max(-top, 0) : max(size[0] - top, 0), max(-left, 0) : max(size[1] - left, 0)]
     mask = np.zeros(size, np.uint8)
     mask[max(top, 0) :, max(left, 0) :][: shown.shape[0], : shown.shape[1]] = shown
@@ -153,4 +189,5 @@ _DRAWERS = {
     _RUNS: _draw_runs,
     _PACKED_RUNS: _draw_packed_runs,
     _PATCH: _draw_patch,
+    _PIECES: _draw_pieces,
 }

@@ -4,21 +4,18 @@ import collections
 import posixpath
 import re
 
-from packtool.amounts import counted
-from packtool.errors import SourceError, printable, some, warn
+from packtool.errors import SourceError, some
 from packtool.sources.account import Account
 from packtool.sources.detection import joining, voc
 from packtool.sources.detection.annotation import Annotation
 from packtool.sources.detection.recognise import LabelFiles
-from packtool.sources.files import IMAGE_EXTENSIONS, Files, listing
+from packtool.sources.files import Files
 from packtool.sources.names import MOST_SPLITS, SPLIT_NAME, is_same_split, splits_of, training_first
 from packtool.sources.options import SourceOptions
-from packtool.sources.text import decoded, lines_of
+from packtool.sources.voc_lists import read_lists
 from packtool.storage.place import Place
 
 _IMAGE_FOLDERS = {"images", "jpegimages"}
-_VOC_LISTS = {"train": ("train", "trainval"), "val": ("val", "valid", "validation"), "test": ("test",)}
-_MAX_LIST_BYTES = 1 << 28
 # What COCO publishes beside its instances.
 _OTHER_TASKS = re.compile(r"(?:captions|person_keypoints|stuff|panoptic|image_info)_")
 
@@ -100,7 +97,7 @@ def _by_voc_lists(found: LabelFiles, account: Account) -> dict[str, list[str]]:
     for name in found.names:
         folder = (found.folder / name).parent.parent / "ImageSets/Main"
         if folder not in known:
-            known[folder] = _read_lists(folder, account)
+            known[folder] = read_lists(folder, account)
         groups[known[folder].get(posixpath.basename(name)[:-4], "other")].append(name)
     if not any(known.values()):
         return {"": found.names}
@@ -111,26 +108,3 @@ def _by_voc_lists(found: LabelFiles, account: Account) -> dict[str, list[str]]:
     if "other" in groups:
         account.guess("splits", "other has the images that no list names")
     return groups
-
-
-def _read_lists(folder: Place, account: Account) -> dict[str, str]:
-    """The split of each image's stem. trainval.txt stands in for a missing train.txt, less the validation images."""
-    split_of: dict[str, str] = {}
-    present = {name.lower(): name for name in listing(folder)[1]} if folder.is_dir() else {}
-    for split, stems in _VOC_LISTS.items():
-        file = next((folder / present[f"{stem}.txt"] for stem in stems if f"{stem}.txt" in present), None)
-        if file is None:
-            continue
-        account.use(file)
-        account.guess("splits", f"{split} is ImageSets/Main/{printable(file.name)}")
-        names = [
-            line.strip().replace("\\", "/").rpartition("/")[2]
-            for line in lines_of(decoded(file.read_small(_MAX_LIST_BYTES)))
-        ]
-        own = {name.rpartition(".")[0] if name.lower().endswith(IMAGE_EXTENSIONS) else name for name in names if name}
-        if split == "val" and "train.txt" not in present:
-            split_of = {stem: earlier for stem, earlier in split_of.items() if stem not in own}
-        if shared := own & split_of.keys():
-            warn(f"{file} shares {counted(len(shared), 'image')} with an earlier split, which keeps them.")
-        split_of = dict.fromkeys(own, split) | split_of
-    return split_of

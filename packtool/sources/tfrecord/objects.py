@@ -21,6 +21,7 @@ class ObjectKeys(NamedTuple):
     ids: str
     names: str
     flags: tuple[str, ...]
+    image_id: str = ""
 
     def all(self) -> tuple[str, ...]:
         return *self.boxes, self.ids, self.names, *self.flags
@@ -31,6 +32,7 @@ DETECTION_API = ObjectKeys(
     "image/object/class/label",
     "image/object/class/text",
     ("image/object/is_crowd", "image/object/difficult"),
+    "image/source_id",
 )
 TFDS = ObjectKeys(("objects/bbox",), "objects/label", "", ("objects/is_crowd", "objects/is_difficult"))
 _ITEM = re.compile(r"""\bitem\s*:?\s*\{((?:"[^"\n]*"|'[^'\n]*'|\{[^{}]*\}|[^{}"'])*)\}""")
@@ -80,7 +82,8 @@ class Objects:
             if len(flags) != len(boxes):
                 raise SampleError(f"it has {len(boxes):,} boxes, and {len(flags):,} values of {key}")
             fields["flags"] = np.array([each == 1 for each in flags], bool)
-        return sample._replace(fields=fields | sample.fields)
+        image_id = str(values.get(self.keys.image_id, "")) if self.keys.image_id else None
+        return sample._replace(fields=fields | sample.fields, image_id=image_id)
 
     def _boxes(self, values: dict[str, Any]) -> Array:
         sides = numbers_in([_listed(values.get(key)) for key in self.keys.boxes])

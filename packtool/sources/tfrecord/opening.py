@@ -102,7 +102,8 @@ def _object_keys(rows: list[dict[str, Any]]) -> ObjectKeys | None:
     keys = {key for row in rows for key in row}
     for each in (objects.DETECTION_API, objects.TFDS):
         if keys.issuperset(each.boxes) and keys & {each.ids, each.names} and not keys & {_LABEL, "label"}:
-            return each._replace(flags=tuple(key for key in each.flags if key in keys)[:1])
+            flags = tuple(key for key in each.flags if key in keys)[:1]
+            return each._replace(flags=flags, image_id=each.image_id if each.image_id in keys else "")
     return None
 
 
@@ -144,5 +145,6 @@ def _with_objects(stream: Stream, keys: ObjectKeys, companions: _Companions, acc
     stream.sample_of = Objects(stream.sample_of, keys, classes)
     stream.detection = stream.boxes_are_relative = stream.has_class_names = True
     stream.classes, stream.is_numbered = list(classes.values()) or None, False
+    stream.category_ids = {name: number for number, name in classes.items()}
     account.guess("boxes", f"in {'TFDS' if is_tfds else 'the Object Detection API'}'s layout")
     account.guess("classes", "numbered from 0, in the order of their ids")

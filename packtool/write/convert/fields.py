@@ -14,6 +14,7 @@ from packtool.write.convert.chunks import KEPT
 from packtool.write.convert.targets import Change, Targets
 
 _MASKS = ("mask", "object_masks")
+_HIDDEN_POINTS = traits.LEFT_OUT + "keypoint(s) outside the image or the crop, now invisible"
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,9 @@ def place_fields(
         size = change.placement[:2]
         empty = int((~geometry.has_area(geometry.place_boxes(fields[kinds.BOXES], whole(*size), size))).sum())
         found += [traits.EMPTY_BOXES] * empty + [traits.CROPPED_BOXES] * (int((~kept).sum()) - empty)
+    for name in (name for name, kind in kind_of.items() if kind == kinds.KEYPOINTS and name in fields):
+        before, after = (int((points[name][kept, ..., 2] != 0).sum()) for points in (fields, moved))
+        found += [_HIDDEN_POINTS] * (before - after)
     moved = kinds.drop_objects(moved, kind_of, kept)
     # Whether another field has a row for each object shows only when all the samples have been seen.
     return moved | {KEPT: kept} if fields.keys() - kind_of.keys() else moved

@@ -13,6 +13,8 @@ from packtool.pixels import Array, geometry, masks, traits
 from packtool.pixels.canvas import Placement, Size, whole
 from packtool.sources.detection.shapes import ObjectShapes
 
+ODD_MASK_IDS = "with a mask value that is no class"
+
 
 class Change(NamedTuple):
     """What is done to one image: it may be turned by its EXIF orientation, and is then placed on the canvas."""
@@ -30,11 +32,15 @@ class Change(NamedTuple):
 
 @dataclass(frozen=True)
 class TargetRules:
-    """`masks_on` is the picture that class masks were drawn on, "stored" or "upright", if that is known."""
+    """`masks_on` is the picture that class masks were drawn on, "stored" or "upright", if that is known.
+
+    Without `is_strict`, nobody has said that a mask holds classes' ids, so one that seems not to is kept all the same.
+    """
 
     ignore_index: int | None = None
     masks_on: str | None = None
     flip_idx: str | None = None
+    is_strict: bool = True
 
 
 @dataclass(frozen=True)
@@ -78,13 +84,19 @@ class Targets:
         assert ignore_index is not None
         if mask.ndim != 2 or mask.dtype.kind not in "biu":
             raise SampleError(f"its mask is {mask.dtype} of the shape {mask.shape}, and not H x W whole numbers")
-        is_upright = self._is_drawn_upright(mask.shape)
+        change = self.change
+        is_placed = mask.shape == change.canvas and mask.shape not in (change.decoded_size, change.upright_size)
+        is_upright = None if is_placed and not self.rules.is_strict else self._is_drawn_upright(mask.shape)
         if mask.min() < 0 or mask.max() >= (self.class_count or MAX_CLASSES):
             self._check_ids(mask[mask != ignore_index] if mask.dtype != bool else mask)
-        return masks.runs_of([self._placed(mask, is_upright, ignore_index)])
+        return masks.runs_of([mask if is_upright is None else self._placed(mask, is_upright, ignore_index)])
 
     def _check_ids(self, ids: Array) -> None:
         least, most = int(ids.min(initial=0)), int(ids.max(initial=0))
+        if not self.rules.is_strict and least >= -(2**31) and most < 2**31:
+            if least < 0 or most >= (self.class_count or MAX_CLASSES):
+                self.traits.append(ODD_MASK_IDS)
+            return
         if least < 0 or most >= MAX_CLASSES:
             odd = least if least < 0 else most
             raise SampleError(f"its mask has the value {odd}. If that means unlabelled, pass --ignore-index {odd}")

@@ -23,7 +23,7 @@ from packtool.storage.place import Place
 _SNIFFED_ROWS = 500
 _FARTHEST_POINT = 10  # sides of the image. In a crop of a picture, a point may lie well outside
 # What a row may hold beside its box, and the remedy where that deserves a warning.
-_OUTLINE = "object(s) of which the outline is not kept (see --with masks)", ""
+_OUTLINE = "object(s) of which the outline is not kept: see --with masks", ""
 _CONFIDENCE = "object(s) of which the confidence is not kept", ""
 _KEYPOINTS = KEYPOINTS_LEFT_OUT, "Only their boxes are stored."
 _FIFTH_NUMBER = (

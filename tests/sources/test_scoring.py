@@ -1,0 +1,160 @@
+"""The way back to a source's own labels: its ids, and `to_original`. pycocotools is the judge."""
+
+import numpy as np
+import pytest
+
+import packtool
+from packtool import augment
+from scripts.sample import write_rec
+from tests.making import column, convert, encoded, noise, put
+from tests.sources.drawn_objects import HEIGHT, WIDTH, coco_set, write_coco
+
+coco_masks = pytest.importorskip("pycocotools.mask")
+COCO = pytest.importorskip("pycocotools.coco").COCO
+COCOeval = pytest.importorskip("pycocotools.cocoeval").COCOeval
+FIELDS = {name: name for name in ("image", "index", "image_id", "boxes", "label", "masks", "keypoints")}
+
+
+def results_of(reader, task):
+    """The ground truth as the Reader gives it, as if a model had predicted it."""
+    for batch in reader:
+        found = reader.to_original(batch[{"bbox": "boxes", "segm": "masks"}.get(task, task)], batch["index"])
+        for image_id, labels, values in zip(batch["image_id"], batch["label"], found, strict=True):
+            for label, value in zip(labels, values, strict=True):
+                result = {"image_id": int(image_id), "category_id": reader.dataset.category_ids[label], "score": 1}
+                if task == "segm":
+                    yield result | {"segmentation": coco_masks.encode(np.asfortranarray(value))}
+                elif task == "bbox":
+                    yield result | {"bbox": [*value[:2].tolist(), *(value[2:] - value[:2]).tolist()]}
+                elif value[:, 2].any():
+                    yield result | {"keypoints": value.ravel().tolist()}
+
+
+def average_precision(file, reader, task):
+    truth = COCO(file)
+    scoring = COCOeval(truth, truth.loadRes(list(results_of(reader, task))), task)
+    if task == "keypoints":
+        scoring.params.kpt_oks_sigmas = np.full(len(next(iter(truth.cats.values()))["keypoints"]), 0.02)
+    scoring.evaluate(), scoring.accumulate(), scoring.summarize()
+    return round(scoring.stats[0], 6)
+
+
+@pytest.mark.parametrize(
+    ("geometry", "reading"),
+    [
+        ({}, {}),
+        ({"size": (150, 131), "fit": "pad"}, {"label_offset": 1}),
+        ({"size": (77, 200)}, {"shuffle": True}),
+        ({"resize": 90, "crop": 150}, {}),
+        ({"resize": 75}, {"crop": (70, 130)}),
+        ({"size": 120, "fit": "pad"}, {"augment": [augment.Letterbox((170, 300))]}),
+        ({}, {"augment": [augment.Resize(100), augment.Pad(7), augment.ColorJitter(0.4), augment.CenterCrop(170)]}),
+    ],
+)
+def test_the_ground_truth_scores_1(tmp_path, out, geometry, reading):
+    file = write_coco(tmp_path / "s")
+    convert("detection", tmp_path / "s", out, with_="masks,keypoints", **geometry)
+    reader = packtool.Reader(out, 2, fields=FIELDS, **reading)
+    assert [average_precision(file, reader, task) for task in ("bbox", "segm", "keypoints")] == [1, 1, 1]
+    assert column(out, "original_size") == [[HEIGHT, WIDTH]] * 3
+
+
+@pytest.mark.parametrize(
+    ("folder", "kept", "tasks"),
+    [("coco-instances/tiny-coco", "masks", ["bbox", "segm"]), ("coco-keypoints/mmpose", "keypoints", ["keypoints"])],
+)
+def test_the_real_ground_truth_scores_1(data, out, folder, kept, tasks):
+    convert("detection", data / folder, out, with_=kept, size=700, fit="pad")
+    fields = {name: name for name in FIELDS if name not in ("masks", "keypoints") or name == kept}
+    reader = packtool.Reader(out, 4, fields=fields, augment=[augment.Letterbox((720, 800))])
+    assert [average_precision(next((data / folder).glob("*.json")), reader, task) for task in tasks] == [1] * len(tasks)
+
+
+def test_what_a_crop_hides_is_0_and_a_sure_flip_is_undone(tmp_path, out):
+    convert("detection", write_coco(tmp_path / "s"), out, with_="masks,keypoints", crop=40)
+    reader = packtool.Reader(out, 1, fields=FIELDS, augment=[augment.RandomHorizontalFlip(1)])
+    batch = next(iter(reader))
+    assert reader.to_original(batch["boxes"][0], 0).tolist() == [[37, 17, 57, 41]]
+    assert np.array_equal(reader.to_original(batch["masks"][0], 0) * 255, [coco_set()[0]["0.png"][..., 1]])
+    assert reader.to_original(np.ones((40, 40), bool), 0).sum() == 1600 and reader.to_original([], 0).shape == (0, 4)
+    with pytest.raises(packtool.PacktoolError, match="left and right"):
+        reader.to_original(batch["keypoints"][0], 0)
+
+
+def test_to_original_refuses_what_it_cannot_undo(tmp_path, out):
+    convert("detection", write_coco(tmp_path / "s"), out)
+    for reading in ({"flip": True}, {"crop": packtool.RandomCrop(8)}, {"augment": [augment.ScaleJitter((64, 64))]}):
+        with pytest.raises(packtool.PacktoolError, match="can't undo"):
+            packtool.Reader(out, 1, **reading).to_original([[0, 0, 1, 1]], 0)
+    for values, index, cause in [([[0] * 5], 0, "the shape"), ([[0] * 4], 107, "below 3"), ([[]], [0, 1], "2 indices")]:
+        with pytest.raises(packtool.PacktoolError, match=cause):
+            packtool.Reader(out, 1).to_original(values, index)
+
+
+def test_category_ids_survive_another_order_splits_and_like(tmp_path, out):
+    def other_ids(content):
+        content["categories"] = [each | {"id": 21 - each["id"]} for each in content["categories"]]
+
+    write_coco(tmp_path / "s", "train2017")
+    file = write_coco(tmp_path / "s", change=other_ids)
+    convert("detection", tmp_path / "s", out, classes=["dog", "emu", "cat"], with_="keypoints", resize=30)
+    assert packtool.Dataset(out / "train").category_ids == [18, None, 3]
+    assert packtool.Dataset(out / "val", label_offset=1).category_ids == [None, 3, None, 18]
+    convert("detection", file, tmp_path / "like", like=out / "train")
+    fields = {name: name for name in ("index", "image_id", "boxes", "label")}
+    assert average_precision(file, packtool.Reader([tmp_path / "like"], 2, fields=fields), "bbox") == 1
+
+
+@pytest.mark.parametrize(("spell", "ids"), [(float, [100, 107, 114]), (str, ["100", "107", "114"])])
+def test_cocos_ids_keep_their_type(tmp_path, out, spell, ids):
+    def change(content):
+        content["images"] = [each | {"id": spell(each["id"])} for each in content["images"]]
+
+    convert("detection", write_coco(tmp_path / "s", change=change), out)
+    assert column(out, "image_id") == ids
+
+
+@pytest.mark.parametrize(
+    ("names", "ids"),
+    [
+        (["000009", "25"], [9, 25]),
+        (["9", "a.b"], ["9", "a.b"]),
+        (["09", "9"], ["09", "9"]),
+        (["x/9", "y/9"], ["images/x/9.png", "images/y/9.png"]),
+    ],
+)
+def test_without_ids_an_image_is_known_by_its_stem(tmp_path, out, names, ids):
+    for name in names:
+        put(tmp_path / f"s/images/{name}.png", noise(0))
+        put(tmp_path / f"s/labels/{name}.txt", "1 0.5 0.5 0.5 0.5")
+    put(tmp_path / "s/classes.txt", "cat\ndog\n")
+    for classes, category_ids in ((None, [0, 1]), (["dog", "cat"], [1, 0]), (["cat", "hound"], [0, 1])):
+        convert("detection", tmp_path / "s", out, classes=classes, overwrite=True)
+        assert column(out, "image_id") == ids and packtool.Dataset(out).category_ids == category_ids
+
+
+def test_a_records_id_is_its_key(tmp_path, out):
+    write_rec(tmp_path / "a.rec", [([2, 5, 0, 0, 0, 1, 1], encoded(noise(0)))] * 2)
+    convert("detection", tmp_path / "a.rec", out)
+    assert column(out, "image_id") == [0, 1]
+
+
+def test_one_call_gives_torchvisions_targets(tmp_path, out):
+    torch, models = pytest.importorskip("torch"), pytest.importorskip("torchvision.models.detection")
+    source = write_coco(tmp_path / "s", change=lambda content: content.update(annotations=content["annotations"][:3]))
+    convert("detection", source, out, with_="masks,keypoints", resize=120)
+    reader = packtool.torch.DetectionReader(out, 2)
+    images, targets = next(iter(reader))
+    first = targets[0]
+    assert images[0].shape == (3, 120, 192) and (images[0].min(), images[0].max()) == (0, 1)
+    assert first["labels"].tolist() == [2, 1, 2] and first["area"].tolist() == [40 * 48] * 3
+    assert first["image_id"] == 100 and torch.equal(first["masks"].bool(), images[0] > 0.55)
+    assert reader.to_original(first["boxes"], first["index"])[0].tolist() == [2, 8, 22, 32]
+    assert reader.to_original(first["masks"][:, None].half(), first["index"]).shape == (3, 1, HEIGHT, WIDTH)
+
+    backbone = torch.nn.Conv2d(3, 4, 16, 16)
+    backbone.out_channels = 4
+    anchors = models.anchor_utils.AnchorGenerator(((32,),), ((1.0,),))
+    small = {"rpn_anchor_generator": anchors, "min_size": 120, "box_batch_size_per_image": 4}
+    for model in (models.MaskRCNN(backbone, 3, **small), models.KeypointRCNN(backbone, 3, num_keypoints=3, **small)):
+        assert all(loss.isfinite() for loss in model(images, targets).values())  # the second image has no object
