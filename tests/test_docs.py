@@ -22,6 +22,7 @@ from packtool.stores import STORES
 from packtool.write.options import Options
 from scripts.sample import drawn_jpeg, write_rec
 from tests.making import ROOT, class_folders, cli, column, convert, noise, put, python
+from tests.segmentation.making import ids, simple_set
 from tests.stores import nibbles
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -62,6 +63,9 @@ def make_packs_for(name):
     if name in ("reading.md", "augmenting.md"):
         convert("imagenet", "val.rec", "out")
         shutil.copytree(ROOT / "tests/packs/version-1/detection", "objects")
+    if name == "segmentation.md":
+        for split in ("train", "val"):
+            simple_set(Path("streets", split), map(ids, range(3)))
     if name == "frameworks.md":
         for split in ("train", "val"):
             convert("folder", "photos", f"packs/{split}", size=32)

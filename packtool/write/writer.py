@@ -13,12 +13,12 @@ from PIL import Image
 
 from packtool.errors import BadImage, OptionError, SampleError, SourceError, printable, some, warn
 from packtool.pack import Skipped
-from packtool.pack.kinds import BOXES
+from packtool.pack.kinds import BOXES, MASK_RUNS
 from packtool.pack.normalising import with_statistics
 from packtool.pixels import Array, decode, geometry, traits
 from packtool.sources import python_values
 from packtool.sources.base import PixelMetadata, Sample
-from packtool.sources.segmentation.written import written_mask
+from packtool.sources.segmentation.written import is_surely_of_classes, written_mask
 from packtool.storage import PathLike
 from packtool.storage.paths import place_of
 from packtool.stores import store_named
@@ -137,40 +137,36 @@ class Writer:
                     raise SampleError(f"its class {printable(new[0])} is not among those of {self._classes.origin}")
                 index_of = index_of | {name: len(index_of) + at for at, name in enumerate(new)}
             label = index_of[label] if isinstance(label, str) else [index_of[name] for name in names]
-        has_mask_options = self._options.ignore_index is not None or self._options.mask_values is not None
-        if "mask" in given and "mask" not in self._kinds:
-            is_a_file = isinstance(given["mask"], bytes | os.PathLike) or (
-                isinstance(given["mask"], str) and has_mask_options
-            )
-            has_mask_options |= is_a_file
-            if is_a_file or self._options.mask_values:
-                given = given | {"mask": written_mask(given["mask"], self._options)}
+        mask = None if "mask" in self._kinds else given.get("mask")
+        if has_class_mask := mask is not None and is_surely_of_classes(mask, self._options):
+            given = given | {"mask": written_mask(mask, self._options)}
         fields = python_values.fields_of(given if label is None else {"label": label, **given})
         forms = {name: python_values.form_of(value) for name, value in fields.items()}
         if "label" in fields and fields["label"].size and self._classes.count is None:
             forms["label's kind"] = "names" if names else "numbers"
         self._check_forms(forms)
-        pixels, found = (
-            python_values.image_of(image, self._options.max_record_bytes, self._options.color == "all"),
-            list[str](),
-        )
-        if isinstance(pixels, Image.Image) and self._options.keeps_bands:
-            pixels.save(
-                buffer := io.BytesIO(), "TIFF" if pixels.mode in ("I", "F", "CMYK") else "PNG", compress_level=0
-            )
-            pixels = buffer.getvalue()
-        preparation = self._preparation or self._plan(pixels, fields, has_mask_options)
+        pixels, found = self._image_of(image), list[str]()
+        preparation = self._preparation or self._plan(pixels, fields, has_class_mask)
         if isinstance(pixels, Image.Image):
             pixels, found = self._from_pillow(pixels, preparation)
         is_gray = isinstance(pixels, np.ndarray) and pixels.shape[2] == 1
         if preparation.recipe.channels == 1 and not (is_gray or self._options.color or self._choices.like):
             raise SampleError("it is in colour, and the first image was gray. Pass color='rgb' or color='gray'")
-        sample = preparation(Sample(pixels, fields))
+        may_be_no_class_mask = mask is not None and not has_class_mask and not self._preparation
+        preparation, sample = _prepared(preparation, Sample(pixels, fields), may_be_no_class_mask)
         sample.traits.extend(found)
         self._preparation, self._index_of, self._forms = preparation, index_of, self._forms | forms
         self._has_names |= bool(names)
         self._has_lists |= bool(names) and not isinstance(label, int)
         return sample
+
+    def _image_of(self, image: Any) -> Any:
+        """Where bands are kept, a Pillow image goes the way of a file, which keeps every level."""
+        pixels = python_values.image_of(image, self._options.max_record_bytes, self._options.color == "all")
+        if not isinstance(pixels, Image.Image) or not self._options.keeps_bands:
+            return pixels
+        pixels.save(buffer := io.BytesIO(), "TIFF" if pixels.mode in ("I", "F", "CMYK") else "PNG", compress_level=0)
+        return buffer.getvalue()
 
     def _check_forms(self, forms: dict[str, str]) -> None:
         own, first = ({name for name in each if name != "label's kind"} for each in (forms, self._forms))
@@ -205,7 +201,7 @@ class Writer:
             found += traits.darkness(int(image.max()) << 8)
         return image, found
 
-    def _plan(self, image: Any, fields: dict[str, Any], has_mask_options: bool) -> Preparation:
+    def _plan(self, image: Any, fields: dict[str, Any], has_class_mask: bool) -> Preparation:
         """From the first sample."""
         images, reading = [image] if isinstance(image, np.ndarray) else [], self._choices.band_reading
         if not reading and not all(np.isfinite(each).all() for each in images):
@@ -216,7 +212,7 @@ class Writer:
         unstated = {
             name: value for name, value in fields.items() if name not in self._kinds or name in ("label", BOXES)
         }
-        kinds = python_values.usual_kinds(unstated, has_mask_options) | self._kinds
+        kinds = python_values.usual_kinds(unstated, has_class_mask) | self._kinds
         bands = [reading.bands_of(image, self._options.max_pixels)] if reading else []
         recipe = self._choices.recipe(detection, PixelMetadata(), images, bands, where, kinds)
         if measures := self._choices.measures(PixelMetadata()):
@@ -271,6 +267,22 @@ class Writer:
             relabel,
             kinds=self._preparation.kinds,
         )
+
+
+def _prepared(preparation: Preparation, sample: Sample, may_be_no_class_mask: bool) -> tuple[Preparation, Prepared]:
+    """A first mask that can't be one of classes, as with another size than its image's, makes an ordinary field."""
+    try:
+        return preparation, preparation(sample)
+    except SampleError as error:
+        if not may_be_no_class_mask or preparation.kinds.get("mask") != MASK_RUNS:
+            raise
+        cause = str(error)
+    kinds = {name: kind for name, kind in preparation.kinds.items() if name != "mask"}
+    recipe = dataclasses.replace(preparation.recipe, ignore_index=None)
+    plain = dataclasses.replace(preparation, kinds=kinds, recipe=recipe)
+    prepared = plain(sample)
+    warn(f"Masks are stored as they are, and not as class ids, because of the first sample: {cause}.")
+    return plain, prepared
 
 
 def _check_measurable(dtype: str, store: str) -> None:

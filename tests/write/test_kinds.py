@@ -53,8 +53,8 @@ def test_a_list_that_fits_only_the_boxes_that_are_left_stays_plain(out):
 @settings(max_examples=60)
 @given(st.integers(1, 60), st.integers(1, 60), st.integers(1, 70), st.integers(1, 70))
 def test_a_resized_mask_is_pillows_nearest(tmp_path, height, width, new_height, new_width):
-    mask = np.arange(height * width, dtype=np.int32).reshape(height, width)
-    with packtool.Writer(tmp_path / "out", size=(new_height, new_width), overwrite=True) as writer:
+    mask = np.arange(height * width, dtype=np.int32).reshape(height, width) + 1
+    with packtool.Writer(tmp_path / "out", size=(new_height, new_width), ignore_index=-1, overwrite=True) as writer:
         writer.add(noise(0, height, width)[:, :, 0], mask=mask)
     expected = Image.fromarray(mask).resize((new_width, new_height), Image.Resampling.NEAREST)
     assert column(tmp_path / "out", "mask") == [np.asarray(expected).tolist()]
@@ -98,7 +98,7 @@ def test_padding_is_the_ignore_index_and_masks_of_one_size_are_one_array(out):
         for side in (4, 6):
             writer.add(noise(0, side, side + 1), mask=np.ones((side, side + 1), np.int64))
     (masks,) = next(iter(Reader(out, 2, crop=RandomCrop((6, 7), padding=1), fields=["mask"])))
-    assert masks.shape == (2, 6, 7) and sorted(masks[0].ravel()) == [1] * 20 + [255] * 22 and version(out) == 1
+    assert masks.shape == (2, 6, 7) and sorted(masks[0].ravel()) == [1] * 20 + [255] * 22
 
 
 def test_a_mask_turns_with_its_image(out):

@@ -28,6 +28,12 @@ class Located(NamedTuple):
     told: str
 
 
+class Images(NamedTuple):
+    images: list[int]
+    other_masks: list[int]
+    strays: list[int]  # outside the folders of both, as previews are
+
+
 def _folder_roles(paths: Sequence[str]) -> list[str]:
     """A folder around all the files tells nothing of any of them."""
     folders = [posixpath.dirname(path) for path in paths]
@@ -37,7 +43,13 @@ def _folder_roles(paths: Sequence[str]) -> list[str]:
 
 def find_masks(paths: Sequence[str], wants_label_ids: bool = False) -> Located:
     """Raises NoMasksError."""
-    if found := of_cityscapes(paths, range(len(paths)), wants_label_ids) or _by_folders(paths):
+    if found := of_cityscapes(paths, range(len(paths)), wants_label_ids):
+        return found
+    if other := next(filter(_CITYSCAPES_MASK.fullmatch, paths), None):
+        raise NoMasksError(
+            f"Cityscapes' class ids are in *{CITYSCAPES_IDS}, and it has only such as {printable(other)}"
+        )
+    if found := _by_folders(paths):
         return found
     named = [number for number, path in enumerate(paths) if roles.is_named_as_a_mask(path)]
     if 0 < len(named) < len(paths):
@@ -89,8 +101,8 @@ def matching(paths: Sequence[str], pattern: str) -> list[int]:
     return [number for number, path in enumerate(paths) if matches(path)]
 
 
-def find_images(paths: Sequence[str], masks: Sequence[int]) -> tuple[list[int], list[int]]:
-    """Of the files that are not among `masks`: the images, and the others, such as previews and other masks."""
+def find_images(paths: Sequence[str], masks: Sequence[int]) -> Images:
+    """Sorts the files that are not among `masks`."""
     taken, role_of = set(masks), _folder_roles(paths)
     rest = [number for number in range(len(paths)) if number not in taken]
     images = (
@@ -99,4 +111,5 @@ def find_images(paths: Sequence[str], masks: Sequence[int]) -> tuple[list[int], 
         or [number for number in rest if not role_of[number]]
         or rest
     )
-    return images, sorted({*rest} - {*images})
+    others = sorted({*rest} - {*images})
+    return Images(images, [each for each in others if role_of[each]], [each for each in others if not role_of[each]])

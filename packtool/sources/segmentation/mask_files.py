@@ -4,6 +4,7 @@ import io
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL.JpegImagePlugin import JpegImageFile
 
 from packtool.errors import BadImage, SampleError, printable
 from packtool.pixels import Array, bands, decode
@@ -49,7 +50,8 @@ def read(data: bytes, max_pixels: int) -> Mask:
 
 def _read(data: bytes, max_pixels: int) -> Mask:
     try:
-        picture = decode.opened(io.BytesIO(data), data)
+        stream = io.BytesIO(data)
+        picture = JpegImageFile(stream) if data.startswith(b"\xff\xd8") else decode.opened(stream, data)
         decode.check_pixels(picture.height, picture.width, max_pixels)
         has_bands = getattr(picture, "n_frames", 1) > 1 or picture.mode in ("I", "F") or _has_deep_colors(picture)
         if not has_bands or picture.format not in ("TIFF", "PNG"):
@@ -86,8 +88,10 @@ def of_array(values: Array) -> Mask:
     values = _whole_numbers(values[:, :, None] if values.ndim == 2 else values)
     if values.shape[2] in (2, 4) and values.dtype == np.uint8:
         values, alpha = values[:, :, :-1], values[:, :, -1:]
-        if alpha.min() < alpha.max():
-            values = alpha if (values == values[0, 0]).all() else np.where(alpha > 0, values, np.uint8(0))
+        if alpha.min() < 255 and (values == values[0, 0]).all():
+            values = alpha
+        elif alpha.min() < alpha.max():
+            values = np.where(alpha > 0, values, np.uint8(0))
     if values.shape[2] == 3 and values.min() >= 0 and values.max() <= 255:
         colors = _packed(values)
         if np.ptp(channels_of(values_in(colors)), axis=1).any():

@@ -21,6 +21,7 @@ from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 
 _NAME_THEM = "Name the masks with --masks: their folder, or a quoted pattern such as '*_gt.png'."
+_OTHER_MASKS = "mask(s) of another kind"
 _UNLISTED = "other"  # the split of images that are in none
 
 
@@ -36,7 +37,7 @@ def open_set(place: Place, options: SourceOptions, account: Account) -> Splits:
     mask_files, located = _masks(files, options, account)
     images = _images(files, [*located.masks, *located.other_masks] if mask_files is files else [], account)
     account.know_images(mask_files, located.masks)
-    account.leave_out_images("mask(s) of another kind", mask_files, located.other_masks)
+    account.leave_out_images(_OTHER_MASKS, mask_files, located.other_masks)
 
     paths = [files.names[number] for number in images]
     mask_paths = [mask_files.names[number] for number in located.masks]
@@ -108,13 +109,14 @@ def _path_inside(root: Place, folder: Place) -> str:
 
 
 def _images(files: Files, masks: list[int], account: Account) -> list[int]:
-    images, others = locating.find_images(list(files.names), masks)
+    images, other_masks, strays = locating.find_images(list(files.names), masks)
     if not images:
         raise SourceError(
             f"{files.root} seems to hold masks alone. Name the images' folder as the source. {_NAME_THEM}"
         )
     remedy = "If they are samples, convert their folder, with --masks."
-    account.leave_out_images("image(s) outside the folders of images and masks", files, others, remedy)
+    account.leave_out_images("image(s) outside the folders of images and masks", files, strays, remedy)
+    account.leave_out_images(_OTHER_MASKS, files, other_masks)
     account.know_images(files, images)
     return images
 
@@ -171,5 +173,5 @@ def _unpaired_images(
             faults.append(Fault(files.root / name, "", name, cause))
     account.leave_out_images("image(s) without a mask, in no list of ImageSets/Segmentation", files, unlisted)
     remedy = "To pack them for predictions, use packtool convert folder."
-    account.leave_out_images("test image(s), which have no masks", files, of_the_test, remedy)
+    account.leave_out_images("test image(s) without a mask", files, of_the_test, remedy)
     return faults

@@ -23,6 +23,8 @@ def a_mask_among(folder: Place, paths: list[str], options: SourceOptions) -> str
         return ""
     image, mask = next((images[at], masks[other]) for at, other in pairs.items())
     home = posixpath.dirname(image)
+    if roles.is_second_choice(roles.role_of_folder(posixpath.dirname(mask))):  # such as pictures with boxes drawn in
+        return ""
     if located.told == locating.BY_EXTENSION:
         return mask if _has_few_values(folder / mask, options) else ""
     is_a_home_of_images = roles.role_of_folder(home) == roles.IMAGES or is_split(posixpath.basename(home))

@@ -4,7 +4,7 @@ import functools
 import posixpath
 import re
 
-_IMAGE_WORD = r"images?|imgs?|leftimg|originals?|inputs?|photos?"
+_IMAGE_WORD = r"images?|imgs?|leftimg|originals?|inputs?|photos?|rgb"
 _MASK_WORD = (
     r"masks?|labels?|lbls?|ann|anns|anno|annots?|annotations?|gts?|gtfine|groundtruths?|truths?|targets?|manual|"
     r"trimaps?|seg|segs|segmaps?|segmentations?|semantic"

@@ -49,7 +49,7 @@ def content_of(mask: Mask) -> Content:
 def _is_nearly_black_and_white(mask: Mask) -> bool:
     channels = blur.channels_of(mask.as_colors())
     is_black, is_white = channels.max(axis=-1) <= _NEAR, channels.min(axis=-1) >= 255 - _NEAR
-    between = np.where(is_black | is_white, -1, mask.values)
+    between = np.where(is_black | is_white, -1, mask.values.astype(np.int32))
     has_a_third_class = (
         np.count_nonzero(between >= 0) > 0.1 * between.size or blur.solid_values(between).max(initial=-1) >= 0
     )

@@ -17,6 +17,15 @@ from packtool.storage.paths import place_of
 from packtool.storage.place import MissingFileError, UnreadableFileError
 
 
+def has_mask_options(options: SourceOptions) -> bool:
+    return options.ignore_index is not None or options.mask_values is not None
+
+
+def is_surely_of_classes(value: Any, options: SourceOptions) -> bool:
+    """Otherwise a field called mask may be any array, or text."""
+    return has_mask_options(options) or isinstance(value, bytes | os.PathLike)
+
+
 def written_mask(value: Any, options: SourceOptions) -> Array:
     """Its class ids."""
     if options.mask_values == "colors":

@@ -84,7 +84,7 @@ def commit(draft: Draft) -> Manifest:
             extreme_sizes |= {tuple(own.min(axis=0).tolist()), tuple(own.max(axis=0).tolist())}
             if draft.is_segmentation(receipt.columns):
                 ids = receipt.columns["mask"].values[1::2].astype(np.int64)
-                top_id = max(top_id, int(ids[ids != draft.recipe.ignore_index].max(initial=-1)))
+                top_id = max(top_id, int(ids[(ids != draft.recipe.ignore_index) & (ids < MAX_CLASSES)].max(initial=-1)))
         for name, column in receipt.columns.items():
             if draft.only_fields is not None and name not in draft.only_fields and name not in _STEMS:
                 continue

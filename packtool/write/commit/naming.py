@@ -7,6 +7,7 @@ import numpy as np
 
 from packtool.amounts import counted
 from packtool.errors import SourceError, some, warn
+from packtool.pack import categories
 from packtool.pixels import Array
 from packtool.sources.base import ClassName, in_class_order
 from packtool.write.classes import Classes, provisional_label, warn_of_odd_names
@@ -42,7 +43,10 @@ def with_named_classes(drafts: list[Draft], source: object) -> list[Draft]:
                 "--label-column none."
             )
         relabel = functools.partial(_indices, {provisional_label(name): index for index, name in enumerate(names)})
-        named.append(dataclasses.replace(draft, classes=Classes(tuple(names), len(names)), relabel=relabel))
+        ids = {each.name: each.number for each in sorted(found, reverse=True) if each.number >= 0}
+        origin = categories.with_ids(draft.origin, ids) if draft.detection else draft.origin
+        classes = Classes(tuple(names), len(names))
+        named.append(dataclasses.replace(draft, classes=classes, relabel=relabel, origin=origin))
     return named
 
 
