@@ -87,6 +87,7 @@ def test_palettes_that_disagree_are_read_by_their_colours(tmp_path, out):
 
 COLOR_TABLES = {
     "class_dict.csv": "name,r,g,b\n" + lines("{1}, {2}, {3}, {4}"),
+    "classes.csv": "Our classes;;;\nsep=;\nClass;Red;Green;Blue\n" + lines("{1};{2}.0;{3}.0;{4}.0"),
     "labelmap.txt": "# label:color_rgb:parts:actions\n" + lines("{1}:{2},{3},{4}::"),
     "label_colors.txt": lines("{2} {3} {4}\t{1}"),
     "classes.txt": lines("{1} #{2:02X}{3:02X}{4:02X}"),
@@ -98,6 +99,7 @@ ID_TABLES = {
     "class_names.txt": "__ignore__\n" + lines("{1}"),
     "_classes.csv": "Pixel Value, Class\n" + lines("{0}, {1}") + "255, void",
     "classes.txt": lines("{0}: {1}"),
+    "classes.csv": "class\n" + lines("{1}"),
     "id2label.json": json.dumps(dict(enumerate(NAMES))),
     "label_map.json": json.dumps({name: at for at, name in reversed(list(enumerate(NAMES)))}),
     "labelmap.txt": COLOR_TABLES["labelmap.txt"],
@@ -124,7 +126,10 @@ def test_a_colour_or_an_id_that_the_table_lacks_is_named(tmp_path, out):
     assert "classes.txt is not used" in convert("segmentation", tmp_path / "b", out) and "cat" not in classes_of(out)
 
 
-@pytest.mark.parametrize("text", ["name,r,g,b\nsky,1,2,300", "name,id\nsky,x", "", "\0\0\0\1"])
+@pytest.mark.parametrize(
+    "text",
+    ["name,r,g,b\nsky,1,2,300", "name,id\nsky,x", "name,r,g,b\nsky,1,,3", "what,x,y,z\nsky,1,2,3", "", "\0\0\0\1"],
+)
 def test_a_malformed_table_is_named(tmp_path, out, text):
     status, _, error = cli("convert", simple_set(tmp_path / "s", [ids(0)]), out, "--classes", put(tmp_path / "t", text))
     assert status == 1 and error.startswith(f"error: {tmp_path / 't'}")

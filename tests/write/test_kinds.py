@@ -53,8 +53,10 @@ def test_a_list_that_fits_only_the_boxes_that_are_left_stays_plain(out):
 @settings(max_examples=60)
 @given(st.integers(1, 60), st.integers(1, 60), st.integers(1, 70), st.integers(1, 70))
 def test_a_resized_mask_is_pillows_nearest(tmp_path, height, width, new_height, new_width):
-    mask = np.arange(height * width, dtype=np.int32).reshape(height, width) + 1
-    with packtool.Writer(tmp_path / "out", size=(new_height, new_width), ignore_index=-1, overwrite=True) as writer:
+    mask = np.arange(height * width, dtype=np.int32).reshape(height, width)
+    with packtool.Writer(
+        tmp_path / "out", size=(new_height, new_width), kinds={"mask": "mask"}, overwrite=True
+    ) as writer:
         writer.add(noise(0, height, width)[:, :, 0], mask=mask)
     expected = Image.fromarray(mask).resize((new_width, new_height), Image.Resampling.NEAREST)
     assert column(tmp_path / "out", "mask") == [np.asarray(expected).tolist()]

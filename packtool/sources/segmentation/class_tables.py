@@ -1,6 +1,7 @@
 """A segmentation set's table of classes: their names, with ids or colours or neither."""
 
 import csv
+import itertools
 import posixpath
 import re
 from typing import Any, NamedTuple
@@ -33,8 +34,8 @@ _LINES = (  # without headings. All the lines of a file have the same form
     rf"{_NAME}{_GAP}(?P<color>{_COLOR})(?::.*)?",
     rf"{_ID}{_GAP}{_NAME}",
     rf"{_NAME}\s*[,;:=\t]\s*{_ID}",
-    _NAME,
 )
+_MOST_TITLE_LINES = 5
 
 
 class Row(NamedTuple):
@@ -90,9 +91,10 @@ def read_rows(file: Place, limit_bytes: int) -> list[Row]:
     if file.name.lower().endswith(".json"):
         records = _records_of_json(read_json(file, limit_bytes))
     else:
-        lines = (line.strip() for line in lines_of(read_text(file, limit_bytes)))
-        records = _records_of_lines([line for line in lines if line and not line.startswith("# ")])
-    records = [{re.sub(r"[\W_]", "", key.lower()): value for key, value in each.items()} for each in records]
+        lines = [line.strip(" ") for line in lines_of(read_text(file, limit_bytes))]
+        lines = [line for line in lines if line.strip() and not line.startswith(("# ", "```"))]
+        records = _records_of_lines(lines, is_a_sheet=file.name.lower().endswith((".csv", ".tsv")))
+    records = [{_key(key): value for key, value in each.items()} for each in records]
     records = [each for each in records if each.get("name") != "__ignore__"]  # LabelMe's, whose id is -1
     if not records:
         raise Malformed("", "it names no class")
@@ -118,32 +120,50 @@ def _records_of_json(content: Any) -> list[dict[str, Any]]:
     return records
 
 
-def _records_of_lines(lines: list[str]) -> list[dict[str, Any]]:
-    for delimiter in "\t,;" if lines else ():
+def _key(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading.lower())
+
+
+def _records_under_headings(lines: list[str], is_a_sheet: bool) -> list[dict[str, Any]] | None:
+    """A spreadsheet may have a title above its headings, or a single column."""
+    for at, delimiter in itertools.product(range(min(len(lines), _MOST_TITLE_LINES + 1)), "\t,;"):
         try:
-            headings, *rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+            headings, *rows = csv.reader(lines[at:], delimiter=delimiter, skipinitialspace=True)
         except csv.Error:
             continue
-        if len(headings) > 1 and any(re.sub(r"[\W_]", "", each.lower()) in _NAME_KEYS for each in headings):
+        keys = set(map(_key, headings))
+        has_values = keys & {*_ID_KEYS, *_COLOR_KEYS, "r", "red"}
+        if keys.intersection(_NAME_KEYS) and (has_values or (not at and (is_a_sheet or len(keys) > 1))):
             return [dict(zip(headings, row, strict=False)) for row in rows if any(row)]
+    return None
+
+
+def _records_of_lines(lines: list[str], is_a_sheet: bool) -> list[dict[str, Any]]:
+    if (records := _records_under_headings(lines, is_a_sheet)) is not None:
+        return records
     for form in _LINES:
-        matches = [re.fullmatch(form, line) for line in lines]
+        matches = [re.fullmatch(form, line.strip()) for line in lines]
         if all(matches):
             return [match.groupdict() for match in matches if match]
-    return []
+    odd = (line for line in lines if re.search("[,;\t]" if is_a_sheet else _COLOR, line))
+    if line := next(odd, None):
+        raise Malformed(
+            "", f"it has lines such as {line[:40]!r}, and no headings that packtool knows. Use name, id and color"
+        )
+    return [{"name": line.strip()} for line in lines]
 
 
 def _row_of(record: dict[str, Any], at: int) -> Row:
     def first(keys: tuple[str, ...], default: Any = None) -> Any:
         return next((record[key] for key in keys if record.get(key) not in (None, "")), default)
 
-    spot, name, id = f"class {at + 1:,}", first(_NAME_KEYS), str(first(_ID_KEYS, at)).strip()
+    spot, name, id = f"class {at + 1:,}", first(_NAME_KEYS), str(first(_ID_KEYS, at)).strip().removesuffix(".0")
     if not isinstance(name, str | int):
         raise Malformed(spot, "it has no name")
     if not re.fullmatch(_ID, id) or int(id) >= MAX_CLASSES:
         raise Malformed(spot, f"its id is {id[:40]!r}, and not a whole number below {MAX_CLASSES:,}")
     channels = [first((word, word[0])) for word in ("red", "green", "blue")]
-    color = first(_COLOR_KEYS, None if None in channels else channels)
+    color = first(_COLOR_KEYS, None if channels == [None] * 3 else channels)
     return Row(int(id), str(name).strip(), None if color is None else _color_of(color, spot))
 
 
@@ -151,7 +171,7 @@ def _color_of(value: Any, spot: str) -> int:
     text = str(value).strip()
     if re.fullmatch(r"#?[0-9a-fA-F]{6}", text):
         return int(text.removeprefix("#"), 16)
-    channels = re.findall(r"[-.\w]+", text.removeprefix("rgb"))
+    channels = [each.removesuffix(".0") for each in re.findall(r"[-.\w]+", text.removeprefix("rgb"))]
     if len(channels) not in (3, 4) or not all(re.fullmatch(r"\d{1,3}", each) and int(each) < 256 for each in channels):
         raise Malformed(spot, f"its colour is {text[:40]!r}, and not #rrggbb or three numbers from 0 to 255")
     return int.from_bytes(bytes(map(int, channels[:3])), "big")

@@ -61,7 +61,7 @@ def open_set(place: Place, options: SourceOptions, account: Account) -> Splits:
 
     members, splits = collections.defaultdict(list), Splits()
     for at in pairs.mask_of:
-        members[split_of[at]].append(at)
+        members[split_of[at] or ""].append(at)
     for split, own in members.items():
         numbers, mask_numbers = np.array([(images[at], located.masks[pairs.mask_of[at]]) for at in own]).T
         source = splits[split] = ImagesWithMasks(files, numbers, masks, mask_numbers, decision.values)

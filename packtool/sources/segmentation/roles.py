@@ -25,7 +25,7 @@ def stem_of(path: str) -> str:
 
 def _words_of(name: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name).lower()
-    words = []
+    words: list[str] = []
     for word in re.findall(r"[^\W\d_]+|\d+", spaced):
         parts = _RUN_TOGETHER.fullmatch(word)
         words += parts.groups() if parts else [word]
