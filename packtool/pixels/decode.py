@@ -16,8 +16,10 @@ from packtool.pixels import Array, deep, jpeg, tiff, traits
 # Pillow knows many more, some through outside programs. A dataset has no use for those.
 FORMATS = ("PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
 Colour = tuple[int, int, int]
-NO_RANGE = "its values are 32-bit or signed. Say what black and white are, with --input-range LOW-HIGH"
-NO_RANGE += ", or keep them as they are with --color all"
+NO_RANGE = (
+    "its values are 32-bit or signed. Say what black and white are, with --input-range LOW-HIGH, or keep them as they "
+    "are with --color all"
+)
 NO_HEIC = "packtool's heic extra, or pip install pillow-heif"
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _IMAGE_START = re.compile(
@@ -122,7 +124,7 @@ def _decode_jpeg(data: bytes, max_pixels: int) -> Decoded:
         return Decoded(image, header.orientation, ["JPEG"])
     kinds = {
         "JPEG": True,
-        "gray": header.components == 1,
+        traits.GRAY: header.components == 1,
         "CMYK": header.components == 4,
         "progressive": header.is_progressive,
         "arithmetic": header.is_arithmetic,
@@ -181,7 +183,7 @@ def _is_16_bit_gray(picture: Any) -> bool:
 
 def _traits_of(picture: Any) -> list[str]:
     kinds = {
-        "gray": picture.mode in ("1", "L", "LA") or picture.mode[0] in "IF",
+        traits.GRAY: picture.mode in ("1", "L", "LA") or picture.mode[0] in "IF",
         "palette": picture.mode in ("P", "PA"),
         "CMYK": picture.mode == "CMYK",
         traits.SIXTEEN_BIT: _is_16_bit_gray(picture),

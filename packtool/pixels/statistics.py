@@ -22,6 +22,7 @@ class Statistics:
         return self == unit(len(self.mean))
 
 
+_LEAST_STD = 1e-6
 IMAGENET = Statistics((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
@@ -48,10 +49,10 @@ def given(mean: Any, std: Any, channels: int, value_range: tuple[float, float] |
     is_picture = value_range is None
     means, stds = _per_channel("mean", mean, channels, is_picture), _per_channel("std", std, channels, is_picture)
     statistics = Statistics(means, stds)
-    if value_range and max(stds) > 1:
+    if value_range and max(map(abs, (*means, *stds))) > 1:
         low, span = value_range[0], value_range[1] - value_range[0]
         statistics = Statistics(tuple((each - low) / span for each in means), tuple(each / span for each in stds))
-    if min(statistics.std) < 1e-6:
+    if min(statistics.std) < _LEAST_STD:
         raise OptionError(f"std must be above 0, not {std}.")
     return statistics
 
@@ -89,18 +90,23 @@ def measured(total: Array) -> Statistics:
 
 def band_moments(values: Array, is_missing: Array | None) -> Array:
     """As `moments`, in the values' own units, and without those that are missing."""
-    planes = np.ascontiguousarray(values.reshape(-1, values.shape[2]).T, np.float64)
-    is_valid = np.ones(planes.shape, bool) if is_missing is None else ~is_missing.reshape(-1, len(planes)).T
-    planes = planes if is_missing is None else np.where(is_valid, planes, 0)
-    return np.array([is_valid.sum(axis=1), planes.sum(axis=1), np.square(planes).sum(axis=1)])
+    moments = np.empty((3, values.shape[2]))
+    for band in range(values.shape[2]):
+        plane = values[:, :, band] if is_missing is None else values[:, :, band][~is_missing[:, :, band]]
+        plane = plane.astype(np.float64, order="C")
+        moments[:, band] = plane.size, plane.sum(), np.square(plane).sum()
+    return moments
 
 
 def measured_bands(total: Array, value_range: tuple[float, float]) -> Statistics:
-    """Of summed `band_moments`. Values may use little of their range, so more digits are kept."""
+    """As `measured`, of summed `band_moments`. Values may use little of their range, so more digits are kept."""
     low, span = value_range[0], value_range[1] - value_range[0]
-    mean, square = total[1:] / np.maximum(total[0], 1)
-    std = np.sqrt(np.maximum(square - mean**2, 0)) / span
-    return Statistics(
-        tuple(float(f"{each:.8g}") for each in (mean - low) / span),
-        tuple(float(f"{each:.8g}") if each >= 1e-6 else 1.0 for each in std),
-    )
+    mean, mean_square = total[1:] / np.maximum(total[0], 1)
+    std = np.sqrt(np.maximum(mean_square - mean**2, 0))
+    is_constant = std <= 1e-6 * np.abs(mean)  # what is left is the rounding of the sums
+    std = np.where(is_constant, 1.0, np.maximum(std / span, _LEAST_STD))
+    return Statistics(_to_eight_digits((mean - low) / span), _to_eight_digits(std))
+
+
+def _to_eight_digits(numbers: Array) -> tuple[float, ...]:
+    return tuple(float(f"{each:.8g}") for each in numbers)

@@ -9,6 +9,7 @@ LEFT_OUT = "left out: "
 LEFT_OUT_OF_SOURCE = "left out of the source: "  # of the whole source, so every split's pack has the same
 
 ALPHA = "alpha"
+GRAY = "gray"
 SIXTEEN_BIT = "16-bit"
 NOT_MOVED = "with a field that was not moved: "  # and then its name
 NUMBER_AS_TEXT = "with a number kept as text: "  # and then its field
@@ -19,11 +20,17 @@ OWN_RANGE = "8-bit, kept at 0-255"
 GUESSED_UPRIGHT = "boxes assumed to fit the upright picture"
 TURNED_LABELS = "with labels turned to fit"
 NO_DATA = "with NaN or no-data values"
+CLIPPED = "with values outside the input range"
+BAND_PAGES = "with pages as bands"
+ROW_PAGES = "with a page for each row"
+# Values that often stand for no data, in files that do not say so.
+UNDECLARED_NO_DATA = {value: f"with {value} as the least value" for value in (-9999, -32767, -32768)}
 WIDENED = "8-bit, scaled to the range of the others"
 # By the bits that the brightest value needs. Cameras and scanners put their 10, 12 or 14 bits in a 16-bit file.
 DARK = {bits: f"16-bit with values below {1 << bits}" for bits in (8, 10, 12, 14)}
 
 LOST_PAGES = LEFT_OUT + "page(s) or frame(s) after a file's first"
+LOST_OVERVIEWS = LEFT_OUT + "overview(s) or mask page(s) of a TIFF"
 LOST_VALUES = LEFT_OUT + "value(s) under a key that the first records lack: "  # and then the key
 LOST_BANDS = LEFT_OUT + "band(s) beside gray or RGB"
 EMPTY_BOXES = LEFT_OUT + "box(es) with no area inside the image"

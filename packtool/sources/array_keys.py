@@ -1,5 +1,6 @@
 """Among the named arrays of an HDF5, .npz or .mat file: which are images, of which split, and which their labels."""
 
+import math
 import posixpath
 import re
 from collections.abc import Mapping
@@ -24,20 +25,25 @@ def text_of(value: Any) -> str:
 
 
 def is_planar(place: Place, key: str, shape: tuple[int, ...], axes: str | None, keeps_bands: bool) -> bool:
+    """Whether an array of images is NCHW. `axes` is the option."""
     if len(shape) == 3:
         return False
-    banded = [name for name, at in (("NHWC", 3), ("NCHW", 1)) if len(shape) == 4 and shape[at] <= bands.MOST_BANDS]
-    if keeps_bands and (axes in banded or (banded and not axes and bands.channel_axis(shape[1:]) is not None)):
-        return axes == "NCHW" if axes else bands.channel_axis(shape[1:]) == 0
-    fitting = [name for name, at in (("NHWC", 3), ("NCHW", 1)) if len(shape) == 4 and shape[at] in (1, 3, 4)]
+    has_its_shape = f"{place}: {printable(key)} has the shape {shape}"
+    counts = {"NHWC": shape[3], "NCHW": shape[1]} if len(shape) == 4 else {}
+    fitting = [name for name, count in counts.items() if count in (1, 3, 4)]
+    if keeps_bands and counts:
+        axis = bands.channel_axis(shape[1:])
+        if axes or axis is not None:
+            fitting = [axes or ("NCHW" if axis == 0 else "NHWC")]
+        fitting = [name for name in fitting or counts if counts.get(name, math.inf) <= bands.MOST_BANDS]
     if axes in fitting or (len(fitting) == 1 and not axes):
         return (axes or fitting[0]) == "NCHW"
-    if len(fitting) == 2 or (keeps_bands and len(banded) == 2):
-        raise SourceError(f"{place}: {printable(key)} has the shape {shape}, which may be NHWC or NCHW. Pass --axes.")
-    raise SourceError(
-        f"{place}: {printable(key)} has the shape {shape}, and images are {axes or 'NHW, NHWC or NCHW'} with 1, "
-        f"3 or 4 channels. With --color all they may have up to {bands.MOST_BANDS}."
-    )
+    if len(fitting) == 2:
+        raise SourceError(f"{has_its_shape}, which may be NHWC or NCHW. Pass --axes.")
+    wanted = f"{has_its_shape}, and images are {axes or 'NHW, NHWC or NCHW'} with"
+    if keeps_bands:
+        raise SourceError(f"{wanted} at most {bands.MOST_BANDS} bands. --axes says which axis counts those.")
+    raise SourceError(f"{wanted} 1, 3 or 4 channels. With --color all they may have up to {bands.MOST_BANDS}.")
 
 
 def is_list_of_classes(names: Any, count: int) -> bool:

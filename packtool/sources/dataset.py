@@ -103,6 +103,7 @@ class PythonDataset(Source):
         dataset = place.datasets[split]
         self._loaders, self._split, self.count = place.loaders, split, len(dataset)
         self._where = f"dataset[{split!r}]" if split else "dataset"
+        self._keeps_bands = options.color == "all"
         self._digests: dict[int, str] = {}
         rows = self._preview()
         image = next(iter(rows[0]))
@@ -133,6 +134,10 @@ class PythonDataset(Source):
                 "for every epoch. Take the transform off the dataset, and give it to the Reader as augment=."
             )
 
+    def _row(self, index: int) -> dict[str, Any]:
+        row: dict[str, Any] = self._loaders(self._split, index, self._keeps_bands)
+        return row
+
     def _spread(self, count: int) -> range:
         return range(0, self.count, self.count // count + 1)
 
@@ -140,7 +145,7 @@ class PythonDataset(Source):
         rows, errors = [], []
         for index in self._spread(_PREVIEWED):
             try:
-                rows.append(self._loaders(self._split, index))
+                rows.append(self._row(index))
             except SampleError as error:
                 errors.append(f"{self.where(index)}: {error}. No sample that was tried can be read.")
         if not rows:
@@ -149,7 +154,7 @@ class PythonDataset(Source):
 
     def _digest(self, index: int) -> str:
         try:
-            row = self._loaders(self._split, index)
+            row = self._row(index)
         except SampleError as error:
             return str(error)
         return str([digest(_as_bytes(value)) for value in row.values()])
@@ -168,7 +173,7 @@ class PythonDataset(Source):
         return [self._identity, *(self._digests[index] for index in tried)]
 
     def load(self, index: int) -> Sample:
-        return self._sample_of(self._loaders(self._split, index))
+        return self._sample_of(self._row(index))
 
     def _sample_of(self, row: dict[str, Any]) -> Sample:
         sample = self._layout(row)

@@ -19,12 +19,14 @@ PILLOW = "pillow image"  # a key that marks the rows whose image was one
 _IMAGE_KEYS = ("image", "img", "pixel_values", "jpg", "x")
 
 
-def row_of(datasets: dict[str, Any], options: SourceOptions, split: str, index: int) -> dict[str, Any]:
-    """The image comes first."""
+def row_of(
+    datasets: dict[str, Any], options: SourceOptions, split: str, index: int, keeps_bands: bool
+) -> dict[str, Any]:
+    """The image comes first. `keeps_bands` is --color all, which --like may settle after the loaders start."""
     try:
         values = _by_keys(datasets[split][index])
         key = _image_key(values, options)
-        image = python_values.image_of(values.pop(key), options.max_record_bytes, options.color == "all")
+        image = python_values.image_of(values.pop(key), options.max_record_bytes, keeps_bands)
         row = {name: _plain(value) for name, value in values.items()}
         if isinstance(image, Image.Image):
             return {key: _from_pillow(image), PILLOW: True, **row}

@@ -120,17 +120,20 @@ class Hdf5(Source):
 
     def _settle_as_exported(self, exported: dict[str, Any]) -> None:
         """The options that give the pack's bands and masks again."""
-        settled = {name: int(exported[name]) for name in ("ignore_index", "nodata") if exported.get(name) is not None}
-        self.settled = {name: str(value) if name == "nodata" else value for name, value in settled.items()}
-        if exported.get("value_range") or self.channels not in (1, 3):
-            self.settled |= {"color": "all"}
+        settled: dict[str, Any] = {}
+        if exported.get("ignore_index") is not None:
+            settled["ignore_index"] = int(exported["ignore_index"])
+        if exported.get("nodata") is not None:
+            settled["nodata"] = str(int(exported["nodata"]))
         if exported.get("value_range"):
             low, high = map(float, exported["value_range"])
             self.pixel_metadata = self.pixel_metadata._replace(value_range=(low, high))
-        if exported["input_range"] == "normalized":
-            self.settled |= {"input_range": "normalized"} if "color" in self.settled else {}
-        elif exported.get("value_range"):
-            self.settled |= {"input_range": f"{low:.12g}-{high:.12g}"}
+            settled |= {"color": "all", "input_range": f"{low:.12g}-{high:.12g}"}
+        elif self.channels not in (1, 3):
+            settled["color"] = "all"
+        if "color" in settled and exported["input_range"] == "normalized":
+            settled["input_range"] = "normalized"
+        self.settled = settled
         self.category_ids = dict(exported.get("category_ids", {}))
 
     def __getstate__(self) -> dict[str, Any]:

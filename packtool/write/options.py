@@ -69,7 +69,11 @@ class Options(SourceOptions):
         "Default: imagenet, but unit for gray images and for detection, and measured for --color all and 16 bits.",
         ("imagenet", "measured", "unit"),
     )
-    mean: Any = option("A mean of your own, in units of 0..1: one number, or one for each channel.", "R,G,B")
+    mean: Any = option(
+        "A mean of your own, in units of 0..1: one number, or one for each channel. For 16 bits or floats, "
+        "it may be in the values' own units.",
+        "R,G,B",
+    )
     std: Any = option("The standard deviation that goes with --mean.", "R,G,B")
     like: str | os.PathLike[str] | None = option(
         "Take classes, geometry and statistics from this training pack.", "PACK"
@@ -160,31 +164,26 @@ def checked(kind: str, given: dict[str, Any]) -> Options:
         if one in given and other not in given:
             raise OptionError(f"{flag_of(one)} needs {flag_of(other)}.")
     options = Options(**given)
-    store = store_named(options.store or "raw")
-    rules = {
-        "--quality needs --store jpeg": options.quality is None or store.default_quality,
-        "--subsampling needs --store jpeg": options.subsampling is None or options.store == "jpeg",
-        f"--store {options.store} holds uint8 alone, so it can't go with a float --dtype or uint16": store.is_plain
-        or options.dtype in (None, "uint8"),
-        "--background can't go with --color all or 16 bits, which keep values as they are": not (
-            options.background and options.keeps_bands
-        ),
-        "--nodata needs --color all or --dtype uint16": options.nodata is None
-        or options.keeps_bands
-        or options.like
-        or options.append,
-        "--flip-idx needs --with keypoints": kind != "detection"
-        or not options.flip_idx
-        or options.keeps("keypoints")
-        or options.append,
-        "--input-range normalized is for floats, and can't go with 16 bits": options.input_range != "normalized"
-        or options.dtype not in ("uint16", "int16"),
-        "--address needs --engine ray": options.address is None or options.engine == "ray",
-    }
-    for broken, holds in rules.items():
-        if not holds:
-            raise OptionError(f"{broken}.")
+    _check_together(kind, options)
     return options
+
+
+def _check_together(kind: str, options: Options) -> None:
+    store = store_named(options.store or "raw")
+    if options.quality is not None and not store.default_quality:
+        raise OptionError("--quality needs --store jpeg.")
+    if options.subsampling and options.store != "jpeg":
+        raise OptionError("--subsampling needs --store jpeg.")
+    if not store.is_plain and options.dtype not in (None, "uint8"):
+        raise OptionError(f"--store {options.store} holds uint8 alone, so it can't go with a float --dtype or uint16.")
+    if options.nodata is not None and not (options.keeps_bands or options.like or options.append or options.repair):
+        raise OptionError("--nodata needs --color all or --dtype uint16.")
+    if kind == "detection" and options.flip_idx and not (options.keeps("keypoints") or options.append):
+        raise OptionError("--flip-idx needs --with keypoints.")
+    if options.input_range == "normalized" and options.dtype in ("uint16", "int16"):
+        raise OptionError("--input-range normalized is for floats, and can't go with 16 bits.")
+    if options.address is not None and options.engine != "ray":
+        raise OptionError("--address needs --engine ray.")
 
 
 def _value(name: str, value: Any, form: str | tuple[str, ...]) -> Any:

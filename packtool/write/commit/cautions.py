@@ -22,6 +22,7 @@ _LOSSES = {
     traits.LOST_BANDS: "For transparency, choose what shows through with --background. " + BANDS_REMEDY,
     traits.EMPTY_BOXES: "Their objects are gone with them. Check those boxes in the source",
 }
+_LOSSES_OF_BANDS = {traits.LOST_PAGES: "Only a TIFF's pages of one size and type are bands. Save the others as files"}
 
 
 def of_pack(folder: Place, manifest: Manifest, options: Options) -> None:
@@ -83,12 +84,18 @@ def of_samples(
             f"were white, so nearly black. If {white} is white, pass --input-range 0-{white}. To keep every level, "
             "pass --dtype uint16."
         )
-    if traits.ROUNDED in counts and not options.dtype and store_named(recipe.store).is_plain:
+    if traits.ROUNDED in counts and not options.dtype and options.keeps_bands:
+        warn(
+            f"{where}: {counted(counts[traits.ROUNDED], 'image')} rounded to 8 bits, like the first ones. To keep "
+            "every level, pass --dtype uint16."
+        )
+    elif traits.ROUNDED in counts and not options.dtype and store_named(recipe.store).is_plain:
         warn(
             f"{where}: {counted(counts[traits.ROUNDED], 'image')} of the range "
             f"{input_range} rounded to 256 levels. To keep their values, "
-            "pass --dtype float32."
+            "pass --dtype float32, or for whole numbers --dtype uint16."
         )
+    _of_bands(where, counts, input_range)
     for name in (key.removeprefix(traits.NOT_MOVED) for key in counts if key.startswith(traits.NOT_MOVED)):
         warn(
             f"{where}: in {counted(counts[traits.NOT_MOVED + name], 'sample')}, the field {printable(name)} was not "
@@ -103,10 +110,29 @@ def of_samples(
         warn(f"{where}: the numbers in {some(names)} are kept as text, since the first records have no value there.")
     if keys := [key.removeprefix(traits.LOST_VALUES) for key in counts if key.startswith(traits.LOST_VALUES)]:
         warn(f"{where}: left out {some(keys)}, which the first records lack. To keep one, name it in --columns.")
-    for name, remedy in _LOSSES.items():
+    for name, remedy in (_LOSSES | _LOSSES_OF_BANDS if options.color == "all" else _LOSSES).items():
         if name in counts:
             kind = inflected(counts[name], name.removeprefix(traits.LEFT_OUT))
             warn(f"{where}: left out {counts[name]:,} {kind}. {remedy}.")
+
+
+def _of_bands(where: str, counts: Mapping[str, int], input_range: str) -> None:
+    if traits.CLIPPED in counts:
+        warn(
+            f"{where}: {counted(counts[traits.CLIPPED], 'image')} with values outside {input_range}, which became 0 or "
+            "255. To keep them, widen --input-range, or leave out --dtype uint8."
+        )
+    if traits.WIDENED in counts:
+        warn(
+            f"{where}: {counted(counts[traits.WIDENED], '8-bit image')} scaled up, so that 255 is the pack's white. "
+            "To keep their numbers as they are, pass --input-range 0-255."
+        )
+    for value, name in traits.UNDECLARED_NO_DATA.items():
+        if name in counts:
+            warn(
+                f"{where}: {counted(counts[name], 'image')} with the value {value}, which counts in the statistics. If "
+                f"it stands for no data, pass --nodata {value}, and otherwise --nodata none."
+            )
 
 
 def _box_count(manifest: Manifest) -> int:

@@ -13,8 +13,11 @@ from packtool.pixels import Array, band_formats, bands, decode, single, traits
 from packtool.pixels.canvas import OutputFormat, Placement, Size
 from packtool.pixels.tiff import BANDS_REMEDY
 
+# No measurement is as large. Programs fill gaps with such floats, as -3.4e38, often without declaring it.
+_LEAST_FILL_VALUE = np.float32(1e18)
 
-class Levels(NamedTuple):
+
+class Measurements(NamedTuple):
     """H x W x C values in the units of the recipe's range, and where they are missing, if anywhere."""
 
     values: Array
@@ -32,98 +35,156 @@ class BandReading:
     bounds: tuple[float, float] | None = None
 
     def bands_of(self, image: bytes | Array, max_pixels: int) -> bands.Bands:
+        """As the source has them. Raises BadImage."""
         if isinstance(image, bytes):
-            found = bands.read(image, max_pixels, joins_pages=self.keeps_all)
+            found = bands.read(image, max_pixels, self.keeps_all)
         else:
             decode.check_pixels(image.shape[0], image.shape[1], max_pixels)
+            bands.check_count(image.shape[2])
             found = bands.Bands(image * np.uint8(255) if image.dtype == bool else image, [])
         found = found._replace(values=found.values.astype(found.values.dtype.newbyteorder("="), copy=False))
         if self.nodata is None:
             return found
         return found._replace(nodata=None if self.nodata == "none" else float(self.nodata))
 
-    def levels_of(self, image: bytes | Array, recipe: Recipe, max_pixels: int) -> Levels:
+    def measurements_of(self, image: bytes | Array, recipe: Recipe, max_pixels: int) -> Measurements:
+        """With the recipe's channels. Raises BadImage or SampleError."""
         values, found, nodata, orientation = self.bands_of(image, max_pixels)
-        values = self._with_channels(values, recipe.channels, found)
-        is_missing = _missing(values, [each for each in (nodata, recipe.nodata) if each is not None])
+        values = self._without_alpha(values, recipe.channels, found)
+        is_missing = missing_in(values, nodata, recipe.nodata)
         if is_missing is not None:
             found.append(traits.NO_DATA)
-        return Levels(self._in_range(values, is_missing, recipe, found), is_missing, orientation, found)
+            if recipe.dtype.endswith("int16") and recipe.nodata is None:
+                raise SampleError(
+                    "it has NaN or no-data values, and the pack has no value for those. Choose one with "
+                    "--nodata, or pass --color all --dtype float32"
+                )
+        elif values.dtype.kind != "u" and self.nodata is None and (least := values.min()) < 0:
+            found += [trait for value, trait in traits.UNDECLARED_NO_DATA.items() if float(least) == value]
+        values, is_missing = _with_channels(values, is_missing, recipe.channels)
+        if recipe.dtype == "uint8":
+            values = self._as_8_bits(values, is_missing, found)
+        elif values.dtype == np.uint8:
+            values = _widened(values, recipe, found)
+        return Measurements(values, is_missing, orientation, found)
 
-    def _with_channels(self, values: Array, channels: int, found: list[str]) -> Array:
+    def _without_alpha(self, values: Array, channels: int, found: list[str]) -> Array:
+        """Only --color all keeps it. Bands that can't become the pack's channels are refused."""
         count = values.shape[2]
-        if count == channels or (count, channels) == (1, 3):
-            return values.repeat(channels // count, axis=2) if count != channels else values
         if self.keeps_all:
-            raise SampleError(f"it has {counted(count, 'band')}, and the pack's images have {channels}")
+            if count != channels and not (count == 1 and channels == 3 and traits.GRAY in found):
+                raise SampleError(
+                    f"it has {counted(count, 'band')}, and the pack's images have {channels}. With --color all, every "
+                    "image needs the same bands"
+                )
+            return values
         if count > 4:
             raise SampleError(f"it has {count} bands. {BANDS_REMEDY}")
         if count in (2, 4):
             found.append(traits.LOST_BANDS)
-            values = values[:, :, :-1]
-        changed = decode.with_channels(values, channels)
-        return changed if changed.dtype == values.dtype else np.rint(changed).astype(values.dtype)
+            return values[:, :, :-1]
+        return values
 
-    def _in_range(self, values: Array, is_missing: Array | None, recipe: Recipe, found: list[str]) -> Array:
-        if recipe.dtype != "uint8":
-            low, high = recipe.value_range or (0, 255)
-            if values.dtype != np.uint8 or high <= 255:
-                return values
-            found.append(traits.WIDENED)
-            widened: Array = np.rint(low + values * ((high - low) / 255))
-            return widened
-        if values.dtype == np.uint8:
+    def _as_8_bits(self, values: Array, is_missing: Array | None, found: list[str]) -> Array:
+        """The input range becomes 0..255. A missing value of a deeper image becomes 0."""
+        is_range_for_8_bits = self.bounds and self.bounds != (0, 255) and 1 < self.bounds[1] <= 255
+        if values.dtype == np.uint8 and not is_range_for_8_bits:
             return values
         if not self.bounds and values.dtype != np.uint16:
-            raise SampleError(f"to store its {values.dtype} values as uint8, give their range with --input-range")
+            raise SampleError(
+                f"its values are {values.dtype}, and the pack's are uint8. Give their range with --input-range, or "
+                "pass --dtype float32"
+            )
         low, high = self.bounds or (0, 65535)
-        found.append(traits.ROUNDED)
-        known = values if is_missing is None else np.where(is_missing, low, values)
-        return np.rint((known.astype(np.float64) - low) * (255 / (high - low))).clip(0, 255).astype(np.uint8)
+        values = values.astype(np.float64)
+        if is_missing is not None:
+            values[is_missing] = low
+        found += [traits.ROUNDED, *([] if self.bounds else traits.darkness(values.max()))]
+        if values.min() < low or values.max() > high:
+            found.append(traits.CLIPPED)
+        return np.rint((values - low) * (255 / (high - low))).clip(0, 255).astype(np.uint8)
 
 
-def _missing(values: Array, nodata_values: list[float]) -> Array | None:
-    is_missing = ~np.isfinite(values) if values.dtype.kind == "f" else np.zeros((), bool)
-    for nodata in set(nodata_values):
+def missing_in(values: Array, *nodata_values: float | None) -> Array | None:
+    """Where values are NaN, infinite, a fill value or one of these. None if none is."""
+    is_float = values.dtype.kind == "f"
+    is_missing = ~(np.abs(values) < _LEAST_FILL_VALUE) if is_float else np.zeros((), bool)
+    for nodata in {each for each in nodata_values if each is not None}:
         with np.errstate(over="ignore"):  # a file's text may have more digits than its floats
-            is_missing = is_missing | (values == (values.dtype.type(nodata) if values.dtype.kind == "f" else nodata))
+            is_missing = is_missing | (values == (values.dtype.type(nodata) if is_float else nodata))
     return is_missing if is_missing.any() else None
 
 
-def stored_values(levels: Levels, recipe: Recipe) -> Array:
-    """Whole numbers of the recipe's dtype, or normalised float32 in which a missing value is 0."""
-    values, is_missing = levels.values, levels.is_missing
-    if recipe.dtype == "uint8":
-        return values
+def _with_channels(values: Array, is_missing: Array | None, channels: int) -> tuple[Array, Array | None]:
+    """Gray to RGB, or RGB to gray, which is missing where any colour is."""
+    if values.shape[2] == channels:
+        return values, is_missing
     if is_missing is not None:
-        if not recipe.normalized and recipe.nodata is None:
-            raise SampleError(
-                "it has NaN or no-data values, and the pack has no value for those. Choose one with --nodata"
-            )
-        values = np.where(is_missing, np.float64(recipe.nodata or 0), values)
+        values = np.where(is_missing, 0, values).astype(values.dtype)
+        is_missing = is_missing.any(axis=2, keepdims=True).repeat(channels, axis=2)
+    changed = decode.with_channels(values, channels)
+    return changed if changed.dtype == values.dtype else np.rint(changed).astype(values.dtype), is_missing
+
+
+def _widened(values: Array, recipe: Recipe, found: list[str]) -> Array:
+    """An 8-bit image among deeper ones gets their black and white, if the pack can hold those."""
+    low, high = recipe.value_range or (0, 255)
+    if high <= 255 or (recipe.dtype == "int16" and high > np.iinfo(np.int16).max):
+        return values
+    found.append(traits.WIDENED)
+    widened: Array = np.rint(low + values * ((high - low) / 255))
+    return widened
+
+
+def stored_values(measurements: Measurements, recipe: Recipe) -> Array:
+    """Whole numbers of the recipe's dtype, or normalised float32 in which a missing value is 0."""
+    values, is_missing = measurements.values, measurements.is_missing
     if recipe.normalized:
-        (low, high), most = recipe.value_range or (0, 255), np.finfo(recipe.dtype).max
-        normalized = ((values.astype(np.float64) - low) / (high - low) - np.array(recipe.mean)) / np.array(recipe.std)
-        normalized = normalized if is_missing is None else np.where(is_missing, 0, normalized)
-        return normalized.clip(-most, most).astype(np.float32)
+        return _normalized(values, is_missing, recipe)
+    if is_missing is not None and recipe.nodata is not None:
+        values = np.where(is_missing, np.float64(recipe.nodata), values)
     if values.dtype != recipe.dtype:
-        limits, least, most = np.iinfo(recipe.dtype), values.min(), values.max()
-        if least < limits.min or most > limits.max or (values.dtype.kind == "f" and (values != np.rint(values)).any()):
-            other = "int16 or float32" if least < 0 == limits.min else "float32"
-            raise SampleError(
-                f"its {values.dtype} values go from {least:.6g} to {most:.6g}, and {recipe.dtype} can't hold them all "
-                f"exactly. Pass --dtype {other}"
-            )
+        _check_exact(values, recipe.dtype)
     return values.astype(recipe.dtype, copy=False)
 
 
+def _normalized(values: Array, is_missing: Array | None, recipe: Recipe) -> Array:
+    (low, high), most = recipe.value_range or (0, 255), float(np.finfo(recipe.dtype).max)
+    known = values if is_missing is None else np.where(is_missing, 0, values)
+    normalized: Array = ((known.astype(np.float64) - low) / (high - low) - np.array(recipe.mean)) / np.array(recipe.std)
+    if is_missing is not None:
+        normalized[is_missing] = 0
+    if (largest := np.abs(normalized).max()) > most:
+        raise SampleError(
+            f"normalised, its values reach {largest:.6g}, which {recipe.dtype} can't hold. Pass --dtype float32"
+        )
+    return normalized.astype(np.float32)
+
+
+def _check_exact(values: Array, dtype: str) -> None:
+    limits, least, most = np.iinfo(dtype), values.min().item(), values.max().item()
+    has_fractions = values.dtype.kind == "f" and (values != np.rint(values)).any()
+    if has_fractions or least < limits.min or most > limits.max:
+        fits_int16 = not has_fractions and least >= -32768 and most <= 32767
+        raise SampleError(
+            f"its values go from {least:.6g} to {most:.6g}{', with fractions' if has_fractions else ''}, and {dtype} "
+            f"can't hold them exactly. Pass {'--dtype int16' if fits_int16 else '--color all --dtype float32'}"
+        )
+
+
 def placed_16_bits(values: Array, placement: Placement, size: Size, recipe: Recipe) -> Array:
-    """Missing values have no weight. A pixel that is made mostly of those is missing too."""
-    bicubic, limits = recipe.interpolation == "bicubic", np.iinfo(recipe.dtype)
+    """Resized, cropped and padded with 0. Missing values have no weight. A pixel mostly of those is missing."""
+    bicubic, limits, nodata = recipe.interpolation == "bicubic", np.iinfo(recipe.dtype), recipe.nodata
     format = OutputFormat(band_formats.identity(recipe.channels), recipe.dtype, "float32", bicubic=bicubic, clip=False)
-    placed = single.draw(values, placement, size, dataclasses.replace(format, nodata=recipe.nodata))
-    if recipe.nodata is None or not (is_missing := values == recipe.nodata).any():
+    placed = single.draw(values, placement, size, dataclasses.replace(format, nodata=nodata))
+    if nodata is None:
         return np.rint(placed).clip(limits.min, limits.max).astype(recipe.dtype)
-    missing_share = single.draw(is_missing.astype(recipe.dtype), placement, size, format)
-    known = np.rint(placed / np.maximum(1 - missing_share, 0.5)).clip(limits.min, limits.max)
-    return np.where(missing_share > 0.5, recipe.nodata, known).astype(recipe.dtype)
+    known_share = single.draw((values != nodata).astype(recipe.dtype), placement, size, format)
+    known = np.rint(placed / np.maximum(known_share, 0.5)).clip(limits.min, limits.max)
+    known[known == nodata] += -1 if nodata == limits.max else 1  # a blend of measurements must not read as missing
+    result: Array = np.where(known_share < 0.5, nodata, known).astype(recipe.dtype)
+    is_padding = np.ones(size, bool)
+    top, left = placement.top, placement.left
+    is_padding[max(top, 0) : top + placement.placed_height, max(left, 0) : left + placement.placed_width] = False
+    result[is_padding] = 0
+    return result

@@ -1,5 +1,6 @@
 """One sample of a source, made into what a pack stores."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -27,7 +28,10 @@ from packtool.write.options import bounds_of
 
 
 class Prepared(NamedTuple):
-    """`values` is the image as its store has encoded it. `traits` are the odd kinds that it is of."""
+    """`values` is the image as its store has encoded it. `traits` are the odd kinds that it is of.
+
+    `last_fields` are stored after the name, so that they don't change the numbers in the other fields' file names.
+    """
 
     values: Array
     size: Size
@@ -36,15 +40,16 @@ class Prepared(NamedTuple):
     traits: list[str]
     psnr: float | None  # where the store measures it
     class_names: Sequence[ClassName] = ()
-    last_fields: Mapping[str, Any] = MappingProxyType(
-        {}
-    )  # stored after the name, so the others' files keep their names
-    moments: Any = None  # for statistics, if the preparation `measures`
+    last_fields: Mapping[str, Any] = MappingProxyType({})
+    moments: Array | None = None  # for statistics, if the preparation `measures`
 
 
 @dataclass(frozen=True)
 class Preparation:
-    """`stated_range` is --input-range. Unlike the recipe's range, it holds for image files too."""
+    """`stated_range` is --input-range. Unlike the recipe's range, it holds for image files too.
+
+    `bands` is set for --color all and 16 bits. With `measures`, each prepared sample comes with its moments.
+    """
 
     recipe: Recipe
     classes: Classes
@@ -56,6 +61,16 @@ class Preparation:
     targets: TargetRules = field(default_factory=TargetRules)
     bands: BandReading | None = None
     measures: bool = False
+
+    def __repr__(self) -> str:
+        """All that a shard's bytes depend on, since a resumed conversion compares it.
+
+        Statistics that the Reader applies are left out: mending one file of a source changes those that are measured.
+        """
+        members = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
+        if not self.recipe.normalized:
+            members["recipe"] = dataclasses.replace(self.recipe, mean=None, std=None)
+        return f"Preparation({members})"
 
     @functools.cached_property
     def _formats(self) -> dict[str, OutputFormat]:
@@ -84,27 +99,19 @@ class Preparation:
         class_names = class_names_in(fields.get("label"))
         if class_names is not None or ("label" in fields and self.classes.count is not None):
             fields = {**fields, "label": self.classes.apply(fields["label"])}
-        if self.bands:
-            levels = self.bands.levels_of(sample.image, recipe, self.max_pixels)
-            image, orientation, found = bands.stored_values(levels, recipe), levels.orientation, levels.traits
-        else:
-            image, orientation, found = self._pixels(sample.image)
+        (image, orientation, found), band_moments = self._decoded(sample.image)
         found += sample.traits
         stored = image.shape[:2]
         if orientation != 1:
             found.append(traits.ROTATED)
             image = geometry.upright(image, orientation) if recipe.exif == "apply" else image
-        placement, size = placement_for(recipe, *image.shape[:2])
-        decode.check_pixels(placement.placed_height, placement.placed_width, self.max_pixels, "resized, it would be")
-        if max(placement) > MAX_SIDE:
-            raise SampleError(f"it has a side of {max(placement):,} pixels, and a pack holds {MAX_SIDE:,}")
+        placement, size = self._placement(image)
         change = Change(stored, orientation, recipe.exif == "apply", placement, size)
         class_count = len(self.classes.names) if self.classes.names and "label" not in fields else None
         targets = Targets(self.targets, self.kinds, class_count, change, found)
         fields = place_fields(fields, targets, self.boxes, sample.stated_size)
-        values, moments = self._placed(image, placement, size), None
-        if self.measures:
-            moments = statistics.band_moments(*levels[:2]) if self.bands else statistics.moments(values)
+        values = self._placed(image, placement, size)
+        moments = statistics.moments(values) if self.measures and not self.bands else band_moments
         data, error = self.store.encode(values, recipe)
         psnr = None if error is None else psnr_of(error, values.size)
         last_fields = self._last_fields(sample, image.shape[:2])
@@ -116,8 +123,24 @@ class Preparation:
             return statistics.measured_bands(moments, self.recipe.value_range or (0, 255))
         return statistics.measured(moments)
 
+    def _decoded(self, image: bytes | Array) -> tuple[decode.Decoded, Array | None]:
+        """And the moments of bands, which are measured here, while it is known which values are missing."""
+        if not self.bands:
+            return self._pixels(image), None
+        found = self.bands.measurements_of(image, self.recipe, self.max_pixels)
+        moments = statistics.band_moments(found.values, found.is_missing) if self.measures else None
+        return decode.Decoded(bands.stored_values(found, self.recipe), found.orientation, found.traits), moments
+
+    def _placement(self, image: Array) -> tuple[Placement, Size]:
+        placement, size = placement_for(self.recipe, *image.shape[:2])
+        decode.check_pixels(placement.placed_height, placement.placed_width, self.max_pixels, "resized, it would be")
+        if max(placement) > MAX_SIDE:
+            raise SampleError(f"it has a side of {max(placement):,} pixels, and a pack holds {MAX_SIDE:,}")
+        return placement, size
+
     def _placed(self, image: Array, placement: Placement, size: Size) -> Array:
-        if not self.recipe.normalized and size == image.shape[:2] == placement[6:8]:
+        is_unmoved = size == image.shape[:2] == (placement.placed_height, placement.placed_width)
+        if is_unmoved and not self.recipe.normalized:
             return np.array(image, order="C")  # a copy, since the decoder reuses its buffer
         if self.recipe.dtype.endswith("int16"):
             return bands.placed_16_bits(image, placement, size, self.recipe)

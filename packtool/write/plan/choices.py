@@ -19,11 +19,11 @@ from packtool.write.convert.fields import Boxes
 from packtool.write.convert.prepare import Preparation
 from packtool.write.convert.targets import TargetRules
 from packtool.write.options import Options, bounds_of, takes
-from packtool.write.plan import recipes
+from packtool.write.plan import band_recipes, recipes
 
-_MASK_READING = ("mask_values", "snap_masks")
+# The options that a manifest keeps, so that the source can be read again in the same way.
 RECORDED = (
-    *TABLE_OPTIONS, "extensions", "images", "axes", "boxes_on", "yolo_rows", "box_format", *_MASK_READING,
+    *TABLE_OPTIONS, "extensions", "images", "axes", "boxes_on", "yolo_rows", "box_format", "mask_values", "snap_masks",
     "ignore_index", "with_", "flip_idx", "nodata", "color",
 )  # fmt: skip
 
@@ -36,6 +36,8 @@ class Choices:
         self.like = manifest_at(place_of(options.like)) if options.like else None
         if self.like:
             self.settle(_inherited(self.like, kind))
+        if repaired and repaired.origin.options.get("color") == "all":  # which tells a source how to read its arrays
+            self.settle({"color": "all"})
         self._repaired = repaired
         has_a_table = kind == "segmentation" and isinstance(options.classes, str)  # which its source reads
         self.classes = None if has_a_table else given_classes(self.options, self.like)
@@ -58,11 +60,16 @@ class Choices:
 
     @property
     def band_reading(self) -> BandReading | None:
+        """None unless values are kept as they are. A pack that exists goes on as it was made."""
         options, stated = self.options, self._stated_range
         if self._repaired:
             recorded, recipe = self._repaired.origin.options, self._repaired.recipe
-            changes = {"color": recorded.get("color"), "nodata": recorded.get("nodata"), "dtype": recipe.dtype}
-            options = dataclasses.replace(options, **changes, input_range=recipe.input_range)  # type: ignore[arg-type]
+            options = Options(
+                color=recorded.get("color"),
+                nodata=recorded.get("nodata"),
+                dtype=recipe.dtype,
+                input_range=recipe.input_range,
+            )
         if not options.keeps_bands:
             return None
         return BandReading(options.color == "all", options.nodata, bounds_of(stated) if stated else None)
@@ -77,17 +84,28 @@ class Choices:
         self, detection: bool, metadata: PixelMetadata, images: list[Array], bands: list[Bands], where: str,
         kinds: Mapping[str, str],
     ) -> Recipe:  # fmt: skip
-        like, ignore_index = self.like.recipe if self.like else None, self.options.ignore_index
-        recipe = recipes.choose_recipe(self.kind, self.options, like, detection, metadata, images, where, bands)
-        ignore_index = IGNORE_INDEX if ignore_index is None else ignore_index
-        return dataclasses.replace(recipe, ignore_index=ignore_index if MASK_RUNS in kinds.values() else None)
+        """`images` and `bands` are as for `choose_recipe`, and `kinds` are those of the fields."""
+        options, like = self.options, self.like.recipe if self.like else None
+        if self.kind == "python" and not like and band_recipes.leaves_the_sign_open(options, bands):
+            options = dataclasses.replace(options, dtype="int16")  # a Writer can't look at the images to come
+        recipe = recipes.choose_recipe(self.kind, options, like, detection, metadata, images, where, bands)
+        if MASK_RUNS not in kinds.values():
+            return dataclasses.replace(recipe, ignore_index=None)
+        ignore_index = IGNORE_INDEX if options.ignore_index is None else options.ignore_index
+        return dataclasses.replace(recipe, ignore_index=ignore_index)
 
     def preparation(self, recipe: Recipe, classes: Classes, boxes: Boxes | None, kinds: dict[str, str]) -> Preparation:
         options = self.options
         masks_on = options.boxes_on or ("stored" if self.kind != "segmentation" else None)
-        targets = TargetRules(recipe.ignore_index, masks_on, options.flip_idx)
         return Preparation(
-            recipe, classes, options.max_pixels, boxes, self._stated_range, kinds, None, targets, self.band_reading
+            recipe,
+            classes,
+            options.max_pixels,
+            boxes,
+            stated_range=self._stated_range,
+            kinds=kinds,
+            targets=TargetRules(recipe.ignore_index, masks_on, options.flip_idx),
+            bands=self.band_reading,
         )
 
     def origin(self, split: str = "", has_files: bool = False, samples_per_shard: int = 0) -> Origin:
@@ -95,8 +113,8 @@ class Choices:
         recorded = {name: str(value) for name, value in options.given().items() if name in RECORDED}
         if options.color != "all":  # the recipe tells the others
             recorded.pop("color", None)
-        is_untold = has_files or options.keeps_bands or options.input_range not in NAMED_RANGES  # by the recipe
-        if options.input_range and is_untold:
+        is_in_the_recipe = options.input_range in NAMED_RANGES and not has_files and not options.keeps_bands
+        if options.input_range and not is_in_the_recipe:
             recorded["input_range"] = options.input_range
         if options.labels:  # a path would tie the bytes to a machine
             recorded["labels"] = str(options.labels) if options.labels_are_a_key(self.kind) else ""

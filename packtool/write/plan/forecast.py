@@ -43,7 +43,8 @@ def _free_bytes(out: Place) -> int | None:
 def _ways_to_shrink(recipe: Recipe) -> str:
     is_picture = recipe.channels in (1, 3) and not recipe.value_range
     ways = {
-        "--dtype uint8 (a half or a quarter)": recipe.normalized,
+        "--dtype uint8 (a half or a quarter)": recipe.normalized and is_picture,
+        "--dtype float16 (a half)": recipe.dtype == "float32" and not is_picture,
         "a smaller --size" if recipe.size else "a smaller --resize" if recipe.resize else "--resize 256": True,
         "--crop": not recipe.crop and not recipe.size,
         "--store compact (about a third of raw)": recipe.store == "raw" and is_picture,

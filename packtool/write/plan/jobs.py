@@ -26,7 +26,7 @@ from packtool.write.convert.prepare import Preparation
 from packtool.write.convert.shards import Job, Progress, number_of
 from packtool.write.convert.streams import StreamJob
 from packtool.write.options import Options
-from packtool.write.plan import probe
+from packtool.write.plan import band_recipes, probe
 from packtool.write.plan.choices import Choices
 from packtool.write.plan.probe import Estimate
 
@@ -86,17 +86,10 @@ def plan(
     if shared.names:
         account.guess("classes", some(shared.names, 8))
 
-    if old:
-        recipe = same_recipe(old, options, out)
-    else:
-        bands = probe.some_bands(first, choices.band_reading, options.max_pixels)
-        images = [each.values for each in bands if first.channels] if bands else probe.some_arrays(first)
-        recipe = choices.recipe(first.detection, first.pixel_metadata, images, bands, str(place), first.field_kinds)
+    recipe = same_recipe(old, options, out) if old else _new_recipe(sources, place, choices, threads, bar)
     if not old and choices.measures(first.pixel_metadata) and not options.dry_run:
-        is_read_whole = first.is_sequential and not isinstance(first, Stream)
-        count = first.count if is_read_whole else min(first.count, probe.MEASURED_SAMPLES)
         preparation = preparation_of(first, place / first_name, choices, shared, recipe)
-        with bar("measuring", count) as progress:
+        with bar("measuring", probe.measured_count(first)) as progress:
             recipe = with_statistics(recipe, probe.measure(first, preparation, threads, progress))
     splits = []
     for name, source in sources.items():
@@ -104,6 +97,21 @@ def plan(
         preparation = dataclasses.replace(preparation, other_store=other_store)
         splits.append(split_of(name, source, preparation, out / name, choices, account, skips, existing.get(name)))
     return Plan(splits, account)
+
+
+def _new_recipe(sources: Splits, place: Place, choices: Choices, threads: int, bar: Bar) -> Recipe:
+    """From some images of the first split."""
+    first, reading, options = next(iter(sources.values())), choices.band_reading, choices.options
+    if reading is None:
+        images, bands = probe.some_arrays(first), []
+    else:
+        bands = probe.some_bands(first, reading, options.max_pixels)
+        images = [each.values for each in bands] if first.channels else []
+        for source in sources.values():  # one negative value anywhere makes the pack int16
+            if band_recipes.leaves_the_sign_open(options, bands) and not options.dry_run:
+                with bar("checking signs", probe.measured_count(source)) as progress:
+                    bands += probe.first_negative(source, reading, options.max_pixels, threads, progress)
+    return choices.recipe(first.detection, first.pixel_metadata, images, bands, str(place), first.field_kinds)
 
 
 def _counted_if_need_be(sources: Splits, options: Options, shuffle: int | None) -> Splits:

@@ -22,6 +22,7 @@ from packtool.write.convert.bands import BandReading
 from packtool.write.convert.prepare import Preparation, Prepared
 from packtool.write.convert.runs import RUN_BYTES, cut, in_order
 from packtool.write.convert.shards import Progress
+from packtool.write.plan.band_recipes import is_negative
 from packtool.write.plan.recipes import in_store
 
 T = TypeVar("T")
@@ -71,10 +72,8 @@ def some_arrays(source: Source) -> list[Array]:
     return images
 
 
-def some_bands(source: Source, reading: BandReading | None, max_pixels: int) -> list[Bands]:
-    """Some of the images, if their bands are kept."""
-    if reading is None:
-        return []
+def some_bands(source: Source, reading: BandReading, max_pixels: int) -> list[Bands]:
+    """Some of the images of a source whose bands are kept."""
     source, found, errors = source.sampled(_QUICK_SAMPLES), list[Bands](), []
     for index in spread(source, _QUICK_SAMPLES):
         try:
@@ -184,19 +183,55 @@ def _measured_runs(source: Source, threads: int) -> Iterator[tuple[Source, Seque
                 break
 
 
+def first_negative(
+    source: Source, reading: BandReading, max_pixels: int, threads: int, progress: Progress
+) -> list[Bands]:
+    """The first image that needs a sign, or none. It looks at the samples that would be measured."""
+
+    def search(part: Source, indices: Sequence[int]) -> tuple[list[Bands], int]:
+        for index in indices:
+            with contextlib.suppress(SampleError, BadImage):  # the conversion reports it
+                if is_negative(image := reading.bands_of(part.load(index).image, max_pixels)):
+                    return [image], len(indices)
+        return [], len(indices)
+
+    tasks = (functools.partial(search, part, indices) for part, indices in _measured_runs(source, threads))
+    with contextlib.closing(in_order(tasks, threads)) as results:
+        for found, count in results:
+            progress(count)
+            if found:
+                return found
+    return []
+
+
+def measured_count(source: Source) -> int:
+    is_read_whole = source.is_sequential and not isinstance(source, Stream)
+    return source.count if is_read_whole else min(source.count, MEASURED_SAMPLES)
+
+
+def _for_measuring(source: Source, preparation: Preparation, threads: int) -> Preparation:
+    """One whose pixels are as the pack's will be, but neither normalised nor compressed."""
+    recipe = preparation.recipe
+    if preparation.bands:
+        dtype = "float32" if recipe.normalized else recipe.dtype  # float16 may hold the values only once normalised
+    elif recipe.normalized and (source.channels is not None or _has_deep_files(source, preparation, threads)):
+        dtype = "float32"
+    else:
+        dtype = "uint8"
+    recipe = dataclasses.replace(recipe, dtype=dtype, normalized=dtype == "float32")
+    return dataclasses.replace(preparation, recipe=in_store(recipe, "raw"), other_store=None, measures=True)
+
+
 def measure(source: Source, preparation: Preparation, threads: int, progress: Progress) -> statistics.Statistics:
     """Of the pixels as they will be stored, or of bands as they come. The preparation's own statistics must be unit."""
-    recipe, total = preparation.recipe, np.zeros((3, preparation.recipe.channels))
-    if not preparation.bands:
-        is_float = recipe.normalized and (source.channels is not None or _has_deep_files(source, preparation, threads))
-        recipe = dataclasses.replace(recipe, dtype="float32" if is_float else "uint8", normalized=is_float)
-    preparation = dataclasses.replace(preparation, recipe=in_store(recipe, "raw"), other_store=None, measures=True)
+    preparation, channels = _for_measuring(source, preparation, threads), preparation.recipe.channels
     tasks = (
-        functools.partial(_tried, own, indices, preparation, lambda each: each.moments)
-        for own, indices in _measured_runs(source, threads)
+        functools.partial(_tried, part, indices, preparation, lambda each: each.moments)
+        for part, indices in _measured_runs(source, threads)
     )
+    total = np.zeros((3, channels))
     for run in in_order(tasks, threads):
         for moments in run:  # one by one, so that rounding does not depend on the number of threads
             total += moments
         progress(len(run))
-    return preparation.statistics_of(total) if total[0].any() else statistics.unit(recipe.channels)
+    return preparation.statistics_of(total) if total[0].any() else statistics.unit(channels)

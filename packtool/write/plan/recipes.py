@@ -8,7 +8,7 @@ from packtool.pack import Recipe
 from packtool.pack.manifest import NAMED_RANGES
 from packtool.pack.normalising import statistics_of, with_statistics
 from packtool.pixels import Array, statistics
-from packtool.pixels.bands import Bands
+from packtool.pixels.bands import MOST_BANDS, Bands
 from packtool.pixels.statistics import Statistics
 from packtool.pixels.tiff import BANDS_REMEDY
 from packtool.sources.base import PixelMetadata
@@ -46,13 +46,19 @@ def choose_recipe(
         )
     channels = _channels(options, like, images, where)
     if bands:
-        recipe = with_bands(
-            dataclasses.replace(recipe, channels=channels, input_range="0-255"), options, like, bands, where
-        )
-        recipe = with_statistics(
-            recipe, _statistics(options, like, metadata, recipe) or statistics.unit(recipe.channels)
-        )
-        return in_store(recipe, options.store or "raw", options.quality, options.subsampling)
+        recipe = with_bands(dataclasses.replace(recipe, channels=channels), options, like, bands, where)
+        stated = _statistics(options, like, metadata, recipe)
+        recipe = with_statistics(recipe, stated or statistics.unit(recipe.channels))
+    else:
+        recipe = _for_pictures(dataclasses.replace(recipe, channels=channels), options, metadata, images, where)
+        usual = statistics.unit(channels) if detection or channels == 1 else statistics.IMAGENET
+        chosen = _statistics(options, like, metadata, recipe) or (None if recipe.input_range == "normalized" else usual)
+        recipe = dataclasses.replace(recipe, mean=chosen.mean if chosen else None, std=chosen.std if chosen else None)
+    return in_store(recipe, options.store or "raw", options.quality, options.subsampling)
+
+
+def _for_pictures(recipe: Recipe, options: Options, metadata: PixelMetadata, images: list[Array], where: str) -> Recipe:
+    """With its dtype and input range."""
     input_range: Any = (
         options.input_range or metadata.input_range or (arrays.guess_range(images, where) if images else "0-255")
     )
@@ -67,23 +73,20 @@ def choose_recipe(
         )
     if not options.dtype and store.is_plain and not all(arrays.fits_uint8(image, input_range) for image in images):
         dtype = "float16" if input_range == "normalized" and images[0].dtype.name == "float16" else "float32"
-    recipe = dataclasses.replace(
+    return dataclasses.replace(
         recipe,
-        channels=channels,
         dtype=dtype,
         normalized=dtype != "uint8",
         input_range=input_range if input_range in NAMED_RANGES else "0-255",
         value_range=metadata.value_range if input_range == "normalized" else None,
         nodata=None,
     )
-    usual = statistics.unit(channels) if detection or channels == 1 else statistics.IMAGENET
-    chosen = _statistics(options, like, metadata, recipe) or (None if input_range == "normalized" else usual)
-    recipe = dataclasses.replace(recipe, mean=chosen.mean if chosen else None, std=chosen.std if chosen else None)
-    return in_store(recipe, options.store or "raw", options.quality, options.subsampling)
 
 
 def _channels(options: Options, like: Recipe | None, images: list[Array], where: str) -> int:
     own = images[0].shape[2] if images else 3
+    if own > MOST_BANDS:
+        raise SourceError(f"{where} has {own:,} bands, and a pack holds at most {MOST_BANDS}.")
     if options.color == "all":
         return like.channels if like else own
     if own not in (1, 3, 4):
