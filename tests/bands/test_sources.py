@@ -124,6 +124,15 @@ def test_bands_with_masks(tmp_path, out):
     assert np.array_equal(masks[0], Image.fromarray(mask).resize((14, 10), Image.Resampling.NEAREST))
 
 
+def test_a_mask_value_that_nobody_has_explained_is_kept_with_a_warning(tmp_path, out):
+    mask = np.zeros((20, 28), np.int16)
+    mask[:5], mask[10:] = -1, 1
+    for pack, options in ((out, OPTIONS), (tmp_path / "val", {"like": out})):
+        with pytest.warns(packtool.PacktoolWarning, match="ignore_index="), packtool.Writer(pack, **options) as writer:
+            writer.add(IMAGES[0], mask=mask)
+        assert column(pack, "mask") == [mask.tolist()]
+
+
 @pytest.fixture
 def folder(tmp_path):
     images = IMAGES.copy()

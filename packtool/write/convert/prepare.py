@@ -41,7 +41,7 @@ class Prepared(NamedTuple):
     psnr: float | None  # where the store measures it
     class_names: Sequence[ClassName] = ()
     last_fields: Mapping[str, Any] = MappingProxyType({})
-    moments: Array | None = None  # for statistics, if the preparation `measures`
+    moments: Any = None  # an array for statistics, if the preparation `measures`
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,8 @@ class Choices:
 
     def __init__(self, kind: str, options: Options, repaired: Manifest | None = None) -> None:
         self.kind, self.options = kind, options
+        # Only the user's own word counts here, and not what a --like pack or the source settles.
+        self._masks_are_ids = kind == "segmentation" or bool({"ignore_index", "mask_values"} & options.given().keys())
         self.like = manifest_at(place_of(options.like)) if options.like else None
         if self.like:
             self.settle(_inherited(self.like, kind))
@@ -104,7 +106,7 @@ class Choices:
             boxes,
             stated_range=self._stated_range,
             kinds=kinds,
-            targets=TargetRules(recipe.ignore_index, masks_on, options.flip_idx),
+            targets=TargetRules(recipe.ignore_index, masks_on, options.flip_idx, is_strict=self._masks_are_ids),
             bands=self.band_reading,
         )
 
