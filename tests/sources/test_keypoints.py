@@ -148,6 +148,7 @@ def test_yolos_pose_rows(tmp_path, out, row, yaml, flip_idx):
     assert packtool.Dataset(out / "val", ["keypoints"])[0][0].shape == (0, 3, 3)
 
 
+@pytest.mark.filterwarnings("ignore:.*without a label file")
 def test_yolos_faults(tmp_path, out):
     row, source = "0.25 0.5 2 0.5 0.25 2", tmp_path / "s"
     assert "key flip_idx" in refusal("detection", yolo(source, row, "flip_idx: [0, 0]"), out, with_="keypoints")

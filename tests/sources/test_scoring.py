@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import packtool
 from packtool import augment
 from scripts.sample import write_rec
 from tests.making import column, convert, encoded, noise, put
-from tests.sources.drawn_objects import HEIGHT, WIDTH, coco_set, write_coco
+from tests.sources.drawn_objects import HEIGHT, WIDTH, coco_set, with_first, write_coco
 
 coco_masks = pytest.importorskip("pycocotools.mask")
 COCO = pytest.importorskip("pycocotools.coco").COCO
@@ -83,12 +84,23 @@ def test_what_a_crop_hides_is_0_and_a_sure_flip_is_undone(tmp_path, out):
 
 def test_to_original_refuses_what_it_cannot_undo(tmp_path, out):
     convert("detection", write_coco(tmp_path / "s"), out)
-    for reading in ({"flip": True}, {"crop": packtool.RandomCrop(8)}, {"augment": [augment.ScaleJitter((64, 64))]}):
+    for reading in ({"flip": True}, {"crop": packtool.RandomCrop(8)}, {"augment": [augment.RandomRotation(9)]}):
         with pytest.raises(packtool.PacktoolError, match="can't undo"):
             packtool.Reader(out, 1, **reading).to_original([[0, 0, 1, 1]], 0)
     for values, index, cause in [([[0] * 5], 0, "the shape"), ([[0] * 4], 107, "below 3"), ([[]], [0, 1], "2 indices")]:
         with pytest.raises(packtool.PacktoolError, match=cause):
             packtool.Reader(out, 1).to_original(values, index)
+
+
+def test_labels_that_were_turned_are_warned_of_and_the_remedy_scores_1(tmp_path, out):
+    file, tags = write_coco(tmp_path / "s"), Image.Exif()
+    tags[0x0112] = 6
+    Image.fromarray(np.rot90(coco_set()[0]["0.png"])).save(tmp_path / "s/val2017/0.png", exif=tags)
+    convert("detection", file, out, size=99, fit="pad")
+    with pytest.warns(packtool.PacktoolWarning, match="--exif apply"):
+        packtool.Reader(out, 1).to_original([], 0)
+    convert("detection", file, out, with_="masks,keypoints", size=99, fit="pad", exif="apply", overwrite=True)
+    assert average_precision(file, packtool.Reader(out, 2, fields=FIELDS), "bbox") == 1
 
 
 def test_category_ids_survive_another_order_splits_and_like(tmp_path, out):
@@ -158,3 +170,16 @@ def test_one_call_gives_torchvisions_targets(tmp_path, out):
     small = {"rpn_anchor_generator": anchors, "min_size": 120, "box_batch_size_per_image": 4}
     for model in (models.MaskRCNN(backbone, 3, **small), models.KeypointRCNN(backbone, 3, num_keypoints=3, **small)):
         assert all(loss.isfinite() for loss in model(images, targets).values())  # the second image has no object
+
+
+def test_a_detectors_reader_drops_crowds_if_asked_and_never_normalises_unasked(tmp_path, out):
+    torch, v2 = pytest.importorskip("torch"), pytest.importorskip("torchvision.transforms.v2")
+    convert("detection", write_coco(tmp_path / "s", change=with_first(iscrowd=1)), out, with_="masks,keypoints")
+    every, single = (next(iter(packtool.torch.DetectionReader(out, 1, crowds=each)))[1][0] for each in (True, False))
+    assert every["iscrowd"].tolist() == [1, 0, 0]
+    for key in every.keys() - {"index", "image_id", "original_size"}:
+        assert single[key].tolist() == every[key][1:].tolist()
+    with pytest.raises(packtool.PacktoolError, match="normalise for themselves"):
+        packtool.torch.DetectionReader(
+            out, 1, augment=[v2.ToImage(), v2.ToDtype(torch.float32, scale=True), v2.Normalize([0.5] * 3, [0.2] * 3)]
+        )

@@ -13,9 +13,9 @@ from packtool.sources.detection.keypoints import UNKNOWN_PARTNER
 from packtool.sources.options import SourceOptions
 
 _READ_FROM = {
-    MASKS: "COCO's segmentation, YOLO's outlines, and LabelMe's and CVAT's polygons and masks. For a folder of mask "
-    "images, use packtool convert segmentation",
-    kinds.KEYPOINTS: "COCO's keypoints and YOLO's pose rows. Export the labels as one of those",
+    MASKS: "Masks are read from COCO's segmentation, YOLO's outlines, and LabelMe's and CVAT's shapes. For a folder of "
+    "mask images, use packtool convert segmentation",
+    kinds.KEYPOINTS: "Keypoints are read from COCO and from YOLO's pose rows. Export the labels as one of those",
 }
 
 
@@ -34,11 +34,11 @@ def _annotations(sources: Sequence[Annotated]) -> Iterator[tuple[Annotated, int,
 
 
 def _none_found(what: str, sources: Sequence[Annotated], account: Account) -> SourceError:
-    if fault := next((fault for source in sources for fault in source.faults), None):
-        return SourceError(f"{fault.told(fault.file)}. No object with {what} is left.")
+    fault = next((fault for source in sources for fault in source.faults), None)
+    unread = f" Some labels could not be read: {fault.told(fault.file)}." if fault else ""
     layout = account.guesses["layout"][0].partition(",")[0]
     return SourceError(
-        f"{account.source}: --with {what} finds none in its labels ({layout}). They are read from {_READ_FROM[what]}."
+        f"{account.source}: --with {what} finds none in its labels ({layout}).{unread} {_READ_FROM[what]}."
     )
 
 
@@ -70,6 +70,8 @@ def _keep_keypoints(sources: Sequence[Annotated], options: SourceOptions, accoun
     if options.flip_idx and (given := len(options.flip_idx.split(","))) != count:
         raise OptionError(f"--flip-idx has {given} numbers, and {account.source} has {count} keypoints for an object.")
     account.guess("fields", f"keypoints, {count} for each object")
+    if bare := sum(int((~stack[..., 2].any(axis=1)).sum()) for stack in stacks):
+        account.guess("fields", f"all are invisible for {counted(bare, 'object')} without any")
     if options.flip_idx:
         account.guess("fields", "a flip swaps keypoints as --flip-idx says")
     elif count > 1 and any((stack[..., 3] == UNKNOWN_PARTNER).any() for stack in stacks):

@@ -51,7 +51,7 @@ def _mask(shape: dict[str, Any], kind: str, spot: str, max_pixels: int) -> bytes
         picture = decode.decode(base64.b64decode(member(shape, "mask", str, spot)), max_pixels, None).image
     except (ValueError, BadImage):
         raise Malformed(spot, "its mask should be a PNG in base64") from None
-    patch = np.atleast_3d(picture).any(axis=2)
+    patch = np.asarray(picture).any(axis=2)
     changes = np.flatnonzero(np.diff(patch.ravel(), prepend=False))
     runs = np.diff(changes, prepend=0, append=patch.size)
     return shapes.of_patch(points[0, 1] // 1, points[0, 0] // 1, (patch.shape[0], patch.shape[1]), runs, spot)

@@ -71,7 +71,7 @@ def _by_names(found: LabelFiles, wants_keypoints: bool, account: Account) -> dic
     wanted and have files of their own."""
     names = [name for name in found.names if not _OTHER_TASKS.match(posixpath.basename(name))] or found.names
     of_keypoints = [name for name in found.names if "keypoints" in posixpath.basename(name)]
-    if wants_keypoints and any(posixpath.basename(name).startswith("person_keypoints") for name in of_keypoints):
+    if wants_keypoints and of_keypoints and any(re.search("person_keypoints|instances", name) for name in found.names):
         names = of_keypoints
     for name in (name for name in found.names if name not in names):
         account.leave_out_file("label file(s) for other tasks", found.folder / name)
