@@ -23,12 +23,13 @@ from packtool.write.options import Options
 from scripts.sample import drawn_jpeg, write_rec
 from tests.making import ROOT, class_folders, cli, column, convert, noise, put, python
 from tests.segmentation.making import ids, simple_set
+from tests.sources.drawn_objects import write_coco
 from tests.stores import nibbles
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NEEDS = {
     "pytorch.md": ["timm"], "augmenting.md": ["timm"], "reading.md": ["torchvision"],
-    "frameworks.md": ["timm", "accelerate", "transformers", "keras"],
+    "frameworks.md": ["timm", "accelerate", "transformers", "keras"], "objects.md": ["torch", "pycocotools"],
 }  # fmt: skip
 
 
@@ -66,6 +67,9 @@ def make_packs_for(name):
     if name == "segmentation.md":
         for split in ("train", "val"):
             simple_set(Path("streets", split), map(ids, range(3)))
+    if name == "objects.md":
+        for split in ("train2017", "val2017"):
+            write_coco(Path("coco"), split)
     if name == "frameworks.md":
         for split in ("train", "val"):
             convert("folder", "photos", f"packs/{split}", size=32)
