@@ -228,3 +228,11 @@ def test_a_writers_mask_of_another_size_is_an_ordinary_field_unless_it_is_surely
     assert has_masks(out, [ids(0, width=16)])
     with pytest.raises(packtool.PacktoolError, match="its mask is 16 x 24"), packtool.Writer(tmp_path / "b") as writer:
         writer.add(photo(0), mask=encoded(ids(0, width=16)))
+
+
+def test_a_writers_array_with_any_whole_numbers_is_kept(out):
+    mask = np.int32([-1, 0, 1, 2**30])[ids(0)]
+    with pytest.warns(packtool.PacktoolWarning, match="ignore.index"), packtool.Writer(out) as writer:
+        writer.add(photo(0), mask=ids(0, 2))
+        writer.add(photo(0), mask=mask)
+    assert has_masks(out, [ids(0, 2), mask]) and len(classes_of(out)) == 2

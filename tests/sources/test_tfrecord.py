@@ -147,7 +147,7 @@ def test_object_detections_layout(tmp_path, out, has_a_map):
     assert column(out, "label") == [[], [1, 0]] and column(out, "flags") == [[], [True, True]]
     assert packtool.Dataset(out).classes == ["bee", "ant", "cat"][: 2 + has_a_map]
     assert column(out, "image_id") == ["7", "8"]
-    assert not has_a_map or packtool.Dataset(out).category_ids == [1, 2, 3]
+    assert packtool.Dataset(out).category_ids == [1, 2, 3][: 2 + has_a_map]
     assert cli("verify", out, "--source", tmp_path / "s").status == 0
 
 
