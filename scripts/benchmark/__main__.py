@@ -11,8 +11,8 @@ from scripts.benchmark.setting import originals
 from scripts.sample import write_rec
 
 PARTS = (
-    "recipes", "steps", "accuracy", "fidelity", "compare", "targets", "serial", "training", "disk", "storage", "scale",
-    "memory", "containers", "changing", "release",
+    "recipes", "masks_and_bands", "steps", "accuracy", "fidelity", "compare", "targets", "serial", "training", "disk",
+    "storage", "scale", "memory", "containers", "changing", "release",
 )  # fmt: skip
 
 
@@ -20,20 +20,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Prints each part's table as Markdown.")
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
     parser.add_argument(
-        "--only", action="append", default=[], help="a contender of compare, or a recipe; may be repeated"
+        "--only", action="append", default=[], help="a contender of compare, a recipe or a row of masks_and_bands"
     )
     parser.add_argument("--folder", help="where to put up to 25 GB while it runs")
-    parser.add_argument("--save", type=Path, help="a folder for the figures of compare and recipes, and the chart")
+    parser.add_argument("--save", type=Path, help="a folder for those three parts' figures, and the chart")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()}")
     os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")  # Ray stays on loopback
     with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
         work = Path(folder)
-        write_rec(work / "images.rec", ((index % 500, file.read_bytes()) for index, file in enumerate(originals())))
+        if arguments.parts != ["masks_and_bands"]:  # which has files of its own
+            records = ((index % 500, file.read_bytes()) for index, file in enumerate(originals()))
+            write_rec(work / "images.rec", records)
         for part in arguments.parts or PARTS:
             module = importlib.import_module(f"scripts.benchmark.{part}")
-            if part not in ("compare", "recipes"):
+            if part not in ("compare", "recipes", "masks_and_bands"):
                 print(module.report(work), end="\n\n", flush=True)
                 continue
             found = module.measure(work, arguments.only)

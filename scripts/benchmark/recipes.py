@@ -20,7 +20,7 @@ _ROUNDS, _LEAST_SECONDS, _PEERS_IMAGES = 3, 2.0, 500
 _LEAST_BATCHES = 2 * THREADS  # a DataLoader's workers take turns, so a stretch is whole rounds of them
 
 
-def _rate(loader: Any) -> float:
+def settled_rate(loader: Any, batch_size: int = BATCH) -> float:
     """Samples a second, from when the loader has settled."""
 
     def endless() -> Iterator[Any]:
@@ -32,14 +32,14 @@ def _rate(loader: Any) -> float:
         while count < _LEAST_BATCHES or count % THREADS or time.perf_counter() - start < _LEAST_SECONDS:
             next(batches)
             count += 1
-        return count * BATCH / (time.perf_counter() - start)
+        return count * batch_size / (time.perf_counter() - start)
 
     batches = endless()
     stretch()  # to warm up
     return stretch()
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Else glibc gives each image's temporaries back to the system, and a peer pays for their pages every time."""
     trim_threshold, most_mappings = -1, -4
     ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
@@ -48,11 +48,11 @@ def _keep_freed_memory() -> None:
 
 def _turn(pack: Path, recipe: str, name: str) -> float | None:
     if name != "packtool":
-        _keep_freed_memory()
+        keep_freed_memory()
         torch.set_num_threads(1)  # its workers have the cores
     dataset = packtool.Dataset(pack, ["image"])
     loader = LOADERS[name](recipe, pack, [dataset[index][0] for index in range(_PEERS_IMAGES)])
-    return None if loader is None else _rate(loader)
+    return None if loader is None else settled_rate(loader)
 
 
 def cached_pack(work: Path) -> Path:
