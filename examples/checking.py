@@ -10,11 +10,15 @@ import packtool
 EPOCHS, BATCH_SIZE = 2, 32
 
 
-def packs() -> tuple[Path, Path]:
-    """The training pack and the held-out one, in the folder that the command line names."""
+def command_line() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
     parser.add_argument("packs", type=Path, help="a folder with the packs train, and val or test")
-    folder = parser.parse_known_args()[0].packs
+    return parser
+
+
+def packs(folder: Path | None = None) -> tuple[Path, Path]:
+    """The training pack and the held-out one, by default in the folder that the command line names."""
+    folder = folder or command_line().parse_known_args()[0].packs
     return folder / "train", folder / ("val" if (folder / "val").exists() else "test")
 
 
@@ -24,12 +28,12 @@ def check_once(what: str, indices: Iterable[int], pack: Path) -> None:
     sys.stdout.write(f"{what}: each of {count} samples once\n")
 
 
-def of_all_ranks(values: list[int]) -> list[int]:
+def of_all_ranks(values: list) -> list:
     import torch.distributed
 
     if not torch.distributed.is_initialized():
         return values
-    lists: list[list[int]] = [[] for _ in range(torch.distributed.get_world_size())]
+    lists: list[list] = [[] for _ in range(torch.distributed.get_world_size())]
     torch.distributed.all_gather_object(lists, values)
     return [value for each in lists for value in each]
 

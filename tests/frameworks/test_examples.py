@@ -2,13 +2,16 @@
 
 import importlib.util
 import os
+import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from scripts.loopback import loopback_only, why_no_namespace
-from tests.making import ROOT, python
+from tests.making import ROOT, column, convert, normalised, python
 from tests.torch.test_training import accuracy, torchrun
 
 pytestmark = pytest.mark.slow
@@ -65,3 +68,97 @@ def test_jax_on_two_processes(packs):
     assert done.returncode == 0, done.stderr[-3000:]
     assert_whole_epochs(done.stdout, 2)
     assert accuracy(done) > 60
+
+
+COCO_FILE = "coco-instances/tiny-coco/instances_train2017_small.json"
+
+
+def example(name):
+    pytest.importorskip("torchvision")
+    pytest.importorskip("pycocotools")
+    return importlib.import_module(f"examples.with_{name}")
+
+
+def both_splits(kind, source, folder, **options):
+    """There are too few real files to hold any out."""
+    for split in ("train", "val"):
+        convert(kind, source, folder / split, **options)
+    return folder
+
+
+def run_example(count, name, *arguments):
+    """Gives what it printed, and each epoch's loss."""
+    example(name)
+    words = ["-m", f"examples.with_{name}", *arguments]
+    done = python(*words) if count == 1 else torchrun(count, *words)
+    assert "PacktoolWarning" not in done.stderr
+    return done.stdout, [float(loss) for loss in re.findall(r"loss ([\d.]+|nan)", done.stdout)]
+
+
+@pytest.mark.parametrize(("count", "source"), [(1, "voc-palette"), (2, "ade20k-gray")])
+def test_lraspp_learns_and_scores_every_labelled_pixel_once(data, out, count, source):
+    both_splits("segmentation", data / "segmentation" / source, out)
+    output, losses = run_example(count, "lraspp", out, "--side", 96, "--batch-size", 3, "--epochs", 12)
+    assert output.count("each of 3 samples once") == 13 * count
+    assert np.mean(losses[-3 * count :]) < 0.7 * losses[0]
+
+    lraspp = example("lraspp")
+    val = lraspp.validation_reader(out / "val", 96, 3)
+    labelled = sum(int((masks != 255).sum()) for _, masks, _ in val)
+    assert output.count(f"over {labelled:,} pixels") == count and labelled < 3 * 96 * 96
+
+
+def test_mean_iou_leaves_out_void_and_padding(data, out):
+    lraspp, source = example("lraspp"), data / "segmentation/voc-palette"
+    convert("segmentation", source, out)
+    val = lraspp.validation_reader(out, 500, 3)  # the images' own width, so they are only padded
+    _, masks, _ = next(iter(val))
+    assert lraspp.mean_iou(lraspp.confusion_of(masks.where(masks != 255, 0), masks, val.dataset)) == 1
+
+    ids = np.concatenate([np.asarray(Image.open(file)).ravel() for file in source.glob("*.png")])
+    ids = ids[ids != 255]
+    all_background = lraspp.confusion_of(masks * 0, masks, val.dataset)
+    assert all_background.sum() == len(ids)
+    assert lraspp.mean_iou(all_background) == pytest.approx(np.mean(ids == 0) / len(np.unique(ids)))
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_mask_rcnn_learns_and_pycocotools_scores_it(data, out, count):
+    both_splits("detection", (data / COCO_FILE).parent, out, with_="masks", resize=96)
+    sizes = "--side", 96, "--batch-size", 4 // count, "--epochs", 3
+    output, losses = run_example(count, "mask_rcnn", out, data / COCO_FILE, *sizes)
+    assert output.count("each of 16 samples once") == 4 * count
+    assert losses[-1] < 0.87 * losses[0]
+    assert len(re.findall(r"[1-9]\d* detections: box AP 0\.\d+, mask AP 0\.\d+", output)) == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "side", "kinds"),
+    [({"size": "200x300", "fit": "pad"}, 128, ["bbox"]), ({}, 800, ["bbox", "segm"])],  # shrinking loses masks' detail
+)
+def test_the_ground_truth_scores_an_ap_of_1_and_shifted_it_does_not(data, out, options, side, kinds):
+    mask_rcnn = example("mask_rcnn")
+    convert("detection", (data / COCO_FILE).parent, out, with_="masks", **options)
+    val = mask_rcnn.validation_reader(out, side, 4)
+
+    def results(shift):
+        for target in (target for _, targets in val for target in targets):
+            truth = mask_rcnn.without_crowds(target)
+            moved = {"boxes": truth["boxes"] + shift, "masks": truth["masks"].roll(shift, -1)[:, None]}
+            yield from mask_rcnn.coco_results(truth | moved | {"scores": truth["labels"] * 0 + 1}, target, val)
+
+    exact, shifted = list(results(0)), list(results(4))
+    for kind in kinds:
+        assert mask_rcnn.average_precision(exact, data / COCO_FILE, kind) == pytest.approx(1)
+        assert mask_rcnn.average_precision(shifted, data / COCO_FILE, kind) < 0.9
+
+
+@pytest.mark.parametrize("options", [{}, {"normalize": "imagenet"}, {"dtype": "float32"}])
+def test_mask_rcnns_backbone_gets_pixels_that_are_normalised_once(data, out, options):
+    mask_rcnn = example("mask_rcnn")
+    convert("detection", (data / COCO_FILE).parent, out, with_="masks", size=64, **options)
+    images, _ = next(iter(mask_rcnn.validation_reader(out, 64, 16)))
+    given = mask_rcnn.small_mask_rcnn(80, 64).eval().transform(images)[0].tensors.numpy()
+    files = (next((data / COCO_FILE).parent.rglob(name.rpartition("/")[2])) for name in column(out, "name"))
+    expected = [Image.open(file).convert("RGB").resize((64, 64), Image.Resampling.BILINEAR) for file in files]
+    assert np.abs(given - normalised(np.stack(expected))).max() < 0.05  # under three levels
