@@ -29,6 +29,7 @@ from packtool.augment.erasing import RandomErasing
 from packtool.augment.function import Python
 from packtool.augment.mixing import CutMix, MixUp, TimmMixup
 from packtool.augment.policies import AutoAugment, RandAugment, TrivialAugmentWide
+from packtool.augment.sanitizing import SanitizeBoundingBoxes
 from packtool.augment.timm_policies import TimmRandAugment
 from packtool.augment.warps import (
     RandomAffine,
@@ -69,6 +70,7 @@ __all__ = [
     "RandomSolarize",
     "RandomVerticalFlip",
     "Resize",
+    "SanitizeBoundingBoxes",
     "ScaleJitter",
     "TimmMixup",
     "TimmRandAugment",

@@ -61,7 +61,7 @@ class Conversions:
 
     def _to_dtype(self, given: Any) -> None:
         dtype = str(for_images(given.dtype)).removeprefix("torch.")
-        if dtype == "uint8" and not self.dtype and not self.normalize:
+        if dtype == "None" or (dtype == "uint8" and not self.dtype and not self.normalize):
             return
         if dtype not in ("float32", "float16", "bfloat16"):
             raise refusal(given, f"the Reader's images can't become {dtype} there", "Choose their type with dtype=.")

@@ -29,8 +29,8 @@ class RandomErasing(ChanceStep):
     value: Any = 0.0
     inplace: bool = field(default=False, repr=False)
     count: Any = field(default=1, kw_only=True)
-    # If it stands before the steps that normalise: the value of white where it stands, 255 or 1.
-    _white: float | None = field(default=None, kw_only=True, repr=False)
+    # If it stands before the steps that normalise: the stored levels that 0 and 1 mean where it stands.
+    _levels: tuple[float, float] | None = field(default=None, kw_only=True, repr=False)
 
     def _checked(self) -> dict[str, Any]:
         if isinstance(self.value, str):
@@ -66,7 +66,8 @@ class RandomErasing(ChanceStep):
         if isinstance(self.value, str):
             values = [samples.normal() for _ in range(3)]
         else:
-            values = [each / (self._white or 1) for each in self.value * (3 // len(self.value))]
-        mode = (program.NOISE if self.value == "random" else 0) | (program.BEFORE_NORMALIZE if self._white else 0)
+            low, high = self._levels or (0, 255)  # before normalising, the kernel takes a level over 255
+            values = [each / (255 / (high - low)) + low / 255 for each in self.value * (3 // len(self.value))]
+        mode = (program.NOISE if self.value == "random" else 0) | (program.BEFORE_NORMALIZE if self._levels else 0)
         fits = (tall > 0) & (tall < heights) & (wide > 0) & (wide < widths)
         samples.add(program.Code.ERASE, top, left, tall, wide, *values, samples.seeds(), mode=mode, only=fits)

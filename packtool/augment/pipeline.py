@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from packtool import augment
-from packtool.augment import arguments
+from packtool.augment import arguments, color
 from packtool.augment.conversions import Conversions, is_conversion
-from packtool.augment.planning import Plan, Samples
+from packtool.augment.planning import Plan, Samples, needs_a_picture
+from packtool.augment.sanitizing import without_sanitizers
 from packtool.augment.step import Step
 from packtool.augment.translating import check_mask_fill, fill_of, members_in_order, origin, refusal, translated
 from packtool.errors import OptionError
@@ -26,13 +27,18 @@ class Pipeline:
     mix: Step | None = None  # for each batch, after them
     statistics: Statistics | None = None  # None if the steps choose no normalisation
     dtype: str | None = None  # of the tensors that the steps would have ended in
+    sanitizer: augment.SanitizeBoundingBoxes | None = None
+
+    @property
+    def _last_steps(self) -> list[Step]:
+        return [step for step in (self.sanitizer, self.mix) if step]
 
     @property
     def leaves(self) -> list[Step]:
-        return [*self.steps._leaves(), *(self.mix._leaves() if self.mix else ())]
+        return [leaf for step in (self.steps, *self._last_steps) for leaf in step._leaves()]
 
     def __str__(self) -> str:
-        return str([*self.steps.transforms, *([self.mix] if self.mix else [])])
+        return str([*self.steps.transforms, *self._last_steps])
 
     def program(self, plan: Plan, key: int, positions: Array) -> Program:
         plan.functions = [step._call for step in self.steps._leaves() if isinstance(step, augment.Python)]
@@ -40,7 +46,7 @@ class Pipeline:
         return plan.program()
 
 
-def pipeline_of(steps: Any, recipe: Recipe, gives_floats: bool, mask_fills: tuple[int, ...]) -> Pipeline:
+def pipeline_of(steps: Any, recipe: Recipe, gives_floats: bool, mask_fills: tuple[int, ...] = ()) -> Pipeline:
     """`steps` is what the caller gave: a list, a Compose or one step."""
     _check_mask_fills(steps, mask_fills)
     given = list(_flattened(steps))
@@ -57,12 +63,13 @@ def pipeline_of(steps: Any, recipe: Recipe, gives_floats: bool, mask_fills: tupl
         step = _step(each, so_far, is_before_normalizing=has_units and not so_far.normalize)
         if any(step._leaves()):
             chosen.append(step)
+    chosen, sanitizer = without_sanitizers(chosen)
     mix = chosen.pop() if chosen and all(step._mixes for step in chosen[-1]._leaves()) else None
     _check_order(augment.Compose(chosen), is_erased=False)
     if mix:
         _check_one_mix(mix)
     dtype = at_the_end.dtype or ("uint8" if at_the_end.is_tensor else None)
-    return Pipeline(augment.Compose(chosen), mix, statistics, dtype)
+    return Pipeline(augment.Compose(chosen), mix, statistics, dtype, sanitizer)
 
 
 def _check_mask_fills(given: Any, fills: tuple[int, ...]) -> None:
@@ -92,9 +99,8 @@ def _step(given: Any, before: Conversions, is_before_normalizing: bool) -> Step:
             step, transforms=[_step(each, before, is_before_normalizing) for each in step.transforms]
         )
     if isinstance(step, augment.RandomErasing):
-        low, high = before.value_range or (0, 255)
-        white = 255 / (high - low) if before.scaled_by else 255  # the kernel takes 255 times the value for its level
-        step = dataclasses.replace(step, _white=white if is_before_normalizing else None)
+        low, high = (before.value_range or (0, 255)) if before.scaled_by else (0, 1)
+        step = dataclasses.replace(step, _levels=(low, high) if is_before_normalizing else None)
     elif before.normalize and isinstance(step, augment.CenterCrop | augment.RandomCrop):
         step = dataclasses.replace(step, _is_after_normalize=True)
     elif before.normalize and not step._may_follow_normalize:
@@ -112,8 +118,10 @@ def _step(given: Any, before: Conversions, is_before_normalizing: bool) -> Step:
         raise refusal(
             given, "on a tensor, NEAREST picks other pixels than Pillow and packtool do", "Use NEAREST_EXACT."
         )
+    if before.channels not in (1, 3) and type(step).__module__ == color.__name__:  # however rarely it applies
+        raise OptionError(f"{type(step).__name__} {needs_a_picture(before.channels)}")
     for name in ("fill", "value"):
-        if before.channels != 3 and isinstance(color := getattr(step, name, None), tuple) and len(color) == 3:
+        if before.channels != 3 and isinstance(levels := getattr(step, name, None), tuple) and len(levels) == 3:
             channels = "one channel" if before.channels == 1 else f"{before.channels} bands"
             raise OptionError(f"{type(step).__name__}: {name} has three numbers, and the images have {channels}.")
     return step

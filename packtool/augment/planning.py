@@ -19,13 +19,17 @@ class NeedsBytes(Exception):
     """A step asked for an op that the pack's values don't allow. Its argument goes on from the step's name."""
 
 
+def needs_a_picture(channels: int) -> str:
+    return f"changes colours, which needs 1 or 3 channels, and the images have {channels} bands. Leave it out."
+
+
 def _check_allowed(code: Any, format: OutputFormat) -> None:
     """Any values can be moved and erased."""
     if not has_float_tiles(format) or np.isin(code, (Code.PLACE, Code.CROP, Code.WARP, Code.ERASE)).all():
         return
     is_python = np.all(code == Code.PYTHON)
     if not is_python and format.channels not in (1, 3):
-        raise NeedsBytes(f"changes colours, which needs 1 or 3 channels, and the images have {format.channels} bands.")
+        raise NeedsBytes(needs_a_picture(format.channels))
     if format.source_dtype.startswith("float"):
         raise NeedsBytes(
             "needs uint8 pixels here, and the pack holds normalised floats. These allow steps that move pixels, "

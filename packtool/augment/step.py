@@ -19,6 +19,8 @@ class Step:
     _sets_size: ClassVar[bool] = False  # then the pack's default crop is not applied
     _may_follow_normalize: ClassVar[bool] = False  # it gives the same before and after
     _mixes: ClassVar[bool] = False
+    _is_flip: ClassVar[bool] = False
+    _drops_objects: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         """Check the arguments, and keep each in one form."""

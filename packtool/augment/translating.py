@@ -17,7 +17,6 @@ from packtool.errors import OptionError, printable
 
 _AS_PYTHON = "To run it in Python, use packtool.augment.Python(function), which calls function(image, rng)."
 _REMEDIES = {
-    "SanitizeBoundingBoxes": "Take it out: the Reader drops the boxes that are left with no area.",
     "ConvertBoundingBoxFormat": "The Reader gives XYXY, so convert the boxes after it.",
     "Grayscale": "Convert the source with --color gray for one channel, or --color rgb for three.",
     "RGB": "Convert the source with --color rgb.",
@@ -124,11 +123,11 @@ def fill_of(given: Any) -> Any:
 
 
 def check_mask_fill(given: Any, fills: tuple[int, ...]) -> None:
-    """`fills` are what this pack's masks are padded with."""
+    """`fills` are what the masks that are read are padded with."""
     fill = getattr(given, "fill", None)
-    for kind, value in fill.items() if isinstance(fill, dict) else ():
+    for kind, value in fill.items() if fills and isinstance(fill, dict) else ():
         if getattr(kind, "__name__", kind) == "Mask" and value not in fills:
-            remedy = "Give it that, or convert the source with another --ignore-index."
+            remedy = "Give it that. Class masks are padded with the pack's --ignore-index, and objects' masks with 0."
             raise refusal(given, f"its fill for masks is {value!r}, and packtool's is {fills[0]}", remedy)
 
 

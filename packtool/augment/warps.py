@@ -46,7 +46,7 @@ def rotate(
 @dataclass(frozen=True)
 class RandomHorizontalFlip(ChanceStep):
     p: float = 0.5
-    _moves_pixels = _may_follow_normalize = True
+    _is_flip = _moves_pixels = _may_follow_normalize = True
 
     def _apply(self, samples: Samples) -> None:
         samples.mirror()
@@ -55,7 +55,7 @@ class RandomHorizontalFlip(ChanceStep):
 @dataclass(frozen=True)
 class RandomVerticalFlip(ChanceStep):
     p: float = 0.5
-    _moves_pixels = _may_follow_normalize = True
+    _is_flip = _moves_pixels = _may_follow_normalize = True
 
     def _apply(self, samples: Samples) -> None:
         samples.warp((1, 0, 0, 0, -1, samples.size[0]), "nearest", (0,))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from packtool.errors import REPAIR, BadImage, PackError
+from packtool.errors import REPAIR, BadImage, DamagedSampleError, PackError, PacktoolError
 from packtool.pack.opened import Pack
 from packtool.pixels import Array
 from packtool.pixels.kernel import Buffers, native
@@ -33,6 +33,14 @@ def check_digests(data: Any, indices: Array, buffers: Buffers, locations: Array)
         if (wrong := own[np.array(found, np.uint64)[are_its] != digests_of(pack, own)]).size:
             pack.check_intact()
             raise _fails_its_checksum(pack, int(wrong[0]))
+
+
+def cause_of(error: PacktoolError, data: Any, indices: Array) -> PacktoolError:
+    """What to report for an error of the kernel's on these samples."""
+    data.check_intact()  # a file that was cut short comes first
+    if not isinstance(error, DamagedSampleError):
+        return error
+    return PackError(f"{data}, sample {indices[error.args[0]]:,}: {error.args[1]}. Run packtool verify.")
 
 
 def stored_bytes(pack: Pack, index: int) -> Array:

@@ -14,6 +14,7 @@ from packtool.pixels.canvas import DTYPES
 from packtool.pixels.program import AugmentedView
 from packtool.read.batches import BatchMaker, render_samples
 from packtool.read.programs import EpochPrograms
+from packtool.read.uneven import borrowed_arrays
 
 Images = list[list[Any]]  # for each view, and then for each batch: an array, or a list where sizes vary
 
@@ -66,7 +67,8 @@ class AugmentedMaker(BatchMaker):
                 views.append([stretch.reshape(-1, *shape_of(*size)) for stretch in stretches])
             else:
                 planned = (self._programs.of(span)[number].sizes.tolist() for span in spans)
-                views.append([[np.empty(shape_of(*each), dtype) for each in batch] for batch in planned])
+                shapes = ([shape_of(*each) for each in batch] for batch in planned)
+                views.append([borrowed_arrays(self.memory, ("image", number), each, dtype) for each in shapes])
         return views
 
     def _render_part(self, spans: list[slice], images: Images, mixing: Mixing | None, part: int, parts: int) -> None:
@@ -108,7 +110,7 @@ class AugmentedMaker(BatchMaker):
             planned = [(self.schedule.indices[span], self._programs.of(span)) for span in spans]
             for number, size in enumerate(self._augmentation.sizes):
                 of_views[number] |= mover.moved_by_programs(
-                    [(indices, each[number]) for indices, each in planned], size, self.memory
+                    [(indices, each[number]) for indices, each in planned], size, self.memory, number
                 )
         columns = of_views[0]
         if self._augmentation.are_views_listed:

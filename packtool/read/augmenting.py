@@ -12,6 +12,7 @@ from packtool.augment.pipeline import Pipeline, pipeline_of
 from packtool.augment.translating import members_in_order
 from packtool.errors import OptionError, warn
 from packtool.machine import memory_bytes
+from packtool.pack.kinds import MASK_RUNS, OBJECT_RUNS
 from packtool.pack.normalising import statistics_of, with_other_statistics
 from packtool.pack.targets import ignore_index_of
 from packtool.pixels.statistics import Statistics
@@ -57,7 +58,7 @@ def _steps_normalise(settings: Settings) -> bool:
 def _augmented(settings: Settings, options: ImageOptions, steps: Any, views: Any, smoothing: float) -> Settings:
     data, gives_floats = settings.data, settings.spec.format.dtype != "uint8"
     pipelines = [
-        pipeline_of(each, data.recipe, gives_floats, _mask_fills(data)) for each in _steps_of_views(steps, views)
+        pipeline_of(each, data.recipe, gives_floats, _mask_fills(settings)) for each in _steps_of_views(steps, views)
     ]
     _check_dtype(pipelines, settings.spec.format.dtype)
     options = _with_chosen_statistics(data, options, pipelines)
@@ -87,9 +88,12 @@ def _augmented(settings: Settings, options: ImageOptions, steps: Any, views: Any
     return dataclasses.replace(settings, spec=spec, augmentation=augmentation)
 
 
-def _mask_fills(data: "Data") -> tuple[int, ...]:
-    """A class mask is padded with the ignore index, and an object's with 0."""
-    return (ignore_index_of(data.manifest), 0) if data.manifest.detection else (ignore_index_of(data.manifest),)
+def _mask_fills(settings: Settings) -> tuple[int, ...]:
+    """Of the masks that are read. A class mask is padded with the ignore index, and an object's with 0."""
+    manifest = settings.data.manifest
+    fills = {MASK_RUNS: ignore_index_of(manifest), OBJECT_RUNS: 0}
+    read = {field.kind for name, field in manifest.fields.items() if name in settings.fields}
+    return tuple(fill for kind, fill in fills.items() if kind in read)
 
 
 def _steps_of_views(steps: Any, views: Any) -> list[Any]:

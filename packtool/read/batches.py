@@ -14,12 +14,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from packtool.errors import DamagedSampleError, PackError, PacktoolError
-from packtool.machine import memory_bytes
+from packtool.errors import PacktoolError
 from packtool.pixels import Array, kernel
 from packtool.pixels.canvas import DTYPES, OutputFormat
 from packtool.read import Delivery
-from packtool.read.crops import CenterCrop
 from packtool.read.schedule import Run, Schedule
 
 if TYPE_CHECKING:
@@ -36,12 +34,10 @@ class DiskSource:
     the coming ones are announced to the system. That keeps the disk's queue full."""
 
     def __init__(self, schedule: Schedule) -> None:
-        self._schedule, self._data, crop = schedule, schedule.settings.data, schedule.settings.spec.crop
-        self._buffers, pack_bytes = self._data.buffers, int(self._data.shard_bytes.sum())
-        self._samples_ahead = min(_AHEAD_BYTES * self._data.samples // pack_bytes + 1, _MOST_AHEAD)
-        self._read_ahead_runs_left = 1 if pack_bytes > 16384 * self._data.samples else 0  # not for tiny samples
-        # Rows that a random crop leaves out are wanted in a later epoch, if the pack can stay in memory until then.
-        self._skips_rows = isinstance(crop, CenterCrop) or (crop is not None and pack_bytes >= (memory_bytes() or 0))
+        self._schedule, data = schedule, schedule.settings.data
+        self._buffers, self._pack_bytes = data.buffers, int(data.shard_bytes.sum())
+        self._samples_ahead = min(_AHEAD_BYTES * data.samples // self._pack_bytes + 1, _MOST_AHEAD)
+        self._read_ahead_runs_left = 1 if self._pack_bytes > 16384 * data.samples else 0  # not for tiny samples
         self._announced = 0  # threads may race for this, which at worst announces a sample twice
 
     @contextlib.contextmanager
@@ -56,12 +52,10 @@ class DiskSource:
 
     def _read_ahead(self, first: int, end: int) -> None:
         if first < (end := min(end, self._schedule.samples)):
+            from packtool.read.read_ahead import announce
+
             self._announced = end
-            run = self._schedule.run(first, end)
-            if self._skips_rows:
-                from packtool.read.visible_rows import visible_rows
-            locations = visible_rows(run, self._schedule.settings) if self._skips_rows else run.locations
-            kernel.native.read_ahead(self._buffers.for_native, locations)
+            announce(self._schedule.run(first, end), self._schedule.settings, self._pack_bytes)
 
 
 def allocate(size: int) -> Array:
@@ -83,7 +77,8 @@ class BatchMemory:
 
     def __init__(self, batch_bytes: int, most: int, allocate: Callable[[int], Array]) -> None:
         self._batch_bytes, self.allocate, self.lock = batch_bytes, allocate, threading.Lock()
-        self._recent, self.for_masks = (collections.deque[Array](maxlen=most) for _ in range(2))
+        self.most, self._recent = most, collections.deque[Array](maxlen=most)
+        self.uneven: dict[object, collections.deque[Array]] = {}  # see uneven.py
 
     def lend(self, counts: list[int], image_shape: tuple[int, ...], dtype: str) -> list[Array]:
         """An array for each of these counts of images."""
@@ -102,7 +97,7 @@ class BatchMemory:
     def forget(self) -> None:
         with self.lock:
             self._recent.clear()
-            self.for_masks.clear()
+            self.uneven.clear()
 
 
 @dataclass(frozen=True)
@@ -179,7 +174,6 @@ def render_samples(
     try:
         render(buffers, locations, views, format)
     except PacktoolError as error:
-        data.check_intact()  # a file that was cut short is the cause to report
-        if not isinstance(error, DamagedSampleError):
-            raise
-        raise PackError(f"{data}, sample {indices[error.args[0]]:,}: {error.args[1]}. Run packtool verify.") from None
+        from packtool.pack.samples import cause_of
+
+        raise cause_of(error, data, indices) from error.__cause__

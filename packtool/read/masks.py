@@ -1,22 +1,21 @@
-"""Draws a batch's masks from their runs, into memory that is used again."""
+"""Draws a batch's masks from their runs."""
 
-import sys
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from packtool.errors import DamagedSampleError, PackError
+from packtool.errors import DamagedSampleError
 from packtool.pack import kinds
+from packtool.pack.samples import cause_of
 from packtool.pack.targets import ignore_index_of
 from packtool.pixels import Array, masks
 from packtool.pixels.canvas import Size
 from packtool.pixels.program import Program
 from packtool.read.batches import BatchMemory
+from packtool.read.uneven import borrowed
 
 if TYPE_CHECKING:
     from packtool.read.data import Data
-
-_LEAST_KEPT_BYTES = 1 << 16
 
 
 def bytes_of_a_pixel(data: "Data", name: str) -> int:
@@ -27,8 +26,9 @@ def bytes_of_a_pixel(data: "Data", name: str) -> int:
 
 
 def drawn(
-    data: "Data", name: str, indices: Array, program: Program, kept: list[Array], size: Size | None, memory: BatchMemory
-) -> Any:
+    data: "Data", name: str, indices: Array, program: Program, kept: list[Array], size: Size | None,
+    memory: BatchMemory, view: int,
+) -> Any:  # fmt: skip
     """One int64 array for class masks of one `size`, or else a list. `kept` says which objects each sample has left."""
     column: Any = data.column(name)
     are_ids, count = column.field.kind == kinds.MASK_RUNS, len(indices)
@@ -37,30 +37,13 @@ def drawn(
     spans = np.stack([column.starts[indices] // 2, column.starts[indices + 1] // 2, planes], axis=1)
     shapes = np.column_stack([[np.count_nonzero(each) for each in kept], program.sizes]).astype(np.int64)
     ends, dtype = shapes.prod(axis=1).cumsum(), np.dtype(np.int64 if are_ids else np.uint8)
-    out = _borrowed(memory, int(ends[-1]) * dtype.itemsize).view(dtype)
+    out = borrowed(memory, (name, view), int(ends[-1]) * dtype.itemsize).view(dtype)
     fill = ignore_index_of(data.manifest) if are_ids else 0
     try:
         masks.draw(masks.MaskTask(column.values.reshape(-1, 2), spans, program, np.concatenate(kept), fill), out)
     except DamagedSampleError as error:
-        data.check_intact()
-        raise PackError(f"{data}, sample {indices[error.args[0]]:,}: {error.args[1]}. Run packtool verify.") from None
+        raise cause_of(error, data, indices) from None
     if are_ids and size:
         return out.reshape(count, *size)
     parts = zip(np.split(out, ends[:-1]), shapes.tolist(), strict=True)
     return [values.reshape(shape[1:] if are_ids else shape) for values, shape in parts]
-
-
-def _borrowed(memory: BatchMemory, size: int) -> Array:
-    """As BatchMemory.lend, for batches whose bytes differ. A block that is too small makes way for a larger one."""
-    if size < _LEAST_KEPT_BYTES:
-        return np.empty(size, np.uint8)
-    with memory.lock:
-        blocks = memory.for_masks
-        # Two references, the list's and this argument, mean that no batch uses a block.
-        free = [at for at in range(len(blocks)) if sys.getrefcount(blocks[at]) == 2]
-        if fitting := [at for at in free if len(blocks[at]) >= size]:
-            return blocks[min(fitting, key=lambda at: len(blocks[at]))][:size]
-        if free:
-            del blocks[free[0]]
-        blocks.append(np.frombuffer(memory.allocate(size + size // 2).data, np.uint8))  # spare pages are not touched
-        return blocks[-1][:size]

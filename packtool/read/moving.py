@@ -13,7 +13,6 @@ from packtool.pixels.canvas import Size
 from packtool.pixels.geometry import Moves, has_area
 from packtool.pixels.program import Program, only_placing
 from packtool.read import Settings, masks
-from packtool.read.crops import ImageSpec
 from packtool.read.schedule import Run
 
 if TYPE_CHECKING:
@@ -25,8 +24,10 @@ if TYPE_CHECKING:
 class FieldMover:
     """Masks that are stored as runs are drawn by the kernel. NumPy moves the other fields, one sample at a time."""
 
-    def __init__(self, data: "Data", kind_of: dict[str, str], spec: ImageSpec, may_cut: bool) -> None:
+    def __init__(self, settings: Settings, kind_of: dict[str, str], may_cut: bool) -> None:
+        data, spec, augmentation = settings.data, settings.spec, settings.augmentation
         self._data, self._size, self._may_cut = data, spec.size, may_cut
+        self._sanitizers = [view.sanitizer for view in augmentation.views] if augmentation else [None]
         self._masks = [name for name, kind in kind_of.items() if kind in kinds.RUN_KINDS]
         self._names = [name for name in kind_of if name not in self._masks]
         is_any_per_object = any(
@@ -49,23 +50,23 @@ class FieldMover:
         return self.moved_by_programs(programs, self._size, memory)
 
     def moved_by_programs(
-        self, batches: list[tuple[Array, Program]], size: Size | None, memory: "BatchMemory"
+        self, batches: list[tuple[Array, Program]], size: Size | None, memory: "BatchMemory", view: int = 0
     ) -> dict[str, list[Any]]:
         """The same for one view, given each batch's indices and program."""
         moved: dict[str, list[Any]] = {name: [] for name in (*self._names, *self._masks)}
         for indices, program in batches:
-            samples = list(map(self._sample, indices.tolist(), program.moves())) if self._kinds else []
+            planned = zip(indices.tolist(), program.moves(), strict=True) if self._kinds else ()
+            samples = [self._sample(index, moves, view) for index, moves in planned]
             for name in self._names:
                 values = [each[name] for each, _ in samples]
                 values = list(map(without_partners, values)) if self._kinds[name] == kinds.KEYPOINTS else values
                 moved[name].append(np.stack(values) if self._has_one_shape(name, size) else values)
             for name in self._masks:
-                moved[name].append(
-                    masks.drawn(self._data, name, indices, program, [k for _, k in samples], size, memory)
-                )
+                kept = [each for _, each in samples]
+                moved[name].append(masks.drawn(self._data, name, indices, program, kept, size, memory, view))
         return moved
 
-    def _sample(self, index: int, moves: Moves) -> tuple[dict[str, Any], Any]:
+    def _sample(self, index: int, moves: Moves, view: int) -> tuple[dict[str, Any], Any]:
         """Its fields, and which of its objects are left."""
         values = {name: self._data.column(name)[index] for name in self._kinds}
         for move, size in moves:
@@ -73,6 +74,8 @@ class FieldMover:
         if not self._has_objects:
             return values, None
         kept = has_area(values[kinds.BOXES])
+        if sanitizer := self._sanitizers[view]:
+            kept &= sanitizer._keeps(values[kinds.BOXES])
         return kinds.drop_objects(values, self._kinds, kept), kept
 
     def _has_one_shape(self, name: str, size: Size | None) -> bool:
@@ -105,7 +108,9 @@ def _check_can_follow(name: str, step: "Step") -> None:
 
 def _warn_of_unknown_sides(data: "Data", kind_of: dict[str, str]) -> None:
     for name in (name for name, kind in kind_of.items() if kind == kinds.KEYPOINTS):
-        if (data.column(name).values.reshape(-1, 4)[:, 3] < 0).any():
+        column = data.column(name)
+        most_points = kinds.shapes_of(column, data.samples)[:, -2].max()
+        if most_points > 1 and (column.values.reshape(-1, 4)[:, 3] < 0).any():
             warn(
                 f"{data} does not say which of its {printable(name)} are left and which are right, so a flip swaps "
                 "none. Convert with --flip-idx: for each point, the number of the one that takes its place in a mirror."
@@ -120,7 +125,7 @@ def with_mover(settings: Settings) -> Settings:
     """If any field moves. It warns where a kind is in doubt."""
     data, spec, augmentation = settings.data, settings.spec, settings.augmentation
     steps = augmentation.leaves if augmentation else []
-    may_cut = bool(spec.crop) or any(step._moves_pixels or step._mixes for step in steps)
+    may_cut = bool(spec.crop) or any(step._moves_pixels or step._mixes or step._drops_objects for step in steps)
     stored = [name for name in settings.fields if name in data.manifest.fields]
     if not may_cut and not spec.flip and not (augmentation and augmentation.are_views_listed):
         stored = [name for name in stored if data.manifest.fields[name].kind in ENCODED_KINDS]
@@ -140,6 +145,6 @@ def with_mover(settings: Settings) -> Settings:
     moving = {name: kind for name, kind in kind_of.items() if kind != "plain"}
     for step in steps if moving else ():
         _check_can_follow(next(iter(moving)), step)
-    if spec.flip or any("Flip" in type(step).__name__ for step in steps):
+    if spec.flip or any(step._is_flip for step in steps):
         _warn_of_unknown_sides(data, moving)
-    return dataclasses.replace(settings, mover=FieldMover(data, moving, spec, may_cut)) if moving else settings
+    return dataclasses.replace(settings, mover=FieldMover(settings, moving, may_cut)) if moving else settings

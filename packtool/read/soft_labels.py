@@ -8,6 +8,7 @@ import numpy as np
 from packtool import augment
 from packtool.augment.step import Step
 from packtool.errors import OptionError
+from packtool.pack.targets import is_segmentation
 from packtool.pixels import Array
 from packtool.read import Settings
 
@@ -37,6 +38,9 @@ class SoftLabels:
 def soft_labels_for(settings: Settings, mixes: list[Step], smoothing: float) -> SoftLabels:
     """Check that the labels can be mixed by these steps, and smoothed."""
     data, needer = settings.data, type(mixes[0]).__name__ if mixes else "label_smoothing"
+    if is_segmentation(data.manifest):
+        remedy = "Leave it out" if mixes else "Pass it to the loss"
+        raise OptionError(f"{needer} needs one label for each image, and {data} has masks. {remedy}.")
     if "label" not in settings.fields or data.manifest.detection:
         raise OptionError(f"{needer} needs one label for each image, and the field label among the fields.")
     field, labels = data.manifest.fields["label"], data.column("label").values

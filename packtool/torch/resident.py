@@ -30,7 +30,8 @@ class Resident:
             )
         if is_of_bands(self._spec.format):
             raise OptionError(
-                f"resident=True is for gray or RGB of 8 bits or floats, and {self._data} has other bands."
+                f"resident=True is for gray or RGB of 8 bits or floats, and {self._data} has other bands. "
+                "Leave resident out."
             )
         self._stored_size, self._size = self._data.size, self._spec.size
         self._images: torch.Tensor | None = None

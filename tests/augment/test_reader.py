@@ -213,7 +213,9 @@ def test_a_float_pack_is_cropped_erased_and_mixed_like_a_uint8_one(pictures, tmp
     steps = [
         A.RandomHorizontalFlip(),
         A.RandomResizedCrop(20),
-        A.RandomCrop(18, 3),
+        A.RandomCrop(18, 3, fill=9),
+        A.RandomVerticalFlip(),
+        A.RandomRotation(30),
         A.RandomErasing(value="random"),
         MIXES[3],
     ]
@@ -223,7 +225,7 @@ def test_a_float_pack_is_cropped_erased_and_mixed_like_a_uint8_one(pictures, tmp
         images_of(Reader(tmp_path / dtype, 8, augment=steps, layout=layout)) for dtype in ("uint8", "float32")
     )
     assert np.abs(one - other).max() < 1.01 / 255 / 0.224
-    for step in (A.ColorJitter(0.1), A.RandomVerticalFlip(), [A.Resize(99), A.Resize((9, 9))]):
+    for step in (A.ColorJitter(0.1), A.RandAugment(), A.Python(lambda image, rng: image)):
         with pytest.raises(PacktoolError, match=r"needs uint8 pixels here.*--dtype uint8"):
             Reader(tmp_path / "float32", 8, crop=None, augment=step)
 

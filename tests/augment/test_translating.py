@@ -141,7 +141,7 @@ def hooked():
         ([v1.ToTensor(), v1.Resize(8, antialias=None)], "antialias=None"),
         ([v2.RandomRotation(9, fill={tv_tensors.Mask: 3})], "RandomRotation.*fill for masks"),
         ([v2.ToImage(), v2.Resize(8, v2.InterpolationMode.NEAREST)], "NEAREST_EXACT"),
-        ([v2.SanitizeBoundingBoxes()], "Take it out"),
+        ([v2.SanitizeBoundingBoxes(), v2.Resize(9)], "after the steps that crop"),
         ([v1.ToTensor(), NORMALIZE, v1.CenterCrop(9)], "pads an image after Normalize"),
         ([NORMALIZE, v1.ToTensor()], "Move it before"),
         ("deit", "'deit' is none"),
