@@ -1,10 +1,10 @@
 """Fuzzes a parser or the kernel with atheris. Anything but a PacktoolError is a fault.
 
 pip install atheris
-python -m scripts.fuzz recordio|idx|tfrecord|webdataset|archive|arrays|boxes|manifest|kernel|compact|jpeg [OPTION]
+python -m scripts.fuzz recordio|idx|tfrecord|webdataset|archive|arrays|boxes|manifest|kernel|masks|compact|jpeg [OPTION]
 
 An option is libFuzzer's, such as -max_total_time=600.
-For the last three, run it through scripts/sanitized, which builds the kernel with AddressSanitizer and UBSan.
+For the last four, run it through scripts/sanitized, which builds the kernel with AddressSanitizer and UBSan.
 """
 
 import contextlib
@@ -32,7 +32,7 @@ with atheris.instrument_imports(include=["packtool"]):
     from packtool.audit import summary
     from packtool.pack import manifest
     from packtool.pack.opened import Pack
-    from packtool.pixels import compact_twin, kernel
+    from packtool.pixels import compact_twin, kernel, masks, program
     from packtool.pixels.canvas import DTYPES, OutputFormat, Placement
     from packtool.sources import folder as _folder  # noqa: F401
     from packtool.sources import mnist, recognising, recordio  # noqa: F401 (it imports the other sources)
@@ -145,13 +145,15 @@ def fuzz_kernel(data: bytes, folder: Path) -> None:
             return int(given.PickValueInList([0, -1, 2**24, 2**24 + 1, 2**31, -(2**31), 2**62, 2**63 - 1, -(2**63)]))
         return int(given.ConsumeIntInRange(low, high))
 
-    channels, source_dtype = given.PickValueInList([1, 3]), given.PickValueInList(["uint8", "float16", "float32"])
+    channels = given.PickValueInList([1, 3, 3, 2, 4, 13, 64])
+    source_dtype = given.PickValueInList(["uint8", "uint8", "uint16", "int16", "float16", "float32"])
     dtype = given.PickValueInList(list(DTYPES)[source_dtype != "uint8" :])
     format = OutputFormat(
         np.array([[1 / 255] * channels, [0] * channels], np.float32),
         source_dtype,
         dtype,
         *(given.ConsumeBool() for _ in range(4)),
+        nodata=given.PickValueInList([None, 7]),
     )
     height, width = given.ConsumeIntInRange(1, 80), given.ConsumeIntInRange(1, 300)
     source = (np.arange(height * width * channels) * 7 % 251).astype(source_dtype)
@@ -183,15 +185,64 @@ def _draws(data: bytes) -> np.random.Generator:
     return np.random.default_rng(list(hashlib.sha256(data).digest()))
 
 
+def _moves(draws: np.random.Generator, height: int, width: int) -> program.Program:
+    """A placement and some ops that move pixels. A few of their numbers are wild."""
+    sizes = draws.integers(1, 70, (draws.integers(1, 5), 2))
+    ops = np.zeros(len(sizes), program.OP)
+    ops["height"], ops["width"] = sizes.T
+    for op, before in zip(ops[1:], sizes, strict=False):
+        op["code"] = draws.choice([program.Code.PLACE, program.Code.CROP, program.Code.WARP])
+        op["mode"] = draws.integers(4 if op["code"] == program.Code.CROP else 3)
+        op["values"] = draws.normal(size=9) * (1, 1, 30, 1, 1, 30, 1, 1, 1) * draws.integers(2, size=9)
+        if op["code"] == program.Code.PLACE:
+            op["values"][:4] = *(corner := draws.integers(before)), *draws.integers(1, before - corner + 1)
+        if draws.random() < 0.1:
+            op["values"][draws.integers(6)] = draws.choice([2**22, -(2**22), 1e30, np.nan, -1, 0.5])
+    placed = Placement(height, width, 0, 0, height, width, *draws.integers(1, 90, 2), *draws.integers(-20, 20, 3))
+    return program.Program(placed.table(), np.array([[0, len(ops)]]), ops)
+
+
+def fuzz_masks(data: bytes, folder: Path) -> None:
+    """Every path must refuse the same runs and moves, or make the same masks and the same bands of them."""
+    draws, results = _draws(data), set()
+    planes, height, width = draws.integers((0, 1, 1), (4, 40, 90)).tolist()
+    moves, runs = (
+        _moves(draws, height, width),
+        masks.runs_of(draws.random((planes, height, width)) < draws.random() ** 4),
+    )
+    if len(runs) and draws.random() < 0.2:
+        runs = runs.astype(np.int32)
+        runs[draws.integers(len(runs))] = draws.choice([0, -1, 2**31 - 1, 99], 2)
+    span = np.array([[0, len(runs), planes]]) + (draws.random(3) < 0.02) * draws.choice([-1, 1, 2**62], 3)
+    task = masks.MaskTask(runs, span, moves, draws.random(planes) < 0.8, int(draws.choice([0, 255])))
+    size: Any = tuple(moves.sizes[0].tolist())
+    dtype = draws.choice(["int64", "uint8"])
+    image = draws.integers(0, 9999, (height, width, draws.integers(1, 10)), np.uint16)
+    format = OutputFormat(np.ones((2, image.shape[2]), np.float32), "uint16", "float32", bool(draws.integers(2)))
+    for path in kernel.PATHS[1:]:
+        drawn, bands = np.zeros((task.kept.sum(), *size), dtype), np.zeros(format.shape(*size), np.float32)
+        with contextlib.suppress(packtool.PacktoolError):
+            masks.draw(task, drawn.reshape(-1), path)
+        with contextlib.suppress(packtool.PacktoolError):
+            view, location = program.AugmentedView(moves, size, (bands,)), np.array([[0, 0, image.nbytes]])
+            program.render(kernel.Buffers([(image, None)]), location, [view], format, path)
+        results.add(drawn.tobytes() + bands.tobytes())
+    assert len(results) == 1
+
+
 def _crop(stored: np.ndarray, store: str | None, shape: tuple[int, ...], path: str, key: bytes) -> bytes:
-    """A box of the image, which is resized half the time. `key` chooses it."""
+    """A box of the image, which is resized half the time, and half the time cut by a window. `key` chooses it."""
     draws, (height, width, channels) = _draws(key), shape
     (top, bottom), (left, right) = (np.sort(draws.choice(side + 1, 2, replace=False)) for side in (height, width))
     box = int(bottom - top), int(right - left)
-    size = tuple(draws.integers(1, 40, 2).tolist()) if draws.integers(2) else box
+    size: Any = tuple(draws.integers(1, 40, 2).tolist()) if draws.integers(2) else box
     format = OutputFormat(np.zeros((2, channels), np.float32), "uint8", "uint8", *draws.integers(2, size=2).tolist())
+    placement = Placement(height, width, top, left, *box, *size, 0, 0, draws.integers(2))
+    if draws.integers(2):
+        placement = placement._replace(top=-draws.integers(size[0]), left=-draws.integers(size[1]))
+        size = tuple(draws.integers(1, 20, 2).tolist())
     out = np.zeros(format.shape(*size), np.uint8)
-    view = kernel.View(Placement(height, width, top, left, *box, *size, 0, 0, draws.integers(2)).table(), size, (out,))
+    view = kernel.View(placement.table(), size, (out,))
     buffers = kernel.Buffers([(stored.copy(), store_named(store) if store else None)])  # a copy ends at a red zone
     kernel.render(buffers, np.array([[0, 0, stored.nbytes]]), (view,), format, path)
     return out.tobytes()

@@ -4,11 +4,12 @@ import itertools
 
 import numpy as np
 import pytest
+from PIL import Image, ImageEnhance
 
 import packtool
 from packtool import augment as A
-from packtool.errors import PacktoolError
-from packtool.pixels import kernel, program
+from packtool.errors import DamagedSampleError, PacktoolError
+from packtool.pixels import kernel, masks, program
 from packtool.pixels.canvas import OutputFormat, whole
 from packtool.pixels.program import AugmentedView, Code, Program
 from tests.augment.making import augmented, errors, pack_of, same
@@ -22,6 +23,12 @@ EXACT = [
     *(A.RandomCrop(9, (70, 3), True, 8, mode) for mode in program.PADDING_MODES),
     [A.RandomInvert(), A.RandomResizedCrop((5, 40), interpolation="random"), A.RandomHorizontalFlip()],
 ]  # fmt: skip
+MOVES = [
+    [A.ScaleJitter((40, 50)), A.RandomCrop(33, pad_if_needed=True), A.RandomHorizontalFlip()], A.Letterbox((9, 70), 7),
+    [A.RandomHorizontalFlip(), A.Resize((6, 64)), A.RandomHorizontalFlip(), A.Resize(11)], A.Resize((14, 2), "nearest"),
+    [A.Resize((1, 2)), A.Pad(3, padding_mode="reflect"), A.Resize((3, 1)), A.RandomRotation(9, "random")],
+    [A.RandomRotation(9), A.Resize((130, 70)), A.RandomCrop(65, 9, padding_mode="edge")],
+]  # fmt: skip
 ROUNDED = [
     A.GaussianBlur(23, (0.1, 6)), A.RandomRotation(180, "random", fill=255),
     A.RandomAffine(0, (0.5, 0.5), shear=80, interpolation="random"),
@@ -34,6 +41,22 @@ ROUNDED = [
 def every_size(request, tmp_path_factory):
     images = [noise(at, *size, request.param) for at, size in enumerate(itertools.product(SIDES, SIDES))]
     return pack_of(images, tmp_path_factory.mktemp("sizes"))
+
+
+@pytest.fixture(scope="module")
+def bands_and_masks(tmp_path_factory):
+    out, rng = tmp_path_factory.mktemp("bands"), np.random.default_rng(0)
+    with packtool.Writer(out, color="all", dtype="uint16", ignore_index=-1) as writer:
+        for at, (height, width) in enumerate(itertools.product(SIDES[3:], SIDES[3:])):
+            objects = (rng.random((at % 3, height, width)) < rng.random((at % 3, height, 1)) - 0.5).astype(np.uint8)
+            boxes, mask = (
+                np.float32([[0, 0, width, height]] * (at % 3)).reshape(-1, 4),
+                rng.integers(3, size=(height, width)),
+            )
+            writer.add(
+                rng.integers(9999, size=(height, width, 5), dtype=np.uint16), boxes=boxes, masks=objects, mask=mask
+            )
+    return out
 
 
 def on_each_path(monkeypatch, read):
@@ -66,14 +89,27 @@ def test_erasing_and_mixing_give_the_same_bytes_on_every_path(every_size, layout
     assert all(same(each, found[0]) for each in found)
 
 
+@pytest.mark.parametrize("step", [*MOVES, *EXACT[6:], *ROUNDED[1:4]], ids=lambda each: type(each).__name__)
+def test_every_path_draws_the_same_masks_and_bands(bands_and_masks, step, monkeypatch):
+    step = step[1:] if isinstance(step, list) and isinstance(step[0], A.RandomInvert) else step
+    options = {"fields": ["image", "mask", "masks"], "crop": None, "augment": step}
+    pillows, *compiled = on_each_path(monkeypatch, lambda: next(iter(packtool.Reader(bands_and_masks, 64, **options))))
+    for found in compiled:
+        assert same(found, compiled[0]) and same(found[1:], pillows[1:])
+        assert errors(found[0], pillows[0]).max() < 1e-4
+
+
 def op(code, *values, size=(4, 6)):
     return code, 0, *size, (*values, *[0] * (9 - len(values)))
 
 
+def planned(ops, size=(4, 6), ranges=None):
+    return Program(whole(*size).table(), np.array([ranges or (0, len(ops))]), np.array(ops, program.OP))
+
+
 def render(ops, ranges=None, mixes=None):
     image, out = noise(0, 4, 6), np.zeros((4, 6, 3), np.uint8)
-    planned = Program(whole(4, 6).table(), np.array([ranges or (0, len(ops))]), np.array(ops, program.OP))
-    view = AugmentedView(planned, (4, 6), (out,), mixes and np.array(mixes, program.MIX))
+    view = AugmentedView(planned(ops, ranges=ranges), (4, 6), (out,), mixes and np.array(mixes, program.MIX))
     format = OutputFormat(np.ones((2, 3), np.float32))
     program.render(kernel.Buffers([(image, None)]), np.array([[0, 0, image.nbytes]]), [view], format, "portable")
     return out
@@ -117,3 +153,54 @@ def test_any_warp_that_is_accepted_shows_only_the_image_and_the_fill():
         view = AugmentedView(Program(whole(*size).table(), np.array([[0, 2]]), ops), other, (out,))
         program.render(kernel.Buffers([(image, None)]), np.array([[0, 0, image.nbytes]]), [view], format)
         assert set(np.unique(out)) <= {7, 200}
+
+
+def recolored(image, code, amount, path):
+    size, out = image.shape[:2], np.empty_like(image)
+    view = AugmentedView(planned([op(Code.START, size=size), op(code, amount, size=size)], size), size, (out,))
+    format = OutputFormat(np.ones((2, 3), np.float32))
+    program.render(kernel.Buffers([(image, None)]), np.array([[0, 0, image.nbytes]]), [view], format, path)
+    return out
+
+
+@pytest.mark.parametrize("path", kernel.PATHS[1:])
+def test_large_images_are_enhanced_exactly_as_pillow_does(path):
+    """They take a faster way than small ones, for all but a few factors."""
+    image, rng = noise(1, 259, 257), np.random.default_rng(0)
+    enhancers = {"BRIGHTNESS": "Brightness", "CONTRAST": "Contrast", "SATURATION": "Color"}
+    for factor in [0, 0.5, 1, 1.27, 2 / 3, 1 + 1e-7, 63.9876, 500, *rng.uniform(0, 2, 40), *rng.uniform(2, 70, 5)]:
+        for code, name in enhancers.items():
+            expected = getattr(ImageEnhance, name)(Image.fromarray(image)).enhance(factor)
+            assert np.array_equal(recolored(image, Code[code], factor, path), expected), (code, factor)
+
+
+@pytest.mark.parametrize("path", kernel.PATHS[2:])
+def test_vectors_turn_the_hue_of_every_colour_as_plain_c_does(path):
+    colors = np.ascontiguousarray(np.arange(1 << 24, dtype="<u4").view(np.uint8).reshape(16, 1024, 1024, 4)[..., :3])
+    for image, turn in zip(colors, range(-127, 128, 16), strict=True):
+        assert np.array_equal(recolored(image, Code.HUE, turn, path), recolored(image, Code.HUE, turn, "portable"))
+
+
+@pytest.mark.parametrize("path", kernel.PATHS[1:])
+def test_the_kernel_refuses_masks_that_do_not_fit(path):
+    start = op(Code.START)
+
+    def draw(runs=((20, 7), (4, 9)), span=(0, 2, 1), ops=(start,), ranges=None, kept=1, values=24):
+        task = masks.MaskTask(
+            np.int32(runs), np.array([span]), planned(list(ops), ranges=ranges), np.ones(kept, bool), 0
+        )
+        masks.draw(task, out := np.zeros(values, np.int64), path)
+        return out.tolist()
+
+    assert draw() == [7] * 20 + [9] * 4
+    cases = [
+        *({"span": each} for each in [(0, 3, 1), (-1, 2, 1), (2, 1, 1), (0, 2, 2), (0, 2, -1), (0, 2, 2**62)]),
+        *({"ops": [start, each]} for each in [op(Code.PLACE, 1, 0, 4, 6), op(Code.WARP, np.nan), op(Code.CROP, 1e30)]),
+        {"ops": [op(Code.GRAY)]}, {"ranges": (0, 2)}, {"kept": 2}, {"kept": 0}, {"values": 23}, {"values": 25},
+    ]  # fmt: skip
+    for case in cases:
+        with pytest.raises(PacktoolError, match="The kernel refused"):
+            draw(**case)
+    for runs in [(20, 7), (3, 9)], [(2**31 - 1, 7), (4, 9)], [(25, 7), (-1, 9)]:
+        with pytest.raises(DamagedSampleError):
+            draw(runs)

@@ -18,14 +18,14 @@ static Buffer compressed(const Path *path, const uint8_t *image, const Placement
 
 int main(int count, char **arguments) {
     const Path *path = count == 2 && !strcmp(arguments[1], "portable") ? &portable_path : neon_path();
-    int32_t settings[11];
+    int32_t settings[12];
     Placement placement;
-    float scaling[6];
+    float scaling[2 * MAX_CHANNELS];
     Scratch scratch = {{0}, {0}};
     Fault fault;
     while (fread(settings, sizeof settings, 1, stdin) && fread(&placement, sizeof placement, 1, stdin)) {
         Canvas format = {.source_type = settings[0], .type = settings[1], .channels = settings[2], .planar = settings[5],
-                         .bicubic = settings[6], .clip = settings[7], .stream = settings[8]};
+                         .bicubic = settings[6], .clip = settings[7], .stream = settings[8], .nodata = settings[11]};
         int64_t in_bytes = placement.height * placement.width * format.channels * type_bytes(format.source_type);
         int64_t out_bytes = (int64_t)settings[3] * settings[4] * format.channels * type_bytes(format.type);
         uint8_t *image = malloc(in_bytes), *out = malloc(out_bytes);

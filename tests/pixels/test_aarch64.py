@@ -8,11 +8,12 @@ import pytest
 from packtool import augment
 from packtool.augment.pipeline import pipeline_of
 from packtool.augment.planning import Plan
+from packtool.pack import Recipe
 from packtool.pixels import compact_twin, kernel, program, single
-from packtool.pixels.canvas import DTYPES, OutputFormat, whole
+from packtool.pixels.canvas import OutputFormat, whole
 from packtool.stores import compact
 from tests.making import ROOT, noise
-from tests.pixels.test_kernel import random_case
+from tests.pixels.test_kernel import random_bands, random_case
 
 
 @pytest.fixture(scope="module")
@@ -29,11 +30,9 @@ def emulated(tmp_path_factory):
         given = []
         for at, (image, placement, size, format) in enumerate(cases):
             ops = programs[at] if programs else np.empty(0)
-            types = list(DTYPES).index(format.source_dtype), list(DTYPES).index(format.dtype)
-            switches = format.planar, format.bicubic, format.clip, format.stream
-            settings = struct.pack(
-                "<11i11q", *types, format.channels, *size, *switches, len(ops), is_compact, *placement
-            )
+            _, source_type, type, *switches, nodata = format.for_native
+            numbers = source_type, type, format.channels, *size, *switches, len(ops), is_compact, nodata
+            settings = struct.pack("<12i11q", *numbers, *placement)
             given += [settings, format.scale_and_bias.tobytes(), image.tobytes(), ops.tobytes()]
         command = ["qemu-aarch64", binary, path]
         return subprocess.run(command, input=b"".join(given), capture_output=True, check=True).stdout
@@ -44,6 +43,7 @@ def emulated(tmp_path_factory):
 @pytest.mark.parametrize("path", ["portable", "neon"])
 def test_each_path_gives_the_twins_bytes_on_aarch64(emulated, path):
     cases = [random_case(seed) for seed in range(1500)]
+    cases += [case for case in map(random_bands, range(200)) if case[3].dtype != "uint8"]
     assert emulated(path, cases) == b"".join(single.draw(*case, "numpy").tobytes() for case in cases)
 
 
@@ -64,8 +64,8 @@ def test_augmenting_gives_this_machines_bytes_on_aarch64(emulated):
     ]  # fmt: skip
     image, format = noise(0, 50, 60), OutputFormat(np.full((2, 3), 0.3, np.float32), dtype="float32", planar=True)
     count, outputs = 300, np.empty((300, 3, 33, 33), np.float32)
-    plan = Plan(whole(50, 60).table().repeat(count, 0), np.full((count, 2), (50, 60)), "bilinear", False)
-    planned = pipeline_of(steps, 3, True).program(plan, 0, np.arange(count))
+    plan = Plan(whole(50, 60).table().repeat(count, 0), np.full((count, 2), (50, 60)), format)
+    planned = pipeline_of(steps, Recipe(3, "uint8", False, None, None), True).program(plan, 0, np.arange(count))
     locations = np.array([[0, 0, image.nbytes]] * count)
     program.render(
         kernel.Buffers([(image, None)]), locations, [program.AugmentedView(planned, (33, 33), (outputs,))], format

@@ -1,4 +1,6 @@
 import ctypes
+import dataclasses
+import math
 import mmap
 import sys
 
@@ -48,6 +50,33 @@ def random_case(seed):
         size,
         format,
     )
+
+
+def random_bands(seed):
+    """As random_case, for 16 bits or for other than 1 or 3 channels."""
+    (_, placement, size, format), rng = random_case(9 * seed + 1 + seed % 8), np.random.default_rng(seed)
+    source_dtype = str(rng.choice(["uint8", "uint16", "uint16", "int16", "float16", "float32"]))
+    channels = int(rng.choice([2, 4, 5, 12, 13, 64, *([1, 3] if source_dtype.endswith("int16") else [])]))
+    image = rng.integers(-3000, 60000, (*placement[:2], channels)).astype(source_dtype)
+    format = dataclasses.replace(
+        format,
+        scale_and_bias=np.float32([rng.uniform(1e-4, 1e-3, channels), rng.normal(size=channels)]),
+        source_dtype=source_dtype,
+        dtype=str(rng.choice(list(DTYPES)[source_dtype != "uint8" :])),
+        nodata=int(image.flat[0]) if source_dtype.endswith("int16") and seed % 2 else None,
+    )
+    return image, placement, size, format
+
+
+@pytest.mark.parametrize("path", NATIVE)
+def test_every_path_gives_the_twins_bands(path):
+    for seed in range(400):
+        image, placement, size, format = random_bands(seed)
+        shape, dtype = format.shape(*size), np.dtype(DTYPES[format.dtype])
+        out = allocate(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)  # aligned, so that it is streamed
+        view, location = kernel.View(placement.table(), size, (out,)), np.array([[0, 0, image.nbytes]])
+        kernel.render(kernel.Buffers([(image, None)]), location, (view,), format, path)
+        assert out.tobytes() == single.draw(image, placement, size, format, "numpy").tobytes(), seed
 
 
 def test_the_c_kernel_was_built():

@@ -167,6 +167,7 @@ AVX2 static int normalize_blended(const uint8_t *own, const uint8_t *other, size
 #define LOOP AVX2 __attribute__((noinline)) static
 #include "avx2_resize.h"
 #include "avx2_tile.h"
+#include "avx2_color.h"
 #define VECTOR_BYTES 32
 #include "compact_expand.h"
 #include "compact_compress.h"
@@ -180,8 +181,8 @@ AVX2 static void finish(void) { _mm_sfence(); }
 const Path *avx2_path(void) {
     static const Path path = {"avx2", split, merge, reverse, tabulate, filter_columns,
                               filter_rows, normalize_rows, normalize, widen, narrow, change_tile, blend, normalize_blended,
-                              expand_compact, compress_compact, widen_bands, filter_bands, add_rows, fill_ids,
-                              stream_bytes, finish};
+                              expand_compact, compress_compact, widen_bands, filter_bands, add_rows, stream_rows,
+                              fill_ids, stream_bytes, finish};
     unsigned a, b, c, d;
     if (!__builtin_cpu_supports("avx2") || !__get_cpuid(1, &a, &b, &c, &d) || !(c & bit_F16C)) return NULL;
     make_masks();

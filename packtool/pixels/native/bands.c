@@ -16,6 +16,12 @@ static void make_scaling(const Canvas *canvas, BandScaling *scaling) {
     }
 }
 
+/* Where a side keeps its length, each output's second tap has no weight. */
+static void keep_first_taps(Filter *filter) {
+    filter->longest = 1;
+    for (int at = 0; at < filter->count; at++) filter->length[at] = 1;
+}
+
 /* The weights as floats: a padded row of outputs for each tap. */
 static int tabulate(Filter *filter, Scratch *scratch) {
     size_t pitch = padded(filter->count);
@@ -43,10 +49,12 @@ void write_floats(const Path *path, const Canvas *canvas, const float *values, s
 static void write_row(const Path *path, const Canvas *canvas, const Patch *patch, const float *const *window,
                       const float *weights, int taps, int row, float *room, uint8_t *out) {
     size_t count = patch->columns, pitch = padded(count), channels = canvas->channels;
-    int is_planar = canvas->planar || channels == 1;
+    int is_planar = canvas->planar || channels == 1, has_short_cut = is_planar && canvas->stream && path->stream_rows;
     for (size_t band = 0; band < channels; band++) {
+        uint8_t *line = canvas_at(canvas, out, (int)band, row, patch->left);
+        if (has_short_cut && path->stream_rows(window, weights, taps, band * pitch, count, canvas->type, line)) continue;
         path->add_rows(window, weights, taps, band * pitch, pitch, room);
-        if (is_planar) write_floats(path, canvas, room, count, canvas_at(canvas, out, (int)band, row, patch->left));
+        if (is_planar) write_floats(path, canvas, room, count, line);
         for (size_t x = 0; !is_planar && x < count; x++) room[pitch + x * channels + band] = room[x];
     }
     if (!is_planar) write_floats(path, canvas, room + pitch, count * channels, canvas_at(canvas, out, 0, row, patch->left));
@@ -55,7 +63,10 @@ static void write_row(const Path *path, const Canvas *canvas, const Patch *patch
 int draw_bands(const Path *path, const Canvas *canvas, const Patch *patch, Scratch *scratch, uint8_t *out) {
     Filter columns, rows;
     BandScaling scaling;
-    if (!make_filters(patch, canvas->bicubic, scratch, &columns, &rows) || !tabulate(&columns, scratch)) return 0;
+    if (!make_filters(patch, canvas->bicubic, scratch, &columns, &rows)) return 0;
+    if (patch->box_width == patch->placed_width) keep_first_taps(&columns);
+    if (patch->box_height == patch->placed_height) keep_first_taps(&rows);
+    if (!tabulate(&columns, scratch)) return 0;
     make_scaling(canvas, &scaling);
     size_t channels = canvas->channels, pitch = padded(columns.count), ring_pitch = channels * pitch;
     size_t inputs = (size_t)(columns.end - columns.begin) * channels, spare = columns.longest * channels + 8;

@@ -17,6 +17,7 @@ typedef struct {
 } Planes;
 
 static inline const uint8_t *pixel_at(const Pen *pen, const Patch *patch, int row, int column) {
+    row -= patch->skipped_rows, column -= patch->skipped_columns;
     return patch->box + row * patch->stride + (size_t)column * (patch->plane_pitch ? 1 : pen->canvas->channels);
 }
 

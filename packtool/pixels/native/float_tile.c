@@ -25,6 +25,11 @@ static int resize(const Path *path, const Canvas *format, const Tile *from, cons
     return 1;
 }
 
+/* `picks` has a place in `values` for each output, or -1 for the fill. */
+static inline void pick_row(const float *values, const int32_t *picks, int count, float fill, float *out) {
+    for (int x = 0; x < count; x++) out[x] = picks[x] < 0 ? fill : values[picks[x]];
+}
+
 static int is_in_order(const Lookup *lookup) {
     for (int x = 0; lookup->columns && x < lookup->width; x++)
         if (lookup->columns[x] != x) return 0;
@@ -34,19 +39,16 @@ static int is_in_order(const Lookup *lookup) {
 static int pick_nearest(const Canvas *format, const Tile *from, const Op *op, Scratch *scratch, const Tile *to) {
     Lookup lookup;
     if (!lookup_start(&lookup, from->height, from->width, scratch) || !lookup_op(&lookup, op, scratch)) return 0;
-    int moves_whole_rows = is_in_order(&lookup);
+    int moves_whole_rows = is_in_order(&lookup), width = to->width;
     for (int channel = 0; channel < to->channels; channel++) {
         const float *source = plane_of(from, channel);
         float *out = plane_of(to, channel), fill = fill_of(format, op, channel);
-        for (int y = 0; y < to->height; y++, out += to->width) {
-            if (moves_whole_rows && lookup.rows[y] >= 0) {
-                memcpy(out, source + (size_t)lookup.rows[y] * from->width, to->width * sizeof *out);
-                continue;
-            }
-            for (int x = 0; x < to->width; x++) {
-                int32_t at = lookup_at(&lookup, y, x);
-                out[x] = at < 0 ? fill : source[at];
-            }
+        for (size_t y = 0; y < (size_t)to->height; y++, out += width) {
+            if (lookup.offsets) pick_row(source, lookup.offsets + y * width, width, fill, out);
+            else if (lookup.rows[y] < 0)
+                for (int x = 0; x < width; x++) out[x] = fill;
+            else if (moves_whole_rows) memcpy(out, source + (size_t)lookup.rows[y] * from->width, width * sizeof *out);
+            else pick_row(source + (size_t)lookup.rows[y] * from->width, lookup.columns, width, fill, out);
         }
     }
     return 1;

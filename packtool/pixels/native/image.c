@@ -48,22 +48,42 @@ static inline int is_resized(const Placement *p) {
     return p->box_height != p->placed_height || p->box_width != p->placed_width;
 }
 
-Region region_read(const Placement *p, int canvas_height, int canvas_width) {
-    Region in_box = is_resized(p) ? (Region){0, 0, (int)p->box_height, (int)p->box_width}
-                                  : region_shown(p, canvas_height, canvas_width);
+static inline Region in_image(const Placement *p, Region in_box) {
     int top = (int)p->box_top, left = (int)p->box_left;
     return (Region){top + in_box.top, left + in_box.left, top + in_box.bottom, left + in_box.right};
 }
 
+static inline int loses_far_more_rows(int64_t rows_lost, int64_t columns_lost) {
+    return rows_lost > 0 && rows_lost > 2 * columns_lost;
+}
+
+/* Along one axis: from some outputs of a resize to the inputs that the widest filter takes for them. */
+static void widen_to_inputs(int *first, int *end, int inputs, int64_t outputs) {
+    double scale = (double)inputs / outputs, reach = 2 * (scale > 1 ? scale : 1) + 1;
+    *first = clamp((int64_t)(*first * scale - reach), inputs), *end = clamp((int64_t)(*end * scale + reach), inputs);
+}
+
+Region region_read(const Placement *p, int canvas_height, int canvas_width) {
+    Region in_box = region_shown(p, canvas_height, canvas_width);
+    if (is_resized(p) && in_box.top < in_box.bottom && in_box.left < in_box.right) {
+        widen_to_inputs(&in_box.top, &in_box.bottom, (int)p->box_height, p->placed_height);
+        widen_to_inputs(&in_box.left, &in_box.right, (int)p->box_width, p->placed_width);
+        if (loses_far_more_rows(p->box_height - p->placed_height, p->box_width - p->placed_width))
+            in_box.left = 0, in_box.right = (int)p->box_width; /* draw_height_first takes whole rows */
+    }
+    return in_image(p, in_box);
+}
+
 /* A box that is not resized shrinks to the part that shows, since the image may hold no more than that. */
 static inline Patch patch_of(const Placement *p, Region shown, const Canvas *canvas, const Image *image) {
-    Region box = region_read(p, canvas->height, canvas->width);
+    Region box = in_image(p, is_resized(p) ? (Region){0, 0, (int)p->box_height, (int)p->box_width} : shown);
     size_t pixel_bytes = image->plane_pitch ? 1 : canvas->channels * type_bytes(canvas->source_type);
     int rows = shown.bottom - shown.top, columns = shown.right - shown.left, left = (int)p->left + shown.left;
-    Patch patch = {image->pixels + (box.top - image->top) * image->stride + (box.left - image->left) * pixel_bytes,
+    int down = box.top - image->top, across = box.left - image->left;
+    Patch patch = {image->pixels + clamp(down, MAX_SIDE) * image->stride + clamp(across, MAX_SIDE) * pixel_bytes,
                    image->stride, image->plane_pitch, box.bottom - box.top, box.right - box.left, rows, columns,
                    0, 0, rows, columns, (int)p->top + shown.top, p->flip ? canvas->width - left - columns : left,
-                   p->flip != 0};
+                   p->flip != 0, clamp(-down, MAX_SIDE), clamp(-across, MAX_SIDE)};
     if (is_resized(p)) {
         patch.placed_height = (int)p->placed_height, patch.placed_width = (int)p->placed_width;
         patch.first_row = shown.top, patch.first_column = shown.left;
@@ -107,7 +127,7 @@ static int draw(const Path *path, const Canvas *canvas, const Patch *patch, Scra
    the passes, so there the order shows. With bilinear it moves a value by one level at most. */
 static inline int height_goes_first(const Canvas *canvas, const Patch *patch) {
     int rows_lost = patch->box_height - patch->placed_height, columns_lost = patch->box_width - patch->placed_width;
-    return canvas->bicubic && !is_of_bands(canvas) && rows_lost > 0 && rows_lost > 2 * columns_lost;
+    return canvas->bicubic && !is_of_bands(canvas) && loses_far_more_rows(rows_lost, columns_lost);
 }
 
 static int draw_height_first(const Path *path, const Canvas *canvas, const Patch *patch, Scratch *scratch, uint8_t *out) {
@@ -119,7 +139,8 @@ static int draw_height_first(const Path *path, const Canvas *canvas, const Patch
     Patch down = *patch, across = *patch;
     down.placed_width = down.columns = patch->box_width;
     down.first_column = down.top = down.left = down.flip = 0;
-    across.box = pixels, across.stride = stride, across.plane_pitch = 0, across.first_row = 0;
+    across.box = pixels, across.stride = stride, across.plane_pitch = 0;
+    across.first_row = across.skipped_rows = 0;
     across.box_height = across.placed_height = patch->rows;
     return pixels && draw(path, &halfway, &down, scratch, pixels) && draw(path, &final, &across, scratch, out);
 }

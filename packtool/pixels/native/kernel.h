@@ -76,6 +76,7 @@ typedef struct {
     int first_row, first_column, rows, columns; /* in the placed image */
     int top, left;                              /* on the canvas, after the flip */
     int flip;
+    int skipped_rows, skipped_columns; /* of the box, which a decoder left out. `box` points past them */
 } Patch;
 
 /* Output i is the sum of length[i] inputs from first[i] on, times weights[i * taps ...], over 2 ** shift. */
@@ -137,6 +138,9 @@ typedef struct {
     void (*filter_bands)(const Filter *filter, const float *pixels, int channels, float *out);
     /* The weighted sum of `count` values of each row, from its value `first` on. */
     void (*add_rows)(const float *const *rows, const float *weights, int taps, size_t first, size_t count, float *out);
+    /* A short cut for add_rows and narrow. It may be NULL, and gives 0 for a row that it does not take. */
+    int (*stream_rows)(const float *const *rows, const float *weights, int taps, size_t first, size_t count, Type type,
+                       void *out);
     void (*fill_ids)(int64_t *ids, size_t count, int64_t value);
     void (*stream_bytes)(const uint8_t *bytes, size_t count, uint8_t *out);
     void (*finish)(void);

@@ -37,6 +37,16 @@ static int pick(Lookup *lookup, const int32_t *picks, int height, int width, Scr
     return 1;
 }
 
+int lookup_spell_out(Lookup *lookup, Scratch *scratch) {
+    const Lookup before = *lookup;
+    if (before.offsets) return 1;
+    int32_t *out = make_room(lookup, &before, before.height, before.width, (size_t)before.height * before.width, scratch);
+    lookup->offsets = out;
+    for (int y = 0; out && y < before.height; y++)
+        for (int x = 0; x < before.width; x++) *out++ = lookup_at(&before, y, x);
+    return out != NULL;
+}
+
 static int32_t *room_for_picks(int height, int width, Scratch *scratch) {
     return scratch_get(scratch, RING_ROWS, ((size_t)height + width) * sizeof(int32_t));
 }

@@ -20,6 +20,8 @@ int lookup_place(Lookup *lookup, const Placement *placement, int is_mirrored_fir
                  Scratch *scratch);
 /* An op that moves no pixel changes nothing. */
 int lookup_op(Lookup *lookup, const Op *op, Scratch *scratch);
+/* After this it has `offsets`. */
+int lookup_spell_out(Lookup *lookup, Scratch *scratch);
 
 static inline int32_t lookup_at(const Lookup *lookup, int row, int column) {
     if (row < 0 || column < 0) return -1;

@@ -6,6 +6,13 @@
 
 #include "lookup.h"
 
+enum { PIECE = 64 }; /* outputs */
+
+/* The places of a plane from `first` up to `end`. */
+typedef struct {
+    int64_t first, end;
+} Stretch;
+
 /* A run, and the place among a sample's values at which it starts. */
 typedef struct {
     int64_t run, start;
@@ -24,6 +31,7 @@ typedef struct {
        them show a source column below c. Otherwise `edges` is NULL. */
     int32_t *edges;
     int first, end, is_falling;
+    Stretch *pieces; /* where there are no edges */
 } Drawing;
 
 static inline int64_t run_member(const MaskTask *task, int64_t run, int member) {
@@ -80,6 +88,12 @@ static void draw_row(const Drawing *drawing, Cursor cursor, int64_t place) {
     }
 }
 
+/* Whether the source row that begins at `place` has the fill and nothing else, as most of an object's rows do. */
+static inline int is_blank(const Drawing *drawing, Cursor cursor, int64_t place) {
+    return cursor.run < drawing->end_run && run_member(drawing->task, cursor.run, 1) == drawing->task->fill &&
+           cursor.start + length_of(drawing->task, cursor.run) >= place + drawing->width;
+}
+
 static int draw_by_runs(const Drawing *drawing, Cursor cursor, int64_t place, Scratch *scratch, uint8_t *out) {
     Cursor *row_starts = scratch_get(scratch, ROW_FILTER, drawing->height * sizeof *row_starts);
     if (!row_starts) return 0;
@@ -91,6 +105,7 @@ static int draw_by_runs(const Drawing *drawing, Cursor cursor, int64_t place, Sc
     fill_line(drawing, 0, drawing->lookup.width, drawing->task->fill);
     for (int y = 0; y < drawing->lookup.height; y++, out += drawing->line_bytes) {
         int row = drawing->lookup.rows[y];
+        if (row >= 0 && is_blank(drawing, row_starts[row], place + (int64_t)row * drawing->width)) row = -1;
         if (row != on_line && row < 0) fill_line(drawing, drawing->first, drawing->end, drawing->task->fill);
         else if (row != on_line) draw_row(drawing, row_starts[row], place + (int64_t)row * drawing->width);
         on_line = row;
@@ -99,26 +114,60 @@ static int draw_by_runs(const Drawing *drawing, Cursor cursor, int64_t place, Sc
     return 1;
 }
 
-/* After a turn or a reflecting pad: the whole plane is expanded, and each output looks up its own pixel. */
+/* Gives the stretch outside which every value is the fill. */
+static Stretch expand(const Drawing *drawing, Cursor cursor, int64_t place, int32_t *values) {
+    int64_t count = (int64_t)drawing->height * drawing->width;
+    Stretch marked = {count, 0};
+    for (int64_t at = 0; at < count && cursor.run < drawing->end_run; cursor.run++) {
+        cursor.start += length_of(drawing->task, cursor.run);
+        int64_t end = cursor.start - place < count ? cursor.start - place : count;
+        int32_t value = (int32_t)run_member(drawing->task, cursor.run, 1);
+        if (value != drawing->task->fill) marked = (Stretch){at < marked.first ? at : marked.first, end};
+        for (; at < end; at++) values[at] = value;
+    }
+    return marked;
+}
+
+/* For each piece of each line, the stretch of the source that it shows. */
+static int find_pieces(Drawing *drawing, Scratch *scratch) {
+    const Lookup *lookup = &drawing->lookup;
+    size_t count = (size_t)lookup->height * (lookup->width / PIECE + 1);
+    Stretch *piece = drawing->pieces = scratch_get(scratch, ROW_FILTER, count * sizeof *piece);
+    for (size_t y = 0; piece && y < (size_t)lookup->height; y++) {
+        const int32_t *offsets = lookup->offsets + y * lookup->width;
+        for (int first = 0; first < lookup->width; first += PIECE) {
+            uint32_t least = INT32_MAX; /* unsigned, so that padding is passed over */
+            int32_t most = -1;
+            for (int x = first, end = clamped(first + PIECE, 0, lookup->width); x < end; x++) {
+                least = (uint32_t)offsets[x] < least ? (uint32_t)offsets[x] : least;
+                most = offsets[x] > most ? offsets[x] : most;
+            }
+            *piece++ = (Stretch){least, most + 1};
+        }
+    }
+    return piece != NULL;
+}
+
+/* After a turn or a reflecting pad: the plane is expanded, and each output near an object looks up its own pixel. */
 static int draw_by_pixels(const Drawing *drawing, Cursor cursor, int64_t place, Scratch *scratch, uint8_t *out) {
     const MaskTask *task = drawing->task;
-    int64_t count = (int64_t)drawing->height * drawing->width;
-    int32_t *values = scratch_get(scratch, DECODED, ((size_t)count + 1) * sizeof *values);
+    int32_t *values = scratch_get(scratch, DECODED, ((size_t)drawing->height * drawing->width + 1) * sizeof *values);
     if (!values) return 0;
     *values++ = (int32_t)task->fill; /* so that an offset of -1 needs no test */
-    for (int64_t at = 0; at < count && cursor.run < drawing->end_run; cursor.run++) {
-        cursor.start += length_of(task, cursor.run);
-        int64_t end = cursor.start - place < count ? cursor.start - place : count;
-        for (int32_t value = (int32_t)run_member(task, cursor.run, 1); at < end; at++) values[at] = value;
-    }
-    const Lookup lookup = drawing->lookup;
+    Stretch marked = expand(drawing, cursor, place, values), *piece = drawing->pieces;
+    const int32_t *offsets = drawing->lookup.offsets;
     uint8_t *line = drawing->line;
-    for (int y = 0; y < lookup.height; y++, out += drawing->line_bytes) {
-        if (task->are_class_ids)
-            for (int x = 0; x < lookup.width; x++) ((int64_t *)line)[x] = values[lookup_at(&lookup, y, x)];
-        else
-            for (int x = 0; x < lookup.width; x++) line[x] = (uint8_t)values[lookup_at(&lookup, y, x)];
-        drawing->path->stream_bytes(line, drawing->line_bytes, out);
+    for (int y = 0, width = drawing->lookup.width; y < drawing->lookup.height; y++, offsets += width) {
+        fill_line(drawing, 0, width, task->fill);
+        for (int first = 0; first < width; first += PIECE, piece++) {
+            int end = clamped(first + PIECE, 0, width);
+            if (piece->first >= marked.end || piece->end <= marked.first) continue;
+            if (task->are_class_ids)
+                for (int x = first; x < end; x++) ((int64_t *)line)[x] = values[offsets[x]];
+            else
+                for (int x = first; x < end; x++) line[x] = (uint8_t)values[offsets[x]];
+        }
+        drawing->path->stream_bytes(line, drawing->line_bytes, out + y * drawing->line_bytes);
     }
     return 1;
 }
@@ -141,6 +190,7 @@ static int draw_sample(const Path *path, const MaskTask *task, size_t sample, co
     Drawing drawing = {.path = path, .task = task, .end_run = span->end_run};
     drawing.height = (int)task->placements[sample].height, drawing.width = (int)task->placements[sample].width;
     if (!make_lookup(task, sample, scratch, &drawing.lookup) || !find_edges(&drawing, scratch)) return 0;
+    if (!drawing.edges && !(lookup_spell_out(&drawing.lookup, scratch) && find_pieces(&drawing, scratch))) return 0;
     drawing.line_bytes = drawing.lookup.width * value_bytes(task);
     if (!(drawing.line = scratch_get(scratch, RESULT, drawing.line_bytes + CACHE_LINE))) return 0;
     Cursor cursor = {span->first_run, 0};

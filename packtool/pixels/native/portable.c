@@ -160,5 +160,5 @@ static void finish(void) {}
 
 const Path portable_path = {"portable", split, merge, reverse, tabulate, filter_columns,
                             filter_rows, NULL, normalize, widen, narrow, change_tile, blend, NULL,
-                            expand_compact, compress_compact, widen_bands, filter_bands, add_rows, fill_ids,
-                            stream_bytes, finish};
+                            expand_compact, compress_compact, widen_bands, filter_bands, add_rows, NULL,
+                            fill_ids, stream_bytes, finish};

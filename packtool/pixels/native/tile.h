@@ -61,6 +61,10 @@ static inline Placement placement_of_op(const Op *op, int height, int width) {
                        op->height, op->width, 0, 0, op->values[4] != 0};
 }
 
+static inline int gray_of(uint32_t red, uint32_t green, uint32_t blue) {
+    return (int)((red * 19595 + green * 38470 + blue * 7471 + 32768) >> 16);
+}
+
 /* Pillow's ImageEnhance: from `base` at a factor of 0, through `level` at 1, and beyond. */
 static inline uint8_t enhanced(int base, int level, float factor) {
     return (uint8_t)clamped((int)((float)base + factor * (float)(level - base)), 0, 255);

@@ -4,25 +4,58 @@ enum { RUN = 2048 }; /* of pixels, for which a loop leaves its results in the fi
 
 INLINE size_t run_length(size_t first, size_t count) { return count - first < RUN ? count - first : RUN; }
 
-INLINE int gray_of(uint32_t red, uint32_t green, uint32_t blue) {
-    return (int)((red * 19595 + green * 38470 + blue * 7471 + 32768) >> 16);
+#ifndef HAS_COLOR_INTRINSICS
+INLINE void find_grays(const uint8_t *red, size_t apart, size_t count, uint8_t *__restrict grays) {
+    for (size_t at = 0; at < count; at++) grays[at] = (uint8_t)gray_of(red[at], red[apart + at], red[2 * apart + at]);
+}
+
+INLINE void enhance_in_16_bits(const uint8_t *__restrict bases, uint8_t *__restrict levels, size_t count, int32_t ratio) {
+    int16_t whole = (int16_t)((ratio + 32768) >> 16), fraction = (int16_t)(ratio - whole * 65536);
+    for (size_t at = 0; at < count; at++) {
+        int16_t change = levels[at] - bases[at];
+        int16_t level = bases[at] + change * whole + (int16_t)(change * fraction >> 16);
+        levels[at] = (uint8_t)(level < 0 ? 0 : level > 255 ? 255 : level);
+    }
+}
+#endif
+
+/* Whole numbers are faster than floats. This gives a count of 65536ths that has just the factor's results for every base
+   and level, or else 0. There is one unless a multiple of the factor is so near a whole number that floats round it. */
+LOOP int32_t exact_ratio(float factor, size_t values) {
+    if (values < 16384 || !(factor > 0 && factor < 64)) return 0; /* for few values, the search takes longer */
+    for (int32_t ratio = (int32_t)(factor * 65536), end = ratio + 2; ratio < end; ratio++) {
+        int is_exact = 1;
+        for (int change = 1; change < 256; change++) {
+            double beyond = (double)factor * change - (ratio * change >> 16);
+            is_exact &= (beyond > 0x1p-15) & (beyond < 1 - 0x1p-15) & ((ratio * change & 0xffff) != 0);
+        }
+        if (is_exact) return ratio;
+    }
+    return 0;
+}
+
+INLINE void enhance_run(const uint8_t *bases, uint8_t *levels, size_t count, float factor, int32_t ratio) {
+    if (ratio) enhance_in_16_bits(bases, levels, count, ratio);
+    else enhance(bases, levels, count, factor);
 }
 
 LOOP void stretch_from(uint8_t *levels, size_t count, int base, float factor) {
     uint8_t bases[RUN];
+    int32_t ratio = exact_ratio(factor, count);
     memset(bases, base, run_length(0, count));
     for (size_t first = 0; first < count; first += RUN)
-        enhance(bases, levels + first, run_length(first, count), factor);
+        enhance_run(bases, levels + first, run_length(first, count), factor, ratio);
 }
 
 LOOP int mean_gray(const Tile *tile) {
-    size_t count = pixel_count(tile), apart = tile->channels == 3 ? count : 0;
-    const uint8_t *red = tile->planes, *green = red + apart, *blue = green + apart;
+    size_t count = pixel_count(tile);
     uint64_t total = 0;
     for (size_t first = 0; first < count; first += RUN) {
+        uint8_t grays[RUN];
+        size_t length = run_length(first, count);
         uint32_t sum = 0;
-        for (size_t at = first; at < first + run_length(first, count); at++)
-            sum += gray_of(red[at], green[at], blue[at]);
+        find_grays(tile->planes + first, tile->channels == 3 ? count : 0, length, grays);
+        for (size_t at = 0; at < length; at++) sum += grays[at];
         total += sum;
     }
     return (int)((2 * total + count) / (2 * count));
@@ -30,12 +63,12 @@ LOOP int mean_gray(const Tile *tile) {
 
 LOOP void saturate(uint8_t *planes, size_t count, float factor) {
     uint8_t grays[RUN];
+    int32_t ratio = exact_ratio(factor, 3 * count);
     for (size_t first = 0; first < count; first += RUN) {
         size_t length = run_length(first, count);
-        const uint8_t *red = planes + first, *green = red + count, *blue = green + count;
-        for (size_t at = 0; at < length; at++) grays[at] = (uint8_t)gray_of(red[at], green[at], blue[at]);
+        find_grays(planes + first, count, length, grays);
         for (size_t channel = 0; channel < 3; channel++)
-            enhance(grays, planes + channel * count + first, length, factor);
+            enhance_run(grays, planes + channel * count + first, length, factor, ratio);
     }
 }
 
@@ -59,7 +92,11 @@ INLINE uint8_t dimmed(int16_t brightest, uint16_t depth, int16_t distance) {
 /* Through hue and saturation of 8 bits each, as torchvision goes for a Pillow image. */
 LOOP void turn_hue(uint8_t *__restrict red, uint8_t *__restrict green, uint8_t *__restrict blue, size_t count,
                    int turn) {
-    for (size_t at = 0; at < count; at++) {
+    size_t at = 0;
+#ifdef HAS_COLOR_INTRINSICS
+    for (; at + 32 <= count; at += 32) turn_32_hues(red + at, green + at, blue + at, turn);
+#endif
+    for (; at < count; at++) {
         int16_t r = red[at], g = green[at], b = blue[at];
         int16_t high = larger(r, larger(g, b)), range = high - smaller(r, smaller(g, b));
         int16_t near_red = g - b + (g < b ? 6 * range : 0), near_green = 2 * range + b - r,
