@@ -9,7 +9,6 @@ import os
 import numpy as np
 import pycocotools.mask
 import torch
-from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from torchvision.models import resnet18
@@ -26,20 +25,20 @@ def training_reader(pack, side, batch_size):
     """There is no Normalize here: a DetectionReader gives 0..1, and the model normalises that."""
     crop = v2.RandomCrop(side, pad_if_needed=True)
     steps = [v2.ScaleJitter((side, side), (0.5, 2.0)), crop, v2.RandomHorizontalFlip()]
-    return packtool.torch.DetectionReader(pack, batch_size, shuffle=True, augment=steps)
+    return packtool.torch.DetectionReader(pack, batch_size, shuffle=True, augment=steps, crowds=False)
 
 
 def validation_reader(pack, side, batch_size):
     return packtool.torch.DetectionReader(pack, batch_size, distributed=True, augment=[Letterbox(side)])
 
 
-def small_mask_rcnn(classes, side):
+def small_mask_rcnn(num_classes, side):
     """Small enough for a CPU. maskrcnn_resnet50_fpn(num_classes=, min_size=, max_size=) can take its place."""
     layers = {f"layer{number + 1}": str(number) for number in range(4)}
     backbone = BackboneWithFPN(resnet18(), layers, [64, 128, 256, 512], out_channels=32)
     return MaskRCNN(
         backbone,
-        num_classes=classes + 1,  # label 0 is the background
+        num_classes=num_classes,
         min_size=side,  # the Reader has resized already
         max_size=side,
         mask_head=MaskRCNNHeads(32, [256], dilation=1),
@@ -51,17 +50,12 @@ def small_mask_rcnn(classes, side):
     )
 
 
-def without_crowds(target):
-    """torchvision's models don't read iscrowd, and would learn a crowd as one object."""
-    return {key: target[key][target["iscrowd"] == 0] for key in ("boxes", "labels", "masks")}
-
-
 def train_epoch(model, optimizer, train):
     """Gives the mean loss, and the samples' indices."""
     losses, trained = [], []
     model.train()
     for images, targets in train:
-        loss = sum(model(images, [without_crowds(target) for target in targets]).values())
+        loss = sum(model(images, targets).values())
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
@@ -71,24 +65,16 @@ def train_epoch(model, optimizer, train):
     return sum(losses) / len(losses), of_all_ranks(trained)
 
 
-def runs_on_original(mask, target, val):
-    """A mask on the Reader's image, as COCO's runs on the source's image."""
-    size, original_size = np.array(mask.shape[::-1]), target["original_size"].numpy()[::-1]
-    start, end = val.to_original([[0, 0], size], target["index"])  # where the mask's corners are on the source's image
-    extent = (np.array([[0, 0], original_size]) - start) * size / (end - start)
-    picture = Image.fromarray(mask.numpy()).transform(tuple(original_size), Image.Transform.EXTENT, tuple(extent.flat))
-    return pycocotools.mask.encode(np.asfortranarray(picture, np.uint8))
-
-
 def coco_results(found, target, val):
     """What the model found in one image, in the source's pixels and with the source's ids."""
-    boxes, masks = val.to_original(found["boxes"], target["index"]), found["masks"][:, 0] > 0.5
+    boxes = val.to_original(found["boxes"], target["index"])
+    masks = val.to_original(found["masks"][:, 0] > 0.5, target["index"])
     return [
         {
             "image_id": int(target["image_id"]),
             "category_id": val.dataset.category_ids[label],
             "bbox": [left, top, right - left, bottom - top],
-            "segmentation": runs_on_original(mask, target, val),
+            "segmentation": pycocotools.mask.encode(np.asfortranarray(mask.numpy(), np.uint8)),
             "score": score,
         }
         for (left, top, right, bottom), label, mask, score in zip(
@@ -136,7 +122,7 @@ def main():
     val = validation_reader(val_pack, options.side, options.batch_size)
 
     torch.manual_seed(0)
-    model = net = small_mask_rcnn(len(train.dataset.classes), options.side)
+    model = net = small_mask_rcnn(len(train.dataset.classes), options.side)  # the first is the background
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         torch.distributed.init_process_group("gloo")
         model = torch.nn.parallel.DistributedDataParallel(net)

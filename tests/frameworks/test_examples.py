@@ -143,9 +143,8 @@ def test_the_ground_truth_scores_an_ap_of_1_and_shifted_it_does_not(data, out, o
 
     def results(shift):
         for target in (target for _, targets in val for target in targets):
-            truth = mask_rcnn.without_crowds(target)
-            moved = {"boxes": truth["boxes"] + shift, "masks": truth["masks"].roll(shift, -1)[:, None]}
-            yield from mask_rcnn.coco_results(truth | moved | {"scores": truth["labels"] * 0 + 1}, target, val)
+            moved = {"boxes": target["boxes"] + shift, "masks": target["masks"].roll(shift, -1)[:, None]}
+            yield from mask_rcnn.coco_results(target | moved | {"scores": target["labels"] * 0 + 1}, target, val)
 
     exact, shifted = list(results(0)), list(results(4))
     for kind in kinds:
@@ -158,7 +157,7 @@ def test_mask_rcnns_backbone_gets_pixels_that_are_normalised_once(data, out, opt
     mask_rcnn = example("mask_rcnn")
     convert("detection", (data / COCO_FILE).parent, out, with_="masks", size=64, **options)
     images, _ = next(iter(mask_rcnn.validation_reader(out, 64, 16)))
-    given = mask_rcnn.small_mask_rcnn(80, 64).eval().transform(images)[0].tensors.numpy()
+    given = mask_rcnn.small_mask_rcnn(81, 64).eval().transform(images)[0].tensors.numpy()
     files = (next((data / COCO_FILE).parent.rglob(name.rpartition("/")[2])) for name in column(out, "name"))
     expected = [Image.open(file).convert("RGB").resize((64, 64), Image.Resampling.BILINEAR) for file in files]
     assert np.abs(given - normalised(np.stack(expected))).max() < 0.05  # under three levels
