@@ -8,7 +8,9 @@ import numpy as np
 from packtool.errors import BadImage, PackError, warn
 from packtool.pack.opened import Pack
 from packtool.pack.samples import digests_of, stored_bytes
+from packtool.pack.targets import is_segmentation
 from packtool.pixels import Array
+from packtool.storage.checksum import digest
 from packtool.stores.jpeg import has_restart_markers
 
 
@@ -32,6 +34,8 @@ def _keys(pack: Pack) -> Array:
 
 
 def _label(pack: Pack, index: int) -> Any:
+    if is_segmentation(pack.manifest):
+        return f"mask {digest(pack.column('mask')[index]):016x}"[:13]
     if "label" not in pack.manifest.fields:
         return None
     label = np.asarray(pack.column("label")[index])
@@ -76,7 +80,7 @@ def leaks(pack: Pack, other: Pack) -> LazyList:
     looks = ["resize", "crop", "size", "fit", "interpolation", "channels", "dtype", "store", "quality", "exif"]
     looks += ["shrink_only", "subsampling"]
     if pack.recipe.normalized:
-        looks += ["mean", "std"]
+        looks += ["mean", "std", "value_range"]
     if differing := [name for name in looks if getattr(pack.recipe, name) != getattr(other.recipe, name)]:
         warn(
             f"{pack} and {other} were converted with another {', '.join(differing)}, so one picture has "

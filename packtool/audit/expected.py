@@ -68,23 +68,22 @@ def picture_of(image: bytes | Array, recipe: Recipe, bounds: tuple[float, float]
             1,
             0,
         )
-    picture = _opened(image)
-    white, slack = _white(picture), SLACK if picture.mode == "CMYK" else 0
+    picture = opened(image)
+    white, slack = white_of(picture), SLACK if picture.mode == "CMYK" else 0
     picture.load()
     if picture.format == "TIFF" and picture.mode.startswith("I;16") and picture.tag_v2.get(262) == 0:  # 0 is white
         picture.frombytes((white - np.asarray(picture)).astype(np.asarray(picture).dtype).tobytes())
-    orientation = picture.getexif().get(_ORIENTATION)
-    orientation = orientation if orientation in range(1, 9) else 1
+    orientation = orientation_of(picture)
     if white != 255 and (bounds or recipe.normalized):
         planes = _planes_of_levels(_deep_levels(picture, image, bounds or (0, white)), recipe, False)
     else:
         planes = _planes_of_picture(_eight_bits(picture, white), recipe, bounds)
     if recipe.exif == "apply":
-        planes = [_upright(plane, orientation) for plane in planes]
+        planes = [upright(plane, orientation) for plane in planes]
     return Picture(planes, orientation, slack)
 
 
-def _opened(data: bytes) -> Any:
+def opened(data: bytes) -> Any:
     Image.init()
     try:
         return Image.open(io.BytesIO(data), formats=[name for name in _FORMATS if name in Image.OPEN])
@@ -96,7 +95,13 @@ def _opened(data: bytes) -> Any:
     return pillow_heif.open_heif(data).to_pillow()
 
 
-def _white(picture: Any) -> int:
+def orientation_of(picture: Any) -> int:
+    """Ask once it is loaded: Pillow turns a TIFF as it loads it."""
+    orientation = picture.getexif().get(_ORIENTATION)
+    return orientation if orientation in range(1, 9) else 1
+
+
+def white_of(picture: Any) -> int:
     if picture.format == "TIFF":
         return (1 << max(int(picture.tag_v2.get(258, (1,))[0]), 8)) - 1
     if picture.format == "PPM" and picture.tile[0][0].startswith("ppm") and picture.mode != "1":
@@ -153,74 +158,31 @@ def _planes_of_picture(picture: Any, recipe: Recipe, bounds: tuple[float, float]
     return list((picture if recipe.channels == 3 else picture.convert("L")).split())
 
 
-def _upright(picture: Any, orientation: int) -> Any:
+def upright(picture: Any, orientation: int) -> Any:
     plain = Image.fromarray(np.asarray(picture))  # without its own EXIF
     plain.getexif()[_ORIENTATION] = orientation
     return ImageOps.exif_transpose(plain)
+
+
+def pixel_numbers(size: Size) -> Array:
+    """Pillow can move these as an image, and then values of any dtype can follow."""
+    return np.arange(size[0] * size[1], dtype=np.int32).reshape(size[::-1])
+
+
+def on_canvas(resized: Any, place: Geometry, fill: float) -> Array:
+    canvas = Image.new(resized.mode, place.canvas, fill)
+    canvas.paste(resized, place.corner)
+    return np.asarray(canvas)
 
 
 def pixels(picture: Picture, recipe: Recipe) -> tuple[Array, float]:
     """H x W x C values, and by how many levels the pack's may differ."""
     place, canvases = geometry_of(picture.planes[0].size, recipe), []
     is_normalized = recipe.input_range == "normalized"
-    black = recipe.scale_and_bias()[1] if is_normalized else [0] * 3
+    black = recipe.scale_and_bias()[1] if is_normalized else [0] * recipe.channels
     for plane, fill in zip(picture.planes, black, strict=False):
-        canvas = Image.new(plane.mode, place.canvas, float(fill) if plane.mode == "F" else 0)
-        canvas.paste(plane.resize(place.resized, Image.Resampling[recipe.interpolation.upper()]), place.corner)
-        canvases.append(np.asarray(canvas, np.float32))
+        resized = plane.resize(place.resized, Image.Resampling[recipe.interpolation.upper()])
+        canvases.append(on_canvas(resized, place, float(fill) if plane.mode == "F" else 0).astype(np.float32))
     whole = np.dstack(canvases)
     slack = picture.slack if place.resized == picture.planes[0].size else picture.slack + SLACK
     return whole if is_normalized else whole.clip(0, 255), slack
-
-
-def _turn(orientation: int) -> Array:
-    """The matrix that takes a point, measured from the picture's centre, to where Pillow's turn puts it."""
-    marks = np.zeros((3, 3), np.uint8)
-    marks[1, 2], marks[2, 1] = 1, 2  # one step right, and one step down
-    turned = np.asarray(_upright(Image.fromarray(marks), orientation))
-    return np.array([np.argwhere(turned == mark)[0][::-1] - 1 for mark in (1, 2)])
-
-
-def _placed_mask(mask: Array, is_stack: bool, fill: int, recipe: Recipe) -> Array:
-    """Pillow moves the numbers of the mask's pixels, so that values of any dtype can follow."""
-    planes = np.moveaxis(mask, 0, -1) if is_stack else mask
-    height, width = planes.shape[:2]
-    place = geometry_of((width, height), recipe)
-    numbers = Image.fromarray(np.arange(height * width, dtype=np.int32).reshape(height, width))
-    canvas = Image.new("I", place.canvas, -1)
-    canvas.paste(numbers.resize(place.resized, Image.Resampling.NEAREST), place.corner)
-    placed: Array = planes.reshape(height * width, *planes.shape[2:])[np.asarray(canvas)]
-    placed[np.asarray(canvas) < 0] = np.array(fill).astype(mask.dtype)
-    return np.moveaxis(placed, -1, 0) if is_stack else placed
-
-
-def moved_fields(
-    fields: dict[str, Any], kinds: dict[str, str], picture: Picture, recipe: Recipe, stated: Size | None,
-    are_upright: bool, are_relative: bool,
-) -> dict[str, Array]:  # fmt: skip
-    """The fields of these kinds. `stated` is the size that settles which picture they were drawn on, if any."""
-    size, turn, is_turned = picture.planes[0].size, _turn(picture.orientation), recipe.exif == "apply"
-    other: Any = size[::-1] if picture.orientation >= 5 else size
-    is_on_other = stated == other if stated and other != size else are_upright != is_turned
-    drawn_on, place = np.array(other if is_on_other else size), geometry_of(size, recipe)
-
-    def moved(points: Array) -> Array:
-        centred = (points * drawn_on if are_relative else points) - drawn_on / 2
-        centred = centred @ (turn if is_turned else turn.T) if is_on_other else centred
-        found: Array = (centred / size + 0.5) * place.resized + place.corner
-        return found
-
-    found = {name: np.asarray(fields[name]) for name in kinds if name in fields}
-    for name, value in found.items():
-        if kinds[name] == "boxes":
-            corners = np.sort(moved(value.astype(np.float64).reshape(-1, 2, 2)), axis=1)
-            low, high = np.maximum(place.corner, 0), np.minimum(np.add(place.corner, place.resized), place.canvas)
-            found[name] = corners.clip(low, high).reshape(-1, 4)
-        elif kinds[name] == "points":
-            found[name] = np.concatenate([moved(value[..., :2].astype(np.float64)), value[..., 2:]], axis=-1)
-        elif kinds[name] == "object_masks" and value.shape[1:] == size[::-1]:
-            found[name] = _placed_mask(value, True, 0, recipe)
-        elif kinds[name] == "mask" and size[::-1] in (value.shape[:2], value.shape[1:]):
-            fill = 255 if value.dtype.kind in "iu" else 0
-            found[name] = _placed_mask(value, value.shape[:2] != size[::-1], fill, recipe)
-    return found

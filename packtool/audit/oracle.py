@@ -9,13 +9,15 @@ import numpy as np
 from PIL import Image
 
 from packtool.amounts import counted
-from packtool.audit import expected, pairing
-from packtool.errors import SampleError, printable
+from packtool.audit import expected, expected_bands, expected_fields, pairing
+from packtool.errors import SampleError, printable, some
 from packtool.machine import usable_cores
+from packtool.pack.categories import ids_by_name
 from packtool.pack.edits import edits_of, rows_of
-from packtool.pack.kinds import BOXES, RULES, stored_kinds
+from packtool.pack.kinds import BOXES, IMAGE_ID, KEYPOINTS, OBJECT_RUNS, ORIGINAL_SIZE, RULES, RUN_KINDS, stored_kinds
 from packtool.pack.opened import Pack
 from packtool.pack.samples import image_of
+from packtool.pack.targets import value_of
 from packtool.pixels import Array, draws
 from packtool.progress import bar
 from packtool.sources.base import Sample, Source
@@ -30,13 +32,14 @@ _BOX_SLACK = 0.01  # pixels
 
 
 def differences(
-    pack: Pack, place: Place, labels: str | None, count: int | None, seed: int, quiet: bool
+    pack: Pack, place: Place, paths: pairing.Paths, count: int | None, seed: int, quiet: bool
 ) -> tuple[int, list[str]]:
     """How many samples were compared, and a line for each that differs. A `count` of None means all."""
     edits = edits_of(place_of(pack.folder.path), pack.manifest)
-    source, candidates, lines = pairing.paired(pack, edits, place, labels)
+    source, candidates, lines = pairing.paired(pack, edits, place, paths)
     if not candidates:
         return 0, lines
+    lines += _category_ids(pack, source)
     samples = np.array(list(candidates))
     chosen = samples[draws.permutation(draws.key_of(seed), len(samples))[:count]].tolist()
     chosen.sort(key=candidates.__getitem__)
@@ -58,25 +61,70 @@ def differences(
     return len(chosen), lines
 
 
+def _category_ids(pack: Pack, source: Source) -> Iterator[str]:
+    """Of the classes that both have an id for. An appended source may have had others, so they prove nothing there."""
+    own = {} if pack.manifest.edits else ids_by_name(pack.manifest.origin)
+    for name, id in source.category_ids.items():
+        if own.get(name, id) != id:
+            yield f"The class {printable(name)} has the id {printable(own[name])}, and the source's is {printable(id)}."
+
+
 def _compare(
     pack: Pack, kinds: dict[str, str], source: Source, known: classes.Classes, index: int, sample: int
 ) -> list[str]:
-    stated_range = pack.manifest.origin.options.get("input_range")
+    recipe, options = pack.recipe, pack.manifest.origin.options
+    bounds = bounds_of(options["input_range"]) if options.get("input_range", "normalized") != "normalized" else None
+    has_bands, moving = expected_bands.are_kept(recipe, options), {n: k for n, k in kinds.items() if k != "plain"}
     try:
         found = source.load(index)
         if "label" in found.fields and "label" in kinds:
             found = found._replace(fields={**found.fields, "label": known.apply(found.fields["label"])})
-        picture = expected.picture_of(found.image, pack.recipe, bounds_of(stated_range) if stated_range else None)
+        if has_bands:
+            picture = expected_bands.picture_of(found.image, recipe, options, bounds)
+        else:
+            picture = expected.picture_of(found.image, recipe, bounds)
+        moved = expected_fields.moved_fields(found.fields, moving, picture, recipe, _drawing(pack, source, found))
     except (SampleError, OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         return [f"the source can't be read: {printable(error)}"]
-    kinds = {name: kinds[name] for name in kinds if name in found.fields or name not in ("image_id", "original_size")}
+    given = {
+        IMAGE_ID: "" if found.image_id is None else found.image_id,
+        ORIGINAL_SIZE: picture.planes[0].size[::-1],
+        **found.fields,
+    }
     return [
-        *_plain_fields(pack, sample, {name: found.fields.get(name, []) for name in kinds if kinds[name] == "plain"}),
-        *_pixels(pack, sample, *expected.pixels(picture, pack.recipe)),
-        *_moved_fields(
-            pack, sample, {name: kind for name, kind in kinds.items() if kind != "plain"}, source, found, picture
+        *_plain_fields(pack, sample, {name: given.get(name, []) for name in kinds if name not in moving}),
+        *(
+            _measurements(pack, sample, *expected_bands.values_and_slack(picture, recipe))
+            if has_bands and recipe.dtype != "uint8"
+            else _pixels(pack, sample, *expected.pixels(picture, recipe))
         ),
+        *(f"the source has no {printable(name)}" for name in moving if name not in moved and name != "label"),
+        *_moved_fields(pack, sample, moving, moved),
     ]
+
+
+def _drawing(pack: Pack, source: Source, found: Sample) -> expected_fields.Drawing:
+    origin = pack.manifest.origin
+    chosen = origin.options.get("boxes_on")
+    return expected_fields.Drawing(
+        stated=found.stated_size[::-1] if found.stated_size and not chosen else None,
+        are_upright=(chosen or source.boxes_on) == "upright",
+        are_relative=source.boxes_are_relative,
+        are_masks_upright=chosen == "upright" if chosen else origin.kind == "segmentation",
+        flip_idx=origin.options.get("flip_idx"),
+    )
+
+
+def _measurements(pack: Pack, sample: int, wanted: Array, slack: Array) -> Iterator[str]:
+    stored = image_of(pack, sample).astype(np.float32)
+    if stored.shape != wanted.shape:
+        yield f"it has the shape {stored.shape}, and the source gives {wanted.shape}"
+    elif (is_wrong := ~(np.abs(stored - wanted) <= slack)).any():
+        bands, most = np.flatnonzero(is_wrong.any(axis=(0, 1))).tolist(), np.abs(stored - wanted)[is_wrong].max()
+        yield (
+            f"it differs from the source in {counted(int(is_wrong.sum()), 'value')}, by up to {most:.6g}, in "
+            f"{'band' if len(bands) == 1 else 'bands'} {some(bands, 16)}"
+        )
 
 
 def _pixels(pack: Pack, sample: int, wanted: Array, slack: float) -> Iterator[str]:
@@ -108,37 +156,51 @@ def _plain_fields(pack: Pack, sample: int, fields: dict[str, Any]) -> Iterator[s
     for name in sorted(fields):
         stored, wanted = (np.ravel(each).tolist() for each in (pack.column(name)[sample], fields[name]))
         is_other = stored != wanted and str(stored) != str(wanted)  # as text, NaN equals NaN
-        if is_other and (not pack.manifest.edits or differ(pack.column(name)[sample], fields[name])):
+        may_be_text_now = bool(pack.manifest.edits) or name == IMAGE_ID
+        if is_other and (not may_be_text_now or differ(pack.column(name)[sample], fields[name])):
             yield _difference(name, stored, wanted)
 
 
-def _moved_fields(
-    pack: Pack, sample: int, kinds: dict[str, str], source: Source, found: Sample, picture: expected.Picture
-) -> Iterator[str]:
-    chosen = pack.manifest.origin.options.get("boxes_on")
-    stated = found.stated_size[::-1] if found.stated_size and not chosen else None
-    are_upright = (chosen or source.boxes_on) == "upright"
-    wanted = expected.moved_fields(
-        found.fields, kinds, picture, pack.recipe, stated, are_upright, source.boxes_are_relative
-    )
-    stored = {name: pack.column(name)[sample] for name in wanted}
+def _moved_fields(pack: Pack, sample: int, kinds: dict[str, str], wanted: dict[str, Array]) -> Iterator[str]:
+    stored = {
+        name: value_of(pack, name, sample) if kinds[name] in RUN_KINDS else pack.column(name)[sample] for name in wanted
+    }
     if pack.manifest.detection:
         # Whether a sliver is kept depends on rounding, so neither side's slivers are compared.
         for fields in (stored, wanted):
             kept = (fields[BOXES][:, 2:] - fields[BOXES][:, :2]).min(axis=1) > _BOX_SLACK
             for name in fields:
-                if RULES[kinds[name]].is_per_object and len(fields[name]) == len(kept):
+                if (RULES[kinds[name]].is_per_object or kinds[name] == OBJECT_RUNS) and len(fields[name]) == len(kept):
                     fields[name] = fields[name][kept]
         if len(stored[BOXES]) != len(wanted[BOXES]):
             yield f"it has {counted(len(stored[BOXES]), 'box')}, and the source gives {len(wanted[BOXES]):,}"
             return
     for name in wanted:
-        own, other = stored[name].astype(float), wanted[name].astype(float)
+        own, other = stored[name], wanted[name]
         if not own.size and not other.size:
             continue
         if own.shape != other.shape:
             yield _difference(f"{name}'s shape", own.shape, other.shape)
-        elif not np.allclose(own, other, 1e-6, _BOX_SLACK, equal_nan=True):
-            row = int(np.abs(own - other).reshape(len(own), -1).max(axis=1).argmax())
-            noun = {"boxes": "box", "polygons": "polygon", "flags": "flag"}.get(name, name)
-            yield _difference(f"{noun} {row}", *(np.round(each[row], 2).tolist() for each in (own, other)))
+        elif kinds[name] in RUN_KINDS:
+            yield from _masks(name, own, other)
+        else:
+            yield from _numbers(name, own.astype(float), other.astype(float), kinds[name] == KEYPOINTS)
+
+
+def _masks(name: str, own: Array, other: Array) -> Iterator[str]:
+    """One class mask, or a mask for each object. No pixel may differ."""
+    if count := np.count_nonzero(is_wrong := own != other):
+        first = np.unravel_index(is_wrong.argmax(), own.shape)
+        where = f"{f'object {first[0]}, ' if own.ndim == 3 else ''}row {first[-2]}, column {first[-1]}"
+        yield (
+            f"its field {printable(name)} differs from the source's in {counted(int(count), 'pixel')}: at {where} it "
+            f"has {own[first]}, and the source gives {other[first]}"
+        )
+
+
+def _numbers(name: str, own: Array, other: Array, are_keypoints: bool) -> Iterator[str]:
+    if (is_wrong := ~np.isclose(own, other, 1e-6, _BOX_SLACK, equal_nan=True)).any():
+        first = np.unravel_index(is_wrong.argmax(), own.shape)[: -1 if are_keypoints else 1]
+        noun = {"boxes": "box", "polygons": "polygon", "flags": "flag", "keypoints": "keypoint"}.get(name, name)
+        where = " of object ".join(map(str, first[::-1]))
+        yield _difference(f"{noun} {where}", *(np.round(each[first], 2).tolist() for each in (own, other)))

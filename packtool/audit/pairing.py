@@ -25,6 +25,13 @@ from packtool.write.plan.choices import RECORDED
 from packtool.write.plan.jobs import shuffled_order
 
 
+class Paths(NamedTuple):
+    """--labels and --masks. A pack records only that they were given, since a path would tie it to a machine."""
+
+    labels: str | None = None
+    masks: str | None = None
+
+
 class Pairing(NamedTuple):
     """`candidates` has, for each of the pack's samples, the source's that it may have come from."""
 
@@ -49,19 +56,19 @@ class _InOrder(Mapping[int, Sequence[int]]):
         return len(self._indices)
 
 
-def paired(pack: Pack, edits: Edits, place: Place, labels: str | None) -> Pairing:
+def paired(pack: Pack, edits: Edits, place: Place, paths: Paths) -> Pairing:
     if pack.manifest.edits:
-        return _by_name(pack, edits, place, labels)
-    pairing, names = _by_position(pack, place, labels), pack.column("name")
+        return _by_name(pack, edits, place, paths)
+    pairing, names = _by_position(pack, place, paths), pack.column("name")
     tried = itertools.islice(pairing.candidates.items(), 100)
     if all(names[sample] == pairing.source.name(index) for sample, (index,) in tried):
         return pairing
-    by_name = _by_name(pack, edits, place, labels)  # a compressed tar has its folder's images in another order
+    by_name = _by_name(pack, edits, place, paths)  # a compressed tar has its folder's images in another order
     return by_name if len(by_name.candidates) == pack.samples else pairing
 
 
-def _by_position(pack: Pack, place: Place, labels: str | None) -> Pairing:
-    source = _source(pack, pack.manifest.origin, place, labels)
+def _by_position(pack: Pack, place: Place, paths: Paths) -> Pairing:
+    source = _source(pack, pack.manifest.origin, place, paths)
     skipped = [each.position for each in pack.manifest.skipped if each.position is not None]
     if source.count != (count := pack.samples + len(skipped)):
         return Pairing(source, {}, [f"{place} has {source.count:,} samples, and {pack} was made from {count:,}."])
@@ -70,14 +77,14 @@ def _by_position(pack: Pack, place: Place, labels: str | None) -> Pairing:
     return Pairing(source, _InOrder(positions if order is None else order[positions]), [])
 
 
-def _by_name(pack: Pack, edits: Edits, place: Place, labels: str | None) -> Pairing:
+def _by_name(pack: Pack, edits: Edits, place: Place, paths: Paths) -> Pairing:
     """An edited pack may have several sources. This one is read in the way that gives the most of its names."""
     pairings, errors, ways = [], [], {}
     for origin in (pack.manifest.origin, *edits.origins):
         ways[origin.kind, frozenset(origin.options.items())] = origin
     for origin in ways.values():
         try:
-            source = _source(pack, dataclasses.replace(origin, split=pack.manifest.origin.split), place, labels)
+            source = _source(pack, dataclasses.replace(origin, split=pack.manifest.origin.split), place, paths)
         except (OptionError, SourceError) as error:
             errors.append(error)
             continue
@@ -94,14 +101,17 @@ def _by_name(pack: Pack, edits: Edits, place: Place, labels: str | None) -> Pair
     return max(reversed(pairings), key=lambda each: len(each.candidates))
 
 
-def _source(pack: Pack, origin: Origin, place: Place, labels: str | None) -> Source:
+def _source(pack: Pack, origin: Origin, place: Place, paths: Paths) -> Source:
     if origin.kind not in KINDS:
         raise OptionError(f"{pack} was written by a program, so it has no source that packtool can read again.")
-    if origin.options.get("labels") == "" and not labels:
-        raise OptionError(f"{pack} was converted with --labels. Pass that here too.")
-    recorded = {name: value for name, value in origin.options.items() if name in RECORDED}
+    given = {name: path for name, path in paths._asdict().items() if path}
+    for name in Paths._fields:
+        if origin.options.get(name) == "" and name not in given:
+            raise OptionError(f"{pack} was converted with --{name}. Pass that here too.")
+    recorded = {name: value for name, value in origin.options.items() if name in (*RECORDED, "labels")}
+    recorded.pop("nodata", None)  # no source reads it
     settled = {"classes": pack.manifest.classes, "max_pixels": 2**62}  # the conversion has got past these
-    options = checked(origin.kind, {**recorded, **settled, "labels": labels or origin.options.get("labels")})
+    options = checked(origin.kind, {**recorded, **settled, **given})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the conversion gave them
         splits, _ = open_splits(origin.kind, place, options)

@@ -15,11 +15,15 @@ def command(
     source: Annotated[
         str | None,
         typer.Option(
-            metavar="SRC", help="Also decode samples of this source with Pillow, and compare pixels, labels and boxes."
+            metavar="SRC",
+            help="Also decode samples of this source with Pillow, and compare pixels, labels, boxes and masks.",
         ),
     ] = None,
     labels: Annotated[
         str | None, typer.Option(metavar="PATH", help="The --labels that the pack was converted with.")
+    ] = None,
+    masks: Annotated[
+        str | None, typer.Option(metavar="PATH", help="The --masks that the pack was converted with.")
     ] = None,
     samples: Annotated[int, typer.Option(metavar="N", min=1, help="How many samples --source compares.")] = 1000,
     everything: Annotated[bool, typer.Option("--all", help="Compare every sample with --source.")] = False,
@@ -27,13 +31,13 @@ def command(
     quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress bar.")] = False,
 ) -> None:
     """Check every file of a pack against its size and checksum."""
-    from packtool.audit import oracle, verify
+    from packtool.audit import oracle, pairing, verify
     from packtool.pack.finding import packs_at
     from packtool.pack.opened import Pack
     from packtool.storage.paths import place_of
 
-    if (everything or labels) and not source:
-        raise OptionError("--all and --labels need --source.")
+    if (everything or labels or masks) and not source:
+        raise OptionError("--all, --labels and --masks need --source.")
     faults = []
     for place in packs_at(place_of(pack)).values():
         try:
@@ -54,7 +58,7 @@ def command(
         )
         if source:
             count, lines = oracle.differences(
-                opened, place_of(source), labels, None if everything else samples, seed, quiet
+                opened, place_of(source), pairing.Paths(labels, masks), None if everything else samples, seed, quiet
             )
             if lines:
                 faults += [*lines[:_LISTED], f"{place} does not match its source: {counted(len(lines), 'difference')}."]

@@ -27,7 +27,8 @@ def scaled(mask: Array, size: tuple[int, int]) -> Array:
     """The last two axes at this width and height, by nearest neighbour."""
     (height, width), (new_width, new_height) = mask.shape[-2:], size
     rows, columns = ((np.arange(new) + 0.5) * old // new for old, new in ((height, new_height), (width, new_width)))
-    return mask.take(rows.astype(int), -2).take(columns.astype(int), -1)
+    nearest: Array = mask.take(rows.astype(int), -2).take(columns.astype(int), -1)
+    return nearest
 
 
 def _edges(mask: Array) -> Array:
