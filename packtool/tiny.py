@@ -3,6 +3,7 @@
     for images, labels in Reader("out/", 256, shuffle=True):
         ...  # float32 N x C x H x W, centre-cropped and normalised: do neither again
 
+A segmentation pack's labels are its masks. Boxes, keypoints and objects' masks are not given.
 Its batches are those of packtool.Reader with the same arguments. It has no threads, no random crops and no ranks, and
 it checks no checksum. packtool is under the Apache License 2.0.
 """
@@ -32,7 +33,9 @@ class Reader:
         self.classes = manifest.get("classes")  # their names, or None where labels are bare numbers
         self._recipe = recipe = manifest["recipe"]
         mean, std = np.array(recipe["mean"] or [0.0]), np.array(recipe["std"] or [1.0])
-        self._scale, self._bias = np.array([1 / (255 * std), 0 - mean / std], np.float32)
+        self._nodata = np.nan if recipe.get("nodata") is None else recipe["nodata"]
+        low, high = recipe.get("value_range") or (0, 255)
+        self._scale, self._bias = np.array([1 / ((high - low) * std), 0 - (mean + low / (high - low)) / std], "f4")
 
         image = manifest["image"]
         self._shards = image["shards"]
@@ -42,21 +45,22 @@ class Reader:
         self._sizes = self._load(image["shapes"]) if image.get("shapes") else np.tile(image["size"], (stored, 1))
         self._starts = _starts(self._sizes) * recipe["channels"]  # as if the shards lay end to end
 
-        label = manifest["fields"].get("label")
+        label = _label_field(manifest)
+        self._are_masks = label.get("kind") == "mask_runs"
         self._labels = self._load(label["values"]) if label else None
-        self._label_shapes = self._load(label["shapes"]) if label and label.get("shapes") else None
+        self._label_shapes = self._load(label["shapes"]) if label.get("shapes") else None
         self._label_starts = None if self._label_shapes is None else _starts(self._label_shapes)
 
     def _check(self, manifest: Any) -> None:
         if not isinstance(manifest, dict) or manifest.get("format") != "packtool":
             raise ValueError(f"{self.folder} is not a packtool pack.")
-        known = "field-kinds", "store:compact", "dropped-samples"
+        known = "field-kinds", "store:compact", "dropped-samples", "bands", "mask-runs"
         lacking = [feature for feature in manifest.get("needs", []) if feature not in known]
         if manifest["version"] > 2:
             lacking.append(f"format version {manifest['version']}")
         if (store := manifest["recipe"].get("store", "raw")) != "raw":
             lacking.append(f"the {store} store")
-        label_kind = manifest["fields"].get("label", {}).get("kind", "plain")
+        label_kind = _label_field(manifest).get("kind", "plain")
         if manifest["recipe"].get("default_crop") and (manifest.get("detection") or label_kind != "plain"):
             lacking.append("labels that follow a crop")
         if lacking:
@@ -79,10 +83,8 @@ class Reader:
         self.epoch += 1
         for first in range(0, self.samples, self.batch_size):
             images, labels = zip(*(self[index] for index in order[first : first + self.batch_size]), strict=True)
-            if self._labels is None:
-                yield np.stack(images), None
-            else:
-                yield np.stack(images), np.stack(labels) if self._label_shapes is None else list(labels)
+            are_alike = self._label_shapes is None or self._are_masks
+            yield np.stack(images), None if self._labels is None else np.stack(labels) if are_alike else list(labels)
 
     def _image(self, index: int) -> Any:
         shard = self._shard_firsts.searchsorted(index, "right") - 1
@@ -94,7 +96,7 @@ class Reader:
             raise ValueError(f"{file} is cut off.")
         image = values.reshape(*self._sizes[index], -1).astype(np.float32)
         if not self._recipe["normalized"]:
-            image = image * self._scale + self._bias
+            image = np.where(image == self._nodata, np.float32(0), image * self._scale + self._bias)
         if side := self._recipe.get("default_crop"):
             canvas = np.full((side, side, image.shape[2]), self._bias)  # black
             (rows, to_rows), (columns, to_columns) = _centre(image.shape[0], side), _centre(image.shape[1], side)
@@ -108,7 +110,14 @@ class Reader:
         if self._label_shapes is None or self._label_starts is None:
             return self._labels[index].copy()
         values = self._labels[self._label_starts[index] : self._label_starts[index + 1]]
+        if self._are_masks:  # runs of (length, id)
+            return values[1::2].astype(np.int64).repeat(values[::2]).reshape(self._sizes[self._rows[index]])
         return values.reshape(self._label_shapes[index]).copy()
+
+
+def _label_field(manifest: Any) -> Any:
+    mask = manifest["fields"].get("mask", {})
+    return manifest["fields"].get("label", mask if mask.get("kind") == "mask_runs" else {})
 
 
 def _starts(shapes: Any) -> Any:
