@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from packtool.pack import Field
-from packtool.pack.kinds import shapes_of
+from packtool.pack.kinds import KEYPOINTS, MASK_RUNS, RUN_KINDS, shapes_of
 from packtool.pack.opened import Column
 from packtool.pack.ragged import RaggedColumn
 
@@ -41,6 +41,10 @@ def form_of(name: str, field: Field) -> str:
     """In words. Two fields can be joined if these are the same."""
     if field.dtype == "text":
         return "text"
+    if field.kind == KEYPOINTS:
+        return f"{field.shape[-2] or 'N'} keypoints{' for each object' if len(field.shape) > 2 else ''}"
+    if field.kind in RUN_KINDS:
+        return "a class mask" if field.kind == MASK_RUNS else "a mask for each object"
     sides = " x ".join(str(side) if side is not None and name == "label" else "N" for side in field.shape)
     noun = "number" if name != "label" else "float" if field.dtype.startswith("float") else "whole number"
     kind = f" of the kind {field.kind}" if field.kind not in (None, "plain") else ""

@@ -9,6 +9,7 @@ from typing import Any
 
 from packtool.errors import SourceError
 from packtool.pack import Manifest, Shard, damage
+from packtool.pack.kinds import IMAGE_ID, ORIGINAL_SIZE
 from packtool.pack.manifest import DATA_FILE, MANIFEST
 from packtool.progress import bar
 from packtool.storage import File
@@ -136,8 +137,10 @@ class Repair:
         if self.manifest and not draft:
             return self.manifest
         rebuilt = commit(draft or self.split.draft)
+        if not self.manifest:
+            return _as_its_files_were(rebuilt, self.survivors)
         # Counts and reasons only describe the source. A new README there, or a new wording here, is no other pack.
-        if self.manifest and _skipped_names(self.manifest) == _skipped_names(rebuilt):
+        if _skipped_names(self.manifest) == _skipped_names(rebuilt):
             return dataclasses.replace(rebuilt, counts=self.manifest.counts, skipped=self.manifest.skipped)
         return rebuilt
 
@@ -151,6 +154,15 @@ class Repair:
                 f"{folder} can't be repaired: the source or the options are not the ones that it was made from. "
                 "Repeat the first command with --repair, or convert anew with --overwrite."
             )
+
+
+def _as_its_files_were(rebuilt: Manifest, survivors: list[str]) -> Manifest:
+    """0f05f0e gave a detection pack no ids and no original sizes. Its files are all the others, and only those."""
+    fields = {name: field for name, field in rebuilt.fields.items() if name not in (IMAGE_ID, ORIGINAL_SIZE)}
+    options = {name: value for name, value in rebuilt.origin.options.items() if name != "category_ids"}
+    earlier = dataclasses.replace(rebuilt, fields=fields, origin=dataclasses.replace(rebuilt.origin, options=options))
+    is_earlier = fields != rebuilt.fields and {*survivors} == {file.name for file in earlier.files()}
+    return earlier if rebuilt.detection and is_earlier else rebuilt
 
 
 def _skipped_names(manifest: Manifest) -> list[str]:

@@ -13,6 +13,7 @@ from packtool.pack import Manifest, describe
 from packtool.pack.edits import edits_of
 from packtool.pack.opened import Pack
 from packtool.pack.samples import stored_bytes
+from packtool.pack.targets import is_segmentation
 from packtool.pixels import kernel, statistics
 from packtool.progress import bar
 from packtool.sources.account import Account
@@ -28,7 +29,7 @@ from packtool.write.convert.shards import number_of
 from packtool.write.edit import merging
 from packtool.write.edit.classes import grown_classes, known_classes
 from packtool.write.edit.matching import Comparison, Matches
-from packtool.write.options import Options, checked
+from packtool.write.options import Options, checked, takes
 from packtool.write.plan import jobs
 from packtool.write.plan.choices import RECORDED, Choices
 from packtool.write.plan.jobs import Plan, Split
@@ -64,6 +65,8 @@ def plan_additions(kind: str, place: Place, out: Place, packs: dict[str, Pack], 
     choices.settle(next(iter(sources.values())).settled)
     sources = _under_the_packs_names(sources, account.lone_split, packs, place, out)
     known = known_classes(out, [pack.manifest for pack in packs.values()])
+    for source in sources.values():
+        _check_same_task(source, first.manifest, place, out)
     classes = grown_classes(known, choices.classes, next(iter(sources.values())), first.manifest, place)
     for topic in ("classes", "fields"):  # they are the pack's
         account.guesses.pop(topic, None)
@@ -74,13 +77,21 @@ def plan_additions(kind: str, place: Place, out: Place, packs: dict[str, Pack], 
     has_no_markers = first.recipe.store == "jpeg" and not has_restart_markers(stored_bytes(first, 0))
     additions = [Addition(out / name, pack) for name, pack in packs.items() if name not in sources]
     for name, source in sources.items():
-        if source.detection != first.manifest.detection:
-            raise SourceError(f"Only one of {place} and {out} is a detection set, so they can't be one pack.")
         preparation = jobs.preparation_of(source, place / name, choices, classes, first.recipe)
         if has_no_markers:  # so that equal images keep having equal bytes
             preparation = dataclasses.replace(preparation, other_store=WITHOUT_MARKERS)
         additions.append(_addition(name, source, preparation, out / name, packs.get(name), choices, account))
     return Additions(sorted(additions, key=lambda each: training_first(each.folder.name)), classes, account)
+
+
+def _check_same_task(source: Source, old: Manifest, place: Place, out: Place) -> None:
+    is_of = {
+        "detection": (source.detection, old.detection),
+        "segmentation": (source.segmentation, is_segmentation(old)),
+    }
+    for task, (of_source, of_pack) in is_of.items():
+        if of_source != of_pack:
+            raise SourceError(f"Only one of {place} and {out} is a {task} set, so they can't be one pack.")
 
 
 def _with_the_packs_options(kind: str, options: Options, old: Manifest, out: Place) -> Options:
@@ -96,7 +107,9 @@ def _with_the_packs_options(kind: str, options: Options, old: Manifest, out: Pla
     if options.color and options.color != own_color:
         raise OptionError(f"{out} was not made with --color {options.color}, and --append keeps its channels.")
     inherited: dict[str, Any] = {"shuffle": old.origin.shuffle, "input_range": old.origin.options.get("input_range")}
-    inherited |= {name: old.origin.options.get(name) for name in ("color", "nodata")}
+    inherited |= {name: old.origin.options.get(name) for name in ("color", "nodata", "with_") if takes(kind, [name])}
+    if takes(kind, ["ignore_index"]):
+        inherited["ignore_index"] = old.recipe.ignore_index
     if old.origin.kind == kind and ("labels" in old.origin.options) == bool(options.labels):
         inherited |= {name: value for name, value in old.origin.options.items() if name in RECORDED}
     return checked(kind, inherited | options.given())

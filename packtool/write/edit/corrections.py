@@ -11,6 +11,7 @@ from packtool.amounts import counted
 from packtool.errors import OptionError, printable, some
 from packtool.pack.manifest import MAX_CLASSES
 from packtool.pack.opened import Pack
+from packtool.pack.targets import is_segmentation
 from packtool.sources.names import composed
 from packtool.sources.options import SourceOptions
 from packtool.sources.tables import columns
@@ -77,6 +78,10 @@ def read_corrections(
     first = next(iter(packs.values()))
     if first.manifest.detection:
         raise OptionError(f"{first} has a label for each box, so relabel can only --drop its samples.")
+    if is_segmentation(first.manifest):
+        raise OptionError(
+            f"{first} has masks for labels, so relabel can only --drop its samples. To correct a mask, convert again."
+        )
     if any("label" not in pack.manifest.fields for pack in packs.values() if len(packs) == 1):
         raise OptionError(f"{first} has no labels to correct. Convert its source with --labels.")
     try:

@@ -110,11 +110,17 @@ class _ShardRebuilder:
     """Keeps each image of a damaged shard that is still sound, so the source is opened only if one is not."""
 
     def __init__(self, kind: str, place: Place, folder: Place, manifest: Manifest, options: Options) -> None:
-        self._kind, self._place, self._folder, self._options = kind, place, folder, options
+        self._kind, self._place, self._folder = kind, place, folder
         self._pack = Pack(folder.path, images=False, manifest_bytes=encode(manifest))
         self._names, self._rows = names_by_row(self._pack, edits_of(folder, manifest)), rows_of(self._pack)
         self._digests = self._pack.array(manifest.image.digests)
-        plain = Choices(kind, options, manifest).preparation(manifest.recipe, Classes(), None, {})
+        choices = Choices(kind, options, manifest)
+        if kind == manifest.origin.kind:  # --append inherits these, so the command that is repeated may lack them
+            recorded = manifest.origin.options
+            choices.settle({name: recorded[name] for name in ("mask_values", "snap_masks") if name in recorded})
+            choices.settle({"ignore_index": manifest.recipe.ignore_index})
+        self._options = choices.options
+        plain = choices.preparation(manifest.recipe, Classes(), None, {})
         is_jpeg = manifest.recipe.store == "jpeg"
         self._preparations = [plain, dataclasses.replace(plain, other_store=WITHOUT_MARKERS)] if is_jpeg else [plain]
 

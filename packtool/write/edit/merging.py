@@ -5,11 +5,12 @@ import dataclasses
 
 import numpy as np
 
+from packtool.amounts import counted
 from packtool.errors import SourceError, printable, some, warn
 from packtool.pack import Images, Manifest, categories, joining
 from packtool.pack.edits import rows_of, stored_count
 from packtool.pack.encoding import encode_text
-from packtool.pack.kinds import RUN_KINDS
+from packtool.pack.kinds import IMAGE_ID, RUN_KINDS
 from packtool.pack.opened import Column, Pack
 from packtool.pack.ragged import RaggedColumn
 from packtool.pixels import Array
@@ -22,9 +23,11 @@ from packtool.write.edit.values import as_text
 
 def require_fields(old: Manifest, names: set[str], where: object) -> None:
     if lacking := [name for name in old.fields if name not in names]:
+        remedy = "Give it class folders or a --labels table, as the first source had, or convert"
+        if old.detection:
+            remedy = "Keep masks and keypoints with --with, or convert"
         raise SourceError(
-            f"{where} lacks {some(lacking)}, which every sample of the pack has. Give it class folders or a "
-            "--labels table, as the first source had, or convert it into a pack of its own."
+            f"{where} lacks {some(lacking)}, which every sample of the pack has. {remedy} it into a pack of its own."
         )
 
 
@@ -32,6 +35,7 @@ def merged(folder: Place, old: Pack, new: Pack, has_whole_source: bool) -> Manif
     """`has_whole_source` says that the source still holds the old samples, so its account replaces the old one."""
     own, added = old.manifest, new.manifest
     require_fields(own, set(added.fields), "The source")
+    _warn_of_other_ids(old, new)
     columns = ((name, _joined(name, old.column(name), new.column(name), folder)) for name in own.fields)
     counts = collections.Counter(
         {
@@ -53,6 +57,20 @@ def merged(folder: Place, old: Pack, new: Pack, has_whole_source: bool) -> Manif
         skipped=(*(each for each in own.skipped if each.name not in tried), *added.skipped),
         image=_images(folder, old, new),
     )
+
+
+def _warn_of_other_ids(old: Pack, new: Pack) -> None:
+    """Two annotation files may each count from 1, and then scores by those ids would be wrong."""
+    own, added = (categories.ids_by_name(pack.manifest.origin) for pack in (old, new))
+    if names := [name for name, id in added.items() if own.get(name, id) != id]:
+        warn(f"{old} keeps its own category_ids, and the source has others for {some(names)}.")
+    if old.manifest.detection and IMAGE_ID in old.manifest.fields:
+        ids = [[str(id) for id in pack.column(IMAGE_ID).take(np.arange(pack.samples))] for pack in (old, new)]
+        if twice := sorted({*ids[0]} & {*ids[1]}):
+            warn(
+                f"{old} gets {counted(len(twice), 'sample')} with an image_id that it has already: {some(twice)}. To "
+                "score by those ids, keep each source in a pack of its own."
+            )
 
 
 def _joined(name: str, old: Column, new: Column, folder: Place) -> Column:
