@@ -12,7 +12,7 @@ from packtool.augment.pipeline import Pipeline, pipeline_of
 from packtool.augment.translating import members_in_order
 from packtool.errors import OptionError, warn
 from packtool.machine import memory_bytes
-from packtool.pack.kinds import MASK_RUNS, OBJECT_RUNS
+from packtool.pack.kinds import IGNORE_INDEX, MASK_RUNS, OBJECT_RUNS, stored_kinds
 from packtool.pack.normalising import statistics_of, with_other_statistics
 from packtool.pack.targets import ignore_index_of
 from packtool.pixels.statistics import Statistics
@@ -90,9 +90,9 @@ def _augmented(settings: Settings, options: ImageOptions, steps: Any, views: Any
 
 def _mask_fills(settings: Settings) -> tuple[int, ...]:
     """Of the masks that are read. A class mask is padded with the ignore index, and an object's with 0."""
-    manifest = settings.data.manifest
-    fills = {MASK_RUNS: ignore_index_of(manifest), OBJECT_RUNS: 0}
-    read = {field.kind for name, field in manifest.fields.items() if name in settings.fields}
+    data = settings.data
+    fills = {MASK_RUNS: ignore_index_of(data.manifest), "mask": IGNORE_INDEX, OBJECT_RUNS: 0, "object_masks": 0}
+    read = stored_kinds(data, data.manifest.fields.keys() & settings.fields).values()
     return tuple(fill for kind, fill in fills.items() if kind in read)
 
 

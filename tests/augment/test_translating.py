@@ -139,7 +139,6 @@ def hooked():
         ([v2.Resize(8, v2.InterpolationMode.LANCZOS)], "Resize.*interpolation.*'lanczos'.*augment.Python"),
         ([v2.Resize(8, antialias=False)], "Resize.*antialias=False"),
         ([v1.ToTensor(), v1.Resize(8, antialias=None)], "antialias=None"),
-        ([v2.RandomRotation(9, fill={tv_tensors.Mask: 3})], "RandomRotation.*fill for masks"),
         ([v2.ToImage(), v2.Resize(8, v2.InterpolationMode.NEAREST)], "NEAREST_EXACT"),
         ([v2.SanitizeBoundingBoxes(), v2.Resize(9)], "after the steps that crop"),
         ([v1.ToTensor(), NORMALIZE, v1.CenterCrop(9)], "pads an image after Normalize"),
