@@ -174,6 +174,19 @@ def test_large_images_are_enhanced_exactly_as_pillow_does(path):
             assert np.array_equal(recolored(image, Code[code], factor, path), expected), (code, factor)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("size", [(8, 16), (96, 64)])
+def test_jitter_that_ends_the_steps_gives_the_same_floats_on_every_compiled_path(every_size, dtype, size, monkeypatch):
+    """There the vector paths change and normalise a strip at a time."""
+    steps = [
+        A.RandomCrop(size, pad_if_needed=True),
+        A.ColorJitter(1, 1, 1, 0.5),
+        A.RandomApply([A.ColorJitter(1, 0, 1)]),
+    ]
+    _, *compiled = on_each_path(monkeypatch, lambda: augmented(every_size, steps, dtype=dtype, layout="NCHW"))
+    assert all(same(each, compiled[0]) for each in compiled)
+
+
 @pytest.mark.parametrize("path", kernel.PATHS[2:])
 def test_vectors_turn_the_hue_of_every_colour_as_plain_c_does(path):
     colors = np.ascontiguousarray(np.arange(1 << 24, dtype="<u4").view(np.uint8).reshape(16, 1024, 1024, 4)[..., :3])

@@ -172,6 +172,7 @@ AVX2 static int normalize_blended(const uint8_t *own, const uint8_t *other, size
 #include "compact_expand.h"
 #include "compact_compress.h"
 #include "tile_ops.h"
+#include "avx2_jitter.h"
 #include "band_rows.h"
 #include "avx2_bands.h"
 
@@ -180,9 +181,9 @@ AVX2 static void finish(void) { _mm_sfence(); }
 
 const Path *avx2_path(void) {
     static const Path path = {"avx2", split, merge, reverse, tabulate, filter_columns,
-                              filter_rows, normalize_rows, normalize, widen, narrow, change_tile, blend, normalize_blended,
-                              expand_compact, compress_compact, widen_bands, filter_bands, add_rows, stream_rows,
-                              fill_ids, stream_bytes, finish};
+                              filter_rows, normalize_rows, normalize, widen, narrow, change_tile, write_jittered,
+                              blend, normalize_blended, expand_compact, compress_compact, widen_bands, filter_bands,
+                              add_rows, stream_rows, fill_ids, stream_bytes, finish};
     unsigned a, b, c, d;
     if (!__builtin_cpu_supports("avx2") || !__get_cpuid(1, &a, &b, &c, &d) || !(c & bit_F16C)) return NULL;
     make_masks();

@@ -35,6 +35,16 @@ INLINE void find_grays(const uint8_t *red, size_t apart, size_t count, uint8_t *
     for (; at < count; at++) grays[at] = (uint8_t)gray_of(red[at], red[apart + at], red[2 * apart + at]);
 }
 
+INLINE uint64_t sum_of(const uint8_t *levels, size_t count) {
+    __m256i sums = _mm256_setzero_si256();
+    uint64_t parts[4];
+    size_t at = 0;
+    for (; at + 32 <= count; at += 32) sums = _mm256_add_epi64(sums, _mm256_sad_epu8(load(levels + at), _mm256_setzero_si256()));
+    store(parts, sums);
+    for (; at < count; at++) parts[0] += levels[at];
+    return parts[0] + parts[1] + parts[2] + parts[3];
+}
+
 INLINE void enhance_in_16_bits(const uint8_t *bases, uint8_t *levels, size_t count, int32_t ratio) {
     int whole = (ratio + 32768) >> 16;
     __m256i wholes = shorts(((1 - whole) & 255) << 8 | whole), fraction = shorts(ratio - whole * 65536);
@@ -79,6 +89,7 @@ INLINE void turn_32_hues(uint8_t *red, uint8_t *green, uint8_t *blue, int turn) 
     __m256i r = load(red), g = load(green), b = load(blue), one = _mm256_set1_epi8(1);
     __m256i high = _mm256_max_epu8(r, _mm256_max_epu8(g, b)), low = _mm256_min_epu8(r, _mm256_min_epu8(g, b));
     __m256i range = _mm256_sub_epi8(high, low), is_red = _mm256_cmpeq_epi8(r, high), is_green = _mm256_cmpeq_epi8(g, high);
+    if (_mm256_testz_si256(range, range)) return; /* gray, as padding is */
     /* The hue is (ahead - behind) / range + offset, in sixths of the circle. */
     __m256i ahead = _mm256_blendv_epi8(_mm256_blendv_epi8(r, b, is_green), g, is_red);
     __m256i behind = _mm256_blendv_epi8(_mm256_blendv_epi8(g, r, is_green), b, is_red);

@@ -91,12 +91,13 @@ static inline Patch patch_of(const Placement *p, Region shown, const Canvas *can
     return patch;
 }
 
-static void paint_line(const Path *path, const Canvas *canvas, const void *black, int channel, int row, int first,
-                       int end, uint8_t *out) {
+/* `black` is a line of floats for bands, and otherwise one of levels. */
+static inline void paint_line(const Path *path, const Canvas *canvas, const void *black, int are_floats, int channel,
+                              int row, int first, int end, uint8_t *out) {
     size_t count = (size_t)(end - first) * (canvas->planar ? 1 : canvas->channels);
     if (first >= end) return;
     out = canvas_at(canvas, out, channel, row, first);
-    if (is_of_bands(canvas)) write_floats(path, canvas, black, count, out);
+    if (are_floats) write_floats(path, canvas, black, count, out);
     else path->normalize(black, count, canvas->planar ? &canvas->planes[channel] : &canvas->interleaved, canvas->type,
                          canvas->stream, out);
 }
@@ -104,15 +105,16 @@ static void paint_line(const Path *path, const Canvas *canvas, const void *black
 /* All of the canvas but the region that the image covers. */
 static int paint_black(const Path *path, const Canvas *canvas, Region covered, Scratch *scratch, uint8_t *out) {
     size_t channels = canvas->planar ? 1 : canvas->channels, count = canvas->width * channels;
+    int are_floats = is_of_bands(canvas), width = canvas->width;
     float *black = scratch_get(scratch, SPARE, count * sizeof *black);
     if (!black) return 0;
     memset(black, 0, count);
     for (int channel = 0; channel < (canvas->planar ? canvas->channels : 1); channel++) {
-        for (size_t at = 0; is_of_bands(canvas) && at < count; at++) black[at] = canvas->bias[channel + at % channels];
+        for (size_t at = 0; are_floats && at < count; at++) black[at] = canvas->bias[channel + at % channels];
         for (int row = 0; row < canvas->height; row++) {
             int is_covered = row >= covered.top && row < covered.bottom;
-            paint_line(path, canvas, black, channel, row, 0, is_covered ? covered.left : canvas->width, out);
-            if (is_covered) paint_line(path, canvas, black, channel, row, covered.right, canvas->width, out);
+            paint_line(path, canvas, black, are_floats, channel, row, 0, is_covered ? covered.left : width, out);
+            if (is_covered) paint_line(path, canvas, black, are_floats, channel, row, covered.right, width, out);
         }
     }
     return 1;

@@ -125,6 +125,9 @@ typedef struct {
     void (*widen)(const void *halves, size_t count, float *out);
     void (*narrow)(const float *values, size_t count, Type type, int stream, void *out);
     int (*change_tile)(const Op *op, Tile *tile, Scratch *scratch);
+    /* A short cut for change_tile with all these ops and then normalize. It may be NULL, and gives 0 for ops
+       that it does not take. */
+    int (*write_jittered)(const Op *first, const Op *end, const Tile *tile, const Canvas *canvas, uint8_t *out);
     void (*blend)(float *own, const float *other, size_t count, float own_share);
     /* A short cut for a row of one plane, which may be NULL. It gives 0 for a line that it does not take. */
     int (*normalize_blended)(const uint8_t *own, const uint8_t *other, size_t count, float own_share,

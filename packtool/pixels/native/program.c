@@ -132,7 +132,9 @@ Status run_program(const Path *path, const Program *program, size_t sample, cons
     Picture picture = {.end = end, .out = out};
     Slot slot = program->mixes && sample % 2 ? PARTNER_TILE : TILE;
     if (!start_tile(path, canvas, op, placement, image, scratch, slot, &picture.tile)) return NO_MEMORY;
+    int has_short_cut = path->write_jittered && !program->mixes && !has_float_tiles(format);
     for (op++; op < end && op->code != ERASE; op++) {
+        if (has_short_cut && path->write_jittered(op, end, &picture.tile, &canvas, out)) return DONE;
         Status status = has_float_tiles(format) ? change_float_tile(path, program, format, op, &picture.tile, scratch)
                                                 : run_op(path, program, op, &picture.tile, scratch);
         if (status != DONE) return status;

@@ -9,6 +9,12 @@ INLINE void find_grays(const uint8_t *red, size_t apart, size_t count, uint8_t *
     for (size_t at = 0; at < count; at++) grays[at] = (uint8_t)gray_of(red[at], red[apart + at], red[2 * apart + at]);
 }
 
+INLINE uint32_t sum_of(const uint8_t *levels, size_t count) {
+    uint32_t sum = 0;
+    for (size_t at = 0; at < count; at++) sum += levels[at];
+    return sum;
+}
+
 INLINE void enhance_in_16_bits(const uint8_t *__restrict bases, uint8_t *__restrict levels, size_t count, int32_t ratio) {
     int16_t whole = (int16_t)((ratio + 32768) >> 16), fraction = (int16_t)(ratio - whole * 65536);
     for (size_t at = 0; at < count; at++) {
@@ -53,10 +59,8 @@ LOOP int mean_gray(const Tile *tile) {
     for (size_t first = 0; first < count; first += RUN) {
         uint8_t grays[RUN];
         size_t length = run_length(first, count);
-        uint32_t sum = 0;
         find_grays(tile->planes + first, tile->channels == 3 ? count : 0, length, grays);
-        for (size_t at = 0; at < length; at++) sum += grays[at];
-        total += sum;
+        total += sum_of(grays, length);
     }
     return (int)((2 * total + count) / (2 * count));
 }
