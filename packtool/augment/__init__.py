@@ -22,6 +22,7 @@ from packtool.augment.crops import (
     RandomCrop,
     RandomResize,
     RandomResizedCrop,
+    RandomShortestSize,
     Resize,
     ScaleJitter,
 )
@@ -67,6 +68,7 @@ __all__ = [
     "RandomResizedCrop",
     "RandomRotate90",
     "RandomRotation",
+    "RandomShortestSize",
     "RandomSolarize",
     "RandomVerticalFlip",
     "Resize",

@@ -176,6 +176,12 @@ class ResizeKeepRatio(_Resizing):
         return height, width
 
 
+def _rescale(samples: Samples, scale: Array, interpolation: str) -> None:
+    """Sides are rounded down, as in torchvision."""
+    height, width = (np.maximum(side * scale, 1).astype(np.int64) for side in samples.size)
+    samples.resize((0, 0, *samples.size), (height, width), interpolation)
+
+
 @dataclass(frozen=True)
 class ScaleJitter(Step):
     """Fits the image inside `target_size`, which torchvision takes as (width, height), times a random scale."""
@@ -196,9 +202,7 @@ class ScaleJitter(Step):
     def _plan(self, samples: Samples) -> None:
         heights, widths = samples.size
         fit = np.minimum(self.target_size[1] / heights, self.target_size[0] / widths)
-        scale = fit * samples.uniform(*self.scale_range)
-        height, width = (np.maximum(side * scale, 1).astype(np.int64) for side in (heights, widths))
-        samples.resize((0, 0, heights, widths), (height, width), self.interpolation)
+        _rescale(samples, fit * samples.uniform(*self.scale_range), self.interpolation)
 
 
 @dataclass(frozen=True)
@@ -222,6 +226,32 @@ class RandomResize(Step):
         (heights, widths), short = samples.size, self.min_size + samples.below(self.max_size - self.min_size)
         height, width = (side * short // np.minimum(heights, widths) for side in (heights, widths))
         samples.resize((0, 0, heights, widths), (height, width), self.interpolation)
+
+
+@dataclass(frozen=True)
+class RandomShortestSize(Step):
+    """Resizes the short side to one of the lengths in `min_size`, or less if the long one would pass `max_size`."""
+
+    min_size: Any
+    max_size: int | None = None
+    interpolation: Any = "bilinear"
+    antialias: bool | None = True
+    _moves_pixels = _sets_size = _may_follow_normalize = True
+
+    def _checked(self) -> dict[str, Any]:
+        given = self.min_size if arguments.is_sequence(self.min_size) and len(self.min_size) else [self.min_size]
+        lengths = tuple(whole_number("min_size", each, 1, MOST_TILE_SIDE) for each in given)
+        most = None if self.max_size is None else whole_number("max_size", self.max_size, 1)
+        return {"min_size": lengths, "max_size": most}
+
+    def _size_after(self, size: Size | None) -> None:
+        return None
+
+    def _plan(self, samples: Samples) -> None:
+        scale = np.take(self.min_size, samples.below(len(self.min_size))) / np.minimum(*samples.size)
+        if self.max_size:
+            scale = np.minimum(scale, self.max_size / np.maximum(*samples.size))
+        _rescale(samples, scale, self.interpolation)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,13 @@ from packtool.pixels import Array
 from packtool.pixels.program import Program
 from packtool.pixels.statistics import Statistics
 
-_RESIZES = augment.Resize, augment.RandomResizedCrop, augment.ScaleJitter, augment.RandomResize
+_RESIZES = (
+    augment.Resize,
+    augment.RandomResizedCrop,
+    augment.ScaleJitter,
+    augment.RandomResize,
+    augment.RandomShortestSize,
+)
 
 
 @dataclass(frozen=True)

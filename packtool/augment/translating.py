@@ -18,6 +18,9 @@ from packtool.errors import OptionError, printable
 _AS_PYTHON = "To run it in Python, use packtool.augment.Python(function), which calls function(image, rng)."
 _REMEDIES = {
     "ConvertBoundingBoxFormat": "The Reader gives XYXY, so convert the boxes after it.",
+    "RandomIoUCrop": "Use ScaleJitter and then RandomCrop(size, pad_if_needed=True), which boxes and masks follow.",
+    "RandomZoomOut": "Use ScaleJitter and then RandomCrop(size, pad_if_needed=True), which boxes and masks follow.",
+    "RandomPhotometricDistort": "ColorJitter does the same, but for the shuffling of channels.",
     "Grayscale": "Convert the source with --color gray for one channel, or --color rgb for three.",
     "RGB": "Convert the source with --color rgb.",
     **dict.fromkeys(("MixUp", "CutMix", "Mixup", "FastCollateMixup"), "Call it on each batch in your loop."),

@@ -42,6 +42,7 @@ def distance(one, other):
     [
         v2.ScaleJitter((30, 20)),
         v2.RandomResize(8, 20),
+        v2.RandomShortestSize([7, 11, 30], 25),
         v2.RandomCrop((14, 9), pad_if_needed=True),
         v2.RandomCrop((20, 25), (1, 2, 3, 0), pad_if_needed=True),
     ],
