@@ -20,6 +20,7 @@ from packtool.sources.names import training_first
 from packtool.sources.options import SourceOptions
 from packtool.sources.rows.layout import Declared
 from packtool.sources.rows.streams import split_layout
+from packtool.sources.segmentation.written import dataset_mask, has_mask_options
 from packtool.storage.checksum import digest
 from packtool.storage.place import Place
 
@@ -103,7 +104,7 @@ class PythonDataset(Source):
         dataset = place.datasets[split]
         self._loaders, self._split, self.count = place.loaders, split, len(dataset)
         self._where = f"dataset[{split!r}]" if split else "dataset"
-        self._keeps_bands = options.color == "all"
+        self._options = options
         self._digests: dict[int, str] = {}
         rows = self._preview()
         image = next(iter(rows[0]))
@@ -124,7 +125,7 @@ class PythonDataset(Source):
             first = self._sample_of(rows[0]).fields
             self.field_kinds = {
                 **self.field_kinds,
-                **python_values.usual_kinds(first, options.ignore_index is not None),
+                **python_values.usual_kinds(first, has_mask_options(options)),
             }
         self._identity = f"{self.count} {getattr(dataset, '_fingerprint', '')} {self._layout}"
         self._is_random = any(self._digest(index) != self._digest(index) for index in self._spread(_TRIED_TWICE))
@@ -135,7 +136,9 @@ class PythonDataset(Source):
             )
 
     def _row(self, index: int) -> dict[str, Any]:
-        row: dict[str, Any] = self._loaders(self._split, index, self._keeps_bands)
+        row: dict[str, Any] = self._loaders(self._split, index, self._options.color == "all")
+        if "mask" in row and not row.keys() & {"label", "boxes"}:
+            row["mask"] = dataset_mask(row["mask"], self._options)
         return row
 
     def _spread(self, count: int) -> range:

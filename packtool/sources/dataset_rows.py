@@ -17,6 +17,7 @@ from packtool.sources.options import SourceOptions
 
 PILLOW = "pillow image"  # a key that marks the rows whose image was one
 _IMAGE_KEYS = ("image", "img", "pixel_values", "jpg", "x")
+_MASK_KEYS = ("annotation", "label", "labels", "segmentation", "segmentation_mask")
 
 
 def row_of(
@@ -27,7 +28,7 @@ def row_of(
         values = _by_keys(datasets[split][index])
         key = _image_key(values, options)
         image = python_values.image_of(values.pop(key), options.max_record_bytes, keeps_bands)
-        row = {name: _plain(value) for name, value in values.items()}
+        row = _with_a_mask({name: _plain(value) for name, value in values.items()})
         if isinstance(image, Image.Image):
             return {key: _from_pillow(image), PILLOW: True, **row}
         return {key: image, **row}
@@ -58,6 +59,13 @@ def _by_keys(item: Any) -> dict[str, Any]:
     else:
         values = {"image": item}
     return values
+
+
+def _with_a_mask(row: dict[str, Any]) -> dict[str, Any]:
+    """Hugging Face's sets have other names for it."""
+    pictures = (key for key in _MASK_KEYS if getattr(row.get(key), "ndim", 0) >= 2 and row[key].dtype.kind != "f")
+    key = None if row.keys() & {"mask", "boxes"} else next(pictures, None)
+    return {"mask" if name == key else name: value for name, value in row.items()}
 
 
 def _image_key(values: dict[str, Any], options: SourceOptions) -> str:

@@ -75,12 +75,12 @@ class SourceOptions:
         "What a mask's values are: ids, binary, colors, cityscapes (its label ids, to store as train ids), or each "
         "class's value or colour in turn, such as 0,128,255. Default: the masks tell.",
         "WORD|LIST",
-        kinds=("segmentation", "python"),
+        kinds=("segmentation", "python", "dataset"),
     )
     snap_masks: bool = option(
         "Give each blurred pixel of a mask the nearest class's value or colour.",
         default=False,
-        kinds=("segmentation", "python"),
+        kinds=("segmentation", "python", "dataset"),
     )
     ignore_index: int | None = option(
         "A mask's value for padding and unlabelled pixels. Default: 255.",

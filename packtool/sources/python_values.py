@@ -157,21 +157,29 @@ def usual_kinds(fields: dict[str, Any], has_mask_options: bool) -> dict[str, str
     """Those that the names and forms of the first sample's fields stand for."""
     arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
     kinds, mask = {}, arrays.get("mask")
-    if mask is not None and mask.ndim == 2 and mask.dtype.kind in "iu" and not fields.keys() & {"label", BOXES}:
-        kinds["mask"] = MASK_RUNS
-        if not has_mask_options and mask.size and blur.is_blurred(mask):
-            warn(
-                "The first mask has soft edges, so masks are stored as they are, and not as class ids. To round "
-                "them, give a Writer mask_values and snap_masks=True."
-            )
-            del kinds["mask"]
-    if has_mask_options and "mask" in fields:
+    is_the_target = mask is not None and not fields.keys() & {"label", BOXES}
+    if "mask" in fields and (has_mask_options or (is_the_target and _holds_class_ids(arrays["mask"]))):
         kinds["mask"] = MASK_RUNS
     if BOXES in fields and "masks" in arrays and arrays["masks"].ndim == 3 and arrays["masks"].dtype == np.uint8:
         kinds["masks"] = OBJECT_RUNS
     if BOXES in fields and KEYPOINTS in arrays and arrays[KEYPOINTS].shape[2:] == (3,):
         kinds[KEYPOINTS] = KEYPOINTS
     return kinds
+
+
+def _holds_class_ids(mask: Array) -> bool:
+    """If not, a warning says how to have it read so."""
+    if mask.ndim < 2 or not mask.size:
+        return False
+    if mask.ndim == 2 and mask.dtype.kind in "iu":
+        if not blur.is_blurred(mask):
+            return True
+        cause, remedy = "has soft edges", "To round them, list the classes' values as mask_values, with snap_masks=True"
+    else:
+        cause = f"is {mask.dtype} of the shape {mask.shape}"
+        remedy = 'For a segmentation pack, pass mask_values="ids", or a list of the classes\' colours'
+    warn(f"The first mask {cause}, so masks are stored as they are, and not as class ids. {remedy}.")
+    return False
 
 
 def warn_of_mask_paths(fields: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Pascal VOC's lists of the images in each split, in ImageSets/Main or ImageSets/Segmentation."""
+"""Pascal VOC's lists of the images in each split, such as ImageSets/Main/train.txt."""
 
 from packtool.amounts import counted
 from packtool.errors import printable, warn
@@ -20,7 +20,8 @@ def read_lists(folder: Place, account: Account) -> dict[str, str]:
         if file is None:
             continue
         account.use(file)
-        account.guess("splits", f"{split} is ImageSets/{folder.name}/{printable(file.name)}")
+        shown = f"ImageSets/{folder.name}/{file.name}" if folder.parent.name == "ImageSets" else file.name
+        account.guess("splits", f"{split} is {printable(shown)}")
         names = [
             line.strip().replace("\\", "/").rpartition("/")[2]
             for line in lines_of(decoded(file.read_small(_MAX_LIST_BYTES)))

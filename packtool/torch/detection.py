@@ -50,8 +50,9 @@ class DetectionReader(Reader):
         self._keeps_crowds = crowds
         fields = {key: name for key, name in _FIELDS.items() if name in data.manifest.fields}
         fields |= {"iscrowd": "iscrowd"} if "iscrowd" in data.manifest.fields else {}  # as a Writer may be given
+        first_class = data.manifest.classes[0] if data.manifest.classes else ""
         usual: dict[str, Any] = {
-            "label_offset": 1,
+            "label_offset": 0 if first_class.strip("_").lower() == "background" else 1,
             "crop": None,
             "normalize": "pack" if data.recipe.normalized else "unit",
         }

@@ -26,6 +26,7 @@ LAYOUTS = {
     "prefixes": ("{s}/image{n}.png", "{s}/mask{n}.png"),
     "extensions": ("{s}/{n}.jpg", "{s}/{n}.png"),
     "two extensions": ("{s}/images/{n}.jpg", "{s}/labels/{n}.jpg.png"),
+    "words run together": ("{s}Images/{n}.jpg", "{s}Masks/{n}.png"),
     "only the masks are split": ("images/{s}{n}.jpg", "masks/{s}/{s}{n}.png"),
 }
 
@@ -62,6 +63,24 @@ def test_vocs_lists_make_the_splits_and_its_other_files_are_named(tmp_path, out)
     assert has_masks(out / "val", [ids(2)]) and packtool.Dataset(out / "val").classes[15] == "person"
     counts = left_out(out / "train")
     assert counts["masks of another kind"] == 4 and sum(counts.values()) == 4 + 1 + 1 + 1
+
+
+def test_lists_beside_the_folders_make_splits(tmp_path, out):
+    source = simple_set(tmp_path / "s", map(ids, range(3)))
+    put(source / "train.txt", "0\n2\n")
+    put(source / "val.txt", "images/1.jpg masks/1.png\n")
+    assert convert("segmentation", source, out) == ""
+    assert has_masks(out / "train", [ids(0), ids(2)]) and has_masks(out / "val", [ids(1)])
+
+
+def test_masks_may_be_npy_files(tmp_path, out):
+    source = simple_set(tmp_path / "s", [b"", b""], "npy")
+    np.save(source / "masks/0.npy", np.asfortranarray(ids(0), ">i4"))
+    np.save(source / "masks/1.npy", np.array([{}]))
+    assert "--extensions npy" in cli("convert", "segmentation", source, out).err
+    assert "pickled" in cli("convert", "segmentation", source, out, "--extensions", "npy").err
+    convert("segmentation", source, out, extensions="npy", on_error="skip")
+    assert has_masks(out, [ids(0)])
 
 
 def test_cityscapes_label_ids_are_kept_or_become_train_ids(tmp_path):

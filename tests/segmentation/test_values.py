@@ -44,6 +44,7 @@ FORMS = {
     "0 and 65535": (lambda mask: mask.astype(np.uint16) * 65535, 2),
     "1 bit": (lambda mask: mask > 0, 2),
     "a GIF with white first": (lambda mask: with_palette(1 - mask, [255] * 3 + [0] * 3, "GIF"), 2),
+    "black on transparent white": (lambda mask: with_alpha(np.dstack([255 - 255 * mask] * 3), mask), 2),
     "alpha alone": (lambda mask: with_alpha(np.zeros((24, 32, 3), np.uint8), mask), 2),
     "one colour on transparency": (lambda mask: with_alpha(COLORS[2 - mask], mask), 2),
 }
@@ -236,3 +237,53 @@ def test_a_writers_array_with_any_whole_numbers_is_kept(out):
         writer.add(photo(0), mask=ids(0, 2))
         writer.add(photo(0), mask=mask)
     assert has_masks(out, [ids(0, 2), mask]) and len(classes_of(out)) == 2
+
+
+@pytest.mark.parametrize(("count", "axis"), [(2, 0), (3, 0), (4, 0), (2, 2), (4, 2)])
+def test_a_band_or_a_page_for_each_class_is_refused(tmp_path, out, count, axis):
+    planes = np.stack([ids(0, count) == id for id in range(count)], axis).astype(np.uint8) * 255
+    layout = {"photometric": "minisblack", "planarconfig": "contig" if axis else None} if axis + count < 6 else {}
+    tifffile.imwrite(file := io.BytesIO(), planes, **layout)
+    assert "Save one id for each pixel" in cli("convert", simple_set(tmp_path / "s", [file.getvalue()]), out).err
+
+
+def test_an_id_beyond_a_writers_classes_becomes_a_class(out):
+    with pytest.warns(packtool.PacktoolWarning, match="beyond the"), packtool.Writer(out, classes=["a", "b"]) as writer:
+        writer.add(photo(0), mask=ids(0, 3))
+    assert has_masks(out, [ids(0, 3)]) and classes_of(out) == ["a", "b", "2"]
+
+
+def test_masks_that_do_not_fit_an_earlier_pack_warn(tmp_path, out):
+    convert("segmentation", simple_set(tmp_path / "a", [ids(0, 2)]), out)
+    white = simple_set(tmp_path / "b/new", [ids(1, 2) * 255]).parent
+    assert "--mask-values binary" in convert("segmentation", white, tmp_path / "white", like=out)
+    more = simple_set(tmp_path / "c", [ids(1)])
+    assert "the id 3, and the --like pack has 2" in convert("segmentation", more, tmp_path / "more", like=out)
+    assert "--mask-values binary" in convert("segmentation", white, out, append=True)
+    pairs = [(photo(0), ids(0, 2) * 255)]
+    assert "--mask-values binary" in convert("dataset", pairs, tmp_path / "d", classes=["a", "b"], workers=1)
+
+
+@pytest.mark.parametrize(
+    ("sample", "options"),
+    [
+        ((photo(0), ids(0, 2) > 0), {}),
+        ((photo(0), ids(0, 2)[None]), {}),
+        ((photo(0), ids(0, 2)[:, :, None]), {}),
+        ((photo(0), ids(0, 2) * 255), {"mask_values": "binary"}),
+        ((photo(0), COLORS[ids(0, 2)]), {"mask_values": COLORS.tolist()}),
+        ({"image": photo(0), "annotation": Image.fromarray(ids(0, 2))}, {}),
+        ({"pixel_values": photo(0), "label": Image.fromarray(ids(0, 2))}, {}),
+    ],
+)
+def test_a_python_dataset_gives_a_segmentation_pack(out, sample, options):
+    assert convert("dataset", [sample], out, resize=48, workers=1, **options) == ""
+    _, masks = next(iter(packtool.Reader(out, 1)))
+    assert np.array_equal(masks[0], ids(0, 2).repeat(2, 0).repeat(2, 1))
+
+
+@pytest.mark.parametrize("mask", [ids(0, 2) > 0, ids(0)[None], COLORS[ids(0)]])
+def test_a_writer_keeps_other_arrays_as_they_are_and_says_so(out, mask):
+    with pytest.warns(packtool.PacktoolWarning, match='mask_values="ids"'), packtool.Writer(out) as writer:
+        writer.add(photo(0), mask=mask)
+    assert has_masks(out, [mask])

@@ -183,3 +183,12 @@ def test_a_detectors_reader_drops_crowds_if_asked_and_never_normalises_unasked(t
         packtool.torch.DetectionReader(
             out, 1, augment=[v2.ToImage(), v2.ToDtype(torch.float32, scale=True), v2.Normalize([0.5] * 3, [0.2] * 3)]
         )
+
+
+@pytest.mark.parametrize("classes", [["cat", "dog"], ["__background__", "cat", "dog"]])
+def test_a_detector_gets_one_background_class(out, classes):
+    reader_class = pytest.importorskip("packtool.torch").DetectionReader
+    with packtool.Writer(out, classes=classes) as writer:
+        writer.add(noise(0), ["cat", "dog"], boxes=[[0, 0, 4, 4]] * 2)
+    reader = reader_class(out, 1)
+    assert next(iter(reader))[1][0]["labels"].tolist() == [1, 2] and reader.dataset.classes[1:] == ["cat", "dog"]

@@ -6,23 +6,21 @@ import posixpath
 import numpy as np
 
 from packtool.errors import SourceError, printable, some
-from packtool.sources import voc_lists
 from packtool.sources.account import Account
 from packtool.sources.archives import opening as archives
 from packtool.sources.base import Fault, Splits, share_out
 from packtool.sources.files import IMAGE_EXTENSIONS, Files
-from packtool.sources.names import splits_of
 from packtool.sources.options import SourceOptions
-from packtool.sources.segmentation import class_tables, locating, pairing, roles
+from packtool.sources.segmentation import class_tables, locating, pairing
 from packtool.sources.segmentation.deciding import Decision
 from packtool.sources.segmentation.locating import Located
 from packtool.sources.segmentation.source import ImagesWithMasks, MaskReader
+from packtool.sources.segmentation.splitting import split_names
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 
 _NAME_THEM = "Name the masks with --masks: their folder, or a quoted pattern such as '*_gt.png'."
 _OTHER_MASKS = "mask(s) of another kind"
-_UNLISTED = "other"  # the split of images that are in none
 
 
 def open_set(place: Place, options: SourceOptions, account: Account) -> Splits:
@@ -47,7 +45,8 @@ def open_set(place: Place, options: SourceOptions, account: Account) -> Splits:
     account.guess("layout", f"the masks are {located.told}")
     account.guess("layout", printable(f"{paths[first]} goes with {mask_paths[first_mask]}"))
 
-    split_of = _split_names(paths, mask_paths, pairs, mask_files, account)
+    own_masks = [mask_paths[pairs.mask_of[at]] if at in pairs.mask_of else "" for at in range(len(paths))]
+    split_of = split_names(paths, own_masks, place, mask_files.root, account)
     faults = _unpaired_images(files, images, pairs, split_of, account)
     for at in sorted({*range(len(mask_paths))} - {*pairs.mask_of.values()}):
         faults.append(Fault(mask_files.root / mask_paths[at], "", mask_paths[at], "this mask has no image of its own"))
@@ -77,7 +76,7 @@ def _masks(files: Files, options: SourceOptions, account: Account) -> tuple[File
         try:
             return files, locating.find_masks(paths, wants_label_ids)
         except locating.NoMasksError as error:
-            raise SourceError(f"{files.root}: {error}. {_NAME_THEM}") from None
+            raise SourceError(f"{files.root}: {error}. {_remedy(files)}") from None
     given = archives.inside_archive(place_of(options.masks), options, account)
     if given.is_file() and (packed := archives.archives_at(given, options)):
         given = archives.as_source(packed, options, account)
@@ -93,11 +92,20 @@ def _masks(files: Files, options: SourceOptions, account: Account) -> tuple[File
     if not numbers:
         raise SourceError(
             f"--masks is {printable(options.masks)}, which is no folder with images, and no pattern that fits one in "
-            f"{account.source}."
+            f"{account.source}. {_remedy(files)}"
         )
     return files, locating.of_cityscapes(paths, numbers, wants_label_ids) or Located(
         numbers, [], "those that --masks names"
     )
+
+
+def _remedy(files: Files) -> str:
+    """Where no masks were found."""
+    extensions = {posixpath.splitext(path)[1].lower() for path in files.others}
+    if ".npy" in extensions:
+        return "For masks in .npy files, pass --extensions npy."
+    has_labels = extensions & {".json", ".txt", ".xml"}
+    return _NAME_THEM + (" For polygons, use packtool convert detection --with masks." if has_labels else "")
 
 
 def _path_inside(root: Place, folder: Place) -> str:
@@ -128,29 +136,6 @@ def _check_some_are_paired(place: Place, images: list[str], masks: list[str], pa
             f"{place}: no image has a mask of its own, since {cause}. The images are {some(images, 2)}, and the masks "
             f"{some(masks, 2)}. {_NAME_THEM}"
         )
-
-
-def _split_names(
-    paths: list[str], mask_paths: list[str], pairs: pairing.Pairs, mask_files: Files, account: Account
-) -> list[str | None]:
-    """For each image. None is for one without a mask that VOC's lists leave out: it is there for other tasks."""
-    listed: dict[str, str] = {}
-    for folder in sorted({posixpath.dirname(path) for path in mask_paths})[:100]:
-        listed |= voc_lists.read_lists((mask_files.root / folder).absolute().parent / "ImageSets/Segmentation", account)
-    if listed:
-        stems = [roles.stem_of(path) for path in paths]
-        absent = sorted(listed.keys() - {*stems})
-        account.leave_out("listed name(s) without an image", absent, "The download may be unfinished.")
-        return [listed.get(stem, _UNLISTED if at in pairs.mask_of else None) for at, stem in enumerate(stems)]
-    folders = [posixpath.dirname(path) for path in paths]
-    by_folder = splits_of(set(folders))
-    if not any(by_folder.values()):  # the images may lie together, and the masks by split
-        folders = [
-            posixpath.dirname(mask_paths[pairs.mask_of[at]]) if at in pairs.mask_of else "" for at in range(len(paths))
-        ]
-        by_folder = splits_of(set(folders))
-    rest = _UNLISTED if any(by_folder.values()) else ""
-    return [by_folder[folder] or rest for folder in folders]
 
 
 def _unpaired_images(

@@ -72,7 +72,7 @@ def _loose_stems(paths: Sequence[str]) -> list[str]:
 @functools.lru_cache(256)
 def _split_key(folder: str) -> str:
     """The same for val/ and validation/, and for train/ and trainannot/."""
-    splits = (split_in(name) or split_in(re.sub("annot$", "", name)) for name in reversed(folder.split("/")))
+    splits = map(split_in, reversed(roles.in_words(folder).split("/")))
     return next(filter(None, splits), "")[:3]
 
 

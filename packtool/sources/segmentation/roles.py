@@ -15,7 +15,7 @@ _OF_THE_WHOLE_SET = {"data", "dataset", "datasets"}
 # Masks of objects, masks that are coloured to be looked at, and second sets of masks.
 _SECOND_CHOICE = re.compile(r"objects?|instances?|panoptic|vis\w*|overlays?|colou?r\w*|rgb|aug|coarse")
 _ANY_WORD = re.compile(rf"(?<![a-z])(?:{_IMAGE_WORD}|{_MASK_WORD}|{_SPLIT_WORD})(?![a-z])")
-_MASK_FILE = re.compile(rf"(?i:(?:^|.*[^a-z])(?:{_MASK_WORD})\d?|(?:{_MASK_WORD})[^a-z].*)|.*_L")
+_MASK_FILE = re.compile(rf"(?i:(?:^|.*[^a-z])(?:{_MASK_WORD})(?:_?\d)?|(?:{_MASK_WORD})[^a-z].*)|.*_L")
 IMAGES = "images"
 
 
@@ -30,6 +30,11 @@ def _words_of(name: str) -> list[str]:
         parts = _RUN_TOGETHER.fullmatch(word)
         words += parts.groups() if parts else [word]
     return words
+
+
+def in_words(path: str) -> str:
+    """With spaces where words run together, so that trainImages/ and valannot/ show their splits."""
+    return "/".join(" ".join(_words_of(name)) for name in path.split("/"))
 
 
 def role_of_name(name: str) -> str:

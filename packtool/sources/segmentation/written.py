@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from packtool.errors import OptionError, SampleError
@@ -48,3 +49,16 @@ def _mask_of(value: Any, options: SourceOptions) -> Mask:
     array = python_values.as_array(value)
     is_planar = array.ndim == 3 and array.shape[0] in (1, 3) and (array.shape[2] > 4 or hasattr(value, "detach"))
     return mask_files.of_array(array.transpose(1, 2, 0) if is_planar else array)
+
+
+def dataset_mask(value: Any, options: SourceOptions) -> Any:
+    """A Python dataset's mask: as class ids if it holds those in any usual form, and otherwise as it is."""
+    if not isinstance(value, np.ndarray):
+        return value
+    if has_mask_options(options):
+        return written_mask(value, options)
+    if value.dtype.kind == "f":
+        return value
+    if value.ndim == 3 and 1 in (value.shape[0], value.shape[2]):
+        value = value[0] if value.shape[0] == 1 else value[:, :, 0]
+    return value.astype(np.uint8) if value.dtype == bool else value

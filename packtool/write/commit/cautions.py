@@ -56,11 +56,6 @@ def _of_masks(folder: Place, manifest: Manifest, options: Options) -> None:
             f"{folder}: its masks have ids up to {manifest.class_count - 1:,}, so {ignore_index} may be a class, and "
             "it is also the value of padding. To keep them apart, pass --ignore-index -1."
         )
-    if manifest.class_count <= 1 and manifest.origin.kind != "segmentation":
-        warn(
-            f"{folder}: its masks have no id but 0 and {ignore_index}, which means unlabelled. If they are 0 and 255 "
-            'for background and object, give a Writer mask_values="binary", or give it 0 and 1.'
-        )
 
 
 def of_samples(

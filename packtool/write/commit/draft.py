@@ -17,6 +17,7 @@ from packtool.pixels import Array
 from packtool.storage.place import Place
 from packtool.write.classes import Classes
 from packtool.write.commit import objects
+from packtool.write.commit.mask_classes import MaskIds
 from packtool.write.convert import chunks
 from packtool.write.convert.chunks import ColumnChunk
 from packtool.write.convert.receipt import Receipt, load_receipt, place_of_receipt
@@ -71,7 +72,7 @@ def commit(draft: Draft) -> Manifest:
     ranges: dict[str, ColumnChunk] = {}
     extreme_sizes: set[tuple[int, int]] = set()
     psnrs: list[tuple[int, int]] = []  # each shard's sum, and its least
-    first_position, top_id = 0, -1
+    first_position, mask_ids = 0, MaskIds(draft.recipe.ignore_index)
     for receipt in draft.receipts():
         if own_psnrs := receipt.columns.pop(chunks.PSNRS, None):
             psnrs.append((int(own_psnrs.values.sum()), int(own_psnrs.values.min())))
@@ -83,8 +84,7 @@ def commit(draft: Draft) -> Manifest:
             own = receipt.columns[chunks.SIZES].values.reshape(-1, 2)
             extreme_sizes |= {tuple(own.min(axis=0).tolist()), tuple(own.max(axis=0).tolist())}
             if draft.is_segmentation(receipt.columns):
-                ids = receipt.columns["mask"].values[1::2].astype(np.int64)
-                top_id = max(top_id, int(ids[(ids != draft.recipe.ignore_index) & (ids < MAX_CLASSES)].max(initial=-1)))
+                mask_ids.add(receipt.columns["mask"].values)
         for name, column in receipt.columns.items():
             if draft.only_fields is not None and name not in draft.only_fields and name not in _STEMS:
                 continue
@@ -99,14 +99,16 @@ def commit(draft: Draft) -> Manifest:
     fields = _write_columns(draft, ranges, samples)
     sides, lengths, digests = (fields.pop(name).values if name in fields else None for name in _STEMS)
     assert digests
-    class_count = _class_count(draft.classes, ranges.get("label"))
-    if is_segmentation := draft.is_segmentation(fields):
-        class_count = max(draft.classes.count or 0, top_id + 1)
+    if draft.is_segmentation(fields):
+        classes = mask_ids.classes(draft.classes, draft.folder)
+    else:
+        names = draft.classes.names if "label" in fields else None
+        classes = Classes(names, _class_count(draft.classes, ranges.get("label")))
     return Manifest(
         samples=samples,
         detection=draft.detection,
-        class_count=class_count,
-        classes=draft.classes.names if "label" in fields or is_segmentation else None,
+        class_count=classes.count or 0,
+        classes=classes.names,
         recipe=draft.recipe,
         psnr=_mean_and_least(psnrs, samples),
         origin=draft.origin,

@@ -1,0 +1,37 @@
+"""The classes of a segmentation pack, from the ids that its masks turned out to hold."""
+
+import numpy as np
+
+from packtool.amounts import counted
+from packtool.errors import warn
+from packtool.pack.kinds import IGNORE_INDEX
+from packtool.pack.manifest import MAX_CLASSES
+from packtool.pixels import Array
+from packtool.write.classes import Classes
+
+
+class MaskIds:
+    def __init__(self, ignore_index: int | None) -> None:
+        self._ignore_index, self._top_id, self._has_ignored_pixels = ignore_index, -1, False
+
+    def add(self, runs: Array) -> None:
+        """`runs` is flat."""
+        ids = runs[1::2].astype(np.int64)
+        is_ignored = ids == self._ignore_index
+        self._has_ignored_pixels |= bool(is_ignored.any())
+        self._top_id = max(self._top_id, int(ids[~is_ignored & (ids < MAX_CLASSES)].max(initial=-1)))
+
+    def classes(self, planned: Classes, where: object) -> Classes:
+        """Those planned, and any further ones, which are named by their ids."""
+        if self._top_id == 0 and self._has_ignored_pixels and self._ignore_index == IGNORE_INDEX:
+            warn(
+                f"{where}: the masks have no id but 0 and {IGNORE_INDEX}, which means unlabelled. If they are "
+                "background and object, convert them again with --mask-values binary."
+            )
+        count, names = max(planned.count or 0, self._top_id + 1), planned.names
+        if planned.count and count > planned.count and not names:
+            warn(
+                f"{where}: the masks have the id {self._top_id:,}, and {planned.origin} has "
+                f"{counted(planned.count, 'class')}. This pack has {count:,}."
+            )
+        return Classes(names and (*names, *map(str, range(len(names), count))), count)
