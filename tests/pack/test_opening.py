@@ -169,6 +169,8 @@ VALUES = st.sampled_from(
             "version-2/kinds",
             "version-2/compact",
             "version-2/edited",
+            "version-2/bands",
+            "version-2/objects",
         ]
     ),
     st.integers(0, 1000),
@@ -184,7 +186,9 @@ def test_any_forged_manifest_reads_or_raises_packtools_error(tmp_path, name, at,
     forge(pack, change)
     try:
         reader = packtool.Reader(pack, 2, crop=3, flip=True, threads=1)
-        assert sum(len(batch[0]) for batch in reader) == {"kinds": 1, "edited": 7}.get(pack.name, 3)
+        assert sum(len(batch[0]) for batch in reader) == {"kinds": 1, "bands": 1, "objects": 1, "edited": 7}.get(
+            pack.name, 3
+        )
     except packtool.PacktoolError as error:
         assert str(error)
     assert cli("inspect", pack).status in (0, 1)

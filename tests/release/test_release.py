@@ -1,7 +1,8 @@
-"""The two promises, against what commit 0f05f0e wrote and gave."""
+"""The two promises, against what commit 0f05f0e wrote and gave, and against packs of format version 2."""
 
 import json
 
+import numpy as np
 import pytest
 
 import packtool
@@ -92,3 +93,18 @@ def test_the_torch_reader_keeps_its_signature_and_its_base_classes():
 
 def test_every_command_keeps_its_flags_and_their_defaults():
     assert RECORDED["flags"].items() <= programs.flags().items()
+
+
+def test_a_version_2_pack_of_bands_and_masks_reads_as_it_did():
+    pack, values = programs.PACKS.parent / "version-2/bands", np.arange(180).reshape(6, 6, 5) * 7
+    images, masks = next(iter(packtool.Reader(pack, 1, layout="NHWC")))
+    assert np.allclose(images[0], np.where(values == 7, 0, (values - 100) / 10), atol=1e-4)
+    assert masks[0].tolist() == [[0, 0, 1, 1, 255, 0]] * 6 and packtool.Dataset(pack).classes == ["sea", "ship"]
+
+
+def test_a_version_2_pack_of_objects_reads_as_it_did():
+    flip, fields = [packtool.augment.RandomHorizontalFlip(1)], ["masks", "keypoints"]
+    masks, points = next(
+        iter(packtool.Reader(programs.PACKS.parent / "version-2/objects", 1, augment=flip, fields=fields))
+    )
+    assert np.array_equal(masks[0], [np.eye(4, 6)[:, ::-1]]) and points[0].tolist() == [[[4, 3, 1], [5, 1, 2]]]

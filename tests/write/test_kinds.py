@@ -12,7 +12,7 @@ import packtool
 from packtool import RandomCrop, RandomResizedCrop, Reader
 from tests.making import ROOT, cli, column, convert, encoded, noise
 
-pytestmark = pytest.mark.filterwarnings("error::packtool.PacktoolWarning")
+pytestmark = pytest.mark.filterwarnings("error::packtool.PacktoolWarning", "ignore:The first mask is")
 CORNER, CENTRE = [0, 0, 4, 4], [15, 15, 25, 25]
 
 
@@ -117,7 +117,6 @@ def test_a_mask_that_has_the_stored_size_already_is_kept(out):
     assert column(out, "mask") == [mask.tolist()]
 
 
-@pytest.mark.filterwarnings("ignore:The first mask is")
 @pytest.mark.parametrize(
     "field", [{"depth": np.ones((12, 16))}, {"mask": np.ones((3, 4))}, {"keypoints": [[1, 2]]}, {"bbox": [1, 2, 3, 4]}]
 )
@@ -180,7 +179,6 @@ def test_a_masks_path_is_text_and_says_so(out):
         writer.add(noise(0), mask="a.png")
 
 
-@pytest.mark.filterwarnings("ignore:The first mask is")
 def test_masks_with_a_channel_axis_are_one_array_after_a_crop_and_are_in_doubt_beside_lone_boxes(tmp_path):
     for name, more in {"plain": {}, "boxed": {"boxes": [CORNER]}}.items():
         with packtool.Writer(tmp_path / name) as writer:
