@@ -70,9 +70,16 @@ INLINE __m256i quotients(__m256i dividends, __m256i divisors) {
     return _mm256_packus_epi32(parts[0], parts[1]);
 }
 
+/* For a factor. Told its value, the compiler would multiply by several shifts and adds. */
+INLINE __m256i opaque_shorts(int value) {
+    __m256i vector = shorts(value);
+    __asm__("" : "+x"(vector));
+    return vector;
+}
+
 /* tile_color.h's `dimmed`, as the amount below the brightest. */
 INLINE __m256i dimming(__m256i depth, __m256i distance) {
-    __m256i below = _mm256_mulhi_epu16(depth, _mm256_mullo_epi16(distance, shorts(129)));
+    __m256i below = _mm256_mulhi_epu16(depth, _mm256_mullo_epi16(distance, opaque_shorts(129)));
     return _mm256_mulhrs_epi16(below, shorts(1 << 8));
 }
 
@@ -84,32 +91,60 @@ INLINE __m256i distance_from(__m256i angle, int sixths) {
     return _mm256_min_epu16(distance, shorts(255));
 }
 
-/* tile_color.h's turn_hue. */
-INLINE void turn_32_hues(uint8_t *red, uint8_t *green, uint8_t *blue, int turn) {
-    __m256i r = load(red), g = load(green), b = load(blue), one = _mm256_set1_epi8(1);
+enum { HUE_PIXELS = 128 };
+
+/* What the three stages below hand on: 32 pixels in a vector of bytes, or in two of shorts. */
+typedef struct {
+    __m256i high, range, scaled_hue[2], angle[2], depth[2];
+} Hues;
+
+INLINE void find_hues(__m256i r, __m256i g, __m256i b, Hues *hues) {
     __m256i high = _mm256_max_epu8(r, _mm256_max_epu8(g, b)), low = _mm256_min_epu8(r, _mm256_min_epu8(g, b));
     __m256i range = _mm256_sub_epi8(high, low), is_red = _mm256_cmpeq_epi8(r, high), is_green = _mm256_cmpeq_epi8(g, high);
-    if (_mm256_testz_si256(range, range)) return; /* gray, as padding is */
     /* The hue is (ahead - behind) / range + offset, in sixths of the circle. */
     __m256i ahead = _mm256_blendv_epi8(_mm256_blendv_epi8(r, b, is_green), g, is_red);
     __m256i behind = _mm256_blendv_epi8(_mm256_blendv_epi8(g, r, is_green), b, is_red);
     __m256i of_red = _mm256_andnot_si256(_mm256_cmpeq_epi8(b, low), _mm256_set1_epi8(6));
     __m256i of_others = _mm256_blendv_epi8(_mm256_set1_epi8(4), _mm256_set1_epi8(2), is_green);
-    __m256i offset = _mm256_blendv_epi8(of_others, of_red, is_red), below[3][2];
+    __m256i offset = _mm256_blendv_epi8(of_others, of_red, is_red);
+    hues->high = high, hues->range = range;
     for (int half = 0; half < 2; half++) {
-        __m256i ranges = as_shorts(range, half), highs = as_shorts(high, half);
         __m256i sixths = _mm256_add_epi16(differences(byte_pairs(ahead, behind, half)),
-                                          _mm256_mullo_epi16(ranges, as_shorts(offset, half)));
-        __m256i scaled = _mm256_add_epi16(_mm256_mullo_epi16(sixths, shorts(42)), _mm256_srli_epi16(sixths, 1));
-        __m256i hue = quotients(scaled, as_shorts(_mm256_max_epu8(range, one), half));
-        __m256i saturation = quotients(_mm256_mullo_epi16(ranges, shorts(255)), _mm256_max_epu16(highs, shorts(1)));
-        __m256i depth = _mm256_mullo_epi16(highs, saturation);
-        __m256i angle = _mm256_mullo_epi16(_mm256_and_si256(_mm256_add_epi16(hue, shorts(turn)), shorts(255)), shorts(6));
-        below[0][half] = dimming(depth, distance_from(angle, 3));
-        below[1][half] = dimming(depth, distance_from(angle, 2));
-        below[2][half] = dimming(depth, distance_from(angle, 4));
+                                          _mm256_mullo_epi16(as_shorts(range, half), as_shorts(offset, half)));
+        hues->scaled_hue[half] = _mm256_add_epi16(_mm256_mullo_epi16(sixths, opaque_shorts(42)), _mm256_srli_epi16(sixths, 1));
     }
-    store(red, _mm256_sub_epi8(high, _mm256_packus_epi16(below[0][0], below[0][1])));
-    store(green, _mm256_sub_epi8(high, _mm256_packus_epi16(below[1][0], below[1][1])));
-    store(blue, _mm256_sub_epi8(high, _mm256_packus_epi16(below[2][0], below[2][1])));
+}
+
+INLINE void turn_angles(Hues *hues, int turn) {
+    __m256i divisors = _mm256_max_epu8(hues->range, _mm256_set1_epi8(1));
+    for (int half = 0; half < 2; half++) {
+        __m256i highs = as_shorts(hues->high, half);
+        __m256i hue = quotients(hues->scaled_hue[half], as_shorts(divisors, half));
+        __m256i scaled_range = _mm256_mullo_epi16(as_shorts(hues->range, half), opaque_shorts(255));
+        hues->depth[half] = _mm256_mullo_epi16(highs, quotients(scaled_range, _mm256_max_epu16(highs, shorts(1))));
+        hues->angle[half] = _mm256_maddubs_epi16(_mm256_add_epi16(hue, shorts(turn)), shorts(6)); /* of its low byte */
+    }
+}
+
+INLINE __m256i channel_of(const Hues *hues, int sixths) {
+    __m256i below[2];
+    for (int half = 0; half < 2; half++) below[half] = dimming(hues->depth[half], distance_from(hues->angle[half], sixths));
+    return _mm256_sub_epi8(hues->high, _mm256_packus_epi16(below[0], below[1]));
+}
+
+/* tile_color.h's turn_hue, for HUE_PIXELS. In stages, several vectors' divisions are under way at once. */
+INLINE void turn_many_hues(uint8_t *red, uint8_t *green, uint8_t *blue, int turn) {
+    Hues hues[HUE_PIXELS / 32];
+    __m256i ranges = _mm256_setzero_si256();
+    for (int at = 0; at < HUE_PIXELS; at += 32) {
+        find_hues(load(red + at), load(green + at), load(blue + at), &hues[at / 32]);
+        ranges = _mm256_or_si256(ranges, hues[at / 32].range);
+    }
+    if (_mm256_testz_si256(ranges, ranges)) return; /* gray, as padding is */
+    for (int at = 0; at < HUE_PIXELS; at += 32) turn_angles(&hues[at / 32], turn);
+    for (int at = 0; at < HUE_PIXELS; at += 32) {
+        store(red + at, channel_of(&hues[at / 32], 3));
+        store(green + at, channel_of(&hues[at / 32], 2));
+        store(blue + at, channel_of(&hues[at / 32], 4));
+    }
 }

@@ -1,7 +1,7 @@
 /* The colour ops that end a program, and the normalising, in one pass. Only avx2.c includes this.
 
    Each short strip of pixels goes through all of them, so that the arithmetic runs while the stores wait for the memory. */
-enum { STRIP = 128 };
+enum { STRIP = HUE_PIXELS };
 
 typedef struct {
     int code, turn;
@@ -12,7 +12,7 @@ typedef struct {
 
 INLINE void change_strip(StripOp *op, uint8_t *red, size_t apart) {
     if (op->code == HUE) {
-        for (size_t at = 0; at < STRIP; at += 32) turn_32_hues(red + at, red + apart + at, red + 2 * apart + at, op->turn);
+        turn_many_hues(red, red + apart, red + 2 * apart, op->turn);
         return;
     }
     if (op->code == SATURATION) find_grays(red, apart, STRIP, op->bases);

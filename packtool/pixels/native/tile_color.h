@@ -98,7 +98,7 @@ LOOP void turn_hue(uint8_t *__restrict red, uint8_t *__restrict green, uint8_t *
                    int turn) {
     size_t at = 0;
 #ifdef HAS_COLOR_INTRINSICS
-    for (; at + 32 <= count; at += 32) turn_32_hues(red + at, green + at, blue + at, turn);
+    for (; at + HUE_PIXELS <= count; at += HUE_PIXELS) turn_many_hues(red + at, green + at, blue + at, turn);
 #endif
     for (; at < count; at++) {
         int16_t r = red[at], g = green[at], b = blue[at];
