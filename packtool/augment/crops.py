@@ -176,6 +176,15 @@ class ResizeKeepRatio(_Resizing):
         return height, width
 
 
+class ToRandomSize(Step):
+    """Resizes the whole image, to a size that differs from sample to sample."""
+
+    _moves_pixels = _sets_size = _may_follow_normalize = True
+
+    def _size_after(self, size: Size | None) -> None:
+        return None
+
+
 def _rescale(samples: Samples, scale: Array, interpolation: str) -> None:
     """Sides are rounded down, as in torchvision."""
     height, width = (np.maximum(side * scale, 1).astype(np.int64) for side in samples.size)
@@ -183,21 +192,17 @@ def _rescale(samples: Samples, scale: Array, interpolation: str) -> None:
 
 
 @dataclass(frozen=True)
-class ScaleJitter(Step):
+class ScaleJitter(ToRandomSize):
     """Fits the image inside `target_size`, which torchvision takes as (width, height), times a random scale."""
 
     target_size: Any
     scale_range: arguments.Span = (0.1, 2.0)
     interpolation: Any = "bilinear"
     antialias: bool | None = True
-    _moves_pixels = _sets_size = _may_follow_normalize = True
 
     def _checked(self) -> dict[str, Any]:
         target_size = arguments.size("target_size", self.target_size)
         return {"target_size": target_size, "scale_range": arguments.span("scale_range", self.scale_range, 1e-6, 1e6)}
-
-    def _size_after(self, size: Size | None) -> None:
-        return None
 
     def _plan(self, samples: Samples) -> None:
         heights, widths = samples.size
@@ -206,21 +211,17 @@ class ScaleJitter(Step):
 
 
 @dataclass(frozen=True)
-class RandomResize(Step):
+class RandomResize(ToRandomSize):
     """Resizes the short side to a random length from `min_size` up to, and not with, `max_size`."""
 
     min_size: int
     max_size: int
     interpolation: Any = "bilinear"
     antialias: bool | None = True
-    _moves_pixels = _sets_size = _may_follow_normalize = True
 
     def _checked(self) -> dict[str, Any]:
         least = whole_number("min_size", self.min_size, 1, MOST_TILE_SIDE)
         return {"min_size": least, "max_size": whole_number("max_size", self.max_size, least + 1, MOST_TILE_SIDE)}
-
-    def _size_after(self, size: Size | None) -> None:
-        return None
 
     def _plan(self, samples: Samples) -> None:
         (heights, widths), short = samples.size, self.min_size + samples.below(self.max_size - self.min_size)
@@ -229,23 +230,19 @@ class RandomResize(Step):
 
 
 @dataclass(frozen=True)
-class RandomShortestSize(Step):
+class RandomShortestSize(ToRandomSize):
     """Resizes the short side to one of the lengths in `min_size`, or less if the long one would pass `max_size`."""
 
     min_size: Any
     max_size: int | None = None
     interpolation: Any = "bilinear"
     antialias: bool | None = True
-    _moves_pixels = _sets_size = _may_follow_normalize = True
 
     def _checked(self) -> dict[str, Any]:
         given = self.min_size if arguments.is_sequence(self.min_size) and len(self.min_size) else [self.min_size]
         lengths = tuple(whole_number("min_size", each, 1, MOST_TILE_SIDE) for each in given)
         most = None if self.max_size is None else whole_number("max_size", self.max_size, 1)
         return {"min_size": lengths, "max_size": most}
-
-    def _size_after(self, size: Size | None) -> None:
-        return None
 
     def _plan(self, samples: Samples) -> None:
         scale = np.take(self.min_size, samples.below(len(self.min_size))) / np.minimum(*samples.size)

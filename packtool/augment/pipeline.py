@@ -8,6 +8,7 @@ from typing import Any
 from packtool import augment
 from packtool.augment import arguments, color
 from packtool.augment.conversions import Conversions, is_conversion
+from packtool.augment.crops import ToRandomSize
 from packtool.augment.planning import Plan, Samples, needs_a_picture
 from packtool.augment.sanitizing import without_sanitizers
 from packtool.augment.step import Step
@@ -17,14 +18,6 @@ from packtool.pack import Recipe
 from packtool.pixels import Array
 from packtool.pixels.program import Program
 from packtool.pixels.statistics import Statistics
-
-_RESIZES = (
-    augment.Resize,
-    augment.RandomResizedCrop,
-    augment.ScaleJitter,
-    augment.RandomResize,
-    augment.RandomShortestSize,
-)
 
 
 @dataclass(frozen=True)
@@ -119,7 +112,7 @@ def _step(given: Any, before: Conversions, is_before_normalizing: bool) -> Step:
         raise refusal(
             given, "on a tensor, antialias=None means none, and packtool always antialiases", "Pass antialias=True."
         )
-    is_resize = isinstance(step, _RESIZES) and step is not given
+    is_resize = isinstance(step, augment.Resize | augment.RandomResizedCrop | ToRandomSize) and step is not given
     if before.is_tensor and is_resize and getattr(given.interpolation, "value", given.interpolation) in ("nearest", 0):
         raise refusal(
             given, "on a tensor, NEAREST picks other pixels than Pillow and packtool do", "Use NEAREST_EXACT."

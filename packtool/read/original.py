@@ -150,7 +150,6 @@ def _check_unrandom(settings: Settings) -> None:
 def _random_moves(step: Step) -> list[str]:
     if type(step) is augment.Compose:
         return [name for each in step.transforms for name in _random_moves(each)]
-    is_flip = isinstance(step, augment.RandomHorizontalFlip | augment.RandomVerticalFlip)
-    if isinstance(step, _UNRANDOM_STEPS) or (is_flip and vars(step)["p"] in (0, 1)):
+    if isinstance(step, _UNRANDOM_STEPS) or (step._is_flip and vars(step)["p"] in (0, 1)):
         return []
     return [type(step).__name__] if any(each._moves_pixels for each in step._leaves()) else []

@@ -203,7 +203,7 @@ class Reader:
         return normalized(images, self._settings.spec.format)
 
     def to_original(self, boxes: Any, index: Any) -> Any:
-        """Boxes or points on this Reader's image of sample `index`, in the pixels of the source's image."""
+        """Boxes, points or masks on this Reader's image of sample `index`, in the pixels of the source's image."""
         from packtool.read.original import to_original
 
         return to_original(self._settings, boxes, index)

@@ -14,7 +14,6 @@ from packtool.pixels.tiff import BANDS_REMEDY
 from packtool.pixels.traits import inflected
 from packtool.storage.place import Place
 from packtool.stores import store_named
-from packtool.write.convert.targets import ODD_MASK_IDS
 from packtool.write.options import Options
 
 _LOW_PSNR = 32  # dB. Sets of photographs are about 10 above it
@@ -97,10 +96,10 @@ def of_samples(
             f"{where}: in {counted(counts[traits.NOT_MOVED + name], 'sample')}, the field {printable(name)} was not "
             f"resized or cropped with its image. A mask must have its image's size. {how_to_state(name)}"
         )
-    if ODD_MASK_IDS in counts:
+    if traits.ODD_MASK_IDS in counts:
         warn(
-            f"{where}: {counted(counts[ODD_MASK_IDS], 'sample')} with a mask value that is negative or beyond the "
-            "classes, kept as it is. If it means unlabelled, pass it as ignore_index=."
+            f"{where}: {counted(counts[traits.ODD_MASK_IDS], 'sample')} with a mask value that is negative or "
+            "beyond the classes, kept as it is. If it means unlabelled, pass it as ignore_index=."
         )
     if 0 < counts.get(traits.UNLABELLED, 0) < samples:
         warn(

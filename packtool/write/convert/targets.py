@@ -13,8 +13,6 @@ from packtool.pixels import Array, geometry, masks, traits
 from packtool.pixels.canvas import Placement, Size, whole
 from packtool.sources.detection.shapes import ObjectShapes
 
-ODD_MASK_IDS = "with a mask value that is no class"
-
 
 class Change(NamedTuple):
     """What is done to one image: it may be turned by its EXIF orientation, and is then placed on the canvas."""
@@ -95,7 +93,7 @@ class Targets:
         least, most = int(ids.min(initial=0)), int(ids.max(initial=0))
         if not self.rules.is_strict and least >= -(2**31) and most < 2**31:
             if least < 0 or most >= (self.class_count or MAX_CLASSES):
-                self.traits.append(ODD_MASK_IDS)
+                self.traits.append(traits.ODD_MASK_IDS)
             return
         if least < 0 or most >= MAX_CLASSES:
             odd = least if least < 0 else most
