@@ -116,6 +116,27 @@ def test_a_cluster_converts_streams_archives_and_datasets(cluster, pictures, tmp
         ray.shutdown()
 
 
+def test_a_cluster_converts_masks_keypoints_and_bands(cluster, data, tmp_path):
+    cluster.add_node(num_cpus=2, object_store_memory=80 << 20)
+    sources = [
+        ("segmentation", "segmentation/dubai-rgb", {"mask_values": "colors", "resize": 64}),
+        ("segmentation", "segmentation/ade20k-gray", {"store": "compact"}),
+        ("detection", "coco-instances/tiny-coco", {"with_": "masks"}),
+        ("detection", "coco-keypoints/mmpose", {"with_": "masks,keypoints"}),
+        ("folder", "tiff/sentinel2-12band", {"color": "all", "dtype": "uint16"}),
+    ]
+    ray = pytest.importorskip("ray")
+    ray.init(cluster.address)
+    try:
+        for number, (kind, name, options) in enumerate(sources):
+            by_ray, local = tmp_path / f"ray-{number}", tmp_path / f"local-{number}"
+            convert(kind, data / name, by_ray, shard_size="20kB", engine="ray", address=cluster.address, **options)
+            convert(kind, data / name, local, shard_size="20kB", **options)
+            assert content(by_ray) == content(local), name
+    finally:
+        ray.shutdown()
+
+
 def test_the_manuals_snippet(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_rec(tmp_path / "val.rec", ((seed % 3, drawn_jpeg(seed % 3, seed)) for seed in range(24)))
