@@ -153,9 +153,9 @@ def checked(kind: str, given: dict[str, Any]) -> Options:
             raise OptionError(f"There is no option {name}. The options are {', '.join(fields)}.")
         kinds = fields[name].metadata["kinds"]
         if value is not False and not takes(kind, [name]):
-            raise OptionError(
-                f"{flag_of(name)} is not for {kind}: it goes with {', '.join(each for each in kinds if each in KINDS)}."
-            )
+            others = ", ".join(each for each in kinds if each in KINDS)
+            remedy = " Name the masks with --masks." if (name, kind) == ("labels", "segmentation") else ""
+            raise OptionError(f"{flag_of(name)} is not for {kind}: it goes with {others}.{remedy}")
         given[name] = _value(name, value, fields[name].metadata["value"])
     for one, other in _CONFLICTS:
         if given.get(one) and given.get(other):
