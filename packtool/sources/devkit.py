@@ -61,6 +61,11 @@ def read_devkit(place: Place, account: Account) -> tuple[Rows, Labels]:
 def _files(place: Place, account: Account) -> tuple[bytes, bytes]:
     if place.name == TRUTH or place.is_dir():
         folder = place.parent if place.name == TRUTH else place / "data" if (place / "data").is_dir() else place
+        if place.is_dir() and not (folder / TRUTH).is_file():
+            raise SourceError(
+                f"{place} is a folder, but not ImageNet's devkit, which holds {TRUTH}. Give --labels a table's file. "
+                "For a folder of masks, use packtool convert segmentation with --masks."
+            )
         account.use(folder / TRUTH)
         account.use(folder / _META)
         return (folder / TRUTH).read_small(_MAX_BYTES, RAISE_LIMIT), (folder / _META).read_small(_MAX_BYTES)

@@ -176,10 +176,11 @@ def test_class_folders_are_not_taken_for_masks(tmp_path, out, paths):
     assert "is folder" in cli("convert", tmp_path / "s", out).out
 
 
-def test_masks_given_as_labels_get_the_flag_for_them(tmp_path, out):
+@pytest.mark.parametrize(("kind", "wanted_status"), [(["segmentation"], 2), (["folder"], 1), ([], 1)])
+def test_masks_given_as_labels_get_the_flag_for_them(tmp_path, out, kind, wanted_status):
     source = simple_set(tmp_path / "s", [ids(0)])
-    status, _, error = cli("convert", "segmentation", source, out, "--labels", source / "masks")
-    assert status == 2 and "Name the masks with --masks" in error
+    status, _, error = cli("convert", *kind, source, out, "--labels", source / "masks")
+    assert status == wanted_status and "with --masks" in error
 
 
 def test_a_mask_of_another_size_is_named(tmp_path, out):
