@@ -1,11 +1,10 @@
 """packtool's errors and warnings, and the wording that they share."""
 
-import contextlib
 import numbers
 import os
 import sys
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 REPAIR = "Convert again with --repair."
@@ -57,20 +56,6 @@ def warn(message: str) -> None:
     while frame.f_back and frame.f_code.co_filename.startswith(os.path.dirname(__file__) + os.sep):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, PacktoolWarning, stacklevel=level)
-
-
-@contextlib.contextmanager
-def thread_limit_named() -> Iterator[None]:
-    """Python reports a thread that can't start as a bare RuntimeError."""
-    try:
-        yield
-    except RuntimeError as error:
-        if "can't start new thread" not in str(error):
-            raise
-        raise PacktoolError(
-            "The system refused to start another thread. Ask for fewer with --workers or threads=, or raise the limit "
-            "on processes or on memory (ulimit -u, ulimit -v)."
-        ) from None
 
 
 def printable(text: object) -> str:

@@ -11,7 +11,8 @@ import typer
 
 from packtool import __version__
 from packtool.cli import bench, convert, export, inspect, relabel, verify
-from packtool.errors import OptionError, PacktoolError, PacktoolWarning, printable, thread_limit_named
+from packtool.errors import OptionError, PacktoolError, PacktoolWarning, printable
+from packtool.thread_limit import thread_limit_named
 
 _PLAIN: dict[str, Any] = {
     "add_completion": False,

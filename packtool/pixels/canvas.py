@@ -80,8 +80,6 @@ class OutputFormat:
 
     @functools.cached_property
     def for_native(self) -> tuple[Any, ...]:
-        types, nodata = (
-            map(_TYPES.index, (self.source_dtype, self.dtype)),
-            1 << 20 if self.nodata is None else self.nodata,
-        )
+        types = map(_TYPES.index, (self.source_dtype, self.dtype))
+        nodata = 1 << 20 if self.nodata is None else self.nodata  # no value of 16 bits equals that
         return self.scale_and_bias, *types, self.planar, self.bicubic, self.clip, self.stream, nodata

@@ -15,9 +15,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from packtool.errors import PacktoolError
+from packtool.machine import memory_bytes
 from packtool.pixels import Array, kernel
-from packtool.pixels.canvas import DTYPES, OutputFormat
+from packtool.pixels.canvas import DTYPES, OutputFormat, Placement
 from packtool.read import Delivery
+from packtool.read.crops import CenterCrop
 from packtool.read.schedule import Run, Schedule
 
 if TYPE_CHECKING:
@@ -34,10 +36,12 @@ class DiskSource:
     the coming ones are announced to the system. That keeps the disk's queue full."""
 
     def __init__(self, schedule: Schedule) -> None:
-        self._schedule, data = schedule, schedule.settings.data
-        self._buffers, self._pack_bytes = data.buffers, int(data.shard_bytes.sum())
-        self._samples_ahead = min(_AHEAD_BYTES * data.samples // self._pack_bytes + 1, _MOST_AHEAD)
-        self._read_ahead_runs_left = 1 if self._pack_bytes > 16384 * data.samples else 0  # not for tiny samples
+        self._schedule, self._data, crop = schedule, schedule.settings.data, schedule.settings.spec.crop
+        self._buffers, pack_bytes = self._data.buffers, int(self._data.shard_bytes.sum())
+        self._samples_ahead = min(_AHEAD_BYTES * self._data.samples // pack_bytes + 1, _MOST_AHEAD)
+        self._read_ahead_runs_left = 1 if pack_bytes > 16384 * self._data.samples else 0  # not for tiny samples
+        # Rows that a random crop leaves out are wanted in a later epoch, if the pack can stay in memory until then.
+        self._skips_rows = isinstance(crop, CenterCrop) or (crop is not None and pack_bytes >= (memory_bytes() or 0))
         self._announced = 0  # threads may race for this, which at worst announces a sample twice
 
     @contextlib.contextmanager
@@ -52,10 +56,20 @@ class DiskSource:
 
     def _read_ahead(self, first: int, end: int) -> None:
         if first < (end := min(end, self._schedule.samples)):
-            from packtool.read.read_ahead import announce
-
             self._announced = end
-            announce(self._schedule.run(first, end), self._schedule.settings, self._pack_bytes)
+            run = self._schedule.run(first, end)
+            locations = self._visible_rows(run) if self._skips_rows else run.locations
+            kernel.native.read_ahead(self._buffers.for_native, locations)
+
+    def _visible_rows(self, run: Run) -> Array:
+        """The locations of just the rows that each crop shows."""
+        p, (canvas_rows, _) = Placement(*run.placements.T), self._schedule.settings.spec.size or (0, 0)
+        is_resized = p.placed_height != p.box_height
+        first = np.where(is_resized, 0, np.clip(-p.top, 0, p.box_height))
+        end = np.where(is_resized, p.box_height, np.clip(canvas_rows - p.top, first, p.box_height))
+        shards, starts, lengths = run.locations.T
+        skipped, lengths = self._data.store.bytes_of_rows(lengths, p.height, p.box_top + first, p.box_top + end)
+        return np.stack([shards, starts + skipped, lengths], axis=1)
 
 
 def allocate(size: int) -> Array:

@@ -151,9 +151,8 @@ def choose_spec(data: "Data", crop: Any, flip: bool, dtype: Any, layout: str, no
     )
     size = crop.size if crop else data.size
     has_one_placement = bool(data.size) and not flip and not isinstance(crop, RandomCrop | RandomResizedCrop)
-    return ImageSpec(
-        crop, flip, size, output, int(math.prod(size or data.sizes[:1000].mean(axis=0))), has_one_placement
-    )
+    pixels = int(math.prod(size or data.sizes[:1000].mean(axis=0)))
+    return ImageSpec(crop, flip, size, output, pixels, has_one_placement)
 
 
 def _checked_crop(crop: Any) -> Crop | None:

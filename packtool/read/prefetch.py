@@ -16,7 +16,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from packtool.errors import OptionError, thread_limit_named
+from packtool.errors import OptionError
 from packtool.machine import ranks_sharing_cores, usable_cores
 from packtool.read import Delivery, Settings, batches
 from packtool.read.schedule import Schedule
@@ -89,9 +89,14 @@ class ThreadPool:
     def __init__(self, count: int, when_idle: Callable[[], object] = lambda: None) -> None:
         self.inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.stopped = threading.Event()
-        with thread_limit_named():
+        try:
             for _ in range(count):
                 _Worker(self, when_idle).start()
+        except RuntimeError as error:
+            from packtool.thread_limit import raise_if_thread_limit
+
+            raise_if_thread_limit(error)
+            raise
 
     def submit(self, task: Task) -> Task:
         for part in range(len(task.parts)):

@@ -243,9 +243,8 @@ class Reader:
             raise OptionError("This Reader is closed.")
         if self._resources is None or self._resources.process != os.getpid():
             self._next_queue = None
-            self._resources = Resources(
-                self._settings, self._backend.delivery(self._settings), self._ranks().world_size
-            )
+            delivery = self._backend.delivery(self._settings)
+            self._resources = Resources(self._settings, delivery, self._ranks().world_size)
         schedule, ready = Schedule(self._settings, epoch, start, self._ranks()), self._next_queue
         return (
             ready if ready and ready.schedule.identity == schedule.identity else EpochQueue(self._resources, schedule)

@@ -28,9 +28,8 @@ class Order:
     repeats: int = 1
 
     def of_epoch(self, epoch: int) -> Array:
-        return (
-            permutation(key_of(self.seed, epoch, Purpose.ORDER), self.count) if self.shuffle else np.arange(self.count)
-        )
+        key = key_of(self.seed, epoch, Purpose.ORDER)
+        return permutation(key, self.count) if self.shuffle else np.arange(self.count)
 
     def of_rank(self, epoch: int, start: int, ranks: Ranks) -> Array:
         """The samples at the positions start + rank, start + rank + world_size, ... of an epoch."""

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any, Protocol, overload
 
-from packtool.errors import OptionError, thread_limit_named, warn
+from packtool.errors import OptionError, warn
 from packtool.machine import usable_cores
 from packtool.pack.finding import packs_at
 from packtool.pack.manifest import MANIFEST
@@ -17,6 +17,7 @@ from packtool.sources.kinds import AUTO, DATASET, KINDS, checked_kind
 from packtool.storage import PathLike
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
+from packtool.thread_limit import thread_limit_named
 from packtool.write import report, running
 from packtool.write.commit import cautions
 from packtool.write.commit.draft import commit, with_shared_count

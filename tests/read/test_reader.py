@@ -351,7 +351,7 @@ def test_without_the_kernel_the_twin_gives_the_same_batches_after_one_warning(ou
 def test_the_rows_that_are_read_ahead_are_all_that_a_batch_needs(pictures, out, crop, monkeypatch):
     convert("folder", pictures, out, size=(90, 80))
     announced = []
-    monkeypatch.setattr("packtool.read.read_ahead.memory_bytes", lambda: 1)
+    monkeypatch.setattr("packtool.read.batches.memory_bytes", lambda: 1)
     monkeypatch.setattr(
         "packtool.pixels.kernel.native.read_ahead", lambda sources, ranges: announced.extend(ranges.tolist())
     )

@@ -12,12 +12,14 @@ from packtool.pixels import kernel
 from tests.making import ROOT, convert, noise, python
 
 
-def test_reading_a_local_raw_pack_loads_little_of_packtool(numbered):
+@pytest.mark.parametrize("side", [8, 224])  # only the larger ones are read ahead
+def test_reading_a_local_raw_pack_loads_little_of_packtool(pictures, out, side):
+    convert("folder", pictures, out, size=side)
     code = """
 import json, sys, packtool
 list(packtool.Reader(sys.argv[1], 256, shuffle=True, crop=packtool.RandomResizedCrop(8), flip=True))
 print(json.dumps([module.__file__ for name, module in sys.modules.items() if name.split(".")[0] == "packtool"]))"""
-    files = json.loads(python("-c", code, numbered).stdout)
+    files = json.loads(python("-c", code, out).stdout)
     lines = sum((ROOT / file).read_text().count("\n") for file in files if file.endswith(".py"))
     assert len(files) <= 20 and lines <= 2200
 
