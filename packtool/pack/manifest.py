@@ -126,7 +126,7 @@ def _check(manifest: Manifest) -> None:
     recipe, image, fields = manifest.recipe, manifest.image, manifest.fields
     store, mean, std = store_named(recipe.store), recipe.mean or (), recipe.std or ()
     sides = [*(image.size or ()), *(recipe.size or ()), recipe.resize, recipe.crop, recipe.default_crop]
-    has_statistics = len(mean) == len(std) == recipe.channels and min(std) >= 1e-6
+    has_statistics = len(mean) == len(std) == recipe.channels and min(std) >= (1e-20 if recipe.value_range else 1e-6)
     (low, high), is_picture = recipe.value_range or (0, 255), recipe.channels in (1, 3)
     dropped = (stored := sum(each.samples for each in image.shards)) - manifest.samples
     rules = {

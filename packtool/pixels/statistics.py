@@ -22,7 +22,7 @@ class Statistics:
         return self == unit(len(self.mean))
 
 
-_LEAST_STD = 1e-6
+_LEAST_STD, _LEAST_STD_OF_BANDS = 1e-6, 1e-20  # measurements in floats may be tiny
 IMAGENET = Statistics((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
@@ -52,7 +52,7 @@ def given(mean: Any, std: Any, channels: int, value_range: tuple[float, float] |
     if value_range and max(map(abs, (*means, *stds))) > 1:
         low, span = value_range[0], value_range[1] - value_range[0]
         statistics = Statistics(tuple((each - low) / span for each in means), tuple(each / span for each in stds))
-    if min(statistics.std) < _LEAST_STD:
+    if min(statistics.std) < (_LEAST_STD if is_picture else _LEAST_STD_OF_BANDS):
         raise OptionError(f"std must be above 0, not {std}.")
     return statistics
 
@@ -104,7 +104,7 @@ def measured_bands(total: Array, value_range: tuple[float, float]) -> Statistics
     mean, mean_square = total[1:] / np.maximum(total[0], 1)
     std = np.sqrt(np.maximum(mean_square - mean**2, 0))
     is_constant = std <= 1e-6 * np.abs(mean)  # what is left is the rounding of the sums
-    std = np.where(is_constant, 1.0, np.maximum(std / span, _LEAST_STD))
+    std = np.where(is_constant, 1.0, np.maximum(std / span, _LEAST_STD_OF_BANDS))
     return Statistics(_to_eight_digits((mean - low) / span), _to_eight_digits(std))
 
 

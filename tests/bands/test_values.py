@@ -213,3 +213,9 @@ def test_resizing_never_makes_a_measurement_missing(tmp_path, out):
     image[:, 14:] = 60000  # the filter overshoots at the edge, to below 0
     convert("folder", tiffs(tmp_path / "in", [image], nodata=0), out, color="all", resize=50, interpolation="bicubic")
     assert stored(out).min() == 1
+
+
+def test_tiny_measurements_get_a_std_of_1(tmp_path, out):
+    images = [cube(seed, dtype="float32", low=0, high=1e-9) for seed in range(3)]
+    convert("folder", tiffs(tmp_path / "s/a", images).parent, out, color="all")
+    assert np.allclose(batches(out), standardised(images), atol=1e-4)
