@@ -69,13 +69,13 @@ def picture_of(image: bytes | Array, recipe: Recipe, bounds: tuple[float, float]
             0,
         )
     picture = opened(image)
-    white, slack = white_of(picture), SLACK if picture.mode == "CMYK" else 0
+    white, slack = white_of(picture, image), SLACK if picture.mode == "CMYK" else 0
     picture.load()
     if picture.format == "TIFF" and picture.mode.startswith("I;16") and picture.tag_v2.get(262) == 0:  # 0 is white
         picture.frombytes((white - np.asarray(picture)).astype(np.asarray(picture).dtype).tobytes())
     orientation = orientation_of(picture)
     if white != 255 and (bounds or recipe.normalized):
-        planes = _planes_of_levels(_deep_levels(picture, image, bounds or (0, white)), recipe, False)
+        planes = _planes_of_levels(_deep_levels(picture, image, white, bounds or (0, white)), recipe, False)
     else:
         planes = _planes_of_picture(_eight_bits(picture, white), recipe, bounds)
     if recipe.exif == "apply":
@@ -101,7 +101,11 @@ def orientation_of(picture: Any) -> int:
     return orientation if orientation in range(1, 9) else 1
 
 
-def white_of(picture: Any) -> int:
+def white_of(picture: Any, data: bytes) -> int:
+    if picture.format == "JPEG2000" and picture.mode != "LA":
+        depth = data[data.index(b"\xff\x4f\xff\x51") + 42]  # the bits less 1, and 128 more if they are signed
+        if 8 <= depth < 16:
+            return (2 << depth) - 1
     if picture.format == "TIFF":
         return (1 << max(int(picture.tag_v2.get(258, (1,))[0]), 8)) - 1
     if picture.format == "PPM" and picture.tile[0][0].startswith("ppm") and picture.mode != "1":
@@ -117,16 +121,18 @@ def _eight_bits(picture: Any, white: int) -> Any:
     return Image.fromarray(np.dstack([values >> (bits - 8), alpha]).astype(np.uint8))
 
 
-def _deep_levels(picture: Any, data: bytes, bounds: tuple[float, float]) -> Array:
-    """Gray, RGB or RGBA. Pillow can't give 16 bits of colour or a PPM's own values, so OpenCV reads those."""
-    if picture.mode == "F" or (picture.mode[0] == "I" and picture.format != "PPM"):
+def _deep_levels(picture: Any, data: bytes, white: int, bounds: tuple[float, float]) -> Array:
+    """Gray, RGB or RGBA. OpenCV reads 16 bits of colour, and the values that Pillow would stretch."""
+    is_stretched = picture.format == "PPM" or (picture.format == "JPEG2000" and white < 65535)
+    if picture.mode == "F" or (picture.mode[0] == "I" and not is_stretched):
         colours = np.asarray(picture)[:, :, None]
         alpha = (colours != picture.info["transparency"]) * 255.0 if "transparency" in picture.info else None
     else:
         import cv2
 
         values = np.atleast_3d(np.asarray(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)))
-        colours, alpha = values[:, :, :3][:, :, ::-1], values[:, :, 3:] / 257 if values.shape[2] == 4 else None
+        colours = values[:, :, :3][:, :, ::-1]
+        alpha = values[:, :, 3:] / (white / 255) if values.shape[2] == 4 else None
     levels: Array = (colours - np.float64(bounds[0])) * (255 / (bounds[1] - bounds[0]))
     return levels if alpha is None else np.dstack([np.broadcast_to(levels, (*levels.shape[:2], 3)), alpha])
 

@@ -17,6 +17,7 @@ from packtool.pack import Recipe
 from packtool.pixels import Array
 
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_JPEG2000_STARTS = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
 _LUMA = np.array([[0.299], [0.587], [0.114]])
 _LEAST_FILL_VALUE = 1e18
 _RESIZE_SLACK = 1e-3  # of a band's span
@@ -41,6 +42,7 @@ def picture_of(
     keeps_all = options.get("color") == "all"
     if isinstance(image, bytes):
         found = _of_tiff(image, recipe.channels, keeps_all) if image.startswith(_TIFF_STARTS) else None
+        found = _of_jpeg2000(image) if image.startswith(_JPEG2000_STARTS) else found
         own, nodata, orientation, slack = found or _of_picture(image)
     else:
         own, nodata, orientation, slack = _Bands(image * np.uint8(255) if image.dtype == bool else image)
@@ -119,9 +121,22 @@ def _number(text: Any) -> float | None:
         return None
 
 
+def _of_jpeg2000(data: bytes) -> _Bands | None:
+    """None for an ordinary picture of 8 bits."""
+    at = data.index(_JPEG2000_STARTS[1]) + 40  # two bytes count the bands, and the next has the bits less 1
+    if int.from_bytes(data[at : at + 2], "big") <= 4 and data[at + 2] < 8:
+        return None
+    with needs_extra("bands", "imagecodecs", "JPEG 2000 files with bands or more than 8 bits"):
+        import imagecodecs
+    try:
+        return _Bands(np.atleast_3d(imagecodecs.jpeg2k_decode(data, planar=False)))
+    except RuntimeError as error:
+        raise ValueError(error) from None
+
+
 def _of_picture(data: bytes) -> _Bands:
     picture = expected.opened(data)
-    is_deep, is_gray = expected.white_of(picture) != 255, picture.mode in ("1", "L", "LA")
+    is_deep, is_gray = expected.white_of(picture, data) != 255, picture.mode in ("1", "L", "LA")
     if picture.mode[0] in "IF" and (picture.format != "PPM" or picture.mode == "F"):
         values = np.asarray(picture)[:, :, None]
     elif is_deep:  # Pillow can't give 16 bits of colour, nor a PPM's own values

@@ -1,4 +1,4 @@
-"""Every band of an image file, with its values as they are. TIFF is read by tifffile."""
+"""Every band of an image file, with its values as they are. TIFF is read by tifffile, and JPEG 2000 by imagecodecs."""
 
 import io
 import logging
@@ -9,7 +9,7 @@ import numpy as np
 
 from packtool.errors import BadImage, printable
 from packtool.extras import needs_extra
-from packtool.pixels import Array, decode, geometry, traits
+from packtool.pixels import Array, decode, geometry, jpeg2000, traits
 
 MOST_BANDS = 64
 _ORIENTATION, _GDAL_NODATA = 274, 42113  # TIFF tags
@@ -38,6 +38,8 @@ def read(data: bytes, max_pixels: int, keeps_all: bool = True) -> Bands:
     """With `keeps_all`, a TIFF's pages of one size are bands. Without, its colours are gray or RGB. Raises BadImage."""
     if is_tiff(data) and (found := _of_tiff(data, max_pixels, keeps_all)):
         return found
+    if jpeg2000.is_more_than_pillow_gives(data):
+        return _of_jpeg2000(data, max_pixels)
     return _of_picture(data, max_pixels)
 
 
@@ -77,6 +79,19 @@ def _of_picture(data: bytes, max_pixels: int) -> Bands:
         alpha = np.rint(image.alpha * 65535).astype(values.dtype)
     found = [trait for trait in found if trait not in (traits.LOST_BANDS, traits.ALPHA)]
     return Bands(np.dstack([values, alpha]), found, None, orientation)
+
+
+def _of_jpeg2000(data: bytes, max_pixels: int) -> Bands:
+    with needs_extra("bands", "imagecodecs", "JPEG 2000 files with bands or more than 8 bits"):
+        import imagecodecs
+    header = jpeg2000.header_of(data)
+    assert header
+    _check_size(header.height, header.width, header.bands, max_pixels)
+    try:
+        values = np.atleast_3d(imagecodecs.jpeg2k_decode(data, planar=False, numthreads=1))
+    except (RuntimeError, ValueError) as error:
+        raise BadImage(f"the image of {len(data):,} bytes is cut off or damaged ({printable(error)})") from None
+    return Bands(values, ["JPEG2000", values.dtype.name])
 
 
 def _of_tiff(data: bytes, max_pixels: int, keeps_all: bool) -> Bands | None:

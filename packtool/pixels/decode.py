@@ -69,7 +69,7 @@ def decode(data: bytes, max_pixels: int, background: Colour | None, keeps_depth:
     try:
         picture = opened(stream, data)
         check_pixels(picture.height, picture.width, max_pixels)
-        size, white = picture.size, deep.white_of(picture)
+        size, white = picture.size, deep.white_of(picture, data)
         if picture.format == "TIFF":
             tiff.check_planes(picture)
         stream.ran_dry = False

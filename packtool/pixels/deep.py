@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from packtool.errors import BadImage
-from packtool.pixels import Array, jpeg, tiff
+from packtool.pixels import Array, jpeg, jpeg2000, tiff
 
 
 class DeepImage(NamedTuple):
@@ -16,31 +16,40 @@ class DeepImage(NamedTuple):
     alpha: Array | None = None
 
 
-def white_of(picture: Any) -> int | None:
+def white_of(picture: Any, data: bytes) -> int | None:
     """The greatest value that the file can hold. Ask before the picture is loaded."""
     if picture.format == "PPM" and picture.mode != "F" and picture.tile and picture.tile[0][0].startswith("ppm"):
         return int(picture.tile[0][3][-1]) if picture.mode != "1" else 255
     if picture.mode == "F" or (picture.mode == "I" and picture.format not in ("PPM", "PNG")):
         return None
+    if bits := _jpeg2000_bits(data):
+        return (1 << bits) - 1
     if picture.format == "TIFF":
         return (1 << max(tiff.bits(picture), 8)) - 1
     is_deep = picture.mode.startswith("I") or (";16" in str(picture.tile) and picture.format != "BMP")
     return 65535 if is_deep else 255
 
 
+def _jpeg2000_bits(data: bytes) -> int:
+    """0 unless it is a file of more than 8 bits that OpenCV reads."""
+    header = jpeg2000.header_of(data)
+    return header.bits if header and 8 < header.bits <= 16 and not header.is_signed and header.bands != 2 else 0
+
+
 def read(picture: Any, data: bytes, white: int | None) -> DeepImage:
     """`picture` is Pillow's loaded reading of `data`."""
-    if picture.mode[0] in "IF" and (picture.format != "PPM" or white is None):
+    is_stretched = (picture.format == "PPM" and white is not None) or 0 < _jpeg2000_bits(data) < 16
+    if picture.mode[0] in "IF" and not is_stretched:
         values = tiff.gray_values(picture)[:, :, None]
         transparent = picture.info.get("transparency")
         return DeepImage(values, white, None if transparent is None else values != transparent)
     values = _by_opencv(picture, data)
-    alpha = values[:, :, 3:] / np.float32(65535) if values.shape[2] == 4 else None
+    alpha = values[:, :, 3:] / np.float32(white or 65535) if values.shape[2] == 4 else None
     return DeepImage(values[:, :, 2::-1] if values.shape[2] >= 3 else values[:, :, :1], white, alpha)
 
 
 def _by_opencv(picture: Any, data: bytes) -> Array:
-    """Blue first. Pillow keeps only the high 8 bits of colour, and stretches a PPM's values."""
+    """Blue first. Pillow keeps only the high 8 bits of colour, and stretches the values of PPM and JPEG 2000."""
     if not jpeg.has_opencv():
         raise BadImage("keeping more than 8 bits of colour needs OpenCV, which is not installed")
     import cv2
@@ -51,7 +60,9 @@ def _by_opencv(picture: Any, data: bytes) -> Array:
         values = None
     if values is not None and values.dtype == np.uint16 and values.shape[:2] == picture.size[::-1]:
         values = values.reshape(*values.shape[:2], -1)
-        if picture.format == "PPM" or np.array_equal(values[:, :, 0] >> 8, np.asarray(picture.convert("RGB"))[:, :, 2]):
+        if picture.format in ("PPM", "JPEG2000"):
+            return np.asarray(values)
+        if np.array_equal(values[:, :, 0] >> 8, np.asarray(picture.convert("RGB"))[:, :, 2]):
             return np.asarray(values)
     jpeg.rule_out_memory(picture.height, picture.width)
     raise BadImage("only the high 8 bits of this kind of file can be read. Save it as PNG, or use packtool.Writer")

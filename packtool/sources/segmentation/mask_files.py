@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from PIL.JpegImagePlugin import JpegImageFile
-from PIL.TiffImagePlugin import SAMPLESPERPIXEL
+from PIL.TiffImagePlugin import PHOTOMETRIC_INTERPRETATION, SAMPLESPERPIXEL
 
 from packtool.errors import BadImage, SampleError, printable
-from packtool.pixels import Array, bands, decode
+from packtool.pixels import Array, bands, decode, jpeg2000, tiff
 from packtool.sources.segmentation.blur import channels_of, values_in
 
 WHITE, _GRAY_STEP = 0xFFFFFF, 0x010101
@@ -24,6 +24,7 @@ class Mask(NamedTuple):
     are_colors: bool = False
     palette: Array | None = None
     is_jpeg: bool = False
+    is_shown_inverted: bool = False  # a viewer shows its 0 as white
 
     def as_colors(self) -> Array:
         if self.are_colors:
@@ -54,13 +55,15 @@ def read(data: bytes, max_pixels: int) -> Mask:
 
 def _read(data: bytes, max_pixels: int) -> Mask:
     if data.startswith(b"\x93NUMPY"):
-        return of_array(_of_npy(data))
+        return of_array(bands_last(_of_npy(data)))
+    if jpeg2000.is_more_than_pillow_gives(data):
+        return of_array(bands.read(data, max_pixels).values, may_have_colors=False)
     try:
         stream = io.BytesIO(data)
         picture = JpegImageFile(stream) if data.startswith(b"\xff\xd8") else decode.opened(stream, data)
         decode.check_pixels(picture.height, picture.width, max_pixels)
         if not _is_more_than_pillow_gives(picture):
-            return of_picture(picture)
+            return _as_stored(picture)
     except (MemoryError, SampleError):
         raise
     except Exception as error:  # Pillow's readers raise many kinds
@@ -70,10 +73,20 @@ def _read(data: bytes, max_pixels: int) -> Mask:
     return of_array(bands.read(data, max_pixels).values, may_have_colors=False)
 
 
+def _as_stored(picture: Any) -> Mask:
+    """Pillow inverts a TIFF whose 0 is shown as white, as tifffile saves bools and ImageJ its masks."""
+    mask = of_picture(picture)
+    if picture.format == "TIFF" and picture.mode in ("1", "L") and not picture.tag_v2.get(PHOTOMETRIC_INTERPRETATION):
+        return Mask(255 - mask.values, is_shown_inverted=True)
+    return mask
+
+
 def _is_more_than_pillow_gives(picture: Any) -> bool:
-    """It would drop further pages and bands, and the low byte of 16-bit colours."""
+    """It would drop further pages and bands, and the low byte of 16-bit colours, and stretch ids of 2 or 4 bits."""
     if picture.format not in ("TIFF", "PNG"):
         return False
+    if picture.format == "TIFF" and picture.mode == "L" and tiff.bits(picture) < 8:
+        return True
     band_count = picture.tag_v2.get(SAMPLESPERPIXEL, 1) if picture.format == "TIFF" else 1
     has_more_bands = band_count == 2 or band_count > len(picture.getbands())
     has_deep_colors = picture.mode in ("RGB", "RGBA", "LA") and any(";16" in str(tile[3]) for tile in picture.tile)
@@ -89,6 +102,12 @@ def of_picture(picture: Any) -> Mask:
     plain_mode = {"1": "L", "LA": "RGBA", "CMYK": "RGB", "YCbCr": "RGB"}.get(picture.mode)
     mask = of_array(np.asarray(picture.convert(plain_mode) if plain_mode else picture))
     return mask._replace(is_jpeg=picture.format in ("JPEG", "MPO"))
+
+
+def bands_last(array: Array, is_tensor: bool = False) -> Array:
+    """1 x H x W or 3 x H x W becomes H x W x C."""
+    is_planar = array.ndim == 3 and array.shape[0] in (1, 3) and (array.shape[2] > 4 or is_tensor)
+    return array.transpose(1, 2, 0) if is_planar else array
 
 
 def of_array(values: Array, may_have_colors: bool = True) -> Mask:
