@@ -24,6 +24,8 @@ LAYOUTS = {
     "DRIVE": ("{s}/images/{n}_{long}.png", "{s}/1st_manual/{n}_manual1.png"),
     "DeepGlobe": ("{s}/{n}_sat.jpg", "{s}/{n}_mask.png"),
     "prefixes": ("{s}/image{n}.png", "{s}/mask{n}.png"),
+    "nnU-Net": ("{s}/imagesTr/case_00{n}_0000.png", "{s}/labelsTr/case_00{n}.png"),
+    "Cell Tracking Challenge": ("{s}/images/t00{n}.png", "{s}/SEG/man_seg00{n}.png"),
     "extensions": ("{s}/{n}.jpg", "{s}/{n}.png"),
     "two extensions": ("{s}/images/{n}.jpg", "{s}/labels/{n}.jpg.png"),
     "words run together": ("{s}Images/{n}.jpg", "{s}Masks/{n}.png"),
@@ -73,9 +75,20 @@ def test_lists_beside_the_folders_make_splits(tmp_path, out):
     assert has_masks(out / "train", [ids(0), ids(2)]) and has_masks(out / "val", [ids(1)])
 
 
-def test_masks_may_be_npy_files(tmp_path, out):
+def test_oxford_pets_lists_make_splits(tmp_path, out):
+    for at in range(3):
+        put(tmp_path / f"s/images/pug_{at}.jpg", photo(at))
+        put(tmp_path / f"s/annotations/trimaps/pug_{at}.png", ids(at))
+    put(tmp_path / "s/annotations/trainval.txt", "pug_0 26 2 16\npug_2 26 2 16\n")
+    put(tmp_path / "s/annotations/test.txt", "pug_1 26 2 16\n")
+    convert("segmentation", tmp_path / "s", out)
+    assert has_masks(out / "train", [ids(0), ids(2)]) and has_masks(out / "test", [ids(1)])
+
+
+@pytest.mark.parametrize("axes", [np.s_[:], np.s_[None], np.s_[:, :, None]])
+def test_masks_may_be_npy_files(tmp_path, out, axes):
     source = simple_set(tmp_path / "s", [b"", b""], "npy")
-    np.save(source / "masks/0.npy", np.asfortranarray(ids(0), ">i4"))
+    np.save(source / "masks/0.npy", np.asfortranarray(ids(0)[axes], ">i4"))
     np.save(source / "masks/1.npy", np.array([{}]))
     assert "--extensions npy" in cli("convert", "segmentation", source, out).err
     assert "pickled" in cli("convert", "segmentation", source, out, "--extensions", "npy").err

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 
 import numpy as np
 import pytest
@@ -20,8 +21,8 @@ def lines(form):
     return "".join(form.format(*row) + "\n" for row in ROWS)
 
 
-def tiff(values):
-    tifffile.imwrite(buffer := io.BytesIO(), values)
+def tiff(values, **options):
+    tifffile.imwrite(buffer := io.BytesIO(), values, **options)
     return buffer.getvalue()
 
 
@@ -43,7 +44,8 @@ FORMS = {
     "0 and 255": (lambda mask: mask * 255, 2),
     "0 and 65535": (lambda mask: mask.astype(np.uint16) * 65535, 2),
     "1 bit": (lambda mask: mask > 0, 2),
-    "a GIF with white first": (lambda mask: with_palette(1 - mask, [255] * 3 + [0] * 3, "GIF"), 2),
+    "a TIFF whose 0 is white": (lambda mask: tiff(mask, photometric="miniswhite"), 4),
+    "a TIFF of 4 bits": (lambda mask: tiff(mask, bitspersample=4), 4),
     "black on transparent white": (lambda mask: with_alpha(np.dstack([255 - 255 * mask] * 3), mask), 2),
     "alpha alone": (lambda mask: with_alpha(np.zeros((24, 32, 3), np.uint8), mask), 2),
     "one colour on transparency": (lambda mask: with_alpha(COLORS[2 - mask], mask), 2),
@@ -66,18 +68,87 @@ def test_large_ids_and_the_ignore_index_are_kept(tmp_path, out):
     assert has_masks(out, [np.pad(mask.astype(int), [(4, 4), (0, 0)], constant_values=-1)])
 
 
+def test_bools_that_tifffile_saved_keep_their_meaning_with_a_warning(tmp_path, out):
+    source = simple_set(tmp_path / "s", [tiff(ids(0, 2) > 0)], "tif")
+    assert "--mask-values 255,0" in convert("segmentation", source, out) and has_masks(out, [ids(0, 2)])
+    assert convert("segmentation", source, out, mask_values="255,0", overwrite=True) == ""
+    assert has_masks(out, [1 - ids(0, 2)])
+
+
+@pytest.mark.parametrize("kind", ["GIF", "PNG"])
+def test_a_palette_with_white_first_is_read_by_its_colours_with_a_warning(tmp_path, out, kind):
+    source = simple_set(tmp_path / "s", [with_palette(ids(0, 2), [255] * 3 + [0] * 3, kind)])
+    assert "--mask-values ids" in convert("segmentation", source, out) and has_masks(out, [1 - ids(0, 2)])
+    assert convert("segmentation", source, out, mask_values="ids", overwrite=True) == ""
+    assert has_masks(out, [ids(0, 2)])
+
+
+def test_gray_ids_that_were_saved_with_palettes_of_their_own_are_kept(tmp_path, out):
+    wanted = [np.uint8([0, 1, 255])[ids(0, 3)], np.uint8([0, 7])[ids(1, 2)]]
+    convert("segmentation", simple_set(tmp_path / "s", [encoded(mask, "GIF") for mask in wanted], "gif"), out)
+    assert has_masks(out, wanted) and len(classes_of(out)) == 8
+
+
+def test_a_palette_of_grays_to_look_at_keeps_its_indices(tmp_path, out):
+    convert("segmentation", simple_set(tmp_path / "s", [with_palette(ids(0), np.repeat([0, 170, 85, 250], 3))]), out)
+    assert has_masks(out, [ids(0)])
+
+
+@pytest.mark.parametrize(("void", "ignore_index"), [(255, -100), (255, 0), (65535, 255)])
+def test_void_never_becomes_a_class_unasked(tmp_path, out, void, ignore_index):
+    mask = np.uint16([0, 1, 2, void])[ids(0)]
+    source, listed = simple_set(tmp_path / "s", [mask]), f"0,1,2,{void}={ignore_index}"
+    status, _, error = cli("convert", source, out, "--ignore-index", ignore_index)
+    assert status == 1 and f"--ignore-index {void}" in error and f"--mask-values {listed}." in error
+    convert("segmentation", source, out, ignore_index=ignore_index, mask_values=listed)
+    assert has_masks(out, [np.array([0, 1, 2, ignore_index])[ids(0)]]) and len(classes_of(out)) == 3
+    assert convert("segmentation", source, out, ignore_index=ignore_index, mask_values="ids", overwrite=True) == ""
+    assert has_masks(out, [mask])
+    with (
+        pytest.warns(packtool.PacktoolWarning, match=f"--ignore-index {void}"),
+        packtool.Writer(tmp_path / "written", ignore_index=ignore_index) as writer,
+    ):
+        writer.add(photo(0), mask=mask)
+
+
+def test_the_remedy_for_vocs_void_keeps_its_names(data, out):
+    source = data / "segmentation/voc-palette"
+    error = cli("convert", source, out, "--ignore-index", "-100").err
+    convert("segmentation", source, out, ignore_index=-100, mask_values=re.search(r"--mask-values (0\S+)\.", error)[1])
+    wanted = [np.asarray(Image.open(path), int) for path in sorted(source.glob("*.png"))]
+    assert has_masks(out, [np.where(mask == 255, -100, mask) for mask in wanted]) and classes_of(out)[15] == "person"
+
+
 def test_a_rare_object_is_not_taken_for_unlabelled(tmp_path, out):
     wanted = [ids(at, 2 if at == 299 else 1) for at in range(300)]
     convert("segmentation", simple_set(tmp_path / "s", (mask * 255 for mask in wanted)), out)
     assert sum(mask.sum() for mask in masks_of(out)) == wanted[299].sum()
 
 
-def test_colours_are_numbered_in_a_printed_order_that_another_pack_can_take(tmp_path, out):
-    printed = cli("convert", simple_set(tmp_path / "s", [COLORS[ids(0)], COLORS[ids(1, 1)]]), out).out
+@pytest.mark.parametrize("flags", [[], ["--mask-values", "colors"]])
+def test_colours_are_numbered_in_a_printed_order_that_another_pack_can_take(tmp_path, out, flags):
+    printed = cli("convert", simple_set(tmp_path / "s", [COLORS[ids(0)], COLORS[ids(1, 1)]]), out, *flags).out
     assert "#000000 is 0, #0a0ac8 is 1, #0ac80a is 2, #c80a0a is 3" in printed
     assert has_masks(out, [np.uint8([0, 3, 2, 1])[ids(0)], ids(1, 1)])
     convert("segmentation", simple_set(tmp_path / "val", [COLORS[ids(2, 2)]]), tmp_path / "b", like=out)
     assert has_masks(tmp_path / "b", [ids(2, 2) * 3]) and classes_of(tmp_path / "b") == classes_of(out)
+
+
+@pytest.mark.parametrize("has_a_table", [False, True])
+def test_a_new_colour_is_appended_by_a_longer_list_or_table_and_remembered(tmp_path, out, has_a_table):
+    def first(count):
+        rows = COLOR_TABLES["class_dict.csv"].splitlines(True)[: 1 + count]
+        table = put(tmp_path / "table.csv", "".join(rows))
+        return {"classes": table} if has_a_table else {"mask_values": COLORS[:count].tolist()}
+
+    wanted = [ids(0, 3), ids(1), ids(2)]
+    files = [COLORS[mask] for mask in wanted]
+    convert("segmentation", simple_set(source := tmp_path / "s", files[:1]), out, **first(3))
+    assert "#0a0ac8" in cli("convert", simple_set(source, files[:2]), out, "--append").err
+    convert("segmentation", source, out, append=True, **first(4))
+    convert("segmentation", simple_set(source, files), out, append=True)
+    assert has_masks(out, wanted) and classes_of(out)[3:] == ["blue" if has_a_table else "#0a0ac8"]
+    assert cli("verify", out, "--source", source, "--all").status == 0
 
 
 def test_palettes_that_disagree_are_read_by_their_colours(tmp_path, out):

@@ -1,7 +1,6 @@
 """What a set's mask values mean, and what its classes are called, where the options don't say."""
 
 import functools
-import itertools
 import re
 from collections.abc import Callable, Sequence
 
@@ -9,14 +8,13 @@ from packtool.errors import SourceError, printable, some, warn
 from packtool.pack.kinds import IGNORE_INDEX
 from packtool.sources.account import Account
 from packtool.sources.options import SourceOptions
-from packtool.sources.segmentation import known, locating, roles
+from packtool.sources.segmentation import doubts, known, locating, roles
 from packtool.sources.segmentation.class_tables import ADE20K_TABLE, Table
 from packtool.sources.segmentation.mask_files import Mask, gray_color
 from packtool.sources.segmentation.survey import MOST_COLORS, Survey
 from packtool.sources.segmentation.values import MaskValues, listed, spelled
 
 _VOC_STEM = re.compile(r"20(?:0[7-9]|1[0-2])_\d{6}")
-_LEAST_GAP = 20  # between gray levels that were chosen to be seen
 
 
 class Decision:
@@ -29,18 +27,28 @@ class Decision:
         self._paths, self._read, self._table, self._account = paths, read, table, account
         self._ignore_index = IGNORE_INDEX if options.ignore_index is None else options.ignore_index
         self._is_stated = options.mask_values not in (None, "colors")
-        rule = options.mask_values if self._is_stated else self._rule(options.mask_values == "colors")
+        rule = self._extended(options.mask_values) if self._is_stated else self._rule(options.mask_values == "colors")
         has_listed = self._table is not None and self._table.has_colors and rule == self._rule_of(self._table)
         file_name = self._table.file_name if self._table and has_listed else ""
         self.values = MaskValues(rule, self._ignore_index, options.snap_masks, printable(file_name))
+        if rule == "ids" and not self._is_stated:
+            doubts.check_void(self._survey, self._ignore_index, self._named_ids(), account.source)
         self.names = self._names_from_table() or self._known_names()
         self.has_real_names = self.names is not None
         self.names = self.names or self._stand_in_names()
         self._tell()
+        if not self._is_stated:
+            doubts.warn_of_other_readings(self._survey, self.values, self.names, account.source)
 
     @functools.cached_property
     def _survey(self) -> Survey:
         return Survey(self._read, range(len(self._paths)))
+
+    def _extended(self, rule: str) -> str:
+        """The table of --classes may go on from the colours that an earlier pack has."""
+        table = self._table
+        of_table = self._rule_of(table) if table and table.is_given and table.has_colors else ""
+        return of_table if of_table.startswith(f"{rule},") else rule
 
     def _rule(self, wants_colors: bool) -> str:
         survey, table = self._survey, self._table
@@ -48,6 +56,8 @@ class Decision:
             return self._rule_of(table)
         if survey.is_binary and not wants_colors:
             return "binary"
+        if survey.has_ids_as_palette_grays and not wants_colors:
+            return self._rule_of_gray_levels()
         if not survey.needs_colors and not wants_colors:
             return "ids"
         if table and table.has_colors:
@@ -68,6 +78,11 @@ class Decision:
                 warn(f"{printable(table.file_name)} has the colour {spelled(color, True)} twice. The first is taken.")
             ids.setdefault(color, self._ignore_index if row.id < 0 else row.id)
         return listed(ids, are_colors=True)
+
+    def _rule_of_gray_levels(self) -> str:
+        self._survey.look_at_all()
+        ids = {color: color & 255 for color in sorted(self._survey.colors) if color == gray_color(color & 255)}
+        return listed({color: self._ignore_index if id == 255 else id for color, id in ids.items()}, True)
 
     def _rule_of_own_colors(self) -> str:
         self._survey.look_at_all()
@@ -95,6 +110,11 @@ class Decision:
     def _top_id(self) -> int:
         ids = self.values.ids.values() if self.values.ids else self._survey.values
         return max({*ids} - {self._ignore_index}, default=0)
+
+    def _named_ids(self) -> list[int]:
+        if self._table:
+            return [row.id for row in self._table.rows]
+        return list(range(len(known.VOC_NAMES))) if self._is_pascal_voc() else []
 
     def _names_from_table(self) -> tuple[str, ...] | None:
         if not (table := self._table):
@@ -132,7 +152,7 @@ class Decision:
     def _is_pascal_voc(self) -> bool:
         """Many sets have its layout, so only its own files count."""
         is_named_so = all(_VOC_STEM.fullmatch(roles.stem_of(path)) for path in self._paths)
-        has_its_ids = self.values.rule == "ids" or self.values.rule.startswith("#000000,#800000,")
+        has_its_ids = self.values.rule == "ids" or self.values.rule.startswith(("0,1,2,", "#000000,#800000,"))
         return is_named_so and has_its_ids
 
     def _stand_in_names(self) -> tuple[str, ...] | None:
@@ -147,8 +167,6 @@ class Decision:
             account.guess("classes", f"from {printable(self._table.file_name)}")
         if rule == "ids":
             account.guess("masks", f"their values are class ids, and {self._ignore_index} is unlabelled")
-            if not self._is_stated:
-                self._warn_of_gray_levels()
         elif rule == "binary":
             account.guess("masks", "black is the class 0, and white the class 1")
         elif rule == "cityscapes":
@@ -161,26 +179,4 @@ class Decision:
         if self.names and self.names[0] == "other" and self._ignore_index:
             account.guess(
                 "masks", "to leave the class 0 out of the loss, as ADE20K's scoring does, pass --ignore-index 0"
-            )
-
-    def _warn_of_gray_levels(self) -> None:
-        levels, where = sorted(self._survey.values), self._account.source
-        if levels == [0, 1, 255] and not any({1, 255} <= each.values for each in self._survey.contents):
-            warn(
-                f"{where}: some masks have 0 and 1, and others 0 and 255, which is taken as unlabelled. If both mark "
-                "the object, pass --mask-values binary."
-            )
-        are_far_apart = all(high - low >= _LEAST_GAP for low, high in itertools.pairwise(levels))
-        has_palettes = any(each.palette for each in self._survey.contents)
-        is_named = self.names is not None and all(self.names[id] != str(id) for id in range(1, len(self.names)))
-        if (
-            are_far_apart
-            and {*levels} - {0, 1, self._ignore_index}
-            and len(levels) > 1
-            and not has_palettes
-            and not is_named
-        ):
-            warn(
-                f"{where}: the masks have the values {some(levels, 13)}, which are kept as class ids. If they are gray "
-                f"levels, number them from 0 with --mask-values {','.join(map(str, levels))}."
             )

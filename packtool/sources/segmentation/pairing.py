@@ -22,7 +22,7 @@ class Pairs(NamedTuple):
 def pair(images: Sequence[str], masks: Sequence[str]) -> Pairs:
     """By the strictest way of comparing names that pairs the most files."""
     best = Pairs({}, set())
-    for stems in (_exact_stems, _loose_stems):
+    for stems in (_exact_stems, _loose_stems, _loosest_stems):
         image_stems, mask_stems = stems(images), stems(masks)
         for key_of_folder in (_folder_key, _split_key, lambda folder: ""):
             image_keys, mask_keys = (
@@ -59,8 +59,19 @@ def _exact_stems(paths: Sequence[str]) -> list[str]:
 
 
 def _loose_stems(paths: Sequence[str]) -> list[str]:
+    return _distinctive_words([re.findall(r"[^\W_]+", stem.lower()) for stem in _exact_stems(paths)])
+
+
+def _loosest_stems(paths: Sequence[str]) -> list[str]:
+    """The letters of t007 are a word too. nnU-Net ends the name of each image with its channel, which is dropped."""
+    stems = _exact_stems(paths)
+    if all(stem.endswith("_0000") for stem in stems):
+        stems = [stem.removesuffix("_0000") for stem in stems]
+    return _distinctive_words([re.findall(r"[^\W\d_]+|\d+", stem.lower()) for stem in stems])
+
+
+def _distinctive_words(names: list[list[str]]) -> list[str]:
     """Without words such as mask, and without those that all the names begin or end with. Numbers always stay."""
-    names = [re.findall(r"[^\W_]+", stem.lower()) for stem in _exact_stems(paths)]
     for _ in ("from the end", "from the start"):
         names = [words[::-1] for words in names]
         columns = zip(*(words[:-1] for words in names), strict=False)  # one word is always left

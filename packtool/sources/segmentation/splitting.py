@@ -1,6 +1,7 @@
 """Which split each of a segmentation set's images is in."""
 
 import posixpath
+import re
 
 from packtool.sources.account import Account
 from packtool.sources.names import splits_of
@@ -9,7 +10,7 @@ from packtool.sources.voc_lists import read_lists
 from packtool.storage.place import Place
 
 _REST = "other"  # the split of images that are in none
-_FOLDERS_OF_LISTS = ("", "splits", "ImageSets")
+_FOLDERS_OF_LISTS = ("", "splits", "ImageSets", "annotations")
 
 
 def split_names(
@@ -33,6 +34,8 @@ def split_names(
 
 def _by_lists(paths: list[str], listed: dict[str, str], account: Account) -> list[str]:
     stems = [roles.stem_of(path) for path in paths]
+    if listed.keys().isdisjoint(stems):  # Oxford's Pets has the numbers of its classes after each name
+        listed = {re.sub(r"(?: -?\d+)+$", "", line): split for line, split in listed.items()}
     absent = sorted(listed.keys() - {*stems})
     account.leave_out("listed name(s) without an image", absent, "The download may be unfinished.")
     return [listed.get(stem, _REST) for stem in stems]

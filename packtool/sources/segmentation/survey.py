@@ -1,5 +1,6 @@
 """What a set's masks hold, which decides how their values are read."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 from packtool.errors import SampleError
 from packtool.machine import usable_cores
 from packtool.sources.segmentation import blur, values
-from packtool.sources.segmentation.mask_files import WHITE, Mask
+from packtool.sources.segmentation.mask_files import WHITE, Mask, gray_color
 
 _FIRST_LOOK = 256  # masks
 MOST_COLORS = 100  # that are numbered without a table
@@ -25,6 +26,7 @@ class Content(NamedTuple):
     has_colors: bool  # of its own, as against gray levels or a palette
     is_blurred: bool
     is_black_and_white: bool
+    is_shown_inverted: bool
 
 
 def content_of(mask: Mask) -> Content:
@@ -42,8 +44,9 @@ def content_of(mask: Mask) -> Content:
         is_black_and_white = {*present.tolist()} <= {0, 65535} if is_deep else {*colors} <= {0, WHITE}
     palette = dict(zip(present.tolist(), colors, strict=True)) if mask.palette is not None else {}
     return Content(
-        frozenset(present.tolist()), frozenset(colors), palette, mask.are_colors, is_blurred, is_black_and_white
-    )
+        frozenset(present.tolist()), frozenset(colors), palette, mask.are_colors, is_blurred, is_black_and_white,
+        mask.is_shown_inverted,
+    )  # fmt: skip
 
 
 def _is_nearly_black_and_white(mask: Mask) -> bool:
@@ -108,3 +111,12 @@ class Survey:
         """An editor that saves a palette numbers the colours anew in each file. Then the indices are no ids."""
         entries = {entry for each in self.contents for entry in each.palette.items()}
         return len(dict(entries)) < len(entries) or any(each.has_colors for each in self.contents)
+
+    @property
+    def has_ids_as_palette_grays(self) -> bool:
+        """Saving gray ids as a GIF, or optimising a PNG, gives a palette of the levels that occur. Nobody would choose
+        levels that are so close to look at, so those are the ids, and the indices are not."""
+        levels = sorted(color & 255 for color in self.colors)
+        are_close = any(high - low <= 2 for low, high in itertools.pairwise(levels))
+        is_renumbered = any(color != gray_color(at) for each in self.contents for at, color in each.palette.items())
+        return are_close and is_renumbered and self.colors == set(map(gray_color, levels))

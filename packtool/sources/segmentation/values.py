@@ -108,7 +108,9 @@ class MaskValues:
         if not is_blurred(mask) and np.isin(unlisted, blur.solid_values(mask.values)).any():
             return self._lacking(mask, unlisted)
         cause = _how_blurred(mask) if is_blurred(mask) else f"its mask has stray pixels of {_named(mask, unlisted)}"
-        return f"{cause}. Export it again as PNG, or pass --snap-masks to give such pixels the nearest class"
+        may_be_ids = self.rule == "binary" and not is_blurred(mask)
+        remedy = "If the values are class ids, pass --mask-values ids" if may_be_ids else "Export it again as PNG"
+        return f"{cause}. {remedy}, or pass --snap-masks to give such pixels the nearest class"
 
     def _lacking(self, mask: Mask, values: list[int]) -> str:
         if self.rule == "binary":

@@ -46,9 +46,7 @@ def _mask_of(value: Any, options: SourceOptions) -> Mask:
         return mask_files.read(value, options.max_pixels)
     if isinstance(value, Image.Image):
         return mask_files.of_picture(value)
-    array = python_values.as_array(value)
-    is_planar = array.ndim == 3 and array.shape[0] in (1, 3) and (array.shape[2] > 4 or hasattr(value, "detach"))
-    return mask_files.of_array(array.transpose(1, 2, 0) if is_planar else array)
+    return mask_files.of_array(mask_files.bands_last(python_values.as_array(value), hasattr(value, "detach")))
 
 
 def dataset_mask(value: Any, options: SourceOptions) -> Any:

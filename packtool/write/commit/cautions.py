@@ -50,9 +50,15 @@ def of_pack(folder: Place, manifest: Manifest, options: Options) -> None:
 
 def _of_masks(folder: Place, manifest: Manifest, options: Options) -> None:
     ignore_index = manifest.recipe.ignore_index or 0
-    if options.ignore_index is None and not options.like and 0 < ignore_index < manifest.class_count:
+    top_id = manifest.class_count - 1
+    if top_id in (255, 65535) and top_id != ignore_index and options.mask_values is None and not manifest.classes:
         warn(
-            f"{folder}: its masks have ids up to {manifest.class_count - 1:,}, so {ignore_index} may be a class, and "
+            f"{folder}: its masks have the value {top_id}, which is taken as a class. If it means unlabelled, pass "
+            f"--ignore-index {top_id}. If it is a class, pass --mask-values ids."
+        )
+    elif options.ignore_index is None and not options.like and 0 < ignore_index < manifest.class_count:
+        warn(
+            f"{folder}: its masks have ids up to {top_id:,}, so {ignore_index} may be a class, and "
             "it is also the value of padding. To keep them apart, pass --ignore-index -1."
         )
 

@@ -62,7 +62,7 @@ def plan_additions(kind: str, place: Place, out: Place, packs: dict[str, Pack], 
     choices = Choices(kind, _with_the_packs_options(kind, options, first.manifest, out), first.manifest)
     kernel.chosen_path()
     sources, account = open_splits(kind, place, choices.options)
-    choices.settle(next(iter(sources.values())).settled)
+    choices.settle_by(next(iter(sources.values())))
     sources = _under_the_packs_names(sources, account.lone_split, packs, place, out)
     known = known_classes(out, [pack.manifest for pack in packs.values()])
     for source in sources.values():

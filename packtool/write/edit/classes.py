@@ -25,8 +25,8 @@ def known_classes(out: Place, manifests: Iterable[Manifest]) -> Classes:
 
 def grown_classes(known: Classes, given: Classes | None, source: Source, old: Manifest, where: Place) -> Classes:
     """With those of --classes or --like, or else with the new ones of the source's first split."""
-    if source.segmentation:  # names that its masks only suggest don't replace the pack's
-        own = given.names if given else None if source.is_numbered else tuple(source.classes or ())
+    if source.segmentation:  # its names may go on from the pack's, and never replace them
+        own = given.names if given else tuple(source.classes or ())
         return Classes(own, len(own), "the source") if own and known.names == own[: known.count] else known
     if known.names is None:
         if source.classes and not all(map(str.isdecimal, source.classes)) and old.class_count:

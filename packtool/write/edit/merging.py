@@ -7,7 +7,7 @@ import numpy as np
 
 from packtool.amounts import counted
 from packtool.errors import SourceError, printable, some, warn
-from packtool.pack import Images, Manifest, categories, joining
+from packtool.pack import Images, Manifest, Origin, categories, joining
 from packtool.pack.edits import rows_of, stored_count
 from packtool.pack.encoding import encode_text
 from packtool.pack.kinds import IMAGE_ID, RUN_KINDS
@@ -47,16 +47,25 @@ def merged(folder: Place, old: Pack, new: Pack, has_whole_source: bool) -> Manif
     counts.update(added.counts)
     tried = {each.name for each in added.skipped}
     tried.update(new.column("name").take(np.arange(new.samples)) if own.skipped else ())
+    origin = _with_more_mask_values(own.origin, added.origin)
     return dataclasses.replace(
         with_columns(folder, own, columns),
         samples=old.samples + new.samples,
         class_count=max(own.class_count, added.class_count) if own.class_count else 0,
         psnr=_psnr(old, new),
-        origin=categories.with_ids(own.origin, categories.ids_by_name(added.origin)),
+        origin=categories.with_ids(origin, categories.ids_by_name(added.origin)),
         counts=dict(sorted(counts.items())),
         skipped=(*(each for each in own.skipped if each.name not in tried), *added.skipped),
         image=_images(folder, old, new),
     )
+
+
+def _with_more_mask_values(own: Origin, added: Origin) -> Origin:
+    """A list that goes on from the pack's own reads the old masks and the new ones alike."""
+    old_list, new_list = (origin.options.get("mask_values", "") for origin in (own, added))
+    if not new_list.startswith(f"{old_list},"):
+        return own
+    return dataclasses.replace(own, options=own.options | {"mask_values": new_list})
 
 
 def _warn_of_other_ids(old: Pack, new: Pack) -> None:

@@ -10,7 +10,7 @@ from packtool.pack.kinds import IGNORE_INDEX, MASK_RUNS
 from packtool.pack.manifest import NAMED_RANGES
 from packtool.pixels import Array
 from packtool.pixels.bands import Bands
-from packtool.sources.base import PixelMetadata
+from packtool.sources.base import PixelMetadata, Source
 from packtool.sources.options import TABLE_OPTIONS
 from packtool.storage.paths import place_of
 from packtool.write.classes import Classes, given_classes
@@ -48,6 +48,12 @@ class Choices:
         """Take these for the options that were not given."""
         given = self.options.given()
         self.options = dataclasses.replace(self.options, **{name: values[name] for name in values if name not in given})
+
+    def settle_by(self, source: Source) -> None:
+        """A segmentation set has worked out the id of each value. Later packs need that, and not the word colors."""
+        self.settle(source.settled)
+        if self.kind == "segmentation":
+            self.options = dataclasses.replace(self.options, mask_values=source.settled["mask_values"])
 
     @property
     def labels_are_lists(self) -> bool:

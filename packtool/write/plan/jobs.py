@@ -69,7 +69,7 @@ def plan(
     choices, threads = Choices(kind, options, old), probing_threads(options, place)
     kernel.chosen_path()
     sources, account = open_splits(kind, place, choices.options, keeps_streams=True)
-    choices.settle(next(iter(sources.values())).settled)
+    choices.settle_by(next(iter(sources.values())))
     options = choices.options
     sources = _counted_if_need_be(sources, options, old.origin.shuffle if old else options.shuffle)
     skips = options.on_error == "skip" or any(each.skipped for each in existing.values())
