@@ -127,6 +127,10 @@ def cli(*arguments):
     raise AssertionError("the command line returned without an exit status")
 
 
+def is_sound(pack, source):
+    return cli("verify", pack, "--source", source, "--all", "--quiet")[::2] == (0, "")
+
+
 def python(*arguments, check=True, env=None, timeout=300, **options):
     """A fresh interpreter, in the repository's root."""
     command = [sys.executable, *map(str, arguments)]

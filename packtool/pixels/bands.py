@@ -38,8 +38,8 @@ def read(data: bytes, max_pixels: int, keeps_all: bool = True) -> Bands:
     """With `keeps_all`, a TIFF's pages of one size are bands. Without, its colours are gray or RGB. Raises BadImage."""
     if is_tiff(data) and (found := _of_tiff(data, max_pixels, keeps_all)):
         return found
-    if jpeg2000.is_more_than_pillow_gives(data):
-        return _of_jpeg2000(data, max_pixels)
+    if (header := jpeg2000.header_of(data)) and header.is_more_than_pillow_gives:
+        return _of_jpeg2000(data, header, max_pixels)
     return _of_picture(data, max_pixels)
 
 
@@ -81,11 +81,9 @@ def _of_picture(data: bytes, max_pixels: int) -> Bands:
     return Bands(np.dstack([values, alpha]), found, None, orientation)
 
 
-def _of_jpeg2000(data: bytes, max_pixels: int) -> Bands:
+def _of_jpeg2000(data: bytes, header: jpeg2000.Header, max_pixels: int) -> Bands:
     with needs_extra("bands", "imagecodecs", "JPEG 2000 files with bands or more than 8 bits"):
         import imagecodecs
-    header = jpeg2000.header_of(data)
-    assert header
     _check_size(header.height, header.width, header.bands, max_pixels)
     try:
         values = np.atleast_3d(imagecodecs.jpeg2k_decode(data, planar=False, numthreads=1))

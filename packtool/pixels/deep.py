@@ -22,23 +22,18 @@ def white_of(picture: Any, data: bytes) -> int | None:
         return int(picture.tile[0][3][-1]) if picture.mode != "1" else 255
     if picture.mode == "F" or (picture.mode == "I" and picture.format not in ("PPM", "PNG")):
         return None
-    if bits := _jpeg2000_bits(data):
-        return (1 << bits) - 1
+    header = jpeg2000.header_of(data) if picture.format == "JPEG2000" else None
+    if header and 8 < header.bits <= 16 and not header.is_signed and header.bands != 2:  # those that OpenCV reads
+        return (1 << header.bits) - 1
     if picture.format == "TIFF":
         return (1 << max(tiff.bits(picture), 8)) - 1
     is_deep = picture.mode.startswith("I") or (";16" in str(picture.tile) and picture.format != "BMP")
     return 65535 if is_deep else 255
 
 
-def _jpeg2000_bits(data: bytes) -> int:
-    """0 unless it is a file of more than 8 bits that OpenCV reads."""
-    header = jpeg2000.header_of(data)
-    return header.bits if header and 8 < header.bits <= 16 and not header.is_signed and header.bands != 2 else 0
-
-
 def read(picture: Any, data: bytes, white: int | None) -> DeepImage:
     """`picture` is Pillow's loaded reading of `data`."""
-    is_stretched = (picture.format == "PPM" and white is not None) or 0 < _jpeg2000_bits(data) < 16
+    is_stretched = white is not None and (picture.format == "PPM" or (picture.format == "JPEG2000" and white < 65535))
     if picture.mode[0] in "IF" and not is_stretched:
         values = tiff.gray_values(picture)[:, :, None]
         transparent = picture.info.get("transparency")

@@ -14,6 +14,10 @@ class Header(NamedTuple):
     bits: int
     is_signed: bool
 
+    @property
+    def is_more_than_pillow_gives(self) -> bool:
+        return self.bits > 8 or self.is_signed or self.bands > 4
+
 
 def header_of(data: bytes) -> Header | None:
     """None for another kind of file, or one that is damaged."""
@@ -25,11 +29,6 @@ def header_of(data: bytes) -> Header | None:
     if not data.startswith(_CODESTREAM_START, at):
         return None
     return Header(bottom - top, right - left, bands, (depth & 0x7F) + 1, depth >= 0x80)
-
-
-def is_more_than_pillow_gives(data: bytes) -> bool:
-    header = header_of(data)
-    return header is not None and (header.bits > 8 or header.is_signed or header.bands > 4)
 
 
 def _codestream_at(data: bytes) -> int:

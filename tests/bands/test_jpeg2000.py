@@ -5,16 +5,12 @@ import numpy as np
 import pytest
 
 from tests.bands.making import batches, cube, stored
-from tests.making import cli, convert, put
+from tests.making import cli, convert, is_sound, put
 from tests.segmentation.making import has_masks, ids, simple_set
 
 
 def lossless(values, bits, container="jp2"):
     return imagecodecs.jpeg2k_encode(values, level=0, bitspersample=bits, codecformat=container)
-
-
-def matches_its_source(pack, source):
-    return cli("verify", pack, "--source", source, "--all", "--quiet").status == 0
 
 
 @pytest.mark.parametrize("container", ["jp2", "j2k"])
@@ -35,7 +31,7 @@ def test_every_value_is_kept(tmp_path, out, bands, dtype, bits, low, high, conta
     put(tmp_path / "s/a/0.jp2", lossless(values, bits, container))
     convert("folder", tmp_path / "s", out, extensions="jp2", color="all")
     assert stored(out).dtype == dtype and np.array_equal(stored(out)[0], values)
-    assert matches_its_source(out, tmp_path / "s")
+    assert is_sound(out, tmp_path / "s")
 
 
 @pytest.mark.parametrize(("bands", "bits"), [(1, 12), (1, 16), (3, 12), (3, 16)])
@@ -46,7 +42,7 @@ def test_a_range_is_in_the_files_own_units(tmp_path, out, bands, bits, stated_wh
     options = {"dtype": "float32", "normalize": "unit", "input_range": stated_white and f"0-{stated_white}"}
     convert("folder", tmp_path / "s", out, extensions="jp2", **options)
     assert np.allclose(batches(out)[0], values / (stated_white or 2**bits - 1), atol=1e-6)
-    assert matches_its_source(out, tmp_path / "s")
+    assert is_sound(out, tmp_path / "s")
 
 
 def test_a_masks_ids_are_not_stretched(tmp_path, out):

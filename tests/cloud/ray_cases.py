@@ -97,6 +97,19 @@ def test_a_local_ray_reports_a_bad_sample_and_either_engine_resumes(pictures, tm
     assert content(out) == content(tmp_path / "local")
 
 
+def assert_the_local_bytes(cluster, folder, conversions):
+    ray = pytest.importorskip("ray")
+    ray.init(cluster.address)
+    try:
+        for number, (kind, source, options) in enumerate(conversions):
+            by_ray, local = folder / f"ray-{number}", folder / f"local-{number}"
+            convert(kind, source, by_ray, shard_size="20kB", engine="ray", address=cluster.address, **options)
+            convert(kind, source, local, shard_size="20kB", **options)
+            assert content(by_ray) == content(local), (number, kind)
+    finally:
+        ray.shutdown()
+
+
 def test_a_cluster_converts_streams_archives_and_datasets(cluster, pictures, tmp_path):
     cluster.add_node(num_cpus=2, object_store_memory=80 << 20)
     sources = [("folder", shutil.make_archive(tmp_path / "a", form, pictures)) for form in ("zip", "gztar")]
@@ -105,15 +118,7 @@ def test_a_cluster_converts_streams_archives_and_datasets(cluster, pictures, tmp
         sources.append((kind, tmp_path / kind))
     np.savez_compressed(tmp_path / "a.npz", x=list(map(noise, range(90))), y=range(90))
     sources += [("arrays", tmp_path / "a.npz"), ("dataset", [(noise(index), "ba"[index % 2]) for index in range(90)])]
-    ray = pytest.importorskip("ray")
-    ray.init(cluster.address)
-    try:
-        for number, (kind, source) in enumerate(sources):
-            convert(kind, source, tmp_path / f"ray-{number}", shard_size="20kB", engine="ray", address=cluster.address)
-            convert(kind, source, tmp_path / f"local-{number}", shard_size="20kB")
-            assert content(tmp_path / f"ray-{number}") == content(tmp_path / f"local-{number}"), kind
-    finally:
-        ray.shutdown()
+    assert_the_local_bytes(cluster, tmp_path, [(kind, source, {}) for kind, source in sources])
 
 
 def test_a_cluster_converts_masks_keypoints_and_bands(cluster, data, tmp_path):
@@ -125,16 +130,7 @@ def test_a_cluster_converts_masks_keypoints_and_bands(cluster, data, tmp_path):
         ("detection", "coco-keypoints/mmpose", {"with_": "masks,keypoints"}),
         ("folder", "tiff/sentinel2-12band", {"color": "all", "dtype": "uint16"}),
     ]
-    ray = pytest.importorskip("ray")
-    ray.init(cluster.address)
-    try:
-        for number, (kind, name, options) in enumerate(sources):
-            by_ray, local = tmp_path / f"ray-{number}", tmp_path / f"local-{number}"
-            convert(kind, data / name, by_ray, shard_size="20kB", engine="ray", address=cluster.address, **options)
-            convert(kind, data / name, local, shard_size="20kB", **options)
-            assert content(by_ray) == content(local), name
-    finally:
-        ray.shutdown()
+    assert_the_local_bytes(cluster, tmp_path, [(kind, data / name, options) for kind, name, options in sources])
 
 
 def test_the_manuals_snippet(tmp_path, monkeypatch):

@@ -19,7 +19,7 @@ from tests.audit.making import (
     with_class_masks,
     with_objects,
 )
-from tests.making import cli, column, content, convert, flip_bit, put
+from tests.making import cli, column, content, convert, flip_bit, is_sound, put
 from tests.release import programs
 
 
@@ -29,10 +29,6 @@ def samples(pack, fields=None):
     fields = fields or ["image", *json.loads((first / "manifest.json").read_text())["fields"]]
     dataset = packtool.Dataset(pack, {name: name for name in fields}, normalized="float" in first.name)
     return {each["name"]: {name: np.asarray(each[name]).tolist() for name in fields} for each in dataset}
-
-
-def is_sound(pack, source):
-    return cli("verify", pack, "--source", source, "--all", "--quiet")[::2] == (0, "")
 
 
 @pytest.fixture

@@ -28,8 +28,7 @@ class Decision:
         self._ignore_index = IGNORE_INDEX if options.ignore_index is None else options.ignore_index
         self._is_stated = options.mask_values not in (None, "colors")
         rule = self._extended(options.mask_values) if self._is_stated else self._rule(options.mask_values == "colors")
-        has_listed = self._table is not None and self._table.has_colors and rule == self._rule_of(self._table)
-        file_name = self._table.file_name if self._table and has_listed else ""
+        file_name = self._table.file_name if self._table and rule == self._rule_of_table else ""
         self.values = MaskValues(rule, self._ignore_index, options.snap_masks, printable(file_name))
         if rule == "ids" and not self._is_stated:
             doubts.check_void(self._survey, self._ignore_index, self._named_ids(), account.source)
@@ -46,14 +45,13 @@ class Decision:
 
     def _extended(self, rule: str) -> str:
         """The table of --classes may go on from the colours that an earlier pack has."""
-        table = self._table
-        of_table = self._rule_of(table) if table and table.is_given and table.has_colors else ""
-        return of_table if of_table.startswith(f"{rule},") else rule
+        goes_on = self._table and self._table.is_given and self._rule_of_table.startswith(f"{rule},")
+        return self._rule_of_table if goes_on else rule
 
     def _rule(self, wants_colors: bool) -> str:
         survey, table = self._survey, self._table
         if table and table.has_colors and self._has_the_colors_of(table):
-            return self._rule_of(table)
+            return self._rule_of_table
         if survey.is_binary and not wants_colors:
             return "binary"
         if survey.has_ids_as_palette_grays and not wants_colors:
@@ -62,7 +60,7 @@ class Decision:
             return "ids"
         if table and table.has_colors:
             if table.is_given or 2 * len(survey.colors & {row.color for row in table.rows}) >= len(survey.colors):
-                return self._rule_of(table)
+                return self._rule_of_table
             self._drop_table("its colours are not those of the masks")
         return self._rule_of_own_colors()
 
@@ -71,7 +69,11 @@ class Decision:
         colors = self._survey.colors
         return bool(colors - {0}) and colors <= {row.color for row in table.rows}
 
-    def _rule_of(self, table: Table) -> str:
+    @functools.cached_property
+    def _rule_of_table(self) -> str:
+        """Empty without a table of colours."""
+        if not (table := self._table) or not table.has_colors:
+            return ""
         ids: dict[int, int] = {}
         for row in table.rows:
             if (color := row.color or 0) in ids and table.is_given:

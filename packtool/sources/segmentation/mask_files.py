@@ -56,7 +56,7 @@ def read(data: bytes, max_pixels: int) -> Mask:
 def _read(data: bytes, max_pixels: int) -> Mask:
     if data.startswith(b"\x93NUMPY"):
         return of_array(bands_last(_of_npy(data)))
-    if jpeg2000.is_more_than_pillow_gives(data):
+    if (header := jpeg2000.header_of(data)) and header.is_more_than_pillow_gives:
         return of_array(bands.read(data, max_pixels).values, may_have_colors=False)
     try:
         stream = io.BytesIO(data)
