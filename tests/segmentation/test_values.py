@@ -89,6 +89,13 @@ def test_gray_ids_that_were_saved_with_palettes_of_their_own_are_kept(tmp_path, 
     assert has_masks(out, wanted) and len(classes_of(out)) == 8
 
 
+def test_gray_ids_in_a_palette_that_could_be_for_looking_at_get_a_warning_with_the_remedy(tmp_path, out):
+    mask, remedy = np.uint8([0, 7, 26])[ids(0, 3)], "#000000,#070707=7,#1a1a1a=26"
+    source = simple_set(tmp_path / "s", [encoded(mask, "GIF")], "gif")
+    assert f"--mask-values '{remedy}'" in convert("segmentation", source, out)
+    assert convert("segmentation", source, out, mask_values=remedy, overwrite=True) == "" and has_masks(out, [mask])
+
+
 def test_a_palette_of_grays_to_look_at_keeps_its_indices(tmp_path, out):
     convert("segmentation", simple_set(tmp_path / "s", [with_palette(ids(0), np.repeat([0, 170, 85, 250], 3))]), out)
     assert has_masks(out, [ids(0)])

@@ -3,9 +3,9 @@
 import itertools
 
 from packtool.errors import SourceError, some, warn
-from packtool.sources.segmentation.mask_files import WHITE
+from packtool.sources.segmentation.mask_files import WHITE, gray_color
 from packtool.sources.segmentation.survey import Survey
-from packtool.sources.segmentation.values import MaskValues
+from packtool.sources.segmentation.values import MaskValues, listed
 
 _LEAST_GAP = 20  # between gray levels that were chosen to be seen, or between the last class and void
 _USUAL_VOIDS = (255, 65535)
@@ -17,8 +17,8 @@ def check_void(survey: Survey, ignore_index: int, named_ids: list[int], where: o
     top_id = max([0, *others, *named_ids])
     if void not in _USUAL_VOIDS or void == ignore_index or void - top_id < _LEAST_GAP or _are_gray_levels(survey):
         return
-    listed = ",".join([*map(str, range(top_id + 1)), f"{void}={ignore_index}"])
-    storing = f" To store it as {ignore_index}, pass --mask-values {listed}." if top_id < 255 else ""
+    rule = ",".join([*map(str, range(top_id + 1)), f"{void}={ignore_index}"])
+    storing = f" To store it as {ignore_index}, pass --mask-values {rule}." if top_id < 255 else ""
     raise SourceError(
         f"{where}: the masks have the value {void}, which usually means unlabelled, and the ignore index is "
         f"{ignore_index}. To keep it as unlabelled, pass --ignore-index {void}, and give your loss the same.{storing} "
@@ -29,6 +29,11 @@ def check_void(survey: Survey, ignore_index: int, named_ids: list[int], where: o
 def warn_of_other_readings(survey: Survey, chosen: MaskValues, names: tuple[str, ...] | None, where: object) -> None:
     if chosen.rule == "ids":
         _warn_of_gray_levels(survey, chosen.ignore_index, names, where)
+        if levels := survey.palette_grays:
+            warn(
+                f"{where}: the masks have palettes of grays, whose indices are taken as the class ids. If the levels "
+                f"are the ids, pass --mask-values '{listed({gray_color(level): level for level in levels}, True)}'."
+            )
     if chosen.rule != "binary":
         return
     if any(each.is_shown_inverted for each in survey.contents):

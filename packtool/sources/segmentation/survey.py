@@ -113,10 +113,14 @@ class Survey:
         return len(dict(entries)) < len(entries) or any(each.has_colors for each in self.contents)
 
     @property
+    def palette_grays(self) -> list[int]:
+        """The levels, if the masks have only grays, and palettes whose indices are not those levels."""
+        levels = sorted(color & 255 for color in self.colors)
+        is_renumbered = any(color != gray_color(at) for each in self.contents for at, color in each.palette.items())
+        return levels if is_renumbered and self.colors == set(map(gray_color, levels)) else []
+
+    @property
     def has_ids_as_palette_grays(self) -> bool:
         """Saving gray ids as a GIF, or optimising a PNG, gives a palette of the levels that occur. Nobody would choose
         levels that are so close to look at, so those are the ids, and the indices are not."""
-        levels = sorted(color & 255 for color in self.colors)
-        are_close = any(high - low <= 2 for low, high in itertools.pairwise(levels))
-        is_renumbered = any(color != gray_color(at) for each in self.contents for at, color in each.palette.items())
-        return are_close and is_renumbered and self.colors == set(map(gray_color, levels))
+        return any(high - low <= 2 for low, high in itertools.pairwise(self.palette_grays))
