@@ -5,6 +5,7 @@ from accelerate import Accelerator
 
 import packtool.accelerate
 from examples.checking import BATCH_SIZE, EPOCHS, check_once, of_all_ranks, packs, small_cnn
+from examples.gloo import let_gloo_finish
 
 TRAIN, VAL = packs()
 FIELDS = ["image", "label", "index"]
@@ -39,4 +40,5 @@ for epoch in range(EPOCHS):
     hits, scored = map(torch.cat, zip(*gathered, strict=True))
     check_once("scored", scored, VAL)
     accelerator.print(f"accuracy {hits.float().mean():.2%}")
+let_gloo_finish()
 accelerator.end_training()

@@ -10,6 +10,7 @@ import numpy as np
 
 import packtool.keras
 from examples.checking import BATCH_SIZE, EPOCHS, packs
+from examples.gloo import let_gloo_finish
 
 TRAIN, VAL = packs()
 rank, world_size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
@@ -68,4 +69,5 @@ print(f"accuracy {model.evaluate(val, verbose=0, return_dict=True)['accuracy']:.
 if world_size == 1:
     assert len(model.predict(val, verbose=0)) == counts[1]
 else:
+    let_gloo_finish()
     torch.distributed.destroy_process_group()

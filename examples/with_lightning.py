@@ -9,6 +9,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 
 import packtool.torch
 from examples.checking import BATCH_SIZE, EPOCHS, check_once, of_all_ranks, packs, small_cnn
+from examples.gloo import let_gloo_finish
 
 TRAIN, VAL = packs()
 FIELDS = ["image", "label", "index"]
@@ -75,3 +76,4 @@ resumed.validate(model, Data(), verbose=False)
 print(f"accuracy {resumed.test(model, Data(), verbose=False)[0]['accuracy']:.2%}")
 predictions = resumed.predict(model, Data())
 check_once("predicted", of_all_ranks([index for indices, _ in predictions for index in indices.tolist()]), VAL)
+let_gloo_finish()

@@ -11,6 +11,7 @@ from torchvision.transforms import v2
 
 import packtool.torch
 from examples.checking import EPOCHS, check_once, command_line, of_all_ranks, packs
+from examples.gloo import let_gloo_finish
 from packtool.augment import Letterbox
 
 FIELDS = ["image", "mask", "index"]
@@ -100,6 +101,7 @@ def main():
     check_once("scored", scored, val_pack)
     print(f"mIoU {mean_iou(confusion):.2%} over {confusion.sum():,} pixels")
     if torch.distributed.is_initialized():
+        let_gloo_finish()
         torch.distributed.destroy_process_group()
 
 

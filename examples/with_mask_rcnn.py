@@ -18,6 +18,7 @@ from torchvision.transforms import v2
 
 import packtool.torch
 from examples.checking import EPOCHS, check_once, command_line, of_all_ranks, packs
+from examples.gloo import let_gloo_finish
 from packtool.augment import Letterbox
 
 
@@ -138,6 +139,7 @@ def main():
         boxes, masks = (average_precision(results, options.annotations, kind) for kind in ("bbox", "segm"))
         print(f"{len(results):,} detections: box AP {boxes:.3f}, mask AP {masks:.3f}")
     if torch.distributed.is_initialized():
+        let_gloo_finish()
         torch.distributed.destroy_process_group()
 
 

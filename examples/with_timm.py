@@ -12,6 +12,7 @@ import torch
 
 import packtool.torch
 from examples.checking import BATCH_SIZE, EPOCHS, check_once, of_all_ranks, packs
+from examples.gloo import let_gloo_finish
 
 TRAIN, VAL = packs()
 FIELDS = ["image", "label", "index"]
@@ -56,4 +57,5 @@ for epoch in range(EPOCHS):
     check_once("scored", scored := of_all_ranks(scored), VAL)
     print(f"accuracy {sum(of_all_ranks(hits)) / len(scored):.2%}")
 if torch.distributed.is_initialized():
+    let_gloo_finish()
     torch.distributed.destroy_process_group()

@@ -7,6 +7,7 @@ import transformers
 
 import packtool.transformers
 from examples.checking import BATCH_SIZE, EPOCHS, check_once, of_all_ranks, packs
+from examples.gloo import let_gloo_finish
 
 TRAIN, VAL = packs()
 FIELDS = {"pixel_values": "image", "labels": "label", "index": "index"}  # the index is only for the checks
@@ -45,4 +46,5 @@ with tempfile.TemporaryDirectory() as folder:
     for epoch in range(EPOCHS):
         check_once(f"trained in epoch {epoch}", of_all_ranks(trained[epoch]), TRAIN)
     print(f"accuracy {trainer.predict(val).metrics['test_accuracy']:.2%}")
+    let_gloo_finish()
     trainer.accelerator.end_training()

@@ -14,6 +14,7 @@ from timm.data import Mixup, create_transform
 from timm.loss import SoftTargetCrossEntropy
 
 import packtool.torch
+from examples.gloo import let_gloo_finish
 
 
 def main() -> None:
@@ -67,6 +68,7 @@ def main() -> None:
                 f"accuracy {counts[0] / counts[1]:.2%} on {counts[1]:,} images"
             )
     if is_distributed:
+        let_gloo_finish()
         torch.distributed.destroy_process_group()
 
 

@@ -15,6 +15,7 @@ import torch
 from torch import nn
 
 import packtool.torch
+from examples.gloo import let_gloo_finish
 
 BATCH = 64
 
@@ -83,7 +84,7 @@ def main() -> None:
                 hits = torch.cat([model.eval()(images).argmax(1) == labels for images, labels in test])
             print(f"epoch {epoch}: accuracy {hits.float().mean():.2%} on {len(hits):,} images")
     if world_size > 1:
-        torch.distributed.barrier()
+        let_gloo_finish()
         torch.distributed.destroy_process_group()
 
 

@@ -9,6 +9,7 @@ from accelerate import Accelerator, skip_first_batches
 from torch.utils.data import DataLoader
 
 import packtool.accelerate
+from examples.gloo import let_gloo_finish
 
 packs, folder = map(Path, sys.argv[1:])
 accelerator = Accelerator(cpu=True, gradient_accumulation_steps=100)
@@ -74,4 +75,5 @@ for name, way in WAYS.items():
         found[name] = str(error)
 if accelerator.is_main_process:
     (folder / "found.json").write_text(json.dumps(found))
+let_gloo_finish()
 accelerator.end_training()

@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from tests.making import ROOT
 from tests.torch.test_training import torchrun
 
 pytest.importorskip("accelerate")
@@ -10,7 +9,7 @@ pytestmark = pytest.mark.slow
 
 
 def test_the_right_ways_count_each_sample_once_and_the_wrong_ones_raise(packs, tmp_path):
-    torchrun(3, ROOT / "tests/frameworks/accelerate_program.py", packs, tmp_path)
+    torchrun(3, "-m", "tests.frameworks.accelerate_program", packs, tmp_path)
     found = json.loads((tmp_path / "found.json").read_text())
     right = {
         "prepared": list(range(101)),

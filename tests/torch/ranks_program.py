@@ -10,6 +10,7 @@ import torch
 import torch.distributed
 
 import packtool.torch
+from examples.gloo import let_gloo_finish
 
 pack, folder, last_step = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])
 reader = packtool.torch.Reader(pack, 16, shuffle=True, fields=["image", "index"])
@@ -28,4 +29,5 @@ with (folder / f"{torch.distributed.get_world_size()}-{torch.distributed.get_ran
             torch.distributed.barrier()
             os.kill(os.getpid(), signal.SIGKILL)
 assert "/dev/shm" not in Path("/proc/self/maps").read_text()
+let_gloo_finish()
 torch.distributed.destroy_process_group()

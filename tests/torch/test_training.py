@@ -24,14 +24,14 @@ def logged(folder, pattern):
 
 @pytest.mark.parametrize(("count", "steps"), [(2, 32), (3, 21)])
 def test_torchrun_takes_equal_steps_and_each_index_once(numbered, tmp_path, count, steps):
-    torchrun(count, ROOT / "tests/torch/ranks_program.py", numbered, tmp_path, 0)
+    torchrun(count, "-m", "tests.torch.ranks_program", numbered, tmp_path, 0)
     taken, indices = logged(tmp_path, "*.txt")
     assert taken == [steps] * count and sorted(indices) == list(range(1003))
 
 
 def test_killed_on_three_ranks_and_resumed_on_two(numbered, tmp_path):
-    assert torchrun(3, ROOT / "tests/torch/ranks_program.py", numbered, tmp_path, 7, check=False).returncode
-    torchrun(2, ROOT / "tests/torch/ranks_program.py", numbered, tmp_path, 0)
+    assert torchrun(3, "-m", "tests.torch.ranks_program", numbered, tmp_path, 7, check=False).returncode
+    torchrun(2, "-m", "tests.torch.ranks_program", numbered, tmp_path, 0)
     taken, indices = logged(tmp_path, "*.txt")
     assert taken == [21, 21, 7, 7, 7] and sorted(indices) == list(range(1003))
 
