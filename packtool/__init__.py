@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from packtool.write.conversion import convert
     from packtool.write.writer import Writer
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Dataset", "PacktoolError", "PacktoolWarning", "RandomCrop", "RandomResizedCrop", "Reader", "Writer", "convert"
 ]  # fmt: skip

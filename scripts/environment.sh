@@ -8,3 +8,7 @@ install() {
     echo "Installing into $1" >&2
     "$1/bin/python" -m pip install --quiet --disable-pip-version-check "${@:2}"
 }
+
+run_tests() {  # the environment's folder, and pytest's arguments
+    "$1/bin/python" -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal "${@:2}"
+}

@@ -32,7 +32,7 @@ with atheris.instrument_imports(include=["packtool"]):
     from packtool.audit import summary
     from packtool.pack import manifest
     from packtool.pack.opened import Pack
-    from packtool.pixels import compact_twin, kernel, masks, program
+    from packtool.pixels import kernel, masks, program
     from packtool.pixels.canvas import DTYPES, OutputFormat, Placement
     from packtool.sources import folder as _folder  # noqa: F401
     from packtool.sources import mnist, recognising, recordio  # noqa: F401 (it imports the other sources)
@@ -43,6 +43,7 @@ with atheris.instrument_imports(include=["packtool"]):
     from packtool.storage.place import Place
     from packtool.stores import compact, store_named
     from scripts.sample import MAGIC, frames
+    from tests.reference import compact as compact_twin
 
 PACKS = Path(__file__).resolve().parents[1] / "tests/packs"
 SEPARATOR = b"\xff|\xff"  # between two files of one input
@@ -171,7 +172,7 @@ def fuzz_kernel(data: bytes, folder: Path) -> None:
     buffers = kernel.Buffers([(source, None)])
     location = np.array([[number(0, 0), number(0, 0), number(source.nbytes, source.nbytes)]])
     size, results = (given.ConsumeIntInRange(1, 70), given.ConsumeIntInRange(1, 70)), set()
-    for path in kernel.PATHS[1:]:
+    for path in kernel.PATHS:
         out = np.zeros(format.shape(*size), DTYPES[dtype])
         with contextlib.suppress(packtool.PacktoolError):
             kernel.render(buffers, location, (kernel.View(np.array([row]), size, (out,)),), format, path)
@@ -219,7 +220,7 @@ def fuzz_masks(data: bytes, folder: Path) -> None:
     dtype = draws.choice(["int64", "uint8"])
     image = draws.integers(0, 9999, (height, width, draws.integers(1, 10)), np.uint16)
     format = OutputFormat(np.ones((2, image.shape[2]), np.float32), "uint16", "float32", bool(draws.integers(2)))
-    for path in kernel.PATHS[1:]:
+    for path in kernel.PATHS:
         drawn, bands = np.zeros((task.kept.sum(), *size), dtype), np.zeros(format.shape(*size), np.float32)
         with contextlib.suppress(packtool.PacktoolError):
             masks.draw(task, drawn.reshape(-1), path)
@@ -257,7 +258,7 @@ def fuzz_compact(data: bytes, folder: Path) -> None:
     stored = draws.integers(0, 256, len(compressed), np.uint8)
     wrong = np.resize(stored, len(stored) + draws.choice([-20, -1, 1, 60]))
     pixels = np.ascontiguousarray(compact_twin.expand(stored, shape)).ravel()
-    for path in kernel.PATHS[1:]:
+    for path in kernel.PATHS:
         assert np.array_equal(compact.compress(image, path)[0], compressed)
         assert _crop(stored, "compact", shape, path, data) == _crop(pixels, None, shape, path, data)
         with contextlib.suppress(packtool.PacktoolError):

@@ -75,7 +75,7 @@ def mxnet_python():
 
 @pytest.fixture(params=kernel.PATHS)
 def path(request, monkeypatch):
-    """Each of the kernel's paths in turn. "numpy" is the one that goes through Pillow."""
+    """Each of the kernel's paths in turn."""
     monkeypatch.setattr(kernel, "chosen_path", lambda: request.param)
     return request.param
 

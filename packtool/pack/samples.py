@@ -9,6 +9,7 @@ from packtool.pack.opened import Pack
 from packtool.pixels import Array
 from packtool.pixels.kernel import Buffers, native
 from packtool.storage import LocalFolder
+from packtool.storage.checksum import digest
 
 
 def digests_of(pack: Pack, indices: Any = slice(None)) -> Array:
@@ -26,8 +27,6 @@ def _fails_its_checksum(pack: Pack, index: int) -> PackError:
 
 def check_digests(data: Any, indices: Array, buffers: Buffers, locations: Array) -> None:
     """For `verify=True`. The samples, of one pack or of several, lie at these locations in the buffers."""
-    from packtool.storage.checksum import digest
-
     found = [digest(buffers.each[number][0][start : start + length]) for number, start, length in locations.tolist()]
     for pack, are_its, own in [(data, slice(None), indices)] if isinstance(data, Pack) else data.by_pack(indices):
         if (wrong := own[np.array(found, np.uint64)[are_its] != digests_of(pack, own)]).size:

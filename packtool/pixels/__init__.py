@@ -1,4 +1,4 @@
-"""Pixels: decoding, geometry, normalisation, the C kernel and its NumPy twin."""
+"""Pixels: decoding, geometry, normalisation, and the C kernel."""
 
 from typing import Any, TypeAlias
 

@@ -1,4 +1,4 @@
-"""The kernel's front door. It picks the fastest path that this machine has; without C, that is twin.py."""
+"""The kernel's front door. It picks the fastest path that this machine has."""
 
 import functools
 import os
@@ -6,19 +6,17 @@ import threading
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from packtool.errors import DamagedSampleError, OptionError, PacktoolError, warn
+import numpy as np
+
+from packtool.errors import BadImage, DamagedSampleError, OptionError, PacktoolError
 from packtool.pixels import Array
+from packtool.pixels import _native as native
 from packtool.pixels.canvas import OutputFormat, Size
 
 if TYPE_CHECKING:
     from packtool.stores import Store
 
-try:
-    from packtool.pixels import _native as native
-except ImportError:
-    from packtool.pixels import native_in_python as native  # type: ignore[no-redef]
-
-PATHS = ("numpy", *native.paths())
+PATHS = native.paths()
 _this_thread = threading.local()
 
 
@@ -49,11 +47,6 @@ def chosen_path() -> str:
     path = os.environ.get("PACKTOOL_KERNEL") or PATHS[-1]
     if path not in PATHS:
         raise OptionError(f"PACKTOOL_KERNEL is {path!r}, but this machine has only {', '.join(PATHS)}.")
-    if len(PATHS) == 1:
-        warn(
-            "packtool's C kernel was not built, so its NumPy twin and Pillow run, many times slower. "
-            "Install a C compiler and the Python headers, then install packtool again."
-        )
     return path
 
 
@@ -61,7 +54,7 @@ def run(function: Any, path: str, *arguments: Any) -> None:
     """One of C's tasks, with this thread's scratch memory."""
     # It is taken away meanwhile, since a Python step may call the kernel while its own tile lies there.
     scratch = vars(_this_thread).pop("scratch", None) or native.scratch()
-    damage = function(PATHS.index(path) - 1, scratch, *arguments)
+    damage = function(PATHS.index(path), scratch, *arguments)
     _this_thread.scratch = scratch
     if damage:
         raise DamagedSampleError(*damage)
@@ -69,14 +62,25 @@ def run(function: Any, path: str, *arguments: Any) -> None:
 
 def render(buffers: Buffers, locations: Array, views: tuple[Any, ...], format: OutputFormat, path: str = "") -> None:
     """Decode each sample once, and draw it for each view. `locations` has int64 rows of (buffer, first byte, bytes)."""
-    path = path or chosen_path()
     try:
-        if path == "numpy" or buffers.is_decoded_in_python:
-            from packtool.pixels import single, twin
-
-            draw_one = twin.draw if path == "numpy" else functools.partial(single.draw, path=path)
-            twin.run_task(buffers.each, locations, views, format, draw_one)
-        else:
-            run(native.render, path, buffers.for_native, locations, views, format.for_native)
+        if buffers.is_decoded_in_python:
+            buffers, locations = _decoded(buffers, locations, views[0][0], format)
+        run(native.render, path or chosen_path(), buffers.for_native, locations, views, format.for_native)
     except ValueError as error:
         raise PacktoolError(f"The kernel refused its input: {error}.") from None
+
+
+def _decoded(buffers: Buffers, locations: Array, placements: Array, format: OutputFormat) -> tuple[Buffers, Array]:
+    """The samples as plain pixels, for a store that C can't decode here, as JPEG is without libturbojpeg."""
+    images, sizes = [], np.broadcast_to(placements[:, :2], (len(locations), 2)).tolist()
+    for row, ((number, start, length), (height, width)) in enumerate(zip(locations.tolist(), sizes, strict=True)):
+        if not 0 <= number < len(buffers.each) or not 0 <= start <= start + length <= buffers.each[number][0].nbytes:
+            raise ValueError("an image lies outside its source")
+        array, store = buffers.each[number]
+        data = array.reshape(-1).view(np.uint8)[start : start + length]
+        try:  # a decoder uses its memory again, hence the copy
+            images.append(store.decode(data, (height, width, format.channels), "uint8").copy() if store else data)
+        except BadImage as error:
+            raise DamagedSampleError(row, str(error)) from None
+    plain = np.array([(at, 0, image.nbytes) for at, image in enumerate(images)], np.int64)
+    return Buffers((image, None) for image in images), plain

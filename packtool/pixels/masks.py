@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from packtool.errors import DamagedSampleError, PacktoolError
+from packtool.errors import PacktoolError
 from packtool.pixels import Array, kernel
 from packtool.pixels.program import Program
 
@@ -48,9 +48,6 @@ class MaskTask(NamedTuple):
 def draw(task: MaskTask, out: Array, path: str = "") -> None:
     """`out` is flat, and int64 for class ids or else uint8. Raises DamagedSampleError."""
     path, program = path or kernel.chosen_path(), task.program
-    if path == "numpy":
-        _draw_through_pillow(task, out)
-        return
     tables = np.ascontiguousarray(program.placements), np.ascontiguousarray(program.ranges), program.ops
     runs = task.runs, task.runs.dtype == np.int32
     try:
@@ -59,18 +56,3 @@ def draw(task: MaskTask, out: Array, path: str = "") -> None:
         )
     except ValueError as error:
         raise PacktoolError(f"The kernel refused its input: {error}.") from None
-
-
-def _draw_through_pillow(task: MaskTask, out: Array) -> None:
-    """For where no compiler was found."""
-    from packtool.pixels.nearest import pixel_numbers
-
-    kept = task.kept
-    for row, (first, end, count) in enumerate(task.spans.tolist()):
-        height, width = task.program.placements[row, :2].tolist()
-        if (planes := expanded(task.runs[first:end], (count, height * width), out.dtype.name)) is None:
-            raise DamagedSampleError(row, NOT_COVERED)
-        numbers = pixel_numbers(task.program, row).ravel()
-        drawn = np.where(numbers < 0, task.fill, planes[kept[:count]][:, numbers]).ravel()
-        out[: len(drawn)] = drawn
-        out, kept = out[len(drawn) :], kept[count:]

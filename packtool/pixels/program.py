@@ -167,16 +167,6 @@ def render(
     buffers: kernel.Buffers, locations: Array, views: Sequence[AugmentedView], format: OutputFormat, path: str = ""
 ) -> None:
     """As kernel.render. What a Python step raises comes through as it is."""
-    path = path or kernel.chosen_path()
-    if path == "numpy" or buffers.is_decoded_in_python:
-        from packtool.pixels import program_twin
-
-        images = program_twin.stored_images(buffers, locations, views[0].program.placements, format)
-        if path == "numpy":
-            program_twin.run_task(images, views, format)
-            return
-        buffers = kernel.Buffers((image, None) for image in images)
-        locations = np.array([(at, 0, image.nbytes) for at, image in enumerate(images)], np.int64)
     try:
         kernel.render(buffers, locations, tuple(view.for_native(format) for view in views), format, path)
     except _StepsValueError as carrier:

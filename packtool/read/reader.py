@@ -112,7 +112,7 @@ class Reader:
 
             settings = with_whole_shards(settings, cache_dir, cache_size)
         settings = self._with_steps(settings, augment, views)
-        kernel.chosen_path()  # so that a missing kernel is reported here, and not from a thread
+        kernel.chosen_path()  # so that a wrong PACKTOOL_KERNEL is reported here, and not from a thread
         self._settings, self._backend, self._cursor = settings, Backend(), Cursor(settings.order.count)
         self._resources: Resources | None = None
         self._next_queue: EpochQueue | None = None  # the start of the next epoch, made ahead

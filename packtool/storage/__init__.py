@@ -13,6 +13,7 @@ import numpy as np
 from packtool.errors import REPAIR, OptionError, PackError, StorageError, printable
 from packtool.pixels import Array
 from packtool.pixels.kernel import native
+from packtool.storage import checksum
 
 PathLike = str | os.PathLike[str]
 
@@ -111,6 +112,6 @@ class LocalFolder:
     def content(self, file: File, verify: bool = False) -> Array:
         """The bytes of an opened file."""
         data = self._contents[file.name]
-        if verify and f"{native.checksum(data):016x}" != file.xxh3:
+        if verify and checksum.checksum([data]) != file.xxh3:
             raise PackError(f"{self.where(file.name)} fails its checksum, so it is damaged. {REPAIR}")
         return data

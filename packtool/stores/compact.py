@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from packtool.pixels import Array, compact_twin, kernel
+from packtool.pixels import Array, kernel
 from packtool.pixels.canvas import OutputFormat, whole
-from packtool.pixels.psnr import squared_error
 from packtool.stores import Store
 
 if TYPE_CHECKING:
@@ -39,8 +38,6 @@ class CompactStore(Store):
         return super().bytes_of_rows(lengths, _bands(heights), first, end)
 
     def decode(self, data: Array, shape: tuple[int, int, int], dtype: str) -> Array:
-        if kernel.chosen_path() == "numpy":
-            return compact_twin.expand(data, shape)
         image = np.empty(shape, np.uint8)
         view = kernel.View(whole(*shape[:2]).table(), shape[:2], (image,))
         kernel.render(
@@ -52,19 +49,39 @@ class CompactStore(Store):
         return "compact", _NO_LIBRARY
 
     def expected_error(self, image: Array, recipe: "Recipe") -> float:
-        """That of the NumPy twin, which is written apart from the C."""
-        levels = np.rint(image).astype(np.uint8)
-        return 1 + 1.2 * float(np.abs(compact_twin.expand(compact_twin.compress(levels), image.shape) - image).mean())
+        """About that of a plain encoder with these blocks. It shares no code with the kernel, which it is to check."""
+        levels = np.pad(np.rint(image), ((0, -image.shape[0] % 8), (0, -image.shape[1] % 8), (0, 0)), "edge")
+        tints = np.zeros_like(levels)
+        if image.shape[2] == 3:
+            red, green, blue = levels.transpose(2, 0, 1)
+            orange, green = _at_half_size((red - blue) / 2), _at_half_size((2 * green - red - blue) / 4)
+            tints = np.stack([orange - green, green, -orange - green], axis=2)
+        stored = (tints + _in_blocks((levels - tints).mean(axis=2))[:, :, None]).clip(0, 255)
+        return 1 + 1.2 * float(np.abs(stored[: image.shape[0], : image.shape[1]] - image).mean())
+
+
+def _in_blocks(plane: Array) -> Array:
+    """With 16 levels in each block of 4 x 4."""
+    blocks = plane.reshape(len(plane) // 4, 4, -1, 4)
+    low = blocks.min(axis=(1, 3), keepdims=True)
+    step = np.maximum((blocks.max(axis=(1, 3), keepdims=True) - low) / 15, 1)
+    rounded: Array = low + np.rint((blocks - low) / step) * step
+    return rounded.reshape(plane.shape)
+
+
+def _at_half_size(plane: Array) -> Array:
+    """What is left of a chroma plane."""
+    from PIL import Image
+
+    half = _in_blocks(np.asarray(Image.fromarray(plane.astype(np.float32)).reduce(2)))
+    return np.asarray(Image.fromarray(half).resize(plane.shape[::-1], Image.Resampling.BILINEAR))
 
 
 def compress(image: Array, path: str) -> tuple[Array, int]:
     """An image's bytes, which are the same on each of the kernel's paths, and the sum of its squared errors."""
-    if path == "numpy":
-        data = compact_twin.compress(image)
-        return data, squared_error(compact_twin.expand(data, image.shape), image)
     if not hasattr(_this_thread, "scratch"):
         _this_thread.scratch = kernel.native.scratch()
-    data, number = np.empty(STORE.length(*image.shape), np.uint8), kernel.PATHS.index(path) - 1
+    data, number = np.empty(STORE.length(*image.shape), np.uint8), kernel.PATHS.index(path)
     return data, kernel.native.compress_compact(
         number, _this_thread.scratch, np.ascontiguousarray(image), image.shape, data
     )

@@ -12,7 +12,7 @@ from scripts.sample import write_rec
 
 PARTS = (
     "recipes", "masks_and_bands", "steps", "accuracy", "fidelity", "compare", "targets", "serial", "training", "disk",
-    "storage", "scale", "memory", "containers", "changing", "release",
+    "storage", "scale", "memory", "containers", "changing", "zig", "release",
 )  # fmt: skip
 
 

@@ -15,7 +15,7 @@ from scripts.benchmark.setting import FASHION, ratio_row, ratio_table
 from scripts.benchmark.storage import serving
 from scripts.benchmark.training import write_documents
 
-RELEASE = "0f05f0e"
+RELEASE = "1965f6d"
 _ROOT = Path(__file__).resolve().parents[2]
 
 

@@ -14,6 +14,8 @@ from packtool.pixels.canvas import OutputFormat, whole
 from packtool.pixels.program import AugmentedView, Code, Program
 from tests.augment.making import augmented, errors, pack_of, same
 from tests.making import noise
+from tests.reference import masks as reference_masks
+from tests.reference import programs as reference_programs
 
 SIDES = (1, 2, 3, 7, 31, 32, 33, 65)
 EXACT = [
@@ -60,7 +62,11 @@ def bands_and_masks(tmp_path_factory):
 
 
 def on_each_path(monkeypatch, read):
-    found = []
+    """The first is the reference's."""
+    with monkeypatch.context() as patch:
+        patch.setattr(program, "render", reference_programs.render)
+        patch.setattr(masks, "draw", reference_masks.draw)
+        found = [read()]
     for path in kernel.PATHS:
         monkeypatch.setattr(kernel, "chosen_path", lambda path=path: path)
         found.append(read())
@@ -115,7 +121,6 @@ def render(ops, ranges=None, mixes=None):
     return out
 
 
-@pytest.mark.skipif(len(kernel.PATHS) == 1, reason="the kernel is not built")
 def test_the_kernel_refuses_a_program_that_does_not_fit():
     start = op(Code.START)
     assert np.array_equal(render([start, op(Code.SOLARIZE, 0)]), 255 - noise(0, 4, 6))
@@ -139,7 +144,6 @@ def test_the_kernel_refuses_a_program_that_does_not_fit():
             render(**case)
 
 
-@pytest.mark.skipif(len(kernel.PATHS) == 1, reason="the kernel is not built")
 def test_any_warp_that_is_accepted_shows_only_the_image_and_the_fill():
     rng, format = np.random.default_rng(0), OutputFormat(np.ones((2, 3), np.float32))
     numbers = [0, 1, -1, 0.5, 1e-9, 1 - 1e-12, 2**22, -(2**22), 0.333, 31.5, -64]
@@ -163,7 +167,7 @@ def recolored(image, code, amount, path):
     return out
 
 
-@pytest.mark.parametrize("path", kernel.PATHS[1:])
+@pytest.mark.parametrize("path", kernel.PATHS)
 def test_large_images_are_enhanced_exactly_as_pillow_does(path):
     """They take a faster way than small ones, for all but a few factors."""
     image, rng = noise(1, 259, 257), np.random.default_rng(0)
@@ -187,14 +191,14 @@ def test_jitter_that_ends_the_steps_gives_the_same_floats_on_every_compiled_path
     assert all(same(each, compiled[0]) for each in compiled)
 
 
-@pytest.mark.parametrize("path", kernel.PATHS[2:])
+@pytest.mark.parametrize("path", kernel.PATHS[1:])
 def test_vectors_turn_the_hue_of_every_colour_as_plain_c_does(path):
     colors = np.ascontiguousarray(np.arange(1 << 24, dtype="<u4").view(np.uint8).reshape(16, 1024, 1024, 4)[..., :3])
     for image, turn in zip(colors, range(-127, 128, 16), strict=True):
         assert np.array_equal(recolored(image, Code.HUE, turn, path), recolored(image, Code.HUE, turn, "portable"))
 
 
-@pytest.mark.parametrize("path", kernel.PATHS[1:])
+@pytest.mark.parametrize("path", kernel.PATHS)
 def test_the_kernel_refuses_masks_that_do_not_fit(path):
     start = op(Code.START)
 

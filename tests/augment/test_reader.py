@@ -9,7 +9,6 @@ import pytest
 import packtool
 from packtool import PacktoolError, Reader
 from packtool import augment as A
-from packtool.pixels import kernel
 from packtool.read import prefetch, programs
 from packtool.stores.jpeg import JpegStore
 from tests.augment.making import PLAIN, augmented, pack_of, same
@@ -294,7 +293,7 @@ import sys, packtool
 steps = [packtool.augment.RandAugment(), packtool.augment.MixUp()]
 list(packtool.Reader(sys.argv[1], 8, augment=steps))
 print(*{"torch", "torchvision", "timm", "PIL", "cv2"} & sys.modules.keys())"""
-    assert python("-c", code, squares[1]).stdout.split() == ([] if len(kernel.PATHS) > 1 else ["PIL"])
+    assert python("-c", code, squares[1]).stdout.split() == []
 
 
 @pytest.mark.parametrize("mix", MIXES[:2], ids=str)

@@ -9,11 +9,12 @@ from packtool import augment
 from packtool.augment.pipeline import pipeline_of
 from packtool.augment.planning import Plan
 from packtool.pack import Recipe
-from packtool.pixels import compact_twin, kernel, program, single
+from packtool.pixels import kernel, program
 from packtool.pixels.canvas import OutputFormat, whole
-from packtool.stores import compact
 from tests.making import ROOT, noise
 from tests.pixels.test_kernel import random_bands, random_case
+from tests.reference import compact as compact_twin
+from tests.reference import placing
 
 
 @pytest.fixture(scope="module")
@@ -44,14 +45,14 @@ def emulated(tmp_path_factory):
 def test_each_path_gives_the_twins_bytes_on_aarch64(emulated, path):
     cases = [random_case(seed) for seed in range(1500)]
     cases += [case for case in map(random_bands, range(200)) if case[3].dtype != "uint8"]
-    assert emulated(path, cases) == b"".join(single.draw(*case, "numpy").tobytes() for case in cases)
+    assert emulated(path, cases) == b"".join(placing.draw(*case).tobytes() for case in cases)
 
 
 def test_compact_is_written_and_read_as_the_twin_does_on_aarch64(emulated):
     cases, expected = [case for case in map(random_case, range(400)) if case[0].dtype == np.uint8], []
     for image, *rest in cases:
-        data, error = compact.compress(image, "numpy")
-        picture = single.draw(compact_twin.expand(data, image.shape), *rest, "numpy")
+        stored = compact_twin.expand(data := compact_twin.compress(image), image.shape)
+        error, picture = ((stored.astype(int) - image) ** 2).sum(), placing.draw(stored, *rest)
         expected += [data.tobytes(), struct.pack("<q", error), picture.tobytes()]
     assert emulated("neon", cases, is_compact=True) == b"".join(expected)
 

@@ -6,18 +6,17 @@ import sys
 
 import numpy as np
 import pytest
-import xxhash
 from PIL import Image
 
 from packtool.errors import PacktoolError
 from packtool.pack import Recipe
-from packtool.pixels import kernel, native_in_python, single
+from packtool.pixels import kernel, single
 from packtool.pixels.canvas import DTYPES, OutputFormat, Placement, whole
 from packtool.read.batches import allocate
 from packtool.stores import store_named
 from tests.making import MEAN, STD, decoded, encoded, scene
+from tests.reference import draws, placing
 
-NATIVE = kernel.PATHS[1:]
 SCALING = {
     len(mean): Recipe(len(mean), "uint8", False, tuple(mean), tuple(std)).scale_and_bias()
     for mean, std in [([0.13], [0.31]), (MEAN, STD)]
@@ -68,7 +67,7 @@ def random_bands(seed):
     return image, placement, size, format
 
 
-@pytest.mark.parametrize("path", NATIVE)
+@pytest.mark.parametrize("path", kernel.PATHS)
 def test_every_path_gives_the_twins_bands(path):
     for seed in range(400):
         image, placement, size, format = random_bands(seed)
@@ -76,18 +75,14 @@ def test_every_path_gives_the_twins_bands(path):
         out = allocate(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)  # aligned, so that it is streamed
         view, location = kernel.View(placement.table(), size, (out,)), np.array([[0, 0, image.nbytes]])
         kernel.render(kernel.Buffers([(image, None)]), location, (view,), format, path)
-        assert out.tobytes() == single.draw(image, placement, size, format, "numpy").tobytes(), seed
+        assert out.tobytes() == placing.draw(image, placement, size, format).tobytes(), seed
 
 
-def test_the_c_kernel_was_built():
-    assert "portable" in NATIVE
-
-
-@pytest.mark.parametrize("path", NATIVE)
+@pytest.mark.parametrize("path", kernel.PATHS)
 def test_every_path_gives_the_twins_bytes(path):
     for seed in range(1500):
         case = random_case(seed)
-        assert single.draw(*case, path).tobytes() == single.draw(*case, "numpy").tobytes(), seed
+        assert single.draw(*case, path).tobytes() == placing.draw(*case).tobytes(), seed
 
 
 @pytest.mark.parametrize("path", kernel.PATHS)
@@ -121,7 +116,7 @@ def test_normalising_is_the_arithmetic(path):
     np.testing.assert_allclose(ours, expected.transpose(2, 0, 1), atol=1e-6)
 
 
-@pytest.mark.parametrize("path", NATIVE)
+@pytest.mark.parametrize("path", kernel.PATHS)
 def test_half_precision_converts_as_numpy_does(path):
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     halves = halves[~np.isnan(halves)].reshape(1, -1, 1)
@@ -135,7 +130,7 @@ def test_half_precision_converts_as_numpy_does(path):
             assert narrow.tobytes() == values.astype(np.float16).tobytes()
 
 
-@pytest.mark.parametrize("path", NATIVE)
+@pytest.mark.parametrize("path", kernel.PATHS)
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
 def test_every_scale_of_a_crop_onto_whole_cache_lines_is_the_twins(path, dtype):
     """Such canvases take the short cuts for 2, 3 and 4 taps. Black and white bring their sums nearest to overflow."""
@@ -145,7 +140,7 @@ def test_every_scale_of_a_crop_onto_whole_cache_lines_is_the_twins(path, dtype):
         image = rng.choice(np.array([0, 255, 255, 77], np.uint8), (height, width, channels))
         placement = Placement(height, width, 0, 0, height, width, *size, 0, 0, int(rng.integers(2)))
         format = OutputFormat(SCALING[channels], "uint8", dtype, planar=True, bicubic=width % 5 == 0, stream=True)
-        expected = single.draw(image, placement, size, format, "numpy")
+        expected = placing.draw(image, placement, size, format)
         out = allocate(expected.nbytes)
         view = kernel.View(placement.table(), size, (out,))
         locations = np.array([[0, 0, image.nbytes]], np.int64)
@@ -153,7 +148,7 @@ def test_every_scale_of_a_crop_onto_whole_cache_lines_is_the_twins(path, dtype):
         assert out.tobytes() == expected.tobytes(), width
 
 
-@pytest.mark.parametrize("path", NATIVE)
+@pytest.mark.parametrize("path", kernel.PATHS)
 def test_streamed_batches_of_many_images_are_the_twins(path):
     rng = np.random.default_rng(1)
     heights, widths = rng.integers(1, 90, (2, 40))
@@ -162,18 +157,17 @@ def test_streamed_batches_of_many_images_are_the_twins(path):
     table = Placement(heights, widths, 0, 0, heights, widths, 20, 32, flip=heights % 2).table()
     locations = np.stack([np.zeros(40, np.int64), offsets[:-1], np.diff(offsets)], axis=1)
     for dtype in DTYPES:
-        outs = []
-        for each in (path, "numpy"):
-            memory = mmap.mmap(-1, 40 * 3 * 20 * 32 * np.dtype(DTYPES[dtype]).itemsize)  # aligned, so it streams
-            outs.append(np.frombuffer(memory, DTYPES[dtype]).reshape(40, 3, 20, 32))
-            format = OutputFormat(SCALING[3], dtype=dtype, planar=True, stream=True)
-            view = kernel.View(table, (20, 32), (outs[-1],))
-            kernel.render(kernel.Buffers([(shard, None)]), locations, (view,), format, each)
-        assert outs[0].tobytes() == outs[1].tobytes()
+        memory = mmap.mmap(-1, 40 * 3 * 20 * 32 * np.dtype(DTYPES[dtype]).itemsize)  # aligned, so it streams
+        out = np.frombuffer(memory, DTYPES[dtype]).reshape(40, 3, 20, 32)
+        format = OutputFormat(SCALING[3], dtype=dtype, planar=True, stream=True)
+        kernel.render(kernel.Buffers([(shard, None)]), locations, (kernel.View(table, (20, 32), (out,)),), format, path)
+        for found, row, values in zip(out, table.tolist(), np.split(shard, offsets[1:-1]), strict=True):
+            expected = placing.draw(values.reshape(*row[:2], 3), Placement(*row), (20, 32), format)
+            assert found.tobytes() == expected.tobytes()
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
-@pytest.mark.parametrize("path", NATIVE)
+@pytest.mark.parametrize("path", kernel.PATHS)
 def test_the_last_image_of_a_shard_is_read_without_touching_the_next_page(path):
     usable = 1024 * mmap.PAGESIZE
     memory = np.frombuffer(mmap.mmap(-1, usable + mmap.PAGESIZE), np.uint8)
@@ -234,12 +228,6 @@ def test_a_location_or_output_that_does_not_fit_is_refused(path, location, outpu
         kernel.render(buffers, np.array([location]), (view,), OutputFormat(SCALING[3]), path)
 
 
-def test_the_checksum_is_xxhashs():
-    data = np.random.default_rng(0).integers(0, 256, 100_003, np.uint8)
-    for length in (*range(256, 3200), len(data) - 1):
-        assert kernel.native.checksum(data[1 : 1 + length]) == xxhash.xxh3_64_intdigest(data[1 : 1 + length])
-
-
 @pytest.mark.parametrize(
     ("scale", "ratio"), [((0.08, 1.0), (3 / 4, 4 / 3)), ((0.9, 1.0), (2.0, 3.0)), ((0.0, 1e-4), (1e-300, 1e300))]
 )
@@ -247,7 +235,7 @@ def test_c_and_numpy_draw_the_same_boxes(scale, ratio):
     rng = np.random.default_rng(0)
     (heights, widths), positions = rng.integers(1, 900, (2, 100_000)), rng.integers(0, 2**40, 100_000)
     boxes = np.empty((2, 100_000, 4), np.int64)
-    for module, out in zip((kernel.native, native_in_python), boxes, strict=True):
+    for module, out in zip((kernel.native, draws), boxes, strict=True):
         with np.errstate(over="ignore"):
             module.resized_crop_boxes(heights, widths, 2**64 - 5, positions, scale, ratio, out)
     assert np.array_equal(*boxes)

@@ -24,9 +24,7 @@ def pack(numbered, out):
 
 @linux_only
 @pytest.mark.parametrize("stem", ["image-00000", "field-0"])
-@pytest.mark.parametrize("kernel", ["portable", "numpy"])
-def test_a_file_cut_short_under_a_reader_is_an_error_that_names_it(pack, stem, kernel, monkeypatch):
-    monkeypatch.setattr("packtool.pixels.kernel.chosen_path", lambda: kernel)
+def test_a_file_cut_short_under_a_reader_is_an_error_that_names_it(pack, stem):
     file, whole = next(pack.glob(f"{stem}-*")), list(Reader(pack, 10))
     reader, delivered = Reader(pack, 10, prefetch=2), []
     with pytest.raises(packtool.PacktoolError, match=f"{file.name} was cut short"):

@@ -15,7 +15,7 @@ from scipy import stats
 
 import packtool
 from packtool import RandomCrop, RandomResizedCrop, Reader
-from tests.making import MEAN, STD, column, convert, heed_ctrl_c, noise, normalised, python
+from tests.making import MEAN, STD, column, convert, heed_ctrl_c, normalised, python
 
 AUGMENTED = {"shuffle": True, "crop": RandomResizedCrop(6), "flip": True, "fields": ["image", "index"]}
 
@@ -293,14 +293,14 @@ def test_ctrl_c_does_not_wait_for_a_transform_that_never_returns(numbered):
         assert process.wait(30) == -signal.SIGINT
 
 
-def test_reading_imports_only_numpy_and_exits_cleanly_with_a_reader_open(numbered):
+def test_reading_imports_no_decoder_and_exits_cleanly_with_a_reader_open(numbered):
     code = """
 import sys, numpy
 before = set(sys.modules)
 import packtool
 batches = iter(packtool.Reader(sys.argv[1], 256, crop=packtool.RandomResizedCrop(224), flip=True, shuffle=True))
 next(batches)
-print(*{name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names - {"numpy"})
+print(*{name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names - {"numpy", "xxhash"})
 print(any(name.startswith(("packtool.write", "packtool.sources")) for name in sys.modules))"""
     done = python("-c", code, numbered)
     assert (done.stdout, done.stderr) == ("packtool\nFalse\n", "")
@@ -331,20 +331,6 @@ def test_a_dataset_gives_writable_copies_and_survives_pickling(mixed, pictures):
     assert (len(dataset), dataset.classes, dataset.mean) == (30, ["ant", "bee", "cat"], tuple(MEAN))
     with pytest.raises(IndexError):
         dataset[30]
-
-
-def test_without_the_kernel_the_twin_gives_the_same_batches_after_one_warning(out):
-    with packtool.Writer(out) as writer:
-        writer.add(noise(0))
-    code = (
-        "import packtool, sys\nfor _ in range(2): print(next(iter(packtool.Reader(sys.argv[1], 1, "
-        "crop=packtool.RandomResizedCrop(9))))[0].tobytes().hex())"
-    )
-    native, twin = (
-        python("-c", code, out),
-        python("-c", "import sys; sys.modules['packtool.pixels._native'] = None\n" + code, out),
-    )
-    assert native.stdout == twin.stdout and (native.stderr, twin.stderr.count("NumPy twin")) == ("", 1)
 
 
 @pytest.mark.parametrize("crop", [20, 100, RandomCrop(30, padding=9), RandomResizedCrop(16, interpolation="bicubic")])

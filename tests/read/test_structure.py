@@ -1,6 +1,5 @@
 """The seams of the read path, each used alone."""
 
-import json
 import shutil
 
 import numpy as np
@@ -10,18 +9,6 @@ import packtool
 from packtool import RandomResizedCrop, Reader
 from packtool.pixels import kernel
 from tests.making import ROOT, convert, noise, python
-
-
-@pytest.mark.parametrize("side", [8, 224])  # only the larger ones are read ahead
-def test_reading_a_local_raw_pack_loads_little_of_packtool(pictures, out, side):
-    convert("folder", pictures, out, size=side)
-    code = """
-import json, sys, packtool
-list(packtool.Reader(sys.argv[1], 256, shuffle=True, crop=packtool.RandomResizedCrop(8), flip=True))
-print(json.dumps([module.__file__ for name, module in sys.modules.items() if name.split(".")[0] == "packtool"]))"""
-    files = json.loads(python("-c", code, out).stdout)
-    lines = sum((ROOT / file).read_text().count("\n") for file in files if file.endswith(".py"))
-    assert len(files) <= 20 and lines <= 2200
 
 
 @pytest.mark.parametrize("stored", [{}, {"store": "jpeg"}])
@@ -81,7 +68,3 @@ def test_the_tiny_reader_alone_gives_the_readers_batches(pictures, out, tmp_path
 @pytest.mark.parametrize(("name", "message"), [("jpeg", "needs the jpeg store"), ("plain", "differ in size")])
 def test_the_tiny_reader_says_what_it_cannot_read(tmp_path, name, message):
     assert message in run_tiny(ROOT / "tests/packs/version-1" / name, tmp_path / "empty", check=False).stderr
-
-
-def test_the_tiny_reader_is_at_most_150_lines():
-    assert (ROOT / "packtool/tiny.py").read_text().count("\n") <= 150

@@ -72,7 +72,6 @@ def test_a_dataset_and_a_plain_reader_give_what_was_written(pack, bands):
         assert same(list(dataset[index].values()), list(written.values())) and same(row, list(written.values())[1:])
         assert [each.dtype for each in row] == [dataset[index][name].dtype for name in FIELDS[2:]]
     assert same(dataset.column("masks"), [sample(index)["masks"] for index in range(22)])
-    assert np.array_equal(Dataset(pack, image="tensor")[3][0].numpy(), sample(3, bands)["image"].transpose(2, 0, 1))
     with pytest.warns(PacktoolWarning, match="mask, masks will not follow it"):
         Dataset(pack, ["image", "mask", "masks"], type("Flip", (), {"__call__": print})())
     if bands:
@@ -80,6 +79,11 @@ def test_a_dataset_and_a_plain_reader_give_what_was_written(pack, bands):
             Dataset(pack, image="pil")
         with pytest.raises(PacktoolError, match="holds uint16, so it has no plain pixels"):
             Reader(pack, 1, dtype="uint8")
+
+
+def test_a_dataset_gives_the_image_as_a_tensor(pack, bands):
+    pytest.importorskip("torch")
+    assert np.array_equal(Dataset(pack, image="tensor")[3][0].numpy(), sample(3, bands)["image"].transpose(2, 0, 1))
 
 
 @pytest.mark.parametrize("options", [{}, {"augment": STEPS[:1], "crop": None}, {"augment": None, "flip": True}])

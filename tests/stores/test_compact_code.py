@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import packtool
-from packtool.pixels import compact_twin, kernel
+from packtool.pixels import kernel
 from packtool.stores.compact import STORE, compress
 from tests.augment.making import pack_of, photo, same
 from tests.making import ROOT, cli, column, noise, scene
+from tests.reference import compact as compact_twin
 from tests.release.programs import picture
 from tests.stores.making import psnr, shard_bytes
 
@@ -63,7 +64,7 @@ def hard_images(channels):
 
 
 @either_colour
-@pytest.mark.parametrize("native_path", kernel.PATHS[1:])
+@pytest.mark.parametrize("native_path", kernel.PATHS)
 def test_the_c_encoder_gives_the_twins_bytes_and_their_true_error(native_path, channels):
     for image in hard_images(channels):
         data, error = compress(image, native_path)
@@ -126,3 +127,18 @@ def test_a_released_compact_pack_opens_whole_and_is_written_alike(out, path):
     ((images, _),) = packtool.Reader(GOLDEN, 3, crop=None, dtype="uint8", layout="NHWC")
     assert same(images, expected) and same(column(GOLDEN, "image"), expected)
     assert shard_bytes(pack_of(golden_images(), out, store="compact")) == data
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_error_that_verify_allows_is_above_the_true_one_and_near_it(channels):
+    stripes = np.indices((37, 50, 3)).sum(axis=0) % 2 * 255
+    for image in [
+        noise(0, 33, 47),
+        noise(1, 1, 1),
+        scene(0, 64, 80),
+        noise(2, 9, 9).repeat(3, 0).repeat(3, 1),
+        stripes,
+    ]:
+        image = image[:, :, :channels].astype(np.uint8)
+        error = np.abs(compact_twin.expand(compact_twin.compress(image), image.shape).astype(int) - image).mean()
+        assert error < STORE.expected_error(image.astype(np.float32), None) < 2 + 2 * error

@@ -76,7 +76,7 @@ def test_a_raw_pack_states_no_psnr(mixed):
 
 @pytest.mark.parametrize("channels", [3, 1])
 def test_a_writers_psnr_leaves_out_the_padding_and_counts_an_exact_image_as_60(out, channels, path):
-    images = [noise(seed, 1 + seed % 11, 3 + seed % 7, channels) for seed in range(300 if path != "numpy" else 9)]
+    images = [noise(seed, 1 + seed % 11, 3 + seed % 7, channels) for seed in range(300)]
     images.append(np.zeros((5, 5, channels), np.uint8))
     pack_of(images, out, store="compact")
     assert manifest_of(out)["psnr"] == mean_and_least(out, images)

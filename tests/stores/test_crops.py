@@ -7,11 +7,12 @@ import pytest
 
 from packtool import RandomCrop, RandomResizedCrop, Reader
 from packtool import augment as A
-from packtool.pixels import compact_twin, kernel
+from packtool.pixels import kernel
 from packtool.pixels.canvas import OutputFormat, Placement
 from packtool.stores import store_named
 from tests.augment.making import PLAIN, pack_of, photo, same
 from tests.making import decoded, encoded, noise
+from tests.reference import compact as compact_twin
 from tests.stores.making import stored_jpegs
 
 STORES = {
@@ -60,7 +61,7 @@ def lossy_and_raw(request, tmp_path_factory):
 
 @pytest.mark.parametrize("reading", READINGS)
 def test_a_pack_reads_as_a_raw_pack_of_its_decoded_pixels(lossy_and_raw, reading, path):
-    options = {"shuffle": True, "indices": [*range(12)] * (1 if path == "numpy" else 6), "normalize": "unit"}
+    options = {"shuffle": True, "indices": [*range(12)] * 6, "normalize": "unit"}
     if READINGS[reading].get("dtype") == "uint8":
         del options["normalize"]
     assert same(*(list(Reader(pack, 12, threads=2, **options, **READINGS[reading])) for pack in lossy_and_raw))
@@ -91,7 +92,7 @@ def assert_every_crop_is_a_slice(store, stored, pixels, path):
     assert [box for box, one, other in zip(boxes, found, expected, strict=True) if not same(one, other)] == []
 
 
-@pytest.mark.parametrize("native_path", kernel.PATHS[1:])
+@pytest.mark.parametrize("native_path", kernel.PATHS)
 @pytest.mark.parametrize("name", STORES)
 def test_a_crop_at_any_edge_is_a_slice_of_the_whole_image(out, name, native_path):
     _, stored, pixels = packed([noise(seed, *size) for size in SIZES for seed in (0, 1)], out, STORES[name])

@@ -10,6 +10,8 @@ from PIL import Image, JpegImagePlugin
 
 import packtool
 from packtool import RandomResizedCrop, Reader
+from packtool.pack.opened import Pack
+from packtool.pack.samples import stored_bytes
 from packtool.pixels import jpeg, kernel
 from tests.augment.making import PLAIN, pack_of, photo, same
 from tests.making import cli, column, content, convert, decoded, encoded, flip_bit, noise, put
@@ -66,7 +68,7 @@ def test_subsampling_needs_the_jpeg_store(pictures, out, flags):
 
 
 @pytest.mark.parametrize("decoder", ["turbojpeg"], indirect=True)
-@pytest.mark.parametrize("path", kernel.PATHS[1:], indirect=True)
+@pytest.mark.parametrize("path", kernel.PATHS, indirect=True)
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_crop_does_not_decode_the_pieces_that_it_misses(out, kind, path, decoder):
     """A piece of zeros makes libjpeg complain, if it comes to read it."""
@@ -142,3 +144,21 @@ def test_the_leak_check_warns_if_only_one_pack_has_markers(released_source, out)
 def test_the_leak_check_warns_of_another_subsampling(tmp_path):
     one, other = (pack_of([noise(0)], tmp_path / name, store="jpeg", subsampling=name) for name in ("420", "444"))
     assert "with another subsampling" in cli("inspect", one, "--against", other).err
+
+
+@pytest.mark.parametrize(
+    "options", [{"crop": packtool.RandomResizedCrop(9)}, {"augment": [packtool.augment.RandAugment()]}]
+)
+@pytest.mark.parametrize("decoder", ["opencv"], indirect=True)
+def test_without_libturbojpeg_a_pack_is_decoded_in_python_and_drawn_by_the_kernel(
+    pictures, tmp_path, options, decoder, monkeypatch
+):
+    convert("folder", pictures, tmp_path / "jpeg", store="jpeg", size=24)
+    with packtool.Writer(tmp_path / "raw") as writer:
+        for index in range(30):
+            writer.add(decoded(stored_bytes(Pack(tmp_path / "jpeg"), index).tobytes()))
+    expected = next(iter(packtool.Reader(tmp_path / "raw", 30, seed=0, **options)))[0]
+    calls, render = [], kernel.native.render
+    monkeypatch.setattr(kernel.native, "render", lambda *given: calls.append(len(given[3])) or render(*given))
+    found = next(iter(packtool.Reader(tmp_path / "jpeg", 30, seed=0, threads=1, **options)))[0]
+    assert np.array_equal(found, expected) and set(calls) == {30}

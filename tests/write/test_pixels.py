@@ -111,9 +111,9 @@ def test_bytes_depend_on_neither_workers_nor_kernel(pictures, tmp_path, options,
     options = {"resize": 33, "shard_size": "8kB", **options}
     for workers in (1, 3, 17):  # 17 take three processes
         convert("folder", pictures, tmp_path / str(workers), workers=workers, **options)
-    monkeypatch.setattr("packtool.pixels.kernel.chosen_path", lambda: "numpy")
-    convert("folder", pictures, tmp_path / "twin", **options)
-    assert content(tmp_path / "1") == content(tmp_path / "3") == content(tmp_path / "17") == content(tmp_path / "twin")
+    monkeypatch.setattr("packtool.pixels.kernel.chosen_path", lambda: "portable")
+    convert("folder", pictures, tmp_path / "plain", **options)
+    assert content(tmp_path / "1") == content(tmp_path / "3") == content(tmp_path / "17") == content(tmp_path / "plain")
     assert len(list((tmp_path / "1").glob("image-0000*"))) > 2
 
 

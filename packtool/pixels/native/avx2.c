@@ -2,9 +2,10 @@
 #include "tile.h"
 
 #if defined(__x86_64__) && defined(__GNUC__)
-#include <cpuid.h>
 #include <immintrin.h>
 #include <string.h>
+
+#include "cpu_features.h"
 
 #define AVX2 __attribute__((target("avx2,f16c")))
 #define INLINE AVX2 __attribute__((always_inline)) static inline
@@ -184,8 +185,7 @@ const Path *avx2_path(void) {
                               filter_rows, normalize_rows, normalize, widen, narrow, change_tile, write_jittered,
                               blend, normalize_blended, expand_compact, compress_compact, widen_bands, filter_bands,
                               add_rows, stream_rows, fill_ids, stream_bytes, finish};
-    unsigned a, b, c, d;
-    if (!__builtin_cpu_supports("avx2") || !__get_cpuid(1, &a, &b, &c, &d) || !(c & bit_F16C)) return NULL;
+    if (!cpu_has(YMM_STATE, bit_AVX2, 0)) return NULL;
     make_masks();
     return &path;
 }

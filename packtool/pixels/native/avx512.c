@@ -6,6 +6,8 @@
 #include <immintrin.h>
 #include <stdlib.h>
 
+#include "cpu_features.h"
+
 #define AVX512 __attribute__((target("avx512f,avx512bw,avx512vbmi,avx512vnni")))
 #define INLINE AVX512 __attribute__((always_inline)) static inline
 #define LOOP AVX512 __attribute__((noinline)) static
@@ -215,8 +217,7 @@ AVX512 static int normalize_rows(const int16_t *const *rows, const int16_t *weig
 
 const Path *avx512_path(void) {
     static Path path;
-    if (!(avx2 = avx2_path()) || !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512vbmi") ||
-        !__builtin_cpu_supports("avx512vnni"))
+    if (!(avx2 = avx2_path()) || !cpu_has(ZMM_STATE, bit_AVX512F | bit_AVX512BW, bit_AVX512VBMI | bit_AVX512VNNI))
         return NULL;
     make_orders();
     path = *avx2;

@@ -1,4 +1,4 @@
-/* The compact store's layout. docs/format.md specifies it, and pixels/compact_twin.py has the same arithmetic. */
+/* The compact store's layout. docs/format.md specifies it, and tests/reference/compact.py has the same arithmetic. */
 #ifndef PACKTOOL_COMPACT_H
 #define PACKTOOL_COMPACT_H
 

@@ -1,4 +1,4 @@
-/* Random draws, by SplitMix64. draws.py says how they are keyed, and native_in_python.py makes the same numbers. */
+/* Random draws, by SplitMix64. draws.py says how they are keyed, and tests/reference/draws.py makes the same numbers. */
 #ifndef PACKTOOL_DRAWS_H
 #define PACKTOOL_DRAWS_H
 

@@ -1,13 +1,9 @@
-/* What reading needs of a pack's files beside their pixels: mappings, read-ahead and checksums. */
+/* What reading needs of a pack's files beside their pixels: mappings and read-ahead. */
 #ifndef PACKTOOL_FILES_H
 #define PACKTOOL_FILES_H
 
 #include <stddef.h>
 #include <stdint.h>
-
-/* XXH3-64 with no seed, of more than 240 bytes. Every file of a pack is that long. */
-enum { LEAST_CHECKSUM_BYTES = 241 };
-uint64_t checksum(const uint8_t *data, size_t bytes);
 
 void read_ahead(const uint8_t *start, size_t bytes);
 long disk_reads(void); /* a count that grows when this thread reads from a disk */

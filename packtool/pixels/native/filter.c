@@ -1,4 +1,4 @@
-/* Pillow's antialiased resampling weights, in fixed point. twin.py makes the same numbers, step for step. */
+/* Pillow's antialiased resampling weights, in fixed point. tests/reference/placing.py makes the same numbers, step for step. */
 #include <math.h>
 #include <string.h>
 

@@ -338,18 +338,6 @@ static PyObject *py_disk_reads(PyObject *module, PyObject *unused) {
     return PyLong_FromLong(disk_reads());
 }
 
-static PyObject *py_checksum(PyObject *module, PyObject *array) {
-    Memory data;
-    uint64_t sum;
-    (void)module;
-    if (!memory_of(array, &data)) return NULL;
-    if (data.bytes < LEAST_CHECKSUM_BYTES) return refuse("this is too short for a pack's file"), NULL;
-    Py_BEGIN_ALLOW_THREADS
-    sum = checksum(data.start, (size_t)data.bytes);
-    Py_END_ALLOW_THREADS
-    return PyLong_FromUnsignedLongLong(sum);
-}
-
 static PyObject *py_watch_mappings(PyObject *module, PyObject *unused) {
     (void)module, (void)unused;
     watch_mappings();
@@ -400,7 +388,6 @@ static PyMethodDef methods[] = {
     {"random_bits", py_random_bits, METH_VARARGS, "Write 64 random bits for each counter."},
     {"resized_crop_boxes", py_resized_crop_boxes, METH_VARARGS, "Write RandomResizedCrop's box for each image."},
     {"disk_reads", py_disk_reads, METH_NOARGS, "A count that grows when this thread reads from a disk."},
-    {"checksum", py_checksum, METH_O, "The XXH3-64 of a pack's file."},
     {"watch_mappings", py_watch_mappings, METH_NOARGS, "Take SIGBUS back, if another library has claimed it."},
 #ifndef _WIN32
     {"map_file", py_map_file, METH_VARARGS, "Map a file. Gives its address, and the object that keeps it mapped."},

@@ -1,4 +1,4 @@
-"""Which stored pixel is nearest to each pixel of a program's result. It is lookup.c, through Pillow."""
+"""Draws masks through a program's geometry. It is masks.c and lookup.c, through Pillow."""
 
 import numpy as np
 from PIL import Image
@@ -6,11 +6,24 @@ from PIL import Image
 from packtool.pixels import Array, program
 from packtool.pixels.canvas import Placement, Size
 from packtool.pixels.geometry import place_mask
+from packtool.pixels.masks import MaskTask
 from packtool.pixels.program import Code, Program
 
 
-def pixel_numbers(of_view: Program, row: int) -> Array:
-    """For one sample. Pixels are numbered along the rows, and padding is -1."""
+def draw(task: MaskTask, out: Array) -> None:
+    """As masks.draw."""
+    kept = task.kept
+    for row, (first, end, count) in enumerate(task.spans.tolist()):
+        lengths, values = task.runs[first:end].T
+        planes = np.repeat(values.astype(out.dtype), lengths).reshape(count, task.program.placements[row, :2].prod())
+        numbers = _pixel_numbers(task.program, row).ravel()
+        drawn = np.where(numbers < 0, task.fill, planes[kept[:count]][:, numbers]).ravel()
+        out[: len(drawn)] = drawn
+        out, kept = out[len(drawn) :], kept[count:]
+
+
+def _pixel_numbers(of_view: Program, row: int) -> Array:
+    """The stored pixel nearest to each of one sample's. Pixels are numbered along the rows, and padding is -1."""
     (start, *ops), p = of_view.ops[slice(*of_view.ranges[row])], Placement(*of_view.placements[row].tolist())
     numbers = np.arange(p.height * p.width, dtype=np.int32).reshape(p.height, p.width)
     size: Size = int(start["height"]), int(start["width"])

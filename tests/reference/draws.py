@@ -1,30 +1,12 @@
-"""What _native.pyi declares beside `render`, for where no compiler was found. twin.py stands in for that."""
+"""The random draws of draws.c."""
 
-import ctypes
-import functools
 import math
-import mmap
-import os
-import weakref
-from typing import Any
 
 import numpy as np
 
 from packtool.pixels import Array
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-
-
-def paths() -> tuple[str, ...]:
-    return ()
-
-
-def buffers(arrays_and_decoders: object) -> None:
-    """Only C needs such a table."""
-
-
-def read_ahead(buffers: object, locations: Array) -> None:
-    """The system's own read-ahead has to do."""
 
 
 def _splitmix64(states: Array) -> Array:
@@ -69,40 +51,3 @@ def resized_crop_boxes(
         out[:, axis] = _uniform((key, axis), positions) * (spare + 1)
         out[left_over, axis] = spare[left_over] // 2
     out[:, 2], out[:, 3] = box_heights, box_widths
-
-
-def disk_reads() -> int:
-    return 0
-
-
-def watch_mappings() -> None:
-    """Python can't go on after a SIGBUS, so here a file that is cut short ends the process."""
-
-
-def checksum(data: Array) -> int:
-    import xxhash
-
-    return xxhash.xxh3_64_intdigest(data.data)
-
-
-@functools.cache
-def _libc() -> Any:
-    libc = ctypes.CDLL(None, use_errno=True)
-    libc.mmap.restype = ctypes.c_ssize_t
-    libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64]
-    libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
-    return libc
-
-
-class _Mapping:
-    """The memory is mapped for as long as this lives."""
-
-
-def map_file(descriptor: int, size: int, fault: Array, number: int) -> tuple[int, object]:
-    """Python's own mmap keeps a descriptor for each mapping, and a pack may have 15,000 files."""
-    address = _libc().mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
-    if address == -1:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    owner = _Mapping()
-    weakref.finalize(owner, _libc().munmap, address, size).atexit = False
-    return address, owner

@@ -1,70 +1,11 @@
-"""The kernel in NumPy: the oracle in tests, and the fallback with no compiler. Same bytes, less speed."""
+"""Crops, resizes and normalises one image, to the kernel's very bytes."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from packtool.errors import BadImage, DamagedSampleError
 from packtool.pixels import Array, band_formats
-from packtool.pixels.canvas import MAX_SIDE, OutputFormat, Placement, Size
-
-if TYPE_CHECKING:
-    from packtool.pixels.kernel import View
-    from packtool.stores import Store
-
-_OUTSIDE = "an image or its box lies outside its source"
-
-
-def run_task(
-    buffers: Sequence[tuple[Array, "Store | None"]],
-    locations: Array,
-    views: Sequence["View"],
-    format: OutputFormat,
-    draw_one: Callable[[Array, Placement, Size, OutputFormat], Array],
-) -> None:
-    """task.c's loop. It also serves a store that C can't decode here, and then `draw_one` is the kernel's."""
-    of_views = [_canvases(view, len(locations), format) for view in views]
-    for row, (location, *canvases) in enumerate(zip(locations.tolist(), *of_views, strict=True)):
-        image = stored_image(buffers, row, location, (*canvases[0][0][:2], format.channels), format.source_dtype)
-        for placement, size, values in canvases:
-            if placement[:2] != image.shape[:2]:
-                raise ValueError(_OUTSIDE)
-            values[:] = draw_one(image, placement, size, format).reshape(-1)
-
-
-def _canvases(view: "View", count: int, format: OutputFormat) -> Iterator[tuple[Placement, Size, Array]]:
-    """Each sample's placement, and the size and the flat values of its canvas."""
-    outputs, room = iter(view.outputs), np.empty(0)
-    for row in np.broadcast_to(view.placements, (count, len(Placement._fields))).tolist():
-        placement = Placement(*row)
-        if not _is_sound(placement):
-            raise ValueError(_OUTSIDE)
-        height, width = view.size if view.size[0] else (placement.placed_height, placement.placed_width)
-        room = room if len(room) else next(outputs, room).reshape(-1)
-        values, room = np.split(room, [height * width * format.channels])
-        yield placement, (height, width), values
-    if len(room) or next(outputs, None) is not None:
-        raise ValueError("the canvases don't fill the outputs")
-
-
-def stored_image(
-    buffers: Sequence[tuple[Array, "Store | None"]], row: int, location: list[int], shape: Any, dtype: str
-) -> Array:
-    number, start, length = location
-    if not 0 <= number < len(buffers) or not 0 <= start <= start + length <= buffers[number][0].nbytes:
-        raise ValueError(_OUTSIDE)
-    array, store = buffers[number]
-    data = array.reshape(-1).view(np.uint8)[start : start + length]
-    if store:
-        try:
-            return store.decode(data, shape, dtype)
-        except BadImage as error:
-            raise DamagedSampleError(row, str(error)) from None
-    if length < (needed := shape[0] * shape[1] * shape[2] * np.dtype(dtype).itemsize):
-        raise ValueError(_OUTSIDE)
-    return data[:needed].view(dtype).reshape(shape)
+from packtool.pixels.canvas import DTYPES, OutputFormat, Placement, Size
 
 
 def draw(image: Array, placement: Placement, size: Size, format: OutputFormat) -> Array:
@@ -72,16 +13,7 @@ def draw(image: Array, placement: Placement, size: Size, format: OutputFormat) -
         format = dataclasses.replace(band_formats.of_float_tiles(format), clip=False)
         image = band_formats.normalized(image, format.scale_and_bias, format.nodata)
     canvas = cast(_draw(image, placement, (*size, format.channels), format, is_of_bands), format)
-    return canvas.transpose(2, 0, 1) if format.planar else canvas
-
-
-def _is_sound(p: Placement) -> bool:
-    return bool(
-        0 <= p.box_top < p.box_top + p.box_height <= p.height <= MAX_SIDE
-        and 0 <= p.box_left < p.box_left + p.box_width <= p.width <= MAX_SIDE
-        and min(p.placed_height, p.placed_width) >= 1
-        and max(p.placed_height, p.placed_width, abs(p.top), abs(p.left)) <= MAX_SIDE
-    )
+    return (canvas.transpose(2, 0, 1) if format.planar else canvas).astype(DTYPES[format.dtype], order="C")
 
 
 def _draw(image: Array, p: Placement, shape: tuple[int, ...], format: OutputFormat, is_of_bands: bool) -> Array:

@@ -1,4 +1,4 @@
-"""The compact store in NumPy: the oracle for native/compact_*.h, and the fallback with no compiler. Same bytes."""
+"""The compact store in NumPy, to the very bytes of native/compact_*.h."""
 
 import numpy as np
 

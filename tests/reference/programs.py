@@ -1,4 +1,4 @@
-"""Runs a program through Pillow, for where no compiler was found. docs/augmenting.md says how close the kernel is."""
+"""Runs a program through Pillow. docs/augmenting.md says how close the kernel is."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
-from packtool.pixels import Array, band_formats, draws, float_color, kernel, program, twin
+from packtool.pixels import Array, band_formats, draws, float_color, kernel, program
 from packtool.pixels.canvas import OutputFormat, Placement
 from packtool.pixels.program import AugmentedView, Code, Program
+from tests.reference import placing
 
 _ENHANCERS: dict[int, Any] = {
     Code.BRIGHTNESS: ImageEnhance.Brightness,
@@ -19,22 +20,20 @@ _ENHANCERS: dict[int, Any] = {
 }
 
 
-def stored_images(buffers: kernel.Buffers, locations: Array, placements: Array, format: OutputFormat) -> list[Array]:
-    images = []
-    for row, (location, size) in enumerate(zip(locations.tolist(), placements[:, :2].tolist(), strict=True)):
-        image = twin.stored_image(buffers.each, row, location, (*size, format.channels), format.source_dtype)
-        images.append(image.copy() if buffers.each[location[0]][1] else image)  # a decoder uses its memory again
-    return images
-
-
-def run_task(images: Sequence[Array], views: Sequence[AugmentedView], format: OutputFormat) -> None:
+def render(buffers: kernel.Buffers, locations: Array, views: Sequence[AugmentedView], format: OutputFormat) -> None:
+    """As program.render, for raw pixels."""
+    sizes = views[0].program.placements[:, :2].tolist()
+    images = [
+        buffers.each[number][0][start : start + length].view(format.source_dtype).reshape(*size, format.channels)
+        for (number, start, length), size in zip(locations.tolist(), sizes, strict=True)
+    ]
     for view in views:
         pictures = [_picture(image, view.program, row, format) for row, image in enumerate(images)]
         outputs, room = iter(view.outputs), np.empty(0)
         for values in pictures if view.mixes is None else _mixed(pictures, view.mixes):
             room = room if len(room) else next(outputs).reshape(-1)
             canvas, room = np.split(room, [values.size])
-            values = np.clip(values + 0.5, 0, 255) if format.dtype == "uint8" else twin.cast(values, format)
+            values = np.clip(values + 0.5, 0, 255) if format.dtype == "uint8" else placing.cast(values, format)
             canvas[:] = (values.transpose(2, 0, 1) if format.planar else values).reshape(-1)
 
 
@@ -48,7 +47,7 @@ def _picture(image: Array, of_view: Program, row: int, format: OutputFormat) -> 
         planar=False,
         bicubic=program.INTERPOLATIONS[start["mode"]] == "bicubic",
     )
-    tile = twin.draw(image, Placement(*of_view.placements[row].tolist()), (start["height"], start["width"]), plain)
+    tile = placing.draw(image, Placement(*of_view.placements[row].tolist()), (start["height"], start["width"]), plain)
     for op in (op for op in ops if op["code"] != Code.ERASE):
         if op["code"] in (Code.PLACE, Code.CROP, Code.WARP):
             tile = _moved(tile, op, plain)
@@ -59,7 +58,7 @@ def _picture(image: Array, of_view: Program, row: int, format: OutputFormat) -> 
         else:
             tile = _changed(tile, op)
     if format.dtype != "uint8":
-        tile = twin.cast(tile, dataclasses.replace(plain, dtype="float32"))
+        tile = placing.cast(tile, dataclasses.replace(plain, dtype="float32"))
     values = tile.astype(np.float32)
     for op in ops:
         if op["code"] == Code.ERASE:
@@ -71,7 +70,7 @@ def _moved(tile: Array, op: Any, plain: OutputFormat) -> Array:
     height, width = size = int(op["height"]), int(op["width"])
     if op["code"] == Code.PLACE:
         format = dataclasses.replace(plain, bicubic=program.INTERPOLATIONS[op["mode"]] == "bicubic")
-        return twin.draw(tile, program.placement_of(op["values"], tile.shape[:2], size), size, format)
+        return placing.draw(tile, program.placement_of(op["values"], tile.shape[:2], size), size, format)
     fill = np.resize(op["values"][program.FILL], tile.shape[2]).astype(tile.dtype)
     if tile.dtype != np.uint8:
         fill = fill * plain.scale_and_bias[0] + plain.scale_and_bias[1]
