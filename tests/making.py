@@ -75,7 +75,8 @@ def normalised(pixels):
 
 
 def convert(kind, source, out, **options):
-    """Gives the warnings, as one text."""
+    """Gives the warnings, as one text. Many drawn sources repeat an image across their splits, so that is allowed."""
+    options = {"duplicates": "keep", **options}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         packtool.convert(kind, source, out, quiet=True, **options)

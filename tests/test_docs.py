@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image, ImageOps
 
 import packtool
 from packtool import tiny
@@ -26,7 +27,7 @@ from tests.segmentation.making import ids, simple_set
 from tests.sources.drawn_objects import write_coco
 from tests.stores import nibbles
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 NEEDS = {
     "pytorch.md": ["timm"], "augmenting.md": ["timm"], "reading.md": ["torchvision"],
     "frameworks.md": ["timm", "accelerate", "transformers", "keras"], "objects.md": ["torch", "pycocotools"],
@@ -70,6 +71,8 @@ def make_packs_for(name):
     if name == "objects.md":
         for split in ("train2017", "val2017"):
             write_coco(Path("coco"), split)
+    for file in [*Path().glob("streets/val/images/*"), *Path().glob("coco/val2017/*")]:  # or they are training's
+        ImageOps.invert(Image.open(file)).save(file)
     if name == "frameworks.md":
         for split in ("train", "val"):
             convert("folder", "photos", f"packs/{split}", size=32)
@@ -77,6 +80,7 @@ def make_packs_for(name):
         put(Path("new-photos/dog/0.png"), noise(1))
         for source, out in (("photos", "base"), ("new-photos", "week2")):
             convert("folder", source, out, size=8)
+        put(Path("second-camera/cat/0.png"), noise(2))
         put(Path("fixes.csv"), "cat/7.png,dog\n")
         put(Path("blurred.txt"), "ant/0.png\n")
         rows = [f"{kind}/{n}.png,{kind},{n % 5},p{n}\n" for kind in ("ant", "bee", "cat") for n in range(10)]

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from packtool.errors import BadImage, PackError, warn
+from packtool.pack import older
 from packtool.pack.opened import Pack
-from packtool.pack.samples import digests_of, stored_bytes
+from packtool.pack.samples import keys_of, stored_bytes
 from packtool.pack.targets import is_segmentation
 from packtool.pixels import Array
 from packtool.storage.checksum import digest
-from packtool.stores.jpeg import has_restart_markers
+from packtool.stores import Store
 
 
 class LazyList:
@@ -25,12 +26,6 @@ class LazyList:
 
     def __iter__(self) -> Iterator[Any]:
         return (self._item(int(key)) for key in self._keys)
-
-
-def _keys(pack: Pack) -> Array:
-    """A digest covers only the values, and a 2 x 8 image may have those of a 4 x 4 one."""
-    keys: Array = digests_of(pack) + pack.sizes[:, 0].astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    return keys
 
 
 def _label(pack: Pack, index: int) -> Any:
@@ -48,7 +43,7 @@ def _label(pack: Pack, index: int) -> Any:
 
 def within(pack: Pack) -> LazyList:
     """Each group of equal images, those with different labels first."""
-    keys, names = _keys(pack), pack.column("name")
+    keys, names = keys_of(pack), pack.column("name")
     order = np.argsort(keys, kind="stable")
     edges = np.flatnonzero(np.r_[True, keys[order][1:] != keys[order][:-1], True])
     groups, differ = np.flatnonzero(np.diff(edges) > 1), np.zeros(len(edges), bool)
@@ -68,11 +63,11 @@ def within(pack: Pack) -> LazyList:
     return LazyList(groups[np.lexsort((order[edges[groups]], ~differ[groups]))], group)
 
 
-def _has_restart_markers(pack: Pack) -> bool:
+def _other_store(pack: Pack) -> Store | None:
     try:
-        return has_restart_markers(stored_bytes(Pack(pack.folder.path), 0))
+        return older.store_of(pack.recipe, stored_bytes(Pack(pack.folder.path), 0))
     except (PackError, BadImage):  # the digests alone will do, with shards that are damaged or elsewhere
-        return True
+        return None
 
 
 def leaks(pack: Pack, other: Pack) -> LazyList:
@@ -86,12 +81,12 @@ def leaks(pack: Pack, other: Pack) -> LazyList:
             f"{pack} and {other} were converted with another {', '.join(differing)}, so one picture has "
             "other pixels in each, and leaks go unseen. Convert both with the same options."
         )
-    elif pack.recipe.store == "jpeg" and _has_restart_markers(pack) != _has_restart_markers(other):
+    elif pack.recipe.store == "jpeg" and _other_store(pack) != _other_store(other):
         warn(
             f"Of {pack} and {other}, one was made by a packtool that wrote JPEG without restart markers, so one "
             "picture has other bytes in each, and leaks go unseen. Convert the older one again."
         )
-    keys, (theirs, firsts) = _keys(pack), np.unique(_keys(other), return_index=True)
+    keys, (theirs, firsts) = keys_of(pack), np.unique(keys_of(other), return_index=True)
     nearest = np.minimum(theirs.searchsorted(keys), len(theirs) - 1)
     names, other_names = pack.column("name"), other.column("name")
 

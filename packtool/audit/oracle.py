@@ -1,6 +1,7 @@
 """`packtool verify --source`: a pack against its source, as `expected.py` reads that."""
 
 import functools
+import itertools
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -18,6 +19,7 @@ from packtool.pack.kinds import BOXES, IMAGE_ID, KEYPOINTS, OBJECT_RUNS, ORIGINA
 from packtool.pack.opened import Pack
 from packtool.pack.samples import image_of
 from packtool.pack.targets import value_of
+from packtool.pack.values import differ
 from packtool.pixels import Array, draws
 from packtool.progress import bar
 from packtool.sources.base import Sample, Source
@@ -25,7 +27,6 @@ from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 from packtool.write import classes
 from packtool.write.convert.runs import in_order
-from packtool.write.edit.values import differ
 from packtool.write.options import bounds_of
 
 _BOX_SLACK = 0.01  # pixels
@@ -36,7 +37,7 @@ def differences(
 ) -> tuple[int, list[str]]:
     """How many samples were compared, and a line for each that differs. A `count` of None means all."""
     edits = edits_of(place_of(pack.folder.path), pack.manifest)
-    source, candidates, lines = pairing.paired(pack, edits, place, paths)
+    source, candidates, lines, namesakes = pairing.paired(pack, edits, place, paths)
     if not candidates:
         return 0, lines
     lines += _category_ids(pack, source)
@@ -47,11 +48,14 @@ def differences(
     kinds = stored_kinds(pack, [name for name in pack.manifest.fields if name != "name"])
     fitted, is_relabelled = classes.fitted(known, source, place), np.isin(rows_of(pack), edits.relabelled)
 
-    def compare(sample: int) -> list[str]:
+    def faults_of(sample: int, index: int) -> list[str]:
         own = {name: kind for name, kind in kinds.items() if not (name == "label" and is_relabelled[sample])}
-        faults = {index: _compare(pack, own, source, fitted, index, sample) for index in candidates[sample]}
-        index = min(faults, key=lambda index: len(faults[index]))
-        return [f"Sample {sample:,} ({source.where(index)}): {fault}." for fault in faults[index]]
+        faults = _compare(pack, own, source, fitted, index, sample)
+        return [f"Sample {sample:,} ({source.where(index)}): {fault}." for fault in faults]
+
+    def compare(sample: int) -> list[str]:
+        pairs = itertools.product(namesakes.get(sample, [sample]), candidates[sample])
+        return min(itertools.starmap(faults_of, pairs), key=len)
 
     with bar("comparing", len(chosen), is_shown=not quiet) as progress, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Pillow's, about odd files

@@ -5,13 +5,14 @@ import dataclasses
 import itertools
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 
 from packtool.amounts import counted
 from packtool.errors import OptionError, SourceError, printable, some
-from packtool.pack import Origin
+from packtool.pack import Origin, older
 from packtool.pack.edits import Edits
 from packtool.pack.opened import Pack
 from packtool.pixels import Array
@@ -20,7 +21,7 @@ from packtool.sources.kinds import KINDS
 from packtool.sources.opening import open_splits
 from packtool.storage.place import Place
 from packtool.write.edit.matching import Matches
-from packtool.write.options import checked
+from packtool.write.options import checked, takes
 from packtool.write.plan.choices import RECORDED
 from packtool.write.plan.jobs import shuffled_order
 
@@ -33,11 +34,15 @@ class Paths(NamedTuple):
 
 
 class Pairing(NamedTuple):
-    """`candidates` has, for each of the pack's samples, the source's that it may have come from."""
+    """`candidates` has, for each of the pack's samples, the source's that it may have come from.
+
+    Samples that were appended under one name are `namesakes`, of which this source need have only one.
+    """
 
     source: Source
     candidates: Mapping[int, Sequence[int]]
     differences: list[str]
+    namesakes: Mapping[int, Sequence[int]] = MappingProxyType({})
 
 
 class _InOrder(Mapping[int, Sequence[int]]):
@@ -89,13 +94,20 @@ def _by_name(pack: Pack, edits: Edits, place: Place, paths: Paths) -> Pairing:
             errors.append(error)
             continue
         matches, candidates = Matches(pack, edits, source), collections.defaultdict(list)
+        namesakes = {}
         for index in np.flatnonzero(matches.rows >= 0).tolist():
-            for sample in (each for each in matches.index_of_row[matches.all_rows(index)].tolist() if each >= 0):
+            rows = matches.all_rows(index).tolist()
+            samples = [each for each in matches.index_of_row[rows].tolist() if each >= 0]
+            if any(row in matches.suffixes for row in rows):
+                if len(samples) < len(rows):  # it may be one that was dropped
+                    continue
+                namesakes[samples[0]], samples = samples, samples[:1]
+            for sample in samples:
                 candidates[sample].append(index)
         skipped = {each.name for each in pack.manifest.skipped}
         new = [name for name in map(source.name, np.flatnonzero(matches.rows < 0).tolist()) if name not in skipped]
         lines = [f"{place} has {counted(len(new), 'sample')} that {pack} lacks: {some(new)}."] if new else []
-        pairings.append(Pairing(source, dict(sorted(candidates.items())), lines))
+        pairings.append(Pairing(source, dict(sorted(candidates.items())), lines, namesakes))
     if not pairings:
         raise errors[0]
     return max(reversed(pairings), key=lambda each: len(each.candidates))
@@ -111,6 +123,8 @@ def _source(pack: Pack, origin: Origin, place: Place, paths: Paths) -> Source:
     recorded = {name: value for name, value in origin.options.items() if name in (*RECORDED, "labels")}
     recorded.pop("nodata", None)  # no source reads it
     settled = {"classes": pack.manifest.classes, "max_pixels": 2**62}  # the conversion has got past these
+    if takes(origin.kind, ["split_column"]):
+        recorded |= older.unrecorded_options(origin)
     options = checked(origin.kind, {**recorded, **settled, **given})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the conversion gave them

@@ -11,8 +11,7 @@ from packtool.amounts import counted
 from packtool.audit import duplicates, mask_shares
 from packtool.errors import printable, some
 from packtool.pack import describe
-from packtool.pack.edits import edits_of
-from packtool.pack.encoding import version_of
+from packtool.pack.edits import edits_of, gone_rows
 from packtool.pack.kinds import MASK_RUNS, OBJECT_RUNS, stored_kinds
 from packtool.pack.opened import Pack
 from packtool.pack.targets import dtype_and_shape, is_segmentation
@@ -55,6 +54,8 @@ def facts(pack: Pack, against: Pack | None) -> dict[str, Any]:
     kinds, masks = stored_kinds(pack, about.fields), mask_shares.facts(pack)
     class_names, class_counts = _classes(pack, masks)
     edits = edits_of(place_of(pack.folder.path), about)
+    replaced = set(edits.replaced)
+    dropped = [name for row, name in zip(gone_rows(pack).tolist(), edits.dropped, strict=False) if row not in replaced]
     found = {
         "samples": about.samples,
         "classes": about.class_count,
@@ -82,8 +83,8 @@ def facts(pack: Pack, against: Pack | None) -> dict[str, Any]:
         | describe.left_out_of_samples(about.counts, about.recipe),
         "skipped": [dataclasses.asdict(each) for each in about.skipped],
         "duplicates": duplicates.within(pack),
-        "edits": {"appended": edits.appended, "relabelled": len(edits.relabelled), "dropped": list(edits.dropped)},
-        "format_version": version_of(about),
+        "edits": {"appended": edits.appended, "relabelled": len(edits.relabelled), "dropped": dropped},
+        "format_version": about.version,
         "digest": pack.digest,
     }
     return found | {"leaks": duplicates.leaks(pack, against)} if against else found

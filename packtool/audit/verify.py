@@ -73,6 +73,8 @@ def _cost(folder: Place, about: Manifest, pack: Pack | None, file: File) -> str:
             return (
                 f"{held} ({printable(names[first])} to {printable(names[int(indices[-1])])}){spoiled if hit else ''}."
             )
+    if file in about.history:
+        return "It holds the record by which samples keep their side of a split."
     if file in (about.edits, about.spare):
         return "Only --append, relabel and --repair need it."
     name = next((name for name, field in about.fields.items() if file in (field.values, field.shapes)), None)

@@ -16,12 +16,13 @@ from packtool.write.options import Options
 
 # For --help. An option that is in none of these goes under the last.
 _TOPICS = {
-    "Common options": "resize crop size store labels like on_error append overwrite dry_run quiet help",
+    "Common options": "resize crop size store labels like on_error duplicates dry_run quiet help",
+    "A pack that exists": "append changed overwrite discard repair",
     "Pixels": "shrink_only fit interpolation color dtype normalize mean std exif background input_range nodata",
     "Labels and tables": "classes label_column label_separator missing_label columns split_column",
     "Masks and keypoints": "masks mask_values snap_masks ignore_index with_ flip_idx",
     "Sources": "extensions boxes_on box_format yolo_rows images axes",
-    "Storage": "quality subsampling shuffle shard_size repair",
+    "Storage": "quality subsampling shuffle shard_size",
     "Running, and limits": "workers engine address",
 }
 

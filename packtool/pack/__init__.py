@@ -1,4 +1,4 @@
-"""What a pack says of itself, as the rest of packtool sees it. manifest.py reads it from any version of the format."""
+"""What a pack says of itself, as the rest of packtool sees it. manifest.py reads it, and encoding.py writes it."""
 
 from dataclasses import dataclass, field
 
@@ -7,6 +7,9 @@ import numpy as np
 from packtool.pixels import Array
 from packtool.pixels.canvas import Size
 from packtool.storage import File
+
+VERSION = 2  # of the format
+DECLARED_SPLITS = "declared_splits"  # among an origin's options: the table's column that made the splits unasked
 
 
 @dataclass(frozen=True)
@@ -100,11 +103,13 @@ class Manifest:
     image: Images
     edits: File | None = None  # what --append and relabel did. Reading needs neither this nor `spare`, a copy to repair
     spare: File | None = None
+    history: tuple[File, ...] = ()  # of an edited pack. See history.py
+    version: int = field(default=VERSION, compare=False)  # that it was read from. It is always written as VERSION
 
     def column_files(self) -> list[File]:
         files = [self.image.shapes, self.image.lengths, self.image.digests, self.image.kept, self.edits, self.spare]
         files += [file for each in self.fields.values() for file in (each.values, each.shapes)]
-        return [file for file in files if file]
+        return [file for file in (*files, *self.history) if file]
 
     def files(self) -> list[File]:
         return [shard.file for shard in self.image.shards] + self.column_files()

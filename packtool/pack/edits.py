@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from packtool.pixels import Array
 from packtool.storage.checksum import checksum
 from packtool.storage.place import MissingFileError, Place
 
+_LISTS = {"relabelled", "dropped", "replaced", "duplicates", "earlier_digests"}
+_LISTS_OF_LISTS = {"source_labels", "indexed", "retired"}
+
 
 @dataclass(frozen=True)
 class Edits:
@@ -22,11 +26,15 @@ class Edits:
     origins: tuple[Origin, ...] = ()  # how the appended sources were read
     relabelled: tuple[int, ...] = ()  # rows
     dropped: tuple[str, ...] = ()  # names, in the order of their rows
+    replaced: tuple[int, ...] = ()  # among those, the rows whose place another sample has taken
+    duplicates: tuple[int, ...] = ()  # and those that --duplicates drop took out
+    source_labels: tuple[tuple[int, Any], ...] = ()  # relabelled rows, each with the label that its source gave it
+    indexed: tuple[tuple[int, int], ...] = ()  # the indices that relabel's tables have used, each with its row then
     earlier_digests: tuple[str, ...] = ()
     retired: tuple[tuple[str, ...], ...] = ()  # the files that each of the last edits replaced. Readers may want them
 
     def encoded(self) -> Array:
-        return np.frombuffer(json.dumps(dataclasses.asdict(self)).encode(), np.uint8)
+        return np.frombuffer(json.dumps(vars(self), default=vars).encode(), np.uint8)
 
 
 def edits_of(folder: Place, manifest: Manifest) -> Edits:
@@ -40,9 +48,9 @@ def edits_of(folder: Place, manifest: Manifest) -> Edits:
         found = json.loads(data[HEADER_BYTES:])
         known = {each.name for each in dataclasses.fields(Origin)}
         origins = tuple(Origin(**{key: each[key] for key in known & each.keys()}) for each in found["origins"])
-        lists = (tuple(found[key]) for key in ("relabelled", "dropped", "earlier_digests"))
-        relabelled, dropped, digests = lists
-        return Edits(int(found["appended"]), origins, relabelled, dropped, digests, tuple(map(tuple, found["retired"])))
+        lists: dict[str, Any] = {key: tuple(found[key]) for key in _LISTS & found.keys()}
+        lists |= {key: tuple(map(tuple, found[key])) for key in _LISTS_OF_LISTS & found.keys()}
+        return Edits(int(found["appended"]), origins, **lists)
     except MissingFileError:
         raise PackError(f"{file} is missing. {REPAIR}") from None
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
@@ -56,6 +64,11 @@ def stored_count(pack: Pack) -> int:
 def rows_of(pack: Pack) -> Array:
     """Each sample's row."""
     return np.arange(pack.samples) if pack.rows is None else pack.rows
+
+
+def gone_rows(pack: Pack) -> Array:
+    """Of the stored images that are no samples any more."""
+    return np.setdiff1d(np.arange(stored_count(pack)), rows_of(pack), assume_unique=True)
 
 
 def names_by_row(pack: Pack, edits: Edits) -> list[str]:

@@ -1,27 +1,17 @@
-"""Writes manifest.json, in the lowest version of the format that can hold it."""
+"""Writes manifest.json."""
 
-import dataclasses
 import json
 from typing import Any
 
-from packtool.pack import Field, Images, Manifest, Recipe
+from packtool.pack import VERSION, Manifest
 from packtool.pack.kinds import RUN_KINDS
-from packtool.pack.manifest import SCHEMA, digest_of, upgraded
-
-# Version 1 has no place for these. Later versions have them only where they are set.
-_LATER_KEYS = {
-    (Field, "kind"), (Recipe, "shrink_only"), (Recipe, "subsampling"), (Images, "kept"), (Manifest, "psnr"),
-    (Manifest, "edits"), (Manifest, "spare"), (Recipe, "value_range"), (Recipe, "nodata"), (Recipe, "ignore_index"),
-}  # fmt: skip
-_FIRST_STORES = ("raw", "jpeg")
+from packtool.pack.manifest import SCHEMA, OrNull, digest_of
 
 
 def needs_of(manifest: Manifest) -> list[str]:
     """The features without which a reader would misread this pack."""
-    needs, unstated = [], {name: dataclasses.replace(field, kind=None) for name, field in manifest.fields.items()}
-    if upgraded(dataclasses.replace(manifest, fields=unstated)).fields != manifest.fields:
-        needs.append("field-kinds")
-    if manifest.recipe.store not in _FIRST_STORES:
+    needs = ["field-kinds"] if any(field.kind for field in manifest.fields.values()) else []
+    if manifest.recipe.store != "raw":
         needs.append(f"store:{manifest.recipe.store}")
     if manifest.image.kept:
         needs.append("dropped-samples")
@@ -32,17 +22,8 @@ def needs_of(manifest: Manifest) -> list[str]:
     return needs
 
 
-def version_of(manifest: Manifest) -> int:
-    has_later_keys = manifest.recipe.shrink_only or manifest.recipe.subsampling or manifest.edits
-    return 2 if needs_of(manifest) or has_later_keys else 1
-
-
 def encode(manifest: Manifest) -> bytes:
-    version = version_of(manifest)
-    body: dict[str, Any] = {"format": "packtool", "version": version}
-    if version > 1:
-        body["needs"] = needs_of(manifest)
-    body |= _as_json(manifest, version)
+    body = {"format": "packtool", "version": VERSION, "needs": needs_of(manifest), **_as_json(manifest)}
     return layout({**body, "digest": digest_of(body)})
 
 
@@ -51,17 +32,13 @@ def layout(body: Any) -> bytes:
     return json.dumps(body, indent=1).encode() + b"\n"
 
 
-def _as_json(value: Any, version: int) -> Any:
-    if type(value) in SCHEMA:
-        members = {key: getattr(value, key) for key in SCHEMA[type(value)]}
-        return {
-            key: _as_json(member, version)
-            for key, member in members.items()
-            if (type(value), key) not in _LATER_KEYS or (version > 1 and member is not None and member is not False)
-        }
+def _as_json(value: Any) -> Any:
+    if keys := SCHEMA.get(type(value)):
+        members = {key: getattr(value, key) for key in keys}
+        return {key: _as_json(each) for key, each in members.items() if each is not None or type(keys[key]) is OrNull}
     if isinstance(value, dict):
-        return {key: _as_json(each, version) for key, each in value.items()}
-    return [_as_json(each, version) for each in value] if isinstance(value, tuple) else value
+        return {key: _as_json(each) for key, each in value.items()}
+    return [_as_json(each) for each in value] if isinstance(value, tuple) else value
 
 
 def encode_text(text: str) -> bytes:

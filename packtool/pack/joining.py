@@ -65,3 +65,17 @@ def joined_column(columns: Sequence[Column], where: str) -> Column:
     values = np.concatenate([column.values.ravel() for column in columns])
     shapes = np.concatenate([shapes_of(column, len(column.values)) for column in columns])
     return RaggedColumn(field, values, shapes.astype(np.int32), where)
+
+
+def renumbered(labels: Column, own: Sequence[str], classes: Sequence[str], offset: int, where: str) -> Column:
+    """From the indices of a pack's `own` classes to those of the joined ones. A negative label, for none, stays."""
+    values, indices = labels.values, indices_in(classes, own)
+    if indices and indices != list(range(len(own))):
+        if values.dtype.kind == "f":  # a value for each class
+            return Column(labels.field, values[:, np.argsort(indices)])
+        values = np.where(values < 0, values, np.array(indices).take(values, mode="clip"))
+    if offset:
+        values = np.where(values < 0, values, values.astype(np.int64) + offset)
+    if labels.shapes is None:
+        return Column(labels.field, values)
+    return RaggedColumn(labels.field, values, labels.shapes, where)

@@ -22,6 +22,7 @@ IGNORE_INDEX = 255
 MASK_RUNS, OBJECT_RUNS = RUN_KINDS = "mask_runs", "object_runs"  # stored as runs, and drawn by the kernel
 KEYPOINTS = "keypoints"
 IMAGE_ID, ORIGINAL_SIZE = "image_id", "original_size"
+DETECTION_KINDS = {BOXES: "boxes", "label": "per_object", "polygons": "points", "flags": "per_object"}
 _POSITION_NAMES = ("keypoints", "points", "landmarks", "polygons", "bbox", "bboxes", "box")
 
 

@@ -1,4 +1,4 @@
-"""Reads manifest.json, of any version so far. docs/format.md describes it, and encoding.py writes it."""
+"""Reads manifest.json. docs/format.md describes it, and encoding.py writes it."""
 
 import hashlib
 import json
@@ -8,20 +8,17 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from packtool.errors import REPAIR, NewerFormatError, PackError, printable, some
-from packtool.pack import Field, Images, Manifest, Origin, Recipe, Shard, Skipped
+from packtool.pack import VERSION, Field, Images, Manifest, Origin, Recipe, Shard, Skipped, older
 from packtool.pixels.canvas import MAX_SIDE
 from packtool.storage import File
 from packtool.stores import STORES, store_named
 
-VERSION = 2
 FEATURES = {"field-kinds", "dropped-samples", "mask-runs", "bands"}  # what `needs` may list, beside the stores
 MANIFEST, MAX_MANIFEST_BYTES, MAX_CLASSES = "manifest.json", 1 << 30, 1 << 26
 DATA_FILE = re.compile(r"(?:image|field)-\d{1,9}(?:-[a-z]{1,9})?-[0-9a-f]{16}\.npy", re.ASCII)
 NAMED_RANGES = {"0-255", "0-1", "0-65535", "normalized"}
 NUMBERS = {"bool", "float16", "float32", "float64", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))}
 KINDS = {"plain", "per_object", "boxes", "points", "mask", "object_masks", "keypoints", "mask_runs", "object_runs"}
-# Version 1 has no key for a field's kind. In a detection pack, these names stood for it.
-DETECTION_KINDS = {"boxes": "boxes", "label": "per_object", "polygons": "points", "flags": "per_object"}
 
 
 class OrNull(NamedTuple):
@@ -35,7 +32,7 @@ SCHEMA: dict[type, dict[str, Any]] = {
     Manifest: {
         "samples": int, "detection": bool, "class_count": int, "classes": OrNull([str]), "recipe": Recipe,
         "origin": Origin, "counts": {str: int}, "skipped": [Skipped], "fields": {str: Field}, "image": Images,
-        "psnr": OrNull((float, float)), "edits": OrNull(File), "spare": OrNull(File),
+        "psnr": OrNull((float, float)), "edits": OrNull(File), "spare": OrNull(File), "history": [File],
     },
     Recipe: {
         "channels": set(range(1, 65)), "dtype": {"uint8", "uint16", "int16", "float16", "float32"}, "normalized": bool,
@@ -76,20 +73,13 @@ def decode(data: bytes, where: str) -> tuple[Manifest, str]:
             raise NewerFormatError(f"needs {some(lacking)}, which this packtool lacks")
         if not is_known:
             raise NewerFormatError(f"has format version {version}, in a form that this packtool does not know")
-        manifest = upgraded(_read(Manifest, body, "manifest"))
+        manifest = older.upgraded(replace(_read(Manifest, body, "manifest"), version=version))
         _check(manifest)
     except NewerFormatError as error:
         raise NewerFormatError(f"{where} {error}. Upgrade packtool.") from None
     except (ValueError, RecursionError) as error:
         raise PackError(f"{where} is damaged: {printable(error)}. {REPAIR}") from None
     return manifest, digest
-
-
-def upgraded(manifest: Manifest) -> Manifest:
-    """With what version 1 only implied. A later manifest may leave that out too."""
-    kinds = DETECTION_KINDS if manifest.detection else {}
-    fields = {name: replace(field, kind=field.kind or kinds.get(name)) for name, field in manifest.fields.items()}
-    return replace(manifest, fields=fields)
 
 
 def _read(schema: Any, value: Any, key: str) -> Any:

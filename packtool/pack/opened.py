@@ -97,6 +97,8 @@ class Pack:
             dtype = "uint8" if field.dtype == "text" else field.dtype
             self._open(field.values, dtype, None if field.shapes else (count, *field.shape))
             self._open(field.shapes, "int32", (count, len(field.shape)))
+        for file in self.manifest.history:
+            self._open(file, "uint8", None)
         for shard in image.shards if with_shards else ():
             self._open(shard.file, self.recipe.dtype, None)
 

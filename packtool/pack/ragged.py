@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from packtool.errors import REPAIR, PackError
 from packtool.pack import Field
 from packtool.pack.offsets import starts_of
@@ -32,3 +34,11 @@ class RaggedColumn(Column):
             return [self[index] for index in indices.tolist()]
         data, spans = self.values.data, zip(self.starts[indices].data, self.starts[indices + 1].data, strict=True)
         return [str(data[start:end], "utf-8", "surrogateescape") for start, end in spans]
+
+
+def only(column: Column, is_kept: Array) -> Column:
+    """Some of its samples."""
+    if not isinstance(column, RaggedColumn):
+        return Column(column.field, column.values[is_kept])
+    values = column.values[np.repeat(is_kept, np.diff(column.starts))]
+    return RaggedColumn(column.field, values, column.shapes[is_kept], "a column")

@@ -18,6 +18,23 @@ def digests_of(pack: Pack, indices: Any = slice(None)) -> Array:
     return digests
 
 
+def image_key(digests: Any, heights: Any) -> Array:
+    """Equal for *twins*, whose stored pixels are the same. A digest alone would take a 2 x 8 image for a 4 x 4 one."""
+    spread = np.array(heights, np.uint64, ndmin=1) * np.uint64(0x9E3779B97F4A7C15)
+    return np.array(digests, np.uint64, ndmin=1) + spread
+
+
+def keys_of(pack: Pack) -> Array:
+    """Each sample's `image_key`."""
+    return image_key(digests_of(pack), pack.sizes[:, 0])
+
+
+def keys_by_row(pack: Pack) -> Array:
+    """Those of the samples that were dropped too."""
+    image = pack.manifest.image
+    return image_key(pack.array(image.digests), pack.array(image.shapes)[:, 0] if image.shapes else pack.sizes[0, 0])
+
+
 def _fails_its_checksum(pack: Pack, index: int) -> PackError:
     shard = pack.manifest.image.shards[pack.locate(np.array([index]))[0, 0]]
     return PackError(

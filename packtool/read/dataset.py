@@ -15,7 +15,7 @@ from packtool.pack.opened import Pack
 from packtool.pack.samples import image_of
 from packtool.pack.targets import ENCODED_KINDS, ignore_index_of, value_of
 from packtool.pixels import Array, band_formats
-from packtool.read import Settings
+from packtool.read import Settings, splitting
 from packtool.read.image_types import IMAGE_TYPES, moves_pixels, takes_no_arrays
 from packtool.read.joined import packs_of
 from packtool.read.opening import checked_fields, opened
@@ -138,14 +138,20 @@ class Dataset:
         """The indices of a training part and of a held-out part, which has about `fraction` of the samples.
 
         Each value of `stratify` is shared out in that proportion, and no value of `group` is on both sides. Both are a
-        field's name, or a value for each sample, or None.
+        field's name, or a value for each sample, or None. Identical images share a side. With fields' names, a sample
+        keeps its side through every append, relabel and drop.
         """
-        from packtool.read.splitting import split
+        return splitting.split(self._split_request(stratify, group, seed), fraction)
 
-        if isinstance(stratify, str) and stratify == "label":
-            stratify = self.labels
-        stratify, group = (self.column(each) if isinstance(each, str) else each for each in (stratify, group))
-        return split(len(self), fraction, stratify, group, seed)
+    def folds(
+        self, count: int, *, stratify: Any = "label", group: Any = None, seed: int = 0
+    ) -> list[tuple[Array, Array]]:
+        """For each of `count` folds, the indices to train on and those that it holds out. See `split` for the rest."""
+        return splitting.folds(self._split_request(stratify, group, seed), count)
+
+    def _split_request(self, stratify: Any, group: Any, seed: int) -> splitting.Request:
+        lacks_labels = isinstance(stratify, str) and stratify == "label" and self.labels is None
+        return splitting.Request(self._pack, self.column, None if lacks_labels else stratify, group, seed)
 
     @property
     def classes(self) -> list[str]:

@@ -12,7 +12,6 @@ from packtool.errors import some
 from packtool.pack import joining
 from packtool.pack.describe import class_names
 from packtool.pack.opened import Column, Pack
-from packtool.pack.ragged import RaggedColumn
 from packtool.pack.targets import is_segmentation
 from packtool.pixels import Array
 from packtool.pixels.kernel import Buffers
@@ -103,18 +102,8 @@ class JoinedPacks:
         return self._columns[name]
 
     def _labels_of(self, pack: Pack) -> Column:
-        """With the indices of the joined classes. A negative label, which means none, stays."""
-        column, own = pack.column("label"), class_names(pack.manifest) if self._classes else []
-        values, indices = column.values, joining.indices_in(self._classes, own)
-        if indices and indices != list(range(len(own))):
-            if values.dtype.kind == "f":  # a value for each class
-                return Column(column.field, values[:, np.argsort(indices)])
-            values = np.where(values < 0, values, np.array(indices).take(values, mode="clip"))
-        if self.label_offset:
-            values = np.where(values < 0, values, values.astype(np.int64) + self.label_offset)
-        if column.shapes is None:
-            return Column(column.field, values)
-        return RaggedColumn(column.field, values, column.shapes, str(pack))
+        own = class_names(pack.manifest) if self._classes else []
+        return joining.renumbered(pack.column("label"), own, self._classes, self.label_offset, str(pack))
 
     @functools.cached_property
     def _locations(self) -> Array:

@@ -42,6 +42,7 @@ class Account:
     def __init__(self, source: Place) -> None:
         self.source = source
         self.lone_split = ""  # its name, if the source has only one split and says which
+        self.declared_splits = ""  # the columns that made its splits without --split-column
         self.guesses: dict[str, list[str]] = {}
         self.listings: dict[Files, Array] = {}  # for each, which of its images are accounted for
         self.other_folders: list[Place] = []  # of labels, or in archives: they are part of the source too

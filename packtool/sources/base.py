@@ -58,12 +58,16 @@ class Sample(NamedTuple):
 
 
 class Fault(NamedTuple):
-    """Something wrong that was found while listing, such as a label without an image. It obeys --on-error."""
+    """Something wrong that was found while listing, such as a label without an image. It obeys --on-error.
+
+    `is_unpaired` says that a label or an image only lacks the other. A pack that has both already needs neither.
+    """
 
     file: Place
     spot: str
     name: str
     cause: str
+    is_unpaired: bool = False
 
     def told(self, file: object) -> str:
         return f"{file}{', ' if self.spot else ''}{self.spot}: {self.cause}"
@@ -136,12 +140,12 @@ class Source(abc.ABC):
         return str(index)
 
     def changed_at(self, index: int) -> float:
-        """When this sample's file last changed, in seconds since 1970. --append looks at those that are newer than the
-        pack, so a source that doesn't know has all its samples looked at."""
+        """When this sample's file last changed, in seconds since 1970. --append decodes those that are newer than the
+        pack, so a source that doesn't know has all its samples decoded."""
         return math.inf
 
-    def listed_label(self, index: int) -> Any:
-        """A sample's label, if that is known without reading the sample. Otherwise None."""
+    def listed_fields(self, index: int) -> dict[str, Any] | None:
+        """A sample's label and other fields, if they are known without reading a file."""
         return None
 
 

@@ -242,8 +242,8 @@ class FileSource(Source):
     def changed_at(self, index: int) -> float:
         return self.files.changed_at(int(self.numbers[index]))
 
-    def listed_label(self, index: int) -> Any:
-        return self.fields["label"][index] if "label" in self.fields else self._fields(index).get("label")
+    def listed_fields(self, index: int) -> dict[str, Any] | None:
+        return self._fields(index)
 
     def _fields(self, index: int) -> dict[str, Any]:
         return {name: values[index] for name, values in self.fields.items()}

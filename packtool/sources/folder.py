@@ -85,10 +85,14 @@ def _in_listing(files: Files, options: SourceOptions, account: Account) -> Split
     folders = _split_folders(files, wrappers, account)
     tables = read_tables(files, folders, options, account)
     found: Splits = {}
-    if options.split_column:
+    if any(table.has_splits for table in tables):
         found = _by_column(files, folders, tables, options, account)
-    for split, base in () if found else folders.items():
-        found[split] = _split(files, base, len(folders) == 1, tables, options, account)
+        folders = {split: base for split, base in folders.items() if not tables[0].covers(files.tree(base)).any()}
+        if twice := sorted(found.keys() & folders.keys()):
+            raise SourceError(f"{tables[0].file} has the split {some(twice)}, and no row for the folder of that name.")
+    is_alone = len(folders) == 1 and not found
+    for split, base in folders.items():
+        found[split] = _split(files, base, is_alone, tables, options, account)
     for source in (each for each in found.values() if isinstance(each, FileSource)):
         captions.add_captions(source, options, account)
     faults = [fault for table in tables if table.has_labels or options.labels for fault in table.faults]
@@ -105,16 +109,19 @@ def _in_listing(files: Files, options: SourceOptions, account: Account) -> Split
 def _by_column(
     files: Files, folders: dict[str, str], tables: list[JoinedTable], options: SourceOptions, account: Account
 ) -> Splits:
-    """A table's splits outrank the folders'."""
-    base = next(iter(folders.values())) if len(folders) == 1 else ""
-    numbers = np.concatenate([files.tree(each) for each in folders.values()])
+    """A table's splits outrank the folders'. A folder for which it has no row is left to be a split of its own."""
     if len(tables) > 1:
-        raise SourceError(f"--split-column needs one table, and {files.root} has several. Name one with --labels.")
+        raise SourceError(
+            f"A column of splits needs one table, and {files.root} has several. Name one with --labels, or pass "
+            "--split-column none."
+        )
+    bases = [each for each in folders.values() if tables[0].covers(files.tree(each)).any()] or [*folders.values()]
+    base, numbers = bases[0] if len(bases) == 1 else "", np.concatenate([files.tree(each) for each in bases])
     members = tables[0].by_split(numbers)
     without_row = members.pop("", numbers[:0])
     if not 0 < len(members) <= MOST_SPLITS:
         raise SourceError(
-            f"{tables[0].file}: its column {printable(options.split_column)} gives {counted(len(members), 'split')}, "
+            f"{tables[0].file}: its column of splits gives {counted(len(members), 'split')}, "
             f"and there may be 1 to {MOST_SPLITS}. To split by a field's values later, use dataset.split."
         )
     first = min(members, key=training_first)

@@ -56,9 +56,10 @@ class SourceOptions:
         kinds=("imagenet", "folder", *_OF_ROWS),
     )
     split_column: str | None = option(
-        "The table's column that says which split each image is in, such as train or val.",
-        "NAME",
-        kinds=("imagenet", "folder", "detection", "parquet", "arrays"),
+        "The table's column that says which split each image is in, or none for one pack. Default: a column such as "
+        "split or is_valid.",
+        "NAME|none",
+        kinds=("imagenet", "folder", "detection", *_OF_ROWS),
     )
     classes: Any = option(
         "A file of class names, one on each line, in the order of their indices. For segmentation, it may be a table "
@@ -138,6 +139,10 @@ class SourceOptions:
     def max_label_bytes(self) -> int:
         return parse_bytes("--max-label-size", self.max_label_size)
 
+    def is_given(self, name: str) -> bool:
+        """--split-column none asks for nothing, so it suits a source without a table too."""
+        return getattr(self, name) is not None and (name, self.split_column) != ("split_column", "none")
+
     def keeps(self, what: str) -> bool:
         """Whether --with names "masks" or "keypoints"."""
         return what in (self.with_ or "")
@@ -152,5 +157,5 @@ class SourceOptions:
 def refuse_options(options: SourceOptions, names: tuple[str, ...], meant_for: str) -> None:
     """For options that the kind takes, and this layout of it would ignore."""
     for name in names:
-        if getattr(options, name) is not None:
+        if options.is_given(name):
             raise OptionError(f"{flag_of(name)} is for {meant_for}.")

@@ -1,5 +1,6 @@
 """A CSV with an image on each line: a column for each pixel, as Kaggle's digits, or all in one cell, as FER2013."""
 
+import dataclasses
 import math
 import posixpath
 import re
@@ -12,7 +13,7 @@ from packtool.errors import SampleError, SourceError, printable, some
 from packtool.pixels import Array
 from packtool.sources.account import Account
 from packtool.sources.base import Splits
-from packtool.sources.names import MOST_SPLITS, SPLIT_NAME, composed, is_split, split_in
+from packtool.sources.names import MOST_SPLITS, SPLIT_NAME, is_split, split_in
 from packtool.sources.options import SourceOptions, refuse_options
 from packtool.sources.parts import Part, Row
 from packtool.sources.pixel_columns import Layout, layout_of, lines_in, pixels_in, start_of
@@ -45,11 +46,13 @@ def _is_emnist(file: Place, layout: Layout) -> bool:
 
 
 class Lines(Part):
-    """With `split_column`, only the rows that have `split` there."""
+    """With `split_of`, only the rows that are in `split`."""
 
-    def __init__(self, text: TextFile, layout: Layout, split_column: int | None = None, split: str = "") -> None:
+    def __init__(
+        self, text: TextFile, layout: Layout, split_of: columns.SplitOfRow | None = None, split: str = ""
+    ) -> None:
         super().__init__(text.place)
-        self._text, self.layout, self._split_column, self._split = text, layout, split_column, split
+        self._text, self.layout, self._split_of, self._split = text, layout, split_of, split
         self._is_transposed = _is_emnist(self.place, layout)
 
     def cells(self) -> Iterator[tuple[int, list[str]]]:
@@ -62,7 +65,7 @@ class Lines(Part):
     def rows(self) -> Generator[Row, None, None]:
         stem = posixpath.splitext(self.place.name)[0]
         for row, (line, cells) in enumerate(self.cells()):
-            if self._split_column is None or _split_of(cells, self._split_column) == self._split:
+            if self._split_of is None or self._split_of(cells) == self._split:
                 try:
                     values: Any = self._values(cells)
                 except SampleError as error:
@@ -73,7 +76,8 @@ class Lines(Part):
         layout = self.layout
         if len(cells) < layout.width or any(map(str.strip, cells[layout.width :])):
             raise SampleError(f"has {len(cells):,} cells, and the others have {layout.width:,}")
-        others = {key: _value(cells[column]) for key, column in layout.others.items() if column != self._split_column}
+        of_splits = self._split_of.columns if self._split_of else []
+        others = {key: _value(cells[column]) for key, column in layout.others.items() if column not in of_splits}
         return others | {_IMAGE: self._image(pixels_in(cells, layout.pixels))}
 
     def _image(self, cells: list[str]) -> Array:
@@ -91,25 +95,25 @@ class Lines(Part):
         return image[:, :, None] if len(shape) == 2 else image.transpose(1, 2, 0) if shape[0] == 3 else image
 
 
-def _split_of(cells: list[str], column: int) -> str:
-    return composed(cells[column]).strip().lower() if column < len(cells) else ""
-
-
 def _parts_by_split(text: TextFile, options: SourceOptions, account: Account) -> dict[str, Lines]:
-    """FER2013's column Usage makes splits."""
+    """FER2013's column Usage always makes splits."""
     layout = layout_of(text, options)
-    named = [column for key, column in layout.others.items() if plain(key) == "usage"]
-    if options.split_column:
-        named = columns.named(layout.start.headings, layout.width, "--split-column", options.split_column)
-    if not named:
-        return {"": Lines(text, layout)}
+    whole, headings = Lines(text, layout), layout.start.headings
+    if not options.is_given("split_column") and (usage := [key for key in layout.others if plain(key) == "usage"]):
+        options = dataclasses.replace(options, split_column=usage[0])
+    others = [column for key, column in layout.others.items() if plain(key) not in _LABEL_HEADINGS]
+    split_of = columns.split_of_row(
+        headings, others, lambda: (cells for _, cells in whole.cells()), options, account, text.place
+    )
+    if not split_of:
+        return {"": whole}
     splits: dict[str, Lines] = {}
-    for line, cells in Lines(text, layout).cells():
-        if (split := _split_of(cells, named[0])) not in splits:
+    for line, cells in whole.cells():
+        if (split := split_of(cells)) not in splits:
             if not SPLIT_NAME.fullmatch(split) or len(splits) == MOST_SPLITS or len(cells) < layout.width:
                 cause = f"it is cut off, or its split is {split[:40]!r}, which can't name a folder"
                 raise Malformed(f"line {line:,}", cause)
-            splits[split] = Lines(text, layout, named[0], split)
+            splits[split] = Lines(text, layout, split_of, split)
     account.guess("splits", f"{some(list(splits))}, by a column of {printable(text.place.name)}")
     return splits
 

@@ -10,8 +10,7 @@ import numpy as np
 from PIL import Image
 
 from packtool.errors import OptionError, SampleError, one_of, printable, warn
-from packtool.pack.kinds import BOXES, KEYPOINTS, MASK_RUNS, OBJECT_RUNS, STATED_KINDS
-from packtool.pack.manifest import DETECTION_KINDS
+from packtool.pack.kinds import BOXES, DETECTION_KINDS, KEYPOINTS, MASK_RUNS, OBJECT_RUNS, STATED_KINDS
 from packtool.pixels import Array, bands
 from packtool.sources.segmentation import blur
 from packtool.storage.paths import place_of

@@ -1,6 +1,6 @@
 """Some of a source's samples, as a source."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from packtool.pixels import Array
@@ -8,11 +8,12 @@ from packtool.sources.base import Sample, Source
 
 
 class Subset(Source):
-    """`indices` must rise, if the whole has parts."""
+    """`indices` must rise, if the whole has parts. `suffixes` has what goes after each one's name."""
 
-    def __init__(self, whole: Source, indices: Array) -> None:
+    def __init__(self, whole: Source, indices: Array, suffixes: Sequence[str] = ()) -> None:
         self.describe_as(whole)
         self._whole, self._indices, self.count = whole, indices, len(indices)
+        self._suffixes = suffixes
         self.part_firsts = sorted(set(indices.searchsorted(whole.part_firsts).tolist()) - {self.count})
 
     def load(self, index: int) -> Sample:
@@ -22,14 +23,14 @@ class Subset(Source):
         return self._whole.where(int(self._indices[index]))
 
     def name(self, index: int) -> str:
-        return self._whole.name(int(self._indices[index]))
+        return self._whole.name(int(self._indices[index])) + (self._suffixes[index] if self._suffixes else "")
 
     def stamps(self, indices: Iterable[int]) -> Iterable[str]:
-        own = self._indices[list(indices)].tolist()
-        return [str(own), *self._whole.stamps(own)]
+        own = self._indices[indices := list(indices)].tolist()
+        return [str(own), *self._whole.stamps(own), *(self._suffixes[index] for index in indices if self._suffixes)]
 
     def changed_at(self, index: int) -> float:
         return self._whole.changed_at(int(self._indices[index]))
 
-    def listed_label(self, index: int) -> Any:
-        return self._whole.listed_label(int(self._indices[index]))
+    def listed_fields(self, index: int) -> dict[str, Any] | None:
+        return self._whole.listed_fields(int(self._indices[index]))

@@ -21,8 +21,6 @@ _LEAST_PIECE_PIXELS = 256  # a restart marker costs 3 or 4 bytes
 class JpegStore(Store):
     """Restart markers cut a JPEG into pieces, and the kernel decodes only those that a crop touches."""
 
-    has_restart_markers: bool = True
-
     is_plain = False
     max_side = 65_500
     default_quality = 90
@@ -34,9 +32,15 @@ class JpegStore(Store):
         if max(image.shape) > self.max_side:
             raise BadImage(f"it is {image.shape[1]:,} x {image.shape[0]:,}, and JPEG holds {self.max_side:,} a side")
         halves_chroma = image.shape[2] == 3 and recipe.subsampling != "444"
-        interval = _restart_interval(image.shape[1], 16 if halves_chroma else 8) if self.has_restart_markers else 0
+        interval = self.restart_interval(image.shape[1], 16 if halves_chroma else 8)
         encoder = _by_opencv if jpeg.has_opencv() else _by_pillow
         return encoder(image, recipe.quality or self.default_quality, halves_chroma, interval), None
+
+    def restart_interval(self, width: int, unit_side: int) -> int:
+        """The count of units in a piece. It must divide a row's, for the pieces to make a grid."""
+        units = -(-width // unit_side)
+        counts = range(_LEAST_PIECE_PIXELS // unit_side**2, units)
+        return next((count for count in counts if units % count == 0), units)
 
     def length(self, heights: Any, widths: Any, pixel_bytes: int) -> None:
         return None
@@ -72,17 +76,6 @@ class JpegStore(Store):
         )
 
 
-def _restart_interval(width: int, unit_side: int) -> int:
-    """The count of units in a piece. It must divide a row's, for the pieces to make a grid."""
-    units = -(-width // unit_side)
-    return next((count for count in range(_LEAST_PIECE_PIXELS // unit_side**2, units) if units % count == 0), units)
-
-
-def has_restart_markers(data: Array) -> bool:
-    head = data[:1024].tobytes()
-    return head[: jpeg.read_header(head).scan_start][-6:-2] == b"\xff\xdd\x00\x04"
-
-
 def _by_opencv(image: Array, quality: int, halves_chroma: bool, interval: int) -> Array:
     import cv2
 
@@ -104,4 +97,3 @@ def _by_pillow(image: Array, quality: int, halves_chroma: bool, interval: int) -
 
 
 STORE = JpegStore()
-WITHOUT_MARKERS = JpegStore(has_restart_markers=False)  # as 0f05f0e wrote its packs, which --repair must match

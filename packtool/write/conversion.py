@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any, Protocol, overload
 
-from packtool.errors import OptionError, warn
+from packtool.errors import OptionError, PackError
 from packtool.machine import usable_cores
 from packtool.pack.finding import packs_at
 from packtool.pack.manifest import MANIFEST
@@ -22,11 +22,12 @@ from packtool.write import report, running
 from packtool.write.commit import cautions
 from packtool.write.commit.draft import commit, with_shared_count
 from packtool.write.commit.naming import with_named_classes
-from packtool.write.commit.target import Target
-from packtool.write.edit import appending
+from packtool.write.commit.target import Target, sound_manifest
+from packtool.write.edit import appending, duplicates, losses
+from packtool.write.edit.revision import Revision, unpublished
 from packtool.write.options import HOW_IT_RUNS, Options, checked, takes
 from packtool.write.plan import forecast
-from packtool.write.plan.jobs import plan, worker_count
+from packtool.write.plan.jobs import Plan, plan, worker_count
 from packtool.write.repair import repair
 
 
@@ -79,13 +80,17 @@ def _convert(kind: str, source: Place, folder: Place, chosen: Options) -> None:
     if chosen.engine == "ray":  # its workers have other working folders
         source, folder = source.absolute(), folder.absolute()
     target = _target(kind, source, folder, chosen)
+    if (chosen.append or chosen.repair) and not (folder.is_dir() and folder.entries()):
+        raise _no_pack(folder, chosen)
     if chosen.dry_run:
         report.say(_dry_run(kind, source, folder, chosen))
         return
     with target:
         if chosen.repair and target.has_pack:
             lines = repair(kind, source, target, chosen)
-        elif chosen.append and target.has_pack:
+        elif chosen.append:
+            if not target.has_pack:
+                raise _no_pack(folder, chosen)
             lines = appending.append(kind, source, target, chosen)
         else:
             lines = _convert_anew(kind, source, target, chosen)
@@ -93,30 +98,52 @@ def _convert(kind: str, source: Place, folder: Place, chosen: Options) -> None:
         report.say(lines)
 
 
+def _no_pack(out: Place, options: Options) -> PackError:
+    flag = "--append" if options.append else "--repair"
+    return PackError(f"{out} holds no pack, which {flag} needs. Check its name, or for a new pack, leave {flag} out.")
+
+
+def _splits_of(planned: Plan) -> set[str]:
+    return {planned.account.lone_split, *(split.name for split in planned.splits)}
+
+
 def _dry_run(kind: str, source: Place, out: Place, options: Options) -> list[str]:
-    if options.append and any((folder / MANIFEST).is_file() for folder in packs_at(out).values()):
+    folders = [folder for folder in packs_at(out).values() if (folder / MANIFEST).is_file()]
+    if options.append:
+        if not folders:
+            raise _no_pack(out, options)
         return appending.dry_run(kind, source, out, options)
-    splits, account = plan(kind, source, out, options, {}, functools.partial(bar, is_shown=not options.quiet))
-    return [*report.account_lines(account), *forecast.forecast(splits, out, worker_count(options, source), options)]
+    planned = plan(kind, source, out, options, {}, functools.partial(bar, is_shown=not options.quiet))
+    if options.overwrite:
+        packs = {folder: sound_manifest(folder) for folder in folders}
+        losses.require_consent(out, packs, _splits_of(planned), options.discard)
+    expected = forecast.forecast(planned.splits, out, worker_count(options, source), options)
+    return [*report.account_lines(planned.account), *expected]
 
 
 def _convert_anew(kind: str, source: Place, target: Target, options: Options) -> list[str]:
     start = time.monotonic()
-    for folder in (folder for folder, old in target.packs().items() if old and old.edits):
-        warn(f"{folder} was appended to or relabelled. The pack that replaces it has only what this source has.")
     planned = plan(kind, source, target.out, options, {}, functools.partial(bar, is_shown=not options.quiet))
+    losses.require_consent(target.out, target.packs(), _splits_of(planned), options.discard)
     target.open_splits([split.name for split in planned.splits])
     running.make_shards(planned, target, options)
     drafts = with_named_classes([split.draft for split in planned.splits], source)
     committed = {split.name: commit(draft) for split, draft in zip(planned.splits, drafts, strict=True)}
-    manifests = with_shared_count(committed, source)
+    manifests, shared = with_shared_count(committed, source), list[str]()
     cautions.require_boxes(source, manifests[0])
-    lines = report.summary(planned, manifests, time.monotonic() - start)
+    if len(manifests) > 1:
+        revisions = {
+            split.name: Revision(split.job.folder, unpublished(split.job.folder, manifest), is_new=True)
+            for split, manifest in zip(planned.splits, manifests, strict=True)
+        }
+        shared = duplicates.settle(revisions, options.duplicates, {}, {})
+        manifests = [each.finished() for each in revisions.values()]
+    lines = report.summary(planned, manifests, shared, time.monotonic() - start)
     packs = {split.job.folder: manifest for split, manifest in zip(planned.splits, manifests, strict=True)}
     target.publish(packs)
     for folder, manifest in packs.items():
         cautions.of_pack(folder, manifest, options)
-    return [f"{target.out} held no pack to append to, so it gets a new one.", *lines] if options.append else lines
+    return lines
 
 
 def _target(kind: str, source: Place, out: Place, options: Options) -> Target:

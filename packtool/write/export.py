@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import secrets
+import urllib.parse
 from collections.abc import Callable
 from typing import Any
 
@@ -14,8 +15,7 @@ from packtool.errors import REPAIR, OptionError, PackError, PacktoolError, Stora
 from packtool.pack import damage
 from packtool.pack.categories import ids_by_name
 from packtool.pack.encoding import encode_text
-from packtool.pack.kinds import MASK_RUNS, RUN_KINDS
-from packtool.pack.manifest import DETECTION_KINDS
+from packtool.pack.kinds import DETECTION_KINDS, MASK_RUNS, RUN_KINDS
 from packtool.pack.opened import Pack
 from packtool.pack.samples import image_of
 from packtool.pack.targets import dtype_and_shape, is_segmentation, value_of
@@ -55,9 +55,16 @@ def _check_sound(pack: Pack, quiet: bool) -> None:
             raise PackError(f"{place_of(pack.folder.path) / file.name} {fault}, so nothing was exported. {REPAIR}")
 
 
+def _key_of(field: str) -> str:
+    """A name that HDF5 would take for a path, or can't hold, is spelled as in a URL. The attribute has the true one."""
+    if field.strip(".") and field.isprintable() and not {"/", "%"} & set(field):
+        return {"label": "labels", "name": "names"}.get(field, f"fields/{field}")
+    return "fields/" + (urllib.parse.quote(field, safe="", errors="surrogatepass").replace(".", "%2E") or "%")
+
+
 def _write(pack: Pack, out: Any, progress: Callable[[int], object]) -> None:
     manifest, recipe = pack.manifest, pack.recipe
-    keys = {name: {"label": "labels", "name": "names"}.get(name, f"fields/{name}") for name in manifest.fields}
+    keys = {name: _key_of(name) for name in manifest.fields}
     _column(
         out,
         "images",

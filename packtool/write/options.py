@@ -37,8 +37,11 @@ _CONFLICTS = (
     ("append", "overwrite"),
     ("append", "repair"),
 )
-_NEEDS = (("mean", "std"), ("std", "mean"), ("fit", "size"))
-HOW_IT_RUNS = ("on_error", "workers", "engine", "address", "dry_run", "overwrite", "append", "repair", "quiet")
+_NEEDS = (("mean", "std"), ("std", "mean"), ("fit", "size"), ("discard", "overwrite"), ("changed", "append"))
+HOW_IT_RUNS = (
+    "on_error", "workers", "engine", "address", "dry_run", "overwrite", "append", "repair", "quiet", "discard",
+    "changed", "duplicates",
+)  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,7 +112,22 @@ class Options(SourceOptions):
     address: str | None = option("The Ray cluster's address. Without it, a local Ray is started.", "ADDRESS")
     dry_run: bool = option("Only say how large the pack would be, and how long it would take.", default=False)
     overwrite: bool = option("Replace the pack at OUT. It stays whole until the new one is.", default=False)
-    append: bool = option("Add to the pack at OUT the samples whose names it lacks.", default=False)
+    discard: Any = option(
+        "With --overwrite: consent to lose the splits that the source lacks, the pack's edits (relabels, drops and "
+        "appends), or both.",
+        "splits,edits",
+    )
+    append: bool = option("Add to the pack at OUT the samples that it lacks.", default=False)
+    changed: str | None = option(
+        "With --append: what becomes of a sample whose image, labels or name differ from the pack's. The source's "
+        "replaces it, the pack's is kept, or the source's is added beside it. Default: stop.",
+        ("replace", "keep", "add"),
+    )
+    duplicates: str | None = option(
+        "For images that are the same in the training split and another: keep them, or drop them from training. "
+        "Default: stop if they are over 5% of a labelled split.",
+        ("keep", "drop"),
+    )
     repair: bool = option("Rebuild only the damaged files of the pack at OUT.", default=False)
     quiet: bool = option("Show no progress bar and no summary.", default=False)
 
@@ -161,7 +179,7 @@ def checked(kind: str, given: dict[str, Any]) -> Options:
         if given.get(one) and given.get(other):
             raise OptionError(f"{flag_of(one)} and {flag_of(other)} don't go together. Give one of them.")
     for one, other in _NEEDS:
-        if one in given and other not in given:
+        if one in given and given.get(other, False) is False:
             raise OptionError(f"{flag_of(one)} needs {flag_of(other)}.")
     options = Options(**given)
     _check_together(kind, options)
@@ -182,6 +200,8 @@ def _check_together(kind: str, options: Options) -> None:
         raise OptionError("--flip-idx needs --with keypoints.")
     if options.input_range == "normalized" and options.dtype in ("uint16", "int16"):
         raise OptionError("--input-range normalized is for floats, and can't go with 16 bits.")
+    if options.is_given("split_column") and kind in ("webdataset", "tfrecord", "dataset"):
+        raise OptionError(f"--split-column can only be none for {kind}, whose splits must be apart already.")
     if options.address is not None and options.engine != "ray":
         raise OptionError("--address needs --engine ray.")
 

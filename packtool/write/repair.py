@@ -3,25 +3,25 @@
 import dataclasses
 import functools
 import itertools
+import json
 import re
 from dataclasses import dataclass
 from typing import Any
 
 from packtool.errors import SourceError
-from packtool.pack import Manifest, Shard, damage
-from packtool.pack.kinds import IMAGE_ID, ORIGINAL_SIZE
-from packtool.pack.manifest import DATA_FILE, MANIFEST
+from packtool.pack import Manifest, Shard, damage, older
+from packtool.pack.encoding import layout
+from packtool.pack.manifest import DATA_FILE, MANIFEST, MAX_MANIFEST_BYTES
 from packtool.progress import bar
 from packtool.storage import File
 from packtool.storage.place import Place
-from packtool.stores.jpeg import WITHOUT_MARKERS
 from packtool.write import running
 from packtool.write.commit.draft import Draft, commit, with_shared_count
 from packtool.write.commit.naming import with_named_classes
 from packtool.write.commit.target import Target
 from packtool.write.convert.shards import Task, number_of
 from packtool.write.edit import mending
-from packtool.write.options import Options
+from packtool.write.options import Options, takes
 from packtool.write.plan.jobs import Bar, Split, plan, worker_count
 
 
@@ -38,14 +38,22 @@ def repair(kind: str, source: Place, target: Target, options: Options) -> list[s
     others = {folder: each for folder, each in packs.items() if folder not in mended}
     if edited and all(each and not any(damage.of_files(at, each.files(), int)) for at, each in others.items()):
         lines += [f"{folder}: nothing was damaged." for folder in others]  # and the source need not be theirs
-        target.publish(manifests, {folder: each for folder, each in others.items() if each})
+        manifests |= {folder: each for folder, each in others.items() if each}
     else:
         rebuilt, more = _convert_again(kind, source, target, options, others, manifests)
-        target.publish(manifests | rebuilt)
-        lines += more
+        manifests, lines = manifests | rebuilt, lines + more
+    _publish(target, manifests, packs)
     if faults := [fault for each in mended.values() for fault in each.faults]:
         raise SourceError("\n".join([*faults, *(each.told for each in mended.values() if each.rebuilt)]))
     return lines
+
+
+def _publish(target: Target, manifests: dict[Place, Manifest], before: dict[Place, Manifest | None]) -> None:
+    """A sound manifest keeps its content, and so its digest, which a Reader's saved state names."""
+    sound = {folder: each for folder, each in manifests.items() if each == before.get(folder)}
+    for folder in filter(damage.is_manifest_altered, sound):
+        (folder / MANIFEST).write(layout(json.loads((folder / MANIFEST).read_small(MAX_MANIFEST_BYTES))))
+    target.publish({folder: each for folder, each in manifests.items() if folder not in sound}, sound)
 
 
 def _convert_again(
@@ -54,11 +62,12 @@ def _convert_again(
 ) -> tuple[dict[Place, Manifest], list[str]]:  # fmt: skip
     """A manifest does not say all that an earlier release did otherwise, so its ways are tried too."""
     existing = {"" if folder == target.out else folder.name: each for folder, each in packs.items() if each}
+    if existing and all(packs.values()) and takes(kind, ["split_column"]) and not options.split_column:
+        options = dataclasses.replace(options, **older.unrecorded_options(next(iter(existing.values())).origin))
     bars, ways = functools.partial(bar, is_shown=not options.quiet), [(options, None)]
     while True:
         chosen, store = ways.pop(0)
         splits = plan(kind, source, target.out, chosen, existing, bars, store).splits
-        target.open_splits([split.name for split in splits])
         try:
             return _rebuilt(splits, packs, mended, target, chosen, worker_count(options, source))
         except NotTheSameError:
@@ -69,12 +78,11 @@ def _convert_again(
 
 
 def _earlier_ways(options: Options, split: Split, lacks_a_manifest: bool) -> list[Any]:
-    """0f05f0e wrote JPEG without restart markers, and kept neither captions nor a table's other columns."""
-    choices = [options]
-    if lacks_a_manifest and not options.columns and split.draft.origin.kind in ("folder", "imagenet"):
-        choices.append(dataclasses.replace(options, columns="none"))
-    stores = [None, WITHOUT_MARKERS] if split.draft.recipe.store == "jpeg" else [None]
-    return list(itertools.product(choices, stores))[1:]
+    choices, given = [options], options.given()
+    for more in older.possible_options() if lacks_a_manifest else ():
+        if takes(split.draft.origin.kind, more) and not more.keys() <= given.keys():
+            choices.append(dataclasses.replace(options, **(more | given)))
+    return list(itertools.product(choices, older.possible_stores(split.draft.recipe)))[1:]
 
 
 def _rebuilt(
@@ -84,7 +92,8 @@ def _rebuilt(
     bars = functools.partial(bar, is_shown=not options.quiet)
     folders = {split.job.folder for split in splits}
     if others := [folder for folder in packs if folder not in folders and data_files(target.found[folder])]:
-        raise SourceError(f"{others[0]} can't be repaired: the source has no such split.")
+        raise NotTheSameError(f"{others[0]} can't be repaired: the source has no such split.")
+    target.open_splits([split.name for split in splits])
     repairs = {
         split.job.folder: _survey(split, packs.get(split.job.folder), target.found.get(split.job.folder, []), bars)
         for split in splits
@@ -138,7 +147,7 @@ class Repair:
             return self.manifest
         rebuilt = commit(draft or self.split.draft)
         if not self.manifest:
-            return _as_its_files_were(rebuilt, self.survivors)
+            return older.as_its_files_were(rebuilt, self.survivors)
         # Counts and reasons only describe the source. A new README there, or a new wording here, is no other pack.
         if _skipped_names(self.manifest) == _skipped_names(rebuilt):
             return dataclasses.replace(rebuilt, counts=self.manifest.counts, skipped=self.manifest.skipped)
@@ -154,15 +163,6 @@ class Repair:
                 f"{folder} can't be repaired: the source or the options are not the ones that it was made from. "
                 "Repeat the first command with --repair, or convert anew with --overwrite."
             )
-
-
-def _as_its_files_were(rebuilt: Manifest, survivors: list[str]) -> Manifest:
-    """0f05f0e gave a detection pack no ids and no original sizes. Its files are all the others, and only those."""
-    fields = {name: field for name, field in rebuilt.fields.items() if name not in (IMAGE_ID, ORIGINAL_SIZE)}
-    options = {name: value for name, value in rebuilt.origin.options.items() if name != "category_ids"}
-    earlier = dataclasses.replace(rebuilt, fields=fields, origin=dataclasses.replace(rebuilt.origin, options=options))
-    is_earlier = fields != rebuilt.fields and {*survivors} == {file.name for file in earlier.files()}
-    return earlier if rebuilt.detection and is_earlier else rebuilt
 
 
 def _skipped_names(manifest: Manifest) -> list[str]:

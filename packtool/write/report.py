@@ -23,7 +23,7 @@ def account_lines(account: Account) -> list[str]:
     return [f"{account.source} is read as:", *describe.table(rows)] if rows else []
 
 
-def summary(planned: Plan, manifests: list[Manifest], seconds: float) -> list[str]:
+def summary(planned: Plan, manifests: list[Manifest], duplicates: list[str], seconds: float) -> list[str]:
     splits, samples = planned.splits, sum(manifest.samples for manifest in manifests)
     lines = [
         f"Converted {counted(samples, 'sample')} in {seconds:.1f} s ({samples / max(seconds, 1e-3):,.0f} a second).",
@@ -35,7 +35,7 @@ def summary(planned: Plan, manifests: list[Manifest], seconds: float) -> list[st
             *describe.findings(manifest, with_source=False),
         ]
         lines += [describe.headline(split.job.folder, manifest), *describe.table(rows)]
-    lines += ["", describe.normalisation(manifests[0]), "", "Read it with:"]
+    lines += [*duplicates, "", describe.normalisation(manifests[0]), "", "Read it with:"]
     return [
         *lines,
         *(f"  {describe.reader_line(split.job.folder, each)}" for split, each in zip(splits, manifests, strict=True)),

@@ -1,5 +1,6 @@
-"""Checks of the options for masks, keypoints and bands. Each gives one spelling, and accepts that again."""
+"""Checks of the options whose values are lists or words. Each gives one spelling, and accepts that again."""
 
+import functools
 import math
 import re
 from collections.abc import Callable
@@ -40,8 +41,7 @@ def _mask_values(flag: str, value: Any) -> str:
     return ",".join(words)
 
 
-def _kept_with_boxes(flag: str, value: Any) -> str:
-    choices = "masks", "keypoints"
+def _some_of(choices: tuple[str, ...], flag: str, value: Any) -> str:
     words = [one_of(f"Each word of {flag}", word, choices) for word in _words(value) or [""]]
     return ",".join(each for each in choices if each in words)
 
@@ -66,7 +66,8 @@ def _nodata(flag: str, value: Any) -> str:
 CHECKS: dict[str, Callable[[str, Any], Any]] = {  # by the word that --help has for the value
     "ID": _ignore_index,
     "WORD|LIST": _mask_values,
-    "masks,keypoints": _kept_with_boxes,
+    "masks,keypoints": functools.partial(_some_of, ("masks", "keypoints")),
+    "splits,edits": functools.partial(_some_of, ("splits", "edits")),
     "NUMBERS": _flip_idx,
     "NUMBER|none": _nodata,
 }

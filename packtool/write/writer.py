@@ -30,10 +30,11 @@ from packtool.write.convert.fields import Boxes
 from packtool.write.convert.prepare import Preparation, Prepared
 from packtool.write.convert.receipt import Receipt, receipt_of
 from packtool.write.convert.shards import ShardWriter
+from packtool.write.edit import losses
 from packtool.write.options import checked
 from packtool.write.plan.choices import Choices
 
-_NOT_FOR_A_WRITER = ("shuffle", "workers", "engine", "address", "dry_run", "repair")
+_NOT_FOR_A_WRITER = ("shuffle", "workers", "engine", "address", "dry_run", "repair", "changed", "duplicates")
 _HELD_SAMPLES = 256
 
 
@@ -68,6 +69,11 @@ class Writer:
         self._folder = place_of(path)
         target = Target(self._folder, (), chosen.overwrite, "", "the program that wrote it with packtool.Writer")
         self._target: Target | None = target.__enter__()
+        try:
+            losses.require_consent(self._folder, target.packs(), [""], chosen.discard)
+        except BaseException as error:
+            target.__exit__(type(error))
+            raise
         self._unclosed = weakref.finalize(self, _drop_unclosed, target, os.getpid())
         target.drop_unused({})
 

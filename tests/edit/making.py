@@ -19,3 +19,9 @@ def assert_holds(pack, source, labels):
     last = next(iter(packtool.Reader(pack, 1, crop=None, indices=[len(labels) - 1])))
     assert all(np.array_equal(one, other[0]) for one, other in zip(tiny.Reader(pack, 1)[-1], last, strict=True))
     assert cli("verify", pack).status == 0
+
+
+def append(source, out, *flags, kind="folder"):
+    """Without the progress bars."""
+    done = cli("convert", kind, source, out, "--append", *flags)
+    return done._replace(err="\n".join(line for line in done.err.splitlines() if line and "images/s" not in line))

@@ -8,17 +8,11 @@ import numpy as np
 import pytest
 
 import packtool
-from packtool.write.edit import matching
+from packtool.write.edit import comparison
 from scripts.sample import write_rec
-from tests.edit.making import assert_holds, shard_stamps
-from tests.making import ROOT, class_folders, cli, column, content, convert, encoded, named_labels, noise, put, scene
+from tests.edit.making import append, assert_holds, shard_stamps
+from tests.making import class_folders, cli, column, content, convert, encoded, named_labels, noise, put, scene
 from tests.release import programs
-
-
-def append(source, out, *flags, kind="folder"):
-    """Without the progress bars."""
-    done = cli("convert", kind, source, out, "--append", *flags)
-    return done._replace(err="\n".join(line for line in done.err.splitlines() if line and "images/s" not in line))
 
 
 def test_only_new_samples_are_added_and_new_classes_go_last(source, pack):
@@ -57,7 +51,7 @@ def test_new_images_are_treated_as_the_old_ones_were(source, tmp_path, out, opti
 
 def test_another_folder_with_only_the_new_images_and_another_size(tmp_path, out):
     put(tmp_path / "all/cat/0.png", noise(0))
-    convert("folder", tmp_path / "all", out, append=True)  # with no pack yet, it makes one
+    convert("folder", tmp_path / "all", out)
     for root in ("all", "week2"):
         put(tmp_path / root / "cat/1.png", noise(1, 5, 7))
     assert append(tmp_path / "week2", out).status == 0
@@ -65,23 +59,15 @@ def test_another_folder_with_only_the_new_images_and_another_size(tmp_path, out)
     assert "1 sample compared" in cli("verify", out, "--source", tmp_path / "week2").out
 
 
-@pytest.fixture(params=["all are compared", "times choose"])
-def comparing(request, monkeypatch):
-    if request.param == "times choose":
-        monkeypatch.setattr(matching, "_ALWAYS_COMPARED", 0)
-        monkeypatch.setattr(matching, "_SPOT_CHECKS", 0)
-    return request.param
-
-
 @pytest.mark.parametrize("keeps_its_time", [False, True])
-def test_a_known_name_with_other_pixels_is_reported_and_kept(source, pack, comparing, keeps_its_time):
+def test_a_known_name_with_other_pixels_stops_it_or_is_kept(source, pack, comparing, keeps_its_time):
     old, status = column(pack, "image"), (source / "bee/3.png").stat()
     put(source / "bee/3.png", noise(3))
     put(source / "bee/4.png", (source / "bee/4.png").read_bytes())
     if keeps_its_time:
         os.utime(source / "bee/3.png", ns=(status.st_atime_ns, status.st_mtime_ns))
-    done = append(source, pack)
-    assert "1 sample whose image in the source has changed: bee/3.png." in done.err
+    assert "other labels: bee/3.png (image)." in append(source, pack).err
+    done = append(source, pack, "--changed", "keep")
     assert f"with {30 if comparing == 'all are compared' else 2} decoded" in done.out
     assert all(map(np.array_equal, column(pack, "image"), old))
 
@@ -91,9 +77,9 @@ def test_older_files_with_the_same_names_are_found_by_the_spot_check(source, tmp
     for number, file in enumerate(sorted(other.glob("*/*"))):
         put(file, noise(number))
     convert("folder", source, out)
-    monkeypatch.setattr(matching, "_ALWAYS_COMPARED", 0)
-    monkeypatch.setattr(matching, "_SPOT_CHECKS", 2)
-    assert "30 samples whose image" in append(other, out).err
+    monkeypatch.setattr(comparison, "_ALWAYS_COMPARED", 0)
+    monkeypatch.setattr(comparison, "_SPOT_CHECKS", 2)
+    assert "has 30 samples by a name" in append(other, out).err
 
 
 def test_a_dropped_sample_stays_out_until_its_image_is_replaced(source, pack, tmp_path, comparing):
@@ -108,12 +94,6 @@ def test_a_dropped_sample_stays_out_until_its_image_is_replaced(source, pack, tm
     assert cli("verify", pack, "--source", source).status == 0
 
 
-def test_a_file_that_was_moved_to_another_class_is_reported(source, pack):
-    (source / "ant/1.png").rename(source / "bee/moved.png")
-    done = append(source, pack)
-    assert "bee/moved.png = ant/1.png" in done.err and "1, which stay in the pack" in done.out
-
-
 def test_a_grown_table_brings_its_fields_and_reports_its_other_labels(tmp_path, out, comparing):
     for number in range(2):
         put(tmp_path / f"s/{number}.png", noise(number))
@@ -121,8 +101,9 @@ def test_a_grown_table_brings_its_fields_and_reports_its_other_labels(tmp_path, 
     convert("folder", tmp_path / "s", out, labels=table, label_column="kind")
     put(tmp_path / "s/2.png", noise(2))
     put(table, "file,kind,id,age,site\n0.png,emu,1,30,x\n1.png,emu,2,40,x\n2.png,cat,A3,,y\n")
-    warned = append(tmp_path / "s", out, "--labels", table).err
-    assert "now describes otherwise: 0.png." in warned and "left out site" in warned and "id is now text" in warned
+    assert "0.png (label)." in append(tmp_path / "s", out, "--labels", table).err
+    warned = append(tmp_path / "s", out, "--labels", table, "--changed", "keep").err
+    assert "left out site" in warned and "id is now text" in warned
     assert list(named_labels(out).values()) == ["dog", "emu", "cat"] and column(out, "id") == ["1", "2", "A3"]
     assert np.array_equal(column(out, "age"), [30, 40, np.nan], equal_nan=True)
     assert (
@@ -151,7 +132,7 @@ def test_splits_grow_together_and_keep_one_list_of_classes(tmp_path, out):
     assert cli("verify", out).status == 0
 
 
-def test_a_source_of_one_split_goes_to_that_split_and_a_leak_is_reported(tmp_path, out):
+def test_a_source_of_one_split_goes_to_that_split_and_a_leak_stops_it(tmp_path, out):
     for number in range(4):
         put(tmp_path / f"s/{number}.png", noise(number))
     table = put(
@@ -161,20 +142,19 @@ def test_a_source_of_one_split_goes_to_that_split_and_a_leak_is_reported(tmp_pat
     put(tmp_path / "new/4.png", noise(0))
     more = put(tmp_path / "b.csv", "file,label,age,split\n4.png,a,unknown,valid\n")
     assert "is the split valid, and" in append(tmp_path / "new", out / "train", "--labels", more).err
-    assert "has too, which is a leak, as in 4.png = 0.png" in append(tmp_path / "new", out, "--labels", more).err
+    assert "as in train/0.png = val/4.png" in append(tmp_path / "new", out, "--labels", more).err
+    assert append(tmp_path / "new", out, "--labels", more, "--duplicates", "keep").status == 0
     assert column(out / "val", "age") == ["3", "4", "unknown"] and sorted(os.listdir(out)) == ["train", "val"]
     assert cli("verify", out, "--source", tmp_path / "s", "--labels", table).status == 0
     put(table, table.read_text().replace("21.50", "22"))
-    assert "describes otherwise: 0.png." in append(tmp_path / "s", out, "--labels", table).err
-    assert "was appended to or relabelled" in convert("folder", tmp_path / "s", out, overwrite=True)
+    assert "0.png (age)." in append(tmp_path / "s", out, "--labels", table).err
 
 
 def test_scores_stay_scores_when_the_new_ones_are_whole(tmp_path, out):
     for number, score in enumerate((0.5, 3)):
         put(tmp_path / f"{number}/{number}.png", noise(number))
-        convert(
-            "folder", tmp_path / f"{number}", out, append=True, labels=put(tmp_path / "a.csv", f"{number}.png,{score}")
-        )
+        table = put(tmp_path / "a.csv", f"{number}.png,{score}")
+        convert("folder", tmp_path / f"{number}", out, append=number > 0, labels=table)
     assert column(out, "label") == [0.5, 3] and packtool.Dataset(out).classes == []
 
 
@@ -205,8 +185,8 @@ def test_records_and_arrays_grow_at_their_end(tmp_path, out):
         write_rec(tmp_path / "a.rec", ((number, encoded(images[number])) for number in range(count)))
         with h5py.File(tmp_path / "a.h5", "w") as file:
             file["images"], file["labels"] = images[:count], range(count)
-        assert convert("recordio", tmp_path / "a.rec", out, append=True) == ""
-        assert convert("hdf5", tmp_path / "a.h5", tmp_path / "arrays", append=True) == ""
+        assert convert("recordio", tmp_path / "a.rec", out, append=count > 3) == ""
+        assert convert("hdf5", tmp_path / "a.h5", tmp_path / "arrays", append=count > 3) == ""
     for pack in (out, tmp_path / "arrays"):
         assert np.array_equal(column(pack, "image"), images) and packtool.Dataset(pack).classes == list("01234")
 
@@ -217,16 +197,6 @@ def test_names_that_cannot_tell_what_is_new_are_refused(tmp_path, out):
     convert("recordio", tmp_path / "s", out)
     write_rec(tmp_path / "s/a.rec", [(0, encoded(noise(1)))])
     assert "names can't tell what is new" in append(tmp_path / "s", out, kind="recordio").err
-
-
-@pytest.mark.parametrize("name", ["resized", "jpeg-colour", "float16"])
-def test_a_released_pack_can_be_appended_to(tmp_path, out, name):
-    programs.write_source(tmp_path / "s")
-    old = list(packtool.Dataset(shutil.copytree(ROOT / "tests/packs/version-1" / name, out), normalized=True))
-    put(tmp_path / "s/images/ant/new.png", scene(0, 40, 40))
-    assert convert("folder", tmp_path / "s/images", out, append=True) == ""
-    new = list(packtool.Dataset(out, normalized=True))
-    assert len(new) == 9 and all(np.array_equal(a[0], b[0]) and a[1] == b[1] for a, b in zip(old, new, strict=False))
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Editing, repairing, exporting and joining packs of masks, keypoints and bands. One conversion is the measure."""
 
+import dataclasses
 import json
 import shutil
 
@@ -9,6 +10,7 @@ import pytest
 
 import packtool
 from packtool import tiny
+from packtool.pack.manifest import decode
 from tests.audit.making import (
     CLASSES,
     SOURCES,
@@ -111,8 +113,8 @@ def test_a_released_detection_pack_is_verified_and_repaired_to_its_own_bytes(rel
     (pack / "manifest.json").unlink()
     convert("detection", source, pack, repair=True, **programs.CONVERSIONS["detection"])
     rebuilt = content(pack)
-    now, then = (json.loads(each.pop("manifest.json")) for each in (rebuilt, sound))
-    assert rebuilt == sound and now | {key: then[key] for key in ("counts", "digest")} == then  # counts are in words
+    now, then = (decode(each.pop("manifest.json"), "")[0] for each in (rebuilt, sound))
+    assert rebuilt == sound and dataclasses.replace(now, counts=then.counts) == then  # counts are in words
 
 
 def test_a_released_detection_pack_is_joined_with_a_new_one_and_appended_to(released, tmp_path, out):
@@ -167,8 +169,10 @@ def test_append_notices_a_changed_mask_and_takes_a_new_id(tmp_path, out):
     with_class_masks(source, [2])
     put(source / "masks/0.png", class_mask(0)[::-1])
     put(source / "masks/2.png", np.where(class_mask(2) == 2, 9, class_mask(2)))
-    assert "now describes otherwise: images/0.png" in convert("segmentation", source, out, append=True)
-    assert len(packtool.Dataset(out).classes) == 10 and column(out, "mask")[0] == class_mask(0).tolist()
+    assert "images/0.png (mask)" in cli("convert", source, out, "--append").err
+    convert("segmentation", source, out, append=True, changed="replace")
+    assert len(packtool.Dataset(out).classes) == 10 and column(out, "mask")[1] == class_mask(0)[::-1].tolist()
+    assert is_sound(out, source)
 
 
 def test_relabel_corrects_the_labels_of_bands_and_refuses_masks(tmp_path):

@@ -28,7 +28,7 @@ def test_any_file_of_an_edited_pack_comes_back_as_it_was(source, tmp_path, out, 
             assert f"rebuilt {name}" in cli("convert", "folder", source, out, "--repair").out and content(out) == whole
 
 
-def test_an_edited_pack_from_this_release_opens_and_can_be_repaired(tmp_path, out):
+def test_an_edited_pack_from_a_release_opens_and_can_be_repaired(tmp_path, out):
     programs.write_source(tmp_path)
     whole = content(shutil.copytree(ROOT / "tests/packs/version-2/edited", out))
     labels = {"ant/0.png": "bee", "ant/6.png": "ant", "bee/1.png": "bee", "bee/4.png": "bee", "bee/7.png": "bee"}
@@ -36,7 +36,10 @@ def test_an_edited_pack_from_this_release_opens_and_can_be_repaired(tmp_path, ou
     assert cli("verify", out, "--source", tmp_path / "images").status == 0
     for file in (out / "manifest.json", *out.glob("image-0????-*")):
         file.unlink()
-    assert cli("convert", "folder", tmp_path / "images", out, "--repair").status == 0 and content(out) == whole
+    assert cli("convert", "folder", tmp_path / "images", out, "--repair").status == 0
+    changed = {name.partition("spare")[0] for name, data in whole.items() if content(out).get(name) != data}
+    assert changed == {"manifest.json", "field-0-"} and cli("verify", out).status == 0  # they are in today's format
+    assert named_labels(out) == labels | {"cat/2.png": "cat", "cat/5.png": "cat"}
 
 
 def test_verify_names_the_damaged_sample_past_a_dropped_one(source, pack, tmp_path):

@@ -58,7 +58,7 @@ def test_version_1_packs_open_whole():
     ("change", "message"),
     [
         (lambda body: body.update(version=3, needs=[]), "format version 3"),
-        (lambda body: body.update(version=2), "format version 2"),
+        (lambda body: body.pop("needs"), "format version 2"),
         (lambda body: body.update(version=2, needs=["field-kinds", "holograms"]), "needs holograms,"),
         (lambda body: body.update(version=9, needs=["holograms"]), "needs holograms,"),
         (lambda body: body["recipe"].update(store="wavelets"), "'wavelets' for manifest.recipe.store"),

@@ -106,7 +106,7 @@ def patients(tmp_path_factory):
         for index, patient in enumerate(rng.integers(0, 150, 600).tolist()):
             label = 2 if patient % 10 == 0 and rng.random() < 0.8 else index % 2
             tags = rng.choice(6, index % 3, replace=False)
-            writer.add(noise(0, 1, 1), label, patient=f"p{patient}", age=rng.normal(50, 15), tags=tags)
+            writer.add(noise(index, 2, 2), label, patient=f"p{patient}", age=rng.normal(50, 15), tags=tags)
     return Dataset(out)
 
 

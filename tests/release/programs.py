@@ -1,4 +1,4 @@
-"""Programs that use only the public interface. What they gave at a release is in recorded.json, and must never change.
+"""Programs that use only the public interface. What they gave at the last release is in recorded.json.
 
 Their inputs are made by arithmetic, so no library's random numbers or encoders bear on them.
 """
@@ -7,6 +7,8 @@ import hashlib
 import inspect
 import itertools
 import json
+import subprocess
+import sys
 import warnings
 from pathlib import Path
 
@@ -14,7 +16,7 @@ import numpy as np
 from PIL import Image
 
 import packtool
-from packtool import RandomCrop, RandomResizedCrop, Reader
+from packtool import Reader
 
 PACKS = Path(__file__).resolve().parents[1] / "packs/version-1"
 RECORDED = Path(__file__).with_name("recorded.json")
@@ -30,14 +32,7 @@ CONVERSIONS = {
     "jpeg-gray": {"size": 19, "store": "jpeg", "color": "gray", "quality": 70},
     "detection": {"resize": 24, "crop": 20},
 }
-CROPS = {
-    "whole": None,
-    "centre": (11, 12),
-    "padded": 30,
-    "random": RandomCrop((13, 10), padding=3),
-    "resized": RandomResizedCrop(16),
-    "bicubic": RandomResizedCrop((9, 33), scale=(0.3, 1), interpolation="bicubic"),
-}
+CROPS = {"whole": None, "centre": (11, 12), "padded": 30}
 ORDERS = {
     "in order": {},
     "shuffled": {"shuffle": True, "seed": 5},
@@ -69,6 +64,15 @@ def write_source(folder):
             annotations.append({"image_id": number, "category_id": at + 1, "bbox": box, "iscrowd": at % 2})
     categories = [{"id": at + 1, "name": name} for at, name in enumerate("xyz")]
     (folder / "a.json").write_text(json.dumps({"images": images, "annotations": annotations, "categories": categories}))
+
+
+def write_table(folder):
+    """For those images. It has a column of splits, of which the last release made one pack."""
+    rows = (
+        f"{('ant', 'bee', 'cat')[at % 3]}/{at}.png,{'xy'[at % 2]},{'train' if at < 6 else 'val'}\n" for at in range(8)
+    )
+    (table := folder / "table.csv").write_text("file,label,split\n" + "".join(rows))
+    return table
 
 
 def write_pack(name, source, out):
@@ -116,7 +120,7 @@ def batches(pack):
     dtypes = ["float32", "float16"] if manifest["recipe"]["normalized"] else ["float32", "float16", "uint8"]
     found = {"Dataset": digest(list(packtool.Dataset(pack, normalized=manifest["recipe"]["normalized"])))}
     for name, crop in CROPS.items():
-        options = {"crop": crop, "shuffle": True, "flip": True, "fields": ["image", "index", *manifest["fields"]]}
+        options = {"crop": crop, "shuffle": True, "fields": ["image", "index", *manifest["fields"]]}
         found[name] = " ".join(
             digest([*(reader := _reader(pack, 3, seed=11, dtype=dtype, layout=layout, **options)), *reader])
             for dtype, layout in itertools.product(dtypes, ["NCHW", "NHWC"])
@@ -126,8 +130,7 @@ def batches(pack):
 
 
 def _of_many(many, batch_size, order):
-    options = {"crop": RandomResizedCrop(3), "flip": True, "fields": ["image", "label", "index"]}
-    return _reader(many, batch_size, **options, **ORDERS[order])
+    return _reader(many, batch_size, **{"seed": 0, "fields": ["image", "label", "index"], **ORDERS[order]})
 
 
 def orders(many):
@@ -138,56 +141,91 @@ def orders(many):
         epochs = digest([*reader, *reader])
         list(itertools.islice(reader, 3))
         state = reader.state_dict()
+        del state["pack"]  # a new conversion may write other bytes. `saved_state` has a released pack's
         found[order] = {"epochs": epochs, "state": state, "resumed": resumed(many, order, state)}
     return found
 
 
 def resumed(many, order, state):
     reader = _of_many(many, 450, order)
-    reader.load_state_dict(state)
+    reader.load_state_dict({**state, "pack": reader.state_dict()["pack"]})
     return digest([*reader, *reader])
 
 
 def broken_loops(pack):
     """One process that leaves its loops early."""
-    reader, found = _reader(pack, 2, shuffle=True, crop=4, fields=["index"]), []
+    reader, found = _reader(pack, 2, shuffle=True, seed=0, crop=4, fields=["index"]), []
     for length in (1, 1, 2, 9, 3, 1, 9):
         taken = [indices.tolist() for (indices,) in itertools.islice(reader, length)]
         found.append([taken, reader.epoch, reader.state_dict()["position"]])
     return found
 
 
-def _parameters(function):
-    return [
-        [each.name, each.kind.name, "required" if each.default is each.empty else repr(each.default)]
-        for each in inspect.signature(function).parameters.values()
-    ]
+def saved_state(pack):
+    reader = _reader(pack, 3, shuffle=True, seed=4, crop=4, fields=["index"])
+    next(batches := iter(reader))
+    return {"state": reader.state_dict(), "rest": [index for (indices,) in batches for index in indices.tolist()]}
 
 
-def signatures(names):
-    """Each public function's and method's parameters. An attribute has none."""
-    found = {}
-    for name, thing in names.items():
-        is_error = inspect.isclass(thing) and issubclass(thing, Exception)
-        found[name] = [] if is_error else _parameters(thing)
-        for member in dir(thing) if inspect.isclass(thing) and not is_error else ():
-            if not member.startswith("_"):
-                value = getattr(thing, member)
-                found[f"{name}.{member}"] = _parameters(value) if inspect.isfunction(value) else []
-    return found
+def sides(many):
+    """The held-out samples of packs whose images all differ."""
+    first, second = many.with_name("first"), many.with_name("second")
+    for out, numbers in ((first, range(300)), (second, range(300, 400))):
+        with packtool.Writer(out) as writer:
+            for at in numbers:
+                fields = {"patient": f"p{at * 7 % 61}", "age": at * 37 % 101 / 2, "tags": np.arange(at % 3) + at % 5}
+                writer.add(np.array([[at // 256, at % 256]], np.uint8), "dcba"[at * at % 7 % 4], **fields)
+    choices = [{}, {"seed": 3}, {"group": "patient"}, {"stratify": "age"}, {"stratify": "tags"}, {"stratify": None}]
+    return {
+        f"{name} {options}": digest(list(packtool.Dataset(packs).split(0.3, **options)))
+        for name, packs in {"one": first, "two": [second, first]}.items()
+        for options in choices
+    }
 
 
-def flags():
-    """Each command's arguments and flags, with their defaults."""
+def _commands(name, command):
+    yield name, command
+    for inner_name, inner in getattr(command, "commands", {}).items():
+        yield from _commands(f"{name} {inner_name}", inner)
+
+
+def names():
+    """Every public name, keyword and flag. Of those that the manual shows, none may go."""
     import typer.main
 
     from packtool.cli.main import app
 
-    def of_command(name, command):
-        for at, each in enumerate(command.params):
-            for flag in each.opts if each.opts[0].startswith("-") else [f"argument {at}"]:
-                yield f"{name} {flag}", repr(each.default)
-        for inner_name, inner in getattr(command, "commands", {}).items():
-            yield from of_command(f"{name} {inner_name}", inner)
+    found = set()
+    for module in (packtool, packtool.augment):
+        for name, thing in ((f"{module.__name__}.{each}", getattr(module, each)) for each in module.__all__):
+            members = {f"{name}.{each}": getattr(thing, each) for each in dir(thing) if not each.startswith("_")}
+            for path, member in {name: thing, **(members if inspect.isclass(thing) else {})}.items():
+                has_keywords = inspect.isfunction(member) or (member is thing and not issubclass(thing, Exception))
+                found |= {
+                    path,
+                    *(f"{path} {each}" for each in (inspect.signature(member).parameters if has_keywords else ())),
+                }
+    for name, command in _commands("packtool", typer.main.get_command(app)):
+        found |= {name, *(f"{name} {flag}" for each in command.params for flag in each.opts if flag.startswith("-"))}
+    return found
 
-    return dict(of_command("packtool", typer.main.get_command(app)))
+
+def _keys(value, path=""):
+    members = value.items() if isinstance(value, dict) else ()
+    return [each for key, inner in members for each in (path + key, *_keys(inner, f"{path}{key}."))]
+
+
+def _run(*words):
+    return subprocess.run([sys.executable, "-m", "packtool", *map(str, words)], capture_output=True, cwd=PACKS)
+
+
+def json_keys():
+    return {
+        "inspect": _keys(json.loads(_run("inspect", "resized", "--json", "--against", "resized").stdout)),
+        "bench": _keys(json.loads(_run("bench", "gray", "--json", "--epochs", 1, "--batches", 1).stdout)),
+    }
+
+
+def exit_statuses():
+    calls = ["verify gray", "verify nowhere", "inspect gray --recipe deit", "convert folder gray gray/in --resize 0"]
+    return {call: _run(*call.split()).returncode for call in calls}

@@ -1,32 +1,34 @@
-"""Writes recorded.json and the packs beside it. It is run with a released packtool first on the path, never with main:
+"""Writes recorded.json. It is run with the last release first on the path, never with main:
 
 PYTHONPATH=RELEASE python tests/release/record.py
+
+The packs in tests/packs stay as the releases that they are from wrote them.
 """
 
 import json
-import shutil
+import re
 import tempfile
 from pathlib import Path
 
 import programs
 
-import packtool.torch
+import packtool
 
+release = Path(packtool.__file__).parents[1]
+manual = "".join(page.read_text() for page in [release / "README.md", *release.glob("docs/*.md")])
+shown = set(re.findall(r"[\w-]+", " ".join(re.findall(r"```.*?```|`[^`]+`", manual, re.S))))
 with tempfile.TemporaryDirectory() as folder:
-    source, many = Path(folder, "source"), Path(folder, "many")
-    programs.write_source(source)
-    programs.write_pack("many", source, many)
-    names = [*programs.CONVERSIONS, "polygons"]
-    for name in names:
-        shutil.rmtree(programs.PACKS / name, ignore_errors=True)
-        programs.write_pack(name, source, programs.PACKS / name)
+    programs.write_pack("many", None, many := Path(folder, "many"))
     recorded = {
-        "batches": {name: programs.batches(programs.PACKS / name) for name in names},
+        "batches": {name: programs.batches(programs.PACKS / name) for name in [*programs.CONVERSIONS, "polygons"]},
         "orders": programs.orders(many),
+        "saved state": programs.saved_state(programs.PACKS / "resized"),
         "broken loops": programs.broken_loops(programs.PACKS / "resized"),
-        "signatures": programs.signatures({name: getattr(packtool, name) for name in packtool.__all__}),
-        "torch signatures": programs.signatures({"Reader": packtool.torch.Reader}),
-        "flags": programs.flags(),
+        "sides": programs.sides(many),
+        "edited sides": packtool.Dataset(programs.PACKS.parent / "version-2/edited").split(0.4)[1].tolist(),
+        "names": sorted(name for name in programs.names() if re.split("[ .]", name)[-1] in shown),
+        "json keys": programs.json_keys(),
+        "exit statuses": programs.exit_statuses(),
     }
 lines = [
     f' "{part}": ' + "{\n" + ",\n".join(f'  "{key}": {json.dumps(value)}' for key, value in found.items()) + "\n }"

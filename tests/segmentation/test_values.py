@@ -337,7 +337,7 @@ def test_masks_that_do_not_fit_an_earlier_pack_warn(tmp_path, out):
     assert "--mask-values binary" in convert("segmentation", white, tmp_path / "white", like=out)
     more = simple_set(tmp_path / "c", [ids(1)])
     assert "the id 3, and the --like pack has 2" in convert("segmentation", more, tmp_path / "more", like=out)
-    assert "--mask-values binary" in convert("segmentation", white, out, append=True)
+    assert "--mask-values binary" in convert("segmentation", white, out, append=True, changed="add")
     pairs = [(photo(0), ids(0, 2) * 255)]
     assert "--mask-values binary" in convert("dataset", pairs, tmp_path / "d", classes=["a", "b"], workers=1)
 

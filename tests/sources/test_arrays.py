@@ -99,7 +99,7 @@ def test_svhns_label_10_is_the_digit_0(tmp_path, out):
     images = np.random.default_rng(0).integers(0, 256, (3, 32, 32, 3), np.uint8)
     for split in ("train", "test", "extra"):
         savemat(put(tmp_path / f"s/{split}_32x32.mat", b""), {"X": images.transpose(1, 2, 3, 0), "y": [[10], [1], [9]]})
-    status, printed, error = cli("convert", tmp_path / "s", out)
+    status, printed, error = cli("convert", tmp_path / "s", out, "--duplicates", "keep")
     assert status == 0 and "label 10 is the digit 0" in printed and "warning" not in error
     for split in ("train", "test", "extra"):
         assert_holds(out / split, images, [0, 1, 9])

@@ -27,16 +27,16 @@ def fields_of(pack):
 
 
 def test_they_become_fields_of_their_own_types(source, tmp_path, out):
-    warned = convert("folder", source, out, labels=put(tmp_path / "a.csv", TABLE))
+    warned = convert("folder", source, out, labels=put(tmp_path / "a.csv", TABLE), split_column="none")
     assert column(out, "patient_id") == ["007", "007", "12", "13"] and column(out, "fold") == [0, 1, 0, 1]
     assert [None if math.isnan(age) else age for age in column(out, "age")] == [31, None, 45.5, None]
-    assert left_out(out) == {} and "--split-column split" in warned and len(packtool.Dataset(out)[0]) == 2
+    assert left_out(out) == {} and not warned and len(packtool.Dataset(out)[0]) == 2
     assert cli("verify", out, "--source", source, "--labels", tmp_path / "a.csv").status == 0
 
 
 @pytest.mark.parametrize(("columns", "kept"), [("none", set()), ("Age,2", {"age", "patient_id"}), (["fold"], {"fold"})])
 def test_those_that_are_not_chosen_are_named_as_left_out(source, tmp_path, out, columns, kept):
-    convert("folder", source, out, labels=put(tmp_path / "a.csv", TABLE), columns=columns)
+    convert("folder", source, out, labels=put(tmp_path / "a.csv", TABLE), columns=columns, split_column="none")
     assert fields_of(out) == kept and sum(left_out(out).values()) == 4 - len(kept)
 
 
@@ -104,7 +104,7 @@ def test_bad_input_is_refused(source, tmp_path, out, change, flags, status, mess
 @pytest.mark.parametrize("lost", ["manifest.json", "field-1-*"])
 def test_a_pack_from_before_columns_were_kept_can_be_repaired(source, tmp_path, out, lost):
     table = put(tmp_path / "a.csv", TABLE)
-    convert("folder", source, out, labels=table, columns="none")
+    convert("folder", source, out, labels=table, columns="none", split_column="none")
     files = {name: data for name, data in content(out).items() if name != "manifest.json"}
     next(out.glob(lost)).unlink()
     convert("folder", source, out, labels=table, repair=True)

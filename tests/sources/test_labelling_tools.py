@@ -188,8 +188,8 @@ def test_a_numbered_class_that_could_be_second_or_last(source, out):
 
 def test_a_column_of_splits(source, out):
     table = put(source / "boxes.csv", "patientId,x1,x2,y1,y2,set\na,1,5,2,6,train\nb,1,5,2,6,val\n")
-    assert "--split-column" in convert("auto", source, out.with_name("one"))
-    assert convert("detection", table, out, split_column="set") == ""
+    convert("detection", table, out.with_name("one"), split_column="none")
+    assert len(column(out.with_name("one"), "name")) == 2 and convert("auto", source, out) == ""
     assert column(out / "val", "name") == ["images/b.png"] and column(out / "val", "boxes") == [[[1, 2, 5, 6]]]
 
 

@@ -227,8 +227,9 @@ def test_columns_in_the_names_of_folders(tmp_path, out):
 def test_a_column_may_make_the_splits(tmp_path, out):
     columns = {"image": list(map(png, range(4))), "label": [0, 1, 1, 0], "split": ["train", "Test", "train", "train"]}
     source = write_parquet(tmp_path / "a.parquet", columns)
-    assert "--split-column" in convert("parquet", source, tmp_path / "one")
-    assert convert("parquet", source, out, split_column="split") == ""
+    assert convert("parquet", source, tmp_path / "one", split_column="none") == convert("parquet", source, out) == ""
+    convert("parquet", source, tmp_path / "named", split_column="split")
+    assert len(column(tmp_path / "one", "name")) == 4 and column(tmp_path / "named/test", "name") == ["a/1"]
     assert column(out / "train", "name") == ["a/0", "a/2", "a/3"] and np.array_equal(
         column(out / "test", "image"), [noise(1)]
     )

@@ -92,7 +92,7 @@ def test_an_image_without_a_label_file_is_a_background(tmp_path, out, yaml):
         sample(tmp_path / "s", path, rows)
     if yaml:
         put(tmp_path / "s/data.yaml", yaml)
-    assert "kept as backgrounds" in cli("convert", "detection", tmp_path / "s", out).out
+    assert "kept as backgrounds" in cli("convert", "detection", tmp_path / "s", out, "--duplicates", "keep").out
     assert (column(out / "train", "boxes"), column(out / "val", "boxes")) == ([[BOX], [], []], [[], [BOX]])
 
 
@@ -110,7 +110,7 @@ def test_labels_in_an_unusual_folder_are_still_found(tmp_path, out, flags, monke
         sample(tmp_path / "s", f"{split}/a", None)
         put(tmp_path / f"s/boxes/{split}/a.txt", rows)
     put(tmp_path / "s/data.yaml", "train: images/train\nval: images/val\nnames: [a]")
-    assert cli("convert", "detection", "s/data.yaml", out, *flags).status == 0
+    assert cli("convert", "detection", "s/data.yaml", out, "--duplicates", "keep", *flags).status == 0
     assert (column(out / "train", "boxes"), column(out / "val", "boxes")) == ([[BOX]], [[BOX, BOX]])
 
 

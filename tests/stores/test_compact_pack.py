@@ -70,7 +70,7 @@ def test_rounding_to_8_bits_is_a_warning_in_the_exact_store(out, stated):
 
 
 def test_a_raw_pack_states_no_psnr(mixed):
-    assert "psnr" not in manifest_of(mixed) and "PSNR" not in cli("inspect", mixed).out
+    assert manifest_of(mixed)["psnr"] is None and "PSNR" not in cli("inspect", mixed).out
     assert json.loads(cli("inspect", mixed, "--json").out)["psnr"] is None
 
 

@@ -52,7 +52,7 @@ def test_the_chroma_is_sampled_as_asked_and_the_pixels_are_pillows(out, subsampl
     assert JpegImagePlugin.get_sampling(Image.open(io.BytesIO(stored_jpegs(out)[0]))) == pillows
     assert same(column(out, "image")[0], decoded(encoded(image, "JPEG", quality=90, subsampling=pillows)))
     assert ("4:4:4" in cli("inspect", out).out) == (subsampling == "444")
-    assert manifest_of(out)["version"] == (2 if subsampling == "444" else 1)
+    assert manifest_of(out)["recipe"]["subsampling"] == (subsampling if subsampling == "444" else None)
 
 
 def test_subsampling_changes_nothing_in_a_gray_pack(tmp_path):

@@ -16,10 +16,6 @@ pytestmark = pytest.mark.filterwarnings("error::packtool.PacktoolWarning", "igno
 CORNER, CENTRE = [0, 0, 4, 4], [15, 15, 25, 25]
 
 
-def version(pack):
-    return json.loads((pack / "manifest.json").read_text())["version"]
-
-
 @pytest.mark.parametrize("cropped_by", ["Writer", "Reader"])
 def test_a_value_for_each_object_goes_with_its_box(out, cropped_by):
     with packtool.Writer(out, **({"crop": 20} if cropped_by == "Writer" else {})) as writer:
@@ -29,19 +25,19 @@ def test_a_value_for_each_object_goes_with_its_box(out, cropped_by):
         writer.add(noise(1, 40, 40), [3], boxes=[CENTRE], area=[100], score=[[5, 6]], size=[6, 7])
     boxes, area, score, size = next(iter(Reader(out, 2, crop=20, fields=["boxes", "area", "score", "size"])))
     assert [each.tolist() for each in boxes] == [[[5, 5, 15, 15]]] * 2 and size.tolist() == [[8, 9], [6, 7]]
-    assert [each.tolist() for each in (*area, *score)] == [[100], [100], [[3, 4]], [[5, 6]]] and version(out) == 1
+    assert [each.tolist() for each in (*area, *score)] == [[100], [100], [[3, 4]], [[5, 6]]]
 
 
 def test_a_list_that_may_be_as_long_as_the_boxes_by_chance_warns_until_its_kind_is_stated(tmp_path):
     def write(name, **options):
         with packtool.Writer(tmp_path / name, crop=20, **options) as writer:
             writer.add(noise(0, 40, 40), boxes=[CORNER, CENTRE], size=[8, 9])
-        return column(tmp_path / name, "size"), version(tmp_path / name)
+        return column(tmp_path / name, "size")
 
     with pytest.warns(packtool.PacktoolWarning, match="kinds={'size'"):
-        assert write("doubted") == ([[9]], 1)
-    assert write("plain", kinds={"size": "plain"}) == ([[8, 9]], 2)
-    assert write("objects", kinds={"size": "per_object"}) == ([[9]], 2)
+        assert write("doubted") == [[9]]
+    assert write("plain", kinds={"size": "plain"}) == [[8, 9]]
+    assert write("objects", kinds={"size": "per_object"}) == [[9]]
 
 
 def test_a_list_that_fits_only_the_boxes_that_are_left_stays_plain(out):

@@ -246,7 +246,7 @@ def test_splits_and_a_lone_pack_replace_each_other(pictures, clean, tmp_path, ou
     convert("folder", pictures, out, **OPTIONS)
     convert("folder", tmp_path / "s", out, overwrite=True)
     assert sorted(os.listdir(out)) == ["train", "val"]
-    convert("folder", pictures, out, overwrite=True, **OPTIONS)
+    convert("folder", pictures, out, overwrite=True, discard="splits", **OPTIONS)
     assert content(out) == clean and not (out / "val").exists()
 
 
@@ -336,7 +336,7 @@ def two_splits(root, each=1):
 @pytest.mark.parametrize("inner", ["", "mine"])
 def test_a_pack_of_a_newer_format_is_left_alone(pictures, mixed, out, flags, inner):
     manifest = shutil.copytree(mixed, out / inner) / "manifest.json"
-    manifest.write_text(manifest.read_text().replace('"version": 1', '"version": 2'))
+    manifest.write_text(manifest.read_text().replace('"version": 2', '"version": 3'))
     before = content(out)
     assert "Upgrade packtool" in cli("convert", "folder", pictures, out, *flags).err and content(out) == before
 

@@ -3,7 +3,7 @@
 import io
 import math
 
-from PIL import Image, ImageDraw
+from PIL import ExifTags, Image, ImageDraw
 
 from packtool.audit.preview import contrast, legend, overlays, samples, tiles
 from packtool.audit.preview.lettering import LINE, font, legible
@@ -14,6 +14,7 @@ from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 
 _GAP, _GROUND = 6, (235, 235, 235)
+_MARK = "packtool inspect --preview"
 
 
 def write_preview(pack: Pack, file: Place, recipe: str | None = None) -> list[str]:
@@ -25,10 +26,22 @@ def write_preview(pack: Pack, file: Place, recipe: str | None = None) -> list[st
         raise PacktoolError(
             f"{file} is inside the pack, which holds nothing but its own files. Name a file outside it."
         )
+    if file.is_file() and not _is_a_sheet(file):
+        raise PacktoolError(f"{file} exists, and is no sheet that packtool wrote. Name another file, or delete it.")
     notes = [contrast.note(pack.recipe)] if contrast.is_stretched(pack.recipe) else []
-    _sheet(pack, recipe, notes).save(buffer := io.BytesIO(), kind)
+    exif = Image.Exif()
+    exif[ExifTags.Base.Software] = _MARK
+    _sheet(pack, recipe, notes).save(buffer := io.BytesIO(), kind, exif=exif)
     file.write(buffer.getvalue())
     return notes
+
+
+def _is_a_sheet(file: Place) -> bool:
+    try:
+        with file.open() as stream, Image.open(stream) as picture:
+            return picture.getexif().get(ExifTags.Base.Software) == _MARK
+    except Exception:  # Pillow's parsers raise a dozen kinds on other files
+        return False
 
 
 def _sheet(pack: Pack, recipe: str | None, notes: list[str]) -> Image.Image:

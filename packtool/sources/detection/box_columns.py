@@ -10,6 +10,7 @@ import numpy as np
 from packtool.errors import some
 from packtool.sources.files import IMAGE_EXTENSIONS
 from packtool.sources.options import SourceOptions
+from packtool.sources.tables.columns import SplitOfRow
 from packtool.sources.tables.delimited import cut_into_cells
 from packtool.sources.tables.sheet import LABEL_HEADINGS, SNIFFED_ROWS, is_number, is_typed_number, plain
 from packtool.sources.text import Malformed, TextFile
@@ -31,7 +32,7 @@ class Columns(NamedTuple):
     form: str  # as --box-format has it, or "" where nothing has said
     label: int | None
     size: list[int]  # the image's width and height, if the table has them
-    split: int | None = None
+    split: SplitOfRow | None = None
 
     def box_in(self, cells: list[str]) -> list[str]:
         own = [cell_at(cells, column) for column in self.box]

@@ -3,7 +3,7 @@
 import array
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +12,7 @@ from packtool.errors import OptionError, printable, some
 from packtool.sources.base import Fault
 from packtool.sources.detection.annotation import Annotation, Layout, Reading, corners, numbers, stated_size
 from packtool.sources.detection.box_columns import Columns, Start, cell_at, columns_of, start_of
-from packtool.sources.names import is_split
-from packtool.sources.tables.columns import named
+from packtool.sources.tables.columns import named, split_of_row
 from packtool.sources.tables.delimited import cut_into_cells
 from packtool.sources.text import Malformed, TextFile
 
@@ -21,24 +20,24 @@ _CLASS = "object"  # where the table has no classes
 _FORM_NAMES = {"xyxy": "two corners", "xywh": "a corner and a size", "cxcywh": "a centre and a size"}
 
 
-def _chosen_columns(start: Start, reading: Reading) -> Columns:
+def _chosen_columns(start: Start, rows: Callable[[], Iterator[list[str]]], reading: Reading) -> Columns:
     """With the options applied, and the choices reported."""
     columns, width, account = columns_of(start, reading.options), max(map(len, start.rows)), reading.account
     names = start.headings or [f"column {number + 1}" for number in range(width)]
     if chosen := reading.options.label_column:
         columns = columns._replace(label=named(start.headings, len(names), "--label-column", chosen)[0])
-    if chosen := reading.options.split_column:
-        columns = columns._replace(split=named(start.headings, len(names), "--split-column", chosen)[0])
+    taken = (columns.file, columns.label, *columns.box, *columns.size)
+    others = [column for column in range(len(names)) if column not in taken]
+    split = split_of_row(start.headings, others, rows, reading.options, account, reading.file)
+    columns = columns._replace(split=split)
     if columns.label in (columns.file, *columns.box):
         raise OptionError(f"--label-column names a column that holds the names or the boxes of {reading.file}.")
     account.guess("boxes", f"{_FORM_NAMES[columns.form]}, in {some([names[each] for each in columns.box])}")
     has_classes = columns.label is not None
     account.guess("classes", f"in {printable(names[columns.label or 0])}" if has_classes else f"one, called {_CLASS}")
     for column, heading in enumerate(start.headings):
-        if heading and column not in (columns.file, columns.label, columns.split, *columns.box, *columns.size):
+        if heading and column in others and not (split and column in split.columns):
             remedy = "" if has_classes else "If one holds the classes, pass it as --label-column."
-            if all(is_split(cell_at(row, column)) for row in start.rows):
-                remedy = "For a pack of each split, pass that column as --split-column."
             account.leave_out_once("column(s) of the table of boxes", heading, remedy)
     return columns
 
@@ -66,7 +65,7 @@ def _add_line(images: dict[str, _Image], name: str, cells: list[str], columns: C
     is_short = len(cells) <= max(columns.box) and sum(map(bool, cells)) > 1
     if not name or is_short or (width and any(cells[width:])):
         raise Malformed(spot, "it does not have the columns that the other lines have, or names no image")
-    split = "" if columns.split is None else cell_at(cells, columns.split)
+    split = columns.split(cells) if columns.split else ""
     if name not in images:
         images[name] = _Image(spot, [cell_at(cells, column) for column in columns.size], split, array.array("d"), [])
     if split != images[name].split:
@@ -84,15 +83,20 @@ def _add_line(images: dict[str, _Image], name: str, cells: list[str], columns: C
 def _read(reading: Reading) -> Iterator[Annotation | Fault]:
     text = TextFile(reading.file, reading.limit_bytes)
     start = start_of(text)
-    columns = _chosen_columns(start, reading)
+
+    def lines() -> Iterator[tuple[int, list[str]]]:
+        for line, cells in cut_into_cells(text, start.delimiter):
+            if line >= start.first_line and cells != start.headings and not cells[0].startswith("# "):
+                yield line, cells
+
+    columns = _chosen_columns(start, lambda: (cells for _, cells in lines()), reading)
     images, faults = dict[str, _Image](), dict[str, Fault]()
-    for line, cells in cut_into_cells(text, start.delimiter):
-        if line >= start.first_line and cells != start.headings and not cells[0].startswith("# "):
-            spot, name = f"line {line:,}", cell_at(cells, columns.file)
-            try:
-                _add_line(images, name, cells, columns, len(start.headings), spot)
-            except Malformed as error:
-                faults.setdefault(name or spot, reading.fault(name or spot, error))
+    for line, cells in lines():
+        spot, name = f"line {line:,}", cell_at(cells, columns.file)
+        try:
+            _add_line(images, name, cells, columns, len(start.headings), spot)
+        except Malformed as error:
+            faults.setdefault(name or spot, reading.fault(name or spot, error))
     yield from faults.values()
     labels = {label for image in images.values() for label in image.labels}
     are_numbers = all(re.fullmatch(r"\d{1,6}(?:\.0*)?", label, re.A) for label in labels)

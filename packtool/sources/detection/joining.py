@@ -176,7 +176,7 @@ def join(
             continue
         joined.named.update(fitting)
         if isinstance(content, Annotation) and (cause := _why_refused(item, fitting, joined, files, layout)):
-            item = item._replace(content=Fault(item.file, content.spot, content.references[0], cause))
+            item = item._replace(content=Fault(item.file, content.spot, content.references[0], cause, not fitting))
         joined.add(fitting[0] if fitting else None, item, account)
     return joined
 

@@ -137,7 +137,7 @@ def _by_label_files(found: LabelFiles, files: Files, options: SourceOptions, acc
             paths = (files.names[number] for number in bare.tolist())
             source.faults = [
                 *source.faults,
-                *(Fault(files.root / path, "", path, "the image has no label") for path in paths),
+                *(Fault(files.root / path, "", path, "the image has no label", True) for path in paths),
             ]
         else:
             by_whom = f"{printable(names[0])} does not list" if len(names) == 1 and is_own else "no label file lists"

@@ -15,6 +15,7 @@ from packtool.sources.parquet.schema import declared_by, load_pyarrow
 from packtool.sources.parts import Part, Row
 from packtool.sources.read_ahead import open_in_order
 from packtool.sources.rows.layout import Declared
+from packtool.sources.split_columns import SplitColumns
 from packtool.storage.place import Place
 
 # datasets keeps what `map` and `filter` gave in cache-*.arrow, beside the data.
@@ -54,7 +55,7 @@ class Table(Part):
     columns: list[str] | None = None
     image: str | None = None  # whose paths name the samples
     partition: Mapping[str, Any] = {}
-    only: tuple[str, str] | None = None  # the --split-column, and the split whose rows are wanted
+    only: tuple[SplitColumns, str] | None = None  # the columns of splits, and the split whose rows are wanted
 
     @abc.abstractmethod
     def batches(self) -> Iterator[Any]:
@@ -67,18 +68,18 @@ class Table(Part):
                 size = batch.nbytes // max(batch.num_rows, 1) + 1
                 for first in range(0, batch.num_rows, step := _BATCH_BYTES // size + 1):
                     for values in batch.slice(first, step).to_pylist():
-                        if not self.only or split_of(values.pop(self.only[0])) == self.only[1]:
+                        if not self.only or self._is_wanted(values, *self.only):
                             yield Row(self._name(values, number), _plain(values) | dict(self.partition), size)
                         number += 1
+
+    def _is_wanted(self, values: dict[str, Any], rule: SplitColumns, split: str) -> bool:
+        """It takes the columns of splits out of the values."""
+        return rule.split_of([values.pop(key) for key in rule.headings]) == split
 
     def _name(self, values: dict[str, Any], number: int) -> str:
         image = values.get(self.image or "")
         path = image.get("path") if isinstance(image, dict) else None
         return path if path and isinstance(path, str) else f"{self.place.name.rpartition('.')[0]}/{self.first + number}"
-
-
-def split_of(value: Any) -> str:
-    return "" if value is None else str(value).strip().lower()
 
 
 def _plain(values: dict[str, Any]) -> dict[str, Any]:

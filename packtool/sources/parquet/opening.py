@@ -6,20 +6,22 @@ import dataclasses
 import os
 import re
 import urllib.parse
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from packtool.errors import OptionError, SourceError, printable, some
+from packtool.errors import OptionError, SourceError, some
+from packtool.sources import split_columns
 from packtool.sources.account import Account, path_key
 from packtool.sources.base import Splits
 from packtool.sources.files import listing
 from packtool.sources.names import MOST_SPLITS, SPLIT_NAME, split_in, training_first
 from packtool.sources.options import SourceOptions
-from packtool.sources.parquet.files import EXTENSION, Table, parts_of, split_of
+from packtool.sources.parquet.files import EXTENSION, Table, parts_of
 from packtool.sources.parts import Part
 from packtool.sources.rows.layout import Declared, RowLayout
 from packtool.sources.rows.streams import streams_of
 from packtool.sources.shard_sets import Shards, shards_in
+from packtool.sources.split_columns import SplitColumns
 from packtool.sources.tables.sheet import WHOLE
 from packtool.storage.place import Place
 
@@ -37,25 +39,47 @@ def _add_partition(part: Table, source: Place) -> None:
     part.partition = {key: value for key, value in found.items() if not (key == "split" and split_in(str(value)))}
 
 
-def _by_column(shards: Shards, column: str, account: Account) -> Shards:
-    """The splits that a column names. A file's rows are then read once for each split that it has."""
-    found = collections.defaultdict[str, list[Part]](list)
-    for part in _tables(shards):
-        if column not in part.declared.examples:
+def _rows_of(parts: list[Table], keys: Sequence[str]) -> Iterator[list[Any]]:
+    """Only these columns are read."""
+    for scan in map(copy.copy, parts):
+        scan.columns = list(keys)
+        yield from ([row.values[key] for key in keys] for row in scan.rows() if isinstance(row.values, dict))
+
+
+def _split_columns(shards: Shards, options: SourceOptions, account: Account) -> SplitColumns | None:
+    """Files whose names give several splits need no column for that."""
+    parts, chosen = _tables(shards), options.split_column
+
+    def cells(key: str) -> Iterator[Any]:
+        return (cell for (cell,) in _rows_of(parts, [key]))
+
+    if chosen and chosen != "none":
+        for part in (part for part in parts if chosen not in part.declared.examples):
             raise OptionError(
-                f"--split-column is {column!r}, but {part.place} has {some(list(part.declared.examples), 20)}."
+                f"--split-column is {chosen!r}, but {part.place} has {some(list(part.declared.examples), 20)}."
             )
-        scan = copy.copy(part)
-        scan.columns = [column]
-        counts = collections.Counter(
-            split_of(row.values[column]) for row in scan.rows() if isinstance(row.values, dict)
-        )
-        for split, count in counts.items():
+        return SplitColumns((chosen,))
+    if chosen or not parts or len(shards.parts) > 1:
+        return None
+    keys = [key for key in filter(split_columns.is_named_so, parts[0].declared.examples) if key != options.label_column]
+    keys = [key for key in keys if all(key in part.declared.examples for part in parts)]
+    rule = split_columns.declared(dict.fromkeys(keys, ()), cells, parts[0].place)
+    if rule is None or len({rule.split_of(row) for row in _rows_of(parts, rule.headings)}) < 2:
+        return None
+    account.declared_splits = ",".join(rule.headings)
+    return rule
+
+
+def _by_column(shards: Shards, rule: SplitColumns, account: Account) -> Shards:
+    """The splits that a column names. A file's rows are then read once for each split that it has."""
+    found, column = collections.defaultdict[str, list[Part]](list), some(rule.headings)
+    for part in _tables(shards):
+        for split, count in collections.Counter(map(rule.split_of, _rows_of([part], rule.headings))).items():
             if not SPLIT_NAME.fullmatch(split) or len(found) > MOST_SPLITS:
-                raise SourceError(f"{part.place}: its {printable(column)} is {split[:40]!r}, which can't name a split.")
+                raise SourceError(f"{part.place}: its {column} is {split[:40]!r}, which can't name a split.")
             found[split].append(own := copy.copy(part))
-            own.only, own.count = (column, split), count
-    account.guesses["splits"] = [f"{some(sorted(found, key=training_first))}, by the column {printable(column)}"]
+            own.only, own.count = (rule, split), count
+    account.guesses["splits"] = [f"{some(sorted(found, key=training_first))}, by the column {column}"]
     faults = [fault for faults in shards.faults.values() for fault in faults]
     return Shards(dict(found), {min(found, key=training_first, default=""): faults}) if found else shards
 
@@ -72,13 +96,13 @@ def _shared_declaration(parts: Sequence[Any], rows: object) -> Declared:
         if part.declared.classes != first.declared.classes:
             raise SourceError(f"{first.place} and {part.place} have different classes. Convert each by itself.")
         part.declared = first.declared  # one copy serves them all
-    return dataclasses.replace(first.declared, used=first.only[:1] if first.only else ())
+    return dataclasses.replace(first.declared, used=first.only[0].headings if first.only else ())
 
 
 def _read_only_what_is_used(parts: Sequence[Any], layout: RowLayout) -> None:
     used = {layout.image, *(layout.label.keys if layout.label else ()), *(each.key for each in layout.fields)}
     for part in parts:
-        wanted = used | {part.only[0]} if part.only else used
+        wanted = used | {*part.only[0].headings} if part.only else used
         part.image, part.columns = layout.image, [key for key in part.declared.examples if key in wanted]
 
 
@@ -92,8 +116,8 @@ def splits(place: Place, options: SourceOptions, account: Account) -> Splits:
                 account.leave_out_file("cached result(s) of map or filter", folder / name)
     for part in _tables(shards):
         _add_partition(part, place)
-    if options.split_column:
-        shards = _by_column(shards, options.split_column, account)
+    if rule := _split_columns(shards, options, account):
+        shards = _by_column(shards, rule, account)
     streams = streams_of(*shards, _shared_declaration, options, account)
     for stream in streams.values():
         assert isinstance(stream.sample_of, RowLayout)

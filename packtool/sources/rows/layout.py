@@ -10,9 +10,9 @@ import numpy as np
 from packtool.errors import OptionError, SampleError, SourceError, printable, some, warn
 from packtool.pixels import Array, traits
 from packtool.pixels.decode import looks_like_an_image
+from packtool.sources import split_columns
 from packtool.sources.account import Account
 from packtool.sources.base import Sample, Source, check_record_size
-from packtool.sources.names import is_split
 from packtool.sources.options import SourceOptions
 from packtool.sources.rows.fields import RowField, field_for
 from packtool.sources.rows.labels import UNLABELLED, RowLabel, label_for
@@ -100,11 +100,13 @@ def layout_of(
     fields = []
     for key in dict.fromkeys([*(key for key in seen if key not in taken), *(listed or ())]):
         name, values = _field_name(key, declared, seen), seen.get(key, [])
+        if not options.split_column:
+            _refuse_mixed_splits(key, values, where)
         is_wanted = key not in declared.needless if listed is None else key in listed
         may_be_kept = key not in images and (listed is not None or not _GEOMETRY.search(key.lower()))
         if is_wanted and may_be_kept and (found := field_for(key, name, values, declared.examples.get(key))):
             fields.append(found)
-            _tell_of_field(key, values, declared, account, where)
+            _tell_of_field(key, declared, account)
         else:
             _leave_out(key, _remedy(key, key in images) if is_wanted else "", account)
     if plain(image) not in ("image", "pixels"):
@@ -228,15 +230,19 @@ def _leave_out(key: str, remedy: str, account: Account) -> None:
     account.leave_out_once("column(s) with data" if remedy else "column(s)", key, remedy)
 
 
-def _tell_of_field(key: str, values: list[Any], declared: Declared, account: Account, where: object) -> None:
+def _tell_of_field(key: str, declared: Declared, account: Account) -> None:
     if declared.classes.get(key):
         account.leave_out_once("list(s) of class names, of fields that keep their indices", key)
-    if (
-        plain(key) == "split"
-        and all(isinstance(each, str) and is_split(each) for each in values)
-        and len(set(values)) > 1
-    ):
-        warn(f"{where}: {printable(key)} names splits, which all go into one pack. See --split-column.")
+
+
+def _refuse_mixed_splits(key: str, values: list[Any], where: object) -> None:
+    """For a column of splits that has made none."""
+    rule = split_columns.declared({key: ()}, lambda _: values, where)
+    if rule and len({rule.split_of([each]) for each in values} - {""}) > 1:
+        raise SourceError(
+            f"{where}: {printable(key)} names splits, which would all go into one pack. Convert each split by itself, "
+            "or for one pack with that as a field, pass --split-column none."
+        )
 
 
 def _warn_of_no_labels(fields: list[RowField], where: object) -> None:

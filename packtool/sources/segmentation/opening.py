@@ -49,7 +49,9 @@ def open_set(place: Place, options: SourceOptions, account: Account) -> Splits:
     split_of = split_names(paths, own_masks, place, mask_files.root, account)
     faults = _unpaired_images(files, images, pairs, split_of, account)
     for at in sorted({*range(len(mask_paths))} - {*pairs.mask_of.values()}):
-        faults.append(Fault(mask_files.root / mask_paths[at], "", mask_paths[at], "this mask has no image of its own"))
+        faults.append(
+            Fault(mask_files.root / mask_paths[at], "", mask_paths[at], "this mask has no image of its own", True)
+        )
 
     used = [located.masks[at] for at in pairs.mask_of.values()]
     masks = MaskReader(mask_files, used, options.max_pixels)
@@ -155,7 +157,7 @@ def _unpaired_images(
             name, cause = files.names[number], "this image has no mask"
             if at in pairs.doubtful_images:
                 cause = "several images or masks have this name, so its mask is in doubt"
-            faults.append(Fault(files.root / name, "", name, cause))
+            faults.append(Fault(files.root / name, "", name, cause, at not in pairs.doubtful_images))
     account.leave_out_images("image(s) without a mask, in no list of ImageSets/Segmentation", files, unlisted)
     remedy = "To pack them for predictions, use packtool convert folder."
     account.leave_out_images("test image(s) without a mask", files, of_the_test, remedy)

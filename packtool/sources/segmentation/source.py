@@ -22,8 +22,9 @@ class MaskReader:
         self.files, self._max_pixels, self._held = files, max_pixels, dict[int, bytes]()
         ordered = in_archive_order(FileSource(files, np.array(numbers), {"label": numbers}))
         for index in range(ordered.count) if ordered.is_sequential else ():
+            number = (ordered.listed_fields(index) or {})["label"]
             try:
-                self._held[ordered.listed_label(index)] = files.read(ordered.listed_label(index))
+                self._held[number] = files.read(number)
             except SampleError:
                 continue  # it is reported with its image
 

@@ -3,15 +3,18 @@
 import itertools
 import posixpath
 import re
-import shlex
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from packtool.errors import OptionError, printable, some, warn
+from packtool.sources import split_columns
 from packtool.sources.account import Account
 from packtool.sources.names import ROBOFLOW_TABLE, is_split
 from packtool.sources.options import SourceOptions
+from packtool.sources.split_columns import SplitColumns
 from packtool.sources.tables.sheet import LABEL_HEADINGS, LIST_MARK, SNIFFED_ROWS, TRUTHS, Sheet, is_number, plain
 from packtool.sources.text import Malformed
+from packtool.storage.place import Place
 
 _CAPTION = re.compile(r"(?:captions?|text|description|prompt|sentences?|comment|alttext)\d*")
 _SPLIT = re.compile("k?fold|split|isvalid")
@@ -20,26 +23,60 @@ RESERVED_FIELDS = ("", "image", "index", "name", "label", "boxes", "polygons", "
 _FIELD_RULE = f"A field needs a heading of its own, with no slash, and none of {', '.join(RESERVED_FIELDS[1:])}."
 
 
+class SplitOfRow(NamedTuple):
+    """Gives the split that a row's cells name. `columns` are the numbers of those that `rule` names."""
+
+    columns: list[int]
+    rule: SplitColumns
+
+    def __call__(self, cells: list[str]) -> str:
+        return self.rule.split_of([cells[each] if each < len(cells) else "" for each in self.columns])
+
+
+def split_of_row(
+    headings: list[str], candidates: Iterable[int], rows: Callable[[], Iterable[list[str]]], options: SourceOptions,
+    account: Account, file: Place,
+) -> SplitOfRow | None:  # fmt: skip
+    """By the column that --split-column names, or else by those that the table declares among the `candidates`."""
+    if options.split_column == "none":
+        return None
+    first_rows = list(itertools.islice(rows(), SNIFFED_ROWS))
+
+    def cells(column: int, of_rows: Iterable[list[str]]) -> Iterator[str]:
+        return (row[column] for row in of_rows if column < len(row))
+
+    def heading(column: int) -> str:
+        return (headings[column] if headings else "") or str(column + 1)
+
+    if chosen := options.split_column:
+        columns = named(headings, len(headings) or max(map(len, first_rows)), "--split-column", chosen)
+        if len(columns) > 1 or columns[0] not in candidates:
+            raise OptionError(
+                f"--split-column must name one column, and not that of the images' names, not {chosen!r}."
+            )
+        return SplitOfRow(columns, SplitColumns((chosen,)))
+    number_of = {heading(each): each for each in candidates}
+    first_cells = {name: list(cells(each, first_rows)) for name, each in number_of.items()}
+    if not (rule := split_columns.declared(first_cells, lambda name: cells(number_of[name], rows()), file)):
+        return None
+    account.declared_splits = ",".join(rule.headings)
+    return SplitOfRow([number_of[name] for name in rule.headings], rule)
+
+
 class Columns(NamedTuple):
     """Columns by their numbers. `labels` is None for every cell of a row but its image, however many there are."""
 
     labels: list[int] | None
     fields: dict[str, int]
     captions: str | None = None  # the text field that holds what would be the labels
-    split: int | None = None
+    split: SplitOfRow | None = None
 
 
 def choose(sheet: Sheet, options: SourceOptions, is_named: bool, account: Account) -> Columns:
     """`is_named` says that the user named the table. In one that was only found, a label needs a label's heading."""
-    rows = [cells for _, cells in itertools.islice(sheet.rows(), SNIFFED_ROWS)]
-    width = len(sheet.headings) or max(map(len, rows))
-    values = {
-        column: [row[column] for row in rows if column < len(row) and row[column]]
-        for column in range(width)
-        if column != sheet.image_column
-    }
+    rows, width, values = _first_values(sheet)
     name = sheet.file.name.lower()
-    split = _one_column(sheet, width, options.split_column) if options.split_column else None
+    split = split_in(sheet, options, account)
     listed = {each: values.pop(each) for each in _named_fields(sheet, width, options, split) if each in values}
     labels: list[int] | None
     has_captions = False
@@ -68,25 +105,46 @@ def choose(sheet: Sheet, options: SourceOptions, is_named: bool, account: Accoun
         account.guess("labels", columns + printable(sheet.file.name))
     if fields:
         account.guess("fields", f"{some(list(fields), 20)}, from {printable(sheet.file.name)}")
-    others = {each: cells for each, cells in rest.items() if cells and each != split}
+    others = {each: cells for each, cells in rest.items() if cells and each not in (split.columns if split else ())}
     _tell_of_others(sheet, others, set(fields.values()), labels, options, account)
     return Columns(labels, fields, next(iter(captions), None), split)
 
 
-def _one_column(sheet: Sheet, width: int, chosen: str) -> int:
-    columns = named(sheet.headings, width, "--split-column", chosen)
-    if len(columns) > 1 or columns == [sheet.image_column]:
-        raise OptionError(f"--split-column must name one column, and not that of the images' names, not {chosen!r}.")
-    return columns[0]
+def _first_values(sheet: Sheet) -> tuple[list[list[str]], int, dict[int, list[str]]]:
+    """The first rows, the count of columns, and the filled cells of each column but the images'."""
+    rows = [cells for _, cells in itertools.islice(sheet.rows(), SNIFFED_ROWS)]
+    width = len(sheet.headings) or max(map(len, rows))
+    values = {
+        column: [row[column] for row in rows if column < len(row) and row[column]]
+        for column in range(width)
+        if column != sheet.image_column
+    }
+    return rows, width, values
 
 
-def _named_fields(sheet: Sheet, width: int, options: SourceOptions, split: int | None) -> list[int]:
-    """The columns that an option names. They are not labels, unless --label-column says so too."""
+def split_in(sheet: Sheet, options: SourceOptions, account: Account) -> SplitOfRow | None:
+    """A column of labels declares no splits, even if a class is called train."""
+    _, width, values = _first_values(sheet)
+    labels = _by_heading(sheet, values)
+    if options.label_column:
+        labels = named(sheet.headings, width, "--label-column", options.label_column)
+    elif sheet.file.name.lower() == ROBOFLOW_TABLE or (not sheet.headings and len(values) < 2):
+        labels = list(values)
+    elif not labels and all(_is_share(cell) for cells in values.values() for cell in cells):  # a column for each class
+        labels = [each for each in values if is_split(_heading(sheet, each))]
+    candidates = [each for each in values if options.split_column or each not in labels]
+    return split_of_row(
+        sheet.headings, candidates, lambda: (cells for _, cells in sheet.rows()), options, account, sheet.file
+    )
+
+
+def _named_fields(sheet: Sheet, width: int, options: SourceOptions, split: SplitOfRow | None) -> list[int]:
+    """The columns of splits, and those that --columns names. They are not labels, unless --label-column says so too."""
     is_list = options.columns not in (None, "all", "none")
     listed = named(sheet.headings, width, "--columns", options.columns) if is_list else []
     if odd := [each for each in listed if not _can_be_field(sheet, each) and each != sheet.image_column]:
         raise OptionError(f"The column {printable(_heading(sheet, odd[0]))} can't be a field. {_FIELD_RULE}")
-    return listed if split is None else [*listed, split]
+    return listed if split is None else [*listed, *split.columns]
 
 
 def _heading(sheet: Sheet, column: int) -> str:
@@ -202,11 +260,6 @@ def _tell_of_others(
         warn(f"{sheet.file}: if {some(likely[:1])} holds the labels that you want, pass it as --label-column.")
     for column, cells in others.items():
         heading = _heading(sheet, column)
-        if not options.split_column and all(map(is_split, set(cells))):
-            warn(
-                f"{sheet.file}: the column {printable(heading)} names splits, and all of them go into one pack. For a "
-                f"pack of each, pass --split-column {printable(shlex.quote(heading))}."
-            )
         if column not in kept:
             is_wanted = options.columns in (None, "all") and sheet.headings and not _counts_rows(sheet, {0: cells})
             account.leave_out(kind, [heading], f"{_FIELD_RULE} Rename it to keep it." if is_wanted else "", shown=20)

@@ -60,7 +60,7 @@ class JoinedTable:
     def __init__(
         self, rows: Rows, labels: Labels | None, files: Files, folders: dict[str, str], account: Account
     ) -> None:
-        self.file, self.has_labels = rows.files[0], labels is not None
+        self.file, self.has_labels, self.has_splits = rows.files[0], labels is not None, bool(len(rows.splits))
         self._rows, self._labels, self._files, self._account = rows, labels, files, account
         self._codes = np.array(rows.codes, np.int64)
         self._fields = {name: Field(cells, name in rows.text_fields) for name, cells in rows.fields.items()}
@@ -73,7 +73,8 @@ class JoinedTable:
         is_sound = (fits.numbers >= 0) & ~np.isin(self._codes, [MALFORMED, *(labels.refusals if labels else ())])
         for row in np.flatnonzero(~is_sound).tolist():
             self._is_refused[fits[row]] = True
-            self.faults.append(rows.fault(row, self._cause(rows, row, fits[row])))
+            fault = rows.fault(row, self._cause(rows, row, fits[row]))
+            self.faults.append(fault._replace(is_unpaired=not fits[row]))
         sound = np.flatnonzero(is_sound)
         counts = np.bincount(fits.numbers[sound], minlength=len(files.names))
         self._by_image = _RowsByImage(sound[np.argsort(fits.numbers[sound], kind="stable")], np.r_[0, counts.cumsum()])
@@ -119,16 +120,19 @@ class JoinedTable:
         return covered
 
     def by_split(self, numbers: Array) -> dict[str, Array]:
-        """These images by their cell in the --split-column. Those that have no sound row go under ""."""
+        """These images by the splits that the table gives them. Those that have no sound row go under ""."""
         found = collections.defaultdict(list)
         for number in numbers.tolist():
             rows = self._by_image.of(number)
-            cells = list(dict.fromkeys(_split_name(self._rows.splits[row]) for row in rows))
+            cells = list(dict.fromkeys(self._rows.splits[row] for row in rows))
             if len(cells) > 1:
                 cause = f"{printable(self._rows.references[rows[-1]])} is in the splits {some(cells)}"
                 raise self._rows.fault(rows[-1], cause).fatal()
             if cells and not SPLIT_NAME.fullmatch(cells[0]):
-                cause = f"its split is {cells[0][:40]!r}, and a split's folder is named by letters, digits, - and _"
+                cause = (
+                    f"its split is {cells[0][:40]!r}, and a split's folder is named by letters, digits, - and _. "
+                    "For one pack of all the rows, pass --split-column none"
+                )
                 raise self._rows.fault(rows[0], cause).fatal()
             found[cells[0] if cells else ""].append(number)
         return {split: np.array(members) for split, members in found.items()}
@@ -153,15 +157,10 @@ class JoinedTable:
         missing = (self._files.names[number] for number in numbers[~self.covers(numbers)].tolist())
         noun = "label" if labels else "row"
         source.faults = [
-            Fault(self.file, "", name, f"it has no {noun} for the image {printable(name)}") for name in missing
+            Fault(self.file, "", name, f"it has no {noun} for the image {printable(name)}", True) for name in missing
         ]
         self._account.know_images(self._files, numbers)
         return source
-
-
-def _split_name(cell: str) -> str:
-    """Train and train are one split, as they would be one folder on many disks."""
-    return cell.strip().lower()
 
 
 def _prefer_own_split(fits: matching.Matches, rows: Rows, files: Files, folders: dict[str, str]) -> None:

@@ -6,12 +6,12 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator
 
-from packtool.errors import OptionError, printable
+from packtool.errors import OptionError, SourceError, printable, some
 from packtool.sources import devkit, matching
 from packtool.sources.account import Account
 from packtool.sources.archives.opening import labels_place
 from packtool.sources.files import Files
-from packtool.sources.names import ROBOFLOW_TABLE, NameSet, is_declared_table, training_first
+from packtool.sources.names import ROBOFLOW_TABLE, NameSet, is_declared_table, is_split, training_first
 from packtool.sources.options import TABLE_OPTIONS, SourceOptions, flag_of
 from packtool.sources.tables import columns, delimited, json_rows, rows
 from packtool.sources.tables.columns import Columns
@@ -20,15 +20,19 @@ from packtool.sources.tables.labels import Labels, interpret
 from packtool.sources.tables.rows import Rows
 from packtool.sources.tables.sheet import Sheet
 from packtool.sources.text import Malformed, TextFile
-from packtool.storage.place import Place
+from packtool.storage.place import Place, UnreadableFileError
+
+_TABLES, _MOST_TABLES = (".csv", ".tsv", ".jsonl"), 8
 
 
 def read_tables(files: Files, folders: dict[str, str], options: SourceOptions, account: Account) -> list[JoinedTable]:
     """`folders` has the folder of each split."""
     named = labels_place(options, account)
     found = [_named(named, files, options, account)] if named else _declared(files, options, account)
+    if not found and not options.split_column and (file := _declaring_splits(files, options)):
+        found = [_named(file, files, options, account)]
     for name in () if found else TABLE_OPTIONS:
-        if getattr(options, name) is not None and not (name == "columns" and options.columns in ("all", "none")):
+        if options.is_given(name) and not (name == "columns" and options.columns in ("all", "none")):
             raise OptionError(f"{flag_of(name)} needs --labels.")
     if any(labels and labels.classes for _, labels in found):
         account.guess("classes", "from the table")
@@ -86,6 +90,22 @@ def _declared(files: Files, options: SourceOptions, account: Account) -> list[tu
         groups[file.name.lower(), headings, frozenset(chosen.fields)].append((sheet, chosen))
         account.guess("layout", f"images with {printable(file.name)}")
     return [_interpreted(tables, options) for tables in groups.values()]
+
+
+def _declaring_splits(files: Files, options: SourceOptions) -> Place | None:
+    """The one table at the top that gives these images their splits. Without it they would all be one pack."""
+    paths = [path for path in files.others if path.lower().endswith(_TABLES) and path.count("/") <= 1]
+    has_split_folders = any(is_split(posixpath.basename(path)) for path in files.folders)
+    if has_split_folders or not 0 < len(paths) <= _MOST_TABLES:
+        return None
+    found, names_an_image = [], image_test(files)
+    for file in map(files.other, paths):
+        with contextlib.suppress(Malformed, UnreadableFileError):
+            if columns.split_in(sheet_of(file, names_an_image, options), options, Account(file)):
+                found.append(file)
+    if len(found) > 1:
+        raise SourceError(f"{files.root} has several tables of splits: {some(found)}. Name one with --labels.")
+    return next(iter(found), None)
 
 
 def _follows_its_convention(file: Place) -> bool:

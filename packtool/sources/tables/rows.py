@@ -28,7 +28,7 @@ class Rows:
         self.references, self.codes = Names(), array.array("q")
         self.fields: dict[str, Names] = {}
         self.text_fields: set[str] = set()
-        self.splits = Names()  # each row's cell in the --split-column
+        self.splits = Names()  # each row's, if the table has a column of splits
         self._firsts: list[int] = []
         self._lines, self._entries = array.array("q"), Names()
         self._code_of: dict[str, int] = {}
@@ -76,6 +76,7 @@ def gather(tables: list[tuple[Sheet, Columns]]) -> Rows:
     headings += list(dict.fromkeys(name for each in tables for name in label_headings(*each) if name not in headings))
     rows = Rows(headings, tables[0][0].delimiter)
     rows.fields = {name: Names() for name in tables[0][1].fields}
+    has_splits = any(columns.split for _, columns in tables)
     for sheet, columns in tables:
         rows.begin(sheet.file)
         rows.text_fields |= {*sheet.texts, columns.captions or ""}
@@ -86,8 +87,8 @@ def gather(tables: list[tuple[Sheet, Columns]]) -> Rows:
             for name, column in columns.fields.items():
                 value = cells[column] if column < len(cells) else ""
                 rows.fields[name].append(sheet.delimiter.join(found or ()) if name == columns.captions else value)
-            if columns.split is not None:
-                rows.splits.append(cells[columns.split] if columns.split < len(cells) else "")
+            if has_splits:
+                rows.splits.append(columns.split(cells) if columns.split else "")
             if found is not None and columns.captions:
                 found = []
             elif found is not None and own != headings:

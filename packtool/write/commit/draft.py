@@ -10,8 +10,8 @@ import numpy as np
 
 from packtool.errors import SourceError, StorageError, printable
 from packtool.pack import Field, Images, Manifest, Origin, Recipe, Skipped
-from packtool.pack.kinds import MASK_RUNS, RULES, RUN_KINDS
-from packtool.pack.manifest import DETECTION_KINDS, MAX_CLASSES
+from packtool.pack.kinds import DETECTION_KINDS, MASK_RUNS, RULES, RUN_KINDS
+from packtool.pack.manifest import MAX_CLASSES
 from packtool.pack.targets import is_segmentation
 from packtool.pixels import Array
 from packtool.storage.place import Place

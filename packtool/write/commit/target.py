@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from packtool.errors import NewerFormatError, PackError, PacktoolError, StorageError, printable, some
+from packtool.errors import NewerFormatError, PackError, PacktoolError, SourceError, StorageError, printable, some
 from packtool.pack import Manifest, manifest
 from packtool.pack.edits import edits_of
 from packtool.pack.encoding import encode
@@ -22,6 +22,11 @@ from packtool.write.convert.receipt import RECEIPT_FILE, load_receipt, place_of_
 def _is_ours(name: str) -> bool:
     name = name.removesuffix(PARTIAL)
     return name in (MANIFEST, UNFINISHED) or bool(DATA_FILE.fullmatch(name) or RECEIPT_FILE.fullmatch(name))
+
+
+def _our_files(folder: Place) -> list[str]:
+    entries = folder.entries() if folder.is_dir() else []
+    return [each.name for each in entries if not each.is_dir and _is_ours(each.name)]
 
 
 def _json_in(file: Place) -> dict[str, Any]:
@@ -52,6 +57,9 @@ class Target:
     """`identity` is the same for two runs of one conversion, and `command` finishes this one.
 
     With `edits`, the pack at OUT is changed and not replaced, so the user's own files may lie beside it.
+
+    A run *claims* OUT and each split's folder before it reads a manifest there, and deletes in no other folder. On a
+    disk a claim is a lock. Object storage has none, so there it is a marker, and the later of two runs wins.
     """
 
     def __init__(
@@ -61,7 +69,7 @@ class Target:
         self._marker: dict[str, Any] = {"command": command, "identity": identity, "run": secrets.token_hex(8)}
         self.found: dict[Place, list[str]] = {}
         self._stack, self._made = contextlib.ExitStack(), list[Place]()
-        self._claimed: set[str] = set()
+        self._splits: list[Place] = []  # the folders in OUT that are claimed
         for source in sources:
             if out.contains(source):
                 raise PacktoolError(f"{out} is or holds the source, {source}. Give the pack a folder of its own.")
@@ -71,12 +79,16 @@ class Target:
     def __enter__(self) -> "Target":
         try:
             self._claim(self.out)
-            self.found, last = dict(self._folders()), _json_in(self.out / UNFINISHED)
-            self._refuse_foreign(last)
+            last, inside = _json_in(self.out / UNFINISHED), self._subfolders()
+            self._splits = [each for each in inside if each.name in last.get("splits", ()) or _our_files(each)]
+            for folder in self._splits:
+                self._claim(folder)
+            self.found = dict(self._folders())
+            self._refuse_foreign(last, [each for each in inside if each not in self.found])
             self._refuse_to_drop(last)
             self._marker |= {"replaces": self._replaces(last), "splits": last.get("splits", [])}
             self._marker["had"] = [folder.name for folder in self._pack_folders(last)]
-            self._mark()
+            self._mark(self._splits)
         except BaseException:
             self._release()
             raise
@@ -84,14 +96,15 @@ class Target:
 
     def __exit__(self, *exception: object) -> None:
         """After a failure, finished shards stay for the next run. If there are none, nothing stays."""
+        is_out_of_reach = self.out.is_remote and exception[0] not in (PacktoolError, PackError, SourceError)
         try:
             with contextlib.suppress(PacktoolError):
-                if exception[0] and not self.out.is_remote and self._is_still_ours():
+                if exception[0] and not is_out_of_reach and self._is_still_ours():
                     names = [name for _, names in self._folders() for name in names]
                     self._delete(lambda folder, name: name.endswith(PARTIAL))
                     is_begun = not self._marker["replaces"] and any(name.endswith(".npy") for name in names)
                     if not is_begun and not any(map(RECEIPT_FILE.fullmatch, names)):
-                        (self.out / UNFINISHED).remove()
+                        self._unmark()
         finally:
             self._release()
 
@@ -111,26 +124,34 @@ class Target:
         for folder in sorted(self._made, key=lambda folder: -len(folder.path)):
             folder.remove_if_empty()
 
-    def _folders(self) -> Iterator[tuple[Place, list[str]]]:
-        """OUT's folders and then OUT, each with the names of packtool's files in it."""
+    def _subfolders(self) -> list[Place]:
         entries = self.out.entries() if self.out.is_dir() else []
-        for each in entries:
-            if each.is_dir and not is_litter(each.name, True):
-                yield (
-                    each.place,
-                    [inner.name for inner in each.place.entries() if not inner.is_dir and _is_ours(inner.name)],
-                )
-        yield self.out, [each.name for each in entries if not each.is_dir and _is_ours(each.name)]
+        return [each.place for each in entries if each.is_dir and not is_litter(each.name, True)]
 
-    def _mark(self) -> None:
+    def _folders(self) -> Iterator[tuple[Place, list[str]]]:
+        """The claimed folders, with OUT last, each with the names of packtool's files in it."""
+        return ((folder, _our_files(folder)) for folder in [*self._splits, self.out])
+
+    def _mark(self, splits: Iterable[Place]) -> None:
         (self.out / UNFINISHED).write(json.dumps(self._marker).encode())
+        for folder in splits if self.out.is_remote else ():
+            claim = {"command": self._marker["command"], "run": self._marker["run"], "is_split": True}
+            (folder / UNFINISHED).write(json.dumps(claim).encode())
 
-    def _refuse_foreign(self, last: dict[str, Any]) -> None:
+    def _marked(self) -> list[Place]:
+        return [*self._splits, self.out] if self.out.is_remote else [self.out]
+
+    def _unmark(self) -> None:
+        for folder in self._marked():
+            (folder / UNFINISHED).remove()
+
+    def _refuse_foreign(self, last: dict[str, Any], unclaimed: list[Place]) -> None:
         """`last` is the marker that an earlier run left."""
         foreign = [self.out / UNFINISHED] if UNFINISHED in self.found[self.out] and "run" not in last else []
         is_edited = self._edits and any(MANIFEST in names for names in self.found.values())
-        for folder, names in self.found.items():
-            known = {*names, LOCK_FILE, *(each.name for each in self.found if folder == self.out != each)}
+        found = {folder: list[str]() for folder in unclaimed} | self.found
+        for folder, names in found.items():
+            known = {*names, LOCK_FILE, *(each.name for each in found if folder == self.out != each)}
             entries = folder.entries() if folder.is_dir() and not is_edited else []
             foreign += [each.place for each in entries if each.name not in known and not is_litter(each.name, False)]
             own = sound_manifest(folder)
@@ -142,7 +163,8 @@ class Target:
                     if own
                     else split_in(folder.name) or folder.name in last.get("splits", ())
                 )
-                if not is_split or (UNFINISHED in names and not own) or not self.out.contains(folder):
+                is_begun_alone = UNFINISHED in names and not own and not _json_in(folder / UNFINISHED).get("is_split")
+                if not is_split or is_begun_alone or not self.out.contains(folder):
                     foreign.append(folder)
         if foreign:
             raise PacktoolError(
@@ -187,19 +209,28 @@ class Target:
 
     def open_splits(self, splits: list[str]) -> None:
         if any(splits):
+            new = [self.out / split for split in splits if self.out / split not in self._splits]
+            for folder in new:
+                self._claim(folder)
+                if _our_files(folder):
+                    raise PacktoolError(
+                        f"Another command has written to {folder} since this one began, and this one would replace "
+                        "that. Move it away, or choose another place."
+                    )
+            self._require_still_ours()
+            self._splits += new
             self._marker["splits"] = sorted({*self._marker["splits"], *splits})
-            self._mark()
-            for split in (split for split in splits if split not in self._claimed):  # a repair may plan again
-                self._claim(self.out / split)
-                self._claimed.add(split)
+            self._mark(new)
 
     def drop_new(self, spared: Iterable[str] = ()) -> None:
-        """Delete what this run has written."""
+        """Delete what this run has written. If another has taken over, what is new may be that one's."""
         kept = {UNFINISHED, *spared}
-        self._delete(lambda folder, name: name not in kept and name not in self.found.get(folder, ()))
+        if self._is_still_ours():
+            self._delete(lambda folder, name: name not in kept and name not in self.found.get(folder, ()))
 
     def drop_unused(self, done: dict[Place, set[int]]) -> None:
         """Free the space of what an earlier run left, but for each folder's `done` shards and finished pack."""
+        self._require_still_ours()
         kept = {}
         for folder, names in self._folders():
             receipts = {
@@ -217,15 +248,18 @@ class Target:
         self._delete(lambda folder, name: name not in kept[folder])
 
     def _is_still_ours(self) -> bool:
-        return bool(_json_in(self.out / UNFINISHED).get("run") == self._marker["run"])
+        return all(_json_in(folder / UNFINISHED).get("run") == self._marker["run"] for folder in self._marked())
+
+    def _require_still_ours(self) -> None:
+        if not self._is_still_ours():
+            raise StorageError(f"Another conversion has begun in {self.out}, so this one stops.")
 
     def publish(self, manifests: dict[Place, Manifest], untouched: dict[Place, Manifest] | None = None) -> None:
         """Each manifest goes in after its files are safe, and old files go only after that.
 
-        Any other pack at OUT is deleted, unless it is among those that stay `untouched`.
+        Any other pack that was found at OUT is deleted, unless it is among those that stay `untouched`.
         """
-        if not self._is_still_ours():  # object storage has no locks, so there the later conversion wins
-            raise StorageError(f"Another conversion has begun in {self.out}, so this one stops.")
+        self._require_still_ours()
         # Every split is made ready first, so that only a few renames lie between the old splits and the new.
         switches = [(folder / MANIFEST).stage(encode(each)) for folder, each in manifests.items()]
         for folder in manifests:
@@ -238,11 +272,10 @@ class Target:
         self.out.absolute().parent.sync()
         kept = {folder: _files_to_keep(folder, each) for folder, each in ((untouched or {}) | manifests).items()}
         self._delete(lambda folder, name: name == MANIFEST and folder not in kept)
-        self._delete(lambda folder, name: (folder, name) != (self.out, UNFINISHED) and name not in kept.get(folder, ()))
-        for folder, names in self.found.items():
-            if folder != self.out and (names or folder.name in self._marker["splits"]):
-                folder.remove_if_empty()
-        (self.out / UNFINISHED).remove()
+        markers = {(folder, UNFINISHED) for folder in self._marked()}
+        self._delete(lambda folder, name: (folder, name) not in markers and name not in kept.get(folder, ()))
+        self._made += self._splits  # so that those which are empty now go too
+        self._unmark()
 
     def _delete(self, is_unwanted: Callable[[Place, str], bool]) -> None:
         for folder, names in list(self._folders()):

@@ -7,7 +7,7 @@ import numpy as np
 
 from packtool.errors import SampleError, printable
 from packtool.pack import kinds
-from packtool.pack.manifest import DETECTION_KINDS
+from packtool.pack.kinds import DETECTION_KINDS
 from packtool.pixels import Array, geometry, traits
 from packtool.pixels.canvas import Size, whole
 from packtool.write.convert.chunks import KEPT

@@ -13,7 +13,7 @@ from packtool.errors import BadImage, SampleError
 from packtool.pack import Recipe
 from packtool.pack.kinds import IMAGE_ID, ORIGINAL_SIZE
 from packtool.pack.placing import placement_for
-from packtool.pixels import Array, decode, geometry, single, statistics, traits
+from packtool.pixels import Array, decode, geometry, jpeg, single, statistics, traits
 from packtool.pixels.canvas import MAX_SIDE, OutputFormat, Placement, Size
 from packtool.pixels.psnr import psnr_of
 from packtool.sources.base import ClassName, Sample, class_names_in
@@ -57,7 +57,7 @@ class Preparation:
     boxes: Boxes | None
     stated_range: str | None = None
     kinds: dict[str, str] = field(default_factory=dict)  # of the fields for which one is stated
-    other_store: Store | None = None  # for a repair: one that writes the recipe's store as an earlier release did
+    other_store: Store | None = None  # for a pack that exists: its own encoder, where that is not today's
     targets: TargetRules = field(default_factory=TargetRules)
     bands: BandReading | None = None
     measures: bool = False
@@ -94,22 +94,42 @@ class Preparation:
         except BadImage as error:
             raise SampleError(str(error)) from None
 
-    def _prepare(self, sample: Sample) -> Prepared:
-        recipe, fields = self.recipe, sample.fields
-        class_names = class_names_in(fields.get("label"))
-        if class_names is not None or ("label" in fields and self.classes.count is not None):
-            fields = {**fields, "label": self.classes.apply(fields["label"])}
-        (image, orientation, found), band_moments = self._decoded(sample.image)
-        found += sample.traits
-        stored = image.shape[:2]
-        if orientation != 1:
-            found.append(traits.ROTATED)
-            image = geometry.upright(image, orientation) if recipe.exif == "apply" else image
-        placement, size = self._placement(image)
-        change = Change(stored, orientation, recipe.exif == "apply", placement, size)
+    def fields_of(self, sample: Sample) -> dict[str, Any] | None:
+        """The fields that it would be stored with, or None if only decoding its image can tell. Raises SampleError."""
+        if not self.boxes and not self.kinds and all(getattr(each, "ndim", 0) < 2 for each in sample.fields.values()):
+            return self._with_final_label(sample.fields)
+        if self.bands or not isinstance(sample.image, bytes) or not sample.image.startswith(b"\xff\xd8\xff"):
+            return None
+        try:
+            header = jpeg.read_header(sample.image)
+            change = self._change((header.height, header.width), header.orientation)
+            return self._placed_fields(sample, self._with_final_label(sample.fields), change, [])
+        except BadImage as error:
+            raise SampleError(str(error)) from None
+
+    def _with_final_label(self, fields: dict[str, Any]) -> dict[str, Any]:
+        if "label" in fields and (self.classes.count is not None or class_names_in(fields["label"]) is not None):
+            return {**fields, "label": self.classes.apply(fields["label"])}
+        return fields
+
+    def _placed_fields(
+        self, sample: Sample, fields: dict[str, Any], change: Change, found: list[str]
+    ) -> dict[str, Any]:
         class_count = len(self.classes.names) if self.classes.names and "label" not in fields else None
         targets = Targets(self.targets, self.kinds, class_count, change, found)
-        fields = place_fields(fields, targets, self.boxes, sample.stated_size)
+        return place_fields(fields, targets, self.boxes, sample.stated_size)
+
+    def _prepare(self, sample: Sample) -> Prepared:
+        recipe, fields = self.recipe, self._with_final_label(sample.fields)
+        class_names = class_names_in(sample.fields.get("label"))
+        (image, orientation, found), band_moments = self._decoded(sample.image)
+        found += sample.traits
+        change = self._change(image.shape[:2], orientation)
+        if orientation != 1:
+            found.append(traits.ROTATED)
+            image = geometry.upright(image, orientation) if change.is_turned else image
+        placement, size = change.placement, change.canvas
+        fields = self._placed_fields(sample, fields, change, found)
         values = self._placed(image, placement, size)
         moments = statistics.moments(values) if self.measures and not self.bands else band_moments
         data, error = self.store.encode(values, recipe)
@@ -131,12 +151,13 @@ class Preparation:
         moments = statistics.band_moments(found.values, found.is_missing) if self.measures else None
         return decode.Decoded(bands.stored_values(found, self.recipe), found.orientation, found.traits), moments
 
-    def _placement(self, image: Array) -> tuple[Placement, Size]:
-        placement, size = placement_for(self.recipe, *image.shape[:2])
+    def _change(self, decoded: Size, orientation: int) -> Change:
+        is_turned = self.recipe.exif == "apply"
+        placement, size = placement_for(self.recipe, *(decoded[::-1] if is_turned and orientation >= 5 else decoded))
         decode.check_pixels(placement.placed_height, placement.placed_width, self.max_pixels, "resized, it would be")
         if max(placement) > MAX_SIDE:
             raise SampleError(f"it has a side of {max(placement):,} pixels, and a pack holds {MAX_SIDE:,}")
-        return placement, size
+        return Change(decoded, orientation, is_turned, placement, size)
 
     def _placed(self, image: Array, placement: Placement, size: Size) -> Array:
         is_unmoved = size == image.shape[:2] == (placement.placed_height, placement.placed_width)

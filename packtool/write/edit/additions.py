@@ -1,34 +1,29 @@
 """What --append will add to each split. Nothing is written here."""
 
 import dataclasses
-import functools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from packtool.amounts import counted
 from packtool.errors import OptionError, SampleError, SourceError, printable, some, warn
-from packtool.pack import Manifest, describe
+from packtool.pack import Manifest, describe, older
 from packtool.pack.edits import edits_of
 from packtool.pack.opened import Pack
 from packtool.pack.samples import stored_bytes
 from packtool.pack.targets import is_segmentation
 from packtool.pixels import kernel, statistics
-from packtool.progress import bar
+from packtool.sources import split_columns
 from packtool.sources.account import Account
 from packtool.sources.base import Source, Splits
 from packtool.sources.names import is_same_split, training_first
 from packtool.sources.opening import open_splits
-from packtool.sources.subset import Subset
 from packtool.storage.place import Place
-from packtool.stores.jpeg import WITHOUT_MARKERS, has_restart_markers
 from packtool.write.classes import Classes
 from packtool.write.convert.prepare import Preparation
 from packtool.write.convert.shards import number_of
 from packtool.write.edit import merging
 from packtool.write.edit.classes import grown_classes, known_classes
-from packtool.write.edit.matching import Comparison, Matches
+from packtool.write.edit.selection import Selection, select
 from packtool.write.options import Options, checked, takes
 from packtool.write.plan import jobs
 from packtool.write.plan.choices import RECORDED, Choices
@@ -42,8 +37,12 @@ class Addition:
     folder: Place
     pack: Pack | None
     split: Split | None = None
-    has_whole_source: bool = False
-    rows: describe.Rows = dataclasses.field(default_factory=list)  # for the summary
+    selection: Selection | None = None  # where both the source and OUT have this split
+
+    @property
+    def rows(self) -> describe.Rows:
+        """For the summary."""
+        return self.selection.rows if self.selection else []
 
 
 class Additions(NamedTuple):
@@ -74,12 +73,11 @@ def plan_additions(kind: str, place: Place, out: Place, packs: dict[str, Pack], 
         account.guess(
             "classes", f"{counted(len(new), 'new one')}, numbered from {first.manifest.class_count}: {some(new, 20)}"
         )
-    has_no_markers = first.recipe.store == "jpeg" and not has_restart_markers(stored_bytes(first, 0))
+    other_store = older.store_of(first.recipe, stored_bytes(first, 0))
     additions = [Addition(out / name, pack) for name, pack in packs.items() if name not in sources]
     for name, source in sources.items():
         preparation = jobs.preparation_of(source, place / name, choices, classes, first.recipe)
-        if has_no_markers:  # so that equal images keep having equal bytes
-            preparation = dataclasses.replace(preparation, other_store=WITHOUT_MARKERS)
+        preparation = dataclasses.replace(preparation, other_store=other_store)
         additions.append(_addition(name, source, preparation, out / name, packs.get(name), choices, account))
     return Additions(sorted(additions, key=lambda each: training_first(each.folder.name)), classes, account)
 
@@ -112,6 +110,8 @@ def _with_the_packs_options(kind: str, options: Options, old: Manifest, out: Pla
         inherited["ignore_index"] = old.recipe.ignore_index
     if old.origin.kind == kind and ("labels" in old.origin.options) == bool(options.labels):
         inherited |= {name: value for name, value in old.origin.options.items() if name in RECORDED}
+    if takes(kind, ["split_column"]) and any(map(split_columns.is_named_so, old.fields)):
+        inherited = older.unrecorded_options(old.origin) | inherited
     return checked(kind, inherited | options.given())
 
 
@@ -145,7 +145,7 @@ def _under_the_packs_names(sources: Splits, lone: str, packs: dict[str, Pack], p
     if "" in packs and "" not in sources:
         raise SourceError(
             f"{place} has the splits {some(list(sources))}, and {out} is one pack. Name one split as SRC, or the "
-            "folder of all the packs as OUT."
+            "folder of all the packs as OUT. If a table's column made them, --split-column none joins them."
         )
     return sources
 
@@ -159,8 +159,9 @@ def _addition(
         jobs.check_listing(source, account.source / name, skips)
         addition.split = jobs.split_of(name, source, preparation, folder, choices, account, skips)
         return addition
-    new = _new_samples(addition, pack, source, preparation, choices.options, account.source)
-    if not new.count:
+    edits = edits_of(folder, pack.manifest)
+    addition.selection = select(pack, edits, source, preparation, choices.options, account.source)
+    if not (new := addition.selection.source).count:
         return addition
     for field in pack.manifest.fields:
         pack.column(field)  # damage shows before the work
@@ -177,48 +178,6 @@ def _addition(
         ),
     )
     return addition
-
-
-def _new_samples(
-    addition: Addition, pack: Pack, source: Source, preparation: Preparation, options: Options, place: Place
-) -> Source:
-    """It warns of known samples that have changed. One that was dropped and has changed since counts as new."""
-    edits = edits_of(addition.folder, pack.manifest)
-    matches = Matches(pack, edits, source)
-    matches.require_clear_names(source)
-    source.faults = [fault for fault in source.faults if not matches.has_name(fault.name)]
-    jobs.check_listing(source, place, options.on_error == "skip")
-    bars = functools.partial(bar, is_shown=not options.quiet)
-    comparison = Comparison(pack, edits, source, preparation, matches)
-    changes = comparison.changes(place.is_remote, jobs.probing_threads(options, place), bars)
-    is_new, is_dropped = matches.rows < 0, (matches.rows >= 0) & (matches.index_of_row[matches.rows] < 0)
-    is_new[[index for index in changes.images if is_dropped[index]]] = True
-    changed = [source.name(index) for index in changes.images if not is_dropped[index]]
-    relabelled = [source.name(index) for index in changes.labels]
-    if changed:
-        warn(
-            f"{pack} keeps its old pixels for {counted(len(changed), 'sample')} whose image in the source has changed: "
-            f"{some(changed, 20)}. To replace one, drop it with packtool relabel --drop and append again. If they are "
-            "other images with the same names, convert them into a pack of their own."
-        )
-    if relabelled:
-        remedy = (
-            "Convert again with --overwrite" if source.detection else "relabel corrects labels; --overwrite, fields"
-        )
-        warn(
-            f"{pack} keeps the old labels and fields of {counted(len(relabelled), 'sample')} that the source now "
-            f"describes otherwise: {some(relabelled, 20)}. {remedy}."
-        )
-    known = int((matches.rows >= 0).sum())
-    counts = {
-        "known": f"{known:,}, with {changes.compared:,} decoded and compared" if known else "",
-        "changed": f"{len(changed) + len(relabelled):,}, kept as they were" if changed or relabelled else "",
-        "dropped": f"{left:,}, which stay out" if (left := int((is_dropped & ~is_new).sum())) else "",
-        "absent": f"{matches.absent:,}, which stay in the pack" if known and matches.absent else "",
-    }
-    addition.rows += [(heading, text) for heading, text in counts.items() if text]
-    addition.has_whole_source = 2 * matches.absent < pack.samples
-    return Subset(source, np.flatnonzero(is_new))
 
 
 def _check_fields(pack: Pack, new: Source, preparation: Preparation, where: Place) -> None:

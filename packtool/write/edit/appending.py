@@ -1,25 +1,27 @@
-"""--append: converts the samples whose names a pack lacks into new shards, and gives the pack new columns."""
+"""--append: converts the samples that a pack lacks into new shards, and gives the pack new columns."""
 
-import dataclasses
+import collections
 import time
 
 import numpy as np
 
 from packtool.amounts import counted
-from packtool.errors import PackError, SourceError, printable, some, warn
-from packtool.pack import Manifest, describe
-from packtool.pack.edits import Edits, edits_of
-from packtool.pack.encoding import encode
+from packtool.errors import PackError, PacktoolError, StorageError, some, warn
+from packtool.pack import describe
+from packtool.pack.edits import Edits, rows_of, stored_count
 from packtool.pack.finding import packs_at
 from packtool.pack.opened import Pack
-from packtool.pack.samples import digests_of
 from packtool.storage.place import Place
 from packtool.write import report, running
 from packtool.write.commit import cautions
 from packtool.write.commit.draft import commit
 from packtool.write.commit.target import Target
-from packtool.write.edit import merging, rewriting
-from packtool.write.edit.additions import Additions, plan_additions
+from packtool.write.edit import duplicates, merging, successions
+from packtool.write.edit.additions import Addition, Additions, plan_additions
+from packtool.write.edit.classes import require_same_classes, splits_beside
+from packtool.write.edit.revision import Revision, unpublished
+from packtool.write.edit.selection import DONE
+from packtool.write.edit.successions import Succession
 from packtool.write.options import Options
 from packtool.write.plan import forecast, jobs
 from packtool.write.plan.jobs import Split
@@ -36,24 +38,34 @@ def append(kind: str, source: Place, target: Target, options: Options) -> list[s
         running.make_shards(additions.plan, target, options)
     try:
         added = {each.folder: new for each in additions.each if each.split and (new := _converted(each.split))}
-        manifests = _manifests(additions, added) if added else {}
-        for new in added.values():
-            _warn_of_copies(new, [*packs.values(), *(each for each in added.values() if each is not new)])
-    except (SourceError, PackError):
-        target.drop_new()
+        merge = _Merge(additions, added, options.changed)
+        beside = splits_beside(target.out, [pack.manifest for pack in packs.values()])
+        require_same_classes(additions.classes, beside)
+        shared = duplicates.settle(
+            {folder.name: revision for folder, revision in merge.revisions.items()},
+            options.duplicates,
+            {each.folder.name: each.pack for each in additions.each if each.pack},
+            {folder.name: unpublished(folder, manifest) for folder, manifest in beside.items()},
+        )
+        manifests = {folder: each.finished() for folder, each in merge.revisions.items() if each.has_changed}
+    except PacktoolError as error:
+        if not isinstance(error, StorageError):  # after which the same command goes on from the finished shards
+            target.drop_new()
         raise
     target.publish(manifests, {folder: manifest for folder, manifest in found.items() if manifest})
-    count = sum(new.samples for new in added.values())
-    lines = [f"Appended {counted(count, 'sample')} in {time.monotonic() - start:.1f} s."]
+    lines = [f"Appended {counted(sum(merge.counts.values()), 'sample')} in {time.monotonic() - start:.1f} s."]
     lines += report.account_lines(additions.account)
     for each in additions.each:
-        if each.folder in added:
-            cautions.of_pack(each.folder, added[each.folder].manifest, options)
-            each.rows[:0] = [("new", f"{added[each.folder].samples:,}")]
-            each.rows += describe.findings(added[each.folder].manifest, with_source=False)
+        rows = each.rows
+        if new := added.get(each.folder):
+            cautions.of_pack(each.folder, new.manifest, options)
+            rows = [("new", f"{merge.counts[each.folder]:,}"), *rows]
+            if moved := sum(move.folder == each.folder for move in merge.moves):
+                rows.append(("moved", f"{moved:,}, {DONE[options.changed or '']}"))
+            rows += describe.findings(new.manifest, with_source=False)
         if manifest := manifests.get(each.folder) or found.get(each.folder):
-            lines += [describe.headline(each.folder, manifest), *describe.table(each.rows)]
-    return lines
+            lines += [describe.headline(each.folder, manifest), *describe.table(rows)]
+    return lines + shared
 
 
 def dry_run(kind: str, source: Place, out: Place, options: Options) -> list[str]:
@@ -80,42 +92,47 @@ def _converted(split: Split) -> Pack | None:
         names = [each.name for _, skipped in receipts for each in skipped]
         warn(f"{split.job.folder}: {len(names):,} skipped ({some(names)}), so nothing was appended.")
         return None
-    return Pack(split.job.folder.path, manifest_bytes=encode(commit(split.draft)))
+    return unpublished(split.job.folder, commit(split.draft))
 
 
-def _manifests(additions: Additions, added: dict[Place, Pack]) -> dict[Place, Manifest]:
-    """Of the splits that change. All get the same classes."""
-    names = additions.classes.names
-    packs = [*added.values(), *(each.pack for each in additions.each if each.pack)]
-    count, manifests = len(names or ()) or max(pack.manifest.class_count for pack in packs), {}
+class _Merge:
+    """Every split, with its new samples and without those that they replace. `counts` are of the new ones."""
 
-    def with_classes(manifest: Manifest) -> Manifest:
-        return dataclasses.replace(manifest, classes=names, class_count=count) if manifest.class_count else manifest
+    def __init__(self, additions: Additions, added: dict[Place, Pack], changed: str | None) -> None:
+        self._packs = packs = {each.folder: each.pack for each in additions.each if each.pack}
+        self.revisions = {folder: Revision(folder, pack) for folder, pack in packs.items()}
+        self.counts: dict[Place, int] = {}
+        self.moves = successions.by_pixels(additions.each, added) if added else []
+        if self.moves and not changed:
+            raise successions.refusal(self.moves, packs, added)
+        taken = successions.by_name(additions.each, added) + (self.moves if changed == "replace" else [])
+        self._replaced = collections.defaultdict[Place, set[int]](set)
+        for folder, pack in packs.items():
+            rows = [each.row for each in taken if each.old_folder == folder]
+            self._replaced[folder] = set(np.intersect1d(rows_of(pack), np.array(rows, np.int64)).tolist())
+        for addition in (each for each in additions.each if each.folder in added):
+            unwanted = [each.sample for each in self.moves if each.folder == addition.folder and changed == "keep"]
+            own = [each for each in taken if each.folder == addition.folder]
+            self._add(addition, added[addition.folder], own, unwanted)
+        names = additions.classes.names
+        class_count = len(names or ()) or max(each.pack.manifest.class_count for each in self.revisions.values())
+        for folder, revision in self.revisions.items() if any(self.counts.values()) else ():
+            revision.drop(self._replaced[folder], "replaced")
+            revision.set_classes(names, class_count)
 
-    for each in additions.each:
-        old, new = each.pack, added.get(each.folder)
-        if old is None:
-            if new:  # no one conversion has these classes in this order, so --repair must not try one
-                edits = Edits(appended=new.samples)
-                manifests[each.folder] = rewriting.finished(each.folder, new, with_classes(new.manifest), edits)
-        elif new or with_classes(old.manifest) != old.manifest:
-            edits, manifest = edits_of(each.folder, old.manifest), old.manifest
-            if new:
-                manifest = merging.merged(each.folder, old, new, each.has_whole_source)
-                origins = (*edits.origins, new.manifest.origin)
-                edits = dataclasses.replace(edits, appended=edits.appended + new.samples, origins=origins)
-            manifests[each.folder] = rewriting.finished(each.folder, old, with_classes(manifest), edits)
-    return manifests
-
-
-def _warn_of_copies(new: Pack, others: list[Pack]) -> None:
-    """An image that was moved to another class has a new name, and one that was moved to another split is new there."""
-    for other in others:
-        _, own, added = np.intersect1d(digests_of(other), digests_of(new), return_indices=True)
-        if len(added):
-            example = f"{printable(new.column('name')[added[0]])} = {printable(other.column('name')[own[0]])}"
-            where = "that it had already" if str(other) == str(new) else f"that {other} has too, which is a leak"
-            warn(
-                f"{new} gets {counted(len(added), 'image')} {where}, as in {example}. If they were moved, take the "
-                "old ones out with packtool relabel --drop."
-            )
+    def _add(self, addition: Addition, new: Pack, taken: list[Succession], unwanted: list[int]) -> None:
+        """The `unwanted` samples are in the new shards already, so they come in and are dropped."""
+        folder, old = addition.folder, addition.pack
+        self.counts[folder] = count = new.samples - len(unwanted)
+        if not count:
+            return
+        if old and addition.selection:
+            merging.warn_of_other_ids(old, new, self._replaced[folder], unwanted)
+            replaces = {each.sample: each.row for each in taken if each.old_folder == folder}
+            self.revisions[folder].append(new, count, addition.selection.has_whole_source, replaces)
+        else:  # no one conversion has these classes in this order, so --repair must not try one
+            self.revisions[folder] = Revision(folder, new, is_new=True)
+            self.revisions[folder].edits = Edits(appended=count)
+        first_row, labels = stored_count(old) if old else 0, successions.inherited_labels(taken, self._packs, new)
+        self.revisions[folder].relabel({first_row + sample: label for sample, label in labels.items()})
+        self._replaced[folder].update(first_row + sample for sample in unwanted)

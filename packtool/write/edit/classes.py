@@ -1,22 +1,41 @@
 """An edited pack's classes. New ones go last, so that no index moves."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from packtool.errors import OptionError, SourceError, some
+from packtool.errors import OptionError, SourceError, printable, some
 from packtool.pack import Manifest
 from packtool.pack.finding import packs_at
 from packtool.pack.joining import joined_classes
 from packtool.sources.base import Source
+from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 from packtool.write.classes import Classes, unknown_names
 from packtool.write.commit.target import sound_manifest
 
 
-def known_classes(out: Place, manifests: Iterable[Manifest]) -> Classes:
+def splits_beside(out: Place, manifests: Sequence[Manifest]) -> dict[Place, Manifest]:
+    """Where OUT is one split's folder, the other splits."""
+    out = place_of(out.resolved())
+    if len(manifests) > 1 or manifests[0].origin.split != out.name:
+        return {}
+    found = {folder: sound_manifest(folder) for folder in packs_at(out.parent).values() if folder.name != out.name}
+    return {folder: each for folder, each in found.items() if each and each.origin.split == folder.name}
+
+
+def require_same_classes(classes: Classes, beside: dict[Place, Manifest]) -> None:
+    """Another command may have given another split a new class meanwhile."""
+    for folder, manifest in beside.items():
+        pairs = zip(classes.names or (), manifest.classes or (), strict=False)
+        if pair := next((each for each in pairs if each[0] != each[1]), None):
+            raise SourceError(
+                f"{folder} has the class {printable(pair[1])} where this split would have {printable(pair[0])}, so "
+                "nothing was appended. If another command has just added it, run this one again."
+            )
+
+
+def known_classes(out: Place, manifests: Sequence[Manifest]) -> Classes:
     """Those of the packs at OUT. One split's also go on with any that the other splits have gained."""
-    first, *others = manifests
-    if not others and first.origin.split == out.name:
-        others = [found for folder in packs_at(out.absolute().parent).values() if (found := sound_manifest(folder))]
+    first, *others = *manifests, *splits_beside(out, manifests).values()
     names = first.classes or ()
     for other in (each.classes or () for each in others):
         names = other if names and other[: len(names)] == names else names

@@ -68,6 +68,7 @@ class ClassList:
 class Corrections:
     labels: dict[tuple[str, int], Any] = field(default_factory=dict)  # by split and index
     of_dropped: int = 0  # rows that name a sample which has been dropped
+    is_by_index: bool = False
     used: str = ""  # the columns, in words
     unused: list[str] = field(default_factory=list)
 
@@ -91,7 +92,7 @@ def read_corrections(
             raise Malformed("", f"{some(fields)} is a field of the pack, and relabel changes only labels")
         if sheet.headings and not _is_vector(first) and _is_a_label(sheet.headings[chosen[0]], classes):
             names.find(sheet.headings[sheet.image_column], "at its top")  # no heading, but a row with an unknown name
-        found = Corrections(used=some([_heading(sheet, each) for each in chosen], 20))
+        found = Corrections(is_by_index=_is_by_index(sheet), used=some([_heading(sheet, each) for each in chosen], 20))
         used = {sheet.image_column, *chosen}
         found.unused = [name for at, name in enumerate(sheet.headings) if name and at not in used]
         for line, cells in sheet.rows():

@@ -13,11 +13,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from packtool.errors import PackError, SampleError, SourceError, StorageError, some
-from packtool.pack import Manifest, Shard, damage
+from packtool.pack import Manifest, Shard, damage, older
 from packtool.pack.edits import edits_of, names_by_row, rows_of
-from packtool.pack.encoding import encode
 from packtool.pack.manifest import MANIFEST
-from packtool.pack.opened import Pack
 from packtool.pixels import Array
 from packtool.progress import bar
 from packtool.sources.base import Sample, Source
@@ -25,12 +23,13 @@ from packtool.sources.opening import open_splits
 from packtool.storage import File
 from packtool.storage.checksum import digest
 from packtool.storage.place import Place
-from packtool.stores.jpeg import WITHOUT_MARKERS
 from packtool.write.classes import Classes
 from packtool.write.commit.target import Target, sound_manifest
 from packtool.write.convert.runs import in_order
 from packtool.write.edit import rewriting
-from packtool.write.options import Options
+from packtool.write.edit.matching import suffix_of
+from packtool.write.edit.revision import unpublished
+from packtool.write.options import Options, takes
 from packtool.write.plan.choices import Choices
 from packtool.write.plan.jobs import probing_threads, same_recipe
 
@@ -111,7 +110,7 @@ class _ShardRebuilder:
 
     def __init__(self, kind: str, place: Place, folder: Place, manifest: Manifest, options: Options) -> None:
         self._kind, self._place, self._folder = kind, place, folder
-        self._pack = Pack(folder.path, images=False, manifest_bytes=encode(manifest))
+        self._pack = unpublished(folder, manifest)
         self._names, self._rows = names_by_row(self._pack, edits_of(folder, manifest)), rows_of(self._pack)
         self._digests = self._pack.array(manifest.image.digests)
         choices = Choices(kind, options, manifest)
@@ -119,10 +118,12 @@ class _ShardRebuilder:
             recorded = manifest.origin.options
             choices.settle({name: recorded[name] for name in ("mask_values", "snap_masks") if name in recorded})
             choices.settle({"ignore_index": manifest.recipe.ignore_index})
+        if takes(kind, ["split_column"]):
+            choices.settle(older.unrecorded_options(manifest.origin))
         self._options = choices.options
         plain = choices.preparation(manifest.recipe, Classes(), None, {})
-        is_jpeg = manifest.recipe.store == "jpeg"
-        self._preparations = [plain, dataclasses.replace(plain, other_store=WITHOUT_MARKERS)] if is_jpeg else [plain]
+        stores = older.possible_stores(manifest.recipe)
+        self._preparations = [dataclasses.replace(plain, other_store=store) for store in stores]
 
     @functools.cached_property
     def _samples(self) -> tuple[Source, dict[str, list[int]]]:
@@ -155,7 +156,9 @@ class _ShardRebuilder:
 
     def _from_the_source(self, row: int, length: int) -> Array:
         source, indices = self._samples
-        for index, preparation in itertools.product(indices.get(self._names[row], ()), self._preparations):
+        name = self._names[row]
+        candidates = indices.get(name) or indices.get(name.removesuffix(suffix_of(name)), [])
+        for index, preparation in itertools.product(candidates, self._preparations):
             try:
                 prepared = preparation(Sample(source.load(index).image, {}))
             except SampleError:

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+from collections.abc import Collection
 
 import numpy as np
 
@@ -13,12 +14,12 @@ from packtool.pack.encoding import encode_text
 from packtool.pack.kinds import IMAGE_ID, RUN_KINDS
 from packtool.pack.opened import Column, Pack
 from packtool.pack.ragged import RaggedColumn
+from packtool.pack.values import as_text
 from packtool.pixels import Array
 from packtool.pixels.traits import LEFT_OUT_OF_SOURCE
 from packtool.storage import File
 from packtool.storage.place import Place
 from packtool.write.edit.rewriting import with_columns, write_array
-from packtool.write.edit.values import as_text
 
 
 def require_fields(old: Manifest, names: set[str], where: object) -> None:
@@ -35,7 +36,6 @@ def merged(folder: Place, old: Pack, new: Pack, has_whole_source: bool) -> Manif
     """`has_whole_source` says that the source still holds the old samples, so its account replaces the old one."""
     own, added = old.manifest, new.manifest
     require_fields(own, set(added.fields), "The source")
-    _warn_of_other_ids(old, new)
     columns = ((name, _joined(name, old.column(name), new.column(name), folder)) for name in own.fields)
     counts = collections.Counter(
         {
@@ -48,10 +48,12 @@ def merged(folder: Place, old: Pack, new: Pack, has_whole_source: bool) -> Manif
     tried = {each.name for each in added.skipped}
     tried.update(new.column("name").take(np.arange(new.samples)) if own.skipped else ())
     origin = _with_more_mask_values(own.origin, added.origin)
+    classes = own.classes and max(own.classes, added.classes or (), key=len)
     return dataclasses.replace(
         with_columns(folder, own, columns),
         samples=old.samples + new.samples,
-        class_count=max(own.class_count, added.class_count) if own.class_count else 0,
+        classes=classes,
+        class_count=len(classes or ()) or (max(own.class_count, added.class_count) if own.class_count else 0),
         psnr=_psnr(old, new),
         origin=categories.with_ids(origin, categories.ids_by_name(added.origin)),
         counts=dict(sorted(counts.items())),
@@ -68,13 +70,19 @@ def _with_more_mask_values(own: Origin, added: Origin) -> Origin:
     return dataclasses.replace(own, options=own.options | {"mask_values": new_list})
 
 
-def _warn_of_other_ids(old: Pack, new: Pack) -> None:
-    """Two annotation files may each count from 1, and then scores by those ids would be wrong."""
+def warn_of_other_ids(old: Pack, new: Pack, replaced: Collection[int], unwanted: Collection[int]) -> None:
+    """Two annotation files may each count from 1, and then scores by those ids would be wrong.
+
+    The `replaced` rows of the old pack, and the `unwanted` ones of the new, are about to go.
+    """
     own, added = (categories.ids_by_name(pack.manifest.origin) for pack in (old, new))
     if names := [name for name, id in added.items() if own.get(name, id) != id]:
         warn(f"{old} keeps its own category_ids, and the source has others for {some(names)}.")
-    if old.manifest.detection and IMAGE_ID in old.manifest.fields:
-        ids = [[str(id) for id in pack.column(IMAGE_ID).take(np.arange(pack.samples))] for pack in (old, new)]
+    if old.manifest.detection and IMAGE_ID in old.manifest.fields.keys() & new.manifest.fields.keys():
+        ids = [
+            [str(id) for id in pack.column(IMAGE_ID).take(np.flatnonzero(~np.isin(rows_of(pack), list(gone))))]
+            for pack, gone in ((old, replaced), (new, unwanted))
+        ]
         if twice := sorted({*ids[0]} & {*ids[1]}):
             warn(
                 f"{old} gets {counted(len(twice), 'sample')} with an image_id that it has already: {some(twice)}. To "

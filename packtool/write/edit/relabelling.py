@@ -9,18 +9,17 @@ import numpy as np
 from packtool.amounts import counted
 from packtool.errors import OptionError, PackError, PacktoolError, printable, some, warn
 from packtool.pack import Manifest, describe
-from packtool.pack.edits import Edits, edits_of, names_by_row, rows_of, stored_count
+from packtool.pack.edits import Edits, edits_of, rows_of
 from packtool.pack.finding import manifest_at, packs_at
-from packtool.pack.opened import Column, Pack
-from packtool.pack.ragged import RaggedColumn
-from packtool.pixels import Array
+from packtool.pack.opened import Pack
 from packtool.storage.place import Place
 from packtool.write.commit.target import Target
-from packtool.write.edit import rewriting
 from packtool.write.edit.classes import known_classes
 from packtool.write.edit.corrections import ClassList, Corrections, read_corrections
 from packtool.write.edit.drop_lists import Drops, read_drops
 from packtool.write.edit.naming import SampleNames
+from packtool.write.edit.revision import Revision
+from packtool.write.edit.stale_indices import require_current_indices
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +43,7 @@ class Change:
     edits: Edits
     labels: dict[int, Any]
     dropped: dict[int, str]  # with the reason, if the list gave one
+    indexed: list[int]  # the samples that the table named by their indices
 
 
 def relabel(request: Request) -> list[str]:
@@ -61,6 +61,9 @@ def relabel(request: Request) -> list[str]:
     corrections, drops = Corrections(), Drops()
     if request.table:
         corrections = read_corrections(request.table, packs, names, classes, request.label_column)
+    if request.table and corrections.is_by_index:
+        (split,) = packs
+        require_current_indices(request.table, corrections, folders[split], packs[split], edits[split])
     if request.drop_list:
         drops = read_drops(request.drop_list, packs, edits, names)
     changes = [_change(split, folders[split], pack, edits[split], corrections, drops) for split, pack in packs.items()]
@@ -82,7 +85,8 @@ def _change(split: str, folder: Place, pack: Pack, edits: Edits, corrections: Co
         for (own, index), label in sorted(corrections.labels.items(), key=lambda item: item[0])
         if own == split and index not in dropped and not _is_same(label, pack.column("label")[index])
     }
-    return Change(folder, pack, edits, labels, dropped)
+    indexed = sorted(index for _, index in corrections.labels) if corrections.is_by_index else []
+    return Change(folder, pack, edits, labels, dropped, indexed)
 
 
 def _is_same(one: Any, other: Any) -> bool:
@@ -147,7 +151,6 @@ def _publish(out: Place, changes: list[Change], classes: ClassList, has_grown: b
             raise PackError(f"{out} was changed by another command meanwhile. Run this one again.")
         if lost := target.packs().keys() - untouched.keys():
             raise PackError(f"{lost.pop()} has lost its manifest, so nothing was changed. Convert with --repair first.")
-        target.open_splits([change.folder.name for change in changes if change.folder != out])
         try:
             manifests = {
                 change.folder: _rewritten(change, classes)
@@ -162,44 +165,10 @@ def _publish(out: Place, changes: list[Change], classes: ClassList, has_grown: b
 
 
 def _rewritten(change: Change, classes: ClassList) -> Manifest:
-    pack, folder, rows = change.pack, change.folder, rows_of(change.pack)
-    is_kept = np.ones(pack.samples, bool)
-    is_kept[list(change.dropped)] = False
-
-    def column(name: str) -> tuple[str, Column]:
-        own = _with_labels(pack.column(name), change.labels, pack.samples) if name == "label" else pack.column(name)
-        return name, _only(own, is_kept)
-
-    changed = [name for name in pack.manifest.fields if change.dropped or (name == "label" and change.labels)]
-    manifest = rewriting.with_columns(folder, pack.manifest, map(column, changed))
-    edits = change.edits
-    edits = dataclasses.replace(
-        edits, relabelled=tuple(sorted({*edits.relabelled, *rows[list(change.labels)].tolist()}))
-    )
-    if manifest.class_count:
-        manifest = dataclasses.replace(manifest, classes=classes.names, class_count=classes.count)
-    if change.dropped:
-        names, gone = names_by_row(pack, edits), np.setdiff1d(np.arange(stored_count(pack)), rows[is_kept])
-        edits = dataclasses.replace(edits, dropped=tuple(names[row] for row in gone.tolist()))
-        image = dataclasses.replace(manifest.image, kept=rewriting.write_array(folder, "image-0-kept", rows[is_kept]))
-        manifest = dataclasses.replace(manifest, samples=int(is_kept.sum()), image=image)
-    return rewriting.finished(folder, pack, manifest, edits)
-
-
-def _with_labels(column: Column, labels: dict[int, Any], count: int) -> Column:
-    if not labels:
-        return column
-    values = column.take(np.arange(count))
-    for index, label in labels.items():
-        values[index] = label
-    if column.shapes is None:
-        return Column(column.field, values)
-    shapes = np.array([each.shape for each in values], np.int32)
-    return RaggedColumn(column.field, np.concatenate(values, None).astype(column.values.dtype), shapes, "the labels")
-
-
-def _only(column: Column, is_kept: Array) -> Column:
-    if not isinstance(column, RaggedColumn):
-        return Column(column.field, column.values[is_kept])
-    values = column.values[np.repeat(is_kept, np.diff(column.starts))]
-    return RaggedColumn(column.field, values, column.shapes[is_kept], "a column")
+    revision, rows = Revision(change.folder, change.pack), rows_of(change.pack)
+    revision.relabel({int(rows[index]): label for index, label in change.labels.items()})
+    revision.drop(rows[list(change.dropped)].tolist())
+    revision.set_classes(classes.names, classes.count)
+    indexed = {*change.edits.indexed, *((index, int(rows[index])) for index in change.indexed)}
+    revision.edits = dataclasses.replace(revision.edits, indexed=tuple(sorted(indexed)))
+    return revision.finished()

@@ -1,4 +1,4 @@
-"""Writes an edited pack's new columns beside its old ones, and gives the manifest that will switch to them."""
+"""Writes an edited pack's new columns beside its old ones, and its spare copy of them."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -7,10 +7,9 @@ import numpy as np
 
 from packtool.errors import PackError
 from packtool.pack import Field, Manifest
-from packtool.pack.edits import Edits
 from packtool.pack.encoding import encode
 from packtool.pack.manifest import decode
-from packtool.pack.opened import HEADER_BYTES, Column, Pack
+from packtool.pack.opened import HEADER_BYTES, Column
 from packtool.pixels import Array
 from packtool.storage import File
 from packtool.storage.checksum import checksum
@@ -18,7 +17,6 @@ from packtool.storage.place import Place
 from packtool.write.convert.spool import Spool
 
 SPARE_STEM = "field-0-spare"
-_KEPT_VERSIONS = 5  # of the columns, for Readers that were opened before the edits
 
 
 def write_array(folder: Place, stem: str, values: Array) -> File:
@@ -47,21 +45,6 @@ def with_columns(folder: Place, manifest: Manifest, columns: Iterable[tuple[str,
         shapes = None if column.shapes is None else write_array(folder, f"{stem}-shapes", column.shapes)
         fields[name] = Field(field.dtype, field.shape, write_array(folder, stem, column.values), shapes, field.kind)
     return dataclasses.replace(manifest, fields=fields)
-
-
-def finished(folder: Place, old: Pack, manifest: Manifest, edits: Edits) -> Manifest:
-    """With the record of its edits, and its spare file."""
-    old.check_intact()
-    manifest = dataclasses.replace(manifest, edits=None, spare=None)
-    read_before = dataclasses.replace(old.manifest, edits=None, spare=None).column_files()
-    replaced = tuple(file.name for file in read_before if file not in manifest.column_files())
-    edits = dataclasses.replace(
-        edits,
-        earlier_digests=(*edits.earlier_digests, old.digest),
-        retired=(*edits.retired, replaced)[-_KEPT_VERSIONS:],
-    )
-    manifest = dataclasses.replace(manifest, edits=write_array(folder, "field-0-edits", edits.encoded()))
-    return with_spare(folder, manifest)
 
 
 def with_spare(folder: Place, manifest: Manifest) -> Manifest:

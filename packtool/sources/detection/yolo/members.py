@@ -32,7 +32,13 @@ def _listed(images: ImageList, files: Files, faults: list[Fault], warns: bool = 
         doubt = f"{printable(path)} could be {some([files.names[each] for each in fits[at]], 3)}"
         name = posixpath.basename(path.replace("\\", "/"))
         faults.append(
-            Fault(images.file, f"line {line:,}", name, doubt if fits[at] else f"there is no image {printable(name)}")
+            Fault(
+                images.file,
+                f"line {line:,}",
+                name,
+                doubt if fits[at] else f"there is no image {printable(name)}",
+                not fits[at],
+            )
         )
     numbers: Array = fits.numbers[fits.numbers >= 0]
     return numbers

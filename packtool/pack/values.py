@@ -10,6 +10,11 @@ def as_text(value: Any) -> str:
 
 
 def differ(one: Any, other: Any) -> bool:
+    if np.ndarray not in (type(one), type(other)):
+        if one == other:
+            return False
+    elif isinstance(one, str) or isinstance(other, str):
+        return True
     if isinstance(one, str) or isinstance(other, str):
         return as_text(one) != as_text(other) and not _is_spelled(one, other) and not _is_spelled(other, one)
     one, other = np.ravel(one), np.ravel(other)
@@ -20,7 +25,7 @@ def differ(one: Any, other: Any) -> bool:
 
 def _is_spelled(text: Any, number: Any) -> bool:
     """Whether text such as 21.50 or NA is this number."""
-    if isinstance(number, str) or np.ndim(number):
+    if isinstance(number, str):
         return False
     try:
         return bool(float(text) == number)

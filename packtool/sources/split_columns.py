@@ -1,0 +1,98 @@
+"""The columns by which a table of any format declares its splits, and the split that a row's cells name."""
+
+import re
+import shlex
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from packtool.errors import SourceError, printable, some
+from packtool.sources.names import composed, is_split
+from packtool.sources.tables.sheet import TRUTHS, is_number, plain
+
+_HEADING = re.compile("(?:data|dataset)?(?:split|partition)(?:name)?")
+_LOOSE_HEADING = re.compile("(?:data|sub|image)?set|usage|phase|stage|mode")
+_FLAG = re.compile("(is|in|for)?(train|val|test|holdout)(?:ing|id|idation)?(?:set|image|data)?")
+_BITS = TRUTHS | {"1": "1", "0": "0", "1.0": "1", "0.0": "0", "t": "1", "f": "0", "y": "1", "n": "0"}
+_MOST_VALUES = 100
+
+
+class SplitColumns(NamedTuple):
+    """One column of splits' names, or columns of true and false, such as is_valid. Each of those has its `flags`."""
+
+    headings: tuple[str, ...]
+    flags: tuple[str, ...] = ()
+
+    def split_of(self, cells: Sequence[Any]) -> str:
+        """From a row's cells in these columns. It is "" where they name none. Train and train are one split."""
+        texts = [_text(cell) for cell in cells]
+        if not self.flags:
+            return texts[0]
+        bits = [_BITS.get(text) for text in texts]
+        if None in bits or bits.count("1") > 1:
+            return ""
+        if "1" in bits:
+            return self.flags[bits.index("1")]
+        return next((each for each in ("train", "test", "val") if each not in self.flags), "")
+
+
+def _text(cell: Any) -> str:
+    return "" if cell is None else composed(str(cell)).strip().lower()
+
+
+def is_named_so(heading: str) -> bool:
+    return any(each.fullmatch(plain(heading)) for each in (_HEADING, _LOOSE_HEADING, _FLAG))
+
+
+def _is_a_split(text: str) -> bool:
+    return is_split(text) or plain(text) in ("holdout", "heldout", "publictest", "privatetest")
+
+
+def _are_all_splits(values: list[str]) -> bool:
+    return bool(values) and all(map(_is_a_split, values))
+
+
+def _flag_of(heading: str, values: Iterable[str]) -> str:
+    """The split that is meant where this column is true, if it is such a column."""
+    found = _FLAG.fullmatch(plain(heading))
+    enough = any if found and found[1] else all  # under is_valid, an odd cell is a fault of its row
+    return found[2] if found and enough(value in _BITS for value in values) else ""
+
+
+def _distinct(cells: Iterable[Any]) -> list[str]:
+    found: dict[str, None] = {}
+    for text in filter(None, map(_text, cells)):
+        found[text] = None
+        if len(found) > _MOST_VALUES:
+            break
+    return list(found)
+
+
+def declared(
+    first_cells: Mapping[str, Sequence[Any]], every_cell: Callable[[str], Iterable[Any]], where: object
+) -> SplitColumns | None:
+    """Among columns that are neither images nor labels, by their headings. It stops where one only may be of splits."""
+    of_names, flags, doubtful = [], {}, list[str]()
+    for heading, cells in first_cells.items():
+        if not is_named_so(heading) and not _are_all_splits(_distinct(cells)):
+            continue
+        values = _distinct(every_cell(heading))
+        words = sum(map(_is_a_split, values))
+        if values and (flag := _flag_of(heading, values)):
+            flags[heading] = flag
+        elif _HEADING.fullmatch(plain(heading)) and (words or len(values) > 1):
+            is_coded = not words and any(is_number(each) or each in _BITS for each in values)
+            (doubtful if is_coded else of_names).append(heading)
+        elif (words > 1) + _are_all_splits(values) + is_named_so(heading) > 1:  # a mode of travel may be a train
+            of_names.append(heading)
+    found = [*of_names, *flags]
+    is_bare = len(flags) == 1 and not plain(found[-1]).startswith(("is", "in", "for"))
+    if is_bare or (of_names and len(found) > 1) or len(set(flags.values())) < len(flags):
+        doubtful = found
+    elif found:
+        doubtful = []
+    if doubtful:
+        raise SourceError(
+            f"{where}: {some(doubtful)} may say which split each image is in. For a pack of each split, pass "
+            f"--split-column {printable(shlex.quote(doubtful[0]))}, or for one pack, --split-column none."
+        )
+    return SplitColumns(tuple(found), tuple(flags.values())) if found else None

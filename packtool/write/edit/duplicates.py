@@ -1,0 +1,108 @@
+"""Images whose stored pixels are the same in two splits, and --duplicates."""
+
+import itertools
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from packtool.amounts import counted
+from packtool.errors import SourceError, printable
+from packtool.pack.edits import rows_of
+from packtool.pack.kinds import BOXES
+from packtool.pack.opened import Pack
+from packtool.pack.samples import keys_of
+from packtool.pack.targets import is_segmentation
+from packtool.pixels import Array
+from packtool.sources.names import split_in
+from packtool.write.edit.revision import Revision
+
+_MOST_LEAKED = 0.05  # public datasets have a few, and their published scores include those
+_NOT_HELD_OUT = re.compile("extra|other|unlabell?ed", re.IGNORECASE)
+
+
+class Overlap(NamedTuple):
+    """The samples of the second split that the first has too."""
+
+    first: str
+    second: str
+    samples: int
+    part: float  # of the second
+    example: str
+
+    @property
+    def told(self) -> str:
+        first, second = printable(self.first), printable(self.second)
+        return f"{counted(self.samples, 'image')} of {second} ({self.part:.1%}) in {first} too, as in {self.example}"
+
+
+def settle(
+    revisions: Mapping[str, Revision], choice: str | None, before: Mapping[str, Pack], beside: Mapping[str, Pack]
+) -> list[str]:
+    """Counts them, and stops or drops them as `choice` says. Gives the summary's lines.
+
+    For an append, `before` has the splits as they were, and `beside` those that lie outside OUT and can't be changed.
+    """
+    packs = {**beside, **{name: each.pack for name, each in revisions.items()}}
+    if len(packs) < 2:
+        return []
+    overlaps = _overlaps(packs)
+    lines, leaks = [each.told for each in overlaps], [each for each in overlaps if _trains_for(each.first, each.second)]
+    if leaks and choice is None:
+        accepted = {each[:2]: each.samples for each in _overlaps({**beside, **before})}
+        _refuse_large([each for each in leaks if each.samples > accepted.get(each[:2], 0)], packs)
+    for name in dict.fromkeys(each.first for each in leaks) if choice == "drop" else ():
+        if name not in revisions:
+            raise SourceError(
+                f"--duplicates drop would change {packs[name]}, which this command does not name. Pass --duplicates "
+                "keep, and then give packtool relabel --drop what packtool inspect --json --against finds there."
+            )
+        is_leaked = _is_in(packs[name], [packs[each.second] for each in leaks if each.first == name])
+        revisions[name].drop(rows_of(packs[name])[is_leaked].tolist(), "duplicates")
+        lines.append(f"{counted(int(is_leaked.sum()), 'sample')} dropped from {printable(name)}")
+    heading = "Duplicates, which are identical images in two splits:"
+    return [heading, *(f"  {line}" for line in lines)] if lines else [f"{heading} none."]
+
+
+def _is_training(split: str) -> bool:
+    return split_in(split).startswith("train")
+
+
+def _trains_for(first: str, second: str) -> bool:
+    """Whether the second is held out from the first. trainval has val in it on purpose."""
+    holds_it = split_in(first) == "trainval" and split_in(second).startswith("val")
+    return _is_training(first) and not (_is_training(second) or _NOT_HELD_OUT.fullmatch(second) or holds_it)
+
+
+def _is_in(pack: Pack, others: list[Pack]) -> Array:
+    return np.isin(keys_of(pack), np.concatenate([keys_of(each) for each in others]))
+
+
+def _overlaps(packs: Mapping[str, Pack]) -> list[Overlap]:
+    keys = {name: keys_of(packs[name]) for name in sorted(packs, key=lambda name: (not _is_training(name), name))}
+    found = []
+    for first, second in itertools.combinations(keys, 2):
+        if (shared := np.flatnonzero(np.isin(keys[second], keys[first]))).size:
+            twins = (first, int((keys[first] == keys[second][shared[0]]).argmax())), (second, int(shared[0]))
+            example = " = ".join(printable(f"{name}/{packs[name].column('name')[index]}") for name, index in twins)
+            found.append(Overlap(first, second, len(shared), len(shared) / len(keys[second]), example))
+    return found
+
+
+def _is_labelled(pack: Pack) -> bool:
+    if pack.manifest.detection:
+        return bool(pack.column(BOXES).values.size)
+    has_labels = "label" in pack.manifest.fields and bool((pack.column("label").values != -1).any())
+    return has_labels or is_segmentation(pack.manifest)
+
+
+def _refuse_large(leaks: list[Overlap], packs: Mapping[str, Pack]) -> None:
+    """A held-out split's twins in all the training splits count together."""
+    for second in dict.fromkeys(each.second for each in leaks):
+        training = [pack for name, pack in packs.items() if _trains_for(name, second)]
+        if _is_in(packs[second], training).mean() > _MOST_LEAKED and _is_labelled(packs[second]):
+            raise SourceError(
+                f"Training would see held-out images: {'; '.join(each.told for each in leaks if each.second == second)}"
+                ". Pass --duplicates drop to take them out of training, or --duplicates keep to leave them in both."
+            )

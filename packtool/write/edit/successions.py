@@ -1,0 +1,92 @@
+"""Which converted sample takes the place of which old one. One that has moved is known only by its pixels."""
+
+import collections
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from packtool.amounts import counted
+from packtool.errors import SourceError, some
+from packtool.pack.edits import edits_of, names_by_row, rows_of
+from packtool.pack.opened import Pack
+from packtool.pack.samples import keys_by_row, keys_of
+from packtool.storage.place import Place
+from packtool.write.edit.additions import Addition
+from packtool.write.edit.comparison import Corrected
+from packtool.write.edit.selection import CHOICES
+
+
+class Succession(NamedTuple):
+    """The new one has the index `sample` among those converted for `folder`. The old one is `old_folder`'s `row`."""
+
+    folder: Place
+    sample: int
+    old_folder: Place
+    row: int
+
+
+def by_name(additions: list[Addition], added: dict[Place, Pack]) -> list[Succession]:
+    """A sample that was skipped replaces none."""
+    found = []
+    for each in additions:
+        if each.selection and each.split and each.folder in added:
+            skipped = [one.position for one in added[each.folder].manifest.skipped if one.position is not None]
+            job, replaces = each.split.job, each.selection.replaces
+            indices = np.delete(np.asarray(job.indices(range(job.source.count))), skipped).tolist()
+            found += [
+                Succession(each.folder, at, each.folder, replaces[index])
+                for at, index in enumerate(indices)
+                if index in replaces
+            ]
+    return found
+
+
+def by_pixels(additions: list[Addition], added: dict[Place, Pack]) -> list[Succession]:
+    """New samples with the pixels of an old one that the source no longer has under its name.
+
+    One that comes from another split has moved only if the source also holds what is left of that split.
+    """
+    wanted = np.concatenate([keys_of(new) for new in added.values()])
+    left: dict[tuple[Place, int], list[int]] = collections.defaultdict(list)
+    for each in additions:
+        if each.pack and each.selection:
+            keys, rows = keys_by_row(each.pack), each.selection.unclaimed
+            rows = rows[np.isin(keys[rows], wanted)][::-1]
+            for row in rows[np.argsort(np.isin(rows, rows_of(each.pack)), kind="stable")].tolist():
+                left[each.folder, int(keys[row])].append(row)  # those that were not dropped are popped first
+    found, others = [], [each.folder for each in additions if each.selection and each.selection.has_known_samples]
+    for folder, new in added.items() if left else ():
+        for sample, key in enumerate(keys_of(new).tolist()):
+            if old_folder := next((each for each in (folder, *others) if left.get((each, key))), None):
+                found.append(Succession(folder, sample, old_folder, left[old_folder, key].pop()))
+    return found
+
+
+def refusal(moves: list[Succession], packs: dict[Place, Pack], added: dict[Place, Pack]) -> SourceError:
+    names = {folder: names_by_row(pack, edits_of(folder, pack.manifest)) for folder, pack in packs.items()}
+
+    def told(move: Succession) -> str:
+        new, old = added[move.folder].column("name")[move.sample], names[move.old_folder][move.row]
+        if move.folder != move.old_folder:
+            new, old = f"{move.folder.name}/{new}", f"{move.old_folder.name}/{old}"
+        return f"{new} was {old}"
+
+    return SourceError(
+        f"The source has {counted(len(moves), 'image')} that {moves[0].old_folder} has under another name, as if moved "
+        f"or renamed: {some(list(map(told, moves)), 10)}. Nothing was appended. {CHOICES}"
+    )
+
+
+def inherited_labels(successions: list[Succession], packs: dict[Place, Pack], new: Pack) -> dict[int, Any]:
+    """By the new samples' indices. A corrected label stays with its image, unless the source's has changed since."""
+    found = {}
+    for folder in {each.old_folder for each in successions} if "label" in new.manifest.fields else ():
+        old = packs[folder]
+        corrected, rows = Corrected(edits_of(folder, old.manifest)), rows_of(old)
+        old_keys, new_keys = keys_by_row(old), keys_of(new)
+        for _, sample, _, row in (each for each in successions if each.old_folder == folder):
+            index = min(int(rows.searchsorted(row)), len(rows) - 1)
+            is_its_image = rows[index] == row and old_keys[row] == new_keys[sample]
+            if is_its_image and corrected.outranks(row, new.column("label")[sample]):
+                found[sample] = old.column("label")[index]
+    return found
