@@ -1,12 +1,14 @@
 """The columns by which a table of any format declares its splits, and the split that a row's cells name."""
 
+import difflib
 import re
 import shlex
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from packtool.errors import SourceError, printable, some
-from packtool.sources.names import composed, is_split
+from packtool.sources.names import is_split, split_in
 from packtool.sources.tables.sheet import TRUTHS, is_number, plain
 
 _HEADING = re.compile("(?:data|dataset)?(?:split|partition)(?:name)?")
@@ -36,7 +38,7 @@ class SplitColumns(NamedTuple):
 
 
 def _text(cell: Any) -> str:
-    return "" if cell is None else composed(str(cell)).strip().lower()
+    return "" if cell is None else unicodedata.normalize("NFKC", str(cell)).strip().lower()
 
 
 def is_named_so(heading: str) -> bool:
@@ -71,7 +73,7 @@ def declared(
     first_cells: Mapping[str, Sequence[Any]], every_cell: Callable[[str], Iterable[Any]], where: object
 ) -> SplitColumns | None:
     """Among columns that are neither images nor labels, by their headings. It stops where one only may be of splits."""
-    of_names, flags, doubtful = [], {}, list[str]()
+    of_names, flags, doubtful = list[str](), {}, list[str]()
     for heading, cells in first_cells.items():
         if not is_named_so(heading) and not _are_all_splits(_distinct(cells)):
             continue
@@ -84,6 +86,8 @@ def declared(
             (doubtful if is_coded else of_names).append(heading)
         elif (words > 1) + _are_all_splits(values) + is_named_so(heading) > 1:  # a mode of travel may be a train
             of_names.append(heading)
+        if heading in of_names:
+            _refuse_typing_errors(heading, values, where)
     found = [*of_names, *flags]
     is_bare = len(flags) == 1 and not plain(found[-1]).startswith(("is", "in", "for"))
     if is_bare or (of_names and len(found) > 1) or len(set(flags.values())) < len(flags):
@@ -96,3 +100,14 @@ def declared(
             f"--split-column {printable(shlex.quote(doubtful[0]))}, or for one pack, --split-column none."
         )
     return SplitColumns(tuple(found), tuple(flags.values())) if found else None
+
+
+def _refuse_typing_errors(heading: str, values: list[str], where: object) -> None:
+    """One would take its rows out of their split, into a pack of their own."""
+    known = list(filter(_is_a_split, values))
+    for value in (each for each in values if not split_in(each) and each not in known):
+        if near := difflib.get_close_matches(value, known, 1, 0.75):
+            raise SourceError(
+                f"{where}: the column {printable(heading)} has both {printable(near[0])} and {printable(value)}. Mend "
+                f"that, or for a pack of each, pass --split-column {printable(shlex.quote(heading))}."
+            )

@@ -98,3 +98,8 @@ def test_samples_that_cannot_be_parted_by_their_column_stop_it(out):
         convert("dataset", samples, out, workers=1)
     convert("dataset", samples, out, workers=1, split_column="none")
     assert packtool.Dataset(out).column("split").tolist() == ["train", "val"]
+
+
+def test_a_mistyped_split_gets_no_pack_of_its_own(source, tmp_path, out):
+    done = cli("convert", source, out, "--labels", table(tmp_path / "a.csv", "split", "train trian train val"))
+    assert done.status == 1 and "both train and trian" in done.err

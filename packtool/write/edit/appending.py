@@ -39,8 +39,8 @@ def append(kind: str, source: Place, target: Target, options: Options) -> list[s
     try:
         added = {each.folder: new for each in additions.each if each.split and (new := _converted(each.split))}
         merge = _Merge(additions, added, options.changed)
-        beside = splits_beside(target.out, [pack.manifest for pack in packs.values()])
-        require_same_classes(additions.classes, beside)
+        beside = splits_beside(target.out, old := [pack.manifest for pack in packs.values()])
+        require_same_classes(additions.classes, old[0], beside)
         shared = duplicates.settle(
             {folder.name: revision for folder, revision in merge.revisions.items()},
             options.duplicates,

@@ -22,11 +22,13 @@ def splits_beside(out: Place, manifests: Sequence[Manifest]) -> dict[Place, Mani
     return {folder: each for folder, each in found.items() if each and each.origin.split == folder.name}
 
 
-def require_same_classes(classes: Classes, beside: dict[Place, Manifest]) -> None:
+def require_same_classes(classes: Classes, old: Manifest, beside: dict[Place, Manifest]) -> None:
     """Another command may have given another split a new class meanwhile."""
     for folder, manifest in beside.items():
-        pairs = zip(classes.names or (), manifest.classes or (), strict=False)
-        if pair := next((each for each in pairs if each[0] != each[1]), None):
+        pairs = list(zip(classes.names or (), manifest.classes or (), strict=False))
+        others = [at for at, (own, other) in enumerate(pairs) if own != other]
+        if others and others[0] >= old.class_count:
+            pair = pairs[others[0]]
             raise SourceError(
                 f"{folder} has the class {printable(pair[1])} where this split would have {printable(pair[0])}, so "
                 "nothing was appended. If another command has just added it, run this one again."
