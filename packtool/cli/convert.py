@@ -71,6 +71,7 @@ def command(
 def _parameter(field: "dataclasses.Field[Any]") -> inspect.Parameter:
     form, kinds = field.metadata["value"], [kind for kind in field.metadata["kinds"] if kind in KINDS]
     kind: Any = int | None if form in ("N", "SEED") else str | None if form else bool
+    kind = list[str] | None if field.name == "discard" else kind  # it may be repeated
     flag = typer.Option(
         flag_of(field.name),
         help=field.metadata["help"] + (f" For {', '.join(kinds)}." if kinds else ""),

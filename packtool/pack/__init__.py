@@ -10,6 +10,7 @@ from packtool.storage import File
 
 VERSION = 2  # of the format
 DECLARED_SPLITS = "declared_splits"  # among an origin's options: the table's column that made the splits unasked
+LONE_SPLIT = "lone_split"  # and what the source of a lone pack calls its one split
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from packtool.pixels import Array
 from packtool.pixels.traits import LEFT_OUT_OF_SOURCE, inflected
 from packtool.sources.base import SourceChangedError
 from packtool.sources.files import Files
-from packtool.sources.names import Names, NameSet
+from packtool.sources.names import Names, NameSet, is_split
 from packtool.storage.paths import place_of
 from packtool.storage.place import MissingFileError, Place
 
@@ -50,6 +50,12 @@ class Account:
         self._left_out: dict[str, LeftOut] = {}
         self._told: set[tuple[str, str]] = set()
         self._known, self._watched, self._stamps = Names(), Names(), Names()
+
+    @property
+    def stated_split(self) -> str:
+        """What a source of one split is by its content, or else by its own name."""
+        stem = self.source.name.partition(".")[0]
+        return self.lone_split or (stem if is_split(stem) else "")
 
     def guess(self, topic: str, text: str) -> None:
         """Record a choice that the user did not make: the layout, splits, labels or classes."""

@@ -11,22 +11,27 @@ from packtool.errors import SourceError, printable, some
 from packtool.sources.names import is_split, split_in
 from packtool.sources.tables.sheet import TRUTHS, is_number, plain
 
-_HEADING = re.compile("(?:data|dataset)?(?:split|partition)(?:name)?")
+_HEADING = re.compile("(?:data|dataset)?(?:split|partition)(?:name)?|train(?:or)?(?:val|valid|test)+(?:split)?")
 _LOOSE_HEADING = re.compile("(?:data|sub|image)?set|usage|phase|stage|mode")
 _FLAG = re.compile("(is|in|for)?(train|val|test|holdout)(?:ing|id|idation)?(?:set|image|data)?")
-_BITS = TRUTHS | {"1": "1", "0": "0", "1.0": "1", "0.0": "0", "t": "1", "f": "0", "y": "1", "n": "0"}
+_BITS = TRUTHS | {"1": "1", "0": "0", "1.0": "1", "0.0": "0", "t": "1", "f": "0", "y": "1", "n": "0", "x": "1"}
 _MOST_VALUES = 100
 
 
 class SplitColumns(NamedTuple):
-    """One column of splits' names, or columns of true and false, such as is_valid. Each of those has its `flags`."""
+    """One column of splits' names, or columns of true and false, such as is_valid. Each of those has its `flags`.
+
+    `spellings` has what some cells stand for, such as val for valid, or false for an empty one.
+    """
 
     headings: tuple[str, ...]
     flags: tuple[str, ...] = ()
+    spellings: tuple[tuple[str, str], ...] = ()
 
     def split_of(self, cells: Sequence[Any]) -> str:
         """From a row's cells in these columns. It is "" where they name none. Train and train are one split."""
-        texts = [_text(cell) for cell in cells]
+        spellings = dict(self.spellings)
+        texts = [spellings.get(text, text) for text in map(_text, cells)]
         if not self.flags:
             return texts[0]
         bits = [_BITS.get(text) for text in texts]
@@ -46,7 +51,7 @@ def is_named_so(heading: str) -> bool:
 
 
 def _is_a_split(text: str) -> bool:
-    return is_split(text) or plain(text) in ("holdout", "heldout", "publictest", "privatetest")
+    return is_split(text) or plain(text) in ("validate", "holdout", "heldout", "publictest", "privatetest")
 
 
 def _are_all_splits(values: list[str]) -> bool:
@@ -54,10 +59,9 @@ def _are_all_splits(values: list[str]) -> bool:
 
 
 def _flag_of(heading: str, values: Iterable[str]) -> str:
-    """The split that is meant where this column is true, if it is such a column."""
+    """The split that is meant where this column is true, if it is such a column. is_valid always is."""
     found = _FLAG.fullmatch(plain(heading))
-    enough = any if found and found[1] else all  # under is_valid, an odd cell is a fault of its row
-    return found[2] if found and enough(value in _BITS for value in values) else ""
+    return found[2] if found and (found[1] or all(value in _BITS for value in values)) else ""
 
 
 def _distinct(cells: Iterable[Any]) -> list[str]:
@@ -74,6 +78,7 @@ def declared(
 ) -> SplitColumns | None:
     """Among columns that are neither images nor labels, by their headings. It stops where one only may be of splits."""
     of_names, flags, doubtful = list[str](), {}, list[str]()
+    spellings = dict[str, str]()
     for heading, cells in first_cells.items():
         if not is_named_so(heading) and not _are_all_splits(_distinct(cells)):
             continue
@@ -81,6 +86,7 @@ def declared(
         words = sum(map(_is_a_split, values))
         if values and (flag := _flag_of(heading, values)):
             flags[heading] = flag
+            spellings |= {} if "0" in map(_BITS.get, values) else {"": "0"}  # only the true ones were filled in
         elif _HEADING.fullmatch(plain(heading)) and (words or len(values) > 1):
             is_coded = not words and any(is_number(each) or each in _BITS for each in values)
             (doubtful if is_coded else of_names).append(heading)
@@ -88,8 +94,9 @@ def declared(
             of_names.append(heading)
         if heading in of_names:
             _refuse_typing_errors(heading, values, where)
+            spellings |= _spellings(values)
     found = [*of_names, *flags]
-    is_bare = len(flags) == 1 and not plain(found[-1]).startswith(("is", "in", "for"))
+    is_bare = len(flags) == 1 and not plain(found[-1]).startswith(("is", "in", "for", "holdout"))
     if is_bare or (of_names and len(found) > 1) or len(set(flags.values())) < len(flags):
         doubtful = found
     elif found:
@@ -98,8 +105,16 @@ def declared(
         raise SourceError(
             f"{where}: {some(doubtful)} may say which split each image is in. For a pack of each split, pass "
             f"--split-column {printable(shlex.quote(doubtful[0]))}, or for one pack, --split-column none."
+            + (f" If it is true for the rows of that split, call it is_{flags[found[-1]]}." if is_bare else "")
         )
-    return SplitColumns(tuple(found), tuple(flags.values())) if found else None
+    return SplitColumns(tuple(found), tuple(flags.values()), tuple(spellings.items())) if found else None
+
+
+def _spellings(values: list[str]) -> dict[str, str]:
+    """Several words for one split become the shortest of them, and NA is an empty cell."""
+    words = sorted((each for each in values if each.isalpha() and _FLAG.fullmatch(each.removesuffix("ate"))), key=len)
+    shortest = {each[:3]: each for each in reversed(words)}
+    return {each: shortest[each[:3]] for each in words} | dict.fromkeys(("na", "n/a", "nan", "null"), "")
 
 
 def _refuse_typing_errors(heading: str, values: list[str], where: object) -> None:

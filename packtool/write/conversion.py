@@ -10,6 +10,7 @@ from typing import Any, Protocol, overload
 
 from packtool.errors import OptionError, PackError
 from packtool.machine import usable_cores
+from packtool.pack import Manifest
 from packtool.pack.finding import packs_at
 from packtool.pack.manifest import MANIFEST
 from packtool.progress import bar
@@ -24,6 +25,7 @@ from packtool.write.commit.draft import commit, with_shared_count
 from packtool.write.commit.naming import with_named_classes
 from packtool.write.commit.target import Target, sound_manifest
 from packtool.write.edit import appending, duplicates, losses
+from packtool.write.edit.classes import require_numbered_alike, splits_beside
 from packtool.write.edit.revision import Revision, unpublished
 from packtool.write.options import HOW_IT_RUNS, Options, checked, takes
 from packtool.write.plan import forecast
@@ -129,21 +131,34 @@ def _convert_anew(kind: str, source: Place, target: Target, options: Options) ->
     running.make_shards(planned, target, options)
     drafts = with_named_classes([split.draft for split in planned.splits], source)
     committed = {split.name: commit(draft) for split, draft in zip(planned.splits, drafts, strict=True)}
-    manifests, shared = with_shared_count(committed, source), list[str]()
+    manifests = with_shared_count(committed, source)
     cautions.require_boxes(source, manifests[0])
-    if len(manifests) > 1:
-        revisions = {
-            split.name: Revision(split.job.folder, unpublished(split.job.folder, manifest), is_new=True)
-            for split, manifest in zip(planned.splits, manifests, strict=True)
-        }
-        shared = duplicates.settle(revisions, options.duplicates, {}, {})
-        manifests = [each.finished() for each in revisions.values()]
+    manifests, shared = _as_splits(planned, manifests, target, options)
     lines = report.summary(planned, manifests, shared, time.monotonic() - start)
     packs = {split.job.folder: manifest for split, manifest in zip(planned.splits, manifests, strict=True)}
     target.publish(packs)
     for folder, manifest in packs.items():
         cautions.of_pack(folder, manifest, options)
     return lines
+
+
+def _as_splits(
+    planned: Plan, manifests: list[Manifest], target: Target, options: Options
+) -> tuple[list[Manifest], list[str]]:
+    """The manifests after the checks among splits, and the summary's lines. One that replaces a split is that split."""
+    old, beside = target.packs().get(target.out), dict[Place, Manifest]()
+    if old and len(manifests) == 1 and (beside := splits_beside(target.out, [old])):
+        require_numbered_alike(target.out, manifests[0], beside)
+        origin = dataclasses.replace(manifests[0].origin, split=old.origin.split)
+        manifests = [dataclasses.replace(manifests[0], origin=origin)]
+    if len(manifests) == 1 and not beside:
+        return manifests, []
+    revisions = {
+        manifest.origin.split: Revision(split.job.folder, unpublished(split.job.folder, manifest), is_new=True)
+        for split, manifest in zip(planned.splits, manifests, strict=True)
+    }
+    shared = duplicates.settle(revisions, options.duplicates, {}, beside)
+    return [each.finished() for each in revisions.values()], shared
 
 
 def _target(kind: str, source: Place, out: Place, options: Options) -> Target:

@@ -1,5 +1,6 @@
-"""What it costs to join packs, to read through Hugging Face's Trainer, to append and to relabel."""
+"""What it costs to join packs, to read through Hugging Face's Trainer, to append, to relabel and to split."""
 
+import functools
 import io
 import os
 import shutil
@@ -9,6 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 from PIL import Image
@@ -114,6 +116,25 @@ def _edits(work: Path, name: str, images: list[bytes], *flags: object) -> list[s
     return [name, f"{first:.1f} s", f"{append:.1f} s", f"{append / first:.1%}", f"{relabel:.1f} s"]
 
 
+def _splitting(work: Path) -> str:
+    """A million samples of 1,000 classes, in groups of ten."""
+    with packtool.Writer(work / "million") as writer:
+        for index in range(1_000_000):
+            writer.add(
+                np.frombuffer(index.to_bytes(4, "little"), np.uint8).reshape(2, 2), index % 1000, patient=index // 10
+            )
+    (work / "drop.txt").write_text("0\n")
+    _command("relabel", work / "million", "--drop", work / "drop.txt")
+    dataset = packtool.Dataset(work / "million")
+    calls = {"`split(0.2)`": functools.partial(dataset.split, 0.2), "`folds(5)`": functools.partial(dataset.folds, 5)}
+    rows = [
+        [name, *(f"{seconds_of(functools.partial(call, group=group)):.1f} s" for group in (None, "patient"))]
+        for name, call in calls.items()
+    ]
+    shutil.rmtree(work / "million")
+    return table(["an edited pack of 1 million samples", "by label", "also in groups of ten"], rows)
+
+
 def report(work: Path) -> str:
     reading = ratio_table([*_joined_photos(work), _joined_fashion(work), _trainer(work)])
     files = originals()[:500]
@@ -122,4 +143,4 @@ def report(work: Path) -> str:
         _edits(work, "PNGs of 32 x 32", list(map(_thumbnail, files))),
     ]
     headings = ["100,000 files", "first conversion", "appending 1%", "its share", "relabelling 1% and dropping 1%"]
-    return f"{reading}\n\n{table(headings, edits)}"
+    return f"{reading}\n\n{table(headings, edits)}\n\n{_splitting(work)}"

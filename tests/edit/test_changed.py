@@ -195,3 +195,25 @@ def test_a_mistyped_out_gets_no_pack(source, out, flags, exists):
 @pytest.mark.parametrize("flags", [["--changed", "add"], ["--discard", "edits"], ["--overwrite", "--discard", "all"]])
 def test_a_choice_without_its_command_is_a_wrong_call(source, out, flags):
     assert cli("convert", source, out, *flags).status == 2
+
+
+def test_a_drop_follows_its_image_to_a_new_name(source, pack, tmp_path):
+    cli("relabel", pack, "--drop", put(tmp_path / "drop.txt", "ant/1.png"))
+    before = named_labels(pack)
+    (source / "ant/1.png").rename(source / "ant/other.png")
+    assert append(source, pack, "--changed", "replace").status == 0 and named_labels(pack) == before
+    assert "1, which stay out" in append(source, pack).out and cli("verify", pack).status == 0
+    assert json.loads(cli("inspect", pack, "--json").out)["edits"]["dropped"] == ["ant/other.png"]
+    (source / "ant/other.png").rename(source / "bee/wanted.png")
+    assert append(source, pack, "--changed", "add").status == 0 and named_labels(pack) == before | {
+        "bee/wanted.png": "bee"
+    }
+
+
+@pytest.mark.parametrize("inner", ["", "train", "val"])
+def test_held_out_images_are_not_appended_to_a_pack_of_training_ones(tmp_path, out, inner):
+    for number, folder in enumerate(["a/train/x", "a/train/y", "b/val/x", "b/val/y", "c/train/x", "c/train/y"]):
+        put(tmp_path / folder / f"{number}.png", noise(number))
+    convert("folder", tmp_path / "a" / ("train" if inner == "train" else ""), out)
+    assert "is the split val, and" in stops(tmp_path / "b" / ("val" if inner == "val" else ""), out)
+    assert append(tmp_path / "c", out).status == 0

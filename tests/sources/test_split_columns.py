@@ -35,6 +35,10 @@ def table(path, headings, cells):
         ("is_validation", "no no no YES", TWO),
         ("is_training_image", "1 1 1 0", {"train": TWO["train"], "test": TWO["val"]}),
         ("is_test,is_valid", "0,0 0,0 1,0 0,1", THREE),
+        ("is_valid", '"" "" "" x', TWO),
+        ("holdout", "False False False True", {"train": TWO["train"], "holdout": TWO["val"]}),
+        ("ml_use", "train train train validate", {"train": TWO["train"], "validate": TWO["val"]}),
+        ("split", "training train Training val", TWO),
         ("split", "train train train train", ONE),
         ("fold", "0 1 0 1", ONE),
         ("mode", "train bus car train", ONE),
@@ -57,7 +61,8 @@ def test_it_makes_the_splits_with_no_flag(source, out, headings, cells, expected
     ("headings", "cells"),
     [
         ("split", "0 0 1 2"), ("test", "0 0 0 1"), ("split,is_valid", "train,0 train,0 train,1 test,0"),
-        ("is_valid", "0 0 1 maybe"), ("is_test,is_valid", "0,0 0,0 1,1 0,1"),
+        ("train_test", "1 1 0 0"), ("split", "train NA train val"), ("is_valid", "0 0 1 maybe"),
+        ("is_test,is_valid", "0,0 0,0 1,1 0,1"),
     ],
 )  # fmt: skip
 def test_a_doubt_stops_it(source, tmp_path, out, headings, cells):
@@ -103,3 +108,14 @@ def test_samples_that_cannot_be_parted_by_their_column_stop_it(out):
 def test_a_mistyped_split_gets_no_pack_of_its_own(source, tmp_path, out):
     done = cli("convert", source, out, "--labels", table(tmp_path / "a.csv", "split", "train trian train val"))
     assert done.status == 1 and "both train and trian" in done.err
+
+
+def test_a_file_is_known_by_its_name_in_whichever_split_it_was(source, tmp_path, out):
+    convert("folder", source, out, labels=table(tmp_path / "a.csv", "split", "train train val val"))
+    put(source / "images/1.png", noise(9))
+    words = "convert", source, out, "--append", "--labels", table(tmp_path / "a.csv", "is_test", "0 1 1 0")
+    told = cli(*words).err
+    assert "test/1.png was train/1.png" in told and "test/2.png was val/2.png" in told
+    table(tmp_path / "a.csv", "split", "train test test val")
+    assert cli(*words, "--changed", "replace").status == 0
+    assert names_by_split(out) == {"train": ["0.png"], "val": ["3.png"], "test": ["1.png", "2.png"]}

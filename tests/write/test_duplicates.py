@@ -87,3 +87,23 @@ def test_python_stops_too(tmp_path, out):
     splits = {"train": [(noise(0), 0), (noise(1), 1)], "val": [(noise(1), 1)]}
     with pytest.raises(packtool.PacktoolError, match="--duplicates"):
         packtool.convert("dataset", splits, out, workers=1, quiet=True)
+
+
+def test_one_split_that_is_overwritten_is_held_against_the_others(tmp_path, out):
+    convert("folder", source := write(tmp_path / "s", train=range(4), val=[5, 7]), out)
+    words = "convert", write(source, val=[3]) / "val", out / "val", "--overwrite"
+    assert f"--like {out / 'train'}" in cli(*words).err
+    assert "Training would see" in cli(*words, "--like", out / "train").err and seeds_in(out / "val") == [5, 7]
+    assert cli(*words, "--like", out / "train", "--duplicates", "keep").status == 0
+    assert cli("convert", source / "train", out / "train", "--overwrite", "--duplicates", "drop").status == 0
+    assert (seeds_in(out / "train"), column(out / "val", "label")) == ([0, 1, 2], [1, 1, 1])
+    assert "Appended 0" in cli("convert", source, out, "--append").out
+
+
+def test_where_no_split_is_called_train_the_first_is_for_training(tmp_path, out):
+    for name, seed in (("a", 0), ("b", 1), ("c", 1)):
+        put(tmp_path / f"s/{name}.png", noise(seed))
+    table = put(tmp_path / "a.csv", "file,label,part\na.png,x,tr\nb.png,x,tr\nc.png,x,va\n")
+    words = "convert", tmp_path / "s", out, "--labels", table, "--split-column", "part"
+    assert cli(*words).status == 1 and cli(*words, "--duplicates", "drop").status == 0
+    assert column(out / "tr", "name") == ["a.png"]

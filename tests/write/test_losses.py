@@ -30,7 +30,7 @@ def test_overwrite_keeps_a_split_that_the_source_lacks(source, out):
     for flags in ([], ["--discard", "edits"], ["--dry-run"]):
         told = refusal("convert", source, out, "--overwrite", *flags, unchanged=out)
         assert f"{out / 'val'}: 2 samples" in told and "--discard splits." in told and "train" not in told
-    assert cli("convert", source, out, "--overwrite", "--discard", "splits").status == 0
+    assert cli("convert", source, out, "--overwrite", "--discard", "splits", "--discard", "edits").status == 0
     assert len(packtool.Dataset(out)) == 6 and not (out / "val").exists()
 
 

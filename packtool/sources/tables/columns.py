@@ -78,6 +78,8 @@ def choose(sheet: Sheet, options: SourceOptions, is_named: bool, account: Accoun
     name = sheet.file.name.lower()
     split = split_in(sheet, options, account)
     listed = {each: values.pop(each) for each in _named_fields(sheet, width, options, split) if each in values}
+    for column in split.columns if split else ():  # it would be the same in all of a pack's samples
+        values.pop(column, None)
     labels: list[int] | None
     has_captions = False
     if options.label_column:
@@ -90,10 +92,10 @@ def choose(sheet: Sheet, options: SourceOptions, is_named: bool, account: Accoun
         if len(folders) > 1 and not all(plain(sheet.headings[each]).startswith("label") for each in labels):
             labels = []  # a "category" beside class folders is only one more fact about each image
     else:
-        may_lack_labels = name.startswith("metadata.") or (bool(listed) and not values)
+        may_lack_labels = name.startswith("metadata.") or (bool(listed or split) and not values)
         labels = _inferred(sheet, values, len(rows), may_lack_labels)
         has_captions = options.label_separator is None and _are_captions(sheet, labels, rows)
-    if labels is None and listed:
+    if labels is None and (listed or split):
         labels = list(values)
     captions = _captions(sheet, labels, values) if has_captions else {}
     rest = {} if labels is None else {each: cells for each, cells in (values | listed).items() if each not in labels}
@@ -139,12 +141,12 @@ def split_in(sheet: Sheet, options: SourceOptions, account: Account) -> SplitOfR
 
 
 def _named_fields(sheet: Sheet, width: int, options: SourceOptions, split: SplitOfRow | None) -> list[int]:
-    """The columns of splits, and those that --columns names. They are not labels, unless --label-column says so too."""
+    """The columns that an option names. They are not labels, unless --label-column says so too."""
     is_list = options.columns not in (None, "all", "none")
     listed = named(sheet.headings, width, "--columns", options.columns) if is_list else []
     if odd := [each for each in listed if not _can_be_field(sheet, each) and each != sheet.image_column]:
         raise OptionError(f"The column {printable(_heading(sheet, odd[0]))} can't be a field. {_FIELD_RULE}")
-    return listed if split is None else [*listed, *split.columns]
+    return [*listed, *split.columns] if split and options.split_column else listed
 
 
 def _heading(sheet: Sheet, column: int) -> str:

@@ -129,9 +129,10 @@ class JoinedTable:
                 cause = f"{printable(self._rows.references[rows[-1]])} is in the splits {some(cells)}"
                 raise self._rows.fault(rows[-1], cause).fatal()
             if cells and not SPLIT_NAME.fullmatch(cells[0]):
+                need = "a name of letters, digits, - and _" if cells[0] else "exactly one, by its name or a true cell"
                 cause = (
-                    f"its split is {cells[0][:40]!r}, and a split's folder is named by letters, digits, - and _. "
-                    "For one pack of all the rows, pass --split-column none"
+                    f"its split is {cells[0][:40]!r}, and it needs {need}. Mend the row, or for one pack of all the "
+                    "rows, pass --split-column none"
                 )
                 raise self._rows.fault(rows[0], cause).fatal()
             found[cells[0] if cells else ""].append(number)

@@ -187,7 +187,9 @@ class Target:
             return False  # any manifest is this same conversion's, which was stopped while it published
         has_pack = MANIFEST in names or (not was_fresh and any(map(DATA_FILE.fullmatch, names)))
         if has_pack and not self._may_replace:
-            raise PacktoolError(f"{self.out} holds a pack already. Pass --overwrite to replace it.")
+            raise PacktoolError(
+                f"{self.out} holds a pack already. Pass --overwrite to replace it, or --append to add to it."
+            )
         return has_pack
 
     def _pack_folders(self, marker: dict[str, Any]) -> list[Place]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from packtool.amounts import counted
 from packtool.errors import OptionError, SampleError, SourceError, printable, some, warn
-from packtool.pack import Manifest, describe, older
+from packtool.pack import LONE_SPLIT, Manifest, describe, older
 from packtool.pack.edits import edits_of
 from packtool.pack.opened import Pack
 from packtool.pack.samples import stored_bytes
@@ -15,7 +15,7 @@ from packtool.pixels import kernel, statistics
 from packtool.sources import split_columns
 from packtool.sources.account import Account
 from packtool.sources.base import Source, Splits
-from packtool.sources.names import is_same_split, training_first
+from packtool.sources.names import is_same_split, is_split, training_first
 from packtool.sources.opening import open_splits
 from packtool.storage.place import Place
 from packtool.write.classes import Classes
@@ -49,6 +49,7 @@ class Additions(NamedTuple):
     each: list[Addition]
     classes: Classes
     account: Account
+    shares_names: bool  # a name is the same file in any split, as where a table's column makes them
 
     @property
     def plan(self) -> Plan:
@@ -62,6 +63,8 @@ def plan_additions(kind: str, place: Place, out: Place, packs: dict[str, Pack], 
     kernel.chosen_path()
     sources, account = open_splits(kind, place, choices.options)
     choices.settle_by(next(iter(sources.values())))
+    if "" in packs and "" in sources:
+        _check_same_split(account.stated_split, first.manifest, place, out)
     sources = _under_the_packs_names(sources, account.lone_split, packs, place, out)
     known = known_classes(out, [pack.manifest for pack in packs.values()])
     for source in sources.values():
@@ -79,7 +82,10 @@ def plan_additions(kind: str, place: Place, out: Place, packs: dict[str, Pack], 
         preparation = jobs.preparation_of(source, place / name, choices, classes, first.recipe)
         preparation = dataclasses.replace(preparation, other_store=other_store)
         additions.append(_addition(name, source, preparation, out / name, packs.get(name), choices, account))
-    return Additions(sorted(additions, key=lambda each: training_first(each.folder.name)), classes, account)
+    additions.sort(key=lambda each: training_first(each.folder.name))
+    return Additions(
+        additions, classes, account, bool(account.declared_splits) or choices.options.is_given("split_column")
+    )
 
 
 def _check_same_task(source: Source, old: Manifest, place: Place, out: Place) -> None:
@@ -115,18 +121,19 @@ def _with_the_packs_options(kind: str, options: Options, old: Manifest, out: Pla
     return checked(kind, inherited | options.given())
 
 
+def _check_same_split(split: str, old: Manifest, place: Place, out: Place) -> None:
+    """For a source of one split and one pack, where both say which they are."""
+    own = old.origin.split or old.origin.options.get(LONE_SPLIT) or (out.name if is_split(out.name) else "")
+    if split and own and split != own and not is_same_split(split, own):
+        remedy = "Convert it into a pack of its own. To train on both, give the Reader a list of them"
+        raise SourceError(
+            f"{place} is the split {printable(split)}, and {out} is {printable(own)}. "
+            f"{f'Append to {out.parent}' if old.origin.split else remedy}."
+        )
+
+
 def _under_the_packs_names(sources: Splits, lone: str, packs: dict[str, Pack], place: Place, out: Place) -> Splits:
     """`lone` is what a source of one split calls that, if anything."""
-    if (
-        "" in packs
-        and lone
-        and (own := packs[""].manifest.origin.split)
-        and lone != own
-        and not is_same_split(lone, own)
-    ):
-        raise SourceError(
-            f"{place} is the split {printable(lone)}, and {out} is {printable(own)}. Append to {out.parent}."
-        )
     if "" not in packs and lone:
         sources = {lone: sources[""]}
     if "" not in packs and "" not in sources:  # valid/ goes on in val/

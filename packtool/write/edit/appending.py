@@ -3,12 +3,10 @@
 import collections
 import time
 
-import numpy as np
-
 from packtool.amounts import counted
 from packtool.errors import PackError, PacktoolError, StorageError, some, warn
 from packtool.pack import describe
-from packtool.pack.edits import Edits, rows_of, stored_count
+from packtool.pack.edits import Edits, stored_count
 from packtool.pack.finding import packs_at
 from packtool.pack.opened import Pack
 from packtool.storage.place import Place
@@ -45,7 +43,7 @@ def append(kind: str, source: Place, target: Target, options: Options) -> list[s
             {folder.name: revision for folder, revision in merge.revisions.items()},
             options.duplicates,
             {each.folder.name: each.pack for each in additions.each if each.pack},
-            {folder.name: unpublished(folder, manifest) for folder, manifest in beside.items()},
+            beside,
         )
         manifests = {folder: each.finished() for folder, each in merge.revisions.items() if each.has_changed}
     except PacktoolError as error:
@@ -102,32 +100,38 @@ class _Merge:
         self._packs = packs = {each.folder: each.pack for each in additions.each if each.pack}
         self.revisions = {folder: Revision(folder, pack) for folder, pack in packs.items()}
         self.counts: dict[Place, int] = {}
-        self.moves = successions.by_pixels(additions.each, added) if added else []
+        self.moves = successions.moves(additions, added) if added else []
         if self.moves and not changed:
             raise successions.refusal(self.moves, packs, added)
-        taken = successions.by_name(additions.each, added) + (self.moves if changed == "replace" else [])
+        followed = self.moves if changed == "replace" else []
+        taken = successions.by_name(additions.each, added) + followed
         self._replaced = collections.defaultdict[Place, set[int]](set)
-        for folder, pack in packs.items():
-            rows = [each.row for each in taken if each.old_folder == folder]
-            self._replaced[folder] = set(np.intersect1d(rows_of(pack), np.array(rows, np.int64)).tolist())
+        for each in taken:
+            if not successions.is_of_a_dropped_sample(each, packs):
+                self._replaced[each.old_folder].add(each.row)
+        self._still_dropped = [each for each in followed if successions.is_of_a_dropped_sample(each, packs)]
+        for each in self._still_dropped:  # the drop goes on under the new name
+            self._replaced[each.old_folder].add(each.row)
         for addition in (each for each in additions.each if each.folder in added):
             unwanted = [each.sample for each in self.moves if each.folder == addition.folder and changed == "keep"]
             own = [each for each in taken if each.folder == addition.folder]
             self._add(addition, added[addition.folder], own, unwanted)
         names = additions.classes.names
         class_count = len(names or ()) or max(each.pack.manifest.class_count for each in self.revisions.values())
-        for folder, revision in self.revisions.items() if any(self.counts.values()) else ():
+        has_changed = any(each.has_changed for each in self.revisions.values())
+        for folder, revision in self.revisions.items() if has_changed else ():
             revision.drop(self._replaced[folder], "replaced")
             revision.set_classes(names, class_count)
 
     def _add(self, addition: Addition, new: Pack, taken: list[Succession], unwanted: list[int]) -> None:
         """The `unwanted` samples are in the new shards already, so they come in and are dropped."""
         folder, old = addition.folder, addition.pack
-        self.counts[folder] = count = new.samples - len(unwanted)
-        if not count:
+        dropped = [each.sample for each in self._still_dropped if each.folder == folder]
+        self.counts[folder] = count = new.samples - len(unwanted) - len(dropped)
+        if not count and not (old and dropped):
             return
         if old and addition.selection:
-            merging.warn_of_other_ids(old, new, self._replaced[folder], unwanted)
+            merging.warn_of_other_ids(old, new, self._replaced[folder], unwanted + dropped)
             replaces = {each.sample: each.row for each in taken if each.old_folder == folder}
             self.revisions[folder].append(new, count, addition.selection.has_whole_source, replaces)
         else:  # no one conversion has these classes in this order, so --repair must not try one
@@ -135,4 +139,5 @@ class _Merge:
             self.revisions[folder].edits = Edits(appended=count)
         first_row, labels = stored_count(old) if old else 0, successions.inherited_labels(taken, self._packs, new)
         self.revisions[folder].relabel({first_row + sample: label for sample, label in labels.items()})
+        self.revisions[folder].drop([first_row + sample for sample in dropped])
         self._replaced[folder].update(first_row + sample for sample in unwanted)

@@ -35,6 +35,17 @@ def require_same_classes(classes: Classes, old: Manifest, beside: dict[Place, Ma
             )
 
 
+def require_numbered_alike(out: Place, new: Manifest, beside: dict[Place, Manifest]) -> None:
+    """For a pack that is to replace one split."""
+    for folder, manifest in beside.items():
+        for own, other in zip(new.classes or (), manifest.classes or (), strict=False):
+            if own != other and own in (manifest.classes or ()):
+                raise SourceError(
+                    f"{out} would give the class {printable(own)} another number than {folder} does. Pass --like "
+                    f"{folder}, or convert all the splits together."
+                )
+
+
 def known_classes(out: Place, manifests: Sequence[Manifest]) -> Classes:
     """Those of the packs at OUT. One split's also go on with any that the other splits have gained."""
     first, *others = *manifests, *splits_beside(out, manifests).values()

@@ -2,24 +2,26 @@
 
 import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from packtool.amounts import counted
 from packtool.errors import SourceError, printable
+from packtool.pack import Manifest
 from packtool.pack.edits import rows_of
 from packtool.pack.kinds import BOXES
 from packtool.pack.opened import Pack
 from packtool.pack.samples import keys_of
 from packtool.pack.targets import is_segmentation
 from packtool.pixels import Array
-from packtool.sources.names import split_in
-from packtool.write.edit.revision import Revision
+from packtool.sources.names import split_in, training_first
+from packtool.storage.place import Place
+from packtool.write.edit.revision import Revision, unpublished
 
 _MOST_LEAKED = 0.05  # public datasets have a few, and their published scores include those
-_NOT_HELD_OUT = re.compile("extra|other|unlabell?ed", re.IGNORECASE)
+_NOT_HELD_OUT = re.compile("extra|other|un(?:labell?ed|assigned|used)|ignored?", re.IGNORECASE)
 
 
 class Overlap(NamedTuple):
@@ -38,19 +40,23 @@ class Overlap(NamedTuple):
 
 
 def settle(
-    revisions: Mapping[str, Revision], choice: str | None, before: Mapping[str, Pack], beside: Mapping[str, Pack]
+    revisions: Mapping[str, Revision], choice: str | None, before: Mapping[str, Pack], beside: Mapping[Place, Manifest]
 ) -> list[str]:
     """Counts them, and stops or drops them as `choice` says. Gives the summary's lines.
 
-    For an append, `before` has the splits as they were, and `beside` those that lie outside OUT and can't be changed.
+    For an append, `before` has the splits as they were. Those `beside` OUT can't be changed.
     """
-    packs = {**beside, **{name: each.pack for name, each in revisions.items()}}
+    others = {folder.name: unpublished(folder, manifest) for folder, manifest in beside.items()}
+    packs = others | {name: each.pack for name, each in revisions.items()}
     if len(packs) < 2:
         return []
     overlaps = _overlaps(packs)
-    lines, leaks = [each.told for each in overlaps], [each for each in overlaps if _trains_for(each.first, each.second)]
+    lines, leaks = (
+        [each.told for each in overlaps],
+        [each for each in overlaps if _trains_for(each.first, each.second, packs)],
+    )
     if leaks and choice is None:
-        accepted = {each[:2]: each.samples for each in _overlaps({**beside, **before})}
+        accepted = {each[:2]: each.samples for each in _overlaps({**others, **before})}
         _refuse_large([each for each in leaks if each.samples > accepted.get(each[:2], 0)], packs)
     for name in dict.fromkeys(each.first for each in leaks) if choice == "drop" else ():
         if name not in revisions:
@@ -65,14 +71,17 @@ def settle(
     return [heading, *(f"  {line}" for line in lines)] if lines else [f"{heading} none."]
 
 
-def _is_training(split: str) -> bool:
-    return split_in(split).startswith("train")
+def _is_training(split: str, splits: Collection[str]) -> bool:
+    """Where none is called so, the first is, as it is for classes and statistics. val and test never are."""
+    is_first = split == min(splits, key=training_first)
+    return split_in(split).startswith("train") or (is_first and not split_in(split))
 
 
-def _trains_for(first: str, second: str) -> bool:
+def _trains_for(first: str, second: str, splits: Collection[str]) -> bool:
     """Whether the second is held out from the first. trainval has val in it on purpose."""
     holds_it = split_in(first) == "trainval" and split_in(second).startswith("val")
-    return _is_training(first) and not (_is_training(second) or _NOT_HELD_OUT.fullmatch(second) or holds_it)
+    is_held_out = not (_is_training(second, splits) or _NOT_HELD_OUT.fullmatch(second) or holds_it)
+    return _is_training(first, splits) and is_held_out
 
 
 def _is_in(pack: Pack, others: list[Pack]) -> Array:
@@ -80,7 +89,7 @@ def _is_in(pack: Pack, others: list[Pack]) -> Array:
 
 
 def _overlaps(packs: Mapping[str, Pack]) -> list[Overlap]:
-    keys = {name: keys_of(packs[name]) for name in sorted(packs, key=lambda name: (not _is_training(name), name))}
+    keys = {name: keys_of(packs[name]) for name in sorted(packs, key=training_first)}
     found = []
     for first, second in itertools.combinations(keys, 2):
         if (shared := np.flatnonzero(np.isin(keys[second], keys[first]))).size:
@@ -100,7 +109,7 @@ def _is_labelled(pack: Pack) -> bool:
 def _refuse_large(leaks: list[Overlap], packs: Mapping[str, Pack]) -> None:
     """A held-out split's twins in all the training splits count together."""
     for second in dict.fromkeys(each.second for each in leaks):
-        training = [pack for name, pack in packs.items() if _trains_for(name, second)]
+        training = [pack for name, pack in packs.items() if _trains_for(name, second, packs)]
         if _is_in(packs[second], training).mean() > _MOST_LEAKED and _is_labelled(packs[second]):
             raise SourceError(
                 f"Training would see held-out images: {'; '.join(each.told for each in leaks if each.second == second)}"

@@ -69,7 +69,7 @@ class Revision:
         )
 
     def drop(self, rows: Collection[int], reason: Literal["replaced", "duplicates"] | None = None) -> None:
-        """`reason` is for those that the user did not name."""
+        """`reason` is for those that the user did not name. One that is gone already may get it too."""
         if not rows:
             return
         pack, is_kept = self.pack, ~np.isin(rows_of(self.pack), list(rows))

@@ -11,7 +11,7 @@ from packtool.pack.edits import edits_of, names_by_row, rows_of
 from packtool.pack.opened import Pack
 from packtool.pack.samples import keys_by_row, keys_of
 from packtool.storage.place import Place
-from packtool.write.edit.additions import Addition
+from packtool.write.edit.additions import Addition, Additions
 from packtool.write.edit.comparison import Corrected
 from packtool.write.edit.selection import CHOICES
 
@@ -41,7 +41,39 @@ def by_name(additions: list[Addition], added: dict[Place, Pack]) -> list[Success
     return found
 
 
-def by_pixels(additions: list[Addition], added: dict[Place, Pack]) -> list[Succession]:
+def moves(additions: Additions, added: dict[Place, Pack]) -> list[Succession]:
+    """The new samples that are old ones, under another name or in another split."""
+    found = _by_pixels(additions.each, added)
+    if additions.shares_names:
+        known = {each[:2] for each in found}
+        found += [each for each in _from_other_splits(additions.each, added) if each[:2] not in known]
+    return found
+
+
+def _from_other_splits(additions: list[Addition], added: dict[Place, Pack]) -> list[Succession]:
+    """By their names, whatever their pixels are."""
+    names = {folder: new.column("name").take(np.arange(new.samples)) for folder, new in added.items()}
+    found = []
+    for each in additions:
+        if each.pack:
+            rows = rows_of(each.pack)
+            indices = np.flatnonzero(np.isin(rows, each.selection.unclaimed if each.selection else rows))
+            row_of = dict(zip(each.pack.column("name").take(indices), rows[indices].tolist(), strict=True))
+            found += [
+                Succession(folder, sample, each.folder, row_of[name])
+                for folder in added
+                for sample, name in enumerate(names[folder])
+                if folder != each.folder and name in row_of
+            ]
+    return found
+
+
+def is_of_a_dropped_sample(succession: Succession, packs: dict[Place, Pack]) -> bool:
+    rows = packs[succession.old_folder].rows
+    return rows is not None and bool(rows.take(rows.searchsorted(succession.row), mode="clip") != succession.row)
+
+
+def _by_pixels(additions: list[Addition], added: dict[Place, Pack]) -> list[Succession]:
     """New samples with the pixels of an old one that the source no longer has under its name.
 
     One that comes from another split has moved only if the source also holds what is left of that split.
@@ -69,7 +101,7 @@ def refusal(moves: list[Succession], packs: dict[Place, Pack], added: dict[Place
         new, old = added[move.folder].column("name")[move.sample], names[move.old_folder][move.row]
         if move.folder != move.old_folder:
             new, old = f"{move.folder.name}/{new}", f"{move.old_folder.name}/{old}"
-        return f"{new} was {old}"
+        return f"{new} was {old}" + (", which was dropped" if is_of_a_dropped_sample(move, packs) else "")
 
     return SourceError(
         f"The source has {counted(len(moves), 'image')} that {moves[0].old_folder} has under another name, as if moved "
@@ -84,9 +116,8 @@ def inherited_labels(successions: list[Succession], packs: dict[Place, Pack], ne
         old = packs[folder]
         corrected, rows = Corrected(edits_of(folder, old.manifest)), rows_of(old)
         old_keys, new_keys = keys_by_row(old), keys_of(new)
-        for _, sample, _, row in (each for each in successions if each.old_folder == folder):
-            index = min(int(rows.searchsorted(row)), len(rows) - 1)
-            is_its_image = rows[index] == row and old_keys[row] == new_keys[sample]
-            if is_its_image and corrected.outranks(row, new.column("label")[sample]):
-                found[sample] = old.column("label")[index]
+        own = (each for each in successions if each.old_folder == folder and not is_of_a_dropped_sample(each, packs))
+        for _, sample, _, row in own:
+            if old_keys[row] == new_keys[sample] and corrected.outranks(row, new.column("label")[sample]):
+                found[sample] = old.column("label")[int(rows.searchsorted(row))]
     return found

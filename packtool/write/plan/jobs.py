@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from packtool.errors import OptionError, SampleError, SourceError, printable, some
 from packtool.machine import usable_cores
-from packtool.pack import DECLARED_SPLITS, Manifest, Recipe, Skipped, categories
+from packtool.pack import DECLARED_SPLITS, LONE_SPLIT, Manifest, Recipe, Skipped, categories
 from packtool.pack.describe import source_range
 from packtool.pack.normalising import with_statistics
 from packtool.pixels import Array, draws, kernel
@@ -146,8 +146,11 @@ def split_of(
     samples_per_shard = probe.samples_per_shard(options.shard_bytes, estimate.typical_bytes)
     origin = repaired.origin if repaired else choices.origin(name, source.channels is None, samples_per_shard)
     origin = origin if repaired else categories.with_ids(origin, source.category_ids)
-    if account.declared_splits and not repaired:
-        origin = dataclasses.replace(origin, options=origin.options | {DECLARED_SPLITS: account.declared_splits})
+    if not repaired:
+        found = {DECLARED_SPLITS: account.declared_splits, LONE_SPLIT: "" if name else account.stated_split}
+        origin = dataclasses.replace(
+            origin, options=origin.options | {key: each for key, each in found.items() if each}
+        )
     is_streamed = isinstance(source, Stream)
     job_class: type[Job] = StreamJob if is_streamed else Job
     job = job_class(
