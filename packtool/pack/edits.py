@@ -68,7 +68,7 @@ def rows_of(pack: Pack) -> Array:
 
 def gone_rows(pack: Pack) -> Array:
     """Of the stored images that are no samples any more."""
-    return np.setdiff1d(np.arange(stored_count(pack)), rows_of(pack), assume_unique=True)
+    return np.delete(np.arange(stored_count(pack)), rows_of(pack))
 
 
 def names_by_row(pack: Pack, edits: Edits) -> list[str]:

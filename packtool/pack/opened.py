@@ -40,7 +40,7 @@ class Column:
 
     def __getitem__(self, index: int) -> Any:
         """One sample's value, which the caller owns: a Python number, text or an array."""
-        return self.values[index].item() if self.values.ndim == 1 else self.values[index].copy()
+        return self.values.item(index) if self.values.ndim == 1 else self.values[index].copy()
 
     def take(self, indices: Array) -> Any:
         """Many samples' values: one array, or a list where lengths vary."""

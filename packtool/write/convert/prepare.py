@@ -96,7 +96,7 @@ class Preparation:
 
     def fields_of(self, sample: Sample) -> dict[str, Any] | None:
         """The fields that it would be stored with, or None if only decoding its image can tell. Raises SampleError."""
-        if not self.boxes and not self.kinds and all(getattr(each, "ndim", 0) < 2 for each in sample.fields.values()):
+        if not (self.boxes or self.kinds or [each for each in sample.fields.values() if getattr(each, "ndim", 0) > 1]):
             return self._with_final_label(sample.fields)
         if self.bands or not isinstance(sample.image, bytes) or not sample.image.startswith(b"\xff\xd8\xff"):
             return None

@@ -74,6 +74,7 @@ class Comparison:
         self._pack, self._source, self._preparation, self._matches = pack, source, preparation, matches
         self._keys, self._corrected, self._threads, self._bar = keys_by_row(pack), Corrected(edits), threads, bar
         self._known = np.flatnonzero(matches.rows >= 0)
+        self._rows, self._index_of_row = matches.rows.data, matches.index_of_row.data  # which give Python's numbers
         self._columns = {name: pack.column(name) for name in pack.manifest.fields if name != "name"}
         self.suffix = self._suffix_of_this_file()
 
@@ -130,8 +131,8 @@ class Comparison:
 
     def _has_its_fields(self, index: int) -> bool:
         """False also where only its decoded image could tell."""
-        row, fields_of = int(self._matches.rows[index]), self._preparation.fields_of
-        if self._matches.index_of_row[row] < 0:
+        row, fields_of = self._rows[index], self._preparation.fields_of
+        if self._index_of_row[row] < 0:
             return True
         try:
             listed = self._source.listed_fields(index)
@@ -171,7 +172,7 @@ class Comparison:
         return Finding(Outcome.OTHER_IMAGE, living, "image") if living else Finding(Outcome.NEW, family)
 
     def _other_fields(self, fields: dict[str, Any], row: int) -> list[str]:
-        index, found = self._matches.index_of_row[row], []
+        index, found = self._index_of_row[row], []
         for name, value in fields.items():
             if name in self._columns and differ(value, stored := self._columns[name][index]):
                 is_per_object = KEPT in fields and np.shape(value)[:1] == fields[KEPT].shape

@@ -16,7 +16,7 @@ _SUFFIX = re.compile(r"#[1-9]\d{0,8}\Z", re.ASCII)
 
 def suffix_of(name: str) -> str:
     """The #2 or #3 that --append puts after a name which the pack has already."""
-    found = _SUFFIX.search(name) if "#" in name else None
+    found = _SUFFIX.search(name)
     return found[0] if found else ""
 
 
@@ -34,7 +34,7 @@ class Matches:
     def __init__(self, pack: Pack, edits: Edits, source: Source) -> None:
         names = names_by_row(pack, edits)
         own, theirs = _hashes(names), _hashes(map(source.name, range(source.count)))
-        suffixed = np.array([row for row, name in enumerate(names) if suffix_of(name)], np.int64)
+        suffixed = np.array([row for row, name in enumerate(names) if "#" in name and suffix_of(name)], np.int64)
         self.suffixes = {row: suffix_of(names[row]) for row in suffixed[~np.isin(own[suffixed], theirs)].tolist()}
         own[list(self.suffixes)] = _hashes(names[row].removesuffix(end) for row, end in self.suffixes.items())
         self.index_of_row = np.full(len(own), -1)

@@ -54,9 +54,10 @@ def select(
 
     suffixes, replaces = dict.fromkeys(np.flatnonzero(matches.rows < 0).tolist(), own_suffix), dict[int, int]()
     trusted = np.delete(matches.rows, [*suffixes, *findings])
-    claimed = trusted.tolist()
+    is_claimed = np.zeros(len(matches.index_of_row), bool)
+    is_claimed[trusted] = True
     for index, (outcome, rows, _) in findings.items():
-        claimed += [] if outcome in (Outcome.NEW, Outcome.OTHER_IMAGE) else rows
+        is_claimed[rows] |= outcome not in (Outcome.NEW, Outcome.OTHER_IMAGE)
         if outcome in _CHANGES and options.changed == "add":
             suffixes[index] = _unused_suffix(matches, index)
         elif outcome is Outcome.NEW or (outcome in _CHANGES and options.changed == "replace"):
@@ -66,8 +67,8 @@ def select(
     return Selection(
         Subset(source, np.array(indices, np.int64), [suffixes[index] for index in indices]),
         {at: replaces[index] for at, index in enumerate(indices) if index in replaces},
-        np.setdiff1d(matches.usable_rows, claimed),
-        bool(claimed),
+        matches.usable_rows[~is_claimed[matches.usable_rows]],
+        bool(is_claimed.any()),
         2 * matches.absent < pack.samples and not own_suffix,
         [*told, ("names", f"row numbers, which for this source end in {own_suffix}")] if own_suffix else told,
     )
