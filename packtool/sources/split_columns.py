@@ -11,10 +11,15 @@ from packtool.errors import SourceError, printable, some
 from packtool.sources.names import is_split, split_in
 from packtool.sources.tables.sheet import TRUTHS, is_number, plain
 
-_HEADING = re.compile("(?:data|dataset)?(?:split|partition)(?:name)?|train(?:or)?(?:val|valid|test)+(?:split)?")
+_HEADING = re.compile(
+    "(?:data|dataset)?(?:split(?:name|id|idx|index|type)?|partition(?:name)?)|train(?:or)?(?:val|valid|test)+(?:split)?"
+)
 _LOOSE_HEADING = re.compile("(?:data|sub|image)?set|usage|phase|stage|mode")
-_FLAG = re.compile("(is|in|for)?(train|val|test|holdout)(?:ing|id|idation)?(?:set|image|data)?")
+_FLAG = re.compile(
+    "(is|in|for)?(train|val|test|eval|holdout)(?:ing|id|idation|uation)?(?:set|split|image|img|sample|example|data)?"
+)
 _BITS = TRUTHS | {"1": "1", "0": "0", "1.0": "1", "0.0": "0", "t": "1", "f": "0", "y": "1", "n": "0", "x": "1"}
+_OTHER_NAMES = ("trainval", "trn", "tst", "validate", "holdout", "heldout", "publictest", "privatetest")
 _MOST_VALUES = 100
 
 
@@ -51,11 +56,18 @@ def is_named_so(heading: str) -> bool:
 
 
 def _is_a_split(text: str) -> bool:
-    return is_split(text) or plain(text) in ("validate", "holdout", "heldout", "publictest", "privatetest")
+    return is_split(text) or plain(text) in _OTHER_NAMES
 
 
 def _are_all_splits(values: list[str]) -> bool:
     return bool(values) and all(map(_is_a_split, values))
+
+
+def _holds_splits(heading: str, values: list[str]) -> bool:
+    """One sign is too few: a mode of travel may be a train. val_seen is a kind of val."""
+    kinds = {split_in(each)[:3] for each in values} - {""}
+    signs = sum(map(_is_a_split, values)) > 1, _are_all_splits(values), is_named_so(heading)
+    return sum(signs) > 1 or (is_named_so(heading) and len(kinds) > 1)
 
 
 def _flag_of(heading: str, values: Iterable[str]) -> str:
@@ -90,7 +102,7 @@ def declared(
         elif _HEADING.fullmatch(plain(heading)) and (words or len(values) > 1):
             is_coded = not words and any(is_number(each) or each in _BITS for each in values)
             (doubtful if is_coded else of_names).append(heading)
-        elif (words > 1) + _are_all_splits(values) + is_named_so(heading) > 1:  # a mode of travel may be a train
+        elif _holds_splits(heading, values):
             of_names.append(heading)
         if heading in of_names:
             _refuse_typing_errors(heading, values, where)

@@ -24,9 +24,7 @@ from packtool.write.commit import cautions
 from packtool.write.commit.draft import commit, with_shared_count
 from packtool.write.commit.naming import with_named_classes
 from packtool.write.commit.target import Target, sound_manifest
-from packtool.write.edit import appending, duplicates, losses
-from packtool.write.edit.classes import require_numbered_alike, splits_beside
-from packtool.write.edit.revision import Revision, unpublished
+from packtool.write.edit import appending, losses, siblings
 from packtool.write.options import HOW_IT_RUNS, Options, checked, takes
 from packtool.write.plan import forecast
 from packtool.write.plan.jobs import Plan, plan, worker_count
@@ -105,8 +103,10 @@ def _no_pack(out: Place, options: Options) -> PackError:
     return PackError(f"{out} holds no pack, which {flag} needs. Check its name, or for a new pack, leave {flag} out.")
 
 
-def _splits_of(planned: Plan) -> set[str]:
-    return {planned.account.lone_split, *(split.name for split in planned.splits)}
+def _require_replaceable(out: Place, packs: dict[Place, Manifest | None], planned: Plan, options: Options) -> None:
+    splits = [split.name for split in planned.splits]
+    siblings.require_one_split(out, packs.get(out), splits)
+    losses.require_consent(out, packs, {planned.account.lone_split, *splits}, options.discard)
 
 
 def _dry_run(kind: str, source: Place, out: Place, options: Options) -> list[str]:
@@ -117,8 +117,7 @@ def _dry_run(kind: str, source: Place, out: Place, options: Options) -> list[str
         return appending.dry_run(kind, source, out, options)
     planned = plan(kind, source, out, options, {}, functools.partial(bar, is_shown=not options.quiet))
     if options.overwrite:
-        packs = {folder: sound_manifest(folder) for folder in folders}
-        losses.require_consent(out, packs, _splits_of(planned), options.discard)
+        _require_replaceable(out, {folder: sound_manifest(folder) for folder in folders}, planned, options)
     expected = forecast.forecast(planned.splits, out, worker_count(options, source), options)
     return [*report.account_lines(planned.account), *expected]
 
@@ -126,39 +125,20 @@ def _dry_run(kind: str, source: Place, out: Place, options: Options) -> list[str
 def _convert_anew(kind: str, source: Place, target: Target, options: Options) -> list[str]:
     start = time.monotonic()
     planned = plan(kind, source, target.out, options, {}, functools.partial(bar, is_shown=not options.quiet))
-    losses.require_consent(target.out, target.packs(), _splits_of(planned), options.discard)
+    _require_replaceable(target.out, target.packs(), planned, options)
     target.open_splits([split.name for split in planned.splits])
     running.make_shards(planned, target, options)
     drafts = with_named_classes([split.draft for split in planned.splits], source)
     committed = {split.name: commit(draft) for split, draft in zip(planned.splits, drafts, strict=True)}
     manifests = with_shared_count(committed, source)
     cautions.require_boxes(source, manifests[0])
-    manifests, shared = _as_splits(planned, manifests, target, options)
-    lines = report.summary(planned, manifests, shared, time.monotonic() - start)
     packs = {split.job.folder: manifest for split, manifest in zip(planned.splits, manifests, strict=True)}
+    packs, shared = siblings.checked_as_splits(target, packs, options.duplicates)
+    lines = report.summary(planned, list(packs.values()), shared, time.monotonic() - start)
     target.publish(packs)
     for folder, manifest in packs.items():
         cautions.of_pack(folder, manifest, options)
     return lines
-
-
-def _as_splits(
-    planned: Plan, manifests: list[Manifest], target: Target, options: Options
-) -> tuple[list[Manifest], list[str]]:
-    """The manifests after the checks among splits, and the summary's lines. One that replaces a split is that split."""
-    old, beside = target.packs().get(target.out), dict[Place, Manifest]()
-    if old and len(manifests) == 1 and (beside := splits_beside(target.out, [old])):
-        require_numbered_alike(target.out, manifests[0], beside)
-        origin = dataclasses.replace(manifests[0].origin, split=old.origin.split)
-        manifests = [dataclasses.replace(manifests[0], origin=origin)]
-    if len(manifests) == 1 and not beside:
-        return manifests, []
-    revisions = {
-        manifest.origin.split: Revision(split.job.folder, unpublished(split.job.folder, manifest), is_new=True)
-        for split, manifest in zip(planned.splits, manifests, strict=True)
-    }
-    shared = duplicates.settle(revisions, options.duplicates, {}, beside)
-    return [each.finished() for each in revisions.values()], shared
 
 
 def _target(kind: str, source: Place, out: Place, options: Options) -> Target:

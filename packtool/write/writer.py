@@ -30,11 +30,11 @@ from packtool.write.convert.fields import Boxes
 from packtool.write.convert.prepare import Preparation, Prepared
 from packtool.write.convert.receipt import Receipt, receipt_of
 from packtool.write.convert.shards import ShardWriter
-from packtool.write.edit import losses
+from packtool.write.edit import losses, siblings
 from packtool.write.options import checked
 from packtool.write.plan.choices import Choices
 
-_NOT_FOR_A_WRITER = ("shuffle", "workers", "engine", "address", "dry_run", "repair", "changed", "duplicates")
+_NOT_FOR_A_WRITER = ("shuffle", "workers", "engine", "address", "dry_run", "repair", "changed")
 _HELD_SAMPLES = 256
 
 
@@ -108,15 +108,16 @@ class Writer:
             return
         try:
             self._finish_shard()
-            manifest = commit(self._draft())
-            self._target.publish({self._folder: manifest})
+            packs = {self._folder: commit(self._draft())}
+            packs, _ = siblings.checked_as_splits(self._target, packs, self._options.duplicates)
+            self._target.publish(packs)
         except BaseException:
             self._abandon()
             raise
         target, self._target = self._target, None
         self._unclosed.detach()
         target.__exit__(None)
-        cautions.of_pack(self._folder, manifest, self._options)
+        cautions.of_pack(self._folder, packs[self._folder], self._options)
 
     def __enter__(self) -> "Writer":
         return self

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 
 import numpy as np
@@ -209,3 +210,21 @@ def test_a_state_from_before_an_edit_is_refused(pack, tmp_path):
     cli("relabel", pack, "--drop", put(tmp_path / "drop.txt", "ant/0.png"))
     with pytest.raises(packtool.PacktoolError, match="before this one was appended to or relabelled"):
         packtool.Reader(pack, 4, crop=8).load_state_dict(state)
+
+
+@pytest.mark.parametrize("kind", ["report", "list", "table"])
+def test_a_file_from_before_a_name_went_to_another_image_does_not_touch_that(tmp_path, out, kind):
+    for name, seed in (("cat/a", 0), ("cat/z", 0), ("dog/b", 1)):
+        put(tmp_path / f"s/{name}.png", noise(seed))
+    convert("folder", tmp_path / "s", out)
+    texts = {"report": cli("inspect", out, "--json").out, "list": "cat/z.png", "table": "cat/z.png,dog"}
+    file = put(tmp_path / "old.txt", texts[kind])
+    os.utime(file, (0, file.stat().st_mtime - 10))
+    words = "relabel", out, *([] if kind == "table" else ["--drop"]), file
+    assert cli(*words).status == 0
+    put(tmp_path / "s/cat/z.png", noise(2))
+    convert("folder", tmp_path / "s", out, append=True, changed="replace")
+    before, done = content(out), cli(*words)
+    assert done.status == 1 and "cat/z.png has gone to another image" in done.err and content(out) == before
+    assert cli("relabel", out, "--drop", put(tmp_path / "new.txt", "cat/z.png")).status == 0
+    assert column(out, "name") == ["cat/a.png", "dog/b.png"]

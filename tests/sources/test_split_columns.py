@@ -34,6 +34,11 @@ def table(path, headings, cells):
         ("isVal", "0 0 0 1", TWO),
         ("is_validation", "no no no YES", TWO),
         ("is_training_image", "1 1 1 0", {"train": TWO["train"], "test": TWO["val"]}),
+        ("is_training_img", "1 1 1 0", {"train": TWO["train"], "test": TWO["val"]}),
+        ("is_eval", "0 0 0 1", {"train": TWO["train"], "eval": TWO["val"]}),
+        ("mode", "trainval trainval trainval test", {"trainval": TWO["train"], "test": TWO["val"]}),
+        ("set", "train train train val_seen", {"train": TWO["train"], "val_seen": TWO["val"]}),
+        ("set", "trn trn trn tst", {"trn": TWO["train"], "tst": TWO["val"]}),
         ("is_test,is_valid", "0,0 0,0 1,0 0,1", THREE),
         ("is_valid", '"" "" "" x', TWO),
         ("holdout", "False False False True", {"train": TWO["train"], "holdout": TWO["val"]}),
@@ -62,7 +67,7 @@ def test_it_makes_the_splits_with_no_flag(source, out, headings, cells, expected
     [
         ("split", "0 0 1 2"), ("test", "0 0 0 1"), ("split,is_valid", "train,0 train,0 train,1 test,0"),
         ("train_test", "1 1 0 0"), ("split", "train NA train val"), ("is_valid", "0 0 1 maybe"),
-        ("is_test,is_valid", "0,0 0,0 1,1 0,1"),
+        ("is_test,is_valid", "0,0 0,0 1,1 0,1"), ("split_id", "0 0 1 2"),
     ],
 )  # fmt: skip
 def test_a_doubt_stops_it(source, tmp_path, out, headings, cells):

@@ -100,10 +100,24 @@ def test_one_split_that_is_overwritten_is_held_against_the_others(tmp_path, out)
     assert "Appended 0" in cli("convert", source, out, "--append").out
 
 
-def test_where_no_split_is_called_train_the_first_is_for_training(tmp_path, out):
+@pytest.mark.parametrize("held_out", ["va", "te"])
+def test_where_no_split_is_called_train_the_largest_is_for_training(tmp_path, out, held_out):
     for name, seed in (("a", 0), ("b", 1), ("c", 1)):
         put(tmp_path / f"s/{name}.png", noise(seed))
-    table = put(tmp_path / "a.csv", "file,label,part\na.png,x,tr\nb.png,x,tr\nc.png,x,va\n")
+    table = put(tmp_path / "a.csv", f"file,label,part\na.png,x,tr\nb.png,x,tr\nc.png,x,{held_out}\n")
     words = "convert", tmp_path / "s", out, "--labels", table, "--split-column", "part"
     assert cli(*words).status == 1 and cli(*words, "--duplicates", "drop").status == 0
     assert column(out / "tr", "name") == ["a.png"]
+
+
+def test_a_drop_holds_for_appends_too(tmp_path, out):
+    convert("folder", source := write(tmp_path / "s", train=range(4), val=range(10, 40)), out, duplicates="drop")
+    assert cli("convert", write(source, train=[4, 10]), out, "--append").status == 0
+    assert seeds_in(out / "train") == [0, 1, 2, 3, 4]
+
+
+def test_a_stray_copy_in_a_batch_takes_no_image_out_of_validation(tmp_path, out):
+    convert("folder", write(tmp_path / "s", train=range(4), val=range(4, 10)), out)
+    words = "convert", write(tmp_path / "new", train=[4, 21], val=[5, 20]), out, "--append", "--changed", "replace"
+    assert "Training would see" in cli(*words).err and cli(*words, "--duplicates", "drop").status == 0
+    assert (seeds_in(out / "train"), seeds_in(out / "val")) == ([0, 1, 2, 3, 21], [4, 5, 6, 7, 8, 9, 20])

@@ -15,6 +15,7 @@ from packtool.pack.manifest import DATA_FILE, MANIFEST
 from packtool.sources.files import is_litter
 from packtool.sources.names import split_in
 from packtool.storage.locks import LOCK_FILE, folder_lock
+from packtool.storage.paths import place_of
 from packtool.storage.place import PARTIAL, Place
 from packtool.write.convert.receipt import RECEIPT_FILE, load_receipt, place_of_receipt
 
@@ -119,6 +120,12 @@ class Target:
                 self._made.clear()
                 raise PacktoolError(f"Another conversion is writing to {folder}. Wait for it, or choose another place.")
 
+    def lock_parent(self) -> None:
+        """Waits for it. Commands on the splits of one folder take turns by this, from their last check to their end."""
+        if not self.out.is_remote:
+            with (parent := place_of(self.out.resolved()).parent).faults():
+                self._stack.enter_context(folder_lock(parent.path, wait=True))
+
     def _release(self) -> None:
         self._stack.close()
         for folder in sorted(self._made, key=lambda folder: -len(folder.path)):
@@ -167,10 +174,8 @@ class Target:
                 if not is_split or is_begun_alone or not self.out.contains(folder):
                     foreign.append(folder)
         if foreign:
-            raise PacktoolError(
-                f"{self.out} holds things that are no part of its pack: {some(foreign, 3)}. Choose an empty "
-                "or a new folder."
-            )
+            remedy = "Name one pack's own folder, or move that away" if is_edited else "Choose an empty or a new folder"
+            raise PacktoolError(f"{self.out} holds things that are no part of its pack: {some(foreign, 3)}. {remedy}.")
 
     def _refuse_to_drop(self, last: dict[str, Any]) -> None:
         """A Writer has no identity, since it can't resume. It would delete a conversion's finished shards."""

@@ -14,9 +14,8 @@ from packtool.write import report, running
 from packtool.write.commit import cautions
 from packtool.write.commit.draft import commit
 from packtool.write.commit.target import Target
-from packtool.write.edit import duplicates, merging, successions
+from packtool.write.edit import duplicates, merging, siblings, successions
 from packtool.write.edit.additions import Addition, Additions, plan_additions
-from packtool.write.edit.classes import require_same_classes, splits_beside
 from packtool.write.edit.revision import Revision, unpublished
 from packtool.write.edit.selection import DONE
 from packtool.write.edit.successions import Succession
@@ -37,14 +36,10 @@ def append(kind: str, source: Place, target: Target, options: Options) -> list[s
     try:
         added = {each.folder: new for each in additions.each if each.split and (new := _converted(each.split))}
         merge = _Merge(additions, added, options.changed)
-        beside = splits_beside(target.out, old := [pack.manifest for pack in packs.values()])
-        require_same_classes(additions.classes, old[0], beside)
-        shared = duplicates.settle(
-            {folder.name: revision for folder, revision in merge.revisions.items()},
-            options.duplicates,
-            {each.folder.name: each.pack for each in additions.each if each.pack},
-            beside,
-        )
+        old = [pack.manifest for pack in packs.values()]
+        beside = siblings.held_still(target, old, additions.classes.names)
+        choice = options.duplicates or old[0].origin.options.get("duplicates")
+        shared = duplicates.settle(merge.revisions.values(), choice, packs.values(), beside)
         manifests = {folder: each.finished() for folder, each in merge.revisions.items() if each.has_changed}
     except PacktoolError as error:
         if not isinstance(error, StorageError):  # after which the same command goes on from the finished shards

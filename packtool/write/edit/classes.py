@@ -2,48 +2,13 @@
 
 from collections.abc import Sequence
 
-from packtool.errors import OptionError, SourceError, printable, some
+from packtool.errors import OptionError, SourceError, some
 from packtool.pack import Manifest
-from packtool.pack.finding import packs_at
 from packtool.pack.joining import joined_classes
 from packtool.sources.base import Source
-from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 from packtool.write.classes import Classes, unknown_names
-from packtool.write.commit.target import sound_manifest
-
-
-def splits_beside(out: Place, manifests: Sequence[Manifest]) -> dict[Place, Manifest]:
-    """Where OUT is one split's folder, the other splits."""
-    out = place_of(out.resolved())
-    if len(manifests) > 1 or manifests[0].origin.split != out.name:
-        return {}
-    found = {folder: sound_manifest(folder) for folder in packs_at(out.parent).values() if folder.name != out.name}
-    return {folder: each for folder, each in found.items() if each and each.origin.split == folder.name}
-
-
-def require_same_classes(classes: Classes, old: Manifest, beside: dict[Place, Manifest]) -> None:
-    """Another command may have given another split a new class meanwhile."""
-    for folder, manifest in beside.items():
-        pairs = list(zip(classes.names or (), manifest.classes or (), strict=False))
-        others = [at for at, (own, other) in enumerate(pairs) if own != other]
-        if others and others[0] >= old.class_count:
-            pair = pairs[others[0]]
-            raise SourceError(
-                f"{folder} has the class {printable(pair[1])} where this split would have {printable(pair[0])}, so "
-                "nothing was appended. If another command has just added it, run this one again."
-            )
-
-
-def require_numbered_alike(out: Place, new: Manifest, beside: dict[Place, Manifest]) -> None:
-    """For a pack that is to replace one split."""
-    for folder, manifest in beside.items():
-        for own, other in zip(new.classes or (), manifest.classes or (), strict=False):
-            if own != other and own in (manifest.classes or ()):
-                raise SourceError(
-                    f"{out} would give the class {printable(own)} another number than {folder} does. Pass --like "
-                    f"{folder}, or convert all the splits together."
-                )
+from packtool.write.edit.siblings import splits_beside
 
 
 def known_classes(out: Place, manifests: Sequence[Manifest]) -> Classes:

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +16,16 @@ from packtool.pack.opened import Pack
 from packtool.pack.samples import keys_of
 from packtool.pack.targets import is_segmentation
 from packtool.pixels import Array
-from packtool.sources.names import split_in, training_first
+from packtool.sources.names import split_in
+from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 from packtool.write.edit.revision import Revision, unpublished
 
 _MOST_LEAKED = 0.05  # public datasets have a few, and their published scores include those
 _NOT_HELD_OUT = re.compile("extra|other|un(?:labell?ed|assigned|used)|ignored?", re.IGNORECASE)
+_DROP_LATER = (
+    "Pass --duplicates keep, and then give packtool relabel --drop what packtool inspect --json --against finds there."
+)
 
 
 class Overlap(NamedTuple):
@@ -40,12 +44,13 @@ class Overlap(NamedTuple):
 
 
 def settle(
-    revisions: Mapping[str, Revision], choice: str | None, before: Mapping[str, Pack], beside: Mapping[Place, Manifest]
+    changed: Iterable[Revision], choice: str | None, before: Iterable[Pack], beside: Mapping[Place, Manifest]
 ) -> list[str]:
     """Counts them, and stops or drops them as `choice` says. Gives the summary's lines.
 
     For an append, `before` has the splits as they were. Those `beside` OUT can't be changed.
     """
+    revisions = {_split_of(each.pack): each for each in changed}
     others = {folder.name: unpublished(folder, manifest) for folder, manifest in beside.items()}
     packs = others | {name: each.pack for name, each in revisions.items()}
     if len(packs) < 2:
@@ -56,13 +61,12 @@ def settle(
         [each for each in overlaps if _trains_for(each.first, each.second, packs)],
     )
     if leaks and choice is None:
-        accepted = {each[:2]: each.samples for each in _overlaps({**others, **before})}
-        _refuse_large([each for each in leaks if each.samples > accepted.get(each[:2], 0)], packs)
+        accepted = {each[:2]: each.samples for each in _overlaps(others | {_split_of(one): one for one in before})}
+        _refuse_large([each for each in leaks if each.samples > accepted.get(each[:2], 0)], packs, revisions)
     for name in dict.fromkeys(each.first for each in leaks) if choice == "drop" else ():
         if name not in revisions:
             raise SourceError(
-                f"--duplicates drop would change {packs[name]}, which this command does not name. Pass --duplicates "
-                "keep, and then give packtool relabel --drop what packtool inspect --json --against finds there."
+                f"--duplicates drop would change {packs[name]}, which this command does not name. {_DROP_LATER}"
             )
         is_leaked = _is_in(packs[name], [packs[each.second] for each in leaks if each.first == name])
         revisions[name].drop(rows_of(packs[name])[is_leaked].tolist(), "duplicates")
@@ -71,13 +75,19 @@ def settle(
     return [heading, *(f"  {line}" for line in lines)] if lines else [f"{heading} none."]
 
 
-def _is_training(split: str, splits: Collection[str]) -> bool:
-    """Where none is called so, the first is, as it is for classes and statistics. val and test never are."""
-    is_first = split == min(splits, key=training_first)
-    return split_in(split).startswith("train") or (is_first and not split_in(split))
+def _split_of(pack: Pack) -> str:
+    return pack.manifest.origin.split or place_of(place_of(pack.folder.path).resolved()).name
 
 
-def _trains_for(first: str, second: str, splits: Collection[str]) -> bool:
+def _is_training(split: str, splits: Mapping[str, Pack]) -> bool:
+    """Where none is called so, the largest is. val, test, extra and the like never are."""
+    if any(split_in(each).startswith("train") for each in splits):
+        return split_in(split).startswith("train")
+    unnamed = [each for each in sorted(splits) if not split_in(each) and not _NOT_HELD_OUT.fullmatch(each)]
+    return split == max(unnamed, key=lambda each: splits[each].samples, default=None)
+
+
+def _trains_for(first: str, second: str, splits: Mapping[str, Pack]) -> bool:
     """Whether the second is held out from the first. trainval has val in it on purpose."""
     holds_it = split_in(first) == "trainval" and split_in(second).startswith("val")
     is_held_out = not (_is_training(second, splits) or _NOT_HELD_OUT.fullmatch(second) or holds_it)
@@ -89,7 +99,9 @@ def _is_in(pack: Pack, others: list[Pack]) -> Array:
 
 
 def _overlaps(packs: Mapping[str, Pack]) -> list[Overlap]:
-    keys = {name: keys_of(packs[name]) for name in sorted(packs, key=training_first)}
+    keys = {
+        name: keys_of(packs[name]) for name in sorted(packs, key=lambda name: (not _is_training(name, packs), name))
+    }
     found = []
     for first, second in itertools.combinations(keys, 2):
         if (shared := np.flatnonzero(np.isin(keys[second], keys[first]))).size:
@@ -106,12 +118,13 @@ def _is_labelled(pack: Pack) -> bool:
     return has_labels or is_segmentation(pack.manifest)
 
 
-def _refuse_large(leaks: list[Overlap], packs: Mapping[str, Pack]) -> None:
+def _refuse_large(leaks: list[Overlap], packs: Mapping[str, Pack], changeable: Collection[str]) -> None:
     """A held-out split's twins in all the training splits count together."""
     for second in dict.fromkeys(each.second for each in leaks):
         training = [pack for name, pack in packs.items() if _trains_for(name, second, packs)]
         if _is_in(packs[second], training).mean() > _MOST_LEAKED and _is_labelled(packs[second]):
-            raise SourceError(
-                f"Training would see held-out images: {'; '.join(each.told for each in leaks if each.second == second)}"
-                ". Pass --duplicates drop to take them out of training, or --duplicates keep to leave them in both."
-            )
+            own = [each for each in leaks if each.second == second]
+            remedy = "Pass --duplicates drop to take them out of training, or --duplicates keep to leave them in both."
+            if fixed := [packs[each.first] for each in own if each.first not in changeable]:
+                remedy = f"Take them out of the source, or out of {fixed[0]}. {_DROP_LATER}"
+            raise SourceError(f"Training would see held-out images: {'; '.join(each.told for each in own)}. {remedy}")

@@ -14,6 +14,7 @@ from packtool.pack.finding import manifest_at, packs_at
 from packtool.pack.opened import Pack
 from packtool.storage.place import Place
 from packtool.write.commit.target import Target
+from packtool.write.edit import siblings
 from packtool.write.edit.classes import known_classes
 from packtool.write.edit.corrections import ClassList, Corrections, read_corrections
 from packtool.write.edit.drop_lists import Drops, read_drops
@@ -55,17 +56,18 @@ def relabel(request: Request) -> list[str]:
     folders = packs_at(request.out)
     packs = {split: Pack(folder.path) for split, folder in folders.items()}
     edits = {split: edits_of(folders[split], pack.manifest) for split, pack in packs.items()}
-    names, known = SampleNames(packs, edits), known_classes(request.out, [pack.manifest for pack in packs.values()])
+    known = known_classes(request.out, [pack.manifest for pack in packs.values()])
     count = known.count or max(pack.manifest.class_count for pack in packs.values())
     classes = ClassList(known.names, count, request.new_classes)
     corrections, drops = Corrections(), Drops()
     if request.table:
+        names = SampleNames(packs, edits, request.table)
         corrections = read_corrections(request.table, packs, names, classes, request.label_column)
     if request.table and corrections.is_by_index:
         (split,) = packs
         require_current_indices(request.table, corrections, folders[split], packs[split], edits[split])
     if request.drop_list:
-        drops = read_drops(request.drop_list, packs, edits, names)
+        drops = read_drops(request.drop_list, packs, edits, SampleNames(packs, edits, request.drop_list))
     changes = [_change(split, folders[split], pack, edits[split], corrections, drops) for split, pack in packs.items()]
     _warn_of_copies_with_other_labels(packs, corrections, drops)
     lines = _account(request, corrections, drops, (classes.names or ())[count:])
@@ -151,6 +153,7 @@ def _publish(out: Place, changes: list[Change], classes: ClassList, has_grown: b
             raise PackError(f"{out} was changed by another command meanwhile. Run this one again.")
         if lost := target.packs().keys() - untouched.keys():
             raise PackError(f"{lost.pop()} has lost its manifest, so nothing was changed. Convert with --repair first.")
+        siblings.held_still(target, list(untouched.values()), classes.names)
         try:
             manifests = {
                 change.folder: _rewritten(change, classes)

@@ -35,7 +35,6 @@ class Selection(NamedTuple):
     source: Source  # what is to be converted
     replaces: dict[int, int]  # by its indices, the row whose place one takes
     unclaimed: Array  # rows whose image the source does not have under their name. It may have moved
-    has_known_samples: bool
     has_whole_source: bool
     rows: describe.Rows  # for the summary
 
@@ -68,7 +67,6 @@ def select(
         Subset(source, np.array(indices, np.int64), [suffixes[index] for index in indices]),
         {at: replaces[index] for at, index in enumerate(indices) if index in replaces},
         matches.usable_rows[~is_claimed[matches.usable_rows]],
-        bool(is_claimed.any()),
         2 * matches.absent < pack.samples and not own_suffix,
         [*told, ("names", f"row numbers, which for this source end in {own_suffix}")] if own_suffix else told,
     )

@@ -76,17 +76,20 @@ def is_of_a_dropped_sample(succession: Succession, packs: dict[Place, Pack]) -> 
 def _by_pixels(additions: list[Addition], added: dict[Place, Pack]) -> list[Succession]:
     """New samples with the pixels of an old one that the source no longer has under its name.
 
-    One that comes from another split has moved only if the source also holds what is left of that split.
+    One that comes from another split has moved only if the source also holds most of what is left of that split.
     """
     wanted = np.concatenate([keys_of(new) for new in added.values()])
     left: dict[tuple[Place, int], list[int]] = collections.defaultdict(list)
+    found, others = [], list[Place]()
     for each in additions:
         if each.pack and each.selection:
             keys, rows = keys_by_row(each.pack), each.selection.unclaimed
-            rows = rows[np.isin(keys[rows], wanted)][::-1]
+            is_wanted, is_living = np.isin(keys[rows], wanted), np.isin(rows, rows_of(each.pack))
+            if each.pack.samples - is_living.sum() > (is_living & ~is_wanted).sum():
+                others.append(each.folder)
+            rows = rows[is_wanted][::-1]
             for row in rows[np.argsort(np.isin(rows, rows_of(each.pack)), kind="stable")].tolist():
                 left[each.folder, int(keys[row])].append(row)  # those that were not dropped are popped first
-    found, others = [], [each.folder for each in additions if each.selection and each.selection.has_known_samples]
     for folder, new in added.items() if left else ():
         for sample, key in enumerate(keys_of(new).tolist()):
             if old_folder := next((each for each in (folder, *others) if left.get((each, key))), None):

@@ -128,6 +128,8 @@ class Choices:
             recorded["labels"] = str(options.labels) if options.labels_are_a_key(self.kind) else ""
         if options.masks:
             recorded["masks"] = ""
+        if options.duplicates == "drop":  # which holds for appends. A consent to the leaks of one run does not
+            recorded["duplicates"] = options.duplicates
         return Origin(self.kind, split, recorded, options.shuffle, samples_per_shard)
 
 
