@@ -103,6 +103,10 @@ def is_declared_table(name: str) -> bool:
     return name.lower() in ("metadata.jsonl", "metadata.csv", ROBOFLOW_TABLE)
 
 
+def is_called_train(name: str) -> bool:
+    return split_in(name).startswith("train")
+
+
 def training_first(name: str) -> tuple[bool, str]:
     """A sort key for splits. The first gives its classes and statistics to the others."""
-    return not split_in(name).startswith("train"), name
+    return not is_called_train(name), name

@@ -70,15 +70,16 @@ def test_a_split_that_is_converted_by_itself_is_held_against_them(splits, tmp_pa
 
 
 def test_splits_that_were_converted_one_by_one_can_be_replaced_so(source, out):
-    for _ in range(2):
+    def convert_both():
         assert cli("convert", source / "train", out / "train", "--overwrite").status == 0
         assert cli("convert", source / "val", out / "val", "--like", out / "train", "--overwrite").status == 0
-        classes = packtool.Dataset(out / "val").classes
-        photos(source / "val", ant=[6])
-        photos(source / "train", ant=[7])
-        for file in source.glob("val/cat/4.png"):
-            file.rename(source / "train/cat/4.png")
-            photos(source / "val", cat=[8])
+
+    convert_both()
+    photos(source / "train", ant=[7])
+    photos(source / "val", ant=[6], cat=[8])
+    (source / "val/cat/4.png").rename(source / "train/cat/4.png")
+    convert_both()
+    classes = packtool.Dataset(out / "val").classes
     assert classes == ["ant", "cat", "dog"] and "cat/4.png" in column(out / "train", "name")
 
 

@@ -91,7 +91,9 @@ def read_corrections(
         if fields := [_heading(sheet, each) for each in chosen if _is_a_field(_heading(sheet, each), first)]:
             raise Malformed("", f"{some(fields)} is a field of the pack, and relabel changes only labels")
         if sheet.headings and not _is_vector(first) and _is_a_label(sheet.headings[chosen[0]], classes):
-            names.find(sheet.headings[sheet.image_column], "at its top")  # no heading, but a row with an unknown name
+            names.find(
+                sheet.headings[sheet.image_column], file, "at its top"
+            )  # no heading, but a row with an unknown name
         found = Corrections(is_by_index=_is_by_index(sheet), used=some([_heading(sheet, each) for each in chosen], 20))
         used = {sheet.image_column, *chosen}
         found.unused = [name for at, name in enumerate(sheet.headings) if name and at not in used]
@@ -177,7 +179,7 @@ def _is_vector(pack: Pack) -> bool:
 
 def _sample(sheet: Sheet, cell: str, spot: str, packs: dict[str, Pack], names: SampleNames) -> Found:
     if not _is_by_index(sheet):
-        return names.find(cell, spot)
+        return names.find(cell, sheet.file, spot)
     ((split, pack),) = packs.items()
     if not cell.isdecimal() or len(cell) > 18 or int(cell) >= pack.samples:
         raise Malformed(spot, f"its index must be from 0 to {pack.samples - 1:,}, not {cell[:40]!r}")

@@ -39,17 +39,17 @@ def read_drops(file: Place, packs: dict[str, Pack], edits: dict[str, Edits], nam
         content = read_json(file, limit) if is_json else None
         if isinstance(content, dict):
             for split, report in _reports(content, packs):
-                _add_report(drops, split, report, packs[split], edits[split], names)
+                _add_report(drops, split, report, packs[split], edits[split], names, file)
         elif is_json:
             if not isinstance(content, list) or not all(isinstance(each, str) for each in content):
                 raise Malformed("", _NO_LIST)
             for at, name in enumerate(content, 1):
-                drops.add(names.find(name, f"item {at:,}"))
+                drops.add(names.find(name, file, f"item {at:,}"))
         elif "\nRead it with:" in text:
             raise Malformed("", "it is what packtool inspect prints for people. Run that with --json")
         else:
             for line, name in _names_in(text, names):
-                drops.add(names.find(name, f"line {line:,}"))
+                drops.add(names.find(name, file, f"line {line:,}"))
     except Malformed as error:
         raise error.fatal(file) from None
     return drops
@@ -92,7 +92,9 @@ def _is_all_leaks(report: dict[str, Any]) -> bool:
     return isinstance(report.get("leaks"), list) and len(report["leaks"]) == report.get("samples")
 
 
-def _add_report(drops: Drops, split: str, report: dict[str, Any], pack: Pack, edits: Edits, names: SampleNames) -> None:
+def _add_report(
+    drops: Drops, split: str, report: dict[str, Any], pack: Pack, edits: Edits, names: SampleNames, file: Place
+) -> None:
     digest = report.get("digest")
     if digest not in (None, pack.digest, *edits.earlier_digests):
         raise Malformed("", f"it is the report of another pack than {pack}. Run packtool inspect --json on that")
@@ -104,7 +106,7 @@ def _add_report(drops: Drops, split: str, report: dict[str, Any], pack: Pack, ed
         is_current = digest == pack.digest and type(index) is int and 0 <= index < pack.samples
         if is_current and pack.column("name")[index] == name:
             return split, index
-        return names.find(name, "", split)
+        return names.find(name, file, "", split)
 
     try:
         for leak in report.get("leaks", ()):

@@ -16,7 +16,7 @@ from packtool.pack.opened import Pack
 from packtool.pack.samples import keys_of
 from packtool.pack.targets import is_segmentation
 from packtool.pixels import Array
-from packtool.sources.names import split_in
+from packtool.sources.names import is_called_train, split_in
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 from packtool.write.edit.revision import Revision, unpublished
@@ -81,8 +81,8 @@ def _split_of(pack: Pack) -> str:
 
 def _is_training(split: str, splits: Mapping[str, Pack]) -> bool:
     """Where none is called so, the largest is. val, test, extra and the like never are."""
-    if any(split_in(each).startswith("train") for each in splits):
-        return split_in(split).startswith("train")
+    if any(map(is_called_train, splits)):
+        return is_called_train(split)
     unnamed = [each for each in sorted(splits) if not split_in(each) and not _NOT_HELD_OUT.fullmatch(each)]
     return split == max(unnamed, key=lambda each: splits[each].samples, default=None)
 

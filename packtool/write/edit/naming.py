@@ -22,8 +22,8 @@ Found = tuple[str, int] | None  # a split, and an index in it. None for a sample
 class SampleNames:
     """A name may have more leading folders than the sample's, or fewer, or no extension, if one sample fits it."""
 
-    def __init__(self, packs: dict[str, Pack], edits: dict[str, Edits], file: Place) -> None:
-        self._packs, self._file, self._keys_by_row = packs, file, functools.cache(keys_by_row)
+    def __init__(self, packs: dict[str, Pack], edits: dict[str, Edits]) -> None:
+        self._packs, self._keys_by_row = packs, functools.cache(keys_by_row)
         self._by_key: dict[str, list[tuple[str, str, int]]] = collections.defaultdict(list)
         self._indices: dict[str, dict[int, int]] = {}
         for split, pack in packs.items():
@@ -34,8 +34,8 @@ class SampleNames:
     def could_name_one(self, text: str) -> bool:
         return bool(text) and matching.key_of(text) in self._by_key
 
-    def find(self, text: str, spot: str, in_split: str | None = None) -> Found:
-        """Raises Malformed, with this spot."""
+    def find(self, text: str, file: Place, spot: str, in_split: str | None = None) -> Found:
+        """`text` stands at this spot of the user's file. Raises Malformed."""
         candidates = [each for each in self._by_key.get(matching.key_of(text), ()) if in_split in (None, each[0])]
         folder = matching.parts_of(text)[-2:-1]  # every class may have a 0.jpg, so most are ruled out quickly
         likely = [each for each in candidates if not folder or folder[0] in each[1] or "/" not in each[1]]
@@ -53,7 +53,7 @@ class SampleNames:
         if not kept:
             return None
         split, row = kept[0]
-        if len(best) > 1 and self._is_newer_image(self._packs[split], row, [each[2] for each in best]):
+        if len(best) > 1 and self._is_newer_image(self._packs[split], row, [each[2] for each in best], file):
             raise Malformed(
                 spot,
                 f"since this file was written, the name {printable(text)} has gone to another image. Take it out, or "
@@ -61,12 +61,12 @@ class SampleNames:
             )
         return split, self._indices[split][row]
 
-    def _is_newer_image(self, pack: Pack, row: int, namesakes: list[int]) -> bool:
+    def _is_newer_image(self, pack: Pack, row: int, namesakes: list[int], file: Place) -> bool:
         """Whether the row came after the user's file, with other pixels than some row that had its name before."""
         keys = self._keys_by_row(pack)
         shard = pack.manifest.image.shards[pack.locate_rows(np.array([row]))[0, 0]]
         is_other = bool((keys[namesakes] != keys[row]).any())
-        return is_other and self._file.written_at() < (place_of(pack.folder.path) / shard.file.name).written_at()
+        return is_other and file.written_at() < (place_of(pack.folder.path) / shard.file.name).written_at()
 
     def _fit(self, text: str, split: str, name: str) -> tuple[int, ...]:
         """Empty if it does not fit. Otherwise the higher, the better."""

@@ -56,18 +56,17 @@ def relabel(request: Request) -> list[str]:
     folders = packs_at(request.out)
     packs = {split: Pack(folder.path) for split, folder in folders.items()}
     edits = {split: edits_of(folders[split], pack.manifest) for split, pack in packs.items()}
-    known = known_classes(request.out, [pack.manifest for pack in packs.values()])
+    names, known = SampleNames(packs, edits), known_classes(request.out, [pack.manifest for pack in packs.values()])
     count = known.count or max(pack.manifest.class_count for pack in packs.values())
     classes = ClassList(known.names, count, request.new_classes)
     corrections, drops = Corrections(), Drops()
     if request.table:
-        names = SampleNames(packs, edits, request.table)
         corrections = read_corrections(request.table, packs, names, classes, request.label_column)
     if request.table and corrections.is_by_index:
         (split,) = packs
         require_current_indices(request.table, corrections, folders[split], packs[split], edits[split])
     if request.drop_list:
-        drops = read_drops(request.drop_list, packs, edits, SampleNames(packs, edits, request.drop_list))
+        drops = read_drops(request.drop_list, packs, edits, names)
     changes = [_change(split, folders[split], pack, edits[split], corrections, drops) for split, pack in packs.items()]
     _warn_of_copies_with_other_labels(packs, corrections, drops)
     lines = _account(request, corrections, drops, (classes.names or ())[count:])

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from packtool.errors import SourceError, StorageError, printable, some
 from packtool.pack import Manifest
 from packtool.pack.finding import packs_at
-from packtool.sources.names import is_split, split_in
+from packtool.sources.names import is_called_train, is_split
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 from packtool.write.commit.target import Target, sound_manifest
@@ -73,7 +73,7 @@ def checked_as_splits(
         if old and old.origin.split and beside:
             new = dataclasses.replace(new, origin=dataclasses.replace(new.origin, split=old.origin.split))
         elif old:  # splits that were converted one by one are replaced so too, and those after training are still old
-            beside = {folder: each for folder, each in beside.items() if split_in(folder.name).startswith("train")}
+            beside = {folder: each for folder, each in beside.items() if is_called_train(folder.name)}
         if not beside:
             return dict(packs), []
         _require_numbered_alike(target.out, new, beside)
