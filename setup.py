@@ -94,9 +94,9 @@ setup(
     install_requires=DEPENDENCIES if IS_FREE_THREADED else [*DEPENDENCIES, "opencv-python-headless>=4.11"],
     ext_modules=[
         Extension(
-            "packtool.pixels._native",
-            sources=sorted(glob("packtool/pixels/native/*.c")),
-            depends=sorted(glob("packtool/pixels/native/*.h")),
+            "packtool.kernel._native",
+            sources=sorted(glob("packtool/kernel/native/*.c")),
+            depends=sorted(glob("packtool/kernel/native/*.h")),
             define_macros=[] if IS_FREE_THREADED else [("Py_LIMITED_API", "0x030A0000")],
             libraries=[] if sys.platform == "win32" else ["m"],
             extra_compile_args=FLAGS,

@@ -10,14 +10,13 @@ from examples.gloo import let_gloo_finish
 TRAIN, VAL = packs()
 FIELDS = ["image", "label", "index"]
 
+torch.manual_seed(0)
 accelerator = Accelerator(cpu=not torch.cuda.is_available())
 train = packtool.torch.Reader(TRAIN, BATCH_SIZE, shuffle=True, flip=True, fields=FIELDS)
 val = packtool.torch.Reader(VAL, BATCH_SIZE, fields=FIELDS)
 model = small_cnn(TRAIN)
 optimizer = torch.optim.Adam(model.parameters())
-# len(train) is one process's steps, and Accelerate moves a scheduler once for each process.
-steps = EPOCHS * len(train) * accelerator.num_processes
-scheduler = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-2, total_steps=steps)
+scheduler = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-2, total_steps=EPOCHS * len(train))
 model, optimizer, scheduler, train, val = packtool.accelerate.prepare(
     accelerator, model, optimizer, scheduler, train, val
 )

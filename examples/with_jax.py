@@ -32,7 +32,7 @@ def reader(pack, **options):
         return batch | {"is_real": np.arange(BATCH_SIZE) < count}
 
     return packtool.Reader(
-        pack, BATCH_SIZE, layout="NHWC", rank=jax.process_index(), world_size=jax.process_count(),
+        pack, BATCH_SIZE, layout="NHWC", distributed=True,
         fields={name: name for name in ("image", "label", "index")}, transform=to_one_shape, **options,
     )  # fmt: skip
 

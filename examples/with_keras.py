@@ -13,7 +13,7 @@ from examples.checking import BATCH_SIZE, EPOCHS, packs
 from examples.gloo import let_gloo_finish
 
 TRAIN, VAL = packs()
-rank, world_size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+world_size = int(os.environ.get("WORLD_SIZE", 1))
 if world_size > 1:
     import torch.distributed
 
@@ -26,7 +26,7 @@ def batches(pack, **options):
         return images, np.stack([labels, indices], axis=1)
 
     reader = packtool.Reader(
-        pack, BATCH_SIZE, layout="NHWC", rank=rank, world_size=world_size, fields=["image", "label", "index"],
+        pack, BATCH_SIZE, layout="NHWC", distributed=True, seed=0, fields=["image", "label", "index"],
         transform=with_index_in_target, **options,
     )  # fmt: skip
     return packtool.keras.PyDataset(reader)

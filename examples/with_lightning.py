@@ -20,7 +20,7 @@ class Data(lightning.LightningDataModule):
         return packtool.torch.Reader(TRAIN, BATCH_SIZE, shuffle=True, flip=True, fields=FIELDS)
 
     def val_dataloader(self):
-        return packtool.torch.Reader(VAL, BATCH_SIZE, distributed=True, fields=FIELDS)
+        return packtool.torch.Reader(VAL, BATCH_SIZE, fields=FIELDS)
 
     test_dataloader = predict_dataloader = val_dataloader
 
@@ -39,7 +39,7 @@ class Classifier(lightning.LightningModule):
         images, labels, indices = batch
         self.scored += indices.tolist()
         hits = self.net(images).argmax(1) == labels
-        self.log("accuracy", hits.float().mean(), sync_dist=True, batch_size=float(len(hits)))
+        self.log("accuracy", hits.float().mean(), sync_dist=True)
 
     def on_validation_epoch_end(self):
         if not self.trainer.sanity_checking:
@@ -63,6 +63,7 @@ def trainer(**options):
     )
 
 
+torch.manual_seed(0)
 trained = {}
 with tempfile.TemporaryDirectory() as folder:
     # Stop in the middle of the first epoch, and go on from the checkpoint. The Reader's position is in it.

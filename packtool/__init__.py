@@ -4,8 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from packtool.augment import RandomCrop, RandomResizedCrop
     from packtool.errors import PacktoolError, PacktoolWarning
-    from packtool.read.crops import RandomCrop, RandomResizedCrop
     from packtool.read.dataset import Dataset
     from packtool.read.reader import Reader
     from packtool.write.conversion import convert
@@ -21,8 +21,8 @@ _HOMES = {
     "Dataset": "read.dataset",
     "PacktoolError": "errors",
     "PacktoolWarning": "errors",
-    "RandomCrop": "read.crops",
-    "RandomResizedCrop": "read.crops",
+    "RandomCrop": "augment",
+    "RandomResizedCrop": "augment",
     "Reader": "read.reader",
     "Writer": "write.writer",
     "convert": "write.conversion",
@@ -31,7 +31,7 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name in ("augment", "torch", "accelerate", "transformers", "keras"):
+        if name in ("augment", "torch", "accelerate", "transformers", "keras", "lightning"):
             return importlib.import_module(f"packtool.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'packtool' has no attribute {name!r}")

@@ -1,28 +1,28 @@
 """Readers under Hugging Face's Accelerate."""
 
 import copy
-import dataclasses
-import sys
-from collections.abc import Iterator, Mapping
+import functools
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
-import torch.utils.data
-from accelerate.utils import send_to_device
+import torch
+from accelerate import Accelerator
+from accelerate.utils import pad_across_processes, recursively_apply, send_to_device
 
 import packtool
 from packtool.errors import OptionError
+from packtool.extras import require_version
 from packtool.machine import Ranks
-from packtool.pixels import Array
-from packtool.read.cursor import Cursor
-from packtool.read.schedule import Order, Schedule
+from packtool.read.settings import Batch
 from packtool.torch import Reader
-from packtool.torch.gathering import RunningLoader, batch_length, check_even
+from packtool.torch.mesh import data_ranks
+from packtool.torch.running_loader import RunningLoader, running
 
 __all__ = ["prepare"]
+require_version("accelerate")
 
 
-def prepare(accelerator: Any, *objects: Any) -> Any:
+def prepare(accelerator: Accelerator, *objects: object) -> Any:
     """`accelerator.prepare(*objects)`, where some of the objects are Readers.
 
     A shuffled Reader gives each sample once an epoch, and `save_state` keeps its position. An unshuffled one is for
@@ -39,97 +39,94 @@ def prepare(accelerator: Any, *objects: Any) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def _loader(accelerator: Any, reader: packtool.Reader) -> "Loader":
-    loader = Loader(accelerator, reader, is_for_training=reader._settings.order.shuffle)
-    if reader._settings.order.shuffle:
+def _loader(accelerator: Accelerator, reader: packtool.Reader) -> "Loader":
+    loader = Loader(accelerator, reader, is_for_training=reader.shuffle)
+    if reader.shuffle:
         accelerator.register_for_checkpointing(loader)
+        accelerator.gather = functools.partial(_gather, accelerator)
     return loader
 
 
-@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class _EvenOrder(Order):
-    """Accelerate's way to evaluate. A step's samples are dealt in whole batches, so that they are gathered in order.
-    The last step is filled up with copies, which gather_for_metrics cuts off. `count` includes those."""
+def _gather(accelerator: Accelerator, value: object) -> object:
+    """Accelerate's needs batches of one length, and a training Reader's last ones may differ by a sample."""
+    gather = functools.partial(type(accelerator).gather, accelerator)
 
-    real_count: int
-    batch_size: int
+    def unevenly(tensor: torch.Tensor) -> torch.Tensor:
+        tensor = tensor.reshape(1) if tensor.ndim == 0 else tensor
+        lengths = gather(torch.tensor([len(tensor)], device=tensor.device)).tolist()
+        parts = gather(pad_across_processes(tensor)).unflatten(0, (len(lengths), max(lengths)))
+        return torch.cat([part[:length] for part, length in zip(parts, lengths, strict=True)])
 
-    def of_rank(self, epoch: int, start: int, ranks: Ranks) -> Array:
-        places = np.arange(self.count).reshape(-1, ranks.world_size, self.batch_size)[:, ranks.rank].ravel()
-        places = np.minimum(places[start // ranks.world_size :], self.real_count - 1)
-        return places if self.selection is None else self.selection[places]
+    if getattr(accelerator.gradient_state.active_dataloader, "is_uneven", False):
+        return recursively_apply(unevenly, value, error_on_other_type=True)
+    return gather(value)
 
 
-def _evened(reader: Reader, world_size: int) -> Reader:
-    """A copy, so that the Reader itself can still be used alone."""
-    settings, step = reader._settings, reader.batch_size * world_size
-    count, order = settings.order.count, settings.order
-    padded = count // step * step if settings.drop_last else -(-count // step) * step
-    even = _EvenOrder(padded, False, order.seed, order.selection, real_count=count, batch_size=reader.batch_size)
-    evened = copy.copy(reader)
-    evened._settings, evened._cursor = dataclasses.replace(settings, order=even if padded else order), Cursor(padded)
-    return evened
+def _ranks_of(accelerator: Accelerator) -> Ranks:
+    """As for a DataLoader, which gives each of DeepSpeed's sequence-parallel processes samples of its own."""
+    mesh = getattr(accelerator.state, "ds_device_mesh", None) or accelerator.torch_device_mesh
+    return data_ranks(mesh, ("sp",)) if mesh else Ranks(accelerator.process_index, accelerator.num_processes)
+
+
+class _NoBatchSampler:
+    """`skip_first_batches` builds a new DataLoader on this."""
+
+    def __iter__(self) -> Iterator[list[int]]:
+        raise OptionError(
+            "Leave skip_first_batches out: accelerator.load_state has put the Reader back where it was, so its next "
+            "loop is the rest of that epoch."
+        )
+
+    __len__ = __iter__
 
 
 class Loader:
     """A Reader as Accelerate wants it: shared among its processes, on its device, and saying when an epoch ends.
 
-    It has the Reader's methods too.
+    It has the Reader's methods too. `collate` is given each batch first.
     """
 
-    def __init__(self, accelerator: Any, reader: packtool.Reader, is_for_training: bool) -> None:
+    batch_sampler, prefetch_factor = _NoBatchSampler(), None
+
+    def __init__(
+        self, accelerator: Accelerator, reader: packtool.Reader, is_for_training: bool,
+        collate: Callable[[Batch], Batch] | None = None,
+    ) -> None:  # fmt: skip
         if not isinstance(reader, Reader):
             raise OptionError(
                 "This Reader gives NumPy arrays. For tensors use packtool.torch.Reader, which takes the same arguments."
             )
-        self._ranks = reader._settings.ranks or Ranks(accelerator.process_index, accelerator.num_processes)
-        if accelerator.split_batches and self._ranks.world_size > 1:
+        rank, world_size = _ranks_of(accelerator)
+        if accelerator.split_batches and world_size > 1:
             raise OptionError("A Reader's batch size is one process's. Divide it yourself, and turn split_batches off.")
-        self._order, self._is_for_training = reader._settings.order, is_for_training
-        self._reader = (
-            reader if is_for_training or self._ranks.world_size == 1 else _evened(reader, self._ranks.world_size)
-        )
-        if self._reader._ranks() != self._ranks:
-            self._reader._settings = dataclasses.replace(self._reader._settings, ranks=self._ranks)
-            self._reader._resources = self._reader._next_queue = None
+        self._reader = reader if is_for_training else copy.copy(reader)  # which can then still be used alone
+        self._reader.configure(shuffle=is_for_training, pad_last=not is_for_training, rank=rank, world_size=world_size)
+        if self._reader.world_size == 1 < world_size:
+            raise OptionError(
+                f"This Reader was told to read all of its samples, so each of the {world_size} processes would. Leave "
+                "distributed=, rank= and world_size= out."
+            )
+        self._is_for_training, self._collate = is_for_training, collate
         self._device = accelerator.device if accelerator.device_placement else None
-        self.total_batch_size = reader.batch_size * self._ranks.world_size
+        self.total_batch_size = reader.batch_size * self._reader.world_size
         self.steps_to_skip = 0  # of the next loop
 
     def __len__(self) -> int:
         return len(self._reader)
 
-    def __iter__(self) -> Iterator[Any]:
-        reader, settings = self._reader, self._reader._settings
+    def __iter__(self) -> Iterator[Batch]:
+        reader, count = self._reader, len(self._reader.dataset)
         if self.steps_to_skip:
-            position = Schedule(settings, 0, 0, self._ranks).position(min(self.steps_to_skip, len(self)))
-            state = {"epoch": reader.epoch, "position": position, "world_size": self._ranks.world_size}
-            reader.load_state_dict(reader.state_dict() | state)
+            reader.set_epoch(reader.epoch, step=self.steps_to_skip)
             self.steps_to_skip = 0
-        is_cut = not self._is_for_training and not settings.drop_last
-        running = RunningLoader(self._order.count % self.total_batch_size if is_cut else 0)
-        with running.running():
+        is_cut = not self._is_for_training and not reader.drop_last
+        may_end_unevenly = self._is_for_training and not reader.drop_last and reader.world_size > 1
+        with running(loader := RunningLoader(count % self.total_batch_size if is_cut else 0)):
             for batch in reader:
-                running.is_last = reader._cursor.current.position == settings.order.count
+                loader.end_of_dataloader = reader.state_dict()["position"] == count
+                loader.is_uneven = may_end_unevenly and loader.end_of_dataloader
+                batch = self._collate(batch) if self._collate else batch
                 yield batch if self._device is None else send_to_device(batch, self._device)
-                if self._is_for_training:
-                    check_even(running, settings, self._ranks, batch_length(batch))
-
-    @property
-    def dataset(self) -> Any:
-        """The samples that the Reader selects."""
-        whole: Any = self._reader.dataset
-        selection = self._order.selection
-        return whole if selection is None else torch.utils.data.Subset(whole, selection.data)
-
-    @property
-    def sampler(self) -> Reader:
-        if sys._getframe(1).f_code.co_name == "skip_first_batches":
-            raise OptionError(
-                "Leave skip_first_batches out: accelerator.load_state has put the Reader back where it was, so its "
-                "next loop is the rest of that epoch."
-            )
-        return self._reader
 
     def state_dict(self) -> dict[str, Any]:
         return self._reader.state_dict()

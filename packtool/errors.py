@@ -1,13 +1,15 @@
 """packtool's errors and warnings, and the wording that they share."""
 
 import numbers
-import os
 import sys
 import warnings
 from collections.abc import Collection, Sequence
-from typing import Any
 
 REPAIR = "Convert again with --repair."
+_PASSED_OVER = {
+    "packtool", "contextlib", "functools", "weakref", "torch", "torchdata", "tqdm", "accelerate", "transformers",
+    "keras", "lightning", "lightning_fabric", "pytorch_lightning",
+}  # fmt: skip
 
 
 class PacktoolError(Exception):
@@ -47,13 +49,13 @@ class StorageError(PacktoolError):
 
 
 class PacktoolWarning(UserWarning):
-    """Something that works, but is probably not what was meant."""
+    """Something that works, but costs more than it need."""
 
 
 def warn(message: str) -> None:
-    """Warn from the first line outside packtool, so that the user sees their own code."""
+    """Warn from the first line outside packtool and the libraries that stand between, so that users see their own."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(os.path.dirname(__file__) + os.sep):
+    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in _PASSED_OVER:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, PacktoolWarning, stacklevel=level)
 
@@ -77,7 +79,7 @@ def some(names: Sequence[object], most: int = 5) -> str:
     return ", ".join(map(printable, names[:most])) + more
 
 
-def whole_number(name: str, value: Any, lowest: int, highest: int | None = None) -> int:
+def whole_number(name: str, value: object, lowest: int, highest: int | None = None) -> int:
     """Check an integer option."""
     if isinstance(value, numbers.Integral) and not isinstance(value, bool):
         number = int(value)
@@ -88,7 +90,7 @@ def whole_number(name: str, value: Any, lowest: int, highest: int | None = None)
     raise OptionError(f"{name} must be a whole number {span}, not {'one so long' if is_endless else repr(value)}.")
 
 
-def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+def one_of(name: str, value: object, choices: Collection[str]) -> str:
     """Check an option that names a choice."""
     if not isinstance(value, str) or value not in choices:
         raise OptionError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")

@@ -1,9 +1,30 @@
 """Packages that only some users need."""
 
 import contextlib
+import importlib
+import re
 from collections.abc import Iterator
 
 from packtool.errors import PacktoolError
+
+# The oldest release of each library that has what packtool uses of it. docs/frameworks.md says what that is.
+FLOORS = {
+    "torch": "2.3", "torchvision": "0.18", "timm": "0.9.16", "lightning.pytorch": "2.2", "pytorch_lightning": "2.2",
+    "accelerate": "1.10", "transformers": "5.25", "keras": "3.5",
+}  # fmt: skip
+
+
+def require_version(module: str) -> None:
+    found, floor = str(importlib.import_module(module).__version__), FLOORS[module]
+    if _numbers(found) < _numbers(floor):
+        package = module.partition(".")[0]
+        raise PacktoolError(
+            f"packtool needs {package} {floor} or later, and this is {found}. Run pip install --upgrade {package}."
+        )
+
+
+def _numbers(version: str) -> list[int]:
+    return list(map(int, re.findall(r"\d+", version)[:3]))
 
 
 @contextlib.contextmanager

@@ -1,27 +1,18 @@
 """Readers for Keras 3, on any of its backends."""
 
-import sys
 import threading
 from collections.abc import Iterator
-from types import FrameType
-from typing import Any
 
 import keras
 
-from packtool.errors import OptionError, warn
-from packtool.read.cursor import Cursor, Loop
+from packtool.errors import OptionError
+from packtool.extras import require_version
 from packtool.read.reader import Reader
-from packtool.read.schedule import Schedule
+from packtool.read.settings import Batch
 
-__all__ = ["PyDataset"]
-
-
-def _epoch_of_fit() -> int | None:
-    """Keras tells a dataset neither its epoch nor that it is only taking a batch to build the model."""
-    frame: FrameType | None = sys._getframe()
-    while frame and not (frame.f_code.co_name == "fit" and str(frame.f_globals.get("__name__")).startswith("keras.")):
-        frame = frame.f_back
-    return frame.f_locals.get("epoch") if frame else None
+__all__ = ["Epochs", "PyDataset"]
+require_version("keras")
+_MOST_BATCHES_TO_BUILD = 3  # that Keras takes, with those that it fetches ahead
 
 
 class PyDataset(keras.utils.PyDataset):  # type: ignore[misc]
@@ -30,7 +21,7 @@ class PyDataset(keras.utils.PyDataset):  # type: ignore[misc]
     `fit` asks for batches in a random order. A shuffled Reader gives them in its own, so that it can work ahead.
     """
 
-    def __init__(self, reader: Reader, **options: Any) -> None:
+    def __init__(self, reader: Reader, **options: object) -> None:
         super().__init__()
         if options:
             raise OptionError(f"Leave {next(iter(options))}= out: a Reader has threads of its own, and works ahead.")
@@ -38,16 +29,21 @@ class PyDataset(keras.utils.PyDataset):  # type: ignore[misc]
             raise OptionError(
                 'packtool.keras.PyDataset takes a Reader, as in packtool.Reader(path, 64, layout="NHWC").'
             )
-        settings = reader._settings
-        fields = () if settings.transform else settings.fields
-        if "image" in fields and settings.spec.format.planar and keras.config.image_data_format() == "channels_last":
-            warn('Keras takes images with their channels last. Pass the Reader layout="NHWC".')
-        if fields[2:] == ("index",) and not settings.keys:
-            warn("Keras takes a batch's third field for the samples' weights, and here that is the index.")
+        fields = () if reader.transform else reader.fields
+        has_images = "image" in (fields.values() if isinstance(fields, dict) else fields)
+        if has_images and reader.layout == "NCHW" and keras.config.image_data_format() == "channels_last":
+            raise OptionError(
+                'Keras takes images with their channels last. Pass the Reader layout="NHWC", or for a model that has '
+                'them first, call keras.config.set_image_data_format("channels_first").'
+            )
+        if isinstance(fields, tuple) and fields[2:] == ("index",):
+            raise OptionError(
+                "Keras takes a batch's third field for the samples' weights, and here that is the index. Leave it out."
+            )
         self.reader, self._lock = reader, threading.Lock()
-        self._batches: Iterator[Any] | None = None
+        self._batches: Iterator[Batch] | None = None
         self._epoch = self._next_step = 0
-        self._is_in_epoch = self._counts = False
+        self._is_in_epoch = self._has_had_an_epoch = False
 
     @property
     def num_batches(self) -> int:
@@ -55,48 +51,55 @@ class PyDataset(keras.utils.PyDataset):  # type: ignore[misc]
         if getattr(distribution, "auto_shard_dataset", False) and getattr(distribution, "num_data_shards", 1) > 1:
             raise OptionError(
                 "Keras would share out the Reader's batches wrongly. Make the distribution with "
-                "auto_shard_dataset=False, and give the Reader rank= and world_size=."
+                "auto_shard_dataset=False, and give the Reader distributed=True."
             )
         return len(self.reader)
 
     def __len__(self) -> int:
         return self.num_batches
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int) -> Batch:
         count = len(self.reader)
         if not -count <= index < count:
             raise IndexError(f"There are {count:,} batches, so there is no batch {index:,}.")
         with self._lock:
-            is_own_order = self._is_in_epoch and self.reader._settings.order.shuffle
-            step = (self._next_step if is_own_order else index) % count
+            step = (self._next_step if self._is_in_epoch and self.reader.shuffle else index) % count
             if self._batches is None or step != self._next_step:
-                self._batches = self._batches_from(step)
+                self._epoch = self._epoch if self._is_in_epoch else self._coming_epoch()
+                self.reader.set_epoch(self._epoch, step=step)
+                self._batches = iter(self.reader)
             self._next_step = step + 1
             return next(self._batches)
 
-    def _batches_from(self, step: int) -> Iterator[Any]:
-        reader, settings = self.reader, self.reader._settings
-        if not self._is_in_epoch:
-            self._epoch = self._coming_epoch()
-        start = Loop(self._epoch, Schedule(settings, 0, 0, reader._ranks()).position(step), reader._ranks().world_size)
-        reader._cursor = Cursor(settings.order.count, start)
-        return iter(reader)
-
     def _coming_epoch(self) -> int:
-        _, position = self.reader._cursor.next_start(1)
-        if position and self._batches is None:
-            warn("Keras resumes only at the start of an epoch, so the Reader's epoch starts again.")
+        state = self.reader.state_dict()
+        if self._batches is None and 0 < state["position"] < len(self.reader.dataset):
+            raise OptionError(
+                f"This Reader is in the middle of epoch {state['epoch']}, and Keras resumes only at the start of one. "
+                f"To take that epoch again, call reader.set_epoch({state['epoch']}, step=0), or name the next."
+            )
         return self.reader.epoch
 
     def on_epoch_begin(self) -> None:
         with self._lock:
-            of_fit = _epoch_of_fit()
-            self._epoch, self._counts = max(self._coming_epoch(), of_fit or 0), of_fit is not None
+            self._epoch = self._coming_epoch()
             self._batches, self._next_step, self._is_in_epoch = None, 0, True
 
     def on_epoch_end(self) -> None:
+        """To build a model, Keras begins an epoch and ends it after a batch or two. That is no epoch of the Reader."""
         with self._lock:
             if self._is_in_epoch:
-                is_used = self._counts or self._next_step == len(self.reader) > 1
-                self.reader._cursor = Cursor(self.reader._settings.order.count, Loop(self._epoch + is_used))
-                self._batches, self._is_in_epoch = None, False
+                counts = self._has_had_an_epoch or self._next_step > _MOST_BATCHES_TO_BUILD
+                self.reader.set_epoch(self._epoch + counts, step=0)
+                self._batches, self._is_in_epoch, self._has_had_an_epoch = None, False, True
+
+
+class Epochs(keras.callbacks.Callback):  # type: ignore[misc]
+    """Makes a PyDataset's epochs those of `fit`, for a run that resumes by `initial_epoch` or `BackupAndRestore`."""
+
+    def __init__(self, dataset: PyDataset) -> None:
+        super().__init__()
+        self._dataset = dataset
+
+    def on_epoch_begin(self, epoch: int, logs: object = None) -> None:
+        self._dataset.reader.set_epoch(epoch, step=0)

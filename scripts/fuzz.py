@@ -29,11 +29,12 @@ from PIL import Image
 
 with atheris.instrument_imports(include=["packtool"]):
     import packtool.read.reader
+    from packtool import kernel
     from packtool.audit import summary
+    from packtool.kernel import masks, program
+    from packtool.kernel.canvas import DTYPES, OutputFormat, Placement
     from packtool.pack import manifest
-    from packtool.pack.opened import Pack
-    from packtool.pixels import kernel, masks, program
-    from packtool.pixels.canvas import DTYPES, OutputFormat, Placement
+    from packtool.pack.pack import Pack
     from packtool.sources import folder as _folder  # noqa: F401
     from packtool.sources import mnist, recognising, recordio  # noqa: F401 (it imports the other sources)
     from packtool.sources.account import Account
@@ -175,7 +176,13 @@ def fuzz_kernel(data: bytes, folder: Path) -> None:
     for path in kernel.PATHS:
         out = np.zeros(format.shape(*size), DTYPES[dtype])
         with contextlib.suppress(packtool.PacktoolError):
-            kernel.render(buffers, location, (kernel.View(np.array([row]), size, (out,)),), format, path)
+            kernel.render(
+                buffers,
+                location,
+                (kernel.View(program.placing(np.array([row]), *size, format.bicubic), size, (out,)),),
+                format,
+                path,
+            )
         results.add(out.tobytes())
     assert len(results) == 1
     with contextlib.suppress(ValueError):
@@ -225,8 +232,8 @@ def fuzz_masks(data: bytes, folder: Path) -> None:
         with contextlib.suppress(packtool.PacktoolError):
             masks.draw(task, drawn.reshape(-1), path)
         with contextlib.suppress(packtool.PacktoolError):
-            view, location = program.AugmentedView(moves, size, (bands,)), np.array([[0, 0, image.nbytes]])
-            program.render(kernel.Buffers([(image, None)]), location, [view], format, path)
+            view, location = kernel.View(moves, size, (bands,)), np.array([[0, 0, image.nbytes]])
+            kernel.render(kernel.Buffers([(image, None)]), location, [view], format, path)
         results.add(drawn.tobytes() + bands.tobytes())
     assert len(results) == 1
 
@@ -243,7 +250,7 @@ def _crop(stored: np.ndarray, store: str | None, shape: tuple[int, ...], path: s
         placement = placement._replace(top=-draws.integers(size[0]), left=-draws.integers(size[1]))
         size = tuple(draws.integers(1, 20, 2).tolist())
     out = np.zeros(format.shape(*size), np.uint8)
-    view = kernel.View(placement.table(), size, (out,))
+    view = kernel.View(program.placing(placement.table(), *size, format.bicubic), size, (out,))
     buffers = kernel.Buffers([(stored.copy(), store_named(store) if store else None)])  # a copy ends at a red zone
     kernel.render(buffers, np.array([[0, 0, stored.nbytes]]), (view,), format, path)
     return out.tobytes()

@@ -1,5 +1,7 @@
 import os
+import random
 import shutil
+import sys
 import uuid
 from pathlib import Path
 
@@ -8,7 +10,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import packtool
-from packtool.pixels import jpeg, kernel
+from packtool import kernel
+from packtool.images import jpeg
 from scripts.s3_server import Server
 from tests.making import ROOT, class_folders
 
@@ -48,6 +51,14 @@ def _no_waiting_for_the_disk():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", os.fstat)
         yield
+
+
+@pytest.fixture(autouse=True)
+def _same_draws_in_every_run(monkeypatch):
+    """Each Reader still draws a seed of its own."""
+    monkeypatch.setattr("secrets.randbits", random.Random(0).getrandbits)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(0)
 
 
 @pytest.fixture(scope="session")

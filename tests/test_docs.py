@@ -15,8 +15,7 @@ from PIL import Image, ImageOps
 
 import packtool
 from packtool import tiny
-from packtool.pack.kinds import RULES
-from packtool.pack.manifest import KINDS as FIELD_KINDS
+from packtool.pack.field_types import FIELD_TYPES
 from packtool.pack.manifest import SCHEMA
 from packtool.sources.kinds import KINDS
 from packtool.stores import STORES
@@ -147,7 +146,7 @@ def test_a_pack_written_from_the_format_page_reads(inputs):
 def test_the_format_page_gives_every_key_and_the_manual_every_kind():
     page, manual = ((ROOT / "docs" / name).read_text() for name in ("format.md", "converting.md"))
     assert [key for keys in SCHEMA.values() for key in keys if f"`{key}`" not in page and f'"{key}"' not in page] == []
-    assert set(RULES) == FIELD_KINDS and all(f"| `{kind}` |" in manual for kind in RULES)
+    assert all(f"| `{kind}` |" in manual for kind in FIELD_TYPES)
 
 
 def test_the_manual_names_every_step():

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from packtool import kernel
 from packtool.amounts import counted, format_bytes
 from packtool.errors import OptionError
 from packtool.machine import usable_cores
-from packtool.pack.finding import manifest_at
-from packtool.pixels import kernel
+from packtool.pack.folders import manifest_at
 from packtool.read.reader import Reader
 from packtool.storage.place import Place
 

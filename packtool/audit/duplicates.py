@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import BadImage, PackError, warn
 from packtool.pack import older
-from packtool.pack.opened import Pack
+from packtool.pack.pack import Pack
 from packtool.pack.samples import keys_of, stored_bytes
-from packtool.pack.targets import is_segmentation
-from packtool.pixels import Array
+from packtool.pack.usual_fields import is_segmentation
 from packtool.storage.checksum import digest
 from packtool.stores import Store
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from packtool.arrays import Array
 from packtool.extras import needs_extra
 from packtool.pack import Recipe
-from packtool.pixels import Array
 
 SLACK = 2  # the levels by which a resize may differ from Pillow's, and CMYK too
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")

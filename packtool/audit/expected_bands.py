@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from packtool.arrays import Array
 from packtool.audit import expected
 from packtool.audit.expected import Picture
 from packtool.extras import needs_extra
 from packtool.pack import Recipe
-from packtool.pixels import Array
 
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JPEG2000_STARTS = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")

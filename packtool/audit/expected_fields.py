@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from packtool.arrays import Array
 from packtool.audit.expected import Picture, Size, geometry_of, on_canvas, pixel_numbers, upright
-from packtool.pack import Recipe
-from packtool.pack.kinds import BOXES, KEYPOINTS, MASK_RUNS, OBJECT_RUNS
-from packtool.pixels import Array
+from packtool.pack import Recipe, field_types
+from packtool.pack.field_types import BOXES_FIELD, KEYPOINTS, MASK, MASK_RUNS, OBJECT_MASKS, OBJECT_RUNS, FieldType
 from packtool.sources.detection.shapes import ObjectShapes
 
 _EDGE_SLACK = 1e-3  # pixels
@@ -26,13 +26,13 @@ class Drawing(NamedTuple):
 
 
 def moved_fields(
-    fields: dict[str, Any], kinds: dict[str, str], picture: Picture, recipe: Recipe, drawing: Drawing
+    fields: dict[str, Any], kinds: dict[str, FieldType], picture: Picture, recipe: Recipe, drawing: Drawing
 ) -> dict[str, Array]:
     """Those of these kinds. Masks are pixels, and keypoints have their partners. Raises SampleError or ValueError."""
     mover, found = _Mover(picture, recipe, drawing), {}
     for name in (name for name in kinds if name in fields):
         if kinds[name] == OBJECT_RUNS:
-            found[name] = mover.object_masks(fields[name], len(fields[BOXES]))
+            found[name] = mover.object_masks(fields[name], len(fields[BOXES_FIELD]))
         else:
             found[name] = mover.moved(kinds[name], np.asarray(fields[name]))
     return found
@@ -66,19 +66,19 @@ class _Mover:
             np.minimum(np.add(place.corner, place.resized), place.canvas),
         )
 
-    def moved(self, kind: str, value: Array) -> Array:
-        if kind == "boxes":
+    def moved(self, kind: FieldType, value: Array) -> Array:
+        if kind == field_types.BOXES:
             corners = np.sort(self._points(value.reshape(-1, 2, 2)), axis=1)
             return corners.clip(self._low, self._high).reshape(-1, 4)
-        if kind == "points":
-            return np.concatenate([self._points(value[..., :2]), value[..., 2:]], axis=-1)
         if kind == KEYPOINTS:
             return self._keypoints(value)
+        if isinstance(kind, field_types.Points):
+            return np.concatenate([self._points(value[..., :2]), value[..., 2:]], axis=-1) if value.size else value
         if kind == MASK_RUNS:
             return self._class_mask(value)
-        if kind == "object_masks" and value.shape[1:] == self._size[::-1]:
+        if kind == OBJECT_MASKS and value.shape[1:] == self._size[::-1]:
             return self._plain_mask(value, True, 0)
-        if kind == "mask" and self._size[::-1] in (value.shape[:2], value.shape[1:]):
+        if kind == MASK and self._size[::-1] in (value.shape[:2], value.shape[1:]):
             return self._plain_mask(value, value.shape[:2] != self._size[::-1], 255 if value.dtype.kind in "iu" else 0)
         return value
 

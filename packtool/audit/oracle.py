@@ -10,17 +10,18 @@ import numpy as np
 from PIL import Image
 
 from packtool.amounts import counted
+from packtool.arrays import Array
 from packtool.audit import expected, expected_bands, expected_fields, pairing
 from packtool.errors import SampleError, printable, some
+from packtool.kernel import draws
 from packtool.machine import usable_cores
 from packtool.pack.categories import ids_by_name
 from packtool.pack.edits import edits_of, rows_of
-from packtool.pack.kinds import BOXES, IMAGE_ID, KEYPOINTS, OBJECT_RUNS, ORIGINAL_SIZE, RULES, RUN_KINDS, stored_kinds
-from packtool.pack.opened import Pack
-from packtool.pack.samples import image_of
-from packtool.pack.targets import value_of
+from packtool.pack.field_types import BOXES_FIELD, KEYPOINTS, FieldType, Runs
+from packtool.pack.pack import Pack
+from packtool.pack.samples import image_of, value_of
+from packtool.pack.usual_fields import IMAGE_ID, LABEL_ORIENTATION, ORIGINAL_SIZE
 from packtool.pack.values import differ
-from packtool.pixels import Array, draws
 from packtool.progress import bar
 from packtool.sources.base import Sample, Source
 from packtool.storage.paths import place_of
@@ -45,7 +46,9 @@ def differences(
     chosen = samples[draws.permutation(draws.key_of(seed), len(samples))[:count]].tolist()
     chosen.sort(key=candidates.__getitem__)
     known = classes.Classes(pack.manifest.classes, pack.manifest.class_count or None, "the pack", renames=True)
-    kinds = stored_kinds(pack, [name for name in pack.manifest.fields if name != "name"])
+    kinds = {
+        name: field.kind for name, field in pack.manifest.fields.items() if name not in ("name", LABEL_ORIENTATION)
+    }
     fitted, is_relabelled = classes.fitted(known, source, place), np.isin(rows_of(pack), edits.relabelled)
 
     def faults_of(sample: int, index: int) -> list[str]:
@@ -74,11 +77,14 @@ def _category_ids(pack: Pack, source: Source) -> Iterator[str]:
 
 
 def _compare(
-    pack: Pack, kinds: dict[str, str], source: Source, known: classes.Classes, index: int, sample: int
+    pack: Pack, kinds: dict[str, FieldType], source: Source, known: classes.Classes, index: int, sample: int
 ) -> list[str]:
     recipe, options = pack.recipe, pack.manifest.origin.options
     bounds = bounds_of(options["input_range"]) if options.get("input_range", "normalized") != "normalized" else None
-    has_bands, moving = expected_bands.are_kept(recipe, options), {n: k for n, k in kinds.items() if k != "plain"}
+    has_bands, moving = (
+        expected_bands.are_kept(recipe, options),
+        {n: k for n, k in kinds.items() if k.is_placed or k.is_per_object},
+    )
     try:
         found = source.load(index)
         if "label" in found.fields and "label" in kinds:
@@ -165,19 +171,20 @@ def _plain_fields(pack: Pack, sample: int, fields: dict[str, Any]) -> Iterator[s
             yield _difference(name, stored, wanted)
 
 
-def _moved_fields(pack: Pack, sample: int, kinds: dict[str, str], wanted: dict[str, Array]) -> Iterator[str]:
+def _moved_fields(pack: Pack, sample: int, kinds: dict[str, FieldType], wanted: dict[str, Array]) -> Iterator[str]:
     stored = {
-        name: value_of(pack, name, sample) if kinds[name] in RUN_KINDS else pack.column(name)[sample] for name in wanted
+        name: value_of(pack, name, sample) if isinstance(kinds[name], Runs) else pack.column(name)[sample]
+        for name in wanted
     }
     if pack.manifest.detection:
         # Whether a sliver is kept depends on rounding, so neither side's slivers are compared.
         for fields in (stored, wanted):
-            kept = (fields[BOXES][:, 2:] - fields[BOXES][:, :2]).min(axis=1) > _BOX_SLACK
+            kept = (fields[BOXES_FIELD][:, 2:] - fields[BOXES_FIELD][:, :2]).min(axis=1) > _BOX_SLACK
             for name in fields:
-                if (RULES[kinds[name]].is_per_object or kinds[name] == OBJECT_RUNS) and len(fields[name]) == len(kept):
+                if kinds[name].is_per_object and len(fields[name]) == len(kept):
                     fields[name] = fields[name][kept]
-        if len(stored[BOXES]) != len(wanted[BOXES]):
-            yield f"it has {counted(len(stored[BOXES]), 'box')}, and the source gives {len(wanted[BOXES]):,}"
+        if (count := len(stored[BOXES_FIELD])) != len(wanted[BOXES_FIELD]):
+            yield f"it has {counted(count, 'box')}, and the source gives {len(wanted[BOXES_FIELD]):,}"
             return
     for name in wanted:
         own, other = stored[name], wanted[name]
@@ -185,7 +192,7 @@ def _moved_fields(pack: Pack, sample: int, kinds: dict[str, str], wanted: dict[s
             continue
         if own.shape != other.shape:
             yield _difference(f"{name}'s shape", own.shape, other.shape)
-        elif kinds[name] in RUN_KINDS:
+        elif isinstance(kinds[name], Runs):
             yield from _masks(name, own, other)
         else:
             yield from _numbers(name, own.astype(float), other.astype(float), kinds[name] == KEYPOINTS)

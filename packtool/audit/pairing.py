@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from packtool.amounts import counted
+from packtool.arrays import Array
 from packtool.errors import OptionError, SourceError, printable, some
 from packtool.pack import Origin, older
 from packtool.pack.edits import Edits
-from packtool.pack.opened import Pack
-from packtool.pixels import Array
+from packtool.pack.pack import Pack
 from packtool.sources.base import Source
 from packtool.sources.kinds import KINDS
 from packtool.sources.opening import open_splits

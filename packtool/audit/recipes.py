@@ -4,9 +4,9 @@ from typing import Any
 
 from packtool import augment
 from packtool.errors import one_of
-from packtool.pack.normalising import statistics_of
-from packtool.pack.opened import Pack
-from packtool.pixels.canvas import Size
+from packtool.kernel.canvas import Size
+from packtool.pack.normalisation import statistics_of
+from packtool.pack.pack import Pack
 
 NAMES = ("deit", "trivial", "simclr", "dino", "deeplab", "lsj")
 _SIDES = {"deeplab": 512, "lsj": 640}

@@ -10,16 +10,15 @@ import numpy as np
 from packtool.amounts import counted
 from packtool.audit import duplicates, mask_shares
 from packtool.errors import printable, some
-from packtool.pack import describe
+from packtool.pack import description
 from packtool.pack.edits import edits_of, gone_rows
-from packtool.pack.kinds import MASK_RUNS, OBJECT_RUNS, stored_kinds
-from packtool.pack.opened import Pack
-from packtool.pack.targets import dtype_and_shape, is_segmentation
+from packtool.pack.field_types import FIELD_TYPES, PLAIN
+from packtool.pack.pack import Pack
+from packtool.pack.usual_fields import is_segmentation
 from packtool.storage.paths import place_of
 
 _LISTED = 10
 _MOST_UNUSED_CLASSES = 100_000
-_KIND_WORDS = {MASK_RUNS: "class ids", OBJECT_RUNS: "one for each box"}
 
 
 def _classes(pack: Pack, masks: dict[str, Any]) -> tuple[list[str], list[int] | None]:
@@ -30,28 +29,30 @@ def _classes(pack: Pack, masks: dict[str, Any]) -> tuple[list[str], list[int] | 
         pixels = {each["id"]: each["pixels"] for each in masks["mask"]["classes"]}
         if is_sparse:
             return list(map(str, pixels)), list(pixels.values())
-        return describe.class_names(about), [pixels.get(id, 0) for id in range(count)]
+        return description.class_names(about), [pixels.get(id, 0) for id in range(count)]
     labels = pack.column("label").values if count and "label" in about.fields else None
     if labels is None or labels.dtype.kind not in "iub":
         is_vector = labels is not None and labels.shape[1:] == (count,)
         counts = (labels > 0).sum(axis=0).tolist() if labels is not None and is_vector else None
-        return [] if is_sparse and not is_vector else describe.class_names(about), counts
+        return [] if is_sparse and not is_vector else description.class_names(about), counts
     known = labels[(labels >= 0) & (labels < count)].astype(np.int64)
     if is_sparse:
         present, tally = np.unique(known, return_counts=True)
         return list(map(str, present.tolist())), tally.tolist()
-    return describe.class_names(about), np.bincount(known, minlength=count).tolist()
+    return description.class_names(about), np.bincount(known, minlength=count).tolist()
 
 
-def _as_given(pack: Pack, name: str, kind: str) -> dict[str, Any]:
-    """A field as a caller gets it, which for masks and keypoints is not how it is stored."""
-    dtype, shape = dtype_and_shape(pack.manifest.fields[name], pack.manifest)
-    return {"dtype": dtype, "shape": list(shape), "kind": kind}
+def _as_given(pack: Pack, name: str) -> dict[str, Any]:
+    field = pack.manifest.fields[name]
+    if field.kind != PLAIN:
+        pack.column(name)  # which checks its shapes
+    dtype, shape = field.kind.given_form(field, pack.size)
+    return {"dtype": dtype, "shape": list(shape), "kind": field.kind.name}
 
 
 def facts(pack: Pack, against: Pack | None) -> dict[str, Any]:
     about, (low, high) = pack.manifest, (pack.sizes.min(axis=0).tolist(), pack.sizes.max(axis=0).tolist())
-    kinds, masks = stored_kinds(pack, about.fields), mask_shares.facts(pack)
+    masks = mask_shares.facts(pack)
     class_names, class_counts = _classes(pack, masks)
     edits = edits_of(place_of(pack.folder.path), about)
     replaced = set(edits.replaced)
@@ -73,14 +74,14 @@ def facts(pack: Pack, against: Pack | None) -> dict[str, Any]:
                 "kind": "image",
             },
             "index": {"dtype": "int64", "shape": [], "kind": "plain"},
-            **{name: _as_given(pack, name, kind) for name, kind in kinds.items()},
+            **{name: _as_given(pack, name) for name in about.fields},
         },
-        "recipe": dataclasses.asdict(about.recipe) | {"input_range": describe.source_range(about)},
-        "pixels": describe.normalisation(about),
+        "recipe": dataclasses.asdict(about.recipe) | {"input_range": description.source_range(about)},
+        "pixels": description.normalisation(about),
         "psnr": dict(zip(("mean", "least"), about.psnr, strict=True)) if about.psnr else None,
-        "source": describe.image_kinds(about.counts),
-        "left_out": describe.left_out_of_source(about.counts)
-        | describe.left_out_of_samples(about.counts, about.recipe),
+        "source": description.image_kinds(about.counts),
+        "left_out": description.left_out_of_source(about.counts)
+        | description.left_out_of_samples(about.counts, about.recipe),
         "skipped": [dataclasses.asdict(each) for each in about.skipped],
         "duplicates": duplicates.within(pack),
         "edits": {"appended": edits.appended, "relabelled": len(edits.relabelled), "dropped": dropped},
@@ -90,7 +91,7 @@ def facts(pack: Pack, against: Pack | None) -> dict[str, Any]:
     return found | {"leaks": duplicates.leaks(pack, against)} if against else found
 
 
-def _balance(names: list[str], counts: list[int], noun: str) -> describe.Rows:
+def _balance(names: list[str], counts: list[int], noun: str) -> description.Rows:
     if len(names) <= 2 * _LISTED:
         return [
             ("classes", ", ".join(f"{printable(name)} ({count:,})" for name, count in zip(names, counts, strict=True)))
@@ -113,11 +114,11 @@ def _field(name: str, field: dict[str, Any]) -> str:
     if shape and field["dtype"] != "text":
         words.append(shape)
     if field["kind"] not in ("plain", name):
-        words.append(_KIND_WORDS.get(field["kind"], field["kind"]))
+        words.append(FIELD_TYPES[field["kind"]].label or field["kind"])
     return f"{printable(name)} ({', '.join(words)})"
 
 
-def _listed(heading: str, total: str, items: duplicates.LazyList, line_of: Callable[[Any], str]) -> describe.Rows:
+def _listed(heading: str, total: str, items: duplicates.LazyList, line_of: Callable[[Any], str]) -> description.Rows:
     more = [f"and {len(items) - _LISTED:,} more, which --json lists"] if len(items) > _LISTED else []
     return [(heading, total), *(("", line) for line in (*map(line_of, itertools.islice(items, _LISTED)), *more))]
 
@@ -136,10 +137,10 @@ def text(pack: Pack, found: dict[str, Any], against: Pack | None) -> list[str]:
     recipe, groups = pack.recipe, found["duplicates"]
     height, width = (f"{low}" if low == high else f"{low} to {high}" for low, high in (found["height"], found["width"]))
     rows = [
-        ("images", f"{height} high, {width} wide, {describe.channels(recipe)}, {recipe.dtype}"),
-        *describe.value_rows(pack.manifest),
-        describe.reader_size(recipe, pack.manifest.image.size),
-        ("done", describe.steps(recipe)),
+        ("images", f"{height} high, {width} wide, {description.channels(recipe)}, {recipe.dtype}"),
+        *description.value_rows(pack.manifest),
+        description.reader_size(recipe, pack.manifest.image.size),
+        ("done", description.steps(recipe)),
         ("fields", ", ".join(_field(name, field) for name, field in found["fields"].items())),
     ]
     has_mask_classes = is_segmentation(pack.manifest)
@@ -148,7 +149,7 @@ def text(pack: Pack, found: dict[str, Any], against: Pack | None) -> list[str]:
     for name, shares in found.get("mask_shares", {}).items():
         are_listed = has_mask_classes and name == "mask" and len(found["class_names"]) == found["classes"]
         rows += mask_shares.rows(name, shares, found["class_names"] if are_listed else [])
-    rows += describe.findings(pack.manifest)
+    rows += description.findings(pack.manifest)
     if pack.manifest.edits:
         edits = found["edits"] | {"dropped": len(found["edits"]["dropped"])}
         rows.append(("edits", ", ".join(f"{count:,} {word}" for word, count in edits.items())))
@@ -162,6 +163,6 @@ def text(pack: Pack, found: dict[str, Any], against: Pack | None) -> list[str]:
         found["pixels"],
         "",
         "Read it with:",
-        f"  {describe.reader_line(place_of(pack.folder.path), pack.manifest)}",
+        f"  {description.reader_line(place_of(pack.folder.path), pack.manifest)}",
     ]
-    return [describe.headline(place_of(pack.folder.path), pack.manifest), *describe.table(rows), *ending]
+    return [description.headline(place_of(pack.folder.path), pack.manifest), *description.table(rows), *ending]

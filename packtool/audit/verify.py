@@ -5,13 +5,13 @@ import itertools
 import numpy as np
 
 from packtool.amounts import counted
+from packtool.arrays import Array
 from packtool.errors import PackError, printable, some
 from packtool.pack import Manifest, damage, manifest
-from packtool.pack.finding import manifest_at
-from packtool.pack.kinds import BOXES, OBJECT_RUNS, RUN_KINDS, shapes_of, stored_kinds
-from packtool.pack.opened import Pack
+from packtool.pack.field_types import Runs
+from packtool.pack.folders import manifest_at
+from packtool.pack.pack import Pack
 from packtool.pack.samples import digests_of
-from packtool.pixels import Array
 from packtool.progress import bar
 from packtool.storage import File, checksum
 from packtool.storage.place import Place
@@ -31,8 +31,8 @@ def damage_in(folder: Place, quiet: bool) -> list[str]:
         whole = Pack(folder.path)
         for name in about.fields:
             whole.column(name)
-        for name, kind in stored_kinds(whole, about.fields).items():
-            if kind in RUN_KINDS and (wrong := _with_wrong_runs(whole, name, kind)).size:
+        for name, field in about.fields.items():
+            if isinstance(field.kind, Runs) and (wrong := _with_wrong_runs(whole, name, field.kind)).size:
                 lines.append(
                     f"{folder / about.fields[name].values.name} has masks that do not cover their images, in "
                     f"{counted(len(wrong), 'sample')}: {some(whole.column('name').take(wrong[:5]))}."
@@ -44,12 +44,11 @@ def damage_in(folder: Place, quiet: bool) -> list[str]:
     ]
 
 
-def _with_wrong_runs(pack: Pack, name: str, kind: str) -> Array:
+def _with_wrong_runs(pack: Pack, name: str, kind: Runs) -> Array:
     """The samples whose runs don't add up to their pixels. Another program may have written such a pack."""
     column, pixels = pack.column(name), pack.sizes.prod(axis=1, dtype=np.int64)
-    if kind == OBJECT_RUNS:
-        pixels *= shapes_of(pack.column(BOXES), pack.samples)[:, 0]
-    starts, covered = np.append(0, shapes_of(column, pack.samples)[:, 0].cumsum(dtype=np.int64)), []
+    pixels *= kind.planes(pack, np.arange(pack.samples))
+    starts, covered = np.append(0, column.sample_shapes[:, 0].cumsum(dtype=np.int64)), []
     for first in range(0, pack.samples, _SAMPLES_AT_ONCE):
         own = starts[first : first + _SAMPLES_AT_ONCE + 1]
         lengths = column.values[2 * own[0] : 2 * own[-1] : 2].clip(0)

@@ -30,7 +30,7 @@ from packtool.augment.erasing import RandomErasing
 from packtool.augment.function import Python
 from packtool.augment.mixing import CutMix, MixUp, TimmMixup
 from packtool.augment.policies import AutoAugment, RandAugment, TrivialAugmentWide
-from packtool.augment.sanitizing import SanitizeBoundingBoxes
+from packtool.augment.sanitizer import SanitizeBoundingBoxes
 from packtool.augment.timm_policies import TimmRandAugment
 from packtool.augment.warps import (
     RandomAffine,

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from packtool.augment import arguments
-from packtool.augment.planning import Samples
+from packtool.augment.plan import Samples
 from packtool.augment.step import ChanceStep, Step
 from packtool.errors import OptionError, whole_number
-from packtool.pixels.program import MOST_BLUR_RADIUS, Code
+from packtool.kernel.program import MOST_BLUR_RADIUS, Code
 
 _MOST_FACTOR = 10_000
 
@@ -24,8 +24,8 @@ class ColorJitter(Step):
     saturation: Any = None
     hue: Any = None
 
-    def _checked(self) -> dict[str, Any]:
-        checked = {}
+    def _checked(self) -> dict[str, object]:
+        checked: dict[str, object] = {}
         for name, value in vars(self).items():
             middle, lowest, highest = (0, -0.5, 0.5) if name == "hue" else (1, 0, _MOST_FACTOR)
             span = arguments.span_around(name, 0 if value is None else value, middle, lowest, highest)
@@ -59,7 +59,7 @@ class GaussianBlur(Step):
     kernel_size: Any
     sigma: Any = (0.1, 2.0)
 
-    def _checked(self) -> dict[str, Any]:
+    def _checked(self) -> dict[str, object]:
         sides = arguments.sides("kernel_size", self.kernel_size, (1, 2), 1, 2 * MOST_BLUR_RADIUS + 1)
         if not all(side % 2 for side in sides):
             raise OptionError(f"kernel_size must be odd, not {self.kernel_size!r}.")
@@ -78,7 +78,7 @@ class RandomSolarize(ChanceStep):
     threshold: float
     p: float = 0.5
 
-    def _checked(self) -> dict[str, Any]:
+    def _checked(self) -> dict[str, object]:
         return {"threshold": arguments.number("threshold", self.threshold, 0, 256)}
 
     def _apply(self, samples: Samples) -> None:
@@ -90,7 +90,7 @@ class RandomPosterize(ChanceStep):
     bits: int
     p: float = 0.5
 
-    def _checked(self) -> dict[str, Any]:
+    def _checked(self) -> dict[str, object]:
         return {"bits": whole_number("bits", self.bits, 0, 8)}
 
     def _apply(self, samples: Samples) -> None:
@@ -102,7 +102,7 @@ class RandomAdjustSharpness(ChanceStep):
     sharpness_factor: float
     p: float = 0.5
 
-    def _checked(self) -> dict[str, Any]:
+    def _checked(self) -> dict[str, object]:
         return {"sharpness_factor": arguments.number("sharpness_factor", self.sharpness_factor, 0, _MOST_FACTOR)}
 
     def _apply(self, samples: Samples) -> None:

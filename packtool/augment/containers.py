@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from packtool.augment import arguments
 from packtool.augment.draws import Draws
-from packtool.augment.planning import NeedsBytes, Samples
+from packtool.augment.plan import NeedsBytes, Samples
 from packtool.augment.step import Step
 from packtool.errors import OptionError
-from packtool.pixels.canvas import Size
+from packtool.kernel.canvas import Size
 
 if TYPE_CHECKING:
     from packtool.augment.mixing import MixedSamples
@@ -23,7 +23,7 @@ class Compose(Step):
 
     transforms: Any
 
-    def _checked(self) -> dict[str, Any]:
+    def _checked(self) -> dict[str, object]:
         if not isinstance(self.transforms, list | tuple):
             raise OptionError(f"transforms must be a list of steps, not {self.transforms!r}.")
         return {"transforms": list(self.transforms)}
@@ -76,7 +76,7 @@ class RandomChoice(Compose):
 
     p: Any = None
 
-    def _checked(self) -> dict[str, Any]:
+    def _checked(self) -> dict[str, object]:
         checked, count = super()._checked(), len(self.transforms)
         if not count:
             raise OptionError("transforms must have a step to choose.")

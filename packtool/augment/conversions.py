@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from packtool.augment.translating import for_images, origin, refusal
+from packtool.arrays import Array
+from packtool.augment.translators import for_images, origin, refusal
 from packtool.errors import OptionError
-from packtool.pixels import Array, statistics
-from packtool.pixels.statistics import Statistics
+from packtool.images import statistics
+from packtool.images.statistics import Statistics
 
 _TO_UINT8_TENSOR = {"ToImage", "PILToTensor", "MaybePILToTensor", "ToNumpy"}
 _TO_DTYPE = {"ToDtype", "ConvertImageDtype"}
@@ -16,7 +17,7 @@ _NAMES = {"ToTensor", "MaybeToTensor", "Normalize", "ToPILImage", "ToPureTensor"
 _ONCE = "The Reader does that exactly once, so take one of them out."
 
 
-def is_conversion(given: Any) -> bool:
+def is_conversion(given: object) -> bool:
     library, name = origin(given)
     return library in ("v1", "v2", "timm", "own") and name in _NAMES and (library, name) != ("timm", "ToTensor")
 
@@ -31,6 +32,7 @@ class Conversions:
     dtype: str | None = None  # of the floats, once there are any
     scaled_by: str | None = None  # the step that divided by 255
     normalize: Statistics | None = None
+    image_type: str = "pil"  # see translators.for_images
 
     def read(self, given: Any) -> None:
         name = origin(given)[1]
@@ -43,6 +45,8 @@ class Conversions:
         elif name == "ToPILImage" and (self.dtype or self.normalize or given.mode):
             raise refusal(given, "it has a mode, or comes after the image has become floats")
         self.is_tensor = name != "ToPILImage"
+        if name not in ("Normalize", *_TO_DTYPE):
+            self.image_type = {"ToPILImage": "pil", "ToImage": "tv_tensor"}.get(name, "tensor")
 
     def chosen(self) -> Statistics | None:
         """At the end. None if these steps choose no normalisation."""
@@ -60,12 +64,12 @@ class Conversions:
         self.scaled_by, self.dtype = name, dtype
 
     def _to_dtype(self, given: Any) -> None:
-        dtype = str(for_images(given.dtype)).removeprefix("torch.")
+        dtype = str(for_images(given.dtype, self.image_type)).removeprefix("torch.")
         if dtype == "None" or (dtype == "uint8" and not self.dtype and not self.normalize):
             return
         if dtype not in ("float32", "float16", "bfloat16"):
             raise refusal(given, f"the Reader's images can't become {dtype} there", "Choose their type with dtype=.")
-        if getattr(given, "scale", True):
+        if getattr(given, "scale", True) and not self.dtype:  # floats are never scaled
             self._scale(type(given).__name__, dtype)
         self.dtype = dtype
 

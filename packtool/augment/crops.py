@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from packtool.arrays import Doubles
 from packtool.augment import arguments
-from packtool.augment.planning import Samples
+from packtool.augment.plan import Samples, Sides
 from packtool.augment.step import Step
 from packtool.errors import OptionError, whole_number
-from packtool.pixels import Array
-from packtool.pixels.canvas import Size, center_offset
-from packtool.pixels.kernel import native
-from packtool.pixels.program import MOST_TILE_SIDE
+from packtool.kernel import native
+from packtool.kernel.canvas import PerSample, Size, center_offset
+from packtool.kernel.program import MOST_TILE_SIDE
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,11 @@ class RandomResizedCrop(_ToSize):
     antialias: bool | None = True
     _may_follow_normalize = True
 
-    def _checked(self) -> dict[str, Any]:
-        return {"scale": arguments.span("scale", self.scale, 0), "ratio": arguments.span("ratio", self.ratio, 1e-6)}
+    def _checked(self) -> dict[str, object]:
+        return {
+            "scale": arguments.span("scale", self.scale, 0, 1e6),
+            "ratio": arguments.span("ratio", self.ratio, 1e-6, 1e6),
+        }
 
     def _plan(self, samples: Samples) -> None:
         boxes, positions = np.empty((len(samples), 4), np.int64), np.ascontiguousarray(samples.positions)
@@ -47,10 +50,10 @@ class RandomResizedCrop(_ToSize):
 class _Window(_ToSize):
     _is_after_normalize: bool = field(default=False, kw_only=True, repr=False)
 
-    def _crop(self, samples: Samples, top: Array, left: Array, padding_mode: str) -> None:
-        ends = zip((top, left), self.size, samples.size, strict=True)
-        pads = any(((start < 0) | (start + length > side)).any() for start, length, side in ends)
-        if pads and self._is_after_normalize and padding_mode == "constant":
+    def _crop(self, samples: Samples, top: PerSample, left: PerSample, padding_mode: str) -> None:
+        ends = zip((top, left), self.size, samples.sides, strict=True)
+        pads = (np.any((start < 0) | (start + length > side)) for start, length, side in ends)
+        if self._is_after_normalize and padding_mode == "constant" and any(pads):
             raise OptionError(
                 f"{type(self).__name__} pads an image after Normalize, which packtool can't. Move it before."
             )
@@ -69,13 +72,13 @@ class RandomCrop(_Window):
     def _plan(self, samples: Samples) -> None:
         corner = []
         for side, wanted, before, after in zip(
-            samples.size, self.size, self.padding[1::-1], self.padding[:1:-1], strict=True
+            samples.sides, self.size, self.padding[1::-1], self.padding[:1:-1], strict=True
         ):
             spare = side + before + after - wanted
-            if (spare < 0).any() and not self.pad_if_needed:
+            if not self.pad_if_needed and np.any(spare < 0):
                 raise OptionError(
-                    f"RandomCrop({self.size}) does not fit an image with a side of {side.min()}. "
-                    "Make it smaller, resize first, or pass pad_if_needed=True."
+                    f"RandomCrop({self.size}) does not fit an image with a side of {np.min(side)}. "
+                    "Make it smaller, resize first, add padding, or pass pad_if_needed=True."
                 )
             corner.append(samples.below(np.abs(spare) + 1) - before + np.minimum(spare, 0))
         self._crop(samples, corner[0], corner[1], self.padding_mode)
@@ -86,9 +89,10 @@ class CenterCrop(_Window):
     """A smaller image is padded with `fill`."""
 
     fill: Any = 0
+    _draws = False
 
     def _plan(self, samples: Samples) -> None:
-        top, left = (-center_offset(side, wanted) for side, wanted in zip(samples.size, self.size, strict=True))
+        top, left = (-center_offset(side, wanted) for side, wanted in zip(samples.sides, self.size, strict=True))
         self._crop(samples, top, left, "constant")
 
 
@@ -99,9 +103,9 @@ class Pad(Step):
     padding: Any
     fill: Any = 0
     padding_mode: str = "constant"
-    _moves_pixels = True
+    _moves_pixels, _draws = True, False
 
-    def _padded(self, height: Any, width: Any) -> tuple[Any, Any]:
+    def _padded(self, height: PerSample, width: PerSample) -> Sides:
         left, top, right, bottom = self.padding
         return top + height + bottom, left + width + right
 
@@ -109,7 +113,7 @@ class Pad(Step):
         return size and self._padded(*size)
 
     def _plan(self, samples: Samples) -> None:
-        samples.crop(-self.padding[1], -self.padding[0], self._padded(*samples.size), self.padding_mode, self.fill)
+        samples.crop(-self.padding[1], -self.padding[0], self._padded(*samples.sides), self.padding_mode, self.fill)
 
 
 @dataclass(frozen=True)
@@ -117,8 +121,9 @@ class _Resizing(Step):
     size: Any
     interpolation: Any = "bilinear"
     _moves_pixels = _sets_size = _may_follow_normalize = True
+    _draws = False
 
-    def _resized(self, heights: Array, widths: Array) -> tuple[Any, Any]:
+    def _resized(self, heights: PerSample, widths: PerSample) -> Sides:
         raise NotImplementedError
 
     def _size_after(self, size: Size | None) -> Size | None:
@@ -128,7 +133,7 @@ class _Resizing(Step):
         return int(height), int(width)
 
     def _plan(self, samples: Samples) -> None:
-        samples.resize((0, 0, *samples.size), self._resized(*samples.size), self.interpolation)
+        samples.resize((0, 0, *samples.sides), self._resized(*samples.sides), self.interpolation)
 
 
 @dataclass(frozen=True)
@@ -138,7 +143,7 @@ class Resize(_Resizing):
     max_size: int | None = None
     antialias: bool | None = True
 
-    def _checked(self) -> dict[str, Any]:
+    def _checked(self) -> dict[str, object]:
         if self.size is None and self.max_size is not None:
             return {"size": None, "max_size": whole_number("max_size", self.max_size, 1, MOST_TILE_SIDE)}
         size = arguments.sides("size", self.size, (1, 2), 1, MOST_TILE_SIDE)
@@ -150,7 +155,7 @@ class Resize(_Resizing):
     def _size_after(self, size: Size | None) -> Size | None:
         return self.size if isinstance(self.size, tuple) else super()._size_after(size)
 
-    def _resized(self, heights: Array, widths: Array) -> tuple[Any, Any]:
+    def _resized(self, heights: PerSample, widths: PerSample) -> Sides:
         if isinstance(self.size, tuple):
             return self.size
         short, long = np.minimum(heights, widths), np.maximum(heights, widths)
@@ -169,7 +174,7 @@ class ResizeKeepRatio(_Resizing):
 
     longest: float = 0.0
 
-    def _resized(self, heights: Array, widths: Array) -> tuple[Any, Any]:
+    def _resized(self, heights: PerSample, widths: PerSample) -> Sides:
         ratios = heights / self.size[0], widths / self.size[1]
         ratio = np.maximum(*ratios) * self.longest + np.minimum(*ratios) * (1 - self.longest)
         height, width = (np.maximum(np.rint(side / ratio), 1).astype(np.int64) for side in (heights, widths))
@@ -185,7 +190,7 @@ class ToRandomSize(Step):
         return None
 
 
-def _rescale(samples: Samples, scale: Array, interpolation: str) -> None:
+def _rescale(samples: Samples, scale: Doubles, interpolation: str) -> None:
     """Sides are rounded down, as in torchvision."""
     height, width = (np.maximum(side * scale, 1).astype(np.int64) for side in samples.size)
     samples.resize((0, 0, *samples.size), (height, width), interpolation)
@@ -200,7 +205,7 @@ class ScaleJitter(ToRandomSize):
     interpolation: Any = "bilinear"
     antialias: bool | None = True
 
-    def _checked(self) -> dict[str, Any]:
+    def _checked(self) -> dict[str, object]:
         target_size = arguments.size("target_size", self.target_size)
         return {"target_size": target_size, "scale_range": arguments.span("scale_range", self.scale_range, 1e-6, 1e6)}
 
@@ -219,7 +224,7 @@ class RandomResize(ToRandomSize):
     interpolation: Any = "bilinear"
     antialias: bool | None = True
 
-    def _checked(self) -> dict[str, Any]:
+    def _checked(self) -> dict[str, object]:
         least = whole_number("min_size", self.min_size, 1, MOST_TILE_SIDE)
         return {"min_size": least, "max_size": whole_number("max_size", self.max_size, least + 1, MOST_TILE_SIDE)}
 
@@ -238,7 +243,7 @@ class RandomShortestSize(ToRandomSize):
     interpolation: Any = "bilinear"
     antialias: bool | None = True
 
-    def _checked(self) -> dict[str, Any]:
+    def _checked(self) -> dict[str, object]:
         given = self.min_size if arguments.is_sequence(self.min_size) and len(self.min_size) else [self.min_size]
         lengths = tuple(whole_number("min_size", each, 1, MOST_TILE_SIDE) for each in given)
         most = None if self.max_size is None else whole_number("max_size", self.max_size, 1)
@@ -257,9 +262,10 @@ class Letterbox(_ToSize):
 
     fill: Any = 0
     interpolation: Any = "bilinear"
+    _draws = False
 
     def _plan(self, samples: Samples) -> None:
-        heights, widths = samples.size
+        heights, widths = samples.sides
         scale = np.minimum(self.size[0] / heights, self.size[1] / widths)
         height, width = (np.maximum(np.rint(side * scale), 1).astype(np.int64) for side in (heights, widths))
         samples.resize((0, 0, heights, widths), (height, width), self.interpolation)

@@ -7,8 +7,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from packtool.pixels import Array
-from packtool.pixels.draws import key_of, uniform
+from packtool.arrays import Bools, Doubles, Integers
+from packtool.kernel.canvas import PerSample
+from packtool.kernel.draws import key_of, uniform
 
 Self = TypeVar("Self", bound="Draws")
 
@@ -20,7 +21,7 @@ class Draws:
     has any samples at all, changes nothing that is drawn after it.
     """
 
-    def __init__(self, key: int, positions: Array) -> None:
+    def __init__(self, key: int, positions: Integers) -> None:
         self.positions, self.rows = positions, np.arange(len(positions))
         self._key, self._calls = key, 0
 
@@ -31,7 +32,7 @@ class Draws:
         self._calls += 1
         return key_of(self._key, self._calls)
 
-    def part(self: Self, chosen: Array | slice = slice(None)) -> Self:
+    def part(self: Self, chosen: Bools | slice = slice(None)) -> Self:
         part = copy.copy(self)
         part.positions, part.rows = self.positions[chosen], self.rows[chosen]
         part._key, part._calls = self.next_key(), 0
@@ -40,36 +41,36 @@ class Draws:
     def by_chance(self: Self, probability: float) -> Self:
         return self.part(self.uniform() < probability)
 
-    def uniform(self, low: float | Array = 0.0, high: float | Array = 1.0) -> Array:
-        drawn: Array = low + (high - low) * uniform(self.next_key(), self.positions)
+    def uniform(self, low: PerSample = 0.0, high: PerSample = 1.0) -> Doubles:
+        drawn: Doubles = low + (high - low) * uniform(self.next_key(), self.positions)
         return drawn
 
-    def below(self, end: int | Array) -> Array:
+    def below(self, end: PerSample) -> Integers:
         """Whole numbers from 0 on."""
         return self.uniform(0, end).astype(np.int64)
 
-    def seeds(self) -> Array:
+    def seeds(self) -> Integers:
         return self.below(2**53)
 
-    def signs(self) -> Array:
+    def signs(self) -> Integers:
         return np.where(self.uniform() < 0.5, -1, 1)
 
-    def choices(self, weights: Sequence[float]) -> Array:
+    def choices(self, weights: Sequence[float]) -> Integers:
         totals = np.cumsum(weights)
-        chosen: Array = (totals / totals[-1]).searchsorted(self.uniform(), "right")
+        chosen: Integers = (totals / totals[-1]).searchsorted(self.uniform(), "right")
         return chosen
 
-    def normal(self) -> Array:
-        drawn: Array = np.sqrt(-2 * np.log1p(-self.uniform())) * np.cos(self.uniform(0, 2 * math.pi))
+    def normal(self) -> Doubles:
+        drawn: Doubles = np.sqrt(-2 * np.log1p(-self.uniform())) * np.cos(self.uniform(0, 2 * math.pi))
         return drawn
 
-    def beta(self, alpha: float) -> Array:
+    def beta(self, alpha: float) -> Doubles:
         """Beta(alpha, alpha), which is one gamma's share of two."""
         difference = self.part()._log_gamma(alpha) - self.part()._log_gamma(alpha)
-        shares: Array = 0.5 + 0.5 * np.tanh(difference / 2)
+        shares: Doubles = 0.5 + 0.5 * np.tanh(difference / 2)
         return shares
 
-    def _log_gamma(self, shape: float) -> Array:
+    def _log_gamma(self, shape: float) -> Doubles:
         """Marsaglia and Tsang's method for shape + 1, brought down to `shape`. Logs keep it from underflowing."""
         lowered, mode = np.log1p(-self.uniform()) / shape, shape + 2 / 3
         logs = np.full(len(self), np.nan)
@@ -79,5 +80,5 @@ class Draws:
                 log_cube = 3 * np.log1p(normal / math.sqrt(9 * mode))
                 fits = np.log1p(-self.uniform()) < normal**2 / 2 + mode * (1 - np.exp(log_cube) + log_cube)
             logs = np.where(np.isnan(logs) & fits, log_cube, logs)
-        drawn: Array = logs + lowered + math.log(mode)
+        drawn: Doubles = logs + lowered + math.log(mode)
         return drawn

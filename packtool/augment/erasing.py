@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.augment import arguments
-from packtool.augment.planning import Samples
+from packtool.augment.plan import Samples
 from packtool.augment.step import ChanceStep
 from packtool.errors import OptionError, one_of
-from packtool.pixels import Array, program
+from packtool.kernel import program
 
 _TRIES = 10
 
@@ -32,7 +33,7 @@ class RandomErasing(ChanceStep):
     # If it stands before the steps that normalise: the stored levels that 0 and 1 mean where it stands.
     _levels: tuple[float, float] | None = field(default=None, kw_only=True, repr=False)
 
-    def _checked(self) -> dict[str, Any]:
+    def _checked(self) -> dict[str, object]:
         if isinstance(self.value, str):
             value: Any = one_of("value", self.value, ("random", "pixel", "rand")).replace("pixel", "random")
         else:
@@ -44,7 +45,7 @@ class RandomErasing(ChanceStep):
             raise OptionError(f"count must have the smaller number first, not {self.count!r}.")
         return {
             "scale": arguments.span("scale", self.scale, 0, 1),
-            "ratio": arguments.span("ratio", self.ratio, 1e-6),
+            "ratio": arguments.span("ratio", self.ratio, 1e-6, 1e6),
             "value": value,
             "count": (counts[0], counts[-1]),
         }

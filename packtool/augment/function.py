@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.augment import arguments
-from packtool.augment.planning import Samples
+from packtool.augment.plan import Samples
 from packtool.augment.step import Step
 from packtool.errors import OptionError
-from packtool.pixels import Array
-from packtool.pixels.canvas import Size
-from packtool.pixels.program import Code
+from packtool.kernel.canvas import Size
+from packtool.kernel.program import Code
 
 
 def _takes_two_arguments(function: Any) -> bool:
@@ -36,12 +36,12 @@ class Python(Step):
     those, say that it leaves pixels in their places with `moves_pixels=False`.
     """
 
-    function: Callable[[Array, np.random.Generator], Any]
+    function: Callable[[Array, "np.random.Generator"], Any]
     _: KW_ONLY
     size: Any = None
     moves_pixels: bool = True
 
-    def _checked(self) -> dict[str, Any]:
+    def _checked(self) -> dict[str, object]:
         if not _takes_two_arguments(self.function):
             raise OptionError(
                 f"function must be callable as function(image, rng), not {self.function!r}. "

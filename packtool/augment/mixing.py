@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.augment import arguments
 from packtool.augment.draws import Draws
 from packtool.augment.step import Step
 from packtool.errors import OptionError, one_of
-from packtool.pixels import Array
-from packtool.pixels.canvas import Size
-from packtool.pixels.program import MIX
+from packtool.kernel.canvas import Size
+from packtool.kernel.program import MIX
 
 _LEAST_ALPHA, _MOST_ALPHA = 1e-6, 1e6
 
@@ -96,7 +96,7 @@ class MixUp(Step):
     labels_getter: Any = field(default="default", repr=False)
     _mixes = _may_follow_normalize = True
 
-    def _checked(self) -> dict[str, Any]:
+    def _checked(self) -> dict[str, object]:
         if self.labels_getter != "default":
             raise OptionError("labels_getter must be 'default', since packtool mixes the field label.")
         return {"alpha": arguments.number("alpha", self.alpha, _LEAST_ALPHA, _MOST_ALPHA)}
@@ -137,8 +137,8 @@ class TimmMixup(Step):
     multi_label: bool = False
     _mixes = _may_follow_normalize = True
 
-    def _checked(self) -> dict[str, Any]:
-        checked: dict[str, Any] = {"mode": one_of("mode", self.mode, ("batch", "pair", "elem"))}
+    def _checked(self) -> dict[str, object]:
+        checked: dict[str, object] = {"mode": one_of("mode", self.mode, ("batch", "pair", "elem"))}
         for name in ("prob", "switch_prob", "label_smoothing"):
             checked[name] = arguments.probability(name, getattr(self, name))
         for name in ("mixup_alpha", "cutmix_alpha"):

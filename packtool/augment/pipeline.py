@@ -6,18 +6,26 @@ from dataclasses import dataclass
 from typing import Any
 
 from packtool import augment
+from packtool.arrays import Integers
 from packtool.augment import arguments, color
 from packtool.augment.conversions import Conversions, is_conversion
 from packtool.augment.crops import ToRandomSize
-from packtool.augment.planning import Plan, Samples, needs_a_picture
-from packtool.augment.sanitizing import without_sanitizers
+from packtool.augment.plan import Plan, Samples, needs_a_picture
+from packtool.augment.sanitizer import without_sanitizers
 from packtool.augment.step import Step
-from packtool.augment.translating import check_mask_fill, fill_of, members_in_order, origin, refusal, translated
+from packtool.augment.translators import (
+    check_mask_fill,
+    check_version,
+    fill_of,
+    members_in_order,
+    origin,
+    refusal,
+    translated,
+)
 from packtool.errors import OptionError
+from packtool.images.statistics import Statistics
+from packtool.kernel.program import Program
 from packtool.pack import Recipe
-from packtool.pixels import Array
-from packtool.pixels.program import Program
-from packtool.pixels.statistics import Statistics
 
 
 @dataclass(frozen=True)
@@ -39,13 +47,13 @@ class Pipeline:
     def __str__(self) -> str:
         return str([*self.steps.transforms, *self._last_steps])
 
-    def program(self, plan: Plan, key: int, positions: Array) -> Program:
+    def program(self, plan: Plan, key: int, positions: Integers) -> Program:
         plan.functions = [step._call for step in self.steps._leaves() if isinstance(step, augment.Python)]
         self.steps._plan(Samples(plan, key, positions))
         return plan.program()
 
 
-def pipeline_of(steps: Any, recipe: Recipe, gives_floats: bool, mask_fills: tuple[int, ...] = ()) -> Pipeline:
+def pipeline_of(steps: object, recipe: Recipe, gives_floats: bool, mask_fills: tuple[int, ...] = ()) -> Pipeline:
     """`steps` is what the caller gave: a list, a Compose or one step."""
     _check_mask_fills(steps, mask_fills)
     given = list(_flattened(steps))
@@ -71,14 +79,15 @@ def pipeline_of(steps: Any, recipe: Recipe, gives_floats: bool, mask_fills: tupl
     return Pipeline(augment.Compose(chosen), mix, statistics, dtype, sanitizer)
 
 
-def _check_mask_fills(given: Any, fills: tuple[int, ...]) -> None:
+def _check_mask_fills(given: object, fills: tuple[int, ...]) -> None:
     for each in _flattened(given):
         check_mask_fill(each, fills)
         if origin(each)[1] in ("RandomApply", "RandomChoice"):
             _check_mask_fills(list(getattr(each, "transforms", ())), fills)
 
 
-def _flattened(given: Any) -> Iterator[Any]:
+def _flattened(given: object) -> Iterator[object]:
+    check_version(given)
     members = members_in_order(given)
     if members is None:
         yield given
@@ -92,7 +101,7 @@ def _step(given: Any, before: Conversions, is_before_normalizing: bool) -> Step:
         raise refusal(given, "it would run for only some of the samples", "Move it to the end of the steps.")
     if members_in_order(given) is not None:
         return augment.Compose([_step(each, before, is_before_normalizing) for each in _flattened(given)])
-    step = translated(given, before.channels)
+    step = translated(given, before.channels, before.image_type)
     if isinstance(step, augment.Compose):
         return dataclasses.replace(
             step, transforms=[_step(each, before, is_before_normalizing) for each in step.transforms]
@@ -107,7 +116,7 @@ def _step(given: Any, before: Conversions, is_before_normalizing: bool) -> Step:
             given, "it comes after Normalize, and packtool runs it on plain pixels", "Move it before Normalize."
         )
     elif before.scaled_by and step is not given:
-        step = _in_levels(step, given)
+        step = _in_levels(step, given, before.image_type)
     if before.is_tensor and getattr(given, "antialias", True) is None:
         raise refusal(
             given, "on a tensor, antialias=None means none, and packtool always antialiases", "Pass antialias=True."
@@ -126,11 +135,11 @@ def _step(given: Any, before: Conversions, is_before_normalizing: bool) -> Step:
     return step
 
 
-def _in_levels(step: Any, given: Any) -> Any:
+def _in_levels(step: Any, given: object, image_type: str) -> Any:
     """After ToTensor, a fill and a threshold are in 0..1."""
     if isinstance(step, augment.RandomSolarize):
         return dataclasses.replace(step, threshold=min(step.threshold * 255, 256))
-    if fill := fill_of(given):
+    if fill := fill_of(given, image_type):
         shares = arguments.several(
             "After ToTensor, fill", fill if arguments.is_sequence(fill) else [fill], (1, 3), 0, 1
         )

@@ -5,13 +5,13 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from packtool.augment.learned import LEARNED
-from packtool.augment.planning import Fill, Samples
+from packtool.arrays import Array
+from packtool.augment.learned_policies import LEARNED
+from packtool.augment.plan import Fill, Samples
 from packtool.augment.step import Step
 from packtool.augment.warps import rotate
 from packtool.errors import one_of, whole_number
-from packtool.pixels import Array
-from packtool.pixels.program import Code
+from packtool.kernel.program import Code
 
 ENHANCEMENTS = {
     "Brightness": Code.BRIGHTNESS,
@@ -24,7 +24,7 @@ _CODES = {
     "Invert": Code.SOLARIZE, "AutoContrast": Code.AUTOCONTRAST, "Equalize": Code.EQUALIZE,
 }  # fmt: skip
 _PLACES_IN_MATRIX = {"ShearX": 1, "TranslateX": 2, "ShearY": 3, "TranslateY": 5}
-_NAMES = (
+NAMES = (
     "Identity", "ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate", "Brightness", "Color", "Contrast",
     "Sharpness", "Posterize", "Solarize", "AutoContrast", "Equalize",
 )  # fmt: skip
@@ -84,8 +84,8 @@ class _Policy(Step):
         return 1 + samples.signs() * _rung(0, most.enhancement, count, bins) if name in ENHANCEMENTS else 0
 
     def _apply_any(self, samples: Samples, bins: Array, bin_count: int) -> None:
-        chosen = samples.below(len(_NAMES))
-        for at, name in enumerate(_NAMES):
+        chosen = samples.below(len(NAMES))
+        for at, name in enumerate(NAMES):
             self._apply(samples.part(chosen == at), name, bins[chosen == at], bin_count)
 
 
@@ -99,7 +99,7 @@ class RandAugment(_Policy):
     interpolation: Any = "nearest"
     fill: Any = None
 
-    def _checked(self) -> dict[str, Any]:
+    def _checked(self) -> dict[str, object]:
         bin_count = whole_number("num_magnitude_bins", self.num_magnitude_bins, 2)
         return {
             "num_ops": whole_number("num_ops", self.num_ops, 0, 1000),
@@ -132,7 +132,7 @@ class AutoAugment(_Policy):
     interpolation: Any = "nearest"
     fill: Any = None
 
-    def _checked(self) -> dict[str, Any]:
+    def _checked(self) -> dict[str, object]:
         return {"policy": one_of("policy", getattr(self.policy, "value", self.policy), LEARNED)}
 
     def _plan(self, samples: Samples) -> None:
@@ -141,6 +141,6 @@ class AutoAugment(_Policy):
         for turn in zip(*pairs, strict=True):
             names, probabilities, bins = (np.array(column)[chosen] for column in zip(*turn, strict=True))
             happens = samples.uniform() < probabilities
-            for name in (*_NAMES, "Invert"):
+            for name in (*NAMES, "Invert"):
                 applies = happens & (names == name)
                 self._apply(samples.part(applies), name, bins[applies], 10)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from packtool.augment import arguments
-from packtool.augment.planning import Samples
+from packtool.augment.plan import Samples
 from packtool.errors import OptionError
-from packtool.pixels.canvas import Size
+from packtool.kernel.canvas import Size
 
 if TYPE_CHECKING:
     from packtool.augment.mixing import MixedSamples
@@ -21,6 +21,7 @@ class Step:
     _mixes: ClassVar[bool] = False
     _is_flip: ClassVar[bool] = False
     _drops_objects: ClassVar[bool] = False
+    _draws: ClassVar[bool] = True  # random numbers, beside those of its interpolation
 
     def __post_init__(self) -> None:
         """Check the arguments, and keep each in one form."""
@@ -34,9 +35,14 @@ class Step:
         except OptionError as error:
             raise OptionError(f"{type(self).__name__}: {error}") from None
 
-    def _checked(self) -> dict[str, Any]:
+    def _checked(self) -> dict[str, object]:
         """The arguments that have a meaning of their own in this step."""
         return {}
+
+    @property
+    def _is_random(self) -> bool:
+        """Whether it may put a sample's pixels in other places from one epoch to the next."""
+        return self._draws and not (self._is_flip and vars(self)["p"] in (0, 1))
 
     def _plan(self, samples: Samples) -> None:
         raise NotImplementedError

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.augment import arguments
-from packtool.augment.planning import Samples
+from packtool.augment.plan import Samples
 from packtool.augment.policies import ENHANCEMENTS, apply_named
 from packtool.augment.step import Step
 from packtool.errors import OptionError, one_of, whole_number
-from packtool.pixels import Array, program
+from packtool.kernel import program
 
 # For each of timm's names: the operation, and its amount at a strength of magnitude / 10 and a random sign.
 # A translation's amount is a share of its reach.
@@ -64,9 +65,9 @@ class _TimmPolicy(Step):
     translate_const: float = 250
     _moves_pixels = True
 
-    def _checked(self) -> dict[str, Any]:
+    def _checked(self) -> dict[str, object]:
         names = "magnitude", "magnitude_max", "translate_pct", "translate_const"
-        checked = {name: arguments.number(name, getattr(self, name), 0, 10_000) for name in names}
+        checked: dict[str, object] = {name: arguments.number(name, getattr(self, name), 0, 10_000) for name in names}
         if self.magnitude_std != math.inf:
             checked["magnitude_std"] = arguments.number("magnitude_std", self.magnitude_std, 0)
         return checked
@@ -96,7 +97,7 @@ class TimmOperation(_TimmPolicy):
 
     name: str
 
-    def _checked(self) -> dict[str, Any]:
+    def _checked(self) -> dict[str, object]:
         return super()._checked() | {"name": one_of("name", self.name, _OPERATIONS)}
 
     def __repr__(self) -> str:
@@ -117,7 +118,7 @@ class TimmRandAugment(_TimmPolicy):
     ops: Any = _INCREASING
     weights: Any = None
 
-    def _checked(self) -> dict[str, Any]:
+    def _checked(self) -> dict[str, object]:
         if not arguments.is_sequence(self.ops) or not len(self.ops):
             raise OptionError(f"ops must be a list of timm's names for operations, not {self.ops!r}.")
         ops = tuple(one_of("each of ops", name, _OPERATIONS) for name in self.ops)

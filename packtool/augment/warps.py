@@ -1,30 +1,32 @@
 """Steps that flip, turn, shear or shift the image."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from packtool.arrays import Doubles
 from packtool.augment import arguments
-from packtool.augment.planning import Fill, Samples
+from packtool.augment.plan import Fill, Samples
 from packtool.augment.step import ChanceStep, Step
-from packtool.pixels import Array
-from packtool.pixels.canvas import Size
+from packtool.kernel.canvas import PerSample, Size
 
 
-def _matrix(linear: tuple[Any, ...], source: tuple[Any, Any], target: tuple[Any, Any]) -> tuple[Any, ...]:
+def _matrix(
+    linear: tuple[PerSample, ...], source: tuple[PerSample, PerSample], target: tuple[PerSample, PerSample]
+) -> tuple[PerSample, ...]:
     """The warp with this 2 x 2 part that shows the image's point `source` at `target`. Points are (x, y)."""
     xx, xy, yx, yy = linear
     return xx, xy, source[0] - xx * target[0] - xy * target[1], yx, yy, source[1] - yx * target[0] - yy * target[1]
 
 
-def _within(samples: Samples, span: arguments.Span) -> Array:
+def _within(samples: Samples, span: arguments.Span) -> Doubles:
     """In float32, as torchvision draws. With round numbers, that decides which of two pixels is the nearest."""
     return samples.uniform(*span).astype(np.float32).astype(np.float64)
 
 
 def rotate(
-    samples: Samples, degrees: Array, interpolation: str, fill: Fill, center: Any = None, expand: bool = False
+    samples: Samples, degrees: PerSample, interpolation: str, fill: Fill, center: Any = None, expand: bool = False
 ) -> None:
     """Counter-clockwise, as Pillow's Image.rotate."""
     heights, widths = samples.size
@@ -44,21 +46,25 @@ def rotate(
 
 
 @dataclass(frozen=True)
-class RandomHorizontalFlip(ChanceStep):
+class _Flip(ChanceStep):
     p: float = 0.5
+    # torchvision's v2 takes a keypoint for a pixel's number, so its flip gives W - 1 - x, where a box's gives W - x.
+    _counts_pixels: bool = field(default=False, kw_only=True, repr=False)
     _is_flip = _moves_pixels = _may_follow_normalize = True
 
+
+class RandomHorizontalFlip(_Flip):
     def _apply(self, samples: Samples) -> None:
         samples.mirror()
+        if self._counts_pixels:
+            samples.shift_keypoints(-1, 0)
 
 
-@dataclass(frozen=True)
-class RandomVerticalFlip(ChanceStep):
-    p: float = 0.5
-    _is_flip = _moves_pixels = _may_follow_normalize = True
-
+class RandomVerticalFlip(_Flip):
     def _apply(self, samples: Samples) -> None:
-        samples.warp((1, 0, 0, 0, -1, samples.size[0]), "nearest", (0,))
+        samples.warp((1, 0, 0, 0, -1, samples.sides[0]), "nearest", (0,))
+        if self._counts_pixels:
+            samples.shift_keypoints(0, -1)
 
 
 @dataclass(frozen=True)
@@ -105,7 +111,7 @@ class RandomAffine(Step):
     center: Any = None
     _moves_pixels = True
 
-    def _checked(self) -> dict[str, Any]:
+    def _checked(self) -> dict[str, object]:
         shear = self.shear if self.shear is not None else 0
         if not arguments.is_sequence(shear):
             shear = arguments.span_around("shear", shear, 0)
@@ -113,7 +119,7 @@ class RandomAffine(Step):
             "translate": (0.0, 0.0)
             if self.translate is None
             else arguments.several("translate", self.translate, (2,), 0, 1),
-            "scale": (1.0, 1.0) if self.scale is None else arguments.span("scale", self.scale, 0.001),
+            "scale": (1.0, 1.0) if self.scale is None else arguments.span("scale", self.scale, 0.001, 1000),
             "shear": (*arguments.several("shear", shear, (2, 4), -89, 89), 0.0, 0.0)[:4],
         }
 

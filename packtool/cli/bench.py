@@ -12,7 +12,7 @@ _MOST_STEP_MS = 3_600_000
 
 
 def _crop(text: str) -> Any:
-    from packtool.read.crops import RandomCrop, RandomResizedCrop
+    from packtool.augment import RandomCrop, RandomResizedCrop
 
     if text in ("pack", "none"):
         return "pack" if text == "pack" else None
@@ -78,8 +78,8 @@ def command(
 ) -> None:
     """Time shuffled epochs of a pack on this machine, and say what limits them."""
     from packtool.audit import bench
-    from packtool.pack.opened import Pack
-    from packtool.pack.targets import fields_with_shapes
+    from packtool.pack.pack import Pack
+    from packtool.pack.usual_fields import fields_with_shapes
     from packtool.read.reader import Reader
     from packtool.storage.paths import place_of
 

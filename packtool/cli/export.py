@@ -14,7 +14,7 @@ def hdf5(
     quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress bar and no summary.")] = False,
 ) -> None:
     """Write a pack as one HDF5 file, with the datasets images, labels and names."""
-    from packtool.pack.opened import Pack
+    from packtool.pack.pack import Pack
     from packtool.storage.paths import place_of
     from packtool.write.export import export_hdf5
 

@@ -31,8 +31,8 @@ def command(
     """Say what a pack holds, and what was done to its pixels."""
     from packtool.audit import summary
     from packtool.cli.json_output import print_json
-    from packtool.pack.finding import packs_at
-    from packtool.pack.opened import Pack
+    from packtool.pack.folders import packs_at
+    from packtool.pack.pack import Pack
     from packtool.storage.paths import place_of
 
     if recipe is not None and not preview:

@@ -26,7 +26,8 @@ exports = typer.Typer(**_PLAIN, help="Write a pack's samples in another format."
 
 def _show_version(is_asked: bool) -> None:
     if is_asked:
-        from packtool.pixels import jpeg, kernel
+        from packtool import kernel
+        from packtool.images import jpeg
 
         print(f"packtool {__version__} (kernel: {kernel.chosen_path()}, JPEG decoder: {jpeg.decoder_name()})")
         raise typer.Exit

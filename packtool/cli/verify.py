@@ -32,8 +32,8 @@ def command(
 ) -> None:
     """Check every file of a pack against its size and checksum."""
     from packtool.audit import oracle, pairing, verify
-    from packtool.pack.finding import packs_at
-    from packtool.pack.opened import Pack
+    from packtool.pack.folders import packs_at
+    from packtool.pack.pack import Pack
     from packtool.storage.paths import place_of
 
     if (everything or labels or masks) and not source:

@@ -4,13 +4,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from packtool.pixels import Array
-from packtool.pixels.canvas import Size
+from packtool.arrays import Floats
+from packtool.kernel.canvas import Size
+from packtool.pack.field_types import IGNORE_INDEX, FieldType
 from packtool.storage import File
 
 VERSION = 2  # of the format
 DECLARED_SPLITS = "declared_splits"  # among an origin's options: the table's column that made the splits unasked
 LONE_SPLIT = "lone_split"  # and what the source of a lone pack calls its one split
+FLAGS_MEAN, CROWD = "flags_mean", "crowd"  # and what the field flags says of an object, where that is known
+UNNAMED = FieldType()  # of a field whose manifest names none, until its pack is opened. See older.py
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class Recipe:
     nodata: int | None = None
     ignore_index: int | None = None
 
-    def scale_and_bias(self) -> Array:
+    def scale_and_bias(self) -> Floats:
         """Two rows with a column for each channel: level * scale + bias is (level / 255 - mean) / std."""
         mean, std = np.array([self.mean or [0.0] * self.channels, self.std or [1.0] * self.channels])
         low, high = self.value_range or (0, 255)  # a range stands in for the 255
@@ -68,7 +71,7 @@ class Field:
     shape: tuple[int | None, ...]  # of one sample, with None for a side that varies
     values: File
     shapes: File | None = None  # only where a side varies, and then `values` is flat
-    kind: str | None = None  # how it moves with its image. With None, kinds.py tells it from the shapes
+    kind: FieldType = UNNAMED
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,7 @@ class Manifest:
     recipe: Recipe
     psnr: tuple[float, float] | None = None  # of a lossy store's images, in dB: the mean and the least
     origin: Origin = field(default_factory=Origin)
-    counts: dict[str, int] = field(default_factory=dict)  # of the traits in pixels/traits.py
+    counts: dict[str, int] = field(default_factory=dict)  # of the traits in images/traits.py
     skipped: tuple[Skipped, ...] = ()
     fields: dict[str, Field]
     image: Images
@@ -106,6 +109,10 @@ class Manifest:
     spare: File | None = None
     history: tuple[File, ...] = ()  # of an edited pack. See history.py
     version: int = field(default=VERSION, compare=False)  # that it was read from. It is always written as VERSION
+
+    @property
+    def ignore_index(self) -> int:
+        return IGNORE_INDEX if self.recipe.ignore_index is None else self.recipe.ignore_index
 
     def column_files(self) -> list[File]:
         files = [self.image.shapes, self.image.lengths, self.image.digests, self.image.kept, self.edits, self.spare]

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import REPAIR, PackError
 from packtool.pack import Manifest, Origin
-from packtool.pack.opened import HEADER_BYTES, Pack
-from packtool.pixels import Array
+from packtool.pack.pack import HEADER_BYTES, Pack
 from packtool.storage.checksum import checksum
 from packtool.storage.place import MissingFileError, Place
 

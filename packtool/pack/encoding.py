@@ -3,20 +3,19 @@
 import json
 from typing import Any
 
-from packtool.pack import VERSION, Manifest
-from packtool.pack.kinds import RUN_KINDS
+from packtool.pack import UNNAMED, VERSION, Manifest
+from packtool.pack.field_types import FieldType
 from packtool.pack.manifest import SCHEMA, OrNull, digest_of
 
 
 def needs_of(manifest: Manifest) -> list[str]:
     """The features without which a reader would misread this pack."""
-    needs = ["field-kinds"] if any(field.kind for field in manifest.fields.values()) else []
+    needs = ["field-kinds"]
     if manifest.recipe.store != "raw":
         needs.append(f"store:{manifest.recipe.store}")
     if manifest.image.kept:
         needs.append("dropped-samples")
-    if any(field.kind in RUN_KINDS for field in manifest.fields.values()):
-        needs.append("mask-runs")
+    needs += dict.fromkeys(need for field in manifest.fields.values() for need in field.kind.needs)
     if manifest.recipe.value_range or manifest.recipe.channels not in (1, 3):
         needs.append("bands")
     return needs
@@ -27,15 +26,17 @@ def encode(manifest: Manifest) -> bytes:
     return layout({**body, "digest": digest_of(body)})
 
 
-def layout(body: Any) -> bytes:
+def layout(body: object) -> bytes:
     """The one way that a manifest is laid out, so that `verify` can notice any changed byte."""
     return json.dumps(body, indent=1).encode() + b"\n"
 
 
-def _as_json(value: Any) -> Any:
+def _as_json(value: object) -> Any:
     if keys := SCHEMA.get(type(value)):
-        members = {key: getattr(value, key) for key in keys}
+        members = {key: each for key in keys if (each := getattr(value, key)) != UNNAMED}
         return {key: _as_json(each) for key, each in members.items() if each is not None or type(keys[key]) is OrNull}
+    if isinstance(value, FieldType):
+        return value.name
     if isinstance(value, dict):
         return {key: _as_json(each) for key, each in value.items()}
     return [_as_json(each) for each in value] if isinstance(value, tuple) else value

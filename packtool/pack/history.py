@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import PackError
+from packtool.pack.columns import Column, RaggedColumn, only
 from packtool.pack.edits import rows_of
-from packtool.pack.opened import Column, Pack
-from packtool.pack.ragged import RaggedColumn, only
+from packtool.pack.pack import Pack
 from packtool.pack.samples import keys_of
-from packtool.pixels import Array
 from packtool.storage import File
 
 

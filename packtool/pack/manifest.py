@@ -8,8 +8,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from packtool.errors import REPAIR, NewerFormatError, PackError, printable, some
+from packtool.kernel.canvas import MAX_SIDE
 from packtool.pack import VERSION, Field, Images, Manifest, Origin, Recipe, Shard, Skipped, older
-from packtool.pixels.canvas import MAX_SIDE
+from packtool.pack.field_types import FIELD_TYPES, FieldType
 from packtool.storage import File
 from packtool.stores import STORES, store_named
 
@@ -18,7 +19,6 @@ MANIFEST, MAX_MANIFEST_BYTES, MAX_CLASSES = "manifest.json", 1 << 30, 1 << 26
 DATA_FILE = re.compile(r"(?:image|field)-\d{1,9}(?:-[a-z]{1,9})?-[0-9a-f]{16}\.npy", re.ASCII)
 NAMED_RANGES = {"0-255", "0-1", "0-65535", "normalized"}
 NUMBERS = {"bool", "float16", "float32", "float64", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))}
-KINDS = {"plain", "per_object", "boxes", "points", "mask", "object_masks", "keypoints", "mask_runs", "object_runs"}
 
 
 class OrNull(NamedTuple):
@@ -44,7 +44,8 @@ SCHEMA: dict[type, dict[str, Any]] = {
     },
     Origin: {"kind": str, "split": str, "options": {str: str}, "shuffle": OrNull(int), "samples_per_shard": int},
     Skipped: {"position": OrNull(int), "name": str, "reason": str},
-    Field: {"dtype": {"text", *NUMBERS}, "shape": [OrNull(int)], "values": File, "shapes": OrNull(File), "kind": KINDS},
+    Field: {"dtype": {"text", *NUMBERS}, "shape": [OrNull(int)], "values": File, "shapes": OrNull(File),
+            "kind": FieldType},
     Images: {
         "size": OrNull((int, int)), "shapes": OrNull(File), "lengths": OrNull(File), "digests": File, "shards": [Shard],
         "kept": OrNull(File),
@@ -90,6 +91,8 @@ def _read(schema: Any, value: Any, key: str) -> Any:
         return float(value)
     if schema in (str, bool) and type(value) is schema:
         return value
+    if schema is FieldType and type(value) is str:
+        return FIELD_TYPES[_read(FIELD_TYPES.keys(), value, key)]
     if isinstance(schema, type) and schema in SCHEMA and type(value) is dict:
         keys = SCHEMA[schema]
         members = {name: _read(keys[name], value[name], f"{key}.{name}") for name in keys.keys() & value}

@@ -3,13 +3,15 @@
 "The first release" wrote format version 1 alone. "The second" wrote version 1 wherever that could hold the pack.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
-from packtool.pack import DECLARED_SPLITS, Manifest, Origin, Recipe
-from packtool.pack.kinds import DETECTION_KINDS, IMAGE_ID, ORIGINAL_SIZE
-from packtool.pixels import Array, jpeg
+from packtool.arrays import Array
+from packtool.images import jpeg
+from packtool.pack import CROWD, DECLARED_SPLITS, FLAGS_MEAN, UNNAMED, Manifest, Origin, Recipe
+from packtool.pack.field_types import PLAIN, Shapes
+from packtool.pack.usual_fields import DETECTION_TYPES, IMAGE_ID, ORIGINAL_SIZE, is_surely_plain, type_by_shapes
 from packtool.stores import Store
 from packtool.stores.jpeg import JpegStore
 
@@ -18,10 +20,37 @@ _IGNORING_SPLITS = {"split_column": "none"}
 
 
 def upgraded(manifest: Manifest) -> Manifest:
-    """Version 1 has no key for a field's kind. In a detection pack, the field's name stood for it."""
-    kinds = DETECTION_KINDS if manifest.detection else {}
-    fields = {name: replace(field, kind=field.kind or kinds.get(name)) for name, field in manifest.fields.items()}
-    return replace(manifest, fields=fields)
+    """Neither release named a field's type unless it was stated. In a detection pack, four names stood for theirs."""
+    fields, options = dict(manifest.fields), manifest.origin.options
+    for name, field in fields.items():
+        if field.kind == UNNAMED and manifest.detection and name in DETECTION_TYPES:
+            fields[name] = replace(field, kind=DETECTION_TYPES[name])
+        elif field.kind == UNNAMED and (
+            field.dtype == "text" or is_surely_plain(name, len(field.shape), manifest.detection)
+        ):
+            fields[name] = replace(field, kind=PLAIN)
+    if manifest.origin.kind == "detection" and {"flags", ORIGINAL_SIZE} <= fields.keys():
+        # Of the label files that have flags, only COCO's have ids for their classes.
+        options = {FLAGS_MEAN: CROWD if "category_ids" in options else "difficult or occluded"} | options
+    return replace(manifest, fields=fields, origin=replace(manifest.origin, options=options))
+
+
+def with_types(manifest: Manifest, shapes_of: Callable[[str], Shapes]) -> Manifest:
+    """The rest of `upgraded`, for which the pack must be open."""
+    found = {
+        name: replace(field, kind=type_by_shapes(name, [shapes_of(name)]))
+        for name, field in manifest.fields.items()
+        if field.kind == UNNAMED
+    }
+    return replace(manifest, fields=manifest.fields | found) if found else manifest
+
+
+def with_types_of(rebuilt: Manifest, manifest: Manifest) -> Manifest:
+    """A repair names no type that the pack's own manifest leaves unnamed."""
+    unnamed = {name for name, field in manifest.fields.items() if field.kind == UNNAMED} & rebuilt.fields.keys()
+    return replace(
+        rebuilt, fields=rebuilt.fields | {name: replace(rebuilt.fields[name], kind=UNNAMED) for name in unnamed}
+    )
 
 
 @dataclass(frozen=True)
@@ -60,7 +89,9 @@ def possible_options() -> list[dict[str, Any]]:
 def as_its_files_were(rebuilt: Manifest, survivors: Collection[str]) -> Manifest:
     """The first release gave a detection pack no ids and no original sizes. Its files are all the others."""
     fields = {name: field for name, field in rebuilt.fields.items() if name not in (IMAGE_ID, ORIGINAL_SIZE)}
-    options = {name: value for name, value in rebuilt.origin.options.items() if name != "category_ids"}
+    options = {
+        name: value for name, value in rebuilt.origin.options.items() if name not in ("category_ids", FLAGS_MEAN)
+    }
     earlier = replace(rebuilt, fields=fields, origin=replace(rebuilt.origin, options=options))
     is_earlier = fields != rebuilt.fields and {*survivors} == {file.name for file in earlier.files()}
     return earlier if rebuilt.detection and is_earlier else rebuilt

@@ -1,13 +1,14 @@
-"""A pack's images one at a time, for everything but the Reader's batches."""
+"""A pack's samples one at a time, for everything but the Reader's batches."""
 
 from typing import Any
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import REPAIR, BadImage, DamagedSampleError, PackError, PacktoolError
-from packtool.pack.opened import Pack
-from packtool.pixels import Array
-from packtool.pixels.kernel import Buffers, native
+from packtool.kernel import Buffers, native
+from packtool.pack.field_types import HasColumns
+from packtool.pack.pack import Pack
 from packtool.storage import LocalFolder
 from packtool.storage.checksum import digest
 
@@ -84,3 +85,8 @@ def image_of(pack: Pack, index: int) -> Array:
         raise PackError(f"{pack}, sample {index:,}: {error}. Run packtool verify.") from None
     finally:
         pack.check_intact()
+
+
+def value_of(data: HasColumns, name: str, index: int) -> Any:
+    """One sample's field as a caller gets it: a number, text or an array."""
+    return data.manifest.fields[name].kind.value(data, name, index)

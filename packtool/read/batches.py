@@ -1,193 +1,158 @@
-"""Makes batches: a source gives the buffers that samples lie in, and one call of the kernel renders them."""
+"""The one maker of batches: a source gives the buffers that samples lie in, and one call of the kernel draws them."""
 
-import collections
-import contextlib
 import functools
 import itertools
-import math
-import mmap
-import sys
-import threading
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
+from packtool import kernel
+from packtool.arrays import Integers
+from packtool.augment.mixing import MixedSamples, Mixing
 from packtool.errors import PacktoolError
-from packtool.machine import memory_bytes
-from packtool.pixels import Array, kernel
-from packtool.pixels.canvas import DTYPES, OutputFormat, Placement
-from packtool.read import Delivery
-from packtool.read.crops import CenterCrop
+from packtool.kernel.canvas import DTYPES, OutputFormat
+from packtool.kernel.draws import Purpose, key_of
+from packtool.pack.samples import cause_of, check_digests
+from packtool.read.data import Data
+from packtool.read.disk import DiskSource
+from packtool.read.memory import BatchMemory
 from packtool.read.schedule import Run, Schedule
+from packtool.read.settings import Batch, Delivery
+from packtool.read.whole_shards import ShardSource
 
-if TYPE_CHECKING:
-    from packtool.read.data import Data
-    from packtool.read.whole_shards import ShardSource
-
-_HUGE_PAGE = 2 << 20
-_AHEAD_BYTES, _MOST_AHEAD = 32 << 20, 2048
-_QUIET_RUNS = 32  # runs without any read from the disk, after which the pack counts as cached
+Images = list[list[Any]]  # for each view, and then each batch: an array, or a list of images
+Columns = dict[str, Sequence[object]]  # for each field, its value in each batch
 
 
-class DiskSource:
-    """A local pack's buffers. A page fault waits for one small read at a time, so while samples come from the disk,
-    the coming ones are announced to the system. That keeps the disk's queue full."""
-
-    def __init__(self, schedule: Schedule) -> None:
-        self._schedule, self._data, crop = schedule, schedule.settings.data, schedule.settings.spec.crop
-        self._buffers, pack_bytes = self._data.buffers, int(self._data.shard_bytes.sum())
-        self._samples_ahead = min(_AHEAD_BYTES * self._data.samples // pack_bytes + 1, _MOST_AHEAD)
-        self._read_ahead_runs_left = 1 if pack_bytes > 16384 * self._data.samples else 0  # not for tiny samples
-        # Rows that a random crop leaves out are wanted in a later epoch, if the pack can stay in memory until then.
-        self._skips_rows = isinstance(crop, CenterCrop) or (crop is not None and pack_bytes >= (memory_bytes() or 0))
-        self._announced = 0  # threads may race for this, which at worst announces a sample twice
-
-    @contextlib.contextmanager
-    def open(self, run: Run) -> Iterator[tuple[kernel.Buffers, Array]]:
-        """The buffers, and the run's locations in them."""
-        reads_before = kernel.native.disk_reads()
-        if self._read_ahead_runs_left > 0:
-            self._read_ahead(max(run.first, self._announced), run.first + len(run.indices) + self._samples_ahead)
-        yield self._buffers, run.locations
-        has_read = kernel.native.disk_reads() > reads_before
-        self._read_ahead_runs_left = _QUIET_RUNS if has_read else self._read_ahead_runs_left - 1
-
-    def _read_ahead(self, first: int, end: int) -> None:
-        if first < (end := min(end, self._schedule.samples)):
-            self._announced = end
-            run = self._schedule.run(first, end)
-            locations = self._visible_rows(run) if self._skips_rows else run.locations
-            kernel.native.read_ahead(self._buffers.for_native, locations)
-
-    def _visible_rows(self, run: Run) -> Array:
-        """The locations of just the rows that each crop shows."""
-        p, (canvas_rows, _) = Placement(*run.placements.T), self._schedule.settings.spec.size or (0, 0)
-        is_resized = p.placed_height != p.box_height
-        first = np.where(is_resized, 0, np.clip(-p.top, 0, p.box_height))
-        end = np.where(is_resized, p.box_height, np.clip(canvas_rows - p.top, first, p.box_height))
-        shards, starts, lengths = run.locations.T
-        skipped, lengths = self._data.store.bytes_of_rows(lengths, p.height, p.box_top + first, p.box_top + end)
-        return np.stack([shards, starts + skipped, lengths], axis=1)
-
-
-def allocate(size: int) -> Array:
-    """Aligned memory. Unless it is small, it comes straight from the system, since malloc may never give it back."""
-    alignment = _HUGE_PAGE if size >= _HUGE_PAGE else 64
-    memory = bytearray(size + alignment) if size < 1 << 16 else mmap.mmap(-1, size + alignment, access=mmap.ACCESS_COPY)
-    if isinstance(memory, mmap.mmap) and sys.platform == "linux":
-        with contextlib.suppress(OSError):  # a system may have none
-            memory.madvise(mmap.MADV_HUGEPAGE)
-    values = np.frombuffer(memory, np.uint8)
-    return values[-values.ctypes.data % alignment :][:size]
-
-
-class BatchMemory:
-    """Fresh memory costs a fault for every page, so a batch's is used again once its last view has died.
-
-    Only the last `most` batches are remembered. An older one is freed when the caller drops it.
-    """
-
-    def __init__(self, batch_bytes: int, most: int, allocate: Callable[[int], Array]) -> None:
-        self._batch_bytes, self.allocate, self.lock = batch_bytes, allocate, threading.Lock()
-        self.most, self._recent = most, collections.deque[Array](maxlen=most)
-        self.uneven: dict[object, collections.deque[Array]] = {}  # see uneven.py
-
-    def lend(self, counts: list[int], image_shape: tuple[int, ...], dtype: str) -> list[Array]:
-        """An array for each of these counts of images."""
-        lent, recent = [], self._recent
-        with self.lock:
-            for count in counts:
-                # Two references to the base, our array's and this argument, mean that no batch uses it.
-                if recent and sys.getrefcount(recent[0].base) == 2:
-                    recent.rotate(-1)
-                else:  # going through a memoryview makes the flat array the base of every view
-                    memory = self.allocate(self._batch_bytes).data
-                    recent.append(np.frombuffer(memory, dtype).reshape(-1, *image_shape))
-                lent.append(recent[-1][:count])
-        return lent
-
-    def forget(self) -> None:
-        with self.lock:
-            self._recent.clear()
-            self.uneven.clear()
-
-
-@dataclass(frozen=True)
 class BatchMaker:
     """Makes a schedule's batches, in any thread. A span says which of the rank's samples a batch has."""
 
-    schedule: Schedule
-    delivery: Delivery
-    source: "DiskSource | ShardSource | None"  # None if no image is rendered
-    memory: BatchMemory
+    def __init__(
+        self, schedule: Schedule, delivery: Delivery, source: DiskSource | ShardSource | None, memory: BatchMemory
+    ) -> None:
+        """There is no source if no image is drawn."""
+        self._schedule, self._delivery, self._source, self._memory = schedule, delivery, source, memory
+        self._settings, self._augmentation = schedule.settings, schedule.settings.augmentation
 
-    def make(self, steps: range) -> list[Any]:
-        spans = self.schedule.spans(steps)
-        images = self.empty_images(spans)
-        self.render(spans[0].start, images)
-        return self.finish(steps, spans, images)
+    def make(self, steps: range) -> list[Batch]:
+        spans = self._schedule.spans(steps)
+        images, mixing = self._empty_images(spans), self._mixing(spans)
+        self._draw(spans, images, mixing, 0, 1)
+        return self._finish(steps, spans, images, mixing)
 
-    def in_parts(self, steps: range, parts: int) -> tuple[list[Callable[[], object]], Callable[[], Any]]:
+    def in_parts(self, steps: range, parts: int) -> tuple[list[Callable[[], None]], Callable[[], list[Batch]]]:
         """For one large batch: calls that several threads can make at once, and the one that then gives the batch."""
-        (span,) = self.schedule.spans(steps)
-        (images,), size = self.empty_images([span]), math.ceil((span.stop - span.start) / parts)
-        pieces = [(span.start + at, [images[at : at + size]]) for at in range(0, len(images), size)]
-        finish = functools.partial(self.finish, steps, [span], [images])
-        return [functools.partial(self.render, *piece) for piece in pieces], finish
+        # Memory for images of several sizes must wait for the plan. And a fetched shard is let go after its samples'
+        # own use, so another part could not count on it for a partner.
+        mixes_fetched_shards = self._augmentation.views[0].mix and isinstance(self._source, ShardSource)
+        if None in self._augmentation.sizes or mixes_fetched_shards:
+            return [], functools.partial(self.make, steps)
+        spans = self._schedule.spans(steps)
+        images = self._empty_images(spans)
+        mixing = functools.cache(lambda: self._mixing(spans))  # so that a thread draws it, and not the caller
 
-    def empty_images(self, spans: list[slice]) -> list[Any]:
-        """Room for each batch's images: one array, or a list where their sizes vary."""
-        if (spec := self.delivery.spec) is None:
-            return [None] * len(spans)
-        dtype, shape_of = DTYPES[spec.format.dtype], spec.format.shape
-        if spec.size:
-            return self.memory.lend([span.stop - span.start for span in spans], shape_of(*spec.size), dtype)
-        sizes = (self.schedule.settings.data.sizes[self.schedule.indices[span]].tolist() for span in spans)
-        return [[np.empty(shape_of(*size), dtype) for size in batch] for batch in sizes]
+        def draw(part: int) -> None:
+            self._draw(spans, images, mixing(), part, parts)
 
-    def render(self, first: int, images: list[Any]) -> None:
-        """Fill some empty batches, or a part of one, with the samples from `first` on."""
-        if (spec := self.delivery.spec) and self.source:
-            run = self.schedule.run(first, first + sum(map(len, images)))
-            outputs = tuple(images if spec.size else itertools.chain(*images))
-            view = kernel.View(run.placements, spec.size or (0, 0), outputs)
-            with self.source.open(run) as (buffers, locations):
-                render_samples(self.schedule.settings.data, run.indices, buffers, locations, (view,), spec.format)
+        def finish() -> list[Batch]:
+            return self._finish(steps, spans, images, mixing())
 
-    def finish(self, steps: range, spans: list[slice], images: list[Any]) -> list[Any]:
+        return [functools.partial(draw, part) for part in range(parts)], finish
+
+    def _empty_images(self, spans: list[slice]) -> Images:
+        if (format := self._delivery.format) is None:
+            return []
+        images: Images = []
+        dtype, counts = DTYPES[format.dtype], [span.stop - span.start for span in spans]
+        for view, size in enumerate(self._augmentation.sizes):
+            if size:
+                images.append(self._memory.lend(view, counts, format.shape(*size), dtype))
+                continue
+            runs = (self._schedule.run(span.start, span.stop) for span in spans)
+            sizes = (run.programs[view].for_each(len(run.indices)).sizes.tolist() for run in runs)
+            shapes = (list(itertools.starmap(format.shape, each)) for each in sizes)
+            images.append([self._memory.borrow_arrays(view, each, dtype) for each in shapes])
+        return images
+
+    def _mixing(self, spans: list[slice]) -> Mixing | None:
+        """Of these consecutive batches."""
+        schedule, step, size = self._schedule, self._augmentation.views[0].mix, self._augmentation.sizes[0]
+        if not step or not size:
+            return None
+        counts = [span.stop - span.start for span in spans]
+        mixing = Mixing(counts, schedule.positions(spans[0].start, sum(counts)), size, self._settings.order.repeats > 1)
+        step._mix(MixedSamples(mixing, key_of(schedule.seed, schedule.epoch, Purpose.MIX)))
+        return mixing
+
+    def _draw(self, spans: list[slice], images: Images, mixing: Mixing | None, part: int, parts: int) -> None:
+        """With more than one part, there is only one batch. A short batch may leave a part with no sample."""
+        if not images:
+            return
+        start, count = spans[0].start, spans[-1].stop - spans[0].start
+        if mixing:
+            rows, mixes, outputs = mixing.for_kernel(images[0], part, parts)
+            if outputs:
+                run = self._schedule.run(start, start + count)
+                self._run_kernel(run, rows, [kernel.View(run.programs[0].of_rows(rows), mixing.size, outputs, mixes)])
+        elif (first := count * part // parts) < (end := count * (part + 1) // parts):
+            run, views = self._schedule.run(start + first, start + end), []
+            for program, size, batches in zip(run.programs, self._augmentation.sizes, images, strict=True):
+                canvases = [batches[0][first:end]] if parts > 1 else batches if size else itertools.chain(*batches)
+                views.append(kernel.View(program, size or (0, 0), tuple(canvases)))
+            self._run_kernel(run, slice(None), views)
+
+    def _run_kernel(self, run: Run, rows: slice | Integers, views: list[kernel.View]) -> None:
+        assert self._source and self._delivery.format
+        with self._source.open(run) as (buffers, locations):
+            render(self._settings.data, run.indices[rows], buffers, locations[rows], views, self._delivery.format)
+
+    def _finish(self, steps: range, spans: list[slice], images: Images, mixing: Mixing | None) -> list[Batch]:
         """Each batch's images with its other fields, as the caller will get them."""
-        mover = self.schedule.settings.mover
-        moved = mover.moved([self.schedule.run(span.start, span.stop) for span in spans], self.memory) if mover else {}
-        return self.with_other_fields(steps, spans, {"image": images, **moved})
-
-    def with_other_fields(self, steps: range, spans: list[slice], columns: dict[str, list[Any]]) -> list[Any]:
-        schedule, settings, first = self.schedule, self.schedule.settings, spans[0].start
+        schedule, settings, first = self._schedule, self._settings, spans[0].start
         indices = schedule.indices[first : spans[-1].stop]
+        rows = [slice(span.start - first, span.stop - first) for span in spans] if first else spans
+        columns = self._of_views(spans, images) | self._soft_labels(indices, rows, mixing)
         for name in set(settings.fields) - columns.keys():
             values = indices.copy() if name == "index" else settings.data.column(name).take(indices)
-            columns[name] = [values[span.start - first : span.stop - first] for span in spans]
-            if len(spans) > 1 and getattr(values, "ndim", 1) > 1:  # else one batch that is kept would hold them all
-                columns[name] = [each.copy() for each in columns[name]]
+            is_shared = len(spans) > 1 and getattr(values, "ndim", 1) > 1  # one batch that is kept would hold them all
+            columns[name] = [values[each].copy() for each in rows] if is_shared else [values[each] for each in rows]
         settings.data.check_intact()
         batches = list(zip(*[columns[name] for name in settings.fields], strict=True))
-        if stage := self.delivery.in_thread:
+        if stage := self._delivery.in_thread:
             return [stage(batch, schedule, step) for batch, step in zip(batches, steps, strict=True)]
         return batches
 
+    def _of_views(self, spans: list[slice], images: Images) -> Columns:
+        """The images, and the fields that follow them."""
+        views: list[Columns] = [{"image": each} for each in images]
+        views = views or [{"image": [None] * len(spans)} for _ in self._augmentation.views]
+        if targets := self._settings.targets:
+            runs = [self._schedule.run(span.start, span.stop) for span in spans]
+            for view, columns in enumerate(views):
+                moved = [targets.of(run.indices, run.programs[view], view, self._memory) for run in runs]
+                columns |= {name: [each[name] for each in moved] for name in moved[0]}
+        if not self._augmentation.are_views_listed:
+            return views[0]
+        return {name: list(map(list, zip(*(view[name] for view in views), strict=True))) for name in views[0]}
 
-def render_samples(
-    data: "Data", indices: Array, buffers: kernel.Buffers, locations: Array, views: Any, format: OutputFormat,
-    render: Callable[..., None] = kernel.render,
+    def _soft_labels(self, indices: Integers, rows: list[slice], mixing: Mixing | None) -> Columns:
+        if not (soft := self._augmentation.labels):
+            return {}
+        labels = self._settings.data.column("label").take(indices)
+        partners = labels[mixing.partners] if mixing else labels
+        shares = mixing.label_shares if mixing else np.ones(len(labels), np.float32)
+        return {"label": [soft.of(labels[each], partners[each], shares[each]) for each in rows]}
+
+
+def render(
+    data: Data, indices: Integers, buffers: kernel.Buffers, locations: Integers, views: Sequence[kernel.View],
+    format: OutputFormat,
 ) -> None:  # fmt: skip
+    """kernel.render for these samples, with errors that name them."""
     if data.verify:
-        from packtool.pack.samples import check_digests
-
         check_digests(data, indices, buffers, locations)
     try:
-        render(buffers, locations, views, format)
+        kernel.render(buffers, locations, views, format)
     except PacktoolError as error:
-        from packtool.pack.samples import cause_of
-
         raise cause_of(error, data, indices) from error.__cause__

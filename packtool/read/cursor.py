@@ -3,7 +3,6 @@
 import weakref
 from collections.abc import Generator
 from dataclasses import dataclass
-from typing import Any
 
 
 @dataclass
@@ -13,16 +12,17 @@ class Loop:
     epoch: int = 0
     position: int = 0
     world_size: int = 1
+    steps: str = ""  # their digest
     batches: int = 0  # given so far
-    generator: "weakref.ref[Generator[Any, None, None]] | None" = None
+    generator: "weakref.ref[Generator[object, None, None]] | None" = None
 
     @property
     def is_running(self) -> bool:
         """The generator is asked, so that it needs no finalizer to report a `break` or an exception."""
         return getattr(self.generator and self.generator(), "gi_frame", None) is not None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Loop, (self.epoch, self.position, self.world_size)
+    def __reduce__(self) -> tuple[object, ...]:
+        return Loop, (self.epoch, self.position, self.world_size, self.steps)
 
 
 class Cursor:
@@ -32,18 +32,30 @@ class Cursor:
     answers to where the next begins: `_next` if it counts, and `_next_if_peek` if it doesn't.
     """
 
-    def __init__(self, samples: int, restored: Loop | None = None) -> None:
-        self._samples, self.peeks_in_a_row = samples, 0
-        self._restored = (restored.epoch, restored.position) if restored else None  # until a loop counts
-        self._latest = self._before_latest = start = restored or Loop()  # the loops that last gave a batch
-        self._next = (start.epoch, start.position) if start.position < samples else (start.epoch + 1, 0)
-        self._next_if_peek = self._next
+    def __init__(self, samples: int) -> None:
+        self._samples = samples
+        self.awaited_steps = ""  # the digest in a state that was loaded, until a loop has begun with those steps
+        self.has_new_steps = False  # set_augment has been called since
+        self.restore(Loop())
+
+    def restore(self, start: Loop) -> None:
+        self._restored: tuple[int, int] | None = start.epoch, start.position  # until a loop counts
+        self._latest = self._before_latest = self._before_peeks = start  # the loops that last gave a batch
+        self._next = (start.epoch, start.position) if start.position < self._samples else (start.epoch + 1, 0)
+        self._next_if_peek, self.peeks_in_a_row = self._next, 0
 
     @property
     def current(self) -> Loop:
-        """The loop that a saved state tells of. After a peek from inside another loop, it is that one again."""
+        """The loop that last gave a batch. After a peek from inside another loop, it is that one again."""
         is_peek_over = self.peeks_in_a_row and not self._latest.is_running
         return self._before_latest if is_peek_over and self._before_latest.is_running else self._latest
+
+    def saved(self, world_size: int) -> Loop:
+        """The loop that a state tells of. Nobody trains on a peek's batch, so a peek that is over leaves no trace."""
+        loop, before = self.current, self._before_peeks
+        if not self.peeks_in_a_row or loop.is_running:
+            return loop
+        return before if 0 < before.position < self._samples else Loop(*self.next_start(world_size), world_size)
 
     def next_start(self, world_size: int) -> tuple[int, int]:
         """A peek counts as an epoch only where that is harmless: not among ranks, nor in the middle of an epoch."""
@@ -56,14 +68,15 @@ class Cursor:
         self._next = self._next_if_peek = self._restored or (epoch, 0)
         self._latest, self.peeks_in_a_row = Loop(*self._next, self._latest.world_size), 0
 
-    def begin(self, loop: Loop, world_size: int) -> None:
+    def begin(self, loop: Loop, world_size: int, steps: str) -> None:
         loop.epoch, loop.position = self.next_start(world_size)
-        loop.world_size = world_size
+        loop.world_size, loop.steps = world_size, steps
 
     def advance(self, loop: Loop, position: int) -> None:
         """A loop gives a batch, which ends at this position."""
         loop.position, loop.batches = position, loop.batches + 1
         if loop.batches == 1:
+            self._before_peeks = self.saved(loop.world_size)
             self._before_latest, self._next = self.current, (loop.epoch + 1, 0)
         self._latest = loop
         self.peeks_in_a_row = self.peeks_in_a_row + 1 if loop.batches == 1 else 0

@@ -1,45 +1,64 @@
-"""All that reading asks of its data. A Pack is one such thing, and JoinedPacks is the other."""
+"""What a Reader or a Dataset reads: a pack, or several as one. This checks their `path` and `fields`."""
 
-from typing import Protocol
+import os
+from collections.abc import Mapping
+from typing import Any
 
-from packtool.pack import Manifest, Recipe
-from packtool.pack.opened import Column
-from packtool.pixels import Array
-from packtool.pixels.canvas import Size
-from packtool.pixels.kernel import Buffers
-from packtool.storage.cache import Cache
-from packtool.stores import Store
+from packtool.errors import OptionError, printable, some, whole_number
+from packtool.pack.pack import Pack
+from packtool.pack.usual_fields import is_segmentation
+from packtool.read import differences
+from packtool.read.joined_packs import JoinedPacks, packs_of
+
+Data = Pack | JoinedPacks
 
 
-class Data(Protocol):
-    """Only the type checker loads this. `str(data)` names it in messages."""
+def opened(path: object, fields: object, verify: bool, label_offset: object = 0) -> tuple[Data, tuple[str, ...]]:
+    """`path` may be open already."""
+    data = path if isinstance(path, Data) else _open(path, verify)
+    if offset := whole_number("label_offset", label_offset, 0, 1 << 16):
+        label = data.manifest.fields.get("label")
+        if label is None or not label.dtype.startswith(("int", "uint")):
+            raise OptionError(f"label_offset is added to class numbers in the field label, and {data} has none.")
+        data = JoinedPacks(packs_of(data), offset)
+    return data, checked_fields(data, fields)
 
-    # What it is.
-    digest: str
-    manifest: Manifest
-    recipe: Recipe
-    store: Store
-    samples: int
-    is_remote: bool
-    verify: bool
 
-    # Sizes.
-    size: Size | None  # of every image, if they have one
-    sizes: Array  # samples x 2
+def _open(path: object, verify: bool) -> Data:
+    """A list of one pack is that pack, so a saved state fits both."""
+    paths = [path] if isinstance(path, str | os.PathLike) else path
+    if not isinstance(paths, list | tuple) or not paths:
+        is_dataset = hasattr(path, "__getitem__") and not isinstance(path, bytes | list | tuple | dict)
+        hint = " Give the pack's folder in place of a dataset, and indices= for a subset." if is_dataset else ""
+        raise OptionError(f"Expected a path or a URL, or a list of them, not {printable(repr(path)[:80])}.{hint}")
+    packs = [Pack(each, verify=verify) for each in paths]
+    if len(packs) == 1:
+        return packs[0]
+    for pack in packs[1:]:
+        differences.check_pixels(packs[0], pack)
+    return JoinedPacks(packs)
 
-    # Locations.
-    shard_firsts: Array  # each shard's first sample, and then the count of samples
-    shard_bytes: Array
 
-    def locate(self, indices: Array) -> Array: ...
-
-    # Buffers.
-    @property
-    def buffers(self) -> Buffers: ...
-
-    def buffer(self, number: int, cache: Cache | None = None) -> tuple[Array, Store | None]: ...
-
-    def check_intact(self) -> None: ...
-
-    # Columns.
-    def column(self, name: str) -> Column: ...
+def checked_fields(data: Data, fields: object) -> tuple[str, ...]:
+    """The names of the fields, in order. A dict has them as its values, and None means the usual ones."""
+    refusals = data.differences if isinstance(data, JoinedPacks) else {}
+    known = ["image", "index", *data.manifest.fields]
+    if fields is None:
+        usual = ("image", "boxes", "label") if data.manifest.detection else ("image", "label")
+        usual = ("image", "mask") if is_segmentation(packs_of(data)[0].manifest) else usual
+        fields = [name for name in usual if name in known or name in refusals]
+    chosen: tuple[Any, ...] = tuple(fields) if isinstance(fields, list | tuple) else (fields,)
+    if isinstance(fields, Mapping):
+        chosen = tuple(fields.values())
+    for name in chosen:
+        if isinstance(name, str) and name in refusals:
+            raise OptionError(refusals[name])
+    if not chosen or any(not isinstance(name, str) or name not in known for name in chosen):
+        is_reversed = isinstance(fields, Mapping) and fields and all(key in known for key in fields)
+        hint = ' In a dict they are the values, as in {"pixel_values": "image"}.' if is_reversed else ""
+        raise OptionError(f"fields must be among those of {data} ({some(known, 30)}), not {fields!r}.{hint}")
+    if isinstance(fields, Mapping) and chosen.count("image") > 1:
+        raise OptionError("fields has the image under two keys. Name it once, and add the other key in a transform.")
+    for name in data.manifest.fields.keys() & chosen:
+        data.column(name)  # so that a fault in it shows now
+    return chosen

@@ -6,19 +6,24 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from packtool.errors import OptionError, one_of, some, warn
-from packtool.pack import kinds
+from packtool.arrays import Array, Integers
+from packtool.errors import OptionError, one_of, some
+from packtool.kernel import band_formats
+from packtool.pack import Recipe
 from packtool.pack.categories import ids_by_name
-from packtool.pack.describe import class_names
-from packtool.pack.opened import Pack
-from packtool.pack.samples import image_of
-from packtool.pack.targets import ENCODED_KINDS, ignore_index_of, value_of
-from packtool.pixels import Array, band_formats
-from packtool.read import Settings, splitting
-from packtool.read.image_types import IMAGE_TYPES, moves_pixels, takes_no_arrays
-from packtool.read.joined import packs_of
-from packtool.read.opening import checked_fields, opened
+from packtool.pack.description import class_names
+from packtool.pack.field_types import MAYBE_PLACED
+from packtool.pack.pack import Pack
+from packtool.pack.samples import image_of, value_of
+from packtool.pack.usual_fields import ORIGINAL_SIZE
+from packtool.read import probe, sides
+from packtool.read.data import Data, checked_fields, opened
+from packtool.read.image_types import IMAGE_TYPES, takes_no_arrays
+from packtool.read.joined_packs import packs_of
+from packtool.read.order import checked_selection
+from packtool.read.settings import Settings
 from packtool.storage import PathLike
 
 Transform = Callable[[Any], Any]
@@ -30,23 +35,28 @@ class Dataset:
     `image` is "array" (writable uint8 H x W x C), "pil" or "tensor" (uint8 C x H x W). By default it is an array, but
     a Pillow image for a transform of torchvision's or timm's that takes no arrays.
     With `normalized=True` the image is normalised float32 instead. A float pack has nothing else, so it needs that.
+    `indices` selects samples. Boxes and masks can't follow a transform, so with those, one that seems to move pixels is
+    refused, unless `moves_pixels=False` says that it doesn't.
     """
 
     _is_a_readers = False
 
     def __init__(
         self,
-        path: PathLike | Sequence[PathLike] | Pack,
+        path: PathLike | Sequence[PathLike] | Data,
         fields: Sequence[str] | Mapping[str, str] | None = None,
         transform: Transform | None = None,
         *,
+        indices: ArrayLike | None = None,
         image: str | None = None,
         normalized: bool = False,
         label_offset: int = 0,
         verify: bool = False,
+        moves_pixels: bool | None = None,
     ) -> None:
         pack, self.fields = opened(path, fields, bool(verify), label_offset)
         self._pack, self._keys = pack, tuple(fields) if isinstance(fields, Mapping) else None
+        self._selection, self._moves_pixels = checked_selection(indices, pack.samples), moves_pixels
         self._normalized, self._given_type = normalized, None if image is None else one_of("image", image, IMAGE_TYPES)
         if pack.recipe.normalized and not normalized and "image" in self.fields:
             raise OptionError(
@@ -60,29 +70,46 @@ class Dataset:
             raise OptionError(
                 f'{pack} has bands or 16 bits, which image="pil" can\'t hold. Ask for "array" or "tensor".'
             )
-        kinds.stored_kinds(pack, self._fields_of(ENCODED_KINDS))  # so that a fault in them shows now
+        if normalized and pack.doubts.statistics and "image" in self.fields:
+            raise OptionError(f"{pack.doubts.statistics} Read plain pixels, and normalise them in the transform.")
         self._use_transform(transform)
 
     @property
     def _fits_pillow(self) -> bool:
         return self._pack.recipe.dtype == "uint8" and self._pack.recipe.channels in (1, 3)
 
-    def _fields_of(self, wanted_kinds: tuple[str, ...]) -> list[str]:
-        fields = self._pack.manifest.fields
-        return [name for name in self.fields if name in fields and fields[name].kind in wanted_kinds]
-
     def _use_transform(self, transform: Transform | None) -> None:
         if transform and not callable(transform):
             raise OptionError(f"transform must be a function of one image, such as a Compose, not {transform!r}.")
-        placed = self._fields_of(("boxes", "points", "mask", *ENCODED_KINDS))
-        if placed and moves_pixels(transform):
-            warn(
-                f"A Dataset's transform gets only the image, so {some(placed)} will not follow it. A Reader's augment= "
-                "moves both."
-            )
         other_type = "pil" if self._fits_pillow else "tensor"
-        usual_type = other_type if takes_no_arrays(transform) and not self._normalized else "array"
-        self._transform, self._image_type = transform, self._given_type or usual_type
+        image_type = self._given_type or (
+            other_type if takes_no_arrays(transform) and not self._normalized else "array"
+        )
+        if transform and self._placed_fields and self._may_move_pixels(transform, image_type):
+            raise self._not_following()
+        self._transform, self._image_type = transform, image_type
+
+    @functools.cached_property
+    def _placed_fields(self) -> list[str]:
+        """Those that a transform must leave right."""
+        fields, is_watched = self._pack.manifest.fields, "image" in self.fields and self._moves_pixels is not False
+        kinds = {name: fields[name].kind for name in self.fields if name in fields and is_watched}
+        return [name for name, kind in kinds.items() if kind.is_placed or kind == MAYBE_PLACED]
+
+    def _may_move_pixels(self, transform: Transform, image_type: str) -> bool:
+        recipe, (height, width) = self._pack.recipe, self._pack.sizes[self._index_at(0)].tolist()
+        shape, dtype = (height, width, recipe.channels), "float32" if self._normalized else recipe.dtype
+
+        def run(image: Array) -> object:
+            return transform(IMAGE_TYPES[image_type](image))
+
+        return bool(self._moves_pixels) or probe.moves_pixels(transform, run, shape, dtype)
+
+    def _not_following(self) -> OptionError:
+        return OptionError(
+            f"This transform moves pixels, and it gets only the image, so {some(self._placed_fields)} would not "
+            "follow. A Reader's augment= moves both. If it leaves every pixel in its place, pass moves_pixels=False."
+        )
 
     @property
     def transform(self) -> Any:
@@ -91,20 +118,28 @@ class Dataset:
     @transform.setter
     def transform(self, transform: Any) -> None:
         if self._is_a_readers:
-            warn("Assigning reader.dataset.transform changes no batch of the Reader. For that, call set_augment.")
+            raise OptionError(
+                "Assigning reader.dataset.transform would change no batch of the Reader. For that, call set_augment. "
+                "For a DataLoader, make a packtool.Dataset."
+            )
         # A subclass with a __getitem__ of its own applies what it keeps under this name, and twice would be wrong.
         if type(self).__getitem__ is Dataset.__getitem__ and hasattr(self, "_transform"):
             self._use_transform(transform)
         self._assigned_transform = transform
 
     def __len__(self) -> int:
-        return self._pack.samples
+        return self._pack.samples if self._selection is None else len(self._selection)
+
+    def _index_at(self, place: int) -> int:
+        return place if self._selection is None else int(self._selection[place])
 
     def __getitem__(self, index: int) -> Any:
         number = operator.index(index)
         if not -len(self) <= number < len(self):
-            raise IndexError(f"{self._pack} has {len(self):,} samples, so there is no sample {number:,}.")
-        sample = tuple(self._value(name, number % len(self)) for name in self.fields)
+            raise IndexError(
+                f"This Dataset of {self._pack} has {len(self):,} samples, so there is no sample {number:,}."
+            )
+        sample = tuple(self._value(name, self._index_at(number % len(self))) for name in self.fields)
         self._pack.check_intact()
         return dict(zip(self._keys, sample, strict=True)) if self._keys else sample
 
@@ -115,43 +150,53 @@ class Dataset:
         image = image_of(pack, index) if isinstance(pack, Pack) else image_of(*pack.owner_of(index))
         if self._normalized:
             image = band_formats.normalized(image, recipe.scale_and_bias(), recipe.nodata)
-        image = IMAGE_TYPES[self._image_type](image)
-        return self._transform(image) if self._transform else image
+        given = IMAGE_TYPES[self._image_type](image)
+        if not self._transform:
+            return given
+        result = self._transform(given)
+        if self._placed_fields and probe.image_in(result, image.shape[:2]) is None:
+            raise self._not_following()
+        return result
 
     def column(self, name: str) -> Any:
-        """A field of every sample, in the pack's order: one array, or a list of arrays where their lengths vary."""
+        """A field of every sample, in this Dataset's order: one array, or a list of arrays where their lengths vary."""
         if not isinstance(name, str) or name == "image":
             raise OptionError(f"column takes the name of one field other than the image, not {name!r}.")
         checked_fields(self._pack, name)
-        indices = np.arange(len(self))
+        indices = np.arange(len(self)) if self._selection is None else self._selection.copy()
         if name == "index":
             return indices
-        if self._pack.manifest.fields[name].kind in ENCODED_KINDS:
-            return [value_of(self._pack, name, index) for index in range(len(self))]
+        if self._pack.manifest.fields[name].kind.is_encoded:
+            return [value_of(self._pack, name, index) for index in indices.tolist()]
         values = self._pack.column(name).take(indices)
         self._pack.check_intact()
         return np.array(values, object) if self._pack.manifest.fields[name].dtype == "text" else values
 
     def split(
-        self, fraction: float, *, stratify: Any = "label", group: Any = None, seed: int = 0
-    ) -> tuple[Array, Array]:
+        self, fraction: float, *, stratify: object = "label", group: object = None, seed: int = 0
+    ) -> tuple[Integers, Integers]:
         """The indices of a training part and of a held-out part, which has about `fraction` of the samples.
 
         Each value of `stratify` is shared out in that proportion, and no value of `group` is on both sides. Both are a
         field's name, or a value for each sample, or None. Identical images share a side. With fields' names, a sample
         keeps its side through every append, relabel and drop.
         """
-        return splitting.split(self._split_request(stratify, group, seed), fraction)
+        return sides.split(self._split_request(stratify, group, seed), fraction)
 
     def folds(
-        self, count: int, *, stratify: Any = "label", group: Any = None, seed: int = 0
-    ) -> list[tuple[Array, Array]]:
+        self, count: int, *, stratify: object = "label", group: object = None, seed: int = 0
+    ) -> list[tuple[Integers, Integers]]:
         """For each of `count` folds, the indices to train on and those that it holds out. See `split` for the rest."""
-        return splitting.folds(self._split_request(stratify, group, seed), count)
+        return sides.folds(self._split_request(stratify, group, seed), count)
 
-    def _split_request(self, stratify: Any, group: Any, seed: int) -> splitting.Request:
+    def _split_request(self, stratify: object, group: object, seed: int) -> sides.Request:
+        if self._selection is not None:
+            raise OptionError(
+                "split and folds share out a whole pack, and this Dataset is a selection of one. Call them on "
+                "reader.pack, or on a Dataset without indices=."
+            )
         lacks_labels = isinstance(stratify, str) and stratify == "label" and self.labels is None
-        return splitting.Request(self._pack, self.column, None if lacks_labels else stratify, group, seed)
+        return sides.Request(self._pack, self.column, None if lacks_labels else stratify, group, seed)
 
     @property
     def classes(self) -> list[str]:
@@ -170,7 +215,7 @@ class Dataset:
         """
         packs, offset = packs_of(self._pack), getattr(self._pack, "label_offset", 0)
         for manifest in (pack.manifest for pack in packs):
-            if manifest.origin.kind == "detection" and kinds.ORIGINAL_SIZE not in manifest.fields:
+            if manifest.origin.kind == "detection" and ORIGINAL_SIZE not in manifest.fields:
                 raise OptionError(f"{self._pack} does not record the ids of its classes. Convert it again.")
         ids = {name: id for pack in reversed(packs) for name, id in ids_by_name(pack.manifest.origin).items()}
         names = self.classes[offset:]
@@ -179,7 +224,7 @@ class Dataset:
     @property
     def ignore_index(self) -> int:
         """The value of a mask's padding and of its unlabelled pixels, for the loss."""
-        return ignore_index_of(self._pack.manifest)
+        return self._pack.manifest.ignore_index
 
     @property
     def labels(self) -> Any:
@@ -196,20 +241,23 @@ class Dataset:
     @property
     def mean(self) -> tuple[float, ...] | None:
         """For each channel, in units of 0..1. None if the source came normalised by statistics that nobody stated."""
-        return self._pack.recipe.mean
+        return self._sure_recipe().mean
 
     @property
     def std(self) -> tuple[float, ...] | None:
-        return self._pack.recipe.std
+        return self._sure_recipe().std
+
+    def _sure_recipe(self) -> Recipe:
+        if self._pack.doubts.statistics:
+            raise OptionError(f"{self._pack.doubts.statistics} Ask a Dataset of one of them.")
+        return self._pack.recipe
 
     def __repr__(self) -> str:
         return f"<packtool.Dataset of {len(self):,} samples at {self._pack}>"
 
 
-def dataset_of(settings: Settings) -> Dataset:
+def dataset_of(settings: Settings, selection: Integers | None) -> Dataset:
     """With a Reader's packs and fields."""
-    data: Any = settings.data
-    fields = dict(zip(settings.keys, settings.fields, strict=True)) if settings.keys else settings.fields
-    dataset = Dataset(data, fields, normalized=data.recipe.normalized)
-    dataset._is_a_readers = True
+    dataset = Dataset(settings.data, settings.given_fields, normalized=settings.data.recipe.normalized)
+    dataset._selection, dataset._is_a_readers = selection, True
     return dataset

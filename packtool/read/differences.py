@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from packtool.errors import OptionError, printable, some, warn
-from packtool.pack import Recipe, describe, joining
-from packtool.pack.kinds import MASK_RUNS
-from packtool.pack.opened import Pack
-from packtool.pack.targets import ignore_index_of, is_segmentation
+from packtool.errors import OptionError, printable, some
+from packtool.pack import Recipe, description, joins
+from packtool.pack.field_types import MASK_RUNS
+from packtool.pack.pack import Doubts, Pack
+from packtool.pack.usual_fields import is_segmentation
 
 _LIKE = "Convert one of them again, with --like and the other's path."
 
@@ -19,7 +19,7 @@ def _must_match(pack: Pack) -> list[str]:
     recipe = pack.recipe
     values = f"{recipe.dtype} that is normalised already, to {_statistics(recipe)}"
     return [
-        {1: "1 channel (gray)", 3: "3 channels (RGB)"}.get(recipe.channels, describe.channels(recipe)),
+        {1: "1 channel (gray)", 3: "3 channels (RGB)"}.get(recipe.channels, description.channels(recipe)),
         values if recipe.normalized else f"plain {recipe.dtype} pixels",
         "the range {:g} to {:g}".format(*recipe.value_range or (0, 255)),
         "no no-data value" if recipe.nodata is None else f"the no-data value {recipe.nodata}",
@@ -35,23 +35,23 @@ def check_pixels(first: Pack, other: Pack) -> None:
             raise OptionError(f"These packs can't be joined: {first} has {one}, and {other} has {another}.{remedy}")
 
 
-def warn_of_other_recipes(packs: Sequence[Pack]) -> None:
-    first = packs[0]
+def doubts_of(packs: Sequence[Pack]) -> Doubts:
+    first, statistics, crop = packs[0], "", ""
     if other := next((each for each in packs if _statistics(each.recipe) != _statistics(first.recipe)), None):
-        warn(
+        statistics = (
             f"{first} records {_statistics(first.recipe)}, and {other} records {_statistics(other.recipe)}. Neither "
-            "has been applied. Unless you choose others, the first pack's are used for all."
+            "has been applied."
         )
     if other := next((each for each in packs if each.recipe.default_crop != first.recipe.default_crop), None):
-        warn(
-            f"{first} and {other} have the default crops {first.recipe.default_crop} and {other.recipe.default_crop}, "
-            "so together they have none."
+        crop = f"{first} and {other} have the default crops {first.recipe.default_crop} and {other.recipe.default_crop}"
+    elif first.recipe.default_crop and (
+        other := next((p for p in packs if p.recipe.resize != first.recipe.resize), None)
+    ):
+        crop = (
+            f"The images of {first} were {description.steps(first.recipe)}, and those of {other} were "
+            f"{description.steps(other.recipe)}, so their default crop would show them at different scales"
         )
-    elif other := next((each for each in packs if each.recipe.resize != first.recipe.resize), None):
-        warn(
-            f"The images of {first} were {describe.steps(first.recipe)}, and those of {other} were "
-            f"{describe.steps(other.recipe)}. So a crop without a resize shows them at different scales."
-        )
+    return Doubts(statistics, crop and f"{crop}. Choose with crop=, or with a Resize and a CenterCrop in augment=.")
 
 
 def of_fields(packs: Sequence[Pack]) -> dict[str, str]:
@@ -68,7 +68,8 @@ def of_fields(packs: Sequence[Pack]) -> dict[str, str]:
 
 def _of_forms(name: str, packs: Sequence[Pack]) -> str:
     fields = [pack.manifest.fields.get(name) for pack in packs]
-    forms = [f"{joining.form_of(name, field)} for each sample" if field else "no such field" for field in fields]
+    own = iter(joins.forms_of(name, [field for field in fields if field]))
+    forms = [f"{next(own)} for each sample" if field else "no such field" for field in fields]
     unlike = ((pack, form) for pack, form in zip(packs, forms, strict=True) if form != forms[0])
     return next((f"{packs[0]} has {forms[0]}, and {pack} has {form}" for pack, form in unlike), "")
 
@@ -80,7 +81,7 @@ def _of_meanings(name: str, packs: Sequence[Pack]) -> str:
         return ""
     longest = max(packs, key=lambda pack: len(pack.manifest.classes or ()))
     for pack in packs:
-        if (own := ignore_index_of(pack.manifest)) != (other := ignore_index_of(longest.manifest)):
+        if (own := pack.manifest.ignore_index) != (other := longest.manifest.ignore_index):
             return f"{pack} has the ignore index {own}, and {longest} has {other}"
         names, most = pack.manifest.classes or (), longest.manifest.classes or ()
         if is_segmentation(pack.manifest) and (names != most[: len(names)] or bool(names) != bool(most)):
@@ -94,16 +95,16 @@ def _of_classes(packs: Sequence[Pack]) -> str:
         return ""
     if bare := [pack for pack in packs if not pack.manifest.classes]:
         for pack in named:
-            if not all(map(str.isdecimal, names := describe.class_names(pack.manifest))):
+            if not all(map(str.isdecimal, names := description.class_names(pack.manifest))):
                 return (
                     f"{pack} has classes with names ({some(names, 3)}), and the labels of {bare[0]} are bare numbers, "
                     "which --classes or --like would name"
                 )
-    classes = joining.joined_classes([describe.class_names(pack.manifest) for pack in packs])
+    classes = joins.JoinedClasses(description.class_names(pack.manifest) for pack in packs)
     for pack in packs:
-        names = describe.class_names(pack.manifest)
-        if joining.indices_in(classes, names) is None:
+        names = description.class_names(pack.manifest)
+        if classes.indices_of(names) is None:
             return f"the classes of {pack} are in another order than the others', and a name is there twice"
-        if pack.manifest.fields["label"].dtype.startswith("float") and len(names) != len(classes):
-            return f"{pack} has no value for the classes {some([name for name in classes if name not in names])}"
+        if pack.manifest.fields["label"].dtype.startswith("float") and len(names) != len(classes.names):
+            return f"{pack} has no value for the classes {some([name for name in classes.names if name not in names])}"
     return ""

@@ -1,25 +1,23 @@
-"""The types in which a Dataset can give an image, and what its transform does with one."""
+"""The types in which a Dataset can give an image."""
 
-import re
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import OptionError
-from packtool.pixels import Array
 
 # Steps of torchvision and timm that take an array, or that say nothing of what the next one takes.
 _FOR_ARRAYS = ("Tensor", "Image", "Numpy", "Dtype", "Lambda", "Identity", "Normalize")
 
 
-def _as_pillow(image: Array) -> Any:
+def _as_pillow(image: Array) -> object:
     from PIL import Image
 
     return Image.fromarray(image if image.shape[2] == 3 else image[:, :, 0])
 
 
-def _as_tensor(image: Array) -> Any:
+def _as_tensor(image: Array) -> object:
     try:
         import torch
     except ImportError:
@@ -27,18 +25,17 @@ def _as_tensor(image: Array) -> Any:
     return torch.from_numpy(np.ascontiguousarray(image.transpose(2, 0, 1)))
 
 
-IMAGE_TYPES: dict[str, Callable[[Array], Any]] = {"array": lambda image: image, "pil": _as_pillow, "tensor": _as_tensor}
+IMAGE_TYPES: dict[str, Callable[[Array], object]] = {
+    "array": lambda image: image,
+    "pil": _as_pillow,
+    "tensor": _as_tensor,
+}
 
 
-def takes_no_arrays(transform: Any) -> bool:
+def takes_no_arrays(transform: object) -> bool:
     """Whether its first step is one of torchvision's or timm's that refuses an array or, in v2, passes it by."""
     if not type(transform).__module__.startswith(("torchvision.", "timm.")):
         return False
     if hasattr(transform, "transforms"):
         return any(map(takes_no_arrays, list(transform.transforms)[:1]))
     return not type(transform).__name__.endswith(_FOR_ARRAYS)
-
-
-def moves_pixels(transform: Any) -> bool:
-    """By the names of its steps, which torchvision, timm and Albumentations all print."""
-    return bool(re.search("Flip|Crop|Resize|Rotat|Affine|Perspective|Pad|Zoom|Augment", repr(transform)))

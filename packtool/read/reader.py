@@ -1,54 +1,108 @@
 """The Reader: epochs of model-ready batches."""
 
+import copy
+import dataclasses
 import functools
 import os
+import secrets
 import weakref
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Generator, Hashable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
-import numpy as np
+from numpy.typing import ArrayLike
 
-from packtool.errors import OptionError, whole_number
-from packtool.machine import Ranks, given_ranks, memory_bytes, ranks_from_torchrun
-from packtool.pack.opened import Pack
-from packtool.pixels import kernel
-from packtool.read import Delivery, Settings
-from packtool.read.batches import allocate
-from packtool.read.crops import RandomCrop, RandomResizedCrop, choose_spec
+from packtool import kernel
+from packtool.augment import CenterCrop, RandomCrop, RandomResizedCrop
+from packtool.augment.arguments import probability
+from packtool.errors import OptionError, one_of, whole_number
+from packtool.kernel.canvas import OutputFormat
+from packtool.machine import Ranks, given_ranks
+from packtool.read import arguments
+from packtool.read.augmentation import ImageOptions, Reading, checked_augmentation, read_steps, steps_of_views
 from packtool.read.cursor import Cursor, Loop
+from packtool.read.data import opened
+from packtool.read.dataset import Dataset, dataset_of
+from packtool.read.order import checked_order
+from packtool.read.original import to_original
 from packtool.read.prefetch import EpochQueue, Resources
-from packtool.read.schedule import Order, Schedule
+from packtool.read.sampler import Sampler
+from packtool.read.schedule import Schedule
+from packtool.read.seed import Seed
+from packtool.read.settings import Batch, Delivery, Settings
+from packtool.read.sharing import Sharing
+from packtool.read.state import check_resumable, other_steps, restored, state_of
+from packtool.read.targets import checked_targets
+from packtool.read.transform import CheckedTransform, normalized
+from packtool.read.whole_shards import checked_cache
 from packtool.storage import PathLike
 
-if TYPE_CHECKING:
-    from packtool.read.data import Data
-    from packtool.read.dataset import Dataset
-
 Self = TypeVar("Self", bound="Reader")
+SEED_BITS = 53  # so that a state is exact as JSON in any language
+_MOST_PEEKS = 3  # in a row, where each gives the same batch
 
 
 class Backend:
-    """What a framework decides: which rank this is, and how batches reach the caller. This one is NumPy's."""
+    """What a framework decides: where a seed comes from, and how batches reach the caller. This one is NumPy's."""
 
-    _has_warned = False
+    dtypes: tuple[str, ...] = ("float32", "float16", "uint8")
 
-    def ranks(self, settings: Settings) -> Ranks:
-        if (launched := ranks_from_torchrun()) and not settings.ranks and not self._has_warned:
-            from packtool.read.loop_checks import warn_if_every_process_shuffles_alike
+    def draw_seed(self) -> int:
+        return secrets.randbits(SEED_BITS)
 
-            self._has_warned = warn_if_every_process_shuffles_alike(settings.order, launched)
-        return settings.ranks or Ranks()
+    def check(self, settings: Settings) -> None:
+        """Raises if it can't deliver these."""
+
+    def destination(self) -> Hashable:
+        """Where the next loop's batches go. A delivery serves for as long as this stays the same."""
+        return None
 
     def delivery(self, settings: Settings) -> Delivery:
-        spec, transform = settings.spec if "image" in settings.fields else None, settings.transform
-        return Delivery(spec, allocate, in_thread=transform, in_caller=transform and transform.give_warnings)
+        return Delivery(settings.augmentation.format if "image" in settings.fields else None, settings.transform, None)
+
+    def close(self) -> None:
+        pass
 
 
 class Reader:
     """Each loop over it is one epoch of batches: tuples or dicts of NumPy arrays, which the caller owns.
 
-    Float images come divided by 255 and normalised. Don't do either again. docs/reading.md describes every argument.
+    Float images come divided by 255 and normalised. docs/reading.md has the details.
+
+    Args:
+        path: a pack's folder or URL, or a list of them to read as one.
+        batch_size: the samples in one process's batch.
+        shuffle: a new order each epoch.
+        seed: of the order and of every random step. By default it is drawn, and `reader.seed` tells it.
+        drop_last: give only full batches.
+        indices: the selection, as positions in the pack or as a mask of bools.
+        weights: one for each selected sample. An epoch draws as many, with replacement.
+        shares: for a list of packs, each one's part of an epoch.
+        shuffle_window: shuffle among this many shards at a time.
+        repeats: each sample that is drawn comes this many times in a row.
+        crop: the first step: "pack" for the pack's default, a size for the centre, None for whole images, a RandomCrop
+            or a RandomResizedCrop.
+        flip: the next step: mirror half of the images.
+        augment: the other steps, from packtool.augment, torchvision or timm.
+        views: in place of `augment`, a list with the steps of each view of a sample.
+        label_smoothing: give a value for each class, smoothed by this much.
+        label_offset: added to every label.
+        dtype: "float32", which is the default, or "float16"; or "uint8" for plain pixels.
+        layout: "NCHW" or "NHWC".
+        normalize: "pack", "imagenet", "unit", or (mean, std) in units of 0..1.
+        fields: those that a batch has, as a list; or as a dict's values, for batches with its keys.
+        transform: a function of each whole batch, which runs in the Reader's threads.
+        check_transform: raise if `transform` seems to scale or normalise again, or to be meant for one image.
+        distributed: give each rank its own share. By default a shuffled Reader does, and an unshuffled one doesn't.
+        rank: this process's share, in place of the one that is looked up.
+        world_size: the count of shares, with `rank`.
+        threads: that fill batches. By default, this rank's share of the cores.
+        prefetch: the batches that are made ahead. By default, enough for the threads within 1 GB.
+        cache_dir: where shards from object storage are kept.
+        cache_size: how much of them is kept, such as "50GB".
+        verify: check each sample against its digest as it is read.
     """
+
+    _backend = Backend()
 
     def __init__(
         self,
@@ -56,24 +110,26 @@ class Reader:
         batch_size: int,
         *,
         shuffle: bool = False,
-        seed: int = 0,
+        seed: int | None = None,
         drop_last: bool = False,
-        indices: Any = None,
-        weights: Any = None,
+        indices: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
         shares: Sequence[float] | None = None,
         shuffle_window: int | None = None,
         repeats: int = 1,
-        crop: str | int | tuple[int, int] | RandomCrop | RandomResizedCrop | None = "pack",
+        crop: str | int | tuple[int, int] | CenterCrop | RandomCrop | RandomResizedCrop | None = "pack",
         flip: bool = False,
-        augment: Any = None,
-        views: Sequence[Any] | None = None,
+        augment: object = None,
+        views: Sequence[object] | None = None,
         label_smoothing: float = 0.0,
         label_offset: int = 0,
-        dtype: Any = "float32",
+        dtype: object = None,
         layout: str = "NCHW",
-        normalize: str | tuple[Any, Any] = "pack",
+        normalize: str | tuple[Sequence[float] | float, Sequence[float] | float] = "pack",
         fields: Sequence[str] | Mapping[str, str] | None = None,
-        transform: Callable[..., Any] | None = None,
+        transform: Callable[..., object] | None = None,
+        check_transform: bool = True,
+        distributed: bool | None = None,
         rank: int | None = None,
         world_size: int | None = None,
         threads: int | None = None,
@@ -81,62 +137,69 @@ class Reader:
         cache_dir: PathLike | None = None,
         cache_size: int | str | None = None,
         verify: bool = False,
-        **unknown: Any,
+        **unknown: object,
     ) -> None:
         if unknown:
-            from packtool.read.habits import unknown_argument
-
-            raise unknown_argument(next(iter(unknown)), _ARGUMENTS)
-        pack, chosen_fields = _opened(path, fields, bool(verify), label_offset)
-        options = crop, bool(flip), dtype, layout, normalize
-        self._given = options, label_smoothing, transform
-        settings = Settings(
-            data=pack,
-            batch_size=whole_number("batch_size", batch_size, 1),
+            raise arguments.unknown_argument(next(iter(unknown)), _ARGUMENTS)
+        data, names = opened(path, fields, bool(verify), label_offset)
+        batch_size, keys = (
+            whole_number("batch_size", batch_size, 1),
+            tuple(fields) if isinstance(fields, Mapping) else None,
+        )
+        order = checked_order(data, bool(shuffle), indices, weights, shares, shuffle_window, repeats)
+        self._options = ImageOptions(
+            crop,
+            bool(flip),
+            None if dtype is None else one_of("dtype", arguments.dtype_name(dtype), self._backend.dtypes),
+            one_of("layout", layout, ("NCHW", "NHWC")) == "NCHW",
+            normalize,
+            probability("label_smoothing", label_smoothing),
+        )
+        self._reading = Reading(data, names, order.selection, min(batch_size, order.count))
+        self._given_steps = steps_of_views(augment, views)
+        augmentation = checked_augmentation(self._reading, self._options, self._given_steps, views is not None, None)
+        self._settings = Settings(
+            data=data,
+            batch_size=batch_size,
             drop_last=bool(drop_last),
-            order=Order(pack.samples, bool(shuffle), whole_number("seed", seed, 0)),
-            spec=choose_spec(pack, *options),
-            fields=chosen_fields,
-            keys=tuple(fields) if isinstance(fields, Mapping) else None,
-            ranks=given_ranks(rank, world_size),
+            order=order,
+            fields=names,
+            keys=keys,
             threads=None if threads is None else whole_number("threads", threads, 1),
             prefetch=None if prefetch is None else whole_number("prefetch", prefetch, 1, 2**62),
+            cache=checked_cache(data, order, "image" in names, cache_dir, cache_size),
+            augmentation=augmentation,
+            targets=checked_targets(augmentation, names),
+            transform=None if transform is None else CheckedTransform(transform, names, keys, check_transform),
         )
-        # Here and in _with_steps, a feature is loaded only by a call that uses it.
-        if any(each is not None for each in (indices, weights, shares, shuffle_window)) or repeats != 1:
-            from packtool.read.sampling import with_sampling
-
-            settings = with_sampling(settings, indices, weights, shares, shuffle_window, repeats)
-        if pack.is_remote or shuffle_window or cache_size is not None:
-            from packtool.read.whole_shards import with_whole_shards
-
-            settings = with_whole_shards(settings, cache_dir, cache_size)
-        settings = self._with_steps(settings, augment, views)
+        self._backend.check(self._settings)
         kernel.chosen_path()  # so that a wrong PACKTOOL_KERNEL is reported here, and not from a thread
-        self._settings, self._backend, self._cursor = settings, Backend(), Cursor(settings.order.count)
+        self._sharing = Sharing(given_ranks(rank, world_size), None if distributed is None else bool(distributed))
+        self._seed = Seed.of(seed, self._backend.draw_seed, f"{data.digest[:16]}/{order.fingerprint}/{batch_size}")
+        self._seed.offer(*self._peers())
+        self._cursor, self._is_closed = Cursor(order.count), False
         self._resources: Resources | None = None
         self._next_queue: EpochQueue | None = None  # the start of the next epoch, made ahead
-        self._is_closed, self._warned = False, set[str]()
+
+    # Loops.
 
     def __len__(self) -> int:
         """The batches that this rank gets in a full epoch."""
-        return Schedule(self._settings, 0, 0, self._ranks()).batches
+        self._seed.offer(*self._peers())
+        return self._schedule(0, 0, seed=0).batches
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Batch]:
         batches = self._batches(loop := Loop())
         loop.generator = weakref.ref(batches)
         return batches
 
-    def _batches(self, loop: Loop) -> Generator[Any, None, None]:
-        cursor, samples = self._cursor, self._settings.order.count
-        keys = None if self._settings.transform else self._settings.keys  # a transform is given the dict
-        cursor.begin(loop, self._ranks().world_size)
+    def _batches(self, loop: Loop) -> Generator[Batch, None, None]:
+        cursor, settings = self._cursor, self._settings
+        keys = None if settings.transform else settings.keys  # a transform is given the dict
+        samples = settings.order.count
+        self._begin(loop)
         queue, step = self._queue_for(loop.epoch, loop.position), 0
         self._next_queue = None
-        if loop.position or loop.world_size > 1 or not queue.schedule.steps:
-            from packtool.read.loop_checks import check_loop
-
-            check_loop(queue.schedule, cursor, self._warned)
         while step < queue.schedule.batches:
             if self._is_closed or queue.resources.process != os.getpid():  # a fork leaves the threads behind
                 queue, step = self._queue_for(loop.epoch, loop.position), 0
@@ -150,9 +213,63 @@ class Reader:
                 if in_caller:
                     batches[-1] = in_caller(batches[-1], schedule, step)
                 step += 1  # after the last step, samples that are left out count as given
-                cursor.advance(loop, schedule.position(step) if step < schedule.steps else samples)
+                if step < schedule.steps:
+                    cursor.advance(loop, schedule.position(step))
+                else:
+                    cursor.advance(loop, samples)
+                    if loop.batches > 1:
+                        self._seed.note_whole_epoch()
                 yield dict(zip(keys, batches.pop(), strict=True)) if keys else batches.pop()
+        self._seed.note_whole_epoch()
         cursor.finish(loop)
+
+    def _begin(self, loop: Loop) -> None:
+        """Raises if the loop would not be the one that the caller means."""
+        cursor, settings, world_size = self._cursor, self._settings, self._ranks().world_size
+        cursor.begin(loop, world_size, settings.augmentation.digest)
+        if cursor.awaited_steps not in ("", loop.steps) and not (cursor.has_new_steps and not loop.position):
+            raise other_steps(settings)
+        if (
+            any(each is not None for each in self._given_steps)
+            and read_steps(self._reading, self._options, self._given_steps) != settings.augmentation.as_read
+        ):
+            raise OptionError(
+                "A step has been changed since this Reader read it. To use it as it is now, call set_augment with the "
+                "steps. To keep them as they were, give the Reader a copy.deepcopy of them."
+            )
+        if loop.position:
+            check_resumable(settings.order, cursor.saved(world_size), world_size)
+        self._schedule(loop.epoch, loop.position, seed=0).check_whole()
+        if cursor.peeks_in_a_row > _MOST_PEEKS and settings.order.shuffle and (world_size > 1 or loop.position):
+            raise OptionError(
+                "next(iter(reader)) only peeks at the next batch, so here it keeps giving the same one. To take "
+                "batches one by one, keep the iterator: batches = iter(reader), and then next(batches)."
+            )
+        cursor.awaited_steps = ""
+
+    def _queue_for(self, epoch: int, start: int) -> EpochQueue:
+        """The one that was made ahead if it begins at this point, or else a new one."""
+        if self._is_closed:
+            raise OptionError("This Reader is closed.")
+        resources, destination = self._resources, self._backend.destination()
+        if resources is None or (resources.process, resources.destination) != (os.getpid(), destination):
+            self._resources = self._next_queue = None  # so that their memory goes first
+            delivery = self._backend.delivery(self._settings)
+            resources = self._resources = Resources(self._settings, delivery, destination, self._ranks().world_size)
+        schedule, ready = self._schedule(epoch, start, self._seed.value(*self._peers())), self._next_queue
+        return ready if ready and ready.schedule.identity == schedule.identity else EpochQueue(resources, schedule)
+
+    def _schedule(self, epoch: int, start: int, seed: int, with_last: bool = False) -> Schedule:
+        settings = dataclasses.replace(self._settings, drop_last=False) if with_last else self._settings
+        return Schedule(settings, seed, epoch, start, self._ranks())
+
+    def _ranks(self) -> Ranks:
+        return self._sharing.ranks(self._settings.order.shuffle)
+
+    def _peers(self) -> tuple[bool, int]:
+        return self._sharing.has_peers(self._settings.order.shuffle), self._ranks().world_size
+
+    # Epochs and states.
 
     @property
     def epoch(self) -> int:
@@ -160,59 +277,169 @@ class Reader:
         loop = self._cursor.current
         return loop.epoch if loop.is_running else self._cursor.next_start(self._ranks().world_size)[0]
 
-    def set_epoch(self, epoch: int) -> None:
-        """Make the next loop this epoch. A position in it that `load_state_dict` restored is kept."""
-        self._cursor.set_epoch(whole_number("epoch", epoch, 0))
+    def set_epoch(self, epoch: int, *, step: int | None = None) -> None:
+        """Make the next loop this epoch. It begins at batch `step`, or else where a loaded state stood in it."""
+        epoch = whole_number("epoch", epoch, 0)
+        if step is None:
+            self._cursor.set_epoch(epoch)
+        else:
+            schedule, count = self._schedule(epoch, 0, seed=0), self._settings.order.count
+            is_over = whole_number("step", step, 0) >= schedule.steps
+            self._cursor.restore(Loop(epoch, count if is_over else schedule.position(step), schedule.ranks.world_size))
+            self._cursor.set_epoch(epoch)
         if self._next_queue and self._next_queue.schedule.epoch != epoch:
             self._next_queue = None
 
-    def set_augment(self, steps: Any = None, *, views: Sequence[Any] | None = None) -> None:
-        """Use these steps or views from the next loop on, and keep the order and the state."""
-        self._settings, self._resources, self._next_queue = self._with_steps(self._settings, steps, views), None, None
+    def set_augment(self, steps: object = None, *, views: Sequence[object] | None = None) -> None:
+        """Use these steps or views from the next loop on. The order, the state and the normalisation are kept."""
+        given, earlier = steps_of_views(steps, views), self._settings.augmentation
+        augmentation = checked_augmentation(self._reading, self._options, given, views is not None, earlier)
+        targets = checked_targets(augmentation, self._settings.fields)
+        self._change(augmentation=augmentation, targets=targets)
+        self._given_steps, self._cursor.has_new_steps = given, True
+
+    def configure(
+        self,
+        *,
+        shuffle: bool | None = None,
+        drop_last: bool | None = None,
+        pad_last: bool | None = None,
+        default_seed: int | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+    ) -> None:
+        """For a framework: what it would have decided for a DataLoader. It holds from the next loop on.
+
+        `default_seed` stands in for a seed that was drawn. `rank` and `world_size` share out any Reader that was given
+        neither those nor `distributed=False`. With `pad_last`, ranks take whole batches in turn, and their last step is
+        filled with the epoch's first samples, which is what Accelerate's `gather_for_metrics` expects. The same is
+        done wherever the ranks could not take equal steps without it.
+        """
+        settings = self._settings
+        order = settings.order if shuffle is None else settings.order.with_shuffle(shuffle)
+        if ranks := given_ranks(rank, world_size):
+            self._sharing = dataclasses.replace(self._sharing, of_framework=ranks)
+            steps_would_differ = settings.batch_size == 1 or order.count < ranks.world_size
+            pad_last = True if steps_would_differ and not order.window else pad_last
+        self._change(
+            order=order,
+            drop_last=settings.drop_last if drop_last is None else drop_last,
+            pad_last=settings.pad_last if pad_last is None else pad_last,
+        )
+        if default_seed is not None and (self._seed.is_drawn or self._seed.is_default):
+            self._seed = Seed(whole_number("default_seed", default_seed, 0), is_drawn=False, is_default=True)
+        self._seed.offer(*self._peers())
+
+    def _change(self, **changes: Any) -> None:
+        if any(getattr(self._settings, name) is not value for name, value in changes.items()):
+            self._backend.check(settings := dataclasses.replace(self._settings, **changes))
+            self._settings, self._resources, self._next_queue = settings, None, None
 
     def state_dict(self) -> dict[str, Any]:
         """What has been delivered, as a few JSON-able values that are the same on every rank."""
-        from packtool.read.state import state_of
-
-        return state_of(self._settings, self._cursor.current)
+        loop = self._cursor.saved(self._ranks().world_size)
+        is_in_epoch = 0 < loop.position < self._settings.order.count
+        awaited = "" if self._cursor.has_new_steps and not is_in_epoch else self._cursor.awaited_steps
+        steps = awaited or (is_in_epoch and loop.steps) or self._settings.augmentation.digest
+        return dict(state_of(self._settings, self._seed.value(*self._peers()), dataclasses.replace(loop, steps=steps)))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next loop deliver what the saved one had left. The state's seed replaces this Reader's."""
-        from packtool.read.state import check_resumable, restored
+        seed, loop = restored(self._settings, state)
+        self._seed, self._cursor, self._next_queue = (
+            Seed(seed, is_drawn=False),
+            Cursor(self._settings.order.count),
+            None,
+        )
+        self._cursor.restore(loop)
+        self._cursor.awaited_steps = loop.steps
+        if ranks := self._sharing.given:  # the state is kept even so, for set_epoch
+            check_resumable(self._settings.order, loop, ranks.world_size)
 
-        self._settings, self._cursor = restored(self._settings, state)
-        self._next_queue = None
-        if ranks := self._settings.ranks:  # the state is kept even so, for set_epoch
-            check_resumable(self._settings.order, self._cursor.current, ranks.world_size)
+    # What it reads. A subclass may keep values of its own under these names, so the Reader never asks for them.
 
-    @functools.cached_property  # so that a subclass can assign it
+    @arguments.Told
+    def seed(self) -> int:
+        """The one that it was given, or has drawn."""
+        return self._seed.value(*self._peers())
+
+    @arguments.Told
     def batch_size(self) -> int:
         return self._settings.batch_size
 
-    @functools.cached_property
-    def dataset(self) -> "Dataset":
-        """The same pack and fields, one sample at a time."""
-        from packtool.read.dataset import dataset_of
+    @arguments.Told
+    def shuffle(self) -> bool:
+        """It is also true with `weights` or `shares`."""
+        return self._settings.order.shuffle
 
-        return dataset_of(self._settings)
+    @arguments.Told
+    def drop_last(self) -> bool:
+        return self._settings.drop_last
+
+    @arguments.Told
+    def rank(self) -> int:
+        """Which share of an epoch it reads."""
+        return self._ranks().rank
+
+    @arguments.Told
+    def world_size(self) -> int:
+        """How many shares an epoch has."""
+        return self._ranks().world_size
+
+    @arguments.Told
+    def layout(self) -> str:
+        return "NCHW" if self._options.planar else "NHWC"
+
+    @arguments.Told
+    def fields(self) -> tuple[str, ...] | dict[str, str]:
+        """A dict if its batches are dicts."""
+        return self._settings.given_fields
+
+    @arguments.Told
+    def transform(self) -> Callable[..., object] | None:
+        return self._settings.transform.function if self._settings.transform else None
+
+    @arguments.Told
+    def has_soft_labels(self) -> bool:
+        """Whether mixing or smoothing gives each label a value for each class."""
+        return self._settings.augmentation.labels is not None
+
+    @arguments.Told
+    def sampler(self) -> Sampler:
+        """This rank's samples as positions in `dataset`, with a `set_epoch`."""
+        return Sampler(self)
+
+    @functools.cached_property
+    def dataset(self) -> Dataset:
+        """The selection, with the same fields, one sample at a time."""
+        return dataset_of(self._settings, self._settings.order.selection)
+
+    @functools.cached_property
+    def pack(self) -> Dataset:
+        """The same for the whole pack, whose positions `indices=` and the field index count."""
+        return dataset_of(self._settings, None)
 
     def normalize(self, images: Any) -> Any:
         """uint8 images in this Reader's layout, as the float32 that it would have given for them."""
-        from packtool.read.transform import normalized
+        return normalized(images, self._normalising_format())
 
-        return normalized(images, self._settings.spec.format)
+    def _normalising_format(self) -> OutputFormat:
+        if doubt := self._settings.augmentation.normalisation.doubt:
+            raise OptionError(doubt)
+        return self._settings.augmentation.format
 
     def to_original(self, boxes: Any, index: Any) -> Any:
         """Boxes, points or masks on this Reader's image of sample `index`, in the pixels of the source's image."""
-        from packtool.read.original import to_original
+        return to_original(self._settings.augmentation, boxes, index)
 
-        return to_original(self._settings, boxes, index)
+    # Its life.
 
     def close(self) -> None:
         """Stop the threads and free the buffers. Dropping the Reader does the same."""
         resources, self._resources, self._next_queue, self._is_closed = self._resources, None, None, True
         if resources:
             resources.close()
+        self._backend.close()
 
     def __enter__(self: Self) -> Self:
         return self
@@ -220,68 +447,25 @@ class Reader:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_resources": None, "_next_queue": None}
+    def __copy__(self: Self) -> Self:
+        """It stands where this one does, and goes on by itself."""
+        twin = object.__new__(type(self))
+        vars(twin).update(self.__getstate__(), _cursor=copy.copy(self._cursor))
+        vars(twin).pop("sampler", None)
+        return twin
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __getstate__(self) -> dict[str, object]:
+        return {**self.__dict__, "_resources": None, "_next_queue": None, "_given_steps": []}
+
+    def __setattr__(self, name: str, value: object) -> None:
         if name in _ARGUMENTS and type(self).__module__.startswith("packtool."):  # a subclass may use these names
-            from packtool.read.habits import warn_of_assignment
-
-            warn_of_assignment(name)
+            raise arguments.assignment_error(name)
         super().__setattr__(name, value)
 
     def __repr__(self) -> str:
-        data, steps = self._settings.data, f", {self._settings.augmentation}" if self._settings.augmentation else ""
-        return f"<packtool Reader of {self._settings.order.count:,} samples at {data}, epoch {self.epoch}{steps}>"
-
-    def _ranks(self) -> Ranks:
-        return self._backend.ranks(self._settings)
-
-    def _queue_for(self, epoch: int, start: int) -> EpochQueue:
-        """The one that was made ahead if it begins at this point, or else a new one."""
-        if self._is_closed:
-            raise OptionError("This Reader is closed.")
-        if self._resources is None or self._resources.process != os.getpid():
-            self._next_queue = None
-            delivery = self._backend.delivery(self._settings)
-            self._resources = Resources(self._settings, delivery, self._ranks().world_size)
-        schedule, ready = Schedule(self._settings, epoch, start, self._ranks()), self._next_queue
-        return (
-            ready if ready and ready.schedule.identity == schedule.identity else EpochQueue(self._resources, schedule)
-        )
-
-    def _with_steps(self, settings: Settings, augment: Any, views: Any) -> Settings:
-        """Settings with everything that depends on the augmentation."""
-        data, (options, label_smoothing, transform) = settings.data, self._given
-        if augment is not None or views is not None or label_smoothing != 0 or settings.augmentation:
-            from packtool.read.augmenting import with_augmentation
-
-            settings = with_augmentation(settings, options, augment, views, label_smoothing)
-        if any(field.shape for name, field in data.manifest.fields.items() if name in settings.fields):
-            from packtool.read.moving import with_mover
-
-            settings = with_mover(settings)
-        if transform is not None:
-            from packtool.read.transform import with_transform
-
-            settings = with_transform(settings, transform)
-        size, batch_bytes = settings.spec.size, settings.spec.image_bytes * settings.largest_batch
-        if not size or np.min(data.size or data.sizes) < max(size) or batch_bytes > (memory_bytes() or 0):
-            from packtool.read.size_checks import check_sizes
-
-            check_sizes(settings, needs_one_size=options[0] is not None and not settings.augmentation)
-        return settings
-
-
-def _opened(path: Any, fields: Any, verify: bool, label_offset: int) -> tuple["Data", tuple[str, ...]]:
-    """The pack or packs, and the names of the fields to read."""
-    pack = Pack(path, verify=verify) if isinstance(path, str | os.PathLike) else None
-    if pack and fields is None and "label" in pack.manifest.fields and not pack.manifest.detection and not label_offset:
-        pack.column("label")  # so that a fault in it shows now
-        return pack, ("image", "label")
-    from packtool.read.opening import opened
-
-    return opened(pack or path, fields, verify, label_offset)
+        settings = self._settings
+        where = f"{settings.order.count:,} samples at {settings.data}"
+        return f"<packtool Reader of {where}, epoch {self.epoch}, {settings.augmentation}>"
 
 
 _ARGUMENTS = {"path", "batch_size", *(Reader.__init__.__kwdefaults__ or ())}

@@ -1,48 +1,30 @@
-"""Which samples each step of an epoch has, where they lie and how each is cropped. Nothing here reads a pixel."""
+"""Which samples each step of an epoch has, where they lie and what is done to each. Nothing here reads a pixel."""
 
 import threading
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from packtool.amounts import counted
+from packtool.arrays import Integers
+from packtool.errors import OptionError
+from packtool.kernel import program
+from packtool.kernel.program import Program
 from packtool.machine import Ranks
-from packtool.pixels import Array
-from packtool.pixels.draws import Purpose, key_of, permutation
-from packtool.read import Settings
+from packtool.read.settings import Settings
 
-_BLOCK = 8192  # NumPy holds the GIL, and plans this many samples in little more time than it takes for one batch
+# NumPy holds the GIL, and plans a block of samples in little more time than it takes for one batch.
+_BLOCK, _LEAST_BLOCK = 8192, 2048  # counting each of their views; and at least
 _KEPT_BLOCKS = 8
 
 
-@dataclass(frozen=True, eq=False)
-class Order:
-    """All the samples, once an epoch. sampling.py adds `indices`, `weights`, `shuffle_window` and `repeats`."""
-
-    count: int
-    shuffle: bool
-    seed: int
-    selection: Array | None = None  # the chosen samples' indices
-    totals: Array | None = None  # the running sum of their weights
-    window: int | None = None
-    repeats: int = 1
-
-    def of_epoch(self, epoch: int) -> Array:
-        key = key_of(self.seed, epoch, Purpose.ORDER)
-        return permutation(key, self.count) if self.shuffle else np.arange(self.count)
-
-    def of_rank(self, epoch: int, start: int, ranks: Ranks) -> Array:
-        """The samples at the positions start + rank, start + rank + world_size, ... of an epoch."""
-        return np.ascontiguousarray(self.of_epoch(epoch)[start + ranks.rank :: ranks.world_size])
-
-
 class Run(NamedTuple):
-    """Consecutive samples of one rank, from its sample `first` on. `placements` may be one row for them all."""
+    """Consecutive samples of one rank, from its sample `first` on."""
 
     first: int
-    indices: Array
-    locations: Array
-    placements: Array
+    indices: Integers
+    locations: Integers
+    programs: list[Program]  # one for each view
 
 
 class Schedule:
@@ -52,16 +34,17 @@ class Schedule:
     them, so that the training loop never waits for the next epoch's shuffle.
     """
 
-    def __init__(self, settings: Settings, epoch: int, start: int, ranks: Ranks) -> None:
-        self.settings, self.epoch, self.start, self.ranks = settings, epoch, start, ranks
-        self.identity = epoch, start, ranks  # for one Reader
+    def __init__(self, settings: Settings, seed: int, epoch: int, start: int, ranks: Ranks) -> None:
+        self.settings, self.seed, self.epoch, self.start, self.ranks = settings, seed, epoch, start, ranks
+        self.identity = seed, epoch, start, ranks  # for one Reader
         self._full_steps, self._tail = _split_into_steps(settings, start, ranks.world_size)
         self.steps = self._full_steps + len(self._tail)  # of the ranks together
         self.samples = self.samples_before(self.steps)
         has_empty_last_step = self.steps > 0 and self.samples_before(self.steps - 1) == self.samples
         self.batches = self.steps - 1 if has_empty_last_step else self.steps  # of this rank
         self._lock = threading.RLock()
-        self._indices: Array | None = None
+        self._indices: Integers | None = None
+        self._block_size = max(_BLOCK // len(settings.augmentation.views), _LEAST_BLOCK)
         self._blocks: dict[int, Run] = {}
 
     def position(self, step: int) -> int:
@@ -76,7 +59,7 @@ class Schedule:
             return step * self.settings.batch_size
         return len(range(self.start + self.ranks.rank, self.position(step), self.ranks.world_size))
 
-    def positions(self, first: int, count: int) -> Array:
+    def positions(self, first: int, count: int) -> Integers:
         """Of this rank's samples from `first` on."""
         return self.start + self.ranks.rank + np.arange(first, first + count, dtype=np.int64) * self.ranks.world_size
 
@@ -85,37 +68,59 @@ class Schedule:
         edges = [self.samples_before(step) for step in range(steps.start, steps.stop + 1)]
         return list(map(slice, edges, edges[1:]))
 
+    def check_whole(self) -> None:
+        """Raises if it leaves out samples unasked, or has none."""
+        count, world_size = self.settings.order.count, self.ranks.world_size
+        if not self.settings.drop_last and (left_out := count - self.position(self.steps)) > 0:
+            raise OptionError(
+                f"{world_size} ranks can't take equal steps over {counted(count - self.start, 'sample')} in batches of "
+                f"{self.settings.batch_size}. Pass drop_last=True, and each epoch leaves out {left_out} at random"
+                + (", or make the batches larger." if count - self.start > world_size else ".")
+            )
+        if not self.start and not self.steps:
+            raise OptionError(f"drop_last=True leaves no batch: there are only {counted(count, 'sample')}.")
+
+    def places(self) -> Integers:
+        """Of this rank's samples in the selection."""
+        order, (rank, world_size) = self.settings.order, self.ranks
+        if not self.settings.pad_last or world_size == 1:
+            return order.of_rank(self.seed, self.epoch, self.start, self.ranks)[: self.samples]
+        positions = np.arange(self.start, self.position(self.steps)).reshape(-1, world_size, self.settings.batch_size)
+        places: Integers = order.of_epoch(self.seed, self.epoch)[positions[:, rank].ravel() % order.count]
+        return places
+
     @property
-    def indices(self) -> Array:
-        with self._lock:
-            if self._indices is None:
-                self._indices = self.settings.order.of_rank(self.epoch, self.start, self.ranks)[: self.samples]
-            return self._indices
+    def indices(self) -> Integers:
+        if self._indices is None:
+            with self._lock:
+                if self._indices is None:
+                    self._indices = self.settings.order.indices_at(self.places())
+        return self._indices
 
     def run(self, first: int, end: int) -> Run:
         """This rank's samples from `first` up to `end`."""
-        pieces, has_one_placement = [], self.settings.spec.has_one_placement
-        for number in range(first // _BLOCK, (end - 1) // _BLOCK + 1):
+        pieces = []
+        for number in range(first // self._block_size, (end - 1) // self._block_size + 1):
             block = self._blocks.get(number) or self._plan_block(number)
-            part = slice(max(first - block.first, 0), end - block.first)
-            placements = block.placements if has_one_placement else block.placements[part]
-            pieces.append((block.indices[part], block.locations[part], placements))
+            rows = slice(max(first - block.first, 0), end - block.first)
+            programs = [each.of_rows(rows) for each in block.programs]
+            pieces.append(Run(first, block.indices[rows], block.locations[rows], programs))
         if len(pieces) == 1:
-            return Run(first, *pieces[0])
-        indices, locations, placements = map(np.concatenate, zip(*pieces, strict=True))
-        return Run(first, indices, locations, placements[:1] if has_one_placement else placements)
+            return pieces[0]
+        _, indices, locations, of_pieces = zip(*pieces, strict=True)
+        programs = [program.joined(each, list(map(len, indices))) for each in zip(*of_pieces, strict=True)]
+        return Run(first, np.concatenate(indices), np.concatenate(locations), programs)
 
     def _plan_block(self, number: int) -> Run:
         with self._lock:
             if number not in self._blocks:
                 if len(self._blocks) == _KEPT_BLOCKS:
                     del self._blocks[next(iter(self._blocks))]
-                data, spec, first = self.settings.data, self.settings.spec, number * _BLOCK
-                indices = self.indices[first : first + _BLOCK]
-                placed = indices[:1] if spec.has_one_placement else indices
-                positions = self.positions(first, len(placed))
-                placements = spec.placements(data.sizes[placed], positions, self.settings.order.seed, self.epoch)
-                self._blocks[number] = Run(first, indices, data.locate(indices), placements)
+                first = number * self._block_size
+                indices = self.indices[first : first + self._block_size]
+                positions = self.positions(first, len(indices))
+                programs = self.settings.augmentation.programs(indices, positions, self.seed, self.epoch)
+                self._blocks[number] = Run(first, indices, self.settings.data.locate(indices), programs)
             return self._blocks[number]
 
 
@@ -123,12 +128,15 @@ def _split_into_steps(settings: Settings, start: int, world_size: int) -> tuple[
     """How many steps have full batches, and the position at which each of the others ends.
 
     Every rank gets the same number of steps and every sample is in one, where that can be done. Where it can't, a
-    shuffled epoch leaves out the few samples that stand in the way, and an unshuffled one gives some ranks a step more.
+    shuffled epoch leaves out the few samples that stand in the way, which `check_whole` refuses, and an unshuffled
+    one gives some ranks a step more.
     """
     count, batch_size = settings.order.count, settings.batch_size
     full, rest = divmod(count - start, batch_size * world_size)
     if settings.drop_last or not rest:
         return full, ()
+    if settings.pad_last and world_size > 1:
+        return full + 1, ()
     if world_size > 1 and full and batch_size > 1:  # the last full step and the rest become two even steps
         each = batch_size + rest // world_size
         return full - 1, (start + ((full - 1) * batch_size + (each + 1) // 2) * world_size, count)

@@ -2,26 +2,23 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from packtool.amounts import counted
+from packtool.arrays import Doubles, Integers
 from packtool.errors import OptionError
-from packtool.pixels import Array
-from packtool.pixels.draws import Purpose, key_of, permutation
-from packtool.read.joined import JoinedPacks
-
-if TYPE_CHECKING:
-    from packtool.read.data import Data
+from packtool.kernel.draws import Purpose, key_of, permutation
+from packtool.read.data import Data
+from packtool.read.joined_packs import packs_of
 
 
 @dataclass(frozen=True, eq=False)
 class Shares:
-    members: tuple[Array, ...]  # for each pack, the places of its samples among those that are selected
+    members: tuple[Integers, ...]  # for each pack, the places of its samples among those that are selected
     counts: tuple[int, ...]  # how many samples it gives an epoch
 
-    def drawn(self, seed: int, epoch: int) -> Array:
+    def drawn(self, seed: int, epoch: int) -> Integers:
         """An epoch's samples, pack after pack.
 
         Each pack's samples stand in a ring, and an epoch goes on round it from where the last one stopped. So no
@@ -35,16 +32,16 @@ class Shares:
         return np.concatenate(stretches)
 
 
-def apportioned(total: int, shares: Array) -> Array:
+def apportioned(total: int, shares: Doubles) -> Integers:
     """Whole numbers that add up to `total`, in these proportions. The largest remainders are rounded up."""
     exact = shares * (total / shares.sum())
-    counts: Array = exact.astype(np.int64)
+    counts: Integers = exact.astype(np.int64)
     counts[np.argsort(counts - exact, kind="stable")[: total - counts.sum()]] += 1
     return counts
 
 
-def checked_shares(shares: Any, data: "Data", selection: Array | None) -> Shares:
-    packs = data.packs if isinstance(data, JoinedPacks) else [data]
+def checked_shares(shares: object, data: Data, selection: Integers | None) -> Shares:
+    packs = packs_of(data)
     try:
         values = np.array(shares, np.float64)
     except (TypeError, ValueError):
@@ -56,7 +53,9 @@ def checked_shares(shares: Any, data: "Data", selection: Array | None) -> Shares
         )
     selected = np.arange(data.samples) if selection is None else selection
     owners = np.cumsum([pack.samples for pack in packs]).searchsorted(selected, "right")
-    members = tuple(np.flatnonzero(owners == number) for number in range(len(packs)))
+    members = tuple(
+        np.split(np.argsort(owners, kind="stable"), np.bincount(owners, minlength=len(packs)).cumsum()[:-1])
+    )
     counts = apportioned(len(selected), values).tolist()
     for pack, share, own, count in zip(packs, values, members, counts, strict=True):
         if share and not len(own):

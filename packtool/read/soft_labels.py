@@ -1,19 +1,15 @@
 """Labels as float32 N x classes, for label smoothing and for steps that mix."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from packtool import augment
+from packtool.arrays import Array, Floats, Integers
 from packtool.augment.step import Step
 from packtool.errors import OptionError
-from packtool.pack.targets import is_segmentation
-from packtool.pixels import Array
-from packtool.read import Settings
-
-if TYPE_CHECKING:
-    from packtool.read.data import Data
+from packtool.pack.usual_fields import is_segmentation
+from packtool.read.data import Data
 
 
 @dataclass(frozen=True)
@@ -21,7 +17,7 @@ class SoftLabels:
     classes: int
     smoothing: float
 
-    def of(self, labels: Array, partner_labels: Array, own_shares: Array) -> Array:
+    def of(self, labels: Array, partner_labels: Array, own_shares: Floats) -> Floats:
         """Labels are class numbers, or else they have a value for each class."""
         if labels.ndim == 2:  # each class is a yes or a no of its own, so smoothing draws it towards one half
             mixed: Array = labels * own_shares[:, None] + partner_labels * (1 - own_shares[:, None])
@@ -35,13 +31,15 @@ class SoftLabels:
         return soft
 
 
-def soft_labels_for(settings: Settings, mixes: list[Step], smoothing: float) -> SoftLabels:
+def soft_labels_for(
+    data: Data, fields: tuple[str, ...], selection: Integers | None, mixes: list[Step], smoothing: float
+) -> SoftLabels:
     """Check that the labels can be mixed by these steps, and smoothed."""
-    data, needer = settings.data, type(mixes[0]).__name__ if mixes else "label_smoothing"
+    needer = type(mixes[0]).__name__ if mixes else "label_smoothing"
     if is_segmentation(data.manifest):
         remedy = "Leave it out" if mixes else "Pass it to the loss"
         raise OptionError(f"{needer} needs one label for each image, and {data} has masks. {remedy}.")
-    if "label" not in settings.fields or data.manifest.detection:
+    if "label" not in fields or data.manifest.detection:
         raise OptionError(f"{needer} needs one label for each image, and the field label among the fields.")
     field, labels = data.manifest.fields["label"], data.column("label").values
     is_vector = len(field.shape) == 1 and None not in field.shape and field.dtype != "text"
@@ -65,13 +63,12 @@ def soft_labels_for(settings: Settings, mixes: list[Step], smoothing: float) -> 
         )
     if is_vector:
         return SoftLabels(labels.shape[1], max(smoothings, default=0.0))
-    selection = settings.order.selection
     classes = counts.pop() if counts else data.manifest.class_count or int(labels.max()) + 1
     _check_range(data, labels if selection is None else labels[selection], classes, needer)
     return SoftLabels(classes, max(smoothings, default=0.0))
 
 
-def _check_range(data: "Data", labels: Array, classes: int, needer: str) -> None:
+def _check_range(data: Data, labels: Array, classes: int, needer: str) -> None:
     if labels.min() < 0:
         raise OptionError(
             f"{needer} needs every sample to have a class, and {data} has the label {labels.min()}. "

@@ -1,6 +1,5 @@
 """The caller's own work on batches: a `transform`, watched for normalising twice, and `reader.normalize`."""
 
-import dataclasses
 import functools
 import inspect
 import re
@@ -10,55 +9,54 @@ from typing import Any
 import numpy as np
 
 from packtool.amounts import counted
-from packtool.errors import OptionError, warn
-from packtool.pixels import Array
-from packtool.pixels.canvas import OutputFormat
-from packtool.pixels.draws import Purpose, key_of
-from packtool.read import Settings
+from packtool.arrays import Floats
+from packtool.errors import OptionError
+from packtool.kernel.canvas import OutputFormat
+from packtool.kernel.draws import Purpose, key_of
 from packtool.read.schedule import Schedule
+from packtool.read.settings import Batch
 
 _WATCHED_CALLS = 4  # a step that is taken only at times may not show in the first
 _REMEDY = "To work on plain pixels, read dtype='uint8' and call reader.normalize."
+_IF_MEANT = "If it is meant, pass check_transform=False."
 
 
 class CheckedTransform:
-    """Its first calls are measured, in whichever thread. `give_warnings` tells of them later, in the caller's."""
+    """Its first calls are measured. Once one of them has failed, every call does."""
 
-    def __init__(self, function: Callable[..., Any], settings: Settings) -> None:
-        fields, format, self._keys = settings.fields, settings.spec.format, settings.keys
+    def __init__(
+        self, function: Callable[..., object], fields: tuple[str, ...], keys: tuple[str, ...] | None, is_checked: bool
+    ) -> None:
         if not callable(function):
             raise OptionError(f"transform must be a function of one batch, not {function!r}. Steps go in augment=.")
-        if step := _step_for_one_image(function):
-            warn(
-                f"transform is called once for each batch, so {step} draws once for all of its images, and gets them "
-                "normalised. For a draw for each image, pass it as augment=."
+        if is_checked and (step := _step_for_one_image(function)):
+            raise OptionError(
+                f"transform is called once for each batch, so {step} would draw once for all of its images, and get "
+                f"them normalised. For a draw for each image, pass it as augment=. {_IF_MEANT}"
             )
-        self._function, self._format, self._keywords = function, format, _wanted_keywords(function)
-        self._image_at = fields.index("image") if "image" in fields and format.dtype != "uint8" else None
-        self._calls, self._warning, self._has_warned = 0, "", False
+        self.function, self._keys, self._keywords = function, keys, _wanted_keywords(function)
+        self._image_at = fields.index("image") if is_checked and "image" in fields else None
+        self._calls, self._fault = 0, ""
 
-    def __call__(self, batch: Any, schedule: Schedule, step: int) -> Any:
+    def __call__(self, batch: Batch, schedule: Schedule, step: int) -> Batch:
         keywords = {name: _KEYWORDS[name](schedule, step) for name in self._keywords}
-        self._calls += 1
-        given = dict(zip(self._keys, batch, strict=True)) if self._keys else batch
-        if self._image_at is None or self._calls > _WATCHED_CALLS:
-            return self._function(given, **keywords)
-        before = _first_images(batch[self._image_at])
-        result = self._function(given, **keywords)
-        after = _first_images(result)
-        if before is not None and after is not None:
+        given, format = (
+            dict(zip(self._keys, batch, strict=True)) if self._keys else batch,
+            schedule.settings.augmentation.format,
+        )
+        is_watched = self._image_at is not None and format.dtype != "uint8" and self._calls < _WATCHED_CALLS
+        before = _first_images(batch[self._image_at]) if is_watched else None
+        result = self.function(given, **keywords)
+        if before is not None and (after := _first_images(result)) is not None:
             with np.errstate(all="ignore"):
-                self._warning = _suspicion(before, after, self._format) or self._warning
+                self._fault = _suspicion(before, after, format) or self._fault
+        self._calls += 1
+        if self._fault:
+            raise OptionError(f"{self._fault} {_IF_MEANT}")
         return result
 
-    def give_warnings(self, batch: Any, schedule: Schedule, step: int) -> Any:
-        if self._warning and not self._has_warned:
-            self._has_warned = True
-            warn(self._warning)
-        return batch
 
-
-def _step_for_one_image(function: Any) -> str | None:
+def _step_for_one_image(function: object) -> str | None:
     """The name of a random step of torchvision's or timm's, if this is one or holds one."""
     if not type(function).__module__.startswith(("torchvision.", "timm.")):
         return None
@@ -68,20 +66,16 @@ def _step_for_one_image(function: Any) -> str | None:
     return name if re.search("Random|Aug|Jitter|Blur", name) else None
 
 
-def with_transform(settings: Settings, function: Callable[..., Any]) -> Settings:
-    return dataclasses.replace(settings, transform=CheckedTransform(function, settings))
-
-
 def _rng(schedule: Schedule, step: int) -> "np.random.Generator":
     position = schedule.position(step) + schedule.ranks.rank  # of the batch's first sample
-    key = key_of(schedule.settings.order.seed, schedule.epoch, Purpose.TRANSFORM, position)
+    key = key_of(schedule.seed, schedule.epoch, Purpose.TRANSFORM, position)
     return np.random.Generator(np.random.PCG64(key))
 
 
-_KEYWORDS: dict[str, Callable[[Schedule, int], Any]] = {"epoch": lambda schedule, step: schedule.epoch, "rng": _rng}
+_KEYWORDS: dict[str, Callable[[Schedule, int], object]] = {"epoch": lambda schedule, step: schedule.epoch, "rng": _rng}
 
 
-def _wanted_keywords(function: Callable[..., Any]) -> list[str]:
+def _wanted_keywords(function: Callable[..., object]) -> list[str]:
     """A parameter that the caller has bound to a value of their own, by a default or a partial, keeps it."""
     try:
         parameters = list(inspect.signature(getattr(function, "forward", function)).parameters.values())[1:]
@@ -98,11 +92,11 @@ def _wanted_keywords(function: Callable[..., Any]) -> list[str]:
     ]
 
 
-def _is_placeholder(default: Any) -> bool:
+def _is_placeholder(default: object) -> bool:
     return default is inspect.Parameter.empty or default is None or (type(default) is int and default <= 0)
 
 
-def _suspicion(before: Array, after: Array, format: OutputFormat) -> str:
+def _suspicion(before: Floats, after: Floats, format: OutputFormat) -> str:
     """What a transform seems to have done wrong to these normalised images, if anything."""
     before, after = (_by_channel(images, format) for images in (before, after))
     if len(before) != len(after):
@@ -132,7 +126,7 @@ def _suspicion(before: Array, after: Array, format: OutputFormat) -> str:
     return ""
 
 
-def _by_channel(images: Array, format: OutputFormat) -> Array:
+def _by_channel(images: Floats, format: OutputFormat) -> Floats:
     """A row of values for each channel, or just one row if the channels are not where the Reader put them."""
     axis = 1 if format.planar else -1
     if images.ndim != 4 or images.shape[axis] != format.channels:
@@ -140,11 +134,11 @@ def _by_channel(images: Array, format: OutputFormat) -> Array:
     return np.moveaxis(images, axis, 0).reshape(format.channels, -1)
 
 
-def _share_at_lowest(channels: Array) -> float:
+def _share_at_lowest(channels: Floats) -> float:
     return float((channels == channels.min(axis=1, keepdims=True)).mean())
 
 
-def _first_images(value: Any, depth: int = 0) -> Array | None:
+def _first_images(value: Any, depth: int = 0) -> Floats | None:
     """A float32 copy of the start of the first thing in `value` that could be images."""
     if isinstance(value, Mapping | list | tuple):
         items = list(value.values() if isinstance(value, Mapping) else value)[:8] if depth < 3 else []
@@ -157,7 +151,7 @@ def _first_images(value: Any, depth: int = 0) -> Array | None:
     return np.array(start if isinstance(start, np.ndarray) else start.detach().float().cpu().numpy(), np.float32)
 
 
-def scale_and_bias_for(images: Any, format: OutputFormat) -> Array:
+def scale_and_bias_for(images: Any, format: OutputFormat) -> Floats:
     """Shaped for these images, an array or a tensor, which must be plain pixels."""
     if format.source_dtype != "uint8" or not str(images.dtype).endswith("uint8"):
         raise OptionError(

@@ -11,53 +11,53 @@ import re
 import threading
 import weakref
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from packtool import kernel
 from packtool.amounts import format_bytes, parse_bytes
+from packtool.arrays import Array, Bools, Integers
 from packtool.errors import OptionError, warn
 from packtool.machine import number_in
-from packtool.pixels import Array, kernel
-from packtool.read import Settings
-from packtool.read.prefetch import Task, ThreadPool
-from packtool.read.schedule import Order, Run, Schedule
+from packtool.read.data import Data
+from packtool.read.joined_packs import packs_of
+from packtool.read.order import Order
+from packtool.read.schedule import Run, Schedule
+from packtool.read.settings import Settings
+from packtool.read.threads import Task, ThreadPool
 from packtool.storage import PathLike
+from packtool.storage.cache import Cache
 from packtool.stores import Store
 
-if TYPE_CHECKING:
-    from packtool.read.data import Data
-    from packtool.storage.cache import Cache
-
+Fetch = Task[tuple[Array, Store | None]]
 _DOWNLOAD_THREADS, _DISK_THREADS = 8, 2
 
 
-def _shards_of(data: "Data", indices: Array) -> Array:
-    shards: Array = data.shard_firsts.searchsorted(indices, "right") - 1
+def _shards_of(data: Data, indices: Integers) -> Integers:
+    shards: Integers = data.shard_firsts.searchsorted(indices, "right") - 1
     return shards
 
 
-def with_whole_shards(settings: Settings, cache_dir: PathLike | None, cache_size: int | str | None) -> Settings:
-    """Check the Reader's arguments of these names. Only a pack in object storage gets a cache."""
+def checked_cache(
+    data: Data, order: Order, has_images: bool, cache_dir: PathLike | None, cache_size: int | str | None
+) -> Cache | None:
+    """From the Reader's arguments of these names. Only a pack in object storage gets one."""
     limit_bytes = None if cache_size is None else parse_bytes("cache_size", cache_size)
-    if not settings.data.is_remote or "image" not in settings.fields:
-        return replace(settings, fetcher_class=ShardFetcher if settings.order.window else None)
-    from packtool.storage.cache import Cache
-
+    if not data.is_remote or not has_images:
+        return None
     cache = Cache(cache_dir, limit_bytes)
-    if shortage := _shortage(settings.data, settings.order, cache.limit_bytes, 1):
+    if shortage := _shortage(data, order, cache.limit_bytes, 1):
         raise OptionError(shortage)
-    return replace(settings, cache=cache, fetcher_class=ShardFetcher)
+    return cache
 
 
-def _are_remote(data: "Data") -> Array:
+def _are_remote(data: Data) -> Bools:
     """For each shard. Of several packs that are joined, some may be local."""
-    packs = getattr(data, "packs", [data])
+    packs = packs_of(data)
     return np.repeat([pack.is_remote for pack in packs], [len(pack.shard_bytes) for pack in packs])
 
 
-def _used_shards(data: "Data", order: Order) -> tuple[Array, bool]:
+def _used_shards(data: Data, order: Order) -> tuple[Integers, bool]:
     """The bytes that each shard of an epoch takes in the cache, and whether it uses them one after another."""
     sizes = data.shard_bytes * _are_remote(data)
     if order.selection is None:
@@ -66,7 +66,7 @@ def _used_shards(data: "Data", order: Order) -> tuple[Array, bool]:
     return sizes[np.unique(shards)], not order.shuffle and bool((np.diff(shards) >= 0).all())
 
 
-def _shortage(data: "Data", order: Order, limit_bytes: int, sharers: int) -> str | None:
+def _shortage(data: Data, order: Order, limit_bytes: int, sharers: int) -> str | None:
     """Why the cache can't hold the shards that are in use at one time, if it can't."""
     sizes, are_used_in_turn = _used_shards(data, order)
     total, largest, limit = int(sizes.sum()), int(sizes.max()), format_bytes(limit_bytes)
@@ -97,7 +97,7 @@ def ranks_sharing_the_cache(world_size: int) -> int:
     return number_in("LOCAL_WORLD_SIZE") or min(world_size, 8)
 
 
-def fetch(data: "Data", number: int, cache: "Cache | None") -> tuple[Array, Store | None]:
+def fetch(data: Data, number: int, cache: Cache | None) -> tuple[Array, Store | None]:
     buffer = data.buffer(number, cache)
     if cache is None:
         kernel.native.read_ahead(data.buffers.for_native, np.array([[number, 0, len(buffer[0])]], np.int64))
@@ -121,8 +121,8 @@ class ShardFetcher:
                 raise OptionError(shortage)
             if shortage:
                 warn(f"{shortage} Until then, the rest is kept in memory.")
-        self._tasks: weakref.WeakValueDictionary[int, Task] = weakref.WeakValueDictionary()
-        self._kept: dict[int, Task] = {}
+        self._tasks: weakref.WeakValueDictionary[int, Fetch] = weakref.WeakValueDictionary()
+        self._kept: dict[int, Fetch] = {}
         self.threads = ThreadPool(_DOWNLOAD_THREADS if cache else _DISK_THREADS)
         self.lock = threading.Lock()
 
@@ -132,7 +132,7 @@ class ShardFetcher:
     def has_room_for(self, number: int) -> bool:
         return bool(self._keeps_all or sum(self._sizes[each] for each in {number, *self._tasks}) <= self._budget_bytes)
 
-    def start(self, number: int) -> Task:
+    def start(self, number: int) -> Fetch:
         task = self._tasks.get(number)
         if task is None or task.error:
             task = self.threads.submit(Task([], functools.partial(fetch, self._data, number, self._cache)))
@@ -149,10 +149,10 @@ class ShardSource:
         self._fetcher, self._schedule = fetcher, schedule
         self._coming: collections.deque[tuple[int, int]] = collections.deque()  # each shard's first use, and its number
         self._uses_left: dict[int, int] = {}
-        self._held: dict[int, Task] = {}
+        self._held: dict[int, Fetch] = {}
 
     @contextlib.contextmanager
-    def open(self, run: Run) -> Iterator[tuple[kernel.Buffers, Array]]:
+    def open(self, run: Run) -> Iterator[tuple[kernel.Buffers, Integers]]:
         """The buffers of just this run's shards, and its locations in them."""
         shards, numbers, uses = np.unique(run.locations[:, 0], return_inverse=True, return_counts=True)
         with self._fetcher.lock:

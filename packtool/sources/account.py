@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import printable, warn
-from packtool.pixels import Array
-from packtool.pixels.traits import LEFT_OUT_OF_SOURCE, inflected
+from packtool.images.traits import LEFT_OUT_OF_SOURCE, inflected
 from packtool.sources.base import SourceChangedError
 from packtool.sources.files import Files
 from packtool.sources.names import Names, NameSet, is_split

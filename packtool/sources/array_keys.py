@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from packtool.amounts import format_bytes
+from packtool.arrays import Array
 from packtool.errors import SourceError, printable, some, warn
-from packtool.pixels import Array, bands
+from packtool.images import bands
 from packtool.sources.mnist import labels_of
 from packtool.sources.names import split_in
 from packtool.sources.text import RAISE_LIMIT

@@ -5,8 +5,8 @@ import posixpath
 import re
 from collections.abc import Iterable
 
+from packtool.arrays import Array
 from packtool.errors import SourceError, printable, some, warn
-from packtool.pixels import Array
 from packtool.sources import array_keys, pixel_tables
 from packtool.sources.account import Account
 from packtool.sources.archives.opening import as_folder, labels_place

@@ -8,10 +8,11 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from packtool.amounts import format_bytes
+from packtool.arrays import Array
 from packtool.errors import BadImage, SampleError, SourceError
-from packtool.pixels import Array
-from packtool.pixels.canvas import Size
-from packtool.pixels.decode import check_pixels
+from packtool.images.decode import check_pixels
+from packtool.kernel.canvas import Size
+from packtool.pack.field_types import FieldType
 from packtool.sources.names import is_same_split, training_first
 from packtool.storage.place import Place
 
@@ -47,7 +48,7 @@ def in_class_order(found: Iterable[ClassName]) -> list[str]:
 class Sample(NamedTuple):
     """`image` is an encoded file, or H x W x C values. `stated_size` is what the annotation says of the image.
 
-    `traits` are counted in the manifest, as those of pixels/traits.py are.
+    `traits` are counted in the manifest, as those of images/traits.py are.
     """
 
     image: bytes | Array
@@ -105,11 +106,12 @@ class Source(abc.ABC):
     channels: int | None = None  # set where images are arrays
     pixel_metadata: PixelMetadata = PixelMetadata()
     faults: Sequence[Fault] = ()
-    field_kinds: Mapping[str, str] = MappingProxyType({})  # of pack/kinds.py, beyond a detection set's usual four
+    field_kinds: Mapping[str, FieldType] = MappingProxyType({})  # beyond a detection set's usual four
     settled: Mapping[str, Any] = MappingProxyType({})  # options whose values it has found out. The pack records them
     category_ids: Mapping[str, int | str] = MappingProxyType({})  # by the classes' names, if it has ids of its own
     segmentation: bool = False  # its classes are those of its masks, whose ids stay as they are
     detection: bool = False
+    flags_mean: str = ""  # what its field flags says of an object: "crowd", "difficult" or "occluded"
     boxes_are_relative: bool = False  # in 0..1, and not in pixels
     boxes_on: str = "stored"  # or "upright": the picture that this layout's own tools draw boxes on
 

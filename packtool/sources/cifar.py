@@ -11,9 +11,9 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import SourceError, printable
-from packtool.pixels import Array
-from packtool.pixels.decode import describe
+from packtool.images.decode import describe
 from packtool.sources.account import Account
 from packtool.sources.archives.tar import open_tar
 from packtool.sources.archives.tar_headers import is_tar

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from packtool.errors import OptionError, PacktoolError, SampleError, SourceError, printable, some
-from packtool.pixels import decode
+from packtool.images import decode
 from packtool.sources import python_values
 from packtool.sources.files import IMAGE_EXTENSIONS
 from packtool.sources.options import SourceOptions

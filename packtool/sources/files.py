@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import SampleError, StorageError, warn
-from packtool.pack.finding import UNFINISHED
+from packtool.pack.folders import UNFINISHED
 from packtool.pack.manifest import DATA_FILE, MANIFEST
-from packtool.pixels import Array
 from packtool.sources.base import Fault, Sample, Source, SourceChangedError, check_record_size
 from packtool.sources.names import Names
 from packtool.sources.options import SourceOptions

@@ -10,7 +10,7 @@ import numpy as np
 
 from packtool.amounts import counted
 from packtool.errors import SourceError, printable, some, warn
-from packtool.pixels.decode import NO_HEIC, describe
+from packtool.images.decode import NO_HEIC, describe
 from packtool.sources import captions, masks, patterns
 from packtool.sources.account import Account
 from packtool.sources.archives.opening import archives_at, as_source, warn_of_gaps

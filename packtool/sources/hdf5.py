@@ -9,10 +9,10 @@ from typing import Any
 
 import h5py
 
+from packtool.arrays import Array
 from packtool.errors import OptionError, SourceError, printable, some
-from packtool.pack.manifest import KINDS
-from packtool.pixels import Array
-from packtool.pixels.decode import describe
+from packtool.images.decode import describe
+from packtool.pack.field_types import FIELD_TYPES
 from packtool.sources import hdf5_storage
 from packtool.sources.account import Account
 from packtool.sources.array_keys import (
@@ -106,7 +106,9 @@ class Hdf5(Source):
             self.pixel_metadata = PixelMetadata(*(exported[name] for name in PixelMetadata._fields[:-1]))
             self._settle_as_exported(exported)
             self.detection, self.is_multi_label = bool(exported["detection"]), bool(exported["multi_label"])
-            self.field_kinds = {name: kind for name, kind in exported.get("kinds", {}).items() if kind in KINDS}
+            self.field_kinds = {
+                name: FIELD_TYPES[kind] for name, kind in exported.get("kinds", {}).items() if kind in FIELD_TYPES
+            }
             self.segmentation = bool(exported.get("segmentation"))
         if labels and labels not in self._field_keys.values():
             self._field_keys.pop("label", None)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from packtool.errors import SourceError, StorageError
-from packtool.pixels.decode import looks_like_an_image
+from packtool.images.decode import looks_like_an_image
 from packtool.sources.account import Account, path_key
 from packtool.sources.base import Fault, Source
 from packtool.sources.files import Files, FileSource, is_junk

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from packtool.pixels import Array
+from packtool.arrays import Array
 from packtool.sources.npy import StoredArray
 from packtool.sources.tables.sheet import is_number
 from packtool.sources.text import Malformed, lines_of, read_text

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from packtool.amounts import counted
+from packtool.arrays import Array
 from packtool.errors import printable, warn
-from packtool.pixels import Array
 from packtool.sources.files import IMAGE_EXTENSIONS, Files
 from packtool.sources.names import composed, split_in
 

@@ -12,9 +12,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from packtool.amounts import format_bytes
+from packtool.arrays import Array
 from packtool.errors import OptionError, SourceError, printable, some, warn
-from packtool.pixels import Array
-from packtool.pixels.decode import describe
+from packtool.images.decode import describe
 from packtool.sources.account import Account
 from packtool.sources.archives.opening import labels_place
 from packtool.sources.base import Sample, Source, Splits, check_image_size, check_record_size

@@ -11,10 +11,10 @@ from typing import IO, Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import PacktoolError, SourceError, printable
 from packtool.extras import needs_extra
-from packtool.pixels import Array
-from packtool.pixels.decode import describe
+from packtool.images.decode import describe
 from packtool.sources.blocks import Ranges
 from packtool.storage.place import Place
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import SampleError, SourceError, printable, some
-from packtool.pixels import Array
 from packtool.sources.account import Account
 from packtool.sources.base import Splits
 from packtool.sources.names import MOST_SPLITS, SPLIT_NAME, is_split, split_in

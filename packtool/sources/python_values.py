@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from packtool.arrays import Array
 from packtool.errors import OptionError, SampleError, one_of, printable, warn
-from packtool.pack.kinds import BOXES, DETECTION_KINDS, KEYPOINTS, MASK_RUNS, OBJECT_RUNS, STATED_KINDS
-from packtool.pixels import Array, bands
+from packtool.images import bands
+from packtool.pack.field_types import BOXES_FIELD, FIELD_TYPES, MASK_RUNS, STATED_TYPES, FieldType
+from packtool.pack.usual_fields import DETECTION_TYPES
 from packtool.sources.segmentation import blur
 from packtool.storage.paths import place_of
 from packtool.storage.place import MissingFileError, UnreadableFileError
@@ -102,7 +104,7 @@ def fields_of(given: dict[str, Any]) -> dict[str, Any]:
     if "boxes" in fields:
         count = np.size(fields["boxes"]) // 4
         shapes = {"boxes": "N x 4", "label": "N", "flags": "N", "polygons": "N x P x 2"}
-        for name in (name for name in DETECTION_KINDS if name in fields):
+        for name in (name for name in DETECTION_TYPES if name in fields):
             value = np.asarray(fields[name])
             if not value.size and not count:
                 fields[name] = value = np.zeros(
@@ -135,34 +137,36 @@ def form_of(value: Any) -> str:
     )
 
 
-def checked_kinds(kinds: Any) -> dict[str, str]:
+def checked_kinds(kinds: Any) -> dict[str, FieldType]:
     if kinds is not None and not isinstance(kinds, Mapping):
         raise OptionError(f"kinds must give a kind for some fields' names, as in {{'depth': 'mask'}}, not {kinds!r}.")
-    return {name: one_of(f"The kind of {printable(name)}", kind, STATED_KINDS) for name, kind in (kinds or {}).items()}
+    return {
+        name: STATED_TYPES[one_of(f"The kind of {printable(name)}", kind, STATED_TYPES)]
+        for name, kind in (kinds or {}).items()
+    }
 
 
-def check_kinds_against(kinds: dict[str, str], fields: dict[str, Any]) -> None:
+def check_kinds_against(kinds: dict[str, FieldType], fields: dict[str, Any]) -> None:
     """`fields` are the first sample's."""
     for name, kind in kinds.items():
         if name not in fields:
             raise OptionError(f"kinds names the field {printable(name)}, which the first sample lacks.")
-        if BOXES in fields and DETECTION_KINDS.get(name, kind) != kind:
+        if BOXES_FIELD in fields and DETECTION_TYPES.get(name, kind) != kind:
             raise OptionError(
-                f"In a pack with boxes, {name} is always of the kind {DETECTION_KINDS[name]}, not {kind}."
+                f"In a pack with boxes, {name} is always of the kind {DETECTION_TYPES[name].name}, not {kind.name}."
             )
 
 
-def usual_kinds(fields: dict[str, Any], has_mask_options: bool) -> dict[str, str]:
+def usual_kinds(fields: dict[str, Any], has_mask_options: bool) -> dict[str, FieldType]:
     """Those that the names and forms of the first sample's fields stand for."""
     arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
-    kinds, mask = {}, arrays.get("mask")
-    is_the_target = mask is not None and not fields.keys() & {"label", BOXES}
+    kinds, mask = dict[str, FieldType](), arrays.get("mask")
+    is_the_target = mask is not None and not fields.keys() & {"label", BOXES_FIELD}
     if "mask" in fields and (has_mask_options or (is_the_target and _holds_class_ids(arrays["mask"]))):
         kinds["mask"] = MASK_RUNS
-    if BOXES in fields and "masks" in arrays and arrays["masks"].ndim == 3 and arrays["masks"].dtype == np.uint8:
-        kinds["masks"] = OBJECT_RUNS
-    if BOXES in fields and KEYPOINTS in arrays and arrays[KEYPOINTS].shape[2:] == (3,):
-        kinds[KEYPOINTS] = KEYPOINTS
+    for kind in FIELD_TYPES.values() if BOXES_FIELD in fields else ():
+        if kind.usual_field in arrays and kind.is_usual(arrays[kind.usual_field]):
+            kinds[kind.usual_field] = kind
     return kinds
 
 

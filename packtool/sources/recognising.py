@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable
 
 from packtool.errors import SourceError, printable
-from packtool.pixels.decode import describe
+from packtool.images.decode import describe
 from packtool.sources import arrays, mnist, patterns, pixel_tables, recordio, webdataset
 from packtool.sources.account import Account
 from packtool.sources.archives import opening

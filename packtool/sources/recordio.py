@@ -17,9 +17,9 @@ from typing import Any
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import OptionError, SampleError, SourceError, printable, some, warn
-from packtool.pixels import Array
-from packtool.pixels.decode import describe
+from packtool.images.decode import describe
 from packtool.sources.account import Account
 from packtool.sources.base import Sample, Source, Splits, check_record_size
 from packtool.sources.blocks import Ranges

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from packtool.pixels import Array
+from packtool.arrays import Array
 from packtool.sources.base import Sample, Source
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import IO
 
 from packtool.errors import SampleError, SourceError, printable
-from packtool.pixels.decode import describe
+from packtool.images.decode import describe
 from packtool.sources.archives.tar import CUT_OFF
 from packtool.sources.archives.tar_headers import TarDamageError, tar_members
 from packtool.sources.base import Fault, check_record_size

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from packtool.errors import SourceError, printable
-from packtool.pixels.decode import describe
+from packtool.images.decode import describe
 from packtool.sources.options import SourceOptions
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place

@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from packtool.errors import SampleError, SourceError, printable
-from packtool.pixels.decode import describe
+from packtool.images.decode import describe
 from packtool.sources.account import Account
 from packtool.sources.archives.base import member_path
 from packtool.sources.archives.tar import CUT_OFF, fault_after_the_end

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import REPAIR, OptionError, PackError, StorageError, printable
-from packtool.pixels import Array
-from packtool.pixels.kernel import native
+from packtool.kernel import native
 from packtool.storage import checksum
 
 PathLike = str | os.PathLike[str]

@@ -12,7 +12,7 @@ import shutil
 import time
 from typing import IO
 
-from packtool.pixels import Array
+from packtool.arrays import Array
 from packtool.storage import File, PathLike
 from packtool.storage.checksum import checksum
 from packtool.storage.downloads import RemoteFolder, download

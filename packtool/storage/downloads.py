@@ -7,8 +7,8 @@ from collections.abc import Callable
 import numpy as np
 import xxhash
 
+from packtool.arrays import Array
 from packtool.errors import REPAIR, PackError
-from packtool.pixels import Array
 from packtool.storage import File, Mappings, check_file
 from packtool.storage.checksum import digest
 from packtool.storage.place import MissingFileError, Place

@@ -4,8 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # --help lists the stores, and loads no NumPy
+    from packtool.arrays import Array
     from packtool.pack import Recipe
-    from packtool.pixels import Array
 
 STORES = {"raw": "is exact, and the default", "compact": "is a third of the size", "jpeg": "is a tenth, and slower"}
 

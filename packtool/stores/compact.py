@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from packtool.pixels import Array, kernel
-from packtool.pixels.canvas import OutputFormat, whole
+from packtool import kernel
+from packtool.arrays import Array
+from packtool.kernel.canvas import OutputFormat, whole
+from packtool.kernel.program import placing
 from packtool.stores import Store
 
 if TYPE_CHECKING:
@@ -39,7 +41,7 @@ class CompactStore(Store):
 
     def decode(self, data: Array, shape: tuple[int, int, int], dtype: str) -> Array:
         image = np.empty(shape, np.uint8)
-        view = kernel.View(whole(*shape[:2]).table(), shape[:2], (image,))
+        view = kernel.View(placing(whole(*shape[:2]).table(), *shape[:2]), shape[:2], (image,))
         kernel.render(
             kernel.Buffers([(data, self)]), np.array([[0, 0, len(data)]], np.int64), (view,), _PLAIN[shape[2]]
         )

@@ -1,4 +1,4 @@
-"""--store jpeg: each sample is a JPEG file. pixels/native/jpeg.c decodes it inside the kernel's task."""
+"""--store jpeg: each sample is a JPEG file. kernel/native/jpeg.c decodes it inside the kernel's task."""
 
 import io
 from dataclasses import dataclass
@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import BadImage
-from packtool.pixels import Array, jpeg
+from packtool.images import jpeg
 from packtool.stores import Store
 
 if TYPE_CHECKING:

@@ -1,104 +1,84 @@
-"""What PyTorch decides for a Reader: where its ranks come from, and which of its work is done where."""
+"""What PyTorch decides for a Reader: where its seed comes from, and which of its work is done where."""
 
 import dataclasses
-from typing import Any
+import functools
 
 import torch
-import torch.distributed
 
 from packtool.errors import OptionError
-from packtool.machine import Ranks, ranks_from_torchrun
-from packtool.pixels.band_formats import has_float_tiles
-from packtool.read import Delivery, Settings
-from packtool.read.batches import allocate
-from packtool.read.crops import ImageSpec
-from packtool.read.reader import Backend
+from packtool.kernel.band_formats import has_float_tiles
+from packtool.kernel.canvas import OutputFormat
+from packtool.read.reader import SEED_BITS, Backend
 from packtool.read.schedule import Schedule
-from packtool.torch.resident import Resident
-from packtool.torch.tensors import FinishOnDevice, TensorFormat, Upload, each_array, pinned_allocator
+from packtool.read.settings import Batch, Delivery, Settings
+from packtool.torch.resident import Resident, check_can_be_resident
+from packtool.torch.tensors import FinishOnDevice, TensorFormat, Upload, each_array, pinned_blocks
 
 
 class TorchBackend(Backend):
-    """It checks the torch Reader's own arguments. It does not touch CUDA until a loop begins, so a fork is safe."""
+    """It does not touch CUDA until a loop begins, so a fork is safe, and then only from the caller's thread."""
+
+    dtypes = (*Backend.dtypes, "bfloat16")
 
     def __init__(
-        self,
-        settings: Settings,
-        dtype: str,
-        device: torch.device | str | int | None,
-        memory_format: torch.memory_format | None,
-        resident: bool,
-        distributed: bool | None,
+        self, device: torch.device | str | int | None, memory_format: torch.memory_format | None, resident: bool
     ) -> None:
-        output = settings.spec.format
         if memory_format not in (None, torch.contiguous_format, torch.channels_last):
             raise OptionError(f"memory_format must be torch.channels_last or contiguous_format, not {memory_format}.")
-        channels_last = memory_format == torch.channels_last
-        if channels_last and not output.planar:
+        self._device, self._channels_last = _checked_device(device), memory_format == torch.channels_last
+        self._is_resident, self._resident_images = resident, dict[torch.device, torch.Tensor]()
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**self.__dict__, "_resident_images": {}}
+
+    def draw_seed(self) -> int:
+        return int(torch.randint(1 << SEED_BITS, (), device="cpu"))
+
+    def check(self, settings: Settings) -> None:
+        if self._channels_last and not settings.augmentation.format.planar:
             raise OptionError("torch.channels_last is a way to store NCHW tensors, so it can't go with layout='NHWC'.")
-        if distributed is False and settings.ranks:
-            raise OptionError("distributed=False contradicts rank= and world_size=.")
-        self._device = _checked_device(device)
-        self.distributed = distributed
-        self._is_split = settings.order.shuffle if distributed is None else distributed
-        self._format = TensorFormat(dtype, output.planar, channels_last, output.scale_and_bias)
-        self._image_at = settings.fields.index("image") if "image" in settings.fields else None
-        self._resident = Resident(settings) if resident and self._image_at is not None else None
+        if self._is_resident and "image" in settings.fields:
+            check_can_be_resident(settings.augmentation)
 
-    def check_steps(self, steps: Any, views: Any) -> None:
-        if self._resident and (steps is not None or views is not None):
-            raise OptionError(
-                "resident=True draws images on the device, and steps run in the kernel on the CPU. "
-                "Leave resident out, or use crop= and flip= in place of augment and views."
-            )
-
-    def ranks(self, settings: Settings) -> Ranks:
-        if settings.ranks or not self._is_split:
-            return settings.ranks or Ranks()
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            return Ranks(torch.distributed.get_rank(), torch.distributed.get_world_size())
-        return ranks_from_torchrun() or Ranks()
+    def destination(self) -> torch.device:
+        """Plain "cuda" is the caller's current device."""
+        is_open = self._device.type == "cuda" and self._device.index is None
+        return torch.device("cuda", torch.cuda.current_device()) if is_open else self._device
 
     @property
     def _is_plain_cpu(self) -> bool:
-        return self._device.type == "cpu" and not self._resident
+        return self._device.type == "cpu" and not self._is_resident
 
     def delivery(self, settings: Settings) -> Delivery:
+        augmentation, device, output = settings.augmentation, self.destination(), settings.augmentation.format
+        format = TensorFormat(output.dtype, output.planar, self._channels_last, output.scale_and_bias)
+        image_at = settings.fields.index("image") if "image" in settings.fields else None
+
+        def drawn(dtype: str) -> OutputFormat | None:
+            return (
+                None if image_at is None else dataclasses.replace(output, dtype=dtype, planar=format.is_stored_planar)
+            )
+
         if self._is_plain_cpu:
-            return self._on_the_cpu(settings)
-        upload, resident = Upload(self._device, self._image_at), self._resident
-        format = dataclasses.replace(self._format, scale_and_bias=settings.spec.format.scale_and_bias)  # as steps chose
-        finish = FinishOnDevice(format, self._image_at, resident.draw if resident else None, settings.transform)
-        if resident:
-            return Delivery(None, allocate, lambda *arguments: upload(resident.with_requests(*arguments)), finish)
+            changes = [format.view if name == "image" else torch.from_numpy for name in settings.fields]
+            transform = settings.transform
+
+            def as_tensors(batch: Batch, schedule: Schedule, step: int) -> Batch:
+                tensors = tuple(map(each_array, batch, changes))
+                return transform(tensors, schedule, step) if transform else tensors
+
+            return Delivery(drawn(output.dtype), as_tensors, None)
+        finish = functools.partial(FinishOnDevice, Upload(device, image_at), format, image_at, settings.transform)
+        if self._is_resident and image_at is not None:
+            resident = Resident(settings, self._resident_images)
+            return Delivery(None, resident.with_requests, finish(resident.draw))
         # uint8 is a quarter of the bytes to send, so it is normalised on the device.
-        needs_floats = settings.augmentation and settings.augmentation.needs_float_canvases
-        sends_bytes = not has_float_tiles(settings.spec.format) and not needs_floats
-        spec = self._drawn(settings, "uint8" if sends_bytes else self._format.dtype)
-        allocator = pinned_allocator(self._device) if self._device.type == "cuda" else allocate
-        return Delivery(spec, allocator, lambda batch, schedule, step: upload(batch), finish)
+        sends_bytes = not has_float_tiles(output) and not augmentation.needs_float_canvases
+        reserve = functools.partial(pinned_blocks, device) if device.type == "cuda" else None
+        return Delivery(drawn("uint8" if sends_bytes else output.dtype), None, finish(None), reserve)
 
     def close(self) -> None:
-        if self._resident:
-            self._resident.release()
-
-    def _on_the_cpu(self, settings: Settings) -> Delivery:
-        changes = [self._format.view if name == "image" else torch.from_numpy for name in settings.fields]
-        transform = settings.transform
-
-        def as_tensors(batch: tuple[Any, ...], schedule: Schedule, step: int) -> Any:
-            tensors = tuple(map(each_array, batch, changes))
-            return transform(tensors, schedule, step) if transform else tensors
-
-        spec = self._drawn(settings, self._format.dtype)
-        return Delivery(spec, allocate, as_tensors, transform and transform.give_warnings)
-
-    def _drawn(self, settings: Settings, dtype: str) -> ImageSpec | None:
-        """What the kernel makes."""
-        if self._image_at is None:
-            return None
-        output = dataclasses.replace(settings.spec.format, dtype=dtype, planar=self._format.is_stored_planar)
-        return dataclasses.replace(settings.spec, format=output)
+        self._resident_images.clear()
 
 
 def _checked_device(device: torch.device | str | int | None) -> torch.device:

@@ -7,34 +7,43 @@ import torch
 
 from packtool.augment.pipeline import pipeline_of
 from packtool.errors import OptionError
-from packtool.pack.kinds import BOXES, IMAGE_ID, KEYPOINTS, ORIGINAL_SIZE
-from packtool.pack.normalising import statistics_of
+from packtool.pack import CROWD, FLAGS_MEAN
+from packtool.pack.normalisation import statistics_of
+from packtool.pack.usual_fields import IMAGE_ID, ORIGINAL_SIZE
 from packtool.read.cursor import Loop
-from packtool.read.opening import opened
+from packtool.read.data import Data, opened
+from packtool.read.joined_packs import JoinedPacks, packs_of
+from packtool.read.settings import Batch
 from packtool.storage import PathLike
-from packtool.torch.reader import Reader
+from packtool.torch.reader import Reader, shows_options_of
 
+Target = dict[str, torch.Tensor]
 _FIELDS = {
-    "boxes": BOXES, "labels": "label", "iscrowd": "flags", "masks": "masks", "keypoints": KEYPOINTS,
-    "image_id": IMAGE_ID, "original_size": ORIGINAL_SIZE,
+    "boxes": "boxes", "labels": "label", "flags": "flags", "iscrowd": "iscrowd", "masks": "masks",
+    "keypoints": "keypoints", "image_id": IMAGE_ID, "original_size": ORIGINAL_SIZE,
 }  # fmt: skip
-_OF_OBJECTS = "boxes", "labels", "iscrowd", "area", "masks", "keypoints"
+_LACKED = "fields", "views", "transform", "check_transform"
+_OF_OBJECTS = "boxes", "labels", "flags", "iscrowd", "area", "masks", "keypoints"
 
 
+@shows_options_of(Reader, but_for=_LACKED)
 class DetectionReader(Reader):
     """`for images, targets in DetectionReader(path, 8): losses = model(images, targets)`.
 
     `images` is a list of tensors in 0..1, since those models normalise for themselves. `targets` is a list of dicts.
-    Labels count from 1. It takes packtool.torch.Reader's arguments, but for `fields`, `views` and `transform`.
-    `crowds=False` leaves out the objects with iscrowd, which those models would learn as single objects.
+    Labels count from 1.
+
+    Args:
+        crowds: keep the objects with iscrowd, which those models would learn as single objects. By default a shuffled
+            Reader leaves them out, and an unshuffled one keeps them for scoring.
     """
 
     def __init__(
-        self, path: PathLike | Sequence[PathLike], batch_size: int, *, crowds: bool = True, **options: Any
+        self, path: PathLike | Sequence[PathLike], batch_size: int, *, crowds: bool | None = None, **options: Any
     ) -> None:
-        if refused := [name for name in ("fields", "views", "transform") if name in options]:
+        if refused := [name for name in _LACKED if name in options]:
             raise OptionError(f"A DetectionReader gives images and targets, so it has no {refused[0]}=. Use Reader.")
-        data: Any = opened(path, ["index"], bool(options.get("verify")))[0]
+        data = opened(path, ["index"], bool(options.get("verify")))[0]
         if not data.manifest.detection or "label" not in data.manifest.fields:
             raise OptionError(f"{data} has no boxes with labels, so a detector can't learn from it. Use Reader.")
         if data.recipe.normalized and not statistics_of(data.recipe).is_unit:
@@ -47,30 +56,49 @@ class DetectionReader(Reader):
                 "torchvision's detectors normalise for themselves, so take Normalize out of the steps. For a model "
                 "that does not, pass normalize= in its place."
             )
-        self._keeps_crowds = crowds
         fields = {key: name for key, name in _FIELDS.items() if name in data.manifest.fields}
-        fields |= {"iscrowd": "iscrowd"} if "iscrowd" in data.manifest.fields else {}  # as a Writer may be given
         first_class = data.manifest.classes[0] if data.manifest.classes else ""
         usual: dict[str, Any] = {
             "label_offset": 0 if first_class.strip("_").lower() == "background" else 1,
             "crop": None,
             "normalize": "pack" if data.recipe.normalized else "unit",
         }
-        super().__init__(data, batch_size, fields={"image": "image", "index": "index", **fields}, **usual | options)
+        opened_already: Any = data
+        fields = {"image": "image", "index": "index", **fields}
+        super().__init__(opened_already, batch_size, fields=fields, **usual | options)
+        self._crowds = crowds
+        if crowds is None and self._settings.order.shuffle:
+            _check_flags_are_known(data)
 
-    def _batches(self, loop: Loop) -> Generator[Any, None, None]:
+    def _batches(self, loop: Loop) -> Generator[Batch, None, None]:
+        keeps_crowds = not self._settings.order.shuffle if self._crowds is None else self._crowds
         for batch in super()._batches(loop):
             images = list(batch.pop("image"))
-            targets = [_target({key: each[at] for key, each in batch.items()}) for at in range(len(images))]
-            yield images, targets if self._keeps_crowds else list(map(_without_crowds, targets))
+            targets = [self._target({key: each[at] for key, each in batch.items()}) for at in range(len(images))]
+            yield images, targets if keeps_crowds else list(map(_without_crowds, targets))
+
+    def _target(self, values: Target) -> Target:
+        boxes, data = values["boxes"].float(), self._settings.data
+        if "iscrowd" in values:  # as a Writer may be given
+            iscrowd = values["iscrowd"].long()
+        else:
+            pack = packs_of(data)[0]
+            if isinstance(data, JoinedPacks) and len(data.packs) > 1:
+                pack, _ = data.owner_of(int(values["index"]))
+            are_crowds = "flags" in values and pack.manifest.origin.options.get(FLAGS_MEAN, CROWD) == CROWD
+            iscrowd = values["flags"].long() if are_crowds else torch.zeros_like(values["labels"])
+        return values | {"boxes": boxes, "iscrowd": iscrowd, "area": (boxes[:, 2:] - boxes[:, :2]).prod(dim=1)}
 
 
-def _target(values: dict[str, Any]) -> dict[str, Any]:
-    boxes, labels = values["boxes"].float(), values["labels"]
-    iscrowd = values["iscrowd"].long() if "iscrowd" in values else torch.zeros_like(labels)
-    return values | {"boxes": boxes, "iscrowd": iscrowd, "area": (boxes[:, 2:] - boxes[:, :2]).prod(dim=1)}
+def _check_flags_are_known(data: Data) -> None:
+    for pack in packs_of(data) if "flags" in data.manifest.fields and "iscrowd" not in data.manifest.fields else ():
+        if FLAGS_MEAN not in pack.manifest.origin.options and pack.column("flags").values.any():
+            raise OptionError(
+                f"{pack} does not say whether its flags mark crowds, which a detector should not be trained on, or "
+                "objects that are only difficult or occluded. Pass crowds=False to leave them out, or crowds=True."
+            )
 
 
-def _without_crowds(target: dict[str, Any]) -> dict[str, Any]:
+def _without_crowds(target: Target) -> Target:
     is_single = target["iscrowd"] == 0
     return target | {key: target[key][is_single] for key in _OF_OBJECTS if key in target}

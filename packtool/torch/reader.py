@@ -1,29 +1,58 @@
 """packtool.torch.Reader: packtool.Reader with PyTorch's backend."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+import inspect
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, TypeVar
 
 import torch
 import torch.utils.data
+from torch.distributed.device_mesh import DeviceMesh
 
-from packtool.errors import one_of
+from packtool.errors import OptionError
+from packtool.machine import Ranks
 from packtool.read import reader
-from packtool.read.crops import dtype_name
+from packtool.read.schedule import Schedule
+from packtool.read.settings import Batch
 from packtool.read.transform import scale_and_bias_for
 from packtool.storage import PathLike
-from packtool.torch import callers, gathering
+from packtool.torch import running_loader
 from packtool.torch.backend import TorchBackend
+from packtool.torch.mesh import data_ranks
+
+Subclass = TypeVar("Subclass", bound=type)
 
 
-class Reader(reader.Reader, torch.utils.data.IterableDataset[Any]):
-    """packtool.Reader, giving tensors. It takes all of that one's arguments, and `dtype` may also be bfloat16.
+def shows_options_of(base: type, but_for: Collection[str] = ()) -> Callable[[Subclass], Subclass]:
+    """For a class that passes `**options` on: `help` and editors then list and describe each of them."""
 
-    A shuffled Reader is split among the ranks of torch.distributed; an unshuffled one only with `distributed=True`.
-    `resident=True` keeps the whole pack on `device`. docs/pytorch.md has the details.
+    def show(subclass: Subclass) -> Subclass:
+        *own, _ = inspect.signature(vars(subclass)["__init__"]).parameters.values()
+        inherited = inspect.signature(vars(base)["__init__"]).parameters.values()
+        options = [each for each in inherited if each.kind == each.KEYWORD_ONLY and each.name not in but_for]
+        vars(subclass)["__init__"].__signature__ = inspect.Signature([*own, *options], return_annotation=None)
+        lines = (inspect.getdoc(base) or "").partition("Args:\n")[2].splitlines()
+        described = [line for line in lines if line.strip().partition(":")[0] not in but_for]
+        subclass.__doc__ = "\n".join([inspect.getdoc(subclass) or "", *described])
+        return subclass
+
+    return show
+
+
+@shows_options_of(reader.Reader)
+class Reader(reader.Reader, torch.utils.data.IterableDataset[Batch]):
+    """packtool.Reader, giving tensors. `dtype` may also be bfloat16, and a seed is drawn from torch's generator.
+
+    docs/pytorch.md has the details.
+
+    Args:
+        device: where batches are given. "cuda" is the current device at the start of each loop.
+        memory_format: torch.channels_last stores NCHW tensors in that order.
+        resident: keep the whole pack on `device`, and crop and flip there.
+        device_mesh: a DeviceMesh with named dimensions. Processes that share one model's layers get the same batches.
     """
 
     batch_sampler = None  # Lightning expects this of whatever has a `sampler`
-    _backend: TorchBackend
+    _has_told_the_whole_length = False
 
     def __init__(
         self,
@@ -33,39 +62,38 @@ class Reader(reader.Reader, torch.utils.data.IterableDataset[Any]):
         device: torch.device | str | int | None = None,
         memory_format: torch.memory_format | None = None,
         resident: bool = False,
-        distributed: bool | None = None,
+        device_mesh: DeviceMesh | None = None,
         **options: Any,
     ) -> None:
-        dtype = dtype_name(options.pop("dtype", "float32"))
-        one_of("dtype", dtype, ("float32", "float16", "uint8", "bfloat16"))
-        # NumPy has no bfloat16. The backend asks the kernel for it, in place of the other half-size float.
-        super().__init__(path, batch_size, dtype="float16" if dtype == "bfloat16" else dtype, **options)
-        self._backend = TorchBackend(self._settings, dtype, device, memory_format, resident, distributed)
-        self._backend.check_steps(options.get("augment"), options.get("views"))
+        if device_mesh is not None:
+            if options.get("rank") is not None or options.get("distributed") is False:
+                raise OptionError(
+                    "device_mesh says which share to read, so it can't go with rank= or distributed=False."
+                )
+            options |= data_ranks(device_mesh)._asdict()
+        self._backend = TorchBackend(device, memory_format, bool(resident))
+        super().__init__(path, batch_size, **options)
 
-    @property
-    def sampler(self) -> "Reader":
-        """The Reader itself, so that `loader.sampler.set_epoch(epoch)` in scripts and in Lightning reaches it."""
-        return self
+    def __len__(self) -> int:
+        """The batches that this rank gets in a full epoch. Until Accelerate has prepared it, those of all the ranks."""
+        if self._sharing.is_stated or running_loader.accelerates_processes() == 1:
+            return super().__len__()
+        self._has_told_the_whole_length = True
+        return Schedule(self._settings, 0, 0, 0, Ranks()).batches
 
-    def __iter__(self) -> Iterator[Any]:
-        wrappers, ranks = callers.wrappers(), self._ranks()
-        is_stated = self._backend.distributed is not None or self._settings.ranks is not None
-        callers.check_wrappers(wrappers, ranks, is_stated, self._warned)
-        is_prepared = callers.is_in(wrappers, "packtool.accelerate") or callers.is_in(
-            wrappers, "accelerate.data_loader"
-        )
-        if gathering.accelerate_has_ranks() and not is_prepared:
-            return gathering.watched(super().__iter__(), self._settings, ranks)
-        return super().__iter__()
-
-    def set_epoch(self, epoch: int) -> None:
-        callers.hand_over_lightnings_state(callers.wrappers())
-        super().set_epoch(epoch)
-
-    def set_augment(self, steps: Any = None, *, views: Sequence[Any] | None = None) -> None:
-        self._backend.check_steps(steps, views)
-        super().set_augment(steps, views=views)
+    def __iter__(self) -> Iterator[Batch]:
+        if torch.utils.data.get_worker_info() is not None:
+            raise OptionError(
+                "A Reader in a DataLoader's workers would give every batch once for each worker. It has threads of "
+                "its own: loop over it directly, or give the DataLoader a packtool.Dataset."
+            )
+        order, batches = self._settings.order, super().__iter__()
+        is_shared_unasked = order.shuffle and not self._sharing.is_stated
+        if self._sharing.of_framework or running_loader.is_in_accelerates_loader(self, is_shared_unasked):
+            return batches
+        if running_loader.accelerates_processes() > 1 and not order.shuffle:
+            return running_loader.watched(self, batches, self._settings.data.digest + order.fingerprint)
+        return _only_a_peek(batches) if is_shared_unasked and self._has_told_the_whole_length else batches
 
     def normalize(self, images: Any) -> Any:
         """uint8 images in this Reader's layout and on any device, as the float32 that it would have given for them."""
@@ -73,9 +101,14 @@ class Reader(reader.Reader, torch.utils.data.IterableDataset[Any]):
             return [self.normalize(image) for image in images]
         if not isinstance(images, torch.Tensor):
             return super().normalize(images)
-        scale, bias = torch.from_numpy(scale_and_bias_for(images, self._settings.spec.format)).to(images.device)
+        scale, bias = torch.from_numpy(scale_and_bias_for(images, self._normalising_format())).to(images.device)
         return (images * scale).add_(bias)
 
-    def close(self) -> None:
-        super().close()
-        self._backend.close()
+
+def _only_a_peek(batches: Iterator[Batch]) -> Iterator[Batch]:
+    yield next(batches)
+    raise OptionError(
+        "Under Accelerate, this Reader's len() has counted the batches of all the processes, as a DataLoader's does "
+        f"until it is prepared, and the loop would give one process's. Write {running_loader.PREPARE}, since "
+        "accelerator.prepare passes a Reader by. Or pass distributed=True, and len() counts one process's."
+    )

@@ -1,68 +1,83 @@
 """A whole pack as one tensor on a device, batched, cropped and flipped there."""
 
 import itertools
-from typing import Any
 
 import numpy as np
 import torch
 
+from packtool import augment, kernel
 from packtool.amounts import format_bytes
+from packtool.arrays import Array, Integers
 from packtool.errors import OptionError
-from packtool.pixels import Array, kernel
-from packtool.pixels.band_formats import is_of_bands
-from packtool.pixels.canvas import DTYPES, OutputFormat, Placement, whole
-from packtool.read import Settings
-from packtool.read.batches import render_samples
-from packtool.read.crops import RandomResizedCrop
+from packtool.kernel.band_formats import is_of_bands
+from packtool.kernel.canvas import DTYPES, OutputFormat, Placement, whole
+from packtool.kernel.program import placing
+from packtool.read.augmentation import Augmentation
+from packtool.read.batches import render
 from packtool.read.schedule import Schedule
+from packtool.read.settings import Batch, Settings
 from packtool.read.whole_shards import fetch
 
 _LOADED_BYTES = 64 << 20  # at a time, on their way to the device
 
 
+def check_can_be_resident(augmentation: Augmentation) -> None:
+    data, steps = augmentation.data, list(augmentation.leaves)
+    if data.size is None:
+        raise OptionError(
+            f"resident=True needs images of one size, and those of {data} differ. "
+            "Convert the source with --crop or --size, or leave resident out."
+        )
+    if is_of_bands(augmentation.format):
+        raise OptionError(
+            f"resident=True is for gray or RGB of 8 bits or floats, and {data} has other bands. Leave resident out."
+        )
+    if steps and isinstance(crop := steps[0], augment.RandomResizedCrop):
+        steps = steps[crop.interpolation in ("bilinear", "bicubic") :]
+    elif steps and isinstance(crop, augment.CenterCrop | augment.RandomCrop):
+        steps = steps[not any(crop.fill) and getattr(crop, "padding_mode", "constant") == "constant" :]
+    if augmentation.are_views_listed or not all(isinstance(step, augment.RandomHorizontalFlip) for step in steps):
+        raise OptionError(
+            "resident=True draws images on the device, where it can crop them once, with black padding, and then flip "
+            "them. Leave resident out for other steps, and for views."
+        )
+
+
 class Resident:
-    def __init__(self, settings: Settings) -> None:
-        self._data, self._spec, self._cache = settings.data, settings.spec, settings.cache
-        if self._data.size is None or self._spec.size is None:
-            raise OptionError(
-                f"resident=True needs images of one size, and those of {self._data} differ. "
-                "Convert the source with --crop or --size, or leave resident out."
-            )
-        if is_of_bands(self._spec.format):
-            raise OptionError(
-                f"resident=True is for gray or RGB of 8 bits or floats, and {self._data} has other bands. "
-                "Leave resident out."
-            )
-        self._stored_size, self._size = self._data.size, self._spec.size
-        self._images: torch.Tensor | None = None
+    """`loaded` has the pack on its device, once any loop has put it there."""
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_images": None}
+    def __init__(self, settings: Settings, loaded: dict[torch.device, torch.Tensor]) -> None:
+        augmentation, self._loaded = settings.augmentation, loaded
+        self._data, self._format, self._cache = settings.data, augmentation.format, settings.cache
+        assert self._data.size and augmentation.sizes[0]
+        self._stored_size, self._size, self._steps = self._data.size, augmentation.sizes[0], augmentation.leaves
+        self._interpolation = getattr(self._steps[0], "interpolation", None) if self._steps else None
+        self._scale_and_bias = torch.from_numpy(self._format.scale_and_bias)
 
-    def with_requests(self, batch: tuple[Any, ...], schedule: Schedule, step: int) -> tuple[Any, ...]:
+    def with_requests(self, batch: Batch, schedule: Schedule, step: int) -> Batch:
         """In place of each image, a row with its index and its placement, so that the crops are the kernel's."""
         run = schedule.run(schedule.samples_before(step), schedule.samples_before(step + 1))
         requests = np.empty((len(run.indices), 1 + len(Placement._fields)), np.int64)
-        requests[:, 0], requests[:, 1:] = run.indices, run.placements
+        requests[:, 0], requests[:, 1:] = run.indices, run.programs[0].placements
         return tuple(requests if value is None else value for value in batch)
-
-    def release(self) -> None:
-        self._images = None
 
     def draw(self, requests: torch.Tensor) -> torch.Tensor:
         """N x H x W x C images, in the pack's dtype or as float32."""
-        if self._images is None:
-            self._images = self._load(requests.device)
+        if requests.device not in self._loaded:
+            self._loaded.clear()
+            self._loaded[requests.device] = self._load(requests.device)
+        stored = self._loaded[requests.device]
+        self._scale_and_bias = self._scale_and_bias.to(requests.device)
         indices, placement = requests[:, 0], Placement(*requests[:, 1:, None].unbind(1))
-        if isinstance(self._spec.crop, RandomResizedCrop):
-            return self._resized(self._images.index_select(0, indices), placement)
-        if self._spec.crop is None and not self._spec.flip:
-            return self._images.index_select(0, indices)
+        if self._interpolation:
+            return self._resized(stored.index_select(0, indices), placement)
+        if not self._steps:
+            return stored.index_select(0, indices)
         rows, columns = self._canvas_positions(placement)
         rows, columns = (rows - placement.top)[:, :, None], (columns - placement.left)[:, None, :]
         height, width = self._stored_size
         pixels = (indices[:, None, None] * height + rows.clamp(0, height - 1)) * width + columns.clamp(0, width - 1)
-        images = self._images.flatten(0, 2).index_select(0, pixels.flatten()).view(*pixels.shape, -1)
+        images = stored.flatten(0, 2).index_select(0, pixels.flatten()).view(*pixels.shape, -1)
         inside = ((rows >= 0) & (rows < height) & (columns >= 0) & (columns < width))[..., None]
         return images * inside if images.dtype == torch.uint8 else torch.where(inside, images, self._scale_and_bias[1])
 
@@ -79,17 +94,16 @@ class Resident:
             for indices in (np.arange(start, min(start + step, end)) for start in range(first, end, step)):
                 images[indices[0] : indices[-1] + 1] = torch.from_numpy(self._as_stored(buffers, indices))
         data.check_intact()
-        self._scale_and_bias = torch.from_numpy(self._spec.format.scale_and_bias).to(device)
         return images
 
-    def _as_stored(self, shard: kernel.Buffers, indices: Array) -> Array:
+    def _as_stored(self, shard: kernel.Buffers, indices: Integers) -> Array:
         """Whole images of one shard, decoded."""
         dtype, locations = self._data.recipe.dtype, self._data.locate(indices)
         locations[:, 0] = 0
-        plain = OutputFormat(self._spec.format.scale_and_bias, dtype, dtype)
+        plain = OutputFormat(self._format.scale_and_bias, dtype, dtype)
         images = np.empty((len(indices), *plain.shape(*self._stored_size)), DTYPES[dtype])
-        view = kernel.View(whole(*self._stored_size).table(), self._stored_size, (images,))
-        render_samples(self._data, indices, shard, locations, (view,), plain)
+        view = kernel.View(placing(whole(*self._stored_size).table(), *self._stored_size), self._stored_size, (images,))
+        render(self._data, indices, shard, locations, (view,), plain)
         return images
 
     def _canvas_positions(self, placement: Placement) -> tuple[torch.Tensor, torch.Tensor]:
@@ -100,7 +114,7 @@ class Resident:
     def _resized(self, images: torch.Tensor, p: Placement) -> torch.Tensor:
         """The kernel's two passes as matrix products. Rounding can move a value by a level from the kernel's."""
         rows, columns = self._canvas_positions(p)
-        bicubic, (height, width) = self._spec.format.bicubic, self._stored_size
+        bicubic, (height, width) = self._interpolation == "bicubic", self._stored_size
         down = _weights(rows, p.box_top, p.box_height, self._size[0], height, bicubic)
         across = _weights(columns, p.box_left, p.box_width, self._size[1], width, bicubic)
 
@@ -110,7 +124,7 @@ class Resident:
             if images.dtype == torch.uint8:
                 return (values + 0.5).clamp_(0, 255).to(torch.uint8)
             scale, black = self._scale_and_bias
-            return values.clamp(black, 255 * scale + black) if bicubic and self._spec.format.clip else values
+            return values.clamp(black, 255 * scale + black) if bicubic and self._format.clip else values
 
         resized = blend(blend(images, across, "nxw,nhwc->nhxc"), down, "nyh,nhwc->nywc")
         if not bicubic:
@@ -125,9 +139,9 @@ def _weights(
     outputs: torch.Tensor, start: torch.Tensor, length: torch.Tensor, count: int, inputs: int, bicubic: bool
 ) -> torch.Tensor:
     """N x count x inputs: Pillow's antialiased filter from each box to `count` outputs."""
-    scale = (length / count)[:, :, None]
+    scale = (length.float() / count)[:, :, None]
     within = torch.arange(inputs, device=start.device) - start[:, :, None]
-    x = ((within + 0.5 - (outputs[:, :, None] + 0.5) * scale) / scale.clamp(min=1)).abs()
+    x = ((within.float() + 0.5 - (outputs.float()[:, :, None] + 0.5) * scale) / scale.clamp(min=1)).abs()
     if bicubic:
         weights = torch.where(x < 1, (1.5 * x - 2.5) * x * x + 1, (((x - 5) * x + 8) * x - 4) * -0.5 * (x < 2))
     else:

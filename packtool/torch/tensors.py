@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from packtool.pixels import Array
+from packtool.arrays import Array, Bytes, Floats
 from packtool.read.schedule import Schedule
+from packtool.read.settings import Batch
 from packtool.read.transform import CheckedTransform
 
+_ALIGNMENT = 64
 
-def each_array(value: Any, change: Callable[[Any], Any]) -> Any:
+
+def each_array(value: object, change: Callable[[Any], object]) -> object:
     """One field of a batch with `change` applied to its array, or to each of its list of arrays. Text stays."""
     if isinstance(value, list):
         return [each_array(each, change) for each in value]
@@ -33,7 +36,7 @@ class TensorFormat:
     dtype: str
     planar: bool
     channels_last: bool
-    scale_and_bias: Array
+    scale_and_bias: Floats
 
     @property
     def is_stored_planar(self) -> bool:
@@ -46,31 +49,30 @@ class TensorFormat:
         return self.shaped(image_tensor(images))
 
 
-def _with_index(device: torch.device) -> torch.device:
-    """The current CUDA device is a setting of each thread, so "cuda" is pinned down in the caller's."""
-    return (
-        torch.device("cuda", torch.cuda.current_device()) if device.type == "cuda" and device.index is None else device
-    )
-
-
-def pinned_allocator(device: torch.device) -> Callable[[int], Array]:
-    device = _with_index(device)
-
-    def allocate(size: int) -> Array:
+def pinned_blocks(device: torch.device, size: int, count: int) -> list[Bytes]:
+    """PyTorch rounds pinned memory up to a power of two, so the blocks are cut from a few pieces of such sizes."""
+    blocks: list[Bytes] = []
+    pitch = size + -size % _ALIGNMENT
+    while len(blocks) < count:
+        largest_within = 1 << ((count - len(blocks)) * pitch).bit_length() - 1
         with torch.cuda.device(device):
-            return torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=True).numpy()
-
-    return allocate
+            piece = max(largest_within, 1 << (pitch - 1).bit_length())
+            memory = torch.empty(piece, dtype=torch.uint8, device="cpu", pin_memory=True).numpy()
+        blocks += [memory[start : start + size] for start in range(0, piece - pitch + 1, pitch)]
+    return blocks[:count]
 
 
 class Upload:
-    """Runs in the Reader's threads. It holds a batch's buffer until the copy has ended, so none is reused too soon."""
+    """On CUDA the copy has a stream of its own, so it does not wait for the caller's work, which goes on meanwhile.
+
+    It returns when the copy has ended, so no buffer is used again too soon.
+    """
 
     def __init__(self, device: torch.device, image_at: int | None) -> None:
-        self._device, self._image_at = _with_index(device), image_at
-        self._stream: Any = torch.cuda.Stream(self._device) if device.type == "cuda" else None  # type: ignore[no-untyped-call]
+        self._device, self._image_at = device, image_at
+        self._stream = torch.cuda.Stream(self._device) if device.type == "cuda" else None  # type: ignore[no-untyped-call]
 
-    def __call__(self, batch: tuple[Any, ...]) -> tuple[Any, ...]:
+    def __call__(self, batch: Batch) -> Batch:
         with contextlib.ExitStack() as stack:
             if self._stream is not None:
                 stack.enter_context(torch.cuda.device(self._device))
@@ -89,25 +91,24 @@ class Upload:
 
 
 class FinishOnDevice:
-    """Runs in the caller's thread, so that on CUDA the normalising and the transform are on the caller's stream."""
+    """All that touches a device runs in the caller's thread: MPS allows no other, nor does a CUDA graph's capture."""
 
     def __init__(
         self,
+        upload: Upload,
         format: TensorFormat,
         image_at: int | None,
-        draw: Callable[[torch.Tensor], torch.Tensor] | None,
         transform: CheckedTransform | None,
+        draw: Callable[[torch.Tensor], torch.Tensor] | None,
     ) -> None:
-        self._format, self._image_at, self._draw, self._transform = format, image_at, draw, transform
+        self._upload, self._format, self._image_at = upload, format, image_at
+        self._transform, self._draw = transform, draw
         self._scale_and_bias: torch.Tensor | None = None
 
-    def __call__(self, batch: tuple[Any, ...], schedule: Schedule, step: int) -> Any:
-        batch = tuple(
-            each_array(value, self._images if at == self._image_at else _adopt) for at, value in enumerate(batch)
-        )
-        if transform := self._transform:
-            return transform.give_warnings(transform(batch, schedule, step), schedule, step)
-        return batch
+    def __call__(self, batch: Batch, schedule: Schedule, step: int) -> Batch:
+        sent = enumerate(self._upload(batch))
+        batch = tuple(each_array(value, self._images if at == self._image_at else _adopt) for at, value in sent)
+        return self._transform(batch, schedule, step) if self._transform else batch
 
     def _images(self, images: torch.Tensor) -> torch.Tensor:
         format, images = self._format, _adopt(images)

@@ -11,7 +11,7 @@ from typing import Any, Protocol, overload
 from packtool.errors import OptionError, PackError
 from packtool.machine import usable_cores
 from packtool.pack import Manifest
-from packtool.pack.finding import packs_at
+from packtool.pack.folders import packs_at
 from packtool.pack.manifest import MANIFEST
 from packtool.progress import bar
 from packtool.sources.kinds import AUTO, DATASET, KINDS, checked_kind

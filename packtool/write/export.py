@@ -15,10 +15,10 @@ from packtool.errors import REPAIR, OptionError, PackError, PacktoolError, Stora
 from packtool.pack import damage
 from packtool.pack.categories import ids_by_name
 from packtool.pack.encoding import encode_text
-from packtool.pack.kinds import DETECTION_KINDS, MASK_RUNS, RUN_KINDS
-from packtool.pack.opened import Pack
-from packtool.pack.samples import image_of
-from packtool.pack.targets import dtype_and_shape, is_segmentation, value_of
+from packtool.pack.field_types import PLAIN, InDoubt, Runs
+from packtool.pack.pack import Pack
+from packtool.pack.samples import image_of, value_of
+from packtool.pack.usual_fields import DETECTION_TYPES, is_segmentation, is_surely_plain
 from packtool.progress import bar
 from packtool.sources.hdf5 import ATTRIBUTE, SHAPES
 from packtool.storage.paths import place_of
@@ -75,15 +75,22 @@ def _write(pack: Pack, out: Any, progress: Callable[[int], object]) -> None:
         progress,
     )
     for name, field in manifest.fields.items():
-        if field.kind in RUN_KINDS:
-            dtype, shape = dtype_and_shape(field, manifest)
-            dtype = field.dtype if field.kind == MASK_RUNS else dtype  # which holds its ids, in less room than int64
+        if isinstance(field.kind, Runs):
+            dtype, shape = field.kind.given_form(field, manifest.image.size)
+            dtype = dtype if field.kind.is_per_object else field.dtype  # which holds its ids, in less room than int64
             _column(out, keys[name], dtype, shape, pack.samples, functools.partial(_mask, pack, name, dtype), int)
         else:
             _column(out, keys[name], field.dtype, field.shape, pack.samples, pack.column(name).__getitem__, int)
     if manifest.classes:
         out.create_dataset("classes", data=_texts(manifest.classes), dtype=h5py.string_dtype())
-    label, usual = manifest.fields.get("label"), DETECTION_KINDS if manifest.detection else {}
+    label, usual = manifest.fields.get("label"), DETECTION_TYPES if manifest.detection else {}
+    arrays = {
+        name: field
+        for name, field in manifest.fields.items()
+        if name not in usual
+        and field.dtype != "text"
+        and (field.kind != PLAIN or not is_surely_plain(name, len(field.shape), manifest.detection))
+    }
     about = {
         "input_range": "normalized" if recipe.normalized else "0-255",
         "mean": recipe.mean,
@@ -92,7 +99,7 @@ def _write(pack: Pack, out: Any, progress: Callable[[int], object]) -> None:
         "detection": manifest.detection,
         "multi_label": bool(label and label.shape == (None,)),
         "fields": keys,
-        "kinds": {name: field.kind for name, field in manifest.fields.items() if field.kind and name not in usual},
+        "kinds": {name: field.kind.name for name, field in arrays.items() if not isinstance(field.kind, InDoubt)},
     }
     later = {name: getattr(recipe, name) for name in ("value_range", "nodata", "ignore_index")}
     later |= {"segmentation": is_segmentation(manifest) or None, "category_ids": ids_by_name(manifest.origin) or None}

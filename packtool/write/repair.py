@@ -148,6 +148,7 @@ class Repair:
         rebuilt = commit(draft or self.split.draft)
         if not self.manifest:
             return older.as_its_files_were(rebuilt, self.survivors)
+        rebuilt = older.with_types_of(rebuilt, self.manifest)
         # Counts and reasons only describe the source. A new README there, or a new wording here, is no other pack.
         if _skipped_names(self.manifest) == _skipped_names(rebuilt):
             return dataclasses.replace(rebuilt, counts=self.manifest.counts, skipped=self.manifest.skipped)

@@ -3,7 +3,7 @@
 import sys
 
 from packtool.amounts import counted
-from packtool.pack import Manifest, describe
+from packtool.pack import Manifest, description
 from packtool.sources.account import Account
 from packtool.write.plan.jobs import Plan
 
@@ -19,8 +19,8 @@ def account_lines(account: Account) -> list[str]:
     rows = [
         ("" if at else topic, text) for topic in order for at, text in enumerate(account.guesses.get(topic, [])[:12])
     ]
-    rows += describe.left_out_rows(describe.left_out_of_source(account.counts()))
-    return [f"{account.source} is read as:", *describe.table(rows)] if rows else []
+    rows += description.left_out_rows(description.left_out_of_source(account.counts()))
+    return [f"{account.source} is read as:", *description.table(rows)] if rows else []
 
 
 def summary(planned: Plan, manifests: list[Manifest], duplicates: list[str], seconds: float) -> list[str]:
@@ -31,12 +31,15 @@ def summary(planned: Plan, manifests: list[Manifest], duplicates: list[str], sec
     ]
     for split, manifest in zip(splits, manifests, strict=True):
         rows = [
-            describe.reader_size(manifest.recipe, manifest.image.size),
-            *describe.findings(manifest, with_source=False),
+            description.reader_size(manifest.recipe, manifest.image.size),
+            *description.findings(manifest, with_source=False),
         ]
-        lines += [describe.headline(split.job.folder, manifest), *describe.table(rows)]
-    lines += [*duplicates, "", describe.normalisation(manifests[0]), "", "Read it with:"]
+        lines += [description.headline(split.job.folder, manifest), *description.table(rows)]
+    lines += [*duplicates, "", description.normalisation(manifests[0]), "", "Read it with:"]
     return [
         *lines,
-        *(f"  {describe.reader_line(split.job.folder, each)}" for split, each in zip(splits, manifests, strict=True)),
+        *(
+            f"  {description.reader_line(split.job.folder, each)}"
+            for split, each in zip(splits, manifests, strict=True)
+        ),
     ]

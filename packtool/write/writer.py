@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from packtool.arrays import Array
 from packtool.errors import BadImage, OptionError, SampleError, SourceError, printable, some, warn
+from packtool.images import decode, geometry, traits
 from packtool.pack import Skipped
-from packtool.pack.kinds import BOXES, MASK_RUNS
-from packtool.pack.normalising import with_statistics
-from packtool.pixels import Array, decode, geometry, traits
+from packtool.pack.field_types import BOXES_FIELD, MASK_RUNS
+from packtool.pack.normalisation import with_statistics
 from packtool.sources import python_values
 from packtool.sources.base import PixelMetadata, Sample
 from packtool.sources.segmentation.written import is_surely_of_classes, written_mask
@@ -184,7 +185,7 @@ class Writer:
             )
         for name, form in forms.items():
             if self._forms.get(name, form) != form:
-                hint = ". With no objects, give an empty array of as many axes" if BOXES in forms else ""
+                hint = ". With no objects, give an empty array of as many axes" if BOXES_FIELD in forms else ""
                 raise SampleError(f"its {name} is {form}, and the first sample's is {self._forms[name]}{hint}")
 
     def _from_pillow(self, picture: Image.Image, preparation: Preparation) -> tuple[Array | bytes, list[str]]:
@@ -215,9 +216,9 @@ class Writer:
             raise SampleError("its image holds NaN or infinity. With color='all', those are missing values")
         python_values.check_kinds_against(self._kinds, fields)
         python_values.warn_of_mask_paths(fields)
-        detection, where = BOXES in fields, f"{self._folder}'s first image"
+        detection, where = BOXES_FIELD in fields, f"{self._folder}'s first image"
         unstated = {
-            name: value for name, value in fields.items() if name not in self._kinds or name in ("label", BOXES)
+            name: value for name, value in fields.items() if name not in self._kinds or name in ("label", BOXES_FIELD)
         }
         kinds = python_values.usual_kinds(unstated, has_class_mask) | self._kinds
         bands = [reading.bands_of(image, self._options.max_pixels)] if reading else []

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import packtool
-from packtool.pack.opened import Pack
+from packtool.pack.pack import Pack
 from scripts.benchmark.pipelines import first_epoch_seconds, reader
 from scripts.benchmark.setting import bytes_in, drain, drop_from_cache, ratio_row, ratio_table, seconds_of
 

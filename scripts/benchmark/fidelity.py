@@ -14,7 +14,7 @@ from PIL import Image
 from torchvision import transforms
 
 import packtool
-from packtool.pixels.psnr import psnr_of, squared_error
+from packtool.images.psnr import psnr_of, squared_error
 from scripts.benchmark.pipelines import reader
 from scripts.benchmark.setting import DATA, IMAGES, MEAN, SIDE, STD, THREADS, bytes_in, epochs_of, seconds_of, table
 

@@ -11,7 +11,7 @@ import numpy as np
 import packtool
 from packtool.pack import manifest
 from packtool.pack.encoding import encode
-from packtool.pack.finding import manifest_at
+from packtool.pack.folders import manifest_at
 from packtool.storage.place import Place
 from packtool.write.classes import Classes
 from packtool.write.commit.draft import Draft, commit

@@ -11,7 +11,8 @@ from typing import Any
 from unittest import mock
 
 import packtool
-from packtool.pixels import _native, jpeg
+from packtool.images import jpeg
+from packtool.kernel import _native
 from packtool.storage.place import Place
 from packtool.write.convert.spool import Spool
 from scripts.benchmark.pipelines import reader

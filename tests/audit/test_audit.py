@@ -170,7 +170,7 @@ def test_verify_compares_boxes(tmp_path, out, old, new, message):
 
 def test_verify_does_not_share_a_fault_in_the_converters_geometry(tmp_path, out, monkeypatch):
     coco(tmp_path / "s")
-    monkeypatch.setattr("packtool.pack.placing.center_offset", lambda side, canvas: (canvas - side) // 2 + 3)
+    monkeypatch.setattr("packtool.pack.placement.center_offset", lambda side, canvas: (canvas - side) // 2 + 3)
     convert("detection", tmp_path / "s", out, resize=100, crop=90)
     error = cli("verify", out, "--source", tmp_path / "s").err
     assert "its pixels differ" in error and "its box" in error

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from packtool.pack.columns import RaggedColumn
 from packtool.pack.encoding import encode
-from packtool.pack.opened import Pack
-from packtool.pack.ragged import RaggedColumn
+from packtool.pack.pack import Pack
 from packtool.storage.place import Place
 from packtool.write.edit.rewriting import with_columns
 from tests.audit.making import (
@@ -56,7 +56,7 @@ def test_labels_follow_an_exif_turn(tmp_path, orientation, exif, drawn_on):
 
 
 def test_a_converter_that_forgot_to_swap_sides_would_be_caught(source, out, monkeypatch):
-    monkeypatch.setattr("packtool.pixels.geometry.with_sides_swapped", lambda keypoints: keypoints)
+    monkeypatch.setattr("packtool.images.geometry.with_sides_swapped", lambda keypoints: keypoints)
     convert("detection", with_objects(source, orientation=2), out, exif="apply", boxes_on="stored", with_="keypoints")
     assert "its keypoint 1 of object 0 is" in faults(out, source)
 

@@ -34,7 +34,7 @@ def through(transform, image):
 
 def augmented(pack, steps, **options):
     """One epoch's images, by default as uint8 H x W x C."""
-    with packtool.Reader(pack, 1000, augment=steps, **{"crop": None, **PLAIN, **options}) as reader:
+    with packtool.Reader(pack, 1000, augment=steps, **{"seed": 0, "crop": None, **PLAIN, **options}) as reader:
         return [image for batch in reader for image in batch[0]]
 
 

@@ -8,10 +8,11 @@ from PIL import Image, ImageEnhance
 
 import packtool
 from packtool import augment as A
+from packtool import kernel
 from packtool.errors import DamagedSampleError, PacktoolError
-from packtool.pixels import kernel, masks, program
-from packtool.pixels.canvas import OutputFormat, whole
-from packtool.pixels.program import AugmentedView, Code, Program
+from packtool.kernel import masks, program
+from packtool.kernel.canvas import OutputFormat, whole
+from packtool.kernel.program import Code, Program
 from tests.augment.making import augmented, errors, pack_of, same
 from tests.making import noise
 from tests.reference import masks as reference_masks
@@ -64,7 +65,7 @@ def bands_and_masks(tmp_path_factory):
 def on_each_path(monkeypatch, read):
     """The first is the reference's."""
     with monkeypatch.context() as patch:
-        patch.setattr(program, "render", reference_programs.render)
+        patch.setattr(kernel, "render", reference_programs.render)
         patch.setattr(masks, "draw", reference_masks.draw)
         found = [read()]
     for path in kernel.PATHS:
@@ -90,7 +91,7 @@ def test_erasing_and_mixing_give_the_same_bytes_on_every_path(every_size, layout
     count = 1 if dtype == "uint8" else 3
     steps = [A.Resize(size), A.RandomInvert(), *erasers[:count], A.RandomApply([A.RandomChoice(mixes[:count])], 0.8)]
     found = on_each_path(
-        monkeypatch, lambda: list(packtool.Reader(every_size, 5, augment=steps, dtype=dtype, layout=layout))
+        monkeypatch, lambda: list(packtool.Reader(every_size, 5, seed=0, augment=steps, dtype=dtype, layout=layout))
     )
     assert all(same(each, found[0]) for each in found)
 
@@ -99,7 +100,9 @@ def test_erasing_and_mixing_give_the_same_bytes_on_every_path(every_size, layout
 def test_every_path_draws_the_same_masks_and_bands(bands_and_masks, step, monkeypatch):
     step = step[1:] if isinstance(step, list) and isinstance(step[0], A.RandomInvert) else step
     options = {"fields": ["image", "mask", "masks"], "crop": None, "augment": step}
-    pillows, *compiled = on_each_path(monkeypatch, lambda: next(iter(packtool.Reader(bands_and_masks, 64, **options))))
+    pillows, *compiled = on_each_path(
+        monkeypatch, lambda: next(iter(packtool.Reader(bands_and_masks, 64, seed=0, **options)))
+    )
     for found in compiled:
         assert same(found, compiled[0]) and same(found[1:], pillows[1:])
         assert errors(found[0], pillows[0]).max() < 1e-4
@@ -115,9 +118,9 @@ def planned(ops, size=(4, 6), ranges=None):
 
 def render(ops, ranges=None, mixes=None):
     image, out = noise(0, 4, 6), np.zeros((4, 6, 3), np.uint8)
-    view = AugmentedView(planned(ops, ranges=ranges), (4, 6), (out,), mixes and np.array(mixes, program.MIX))
+    view = kernel.View(planned(ops, ranges=ranges), (4, 6), (out,), mixes and np.array(mixes, program.MIX))
     format = OutputFormat(np.ones((2, 3), np.float32))
-    program.render(kernel.Buffers([(image, None)]), np.array([[0, 0, image.nbytes]]), [view], format, "portable")
+    kernel.render(kernel.Buffers([(image, None)]), np.array([[0, 0, image.nbytes]]), [view], format, "portable")
     return out
 
 
@@ -154,16 +157,16 @@ def test_any_warp_that_is_accepted_shows_only_the_image_and_the_fill():
             [op(Code.START, size=size), op(Code.WARP, *rng.choice(numbers, 6), 7, 7, 7, size=other)], program.OP
         )
         ops["mode"][1] = rng.integers(3)
-        view = AugmentedView(Program(whole(*size).table(), np.array([[0, 2]]), ops), other, (out,))
-        program.render(kernel.Buffers([(image, None)]), np.array([[0, 0, image.nbytes]]), [view], format)
+        view = kernel.View(Program(whole(*size).table(), np.array([[0, 2]]), ops), other, (out,))
+        kernel.render(kernel.Buffers([(image, None)]), np.array([[0, 0, image.nbytes]]), [view], format)
         assert set(np.unique(out)) <= {7, 200}
 
 
 def recolored(image, code, amount, path):
     size, out = image.shape[:2], np.empty_like(image)
-    view = AugmentedView(planned([op(Code.START, size=size), op(code, amount, size=size)], size), size, (out,))
+    view = kernel.View(planned([op(Code.START, size=size), op(code, amount, size=size)], size), size, (out,))
     format = OutputFormat(np.ones((2, 3), np.float32))
-    program.render(kernel.Buffers([(image, None)]), np.array([[0, 0, image.nbytes]]), [view], format, path)
+    kernel.render(kernel.Buffers([(image, None)]), np.array([[0, 0, image.nbytes]]), [view], format, path)
     return out
 
 

@@ -9,7 +9,7 @@ import pytest
 import packtool
 from packtool import PacktoolError, Reader
 from packtool import augment as A
-from packtool.read import prefetch, programs
+from packtool.read import prefetch, schedule
 from packtool.stores.jpeg import JpegStore
 from tests.augment.making import PLAIN, augmented, pack_of, same
 from tests.making import column, convert, normalised, python
@@ -30,8 +30,8 @@ def small_pieces(monkeypatch):
     """Each batch is shared among the threads, and the samples are planned a few at a time."""
     monkeypatch.setattr(prefetch, "_PART_BYTES", 1)
     monkeypatch.setattr(prefetch, "_TASK_BYTES", 1)
-    monkeypatch.setattr(programs, "_BLOCK", 3)
-    monkeypatch.setattr(programs, "_LEAST_BLOCK", 3)
+    monkeypatch.setattr(schedule, "_BLOCK", 3)
+    monkeypatch.setattr(schedule, "_LEAST_BLOCK", 3)
 
 
 def test_a_sample_is_the_same_whatever_the_batch_size_threads_and_ranks(squares, request):
@@ -56,10 +56,10 @@ def test_each_seed_epoch_position_and_view_draws_anew(squares):
 @pytest.mark.parametrize("window", [None, 2])
 def test_a_mixed_batch_is_the_same_in_any_number_of_parts(squares, mix, window, request):
     options = {"shuffle": True, "augment": [*STEPS, mix], "shuffle_window": window}
-    expected = {size: list(Reader(squares[1], size, threads=1, **options)) for size in (1, 2, 13)}
+    expected = {size: list(Reader(squares[1], size, seed=0, threads=1, **options)) for size in (1, 2, 13)}
     request.getfixturevalue("small_pieces")
     for size, threads in (1, 2), (2, 2), (13, 2), (13, 5), (13, 13):
-        assert same(list(Reader(squares[1], size, threads=threads, **options)), expected[size])
+        assert same(list(Reader(squares[1], size, seed=0, threads=threads, **options)), expected[size])
 
 
 @pytest.mark.parametrize("options", [{"augment": [*STEPS, MIXES[2]], "repeats": 3}, {"views": [STEPS, STEPS[:2]]}])
@@ -78,7 +78,7 @@ def test_a_saved_state_resumes_exactly_and_a_pickled_reader_too(squares, options
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
 def test_a_mixed_image_has_as_much_of_its_partner_as_its_label(squares, mix, layout, path):
     options = {"indices": range(7), "shuffle": True, "layout": layout}
-    plain, mixed = (Reader(squares[1], 7, augment=STEPS + more, **options) for more in ([], [mix]))
+    plain, mixed = (Reader(squares[1], 7, seed=0, augment=STEPS + more, **options) for more in ([], [mix]))
     smoothing = getattr(mix, "label_smoothing", 0)
     for _ in range(8):
         ((own, labels),), ((images, soft),) = plain, mixed
@@ -126,7 +126,7 @@ def test_a_jpeg_pack_is_augmented_as_its_decoded_pixels_are(pictures, tmp_path, 
     convert("folder", pictures, tmp_path / "jpeg", store="jpeg")
     raw = pack_of(column(tmp_path / "jpeg", "image"), tmp_path / "raw")
     options = {"augment": [*STEPS, A.CutMix()], "shuffle": True, "normalize": "imagenet"}
-    assert np.array_equal(*(images_of(Reader(pack, 8, **options)) for pack in (tmp_path / "jpeg", raw)))
+    assert np.array_equal(*(images_of(Reader(pack, 8, seed=0, **options)) for pack in (tmp_path / "jpeg", raw)))
 
 
 def test_a_pack_in_object_storage_is_augmented_alike(pictures, out, url, tmp_path, small_pieces):
@@ -138,14 +138,16 @@ def test_a_pack_in_object_storage_is_augmented_alike(pictures, out, url, tmp_pat
 
 def test_the_packs_crop_comes_first_unless_a_step_sets_the_size(pictures, out):
     convert("imagenet", pictures, out, resize=32)
-    plain = images_of(Reader(out, 30, flip=True, **PLAIN))
+    plain = images_of(Reader(out, 30, seed=0, flip=True, **PLAIN))
     assert plain.shape[1:3] == (28, 28)
     assert np.array_equal(augmented(out, A.RandomInvert(1), crop="pack", flip=True), 255 - plain)
-    assert np.array_equal(augmented(out, A.CenterCrop(32), crop="pack"), images_of(Reader(out, 30, crop=32, **PLAIN)))
+    assert np.array_equal(
+        augmented(out, A.CenterCrop(32), crop="pack"), images_of(Reader(out, 30, seed=0, crop=32, **PLAIN))
+    )
     padded = np.array(augmented(out, A.CenterCrop(32), crop=28, flip=True))
     assert np.array_equal(padded, np.pad(plain, ((0, 0), (2, 2), (2, 2), (0, 0))))
-    (((first, second), _),) = Reader(out, 30, views=[[], [A.Resize((5, 5))]], **PLAIN)
-    assert np.array_equal(first, images_of(Reader(out, 30, **PLAIN))) and second.shape == (30, 5, 5, 3)
+    (((first, second), _),) = Reader(out, 30, seed=0, views=[[], [A.Resize((5, 5))]], **PLAIN)
+    assert np.array_equal(first, images_of(Reader(out, 30, seed=0, **PLAIN))) and second.shape == (30, 5, 5, 3)
 
 
 def test_repeats_keep_the_epochs_length_and_spread_the_copies_over_the_ranks(squares):
@@ -163,7 +165,7 @@ def test_repeats_keep_the_epochs_length_and_spread_the_copies_over_the_ranks(squ
 
 def test_set_augment_holds_from_the_next_loop_and_keeps_the_order(squares):
     def reader(**options):
-        return Reader(squares[1], 10, shuffle=True, **options)
+        return Reader(squares[1], 10, seed=0, shuffle=True, **options)
 
     def epoch(number, **options):
         other = reader(**options)
@@ -197,7 +199,7 @@ def test_a_python_step_runs_in_its_place_with_its_samples_own_generator(squares,
     found = np.array(augmented(pack, steps, threads=1))
     drawn = found[:, ::-1] ^ (255 - images[:, ::2, ::2])
     assert (drawn == drawn[:, :1, :1, :1]).all() and len(np.unique(drawn)) > 40
-    assert np.array_equal(images_of(Reader(pack, 4, augment=steps, threads=3, **PLAIN)), found)
+    assert np.array_equal(images_of(Reader(pack, 4, seed=0, augment=steps, threads=3, **PLAIN)), found)
 
 
 def test_what_a_python_step_does_wrong_reaches_the_loop(squares, path):
@@ -221,12 +223,12 @@ def test_a_float_pack_is_cropped_erased_and_mixed_like_a_uint8_one(pictures, tmp
     for dtype in ("uint8", "float32"):
         convert("folder", pictures, tmp_path / dtype, dtype=dtype, normalize="imagenet")
     one, other = (
-        images_of(Reader(tmp_path / dtype, 8, augment=steps, layout=layout)) for dtype in ("uint8", "float32")
+        images_of(Reader(tmp_path / dtype, 8, seed=0, augment=steps, layout=layout)) for dtype in ("uint8", "float32")
     )
     assert np.abs(one - other).max() < 1.01 / 255 / 0.224
     for step in (A.ColorJitter(0.1), A.RandAugment(), A.Python(lambda image, rng: image)):
         with pytest.raises(PacktoolError, match=r"needs uint8 pixels here.*--dtype uint8"):
-            Reader(tmp_path / "float32", 8, crop=None, augment=step)
+            Reader(tmp_path / "float32", 8, seed=0, crop=None, augment=step)
 
 
 def test_a_transform_gets_augmented_and_normalised_batches(squares):
@@ -236,8 +238,10 @@ def test_a_transform_gets_augmented_and_normalised_batches(squares):
 
 
 def test_repr_shows_the_steps_and_the_normalisation(squares):
-    text = repr(Reader(squares[1], 4, views=[[A.RandomInvert(0.2)]] * 2, normalize="unit", label_smoothing=0.1))
-    assert "CenterCrop(size=(8, 8)), a random flip, steps" in repr(Reader(squares[1], 4, crop=8, flip=True, augment=[]))
+    text = repr(Reader(squares[1], 4, seed=0, views=[[A.RandomInvert(0.2)]] * 2, normalize="unit", label_smoothing=0.1))
+    assert "steps [CenterCrop(size=(8, 8), fill=(0,)), RandomHorizontalFlip(p=0.5)]" in repr(
+        Reader(squares[1], 4, seed=0, crop=8, flip=True, augment=[])
+    )
     assert text.endswith("views 2 x [RandomInvert(p=0.2)], normalised once, to 0..1, labels smoothed by 0.1>")
 
 
@@ -261,7 +265,7 @@ def test_repr_shows_the_steps_and_the_normalisation(squares):
         ({"label_smoothing": 2, "crop": 8}, "label_smoothing must be a number from 0 to 1"),
         ({"repeats": 3, "crop": 8}, "needs shuffle=True"),
         ({"augment": [A.CenterCrop]}, r"it is a class.*CenterCrop\(...\)"),
-        ({"augment": [A.Resize((30_000, 30_000)), A.Pad(5000)]}, "a side of 40,000 pixels"),
+        ({"augment": [A.Resize((30_000, 30_000)), A.Pad(5000, 9)]}, "a side of 40,000 pixels"),
     ],
 )
 def test_a_wrong_call_is_refused_with_its_remedy(mixed, options, message):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import packtool
-from packtool import PacktoolError, PacktoolWarning, Reader
+from packtool import PacktoolError, Reader
 from packtool import augment as A
 from tests.augment.making import PLAIN, same
 
@@ -196,11 +196,11 @@ def test_a_flip_swaps_the_eyes_and_a_crop_hides_points_and_drops_whole_objects(d
     assert (empty["mask"] == IGNORED).all()
 
 
-def test_a_flip_of_points_whose_sides_are_unknown_warns(out):
+def test_a_flip_of_points_whose_sides_are_unknown_stops(out):
     with packtool.Writer(out) as writer:
         writer.add(np.zeros((40, 40, 3), np.uint8), [0, 0], boxes=BOXES, keypoints=POINTS)
     for options in {"flip": True}, {"augment": A.RandomApply([A.RandomVerticalFlip()])}:
-        with pytest.warns(PacktoolWarning, match="a flip swaps none.*--flip-idx"):
+        with pytest.raises(packtool.PacktoolError, match=r"a flip can't swap.*--flip-idx"):
             Reader(out, 1, fields=["keypoints"], **options)
     with warnings.catch_warnings():
         warnings.simplefilter("error")

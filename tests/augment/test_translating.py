@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import packtool
-from packtool import PacktoolError, PacktoolWarning, Reader
+from packtool import PacktoolError, Reader
 from packtool import augment as A
 from tests.augment.making import pack_of, photo, picture, same
 from tests.making import MEAN, STD, convert
@@ -58,7 +58,7 @@ def test_a_whole_transform_gives_the_tensors_that_it_gives_itself(pack, transfor
 def test_the_same_steps_give_the_same_batches_whoever_wrote_them(pack):
     def batches(T, *ending, **options):
         steps = [T.RandomResizedCrop(16), T.RandomApply([T.ColorJitter(0.3, hue=0.1)]), T.RandAugment(), *ending]
-        return list(Reader(pack, 3, augment=T.Compose([*steps, T.RandomErasing(0.9)]), **options))
+        return list(Reader(pack, 3, seed=0, augment=T.Compose([*steps, T.RandomErasing(0.9)]), **options))
 
     expected = batches(A, normalize=(NORMALIZE.mean, NORMALIZE.std))
     assert same(batches(v1, v1.ToTensor(), NORMALIZE), expected) and same(
@@ -68,7 +68,7 @@ def test_the_same_steps_give_the_same_batches_whoever_wrote_them(pack):
         packtool.RandomResizedCrop(8, interpolation="bicubic"),
         A.RandomResizedCrop(8, interpolation=Image.BICUBIC),
     )
-    assert same(*(list(Reader(pack, 3, augment=[crop])) for crop in crops))
+    assert same(*(list(Reader(pack, 3, seed=0, augment=[crop])) for crop in crops))
 
 
 def test_repr_shows_what_timms_recipe_has_become(pack):
@@ -100,10 +100,11 @@ def test_a_float_pack_drops_a_normalisation_that_it_has_had_and_refuses_another(
             Reader(out, 30, augment=steps)
 
 
-def test_steps_that_end_in_uint8_warn_unless_the_reader_gives_that(pack):
+def test_steps_that_end_in_uint8_stop_until_a_dtype_is_chosen(pack):
     transform = timm_data.create_transform(32, use_prefetcher=True)
-    with pytest.warns(PacktoolWarning, match="pass dtype='uint8'"):
+    with pytest.raises(packtool.PacktoolError, match="pass dtype='uint8'"):
         Reader(pack, 3, augment=transform)
+    assert next(iter(Reader(pack, 3, augment=transform, dtype="float32")))[0].min() < 0
     ((found, _),) = Reader(pack, 3, augment=transform, dtype="uint8")
     assert np.abs(found - np.stack([transform(picture(image)) for image in IMAGES]).astype(int)).max() <= 1
 
@@ -150,7 +151,7 @@ def hooked():
         (timm_data.create_transform(8, True, train_crop_mode="rkrc"), "ResizeKeepRatio.*random scale"),
         (timm_data.create_transform(8, True, re_prob=0.1, re_num_splits=2), "num_splits"),
         ([timm_data.FastCollateMixup(mode="half")], "'half'"),
-        ([v1.ToTensor(), SCALE], "ToDtype scales the pixels to 0..1, and ToTensor has"),
+        ([SCALE, v1.ToTensor()], "ToTensor scales the pixels to 0..1, and ToDtype has"),
         ([v1.ToTensor(), NORMALIZE, NORMALIZE], "two Normalizes"),
         ([v1.ToTensor(), v1.Normalize([123] * 3, [58] * 3)], "0..255 units"),
         ([v2.ToImage(), v2.ToDtype(torch.float32), NORMALIZE], "Pass scale=True"),
@@ -178,16 +179,18 @@ def test_a_second_normalisation_is_refused_wherever_it_is(pack, options, message
         Reader(pack, 3, crop=8, **options)
 
 
-def test_new_steps_that_leave_out_the_normalisation_get_a_warning(pack):
-    reader = Reader(pack, 3, augment=[v1.CenterCrop(8), v1.ToTensor(), NORMALIZE])
-    with pytest.warns(PacktoolWarning, match="the normalisation changes"):
-        reader.set_augment([v1.CenterCrop(16)])
+@pytest.mark.parametrize("later", [None, [v1.CenterCrop(8)], [v1.CenterCrop(8), v1.ToTensor()], [v2.ToImage()]])
+def test_new_steps_without_a_normalize_keep_the_one_before(pack, later):
+    reader = Reader(pack, 3, crop=8, augment=[v1.ToTensor(), v1.Normalize([0.5] * 3, [0.25] * 3)])
+    reader.set_augment(later)
+    (plain, _), (found, _) = next(iter(Reader(pack, 3, crop=8, dtype="uint8"))), next(iter(reader))
+    assert np.allclose(found, (plain / 255 - 0.5) / 0.25, atol=1e-5)
 
 
 def test_steps_that_are_given_in_the_wrong_place_point_to_augment(pack):
-    with pytest.warns(PacktoolWarning, match="RandomHorizontalFlip draws once for all.*augment="):
+    with pytest.raises(packtool.PacktoolError, match=r"RandomHorizontalFlip would draw once for all.*augment="):
         Reader(pack, 3, crop=8, transform=v2.Compose([v2.CenterCrop(4), v2.RandomHorizontalFlip()]))
-    for options in {"transform": A.RandomInvert(), "crop": 8}, {"crop": A.RandomCrop(8)}:
+    for options in {"transform": A.RandomInvert(), "crop": 8}, {"crop": A.Resize(8)}:
         with pytest.raises(PacktoolError, match="go in augment="):
             Reader(pack, 3, **options)
     for function in (v2.AugMix(), lambda image: image):

@@ -195,7 +195,7 @@ def test_only_a_pack_that_needs_bands_says_so(folder, tmp_path, out):
     convert("folder", folder, out, color="all")
     assert "bands" in json.loads((out / "manifest.json").read_text())["needs"]
     convert("folder", put(tmp_path / "rgb/a.png", noise(0)).parent, out, color="all", overwrite=True)
-    assert json.loads((out / "manifest.json").read_text())["needs"] == []
+    assert json.loads((out / "manifest.json").read_text())["needs"] == ["field-kinds"]
 
 
 @pytest.mark.parametrize("options", [{"color": "all"}, {"dtype": "uint16", "color": "gray"}])

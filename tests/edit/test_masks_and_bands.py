@@ -216,7 +216,7 @@ def test_an_exported_pack_comes_back_the_same(tmp_path, name, options):
     convert("hdf5", tmp_path / "a.h5", other)
     assert samples(other) == samples(one) and is_sound(other, tmp_path / "a.h5")
     readers = [
-        packtool.Reader(pack, 4, crop=16, flip=True, fields=list(next(iter(samples(one).values()))))
+        packtool.Reader(pack, 4, seed=0, crop=16, flip=True, fields=list(next(iter(samples(one).values()))))
         for pack in (one, other)
     ]
     assert len({programs.digest(list(reader)) for reader in readers}) == 1
@@ -247,7 +247,9 @@ def test_an_export_holds_plain_masks_and_bands(tmp_path):
 def test_the_tiny_reader_gives_the_readers_batches(tmp_path, out, name, options):
     converted(name, tmp_path / "source", out, size=(40, 50), fit="pad", **options)
     cli("relabel", out, "--drop", put(tmp_path / "drop.txt", column(out, "name")[1]))
-    reader = packtool.Reader(out, 2, shuffle=True, fields=["image", "mask" if name == "class masks" else "label"])
+    reader = packtool.Reader(
+        out, 2, seed=0, shuffle=True, fields=["image", "mask" if name == "class masks" else "label"]
+    )
     for (images, labels), (expected, wanted) in zip(tiny.Reader(out, 2, shuffle=True), reader, strict=True):
         assert images.dtype == np.float32 and np.allclose(images, expected, atol=1e-6, rtol=0)
         assert programs.digest(labels) == programs.digest(wanted)

@@ -34,17 +34,16 @@ def test_labels_are_corrected_and_samples_dropped_with_no_shard_touched(source, 
 
 
 @pytest.mark.parametrize("store", ["raw", "compact", "jpeg"])
-@pytest.mark.filterwarnings("ignore:.*sorted by class")
 def test_dropping_whole_shards_leaves_the_other_samples_as_they_were(source, tmp_path, out, store):
-    convert("folder", source, out, size=16, store=store, shard_size="2kB")
+    convert("folder", source, out, size=16, store=store, shard_size="2kB", shuffle=0)
     kept = [index for index in range(30) if 12 < index < 28]
     options = {"shuffle": True, "crop": packtool.RandomResizedCrop(8), "fields": ["image", "label", "name"]}
-    expected, names = list(packtool.Reader(out, 4, indices=kept, **options)), column(out, "name")
+    expected, names = list(packtool.Reader(out, 4, seed=0, indices=kept, **options)), column(out, "name")
     cli("relabel", out, "--drop", put(tmp_path / "drop.txt", "\n".join(names[:13] + names[28:])))
-    for one, other in zip(packtool.Reader(out, 4, **options), expected, strict=True):
+    for one, other in zip(packtool.Reader(out, 4, seed=0, **options), expected, strict=True):
         assert all(map(np.array_equal, one, other))
-    windowed = packtool.Reader(out, 4, shuffle_window=2, **options)
-    assert sorted(name for batch in windowed for name in batch[2]) == names[13:28]
+    windowed = packtool.Reader(out, 4, seed=0, shuffle_window=2, **options)
+    assert sorted(name for batch in windowed for name in batch[2]) == sorted(names[13:28])
 
 
 def test_a_resident_reader_takes_joined_packs_with_dropped_shards(source, tmp_path, out):
@@ -54,7 +53,7 @@ def test_a_resident_reader_takes_joined_packs_with_dropped_shards(source, tmp_pa
     cli("relabel", out, "--drop", put(tmp_path / "drop.txt", "\n".join(column(out, "name")[3:12])))
     options = {"shuffle": True, "flip": True, "fields": {"x": "image", "y": "label"}}
     (one,), (other,) = (
-        packtool.torch.Reader([out, tmp_path / "b"], 51, resident=each, **options) for each in (True, False)
+        packtool.torch.Reader([out, tmp_path / "b"], 51, seed=0, resident=each, **options) for each in (True, False)
     )
     assert torch.allclose(one["x"], other["x"], atol=1e-6) and one["y"].equal(other["y"])
 

@@ -1,6 +1,7 @@
 """PACKS FOLDER, on three processes: each way to use a Reader under Accelerate. The first writes what came of them."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import packtool.accelerate
 from examples.gloo import let_gloo_finish
 
 packs, folder = map(Path, sys.argv[1:])
+torch.manual_seed(int(os.environ["RANK"]))
 accelerator = Accelerator(cpu=True, gradient_accumulation_steps=100)
 
 
@@ -48,19 +50,35 @@ def resumed():
     return sorted(accelerator.gather_for_metrics(taken + [index for (batch,) in loader for index in batch.tolist()]))
 
 
+def last_rate(loader):
+    """Of a schedule that falls to 0 over three epochs, by their length before `prepare`."""
+    optimizer = torch.optim.SGD([torch.nn.Parameter(torch.zeros(1))], 1.0)
+    scheduler = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, 3 * len(loader))
+    optimizer, scheduler, loader = packtool.accelerate.prepare(accelerator, optimizer, scheduler, loader)
+    accelerator.sync_gradients = True
+    for _ in range(2):
+        for _ in loader:
+            optimizer.step()
+            scheduler.step()
+    return scheduler.get_last_lr()[0]
+
+
 WAYS = {
     "prepared": lambda: gathered(prepared(reader())),
     "prepared, few": lambda: gathered(prepared(reader(indices=[7, 5]))),
     "prepared, by ones": lambda: gathered(prepared(reader(1))),
     "syncs": syncs,
     "resumed": resumed,
-    "skipped": lambda: skip_first_batches(prepared(reader(shuffle=True)), 2),
+    "skipped": lambda: list(skip_first_batches(prepared(reader(shuffle=True)), 2)),
     "in a DataLoader": lambda: gathered(accelerator.prepare(DataLoader(reader(shuffle=True), batch_size=None))),
     "batched again": lambda: gathered(accelerator.prepare(DataLoader(reader(), batch_size=2))),
     "unshared in a DataLoader": lambda: gathered(accelerator.prepare(DataLoader(reader(), batch_size=None))),
     "bare": lambda: gathered(reader()),
     "bare, uneven": lambda: gathered(reader(distributed=True)),
-    "shuffled, uneven": lambda: gathered(prepared(reader(shuffle=True))),
+    "shuffled, uneven": lambda: sorted(gathered(prepared(reader(shuffle=True)))),
+    "shuffled, by ones": lambda: sorted(set(gathered(prepared(reader(1, shuffle=True))))),
+    "scheduler": lambda: [last_rate(reader(shuffle=True)), last_rate(DataLoader(range(101), 8, shuffle=True))],
+    "passed by": lambda: list(accelerator.prepare(reader(shuffle=True))),
     "bare, even": lambda: sorted(gathered(reader(distributed=True, indices=range(99)))),
     "bare, parts": lambda: sorted(gathered(reader(indices=range(accelerator.process_index, 99, 3)))),
     "bare, sums": lambda: sum(

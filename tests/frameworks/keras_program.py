@@ -13,7 +13,7 @@ packs, seen = Path(sys.argv[1]), []
 
 
 def reader(split="train", **options):
-    return packtool.Reader(packs / split, 32, layout="NHWC", **options)
+    return packtool.Reader(packs / split, 32, layout="NHWC", seed=0, **options)
 
 
 class Noting(packtool.keras.PyDataset):
@@ -30,7 +30,12 @@ def fitted(each, times=1, **options):
     model.compile("adam", "sparse_categorical_crossentropy")
     dataset, clearing = Noting(each), keras.callbacks.LambdaCallback(on_train_begin=lambda logs: seen.clear())
     for time in range(times):
-        model.fit(dataset, verbose=0, callbacks=[] if time else [clearing], **options)
+        model.fit(
+            dataset,
+            verbose=0,
+            callbacks=([] if time else [clearing]) + [packtool.keras.Epochs(dataset)] * ("initial_epoch" in options),
+            **options,
+        )
     return model, list(seen)
 
 
@@ -42,8 +47,10 @@ assert fitted(reader(**SHUFFLED), epochs=3, initial_epoch=2)[1] == epochs[406:]
 
 resumed = reader(**SHUFFLED)
 resumed.load_state_dict(resumed.state_dict() | {"epoch": 1, "position": 64})
-with pytest.warns(packtool.PacktoolWarning, match="starts again"):
-    model, names = fitted(resumed)
+with pytest.raises(packtool.PacktoolError, match=r"set_epoch\(1, step=0\)"):
+    fitted(resumed)
+resumed.set_epoch(1, step=0)
+model, names = fitted(resumed)
 assert names == epochs[203:406]
 assert sorted(fitted(reader(fields=SHUFFLED["fields"]))[1]) == sorted(epochs[:203])
 
@@ -53,3 +60,9 @@ assert np.allclose(
     model.predict(val, verbose=0), model.predict(np.concatenate([each[0] for each in expected]), verbose=0), atol=1e-5
 )
 assert len(list(val)) == 4
+
+short = fitted(reader(**SHUFFLED), epochs=4, steps_per_epoch=1)[1]
+assert len(set(short)) > 64  # an epoch of one step is an epoch all the same
+for wrong, words in ({"layout": "NCHW"}, "channels last"), ({"fields": ["image", "label", "index"]}, "weights"):
+    with pytest.raises(packtool.PacktoolError, match=words):
+        packtool.keras.PyDataset(packtool.Reader(packs / "val", 8, **{"layout": "NHWC", **wrong}))

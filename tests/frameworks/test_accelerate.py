@@ -18,6 +18,8 @@ def test_the_right_ways_count_each_sample_once_and_the_wrong_ones_raise(packs, t
         "syncs": [False] * 4 + [True],
         "resumed": list(range(101)),
         "unshared in a DataLoader": list(range(101)),
+        "shuffled, uneven": list(range(101)),
+        "shuffled, by ones": list(range(101)),
         "bare, even": list(range(99)),
         "bare, parts": list(range(99)),
         "bare, sums": sum(range(101)),
@@ -28,7 +30,17 @@ def test_the_right_ways_count_each_sample_once_and_the_wrong_ones_raise(packs, t
         "batched again": "packtool.transformers.Trainer",
         "bare": "counts every sample 3 times",
         "bare, uneven": "would fail or hang at the last batch. Write packtool.accelerate.prepare",
-        "shuffled, uneven": "drop_last=True",
+        "passed by": "accelerator.prepare passes a Reader by",
     }
+    ours, with_a_dataloader = found["scheduler"]
+    assert ours == pytest.approx(with_a_dataloader) and 0.2 < ours < 0.4
     assert {name: found[name] for name in right} == right
     assert {name: found[name] for name in wrong if wrong[name] not in found[name]} == {}
+
+
+def test_ranks_that_share_a_models_layers_get_the_same_batches(packs, tmp_path):
+    torchrun(4, "-m", "tests.frameworks.mesh_program", packs, tmp_path)
+    for way in ("argument", "accelerate"):
+        shares = [json.loads((tmp_path / f"{rank}.json").read_text())[way] for rank in range(4)]
+        assert shares[0] == shares[1] and shares[2] == shares[3]
+        assert sorted(shares[0]["indices"] + shares[2]["indices"]) == list(range(101))

@@ -1,6 +1,9 @@
+import json
+
 import pytest
 
 import packtool
+from tests.torch.test_training import torchrun
 
 transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")
 pytestmark = pytest.mark.slow
@@ -47,13 +50,47 @@ def test_the_wrong_ways_say_what_to_write(packs, tmp_path):
         trainer(packs, tmp_path, transformers.Trainer).train()
     with pytest.raises(packtool.PacktoolError, match="needs dicts"):
         trainer(packs, tmp_path, fields=None).train()
-    with pytest.warns(packtool.PacktoolWarning, match="is 4, and the Reader's batch size is 32"):
-        (fitted := trainer(packs, tmp_path, per_device_train_batch_size=4)).get_train_dataloader()
-    with pytest.raises(packtool.PacktoolError, match="must not be shuffled"):
-        fitted.evaluate(fitted.train_dataset)
+    with pytest.raises(packtool.PacktoolError, match="is 4, and the Reader's batch size is 32"):
+        trainer(packs, tmp_path, per_device_train_batch_size=4).get_train_dataloader()
+    fitted = trainer(packs, tmp_path)
+    with pytest.raises(packtool.PacktoolError, match="each sample once, in order"):
+        fitted.evaluate(packtool.torch.Reader(packs / "val", 32, fields=FIELDS, weights=range(101)))
     with pytest.raises(packtool.PacktoolError, match='takes the key "labels"'):
         trainer(packs, tmp_path, fields={"pixel_values": "image", "label": "label"}).train()
     fitted.model = transformers.ResNetForImageClassification(transformers.ResNetConfig(depths=[1], hidden_sizes=[8]))
     fitted.train_dataset.set_augment(packtool.augment.MixUp())
     with pytest.raises(packtool.PacktoolError, match="compute_loss_func"):
         fitted.get_train_dataloader()
+
+
+def test_it_shuffles_for_training_and_not_for_scoring_by_its_own_seed(packs, tmp_path):
+    def order(stage="train", seed=None, **options):
+        fitted = trainer(packs, tmp_path, **options)
+        fitted.train_dataset = packtool.torch.Reader(packs / "train", 32, seed=seed, fields={"index": "index"})
+        loader = fitted.get_train_dataloader()
+        loader = loader if stage == "train" else fitted.get_eval_dataloader(fitted.train_dataset)
+        return [index for batch in loader for index in batch["index"].tolist()]
+
+    assert order("eval") == sorted(order()) == list(range(203)) != order()
+    assert order() == order(data_seed=42) == order(seed=42) != order(data_seed=1)
+    assert len(order(dataloader_drop_last=True)) == 192
+    with pytest.raises(packtool.PacktoolError, match="data_seed is 1"):
+        order(seed=2, data_seed=1)
+
+
+def test_a_data_collator_is_called_with_the_samples(packs, tmp_path):
+    def collate(samples):
+        images = torch.stack([sample["pixel_values"] for sample in samples])
+        return {"pixel_values": images * 0, "labels": torch.tensor([sample["label"] for sample in samples])}
+
+    fitted = trainer(packs, tmp_path, fields={"pixel_values": "image", "label": "label"}, weight_decay=0)
+    fitted.data_collator = collate
+    fitted.train()
+    assert torch.equal(fitted.model.layer.weight, Model().layer.weight)
+    assert not torch.equal(fitted.model.layer.bias, Model().layer.bias)
+
+
+def test_on_several_processes_the_eval_loss_is_that_of_a_dataset(packs, tmp_path):
+    torchrun(3, "-m", "tests.frameworks.trainer_program", packs, tmp_path)
+    for ours, of_a_dataset in json.loads((tmp_path / "losses.json").read_text()):
+        assert ours == pytest.approx(of_a_dataset, 1e-6)

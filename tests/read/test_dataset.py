@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import packtool
-from packtool import Dataset, PacktoolError, PacktoolWarning, Reader
+from packtool import Dataset, PacktoolError, Reader
 from tests.making import ROOT, column, noise
 
 KEYS = {"pixel_values": "image", "labels": "label"}
@@ -50,7 +50,7 @@ def test_an_assigned_transform_is_applied_once_also_in_a_subclass_that_applies_i
     dataset.transform = np.invert
     for each in (dataset, pickle.loads(pickle.dumps(dataset)), Own(numbered)):
         assert each.transform is np.invert and np.array_equal(each[0][0], 255 - image)
-    with pytest.warns(PacktoolWarning, match="set_augment"):
+    with pytest.raises(packtool.PacktoolError, match="set_augment"):
         Reader(numbered, 5).dataset.transform = np.invert
 
 
@@ -67,16 +67,16 @@ def test_it_stands_in_for_torchvisions_image_folder(pictures, mixed):
         assert Dataset(mixed, transform=folder.transform)[7][0].equal(folder[7][0])
 
 
-def test_boxes_that_a_transform_leaves_behind_are_a_warning():
+def test_a_transform_that_leaves_boxes_behind_stops():
     v2 = pytest.importorskip("torchvision.transforms.v2")
-    with pytest.warns(PacktoolWarning, match="boxes will not follow"):
+    with pytest.raises(packtool.PacktoolError, match="boxes would not follow"):
         Dataset(ROOT / "tests/packs/version-1/detection", transform=v2.RandomHorizontalFlip())
 
 
 def test_a_mask_that_is_empty_or_of_numbers_is_named(numbered):
     with pytest.raises(PacktoolError, match="selects no sample"):
         Reader(numbered, 5, indices=np.zeros(1003, bool))
-    with pytest.warns(PacktoolWarning, match="must be of bools"):
+    with pytest.raises(packtool.PacktoolError, match="must be of bools"):
         Reader(numbered, 5, indices=np.arange(1003) % 2)
 
 
@@ -144,10 +144,13 @@ def test_a_measurement_and_lists_of_labels_can_stratify(patients):
 
 
 @given(st.integers(2, 600), st.floats(0.001, 0.999), st.integers(0, 99))
-@pytest.mark.filterwarnings("ignore:The groups are so few")
 def test_no_group_is_ever_on_both_sides_and_no_side_is_empty(patients, count, fraction, seed):
     groups = np.r_[0, 1, np.random.default_rng(seed).zipf(1.3, 598) % count]
-    train, val = patients.split(fraction, group=groups, seed=seed)
+    try:
+        train, val = patients.split(fraction, group=groups, seed=seed)
+    except PacktoolError as error:
+        assert "so few or so uneven" in str(error) and np.bincount(groups).max() > 300 * min(fraction, 1 - fraction)
+        return
     assert len(train) and len(val) and len(train) + len(val) == 600 and not set(groups[train]) & set(groups[val])
 
 
@@ -166,6 +169,6 @@ def test_many_tiny_classes_still_give_the_fraction(patients):
     assert abs(len(patients.split(0.2, stratify=np.arange(600) // 2, group=np.arange(600))[1]) - 120) <= 3
 
 
-def test_groups_that_cannot_give_the_fraction_are_a_warning(patients):
-    with pytest.warns(PacktoolWarning, match="50% is held out, and not 10%"):
+def test_groups_that_cannot_come_near_the_fraction_stop(patients):
+    with pytest.raises(packtool.PacktoolError, match="50% would be held out, and not 10%"):
         patients.split(0.1, group=np.arange(600) % 2)

@@ -94,12 +94,14 @@ def test_a_damaged_column_that_is_not_used_stops_nothing(pack):
 def test_verify_checks_each_sample_as_it_is_read(pictures, out, stored, window):
     convert("folder", pictures, out, size=24, shard_size="15kB", shuffle=0, **stored)
     options = {"shuffle": True, "shuffle_window": window, "crop": RandomResizedCrop(8)}
-    for checked, plain in zip(Reader(out, 7, verify=True, **options), Reader(out, 7, **options), strict=True):
+    for checked, plain in zip(
+        Reader(out, 7, seed=0, verify=True, **options), Reader(out, 7, seed=0, **options), strict=True
+    ):
         assert np.array_equal(checked[0], plain[0])
     shard = max(out.glob("image-000??-*"))
     flip_bit(shard, shard.stat().st_size - 20)
     dataset = packtool.Dataset(out, normalized=True, verify=True)
-    for read in (lambda: list(Reader(out, 7, verify=True, **options)), lambda: dataset[29]):
+    for read in (lambda: list(Reader(out, 7, seed=0, verify=True, **options)), lambda: dataset[29]):
         with pytest.raises(packtool.PacktoolError, match=f"{shard.name}: sample 29 fails its checksum"):
             read()
     assert dataset[28][0].shape == (24, 24, 3)
@@ -177,16 +179,16 @@ while True:
 def test_a_crop_larger_than_the_images_warns_of_the_padding(out):
     with packtool.Writer(out) as writer:
         writer.add(noise(0, 256, 341))
-    with pytest.warns(packtool.PacktoolWarning, match="41% of each batch is black"):
+    with pytest.warns(packtool.PacktoolWarning, match="41% of the work on each batch goes to black"):
         Reader(out, 1, crop=384)
 
 
 @pytest.mark.filterwarnings("error")
-def test_assigning_an_argument_warns_that_it_changes_nothing(numbered):
+def test_assigning_an_argument_stops_since_it_would_change_nothing(numbered):
     class Own(Reader):
         pass
 
     reader = Reader(numbered, 4, crop=8)
     reader.note = Own(numbered, 4).crop = 4
-    with pytest.warns(packtool.PacktoolWarning, match="reader.crop changes nothing"):
+    with pytest.raises(packtool.PacktoolError, match=r"reader.crop would change nothing"):
         reader.crop = 4

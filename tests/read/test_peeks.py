@@ -10,7 +10,7 @@ from packtool import Reader
 
 
 def shuffled(pack, **options):
-    return Reader(pack, 10, shuffle=True, indices=range(100), fields=["index"], **options)
+    return Reader(pack, 10, seed=0, shuffle=True, indices=range(100), fields=["index"], **options)
 
 
 def indices(batches):
@@ -73,9 +73,9 @@ def test_a_peek_after_resuming_loses_no_sample(numbered, sets_the_epoch):
     assert sorted(seen + indices(resumed)) == list(range(100)) and resumed.epoch == 1
 
 
-def test_taking_every_batch_by_a_peek_warns_among_ranks(numbered):
+def test_taking_every_batch_by_a_peek_stops_among_ranks(numbered):
     reader = shuffled(numbered, rank=0, world_size=2)
-    with pytest.warns(packtool.PacktoolWarning, match="keep the iterator"):
+    with pytest.raises(packtool.PacktoolError, match="keep the iterator"):
         for _ in range(5):
             next(iter(reader))
 

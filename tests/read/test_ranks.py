@@ -11,8 +11,6 @@ import packtool
 from packtool import RandomResizedCrop, Reader
 from tests.making import convert, noise
 
-pytestmark = pytest.mark.filterwarnings("ignore::packtool.PacktoolWarning")
-
 
 @pytest.fixture(scope="module")
 def sharded(tmp_path_factory):
@@ -25,7 +23,7 @@ def sharded(tmp_path_factory):
 
 def ranks(pack, world_size, batch_size, **options):
     options = {"fields": ["index"], "threads": 1, **options}
-    return [Reader(pack, batch_size, rank=rank, world_size=world_size, **options) for rank in range(world_size)]
+    return [Reader(pack, batch_size, seed=0, rank=rank, world_size=world_size, **options) for rank in range(world_size)]
 
 
 def indices(batches):
@@ -53,23 +51,24 @@ def test_ranks_take_equal_steps_and_each_sample_once(
         drop_last=drop_last,
         shuffle_window=window if shuffle else None,
     )
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        epochs = [list(reader) for reader in readers]
+    is_possible = count % world_size == 0 or (batch_size > 1 and count > world_size)
+    if (shuffle and not is_possible and not drop_last) or (drop_last and count < batch_size * world_size):
+        for reader in readers:
+            with pytest.raises(packtool.PacktoolError, match="drop_last=True"):
+                next(iter(reader))
+        return
+    epochs = [list(reader) for reader in readers]
     seen, sizes = (
         [index for epoch in epochs for index in indices(epoch)],
         {len(batch[0]) for epoch in epochs for batch in epoch},
     )
-    is_possible = count % world_size == 0 or (batch_size > 1 and count > world_size)
     assert len(set(seen)) == len(seen) and [len(epoch) for epoch in epochs] == [len(reader) for reader in readers]
     assert sizes <= set(range(1, batch_size + 1))
     assert len(set(map(len, epochs))) == 1 or not (is_possible or shuffle or drop_last)
     if drop_last:
         assert sizes <= {batch_size} and count - len(seen) == count % (batch_size * world_size)
-    elif is_possible or not shuffle:
-        assert len(seen) == count
     else:
-        assert count - len(seen) == count % world_size and any("left out" in str(each.message) for each in caught)
+        assert len(seen) == count
 
 
 def test_a_short_tail_is_shared_so_that_no_batch_has_one_sample(numbered):
@@ -96,7 +95,8 @@ def test_a_resume_gives_just_the_rest_with_the_same_augmentation(
         return [(int(index), image.tobytes()) for batch in batches for index, image in zip(*batch, strict=True)]
 
     (alone,), first = ranks(sharded, 1, 64, **options), ranks(sharded, before, 5, **options)
-    found = [sample for reader in first for sample in samples(itertools.islice(reader, steps))]
+    loops = list(map(iter, first))
+    found = [sample for loop in loops for sample in samples(itertools.islice(loop, steps))]
     (state,) = {json.dumps(reader.state_dict()) for reader in first}
     second = ranks(sharded, after, batch_size, **options)
     for reader in second:
@@ -110,7 +110,7 @@ def test_a_resume_gives_just_the_rest_with_the_same_augmentation(
 
 
 def test_after_a_break_the_state_stays_and_the_next_loop_is_a_new_epoch(numbered):
-    reader, fresh = (Reader(numbered, 10, shuffle=True, fields=["index"]) for _ in range(2))
+    reader, fresh = (Reader(numbered, 10, seed=0, shuffle=True, fields=["index"]) for _ in range(2))
     epochs = [indices(fresh), indices(fresh)]
     assert indices(itertools.islice(reader, 3)) == epochs[0][:30]
     state = reader.state_dict()
@@ -157,8 +157,8 @@ def test_a_window_resumes_only_with_the_same_world_size(sharded):
         ranks(sharded, 2, 7, **options)[0].load_state_dict(first[0].state_dict())
 
 
-def test_a_window_on_a_pack_sorted_by_class_warns(mixed, pictures, out):
-    with pytest.warns(packtool.PacktoolWarning, match="--shuffle"):
+def test_a_window_on_a_pack_sorted_by_class_stops(mixed, pictures, out):
+    with pytest.raises(packtool.PacktoolError, match="--shuffle"):
         Reader(mixed, 4, crop=8, shuffle=True, shuffle_window=2)
     convert("folder", pictures, out, shuffle=0, shard_size="60kB")
     with warnings.catch_warnings():
@@ -166,11 +166,15 @@ def test_a_window_on_a_pack_sorted_by_class_warns(mixed, pictures, out):
         assert len(list(Reader(out, 4, crop=8, shuffle=True, shuffle_window=2))) == 8
 
 
-def test_shuffling_under_torchrun_with_no_rank_warns(numbered, monkeypatch):
-    monkeypatch.setenv("RANK", "1")
+def test_under_torchrun_a_shuffled_reader_takes_its_ranks_share(numbered, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
-    with pytest.warns(packtool.PacktoolWarning, match="no rank"):
-        assert len(Reader(numbered, 100, shuffle=True)) == 11
+    shares = []
+    for rank in "01":
+        monkeypatch.setenv("RANK", rank)
+        shares.append(indices(Reader(numbered, 100, shuffle=True, fields="index")))
+    assert list(map(len, shares)) == [502, 501] and sorted(shares[0] + shares[1]) == list(range(1003))
+    choices = {}, {"distributed": True}, {"shuffle": True, "distributed": False}
+    assert [len(indices(Reader(numbered, 100, fields="index", **each))) for each in choices] == [1003, 501, 1003]
 
 
 def test_outside_a_loop_epoch_names_the_next_one(numbered):

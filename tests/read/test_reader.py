@@ -65,8 +65,8 @@ def test_the_order_is_splitmix64_and_so_outlives_numpy_releases(numbered):
 @pytest.mark.parametrize(("batch_size", "threads", "prefetch"), [(1, 1, None), (7, 3, 1), (1003, 8, 50)])
 def test_augmentation_depends_on_neither_threads_nor_batch_size(numbered, batch_size, threads, prefetch):
     found, expected = (
-        joined(Reader(numbered, batch_size, threads=threads, prefetch=prefetch, **AUGMENTED)),
-        joined(Reader(numbered, 50, **AUGMENTED)),
+        joined(Reader(numbered, batch_size, seed=0, threads=threads, prefetch=prefetch, **AUGMENTED)),
+        joined(Reader(numbered, 50, seed=0, **AUGMENTED)),
     )
     assert np.array_equal(found[0], expected[0]) and np.array_equal(found[1], expected[1])
 
@@ -74,8 +74,8 @@ def test_augmentation_depends_on_neither_threads_nor_batch_size(numbered, batch_
 def test_a_batch_shared_among_threads_is_the_same(numbered):
     options = {**AUGMENTED, "crop": RandomResizedCrop(224), "indices": range(120)}
     assert np.array_equal(
-        joined(Reader(numbered, 120, threads=4, prefetch=1, **options))[0],
-        joined(Reader(numbered, 5, threads=1, **options))[0],
+        joined(Reader(numbered, 120, seed=0, threads=4, prefetch=1, **options))[0],
+        joined(Reader(numbered, 5, seed=0, threads=1, **options))[0],
     )
 
 
@@ -126,7 +126,7 @@ def test_a_random_resized_crop_is_pillows_resize_of_its_box(data, out, interpola
         for file in sorted((data / "imagenet/images").iterdir())[::5]:
             writer.add(file)
     reader = Reader(out, 100, crop=RandomResizedCrop(224, interpolation=interpolation), dtype="uint8", layout="NHWC")
-    boxes = reader._settings.spec.placements(reader._settings.data.sizes, np.arange(100), 0, 0)[:, 2:6]
+    boxes = reader._settings.augmentation.programs(np.arange(100), np.arange(100), reader.seed, 0)[0].placements[:, 2:6]
     for found, image, (top, left, height, width) in zip(joined(reader)[0], column(out, "image"), boxes, strict=True):
         expected = Image.fromarray(image[top : top + height, left : left + width]).resize(
             (224, 224), Image.Resampling[interpolation.upper()]
@@ -205,10 +205,13 @@ def test_normalize_gives_the_float_batch_and_refuses_floats(numbered):
         (lambda b: b[0] / 255, "uint8", 0),
     ],
 )
-def test_dividing_by_255_again_gets_one_warning(numbered, recwarn, transform, dtype, count):
+def test_dividing_by_255_again_stops_every_loop_unless_it_is_meant(numbered, transform, dtype, count):
     reader = Reader(numbered, 100, transform=transform, dtype=dtype)
+    for _ in range(6 * count):
+        with pytest.raises(packtool.PacktoolError, match=r"divide them by 255.*check_transform=False"):
+            next(iter(reader))
+    reader = Reader(numbered, 100, transform=transform, dtype=dtype, check_transform=not count)
     assert len([*reader, *reader]) == 22
-    assert sum("divide them by 255" in str(each.message) for each in recwarn) == count
 
 
 def test_an_exception_in_a_thread_comes_out_of_the_loop(numbered):
@@ -232,14 +235,20 @@ def wait_for(condition):
 def test_the_next_epoch_is_prepared_before_it_is_asked_for(numbered):
     made = []
     reader = Reader(
-        numbered, 100, shuffle=True, fields=["index"], prefetch=3, transform=lambda batch: made.append(batch) or batch
+        numbered,
+        100,
+        seed=0,
+        shuffle=True,
+        fields=["index"],
+        prefetch=3,
+        transform=lambda batch: made.append(batch) or batch,
     )
     list(reader)
     wait_for(lambda: len(made) == 11 + 3)
     first = next(iter(reader))
     assert any(first is batch for batch in made[:14])
     reader.set_epoch(9)
-    other = Reader(numbered, 100, shuffle=True, fields=["index"])
+    other = Reader(numbered, 100, seed=0, shuffle=True, fields=["index"])
     other.set_epoch(9)
     assert np.array_equal(joined(reader)[0], joined(other)[0])
 
@@ -337,15 +346,15 @@ def test_a_dataset_gives_writable_copies_and_survives_pickling(mixed, pictures):
 def test_the_rows_that_are_read_ahead_are_all_that_a_batch_needs(pictures, out, crop, monkeypatch):
     convert("folder", pictures, out, size=(90, 80))
     announced = []
-    monkeypatch.setattr("packtool.read.batches.memory_bytes", lambda: 1)
-    monkeypatch.setattr(
-        "packtool.pixels.kernel.native.read_ahead", lambda sources, ranges: announced.extend(ranges.tolist())
-    )
-    with Reader(out, 30, crop=crop, threads=1, prefetch=1) as reader:
+    monkeypatch.setattr("packtool.read.disk.memory_bytes", lambda: 1)
+    monkeypatch.setattr("packtool.kernel.native.read_ahead", lambda sources, ranges: announced.extend(ranges.tolist()))
+    with Reader(out, 30, seed=0, crop=crop, threads=1, prefetch=1) as reader:
         expected = next(iter(reader))[0]
     shard = np.load(next(out.glob("image-00000-*")), mmap_mode="r+")
     is_announced = np.zeros(len(shard), bool)
     for _, first, count in announced[:30]:
         is_announced[first - 256 : first - 256 + count] = True
     shard[~is_announced] = 0
-    assert np.array_equal(next(iter(Reader(out, 30, crop=crop)))[0], expected) and is_announced.all() == (crop == 100)
+    assert np.array_equal(next(iter(Reader(out, 30, seed=0, crop=crop)))[0], expected) and is_announced.all() == (
+        crop == 100
+    )

@@ -32,13 +32,12 @@ def indices_of(reader):
     return np.concatenate([batch[-1] for batch in reader]).tolist()
 
 
-@pytest.mark.parametrize("options", [{}, {"verify": True}, {"shuffle_window": 2}])
-@pytest.mark.filterwarnings("ignore:.*sorted by class")
+@pytest.mark.parametrize("options", [{}, {"verify": True}, {"shuffle_window": 1000}])
 def test_any_stores_are_shuffled_as_one_with_their_classes_joined_by_name(three, decoder, options):
     images = [image for pack in three for image in column(pack, "image")]
     labels = [label for pack in three for label in named_labels(pack).values()]
     fields = ["image", "label", "index"]
-    reader = Reader(three, 49, shuffle=True, crop=None, dtype="uint8", layout="NHWC", fields=fields, **options)
+    reader = Reader(three, 49, seed=0, shuffle=True, crop=None, dtype="uint8", layout="NHWC", fields=fields, **options)
     assert reader.dataset.classes == ["ant", "cat", "bee", "dog", "eel"]
     (batch,) = reader
     assert sorted(batch[2]) == list(range(49)) != batch[2].tolist()
@@ -63,7 +62,8 @@ def test_two_halves_give_the_batches_of_the_whole(tmp_path, options):
             for index in part:
                 writer.add(noise(index, 8 + index % 3, 9), index % 4)
     whole, halves = (
-        Reader(each, 7, shuffle=True, **options) for each in (tmp_path / "whole", [tmp_path / "a", tmp_path / "b"])
+        Reader(each, 7, seed=0, shuffle=True, **options)
+        for each in (tmp_path / "whole", [tmp_path / "a", tmp_path / "b"])
     )
     for one, other in zip([*whole, *whole], [*halves, *halves], strict=True):
         assert all(map(np.array_equal, one, other))
@@ -71,16 +71,16 @@ def test_two_halves_give_the_batches_of_the_whole(tmp_path, options):
 
 @pytest.mark.parametrize("options", [{"shuffle": True}, {"shares": [1, 2, 1]}])
 def test_a_state_resumes_on_other_ranks_and_fits_no_other_list(three, options):
-    expected = indices_of(Reader(three, 4, fields="index", **options))
-    batches = iter(first := Reader(three, 4, fields="index", **options))
+    expected = indices_of(Reader(three, 4, seed=0, fields="index", **options))
+    batches = iter(first := Reader(three, 4, seed=0, fields="index", **options))
     taken = [index for _ in range(3) for index in next(batches)[0].tolist()]
-    rests = [Reader(three, 3, fields="index", rank=rank, world_size=2, **options) for rank in range(2)]
+    rests = [Reader(three, 3, seed=0, fields="index", rank=rank, world_size=2, **options) for rank in range(2)]
     for rank, rest in enumerate(rests):
         rest.load_state_dict(first.state_dict())
         assert taken == expected[:12] and indices_of(rest) == expected[12 + rank :: 2]
     for other in (
-        Reader(three[::-1], 4, fields="index", **options),
-        Reader(three, 4, fields="index", shares=[1, 1, 1]),
+        Reader(three[::-1], 4, seed=0, fields="index", **options),
+        Reader(three, 4, seed=0, fields="index", shares=[1, 1, 1]),
     ):
         with pytest.raises(PacktoolError, match="This state was saved"):
             other.load_state_dict(first.state_dict())
@@ -160,10 +160,13 @@ def test_lists_of_classes_boxes_and_vectors_follow_the_joined_classes(tmp_path):
         Dataset([c, e])
 
 
-def test_statistics_that_are_not_applied_yet_are_the_first_packs_with_a_warning(tmp_path):
+def test_packs_with_other_statistics_stop_until_some_are_chosen(tmp_path):
     a, b = written(tmp_path / "a", [0], normalize="unit"), written(tmp_path / "b", [0, 0])
-    with pytest.warns(PacktoolWarning, match="the first pack's are used"):
-        ((images, _),) = Reader([a, b], 3, layout="NHWC")
+    with pytest.raises(packtool.PacktoolError, match="Choose with normalize="):
+        Reader([a, b], 3)
+    with pytest.raises(packtool.PacktoolError, match="Choose with normalize="):
+        (plain := Reader([a, b], 3, dtype="uint8")).normalize(next(iter(plain))[0])
+    ((images, _),) = Reader([a, b], 3, layout="NHWC", normalize="unit")
     assert np.allclose(images[1:], np.array(column(b, "image")) / 255)
 
 

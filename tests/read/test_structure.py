@@ -6,15 +6,14 @@ import numpy as np
 import pytest
 
 import packtool
-from packtool import RandomResizedCrop, Reader
-from packtool.pixels import kernel
+from packtool import RandomResizedCrop, Reader, kernel
 from tests.making import ROOT, convert, noise, python
 
 
 @pytest.mark.parametrize("stored", [{}, {"store": "jpeg"}])
 @pytest.mark.parametrize("crop", [None, RandomResizedCrop(8)])
 def test_a_task_is_one_native_call(pictures, out, stored, crop, monkeypatch):
-    if stored and packtool.pixels.jpeg.decoder_name() != "turbojpeg":
+    if stored and packtool.images.jpeg.decoder_name() != "turbojpeg":
         pytest.skip("libturbojpeg is not installed")
     convert("folder", pictures, out, shard_size="20kB", **stored)
     calls, render = [], kernel.native.render

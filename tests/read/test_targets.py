@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import packtool
-from packtool import Dataset, PacktoolError, PacktoolWarning, Reader
+from packtool import Dataset, PacktoolError, Reader
 from packtool import augment as A
 from packtool.errors import PackError
 from tests.augment.making import PLAIN, same
@@ -57,7 +57,7 @@ def pack(bands, tmp_path_factory):
 
 
 def reader_of(pack, batch_size=5, **options):
-    return Reader(pack, batch_size, **{"fields": FIELDS, "augment": STEPS, "shuffle": True, **options})
+    return Reader(pack, batch_size, seed=0, **{"fields": FIELDS, "augment": STEPS, "shuffle": True, **options})
 
 
 def rows(batches):
@@ -72,8 +72,8 @@ def test_a_dataset_and_a_plain_reader_give_what_was_written(pack, bands):
         assert same(list(dataset[index].values()), list(written.values())) and same(row, list(written.values())[1:])
         assert [each.dtype for each in row] == [dataset[index][name].dtype for name in FIELDS[2:]]
     assert same(dataset.column("masks"), [sample(index)["masks"] for index in range(22)])
-    with pytest.warns(PacktoolWarning, match="mask, masks will not follow it"):
-        Dataset(pack, ["image", "mask", "masks"], type("Flip", (), {"__call__": print})())
+    with pytest.raises(packtool.PacktoolError, match="mask, masks would not follow"):
+        Dataset(pack, ["image", "mask", "masks"], np.fliplr)
     if bands:
         with pytest.raises(PacktoolError, match="bands or 16 bits"):
             Dataset(pack, image="pil")
@@ -93,9 +93,9 @@ def test_samples_depend_on_neither_threads_nor_batch_size_nor_ranks_nor_resuming
     for rank in (0, 1):
         assert same(rows(reader_of(pack, 3, rank=rank, world_size=2, **options)), expected[rank::2])
     first, resumed = reader_of(pack, 7, **options), reader_of(pack, 4, **options)
-    begun = next(iter(first))
+    begun = next(batches := iter(first))
     resumed.load_state_dict(json.loads(json.dumps(first.state_dict())))
-    assert same(rows([begun, *resumed]), expected)
+    assert same(rows([begun, *resumed]), expected) and same(rows([begun, *batches]), expected)
     monkeypatch.setattr("packtool.read.prefetch._PART_BYTES", 1000)
     assert same(rows(reader_of(pack, 22, threads=3, **options)), expected)
 
@@ -137,7 +137,7 @@ def test_every_store_gives_the_exact_targets_and_its_own_pixels(options, tmp_pat
             window = {"augment": [resize, A.RandomCrop(9, 5), A.RandomHorizontalFlip()], "indices": [*range(6)] * 8}
             assert same(
                 *(
-                    list(Reader(each, 48, fields=["image"], **window, **PLAIN))
+                    list(Reader(each, 48, seed=0, fields=["image"], **window, **PLAIN))
                     for each in (stored, tmp_path / "decoded")
                 )
             )
@@ -152,7 +152,7 @@ def test_damaged_runs_are_named(name, out, path, monkeypatch):
     runs.flush()
     with pytest.raises(PackError, match="checksum"):
         Reader(out, 4, fields=[name])
-    monkeypatch.setattr("packtool.pack.opened._CHECKED_COLUMN_BYTES", 0)  # as for a column too large to check at once
+    monkeypatch.setattr("packtool.pack.pack._CHECKED_COLUMN_BYTES", 0)  # as for a column too large to check at once
     for read in (lambda: list(Reader(out, 4, fields=[name])), lambda: Dataset(out, [name])[3]):
         with pytest.raises(PackError, match="sample 3: its mask does not cover its image"):
             read()

@@ -15,8 +15,8 @@ def test_a_transform_is_given_its_batchs_epoch_though_it_runs_ahead(numbered):
     assert [*found, list(reader), list(reader)] == [[epoch] * 3 for epoch in (0, 1, 7, 8)]
 
 
-def draws(pack, **options):
-    return Reader(pack, 100, fields=["index"], transform=lambda batch, *, rng=None: rng.random(), **options)
+def draws(pack, seed=0, **options):
+    return Reader(pack, 100, seed=seed, fields=["index"], transform=lambda batch, *, rng=None: rng.random(), **options)
 
 
 def test_a_transforms_rng_follows_the_seed_the_epoch_and_the_batch(numbered):
@@ -56,10 +56,13 @@ def photos(pictures, tmp_path_factory):
     return out
 
 
-def warnings_of(pack, change, recwarn, kind=Reader, **options):
+def fault_of(pack, change, kind=Reader, **options):
     reader = kind(pack, 6, transform=lambda batch: (change(batch[0]), batch[1]), **options)
-    assert len([*reader, *reader]) == 10
-    return [str(each.message) for each in recwarn if each.category is packtool.PacktoolWarning]
+    try:
+        assert len([*reader, *reader]) == 10
+    except packtool.PacktoolError as error:
+        return str(error)
+    return None
 
 
 @pytest.mark.parametrize(
@@ -77,9 +80,9 @@ def warnings_of(pack, change, recwarn, kind=Reader, **options):
         (lambda images: (images + images[::-1]) / 2, {}, None),
     ],
 )
-def test_normalising_twice_or_clamping_gets_one_warning(photos, recwarn, change, options, words):
-    found = warnings_of(photos, change, recwarn, **options)
-    assert len(found) == 1 and words in found[0] if words else not found
+def test_normalising_twice_or_clamping_stops(photos, change, options, words):
+    found = fault_of(photos, change, **options)
+    assert words in found if words else not found
 
 
 @pytest.mark.parametrize(
@@ -93,8 +96,8 @@ def test_normalising_twice_or_clamping_gets_one_warning(photos, recwarn, change,
     ],
 )
 @pytest.mark.slow
-def test_torchvisions_own_steps_are_told_apart(photos, recwarn, name, arguments, words):
+def test_torchvisions_own_steps_are_told_apart(photos, name, arguments, words):
     torch, steps = pytest.importorskip("torch"), pytest.importorskip("torchvision.transforms.v2")
     torch.manual_seed(0)
-    found = warnings_of(photos, getattr(steps, name)(*arguments), recwarn, packtool.torch.Reader, threads=1)
-    assert len(found) == 1 and words in found[0] if words else not found
+    found = fault_of(photos, getattr(steps, name)(*arguments), packtool.torch.Reader, threads=1)
+    assert words in found if words else not found

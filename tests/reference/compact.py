@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from packtool.pixels import Array
+from packtool.arrays import Array
 
 _TOP_STEP = 15
 _HALVING_WEIGHTS = (2, 0, -7, 0, 21, 21, 0, -7, 0, 2)  # see compact_compress.h

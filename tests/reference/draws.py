@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from packtool.pixels import Array
+from packtool.arrays import Array
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 

@@ -3,11 +3,13 @@
 import numpy as np
 from PIL import Image
 
-from packtool.pixels import Array, program
-from packtool.pixels.canvas import Placement, Size
-from packtool.pixels.geometry import place_mask
-from packtool.pixels.masks import MaskTask
-from packtool.pixels.program import Code, Program
+from packtool.arrays import Array
+from packtool.images import geometry
+from packtool.images.geometry import place_mask
+from packtool.kernel import program
+from packtool.kernel.canvas import Placement, Size
+from packtool.kernel.masks import MaskTask
+from packtool.kernel.program import Code, Program
 
 
 def draw(task: MaskTask, out: Array) -> None:
@@ -35,9 +37,9 @@ def _pixel_numbers(of_view: Program, row: int) -> Array:
     for op in ops:
         before, size = size, (int(op["height"]), int(op["width"]))
         if op["code"] == Code.PLACE:
-            numbers = place_mask(numbers, program.placement_of(op["values"], before, size), size, -1)
+            numbers = place_mask(numbers, geometry.placement_of(op["values"], before, size), size, -1)
         elif op["code"] == Code.CROP:
-            rows, columns = program.window_of(op["values"], op["mode"], before).indices(size)
+            rows, columns = geometry.window_of(op["values"], op["mode"], before).indices(size)
             numbers = np.where((rows < 0) | (columns < 0), np.int32(-1), numbers[rows, columns])
         elif op["code"] == Code.WARP:
             matrix, picture = op["values"][:6].tolist(), Image.fromarray(numbers)

@@ -4,8 +4,10 @@ import dataclasses
 
 import numpy as np
 
-from packtool.pixels import Array, band_formats
-from packtool.pixels.canvas import DTYPES, OutputFormat, Placement, Size
+from packtool import kernel
+from packtool.arrays import Array
+from packtool.kernel import band_formats, program
+from packtool.kernel.canvas import DTYPES, OutputFormat, Placement, Size
 
 
 def draw(image: Array, placement: Placement, size: Size, format: OutputFormat) -> Array:
@@ -91,3 +93,8 @@ def cast(canvas: Array, format: OutputFormat) -> Array:
         bits = np.ascontiguousarray(canvas).view(np.uint32)
         canvas = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
     return canvas
+
+
+def placed_view(placements: Array, size: Size, outputs: tuple[Array, ...], bicubic: bool = False) -> kernel.View:
+    """A view that only places. With a size of (0, 0), each canvas has that of its placed image."""
+    return kernel.View(program.placing(placements, *(size if any(size) else placements.T[6:8]), bicubic), size, outputs)

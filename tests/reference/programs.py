@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
-from packtool.pixels import Array, band_formats, draws, float_color, kernel, program
-from packtool.pixels.canvas import OutputFormat, Placement
-from packtool.pixels.program import AugmentedView, Code, Program
+from packtool import kernel
+from packtool.arrays import Array
+from packtool.images import geometry
+from packtool.kernel import band_formats, draws, float_color, program
+from packtool.kernel.canvas import OutputFormat, Placement
+from packtool.kernel.program import Code, Program
 from tests.reference import placing
 
 _ENHANCERS: dict[int, Any] = {
@@ -20,8 +23,9 @@ _ENHANCERS: dict[int, Any] = {
 }
 
 
-def render(buffers: kernel.Buffers, locations: Array, views: Sequence[AugmentedView], format: OutputFormat) -> None:
-    """As program.render, for raw pixels."""
+def render(buffers: kernel.Buffers, locations: Array, views: Sequence[kernel.View], format: OutputFormat) -> None:
+    """As kernel.render, for raw pixels."""
+    views = [view._replace(program=view.program.for_each(len(locations))) for view in views]
     sizes = views[0].program.placements[:, :2].tolist()
     images = [
         buffers.each[number][0][start : start + length].view(format.source_dtype).reshape(*size, format.channels)
@@ -70,12 +74,12 @@ def _moved(tile: Array, op: Any, plain: OutputFormat) -> Array:
     height, width = size = int(op["height"]), int(op["width"])
     if op["code"] == Code.PLACE:
         format = dataclasses.replace(plain, bicubic=program.INTERPOLATIONS[op["mode"]] == "bicubic")
-        return placing.draw(tile, program.placement_of(op["values"], tile.shape[:2], size), size, format)
+        return placing.draw(tile, geometry.placement_of(op["values"], tile.shape[:2], size), size, format)
     fill = np.resize(op["values"][program.FILL], tile.shape[2]).astype(tile.dtype)
     if tile.dtype != np.uint8:
         fill = fill * plain.scale_and_bias[0] + plain.scale_and_bias[1]
     if op["code"] == Code.CROP:
-        rows, columns = program.window_of(op["values"], op["mode"], tile.shape[:2]).indices(size)
+        rows, columns = geometry.window_of(op["values"], op["mode"], tile.shape[:2]).indices(size)
         window: Array = tile[rows, columns]
         window[(rows < 0) | (columns < 0)] = fill
         return window
@@ -124,7 +128,7 @@ def _erase(values: Array, op: Any, format: OutputFormat) -> None:
         rows, columns, channels = np.indices((height, width, format.channels))
         counters = (channels * program.MOST_TILE_SIDE + top + rows) * program.MOST_TILE_SIDE + columns // 4
         bits = draws.bits(int(op["values"][7]), counters.ravel()).reshape(counters.shape)
-        patch = program.noise()[(bits >> (columns % 4 * 16).astype(np.uint64)) % np.uint64(program.NOISE_VALUES)]
+        patch = kernel.noise()[(bits >> (columns % 4 * 16).astype(np.uint64)) % np.uint64(program.NOISE_VALUES)]
     if op["mode"] & program.BEFORE_NORMALIZE:
         patch = patch * (np.float32(255) * format.scale_and_bias[0]) + format.scale_and_bias[1]
     values[top : top + height, left : left + width] = patch

@@ -142,6 +142,7 @@ def orders(many):
         list(itertools.islice(reader, 3))
         state = reader.state_dict()
         del state["pack"]  # a new conversion may write other bytes. `saved_state` has a released pack's
+        state.pop("steps", None)  # a released state has none, and must load
         found[order] = {"epochs": epochs, "state": state, "resumed": resumed(many, order, state)}
     return found
 
@@ -156,8 +157,11 @@ def broken_loops(pack):
     """One process that leaves its loops early."""
     reader, found = _reader(pack, 2, shuffle=True, seed=0, crop=4, fields=["index"]), []
     for length in (1, 1, 2, 9, 3, 1, 9):
-        taken = [indices.tolist() for (indices,) in itertools.islice(reader, length)]
-        found.append([taken, reader.epoch, reader.state_dict()["position"]])
+        loop = iter(reader)
+        taken = [indices.tolist() for (indices,) in itertools.islice(loop, length)]
+        position = reader.state_dict()["position"]  # inside the loop, since after it one batch is only a peek
+        del loop
+        found.append([taken, reader.epoch, position])
     return found
 
 

@@ -170,7 +170,7 @@ def test_each_rectangle_lies_under_its_box(tmp_path, out, layout, geometry):
     assert convert("detection", tmp_path / "s", out, **geometry) == ""
     counts = set()
     for crop in (packtool.RandomCrop((70, 50), padding=4), packtool.RandomResizedCrop(48, scale=(0.3, 1)), None):
-        reader = packtool.Reader(out, 3, crop=crop, flip=True, dtype="uint8", layout="NHWC")
+        reader = packtool.Reader(out, 3, seed=0, crop=crop, flip=True, dtype="uint8", layout="NHWC")
         for images, boxes, labels in (batch for _ in range(8) for batch in reader):
             for each in zip(images, boxes, labels, strict=True):
                 assert each[1].dtype == np.float32 and len(each[1]) == len(each[2])

@@ -7,7 +7,8 @@ from PIL import Image
 import packtool
 from packtool import augment
 from scripts.sample import write_rec
-from tests.making import column, convert, encoded, noise, put
+from tests.making import column, convert, encoded, is_sound, noise, put
+from tests.release import programs
 from tests.sources.drawn_objects import HEIGHT, WIDTH, coco_set, with_first, write_coco
 
 coco_masks = pytest.importorskip("pycocotools.mask")
@@ -92,15 +93,23 @@ def test_to_original_refuses_what_it_cannot_undo(tmp_path, out):
             packtool.Reader(out, 1).to_original(values, index)
 
 
-def test_labels_that_were_turned_are_warned_of_and_the_remedy_scores_1(tmp_path, out):
+@pytest.mark.parametrize("exif", ["ignore", "apply"])
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_results_lie_on_the_picture_that_the_labels_were_drawn_on(tmp_path, out, orientation, exif):
     file, tags = write_coco(tmp_path / "s"), Image.Exif()
-    tags[0x0112] = 6
-    Image.fromarray(np.rot90(coco_set()[0]["0.png"])).save(tmp_path / "s/val2017/0.png", exif=tags)
-    convert("detection", file, out, size=99, fit="pad")
-    with pytest.warns(packtool.PacktoolWarning, match="--exif apply"):
-        packtool.Reader(out, 1).to_original([], 0)
-    convert("detection", file, out, with_="masks,keypoints", size=99, fit="pad", exif="apply", overwrite=True)
-    assert average_precision(file, packtool.Reader(out, 2, fields=FIELDS), "bbox") == 1
+    tags[0x0112] = orientation
+    undo = ["FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_90", "TRANSVERSE", "ROTATE_270"]
+    stored = Image.fromarray(coco_set()[0]["0.png"]).transpose(Image.Transpose[undo[orientation - 2]])
+    stored.save(tmp_path / "s/val2017/0.png", exif=tags)
+    convert("detection", file, out, with_="masks", size=199, fit="pad", exif=exif)
+    assert is_sound(out, file)
+    reader = packtool.Reader(out, 9, fields=["boxes", "masks", "index"])
+    convert("detection", write_coco(tmp_path / "plain"), tmp_path / "truth", with_="masks")
+    for boxes, masks, indices in reader:
+        for at, index in enumerate(indices):
+            true_boxes, true_masks = packtool.Dataset(tmp_path / "truth", ["boxes", "masks"])[index]
+            assert np.allclose(reader.to_original(boxes[at], index), true_boxes, atol=1e-3)
+            assert np.array_equal(reader.to_original(masks[at], index), true_masks)
 
 
 def test_category_ids_survive_another_order_splits_and_like(tmp_path, out):
@@ -192,3 +201,38 @@ def test_a_detector_gets_one_background_class(out, classes):
         writer.add(noise(0), ["cat", "dog"], boxes=[[0, 0, 4, 4]] * 2)
     reader = reader_class(out, 1)
     assert next(iter(reader))[1][0]["labels"].tolist() == [1, 2] and reader.dataset.classes[1:] == ["cat", "dog"]
+
+
+def detector_reader(*arguments, **options):
+    return pytest.importorskip("packtool.torch").DetectionReader(*arguments, **options)
+
+
+def crowds_and_others(reader):
+    flags = [flag for _, targets in reader for target in targets for flag in target["iscrowd"].tolist()]
+    return flags.count(1), flags.count(0)
+
+
+def test_a_shuffled_detection_reader_leaves_cocos_crowds_out_and_an_unshuffled_one_keeps_them(tmp_path, out):
+    programs.write_source(tmp_path)
+    convert("detection", tmp_path, out)
+    choices = {}, {"shuffle": True}, {"shuffle": True, "crowds": True}, {"crowds": False}
+    assert [crowds_and_others(detector_reader(out, 3, **each)) for each in choices] == [(4, 8), (0, 8)] * 2
+
+
+@pytest.mark.parametrize("layout", ["voc", "cvat"])
+def test_difficult_and_occluded_objects_are_no_crowds(tmp_path, out, layout):
+    put(tmp_path / "s/a.png", noise(0))
+    sides = "<xmin>1</xmin><ymin>1</ymin><xmax>5</xmax><ymax>5</ymax>"
+    voc = f"<filename>a.png</filename><object><name>x</name><difficult>1</difficult><bndbox>{sides}</bndbox></object>"
+    box = '<box label="x" occluded="1" xtl="1" ytl="1" xbr="5" ybr="5"/>'
+    cvat = f'<image name="a.png" width="16" height="12">{box}</image>'
+    text = f"<annotation>{voc}</annotation>" if layout == "voc" else f"<annotations>{cvat}</annotations>"
+    convert("detection", put(tmp_path / "s/a.xml", text).parent, out)
+    ((_, (target,)),) = detector_reader(out, 1, shuffle=True)
+    assert (target["iscrowd"].tolist(), target["flags"].tolist()) == ([0], [True])
+
+
+def test_flags_whose_meaning_is_not_recorded_stop_a_shuffled_detection_reader():
+    with pytest.raises(packtool.PacktoolError, match="crowds=False"):
+        detector_reader(programs.PACKS / "detection", 2, shuffle=True)
+    assert crowds_and_others(detector_reader(programs.PACKS / "detection", 2, shuffle=True, crowds=False))[0] == 0

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from packtool.pack.opened import Pack
+from packtool.pack.pack import Pack
 from packtool.storage.cache import Cache
 from packtool.storage.locks import folder_lock
 from tests.making import cli, content, convert

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import packtool
-from packtool.pixels import kernel
+from packtool import kernel
 from packtool.stores.compact import STORE, compress
 from tests.augment.making import pack_of, photo, same
 from tests.making import ROOT, cli, column, noise, scene

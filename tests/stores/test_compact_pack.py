@@ -42,7 +42,7 @@ def test_the_whole_pack_is_under_a_third_of_a_raw_one(tmp_path):
 
 
 def test_an_older_packtool_is_told_what_it_lacks(compact):
-    assert (manifest_of(compact)["version"], manifest_of(compact)["needs"]) == (2, ["store:compact"])
+    assert (manifest_of(compact)["version"], manifest_of(compact)["needs"]) == (2, ["field-kinds", "store:compact"])
 
 
 def test_the_stated_psnr_is_that_of_the_pixels(pictures, mixed, out):
@@ -131,7 +131,7 @@ def test_masks_and_boxes_stay_exact(tmp_path):
                 writer.add(noise(seed, *mask.shape), [seed], boxes=boxes, mask=mask)
     for crop in (None, RandomResizedCrop(20)):
         options = {"crop": crop, "flip": True, "fields": ["mask", "boxes", "label", "image"]}
-        (raw,), (compact,) = (Reader(tmp_path / store, 5, **options) for store in ("raw", "compact"))
+        (raw,), (compact,) = (Reader(tmp_path / store, 5, seed=0, **options) for store in ("raw", "compact"))
         assert same(compact[:3], raw[:3]) and not same(compact[3], raw[3])
 
 

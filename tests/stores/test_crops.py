@@ -5,14 +5,14 @@ import itertools
 import numpy as np
 import pytest
 
-from packtool import RandomCrop, RandomResizedCrop, Reader
+from packtool import RandomCrop, RandomResizedCrop, Reader, kernel
 from packtool import augment as A
-from packtool.pixels import kernel
-from packtool.pixels.canvas import OutputFormat, Placement
+from packtool.kernel.canvas import OutputFormat, Placement
 from packtool.stores import store_named
 from tests.augment.making import PLAIN, pack_of, photo, same
 from tests.making import decoded, encoded, noise
 from tests.reference import compact as compact_twin
+from tests.reference.placing import placed_view
 from tests.stores.making import stored_jpegs
 
 STORES = {
@@ -64,7 +64,7 @@ def test_a_pack_reads_as_a_raw_pack_of_its_decoded_pixels(lossy_and_raw, reading
     options = {"shuffle": True, "indices": [*range(12)] * 6, "normalize": "unit"}
     if READINGS[reading].get("dtype") == "uint8":
         del options["normalize"]
-    assert same(*(list(Reader(pack, 12, threads=2, **options, **READINGS[reading])) for pack in lossy_and_raw))
+    assert same(*(list(Reader(pack, 12, seed=0, threads=2, **options, **READINGS[reading])) for pack in lossy_and_raw))
 
 
 def spans(side):
@@ -87,7 +87,7 @@ def assert_every_crop_is_a_slice(store, stored, pixels, path):
     found = tuple(np.zeros_like(each, order="C") for each in expected)
     locations = np.array([(number % 2, 0, len(stored[number % 2])) for number in range(len(boxes))], np.int64)
     buffers = kernel.Buffers((data, store_named(store)) for data in stored)
-    view = kernel.View(np.array(rows, np.int64), (0, 0), found)
+    view = placed_view(np.array(rows, np.int64), (0, 0), found)
     kernel.render(buffers, locations, (view,), OutputFormat(np.zeros((2, channels), np.float32)), path)
     assert [box for box, one, other in zip(boxes, found, expected, strict=True) if not same(one, other)] == []
 

@@ -9,10 +9,10 @@ import pytest
 from PIL import Image, JpegImagePlugin
 
 import packtool
-from packtool import RandomResizedCrop, Reader
-from packtool.pack.opened import Pack
+from packtool import RandomResizedCrop, Reader, kernel
+from packtool.images import jpeg
+from packtool.pack.pack import Pack
 from packtool.pack.samples import stored_bytes
-from packtool.pixels import jpeg, kernel
 from tests.augment.making import PLAIN, pack_of, photo, same
 from tests.making import cli, column, content, convert, decoded, encoded, flip_bit, noise, put
 from tests.release import programs

@@ -3,6 +3,7 @@
 With STEPS -1 it resumes, and then also validates, tests and predicts.
 """
 
+import os
 import sys
 from pathlib import Path
 
@@ -29,6 +30,8 @@ class Model(lightning.LightningModule):
         return self.step(self.current_epoch, batch)
 
     def validation_step(self, batch):
+        self.log("one", 1.0, sync_dist=True)
+        self.log("index", batch[1].double().mean(), sync_dist=True, batch_size=len(batch[1]))
         self.step(f"{'sanity' if self.trainer.sanity_checking else 'validation'}{self.current_epoch}", batch)
 
     def test_step(self, batch):
@@ -43,6 +46,7 @@ class Model(lightning.LightningModule):
         return torch.optim.SGD(self.parameters(), 0.01)
 
 
+torch.manual_seed(steps + 100 + int(os.environ.get("LOCAL_RANK", 0)))  # another for each run, and for each process
 saving = ModelCheckpoint(folder, "saved", every_n_train_steps=steps) if steps > 0 else None
 trainer = lightning.Trainer(
     accelerator="cpu",
@@ -55,8 +59,10 @@ trainer = lightning.Trainer(
     enable_progress_bar=False,
 )
 reader = packtool.torch.Reader(pack, 50, shuffle=True, fields=["image", "index"])
-held_out = packtool.torch.Reader(pack, 50, distributed=True, indices=range(203), fields=["image", "index"])
+held_out = packtool.torch.Reader(pack, 50, indices=range(203), fields=["image", "index"])
 trainer.fit(model := Model(), reader, held_out, ckpt_path=None if steps > 0 else folder / "saved.ckpt")
 if steps < 0:
-    for stage in (trainer.validate, trainer.test, trainer.predict):
+    (means,) = trainer.validate(model, held_out)
+    assert means["one"] == 1 and abs(means["index"] - 101) < 1e-3, means
+    for stage in (trainer.test, trainer.predict):
         stage(model, held_out)

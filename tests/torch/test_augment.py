@@ -23,11 +23,13 @@ OPTIONS = [
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
 def test_augmented_tensors_hold_the_numpy_readers_values(numbered, device, dtype, memory_format, monkeypatch):
-    reader = Reader(numbered, 300, dtype=dtype, memory_format=memory_format, device="cpu" if " " in device else device)
+    reader = Reader(
+        numbered, 300, seed=0, dtype=dtype, memory_format=memory_format, device="cpu" if " " in device else device
+    )
     if " " in device:  # the upload and the normalising that a device gets, with values that can be read
         monkeypatch.setattr(type(reader._backend), "_is_plain_cpu", False)
     for options in OPTIONS:
-        plain = packtool.Reader(numbered, 300, **{**options, "label_smoothing": 0})
+        plain = packtool.Reader(numbered, 300, seed=0, **{**options, "label_smoothing": 0})
         reader.set_augment(options.get("augment"), views=options.get("views"))
         reader.set_epoch(0)
         for (images, labels), expected in zip(reader, plain, strict=True):
@@ -43,16 +45,16 @@ def test_a_device_is_sent_uint8_unless_the_steps_erase_or_mix(numbered):
     for options, sent in zip(OPTIONS, ["uint8", "float32", "uint8"], strict=True):
         reader = Reader(numbered, 10, device="meta", **options)
         _, labels = next(iter(reader))
-        assert reader._resources.delivery.spec.format.dtype == sent and labels.is_meta
+        assert reader._resources.delivery.format.dtype == sent and labels.is_meta
 
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_resident_pack_repeats_and_smooths_but_refuses_steps(numbered, device):
     options = {"shuffle": True, "repeats": 2, "label_smoothing": 0.1, "flip": True}
-    reader = Reader(numbered, 500, resident=True, device=device, **options)
-    for found, expected in zip(reader, Reader(numbered, 500, **options), strict=True):
+    reader = Reader(numbered, 500, seed=0, resident=True, device=device, **options)
+    for found, expected in zip(reader, Reader(numbered, 500, seed=0, **options), strict=True):
         assert torch.equal(found[0].cpu(), expected[0]) and torch.equal(found[1].cpu(), expected[1])
-    for call in (lambda: reader.set_augment(STEPS), lambda: Reader(numbered, 5, resident=True, views=[STEPS])):
+    for call in (lambda: reader.set_augment(STEPS), lambda: Reader(numbered, 5, seed=0, resident=True, views=[STEPS])):
         with pytest.raises(PacktoolError, match="Leave resident out"):
             call()
 

@@ -1,6 +1,10 @@
 import contextlib
+import inspect
 import itertools
 import pickle
+import pydoc
+import threading
+import time
 
 import numpy as np
 import pytest
@@ -11,7 +15,7 @@ from tests.making import convert, python
 from tests.sources.test_detection import coco
 
 torch = pytest.importorskip("torch")
-Reader, pinned_allocator = packtool.torch.Reader, packtool.torch.tensors.pinned_allocator
+Reader, pinned_blocks = packtool.torch.Reader, packtool.torch.tensors.pinned_blocks
 DEVICES = [
     "cpu",
     pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")),
@@ -24,9 +28,11 @@ DEVICES = [
 @pytest.mark.parametrize("resident", [False, True])
 def test_tensors_hold_the_numpy_readers_values(numbered, device, dtype, memory_format, resident):
     options = {"shuffle": True, "flip": True, "crop": RandomCrop(7, padding=2)}
-    plain = packtool.Reader(numbered, 100, dtype="uint8" if dtype == torch.uint8 else "float32", **options)
+    plain = packtool.Reader(numbered, 100, seed=0, dtype="uint8" if dtype == torch.uint8 else "float32", **options)
     batches = list(
-        Reader(numbered, 100, dtype=dtype, memory_format=memory_format, device=device, resident=resident, **options)
+        Reader(
+            numbered, 100, seed=0, dtype=dtype, memory_format=memory_format, device=device, resident=resident, **options
+        )
     )
     for (images, labels), expected in zip(batches, plain, strict=True):
         assert images.is_contiguous(memory_format=memory_format) and images.device.type == labels.device.type == device
@@ -45,7 +51,7 @@ def test_a_resident_pack_gives_the_kernels_crops(pictures, out, device, crop, st
     convert("folder", pictures, out, size=(28, 32), shard_size="20kB", **stored)
     options = {"shuffle": True, "flip": True, "crop": crop}
     for found, expected in zip(
-        Reader(out, 8, resident=True, device=device, **options), Reader(out, 8, **options), strict=True
+        Reader(out, 8, seed=0, resident=True, device=device, **options), Reader(out, 8, seed=0, **options), strict=True
     ):
         difference = (found[0].cpu() - expected[0]).abs()
         assert (
@@ -56,11 +62,12 @@ def test_a_resident_pack_gives_the_kernels_crops(pictures, out, device, crop, st
 
 @pytest.mark.parametrize("device", DEVICES[1:])
 def test_no_pinned_buffer_is_reused_while_its_copy_is_in_flight(numbered, device):
-    options = {"shuffle": True, "crop": RandomResizedCrop(224), "threads": 8}
-    sums = []
-    for images, _ in Reader(numbered, 16, device=device, **options):
-        torch.cuda._sleep(20_000_000)
+    options = {"shuffle": True, "crop": RandomResizedCrop(224), "threads": 8, "seed": 0}
+    sums, reader = [], Reader(numbered, 16, device=device, **options)
+    for images, _ in reader:
         sums.append(images.double().sum())
+        with torch.cuda.stream(reader._resources.delivery.in_caller._upload._stream):
+            torch.cuda._sleep(20_000_000)  # the next copy waits behind this, while the threads fill other batches
     assert np.allclose(
         torch.stack(sums).cpu(), [images.double().sum() for images, _ in Reader(numbered, 16, **options)]
     )
@@ -83,7 +90,7 @@ def test_another_device_gets_uint8_and_finishes_it_there(numbered):
         (10, 3, 8, 8),
         1,
     )
-    assert reader._resources.delivery.spec.format.dtype == "uint8"
+    assert reader._resources.delivery.format.dtype == "uint8"
 
 
 def test_tensors_share_the_kernels_buffers(numbered):
@@ -145,23 +152,31 @@ def test_a_stateful_dataloader_resumes_it(numbered):
 @pytest.mark.parametrize("resident", [False, True])
 @pytest.mark.slow
 def test_a_default_device_changes_nothing(numbered, device, resident):
-    expected = next(iter(Reader(numbered, 10, crop=RandomCrop(9, padding=1))))
+    expected = next(iter(Reader(numbered, 10, seed=0, crop=RandomCrop(9, padding=1))))
     torch.set_default_device("meta" if device == "cpu" else device)
     try:
-        found = next(iter(Reader(numbered, 10, crop=RandomCrop(9, padding=1), device=device, resident=resident)))
+        found = next(
+            iter(Reader(numbered, 10, seed=0, crop=RandomCrop(9, padding=1), device=device, resident=resident))
+        )
     finally:
         torch.set_default_device(None)
     assert torch.equal(found[0].cpu(), expected[0])
 
 
-def test_pinned_memory_is_asked_of_the_cpu(monkeypatch):
+@pytest.mark.parametrize(
+    ("size", "count"), [(100, 1), (256 * 150_528, 5), (1 << 20, 7), ((1 << 20) + 1, 9), (784, 600)]
+)
+def test_pinned_memory_is_asked_of_the_cpu_in_powers_of_two_and_little_is_wasted(monkeypatch, size, count):
     asked, empty = [], torch.empty
     monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
     monkeypatch.setattr(
-        torch, "empty", lambda *size, pin_memory, **more: asked.append(pin_memory) or empty(*size, **more)
+        torch, "empty", lambda piece, pin_memory, **more: asked.append(pin_memory * piece) or empty(piece, **more)
     )
     with torch.device("meta"):
-        assert pinned_allocator(torch.device("cuda", 0))(100).shape == (100,) and asked == [True]
+        blocks = pinned_blocks(torch.device("cuda", 0), size, count)
+    starts = sorted(block.ctypes.data for block in blocks)
+    assert [block.shape for block in blocks] == [(size,)] * count and (np.diff(starts) >= size).all()
+    assert all(piece.bit_count() == 1 for piece in asked) and sum(asked) < 1.4 * size * count + size
 
 
 @pytest.mark.parametrize("resident", [False, True])
@@ -192,3 +207,79 @@ def test_a_module_as_the_transform_is_given_its_epoch_wherever_it_runs(numbered,
 
     reader = Reader(numbered, 600, transform=Epoch(), **options)
     assert [*reader, *reader] == [0, 0, 1, 1]
+
+
+def test_the_seed_comes_from_torchs_generator(numbered):
+    def order(seed):
+        torch.manual_seed(seed)
+        return [next(iter(Reader(numbered, 50, shuffle=True, fields="index")))[0].tolist() for _ in range(2)]
+
+    assert order(1) == order(1) and len({tuple(each) for each in order(1) + order(2)}) == 4
+
+
+@pytest.mark.parametrize("default", [torch.float64, torch.bfloat16])
+@pytest.mark.parametrize("crop", [RandomCrop(9, padding=1), RandomResizedCrop(12, interpolation="bicubic")])
+def test_a_resident_pack_does_not_follow_the_default_dtype(numbered, default, crop):
+    expected = next(iter(Reader(numbered, 50, seed=0, crop=crop, resident=True)))[0]
+    torch.set_default_dtype(default)
+    try:
+        found = next(iter(Reader(numbered, 50, seed=0, crop=crop, resident=True)))[0]
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert found.dtype == torch.float32 and torch.equal(found, expected)
+
+
+@pytest.mark.parametrize("resident", [False, True])
+def test_only_the_callers_thread_touches_a_device(numbered, monkeypatch, resident):
+    threads, to = set(), torch.Tensor.to
+    monkeypatch.setattr(
+        torch.Tensor, "to", lambda *given, **more: threads.add(threading.get_ident()) or to(*given, **more)
+    )
+    assert len(list(Reader(numbered, 100, device="meta", resident=resident, threads=3))) == 11
+    assert threads == {threading.get_ident()}
+
+
+def test_plain_cuda_is_the_current_device_of_each_loop_and_its_buffers_are_pinned_beforehand(numbered, monkeypatch):
+    """With no GPU, the calls that need one are noted, and the CPU stands in for it."""
+    current, pinned, sent = [0], [], []
+
+    def pin(device, size, count):
+        pinned.append((device.index, threading.get_ident(), [np.zeros(size, np.uint8) for _ in range(count)]))
+        return pinned[-1][2]
+
+    def upload(device, image_at):
+        def send(batch):
+            sent.append((device.index, any(np.shares_memory(batch[0], block) for block in pinned[-1][2])))
+            return tuple(map(torch.tensor, batch))
+
+        return send
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: current[0])
+    monkeypatch.setattr("packtool.torch.backend.pinned_blocks", pin)
+    monkeypatch.setattr("packtool.torch.backend.Upload", upload)
+    reader, expected = Reader(numbered, 20, device="cuda", threads=3, prefetch=4), list(Reader(numbered, 20))
+    for current[0] in (0, 0, 1):
+        assert all(torch.equal(one[0], other[0]) for one, other in zip(reader, expected, strict=True))
+    assert sent == [(0, True)] * 102 + [(1, True)] * 51
+    assert [each[:2] for each in pinned] == [(0, threading.get_ident()), (1, threading.get_ident())]
+
+
+@pytest.mark.parametrize("device", DEVICES[1:])
+def test_a_cuda_graph_can_be_captured_while_a_reader_works_ahead(numbered, device):
+    for images, _ in itertools.islice(Reader(numbered, 16, crop=RandomResizedCrop(224), device=device), 20):
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            doubled = images * 2
+            time.sleep(0.02)
+        graph.replay()
+        assert torch.equal(doubled, images * 2)
+
+
+@pytest.mark.parametrize("kind", [packtool.Reader, Reader, packtool.torch.DetectionReader])
+def test_help_shows_and_describes_every_argument(kind):
+    text, names = pydoc.plain(pydoc.render_doc(kind)), set(inspect.signature(packtool.Reader).parameters) - {"unknown"}
+    names |= set() if kind is packtool.Reader else {"device", "memory_format", "resident", "device_mesh"}
+    if kind is packtool.torch.DetectionReader:
+        names = names - {"fields", "views", "transform", "check_transform"} | {"crowds"}
+    assert set(inspect.signature(kind).parameters) - {"unknown"} == names
+    assert [name for name in names if f"     {name}: " not in text] == []

@@ -20,7 +20,10 @@ def device(request):
 
 def check_against_numpy(pack, device, own, **shared):  # noqa: F811
     shared = {"fields": FIELDS, "shuffle": True, **shared}
-    found, expected = rows(Reader(pack, 5, device=device, **own, **shared)), rows(packtool.Reader(pack, 5, **shared))
+    found, expected = (
+        rows(Reader(pack, 5, seed=0, device=device, **own, **shared)),
+        rows(packtool.Reader(pack, 5, seed=0, **shared)),
+    )
     for tensors, arrays in zip(found, expected, strict=True):
         for name, tensor, array in zip(FIELDS, tensors, arrays, strict=True):
             assert tensor.device.type == device and tensor.shape == array.shape
@@ -37,7 +40,7 @@ def test_tensors_hold_what_the_arrays_do(pack, device, own):  # noqa: F811
 
 
 def test_another_device_gets_every_field_in_its_shape_and_type(pack):  # noqa: F811
-    here, there = (rows(Reader(pack, 5, fields=FIELDS, augment=STEPS, device=each)) for each in ("cpu", "meta"))
+    here, there = (rows(Reader(pack, 5, seed=0, fields=FIELDS, augment=STEPS, device=each)) for each in ("cpu", "meta"))
     for own, other in zip(here, there, strict=True):
         assert [(each.shape, each.dtype, True) for each in own] == [(e.shape, e.dtype, e.is_meta) for e in other]
 

@@ -1,3 +1,4 @@
+import json
 import re
 import socket
 
@@ -27,6 +28,16 @@ def test_torchrun_takes_equal_steps_and_each_index_once(numbered, tmp_path, coun
     torchrun(count, "-m", "tests.torch.ranks_program", numbered, tmp_path, 0)
     taken, indices = logged(tmp_path, "*.txt")
     assert taken == [steps] * count and sorted(indices) == list(range(1003))
+
+
+def test_ranks_that_are_seeded_apart_take_rank_0s_seed_and_never_wait_for_each_other(numbered, tmp_path):
+    done = torchrun(2, "-m", "tests.torch.seeds_program", numbered, tmp_path)
+    first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2))
+    assert first["seeds"] == second["seeds"] and first["seeds"][0] == first["alone"] != second["alone"]
+    assert len(set(first["seeds"])) == len(first["seeds"]) and first["seeds"][-1] == 0
+    for own, other in zip(first["shares"], second["shares"], strict=True):
+        assert sorted(own + other) == list(range(1003))
+    assert done.stderr.count("for rank 0's seed") == 1
 
 
 def test_killed_on_three_ranks_and_resumed_on_two(numbered, tmp_path):

@@ -116,7 +116,7 @@ def test_a_mask_that_has_the_stored_size_already_is_kept(out):
 @pytest.mark.parametrize(
     "field", [{"depth": np.ones((12, 16))}, {"mask": np.ones((3, 4))}, {"keypoints": [[1, 2]]}, {"bbox": [1, 2, 3, 4]}]
 )
-def test_a_field_that_seems_to_be_left_behind_warns(tmp_path, field):
+def test_a_field_that_seems_to_be_left_behind_is_read_only_where_nothing_moves(tmp_path, field):
     (name,) = field
     with (
         pytest.warns(packtool.PacktoolWarning, match=f"{name} was not resized"),
@@ -125,8 +125,9 @@ def test_a_field_that_seems_to_be_left_behind_warns(tmp_path, field):
         writer.add(noise(0), **field)
     with packtool.Writer(tmp_path / "b") as writer:
         writer.add(noise(0), **field)
-    with pytest.warns(packtool.PacktoolWarning, match=f"{name} does not follow"):
+    with pytest.raises(packtool.PacktoolError, match=f"{name} seems to lie on its image.*kinds="):
         Reader(tmp_path / "b", 1, flip=True, fields=["image", name])
+    assert np.array_equal(next(iter(Reader(tmp_path / "b", 1, fields=[name])))[0][0], field[name])
 
 
 @pytest.mark.parametrize(
@@ -175,11 +176,11 @@ def test_a_masks_path_is_text_and_says_so(out):
         writer.add(noise(0), mask="a.png")
 
 
-def test_masks_with_a_channel_axis_are_one_array_after_a_crop_and_are_in_doubt_beside_lone_boxes(tmp_path):
+def test_masks_with_a_channel_axis_are_one_array_after_a_crop_and_go_with_lone_boxes(tmp_path):
     for name, more in {"plain": {}, "boxed": {"boxes": [CORNER]}}.items():
         with packtool.Writer(tmp_path / name) as writer:
             for side in (9, 12):
                 writer.add(noise(0, side, side), mask=np.ones((1, side, side), np.uint8), **more)
-    assert next(iter(Reader(tmp_path / "plain", 2, crop=8, fields=["mask"])))[0].shape == (2, 1, 8, 8)
-    with pytest.warns(packtool.PacktoolWarning, match="dropped with its box"):
-        Reader(tmp_path / "boxed", 2, crop=8, fields=["mask"])
+    assert next(iter(Reader(tmp_path / "plain", 2, seed=0, crop=8, fields=["mask"])))[0].shape == (2, 1, 8, 8)
+    masks, boxes = next(iter(Reader(tmp_path / "boxed", 2, crop=8, fields=["mask", "boxes"])))
+    assert [each.shape for each in masks] == [(len(each), 8, 8) for each in boxes]

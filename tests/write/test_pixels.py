@@ -71,7 +71,7 @@ def test_statistics_in_levels_are_refused_with_the_value_to_use(pictures, out):
         ({}, 224),
         ({"resize": 64}, 56),
         ({"resize": 235, "crop": 224}, 224),
-        ({"crop": 256}, 224),
+        ({"crop": 256}, 256),
         ({"size": 40}, 40),
         ({"resize": 224, "crop": 224}, 224),
         ({"resize": 64, "crop": 64}, 64),
@@ -93,7 +93,9 @@ def test_a_jpeg_pack_holds_what_pillow_would_have_saved(pictures, tmp_path, out,
             writer.add(image, label)
     options = {"shuffle": True, "crop": packtool.RandomResizedCrop(20), "flip": True}
     for one, other in zip(
-        packtool.Reader(out, 7, **options), packtool.Reader(tmp_path / "again", 7, **options), strict=True
+        packtool.Reader(out, 7, seed=0, **options),
+        packtool.Reader(tmp_path / "again", 7, seed=0, **options),
+        strict=True,
     ):
         assert np.array_equal(one[0], other[0])
 
@@ -111,7 +113,7 @@ def test_bytes_depend_on_neither_workers_nor_kernel(pictures, tmp_path, options,
     options = {"resize": 33, "shard_size": "8kB", **options}
     for workers in (1, 3, 17):  # 17 take three processes
         convert("folder", pictures, tmp_path / str(workers), workers=workers, **options)
-    monkeypatch.setattr("packtool.pixels.kernel.chosen_path", lambda: "portable")
+    monkeypatch.setattr("packtool.kernel.chosen_path", lambda: "portable")
     convert("folder", pictures, tmp_path / "plain", **options)
     assert content(tmp_path / "1") == content(tmp_path / "3") == content(tmp_path / "17") == content(tmp_path / "plain")
     assert len(list((tmp_path / "1").glob("image-0000*"))) > 2

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from packtool.arrays import Array
+from packtool.images import traits
 from packtool.pack import Manifest, Recipe
-from packtool.pixels import Array, traits
 
 _PERCENTILES = 2, 98
 

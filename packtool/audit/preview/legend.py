@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
+from packtool.arrays import Array
 from packtool.audit.preview import lettering, overlays
 from packtool.audit.preview.lettering import LINE
 from packtool.audit.preview.overlays import Colour
-from packtool.pack.describe import short_name
-from packtool.pixels import Array
+from packtool.pack.description import short_name
 
 _MOST_ENTRIES, _ENTRY_WIDTH, _SWATCH = 60, 190, 12
 

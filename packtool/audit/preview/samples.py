@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.audit.recipes import options_for
-from packtool.pack import kinds
-from packtool.pack.opened import Pack
-from packtool.pack.samples import image_of
-from packtool.pack.targets import value_of
-from packtool.pixels import Array
+from packtool.pack.field_types import KEYPOINTS, MASK, MASK_RUNS, OBJECT_MASKS, OBJECT_RUNS
+from packtool.pack.pack import Pack
+from packtool.pack.samples import image_of, value_of
 from packtool.read.reader import Reader
 
 
@@ -26,15 +25,15 @@ class Sample(NamedTuple):
 def shown_fields(pack: Pack) -> dict[str, str]:
     """The name of the field for each thing that is drawn. Of several of one kind, the usual name or else the first."""
     fields = pack.manifest.fields
-    kind_of = kinds.stored_kinds(pack, fields)  # it checks that each box has its label and polygon
+    kind_of = {name: field.kind for name, field in fields.items()}
     usual = ("label", "boxes", "polygons") if pack.manifest.detection else ("label",)
     found = {name: name for name in usual if name in fields}
-    for key, kind in {"mask": kinds.MASK_RUNS, "masks": kinds.OBJECT_RUNS, "keypoints": kinds.KEYPOINTS}.items():
+    for key, kind in {"mask": MASK_RUNS, "masks": OBJECT_RUNS, "keypoints": KEYPOINTS}.items():
         if names := [name for name in fields if kind_of[name] == kind]:
             found[key] = key if key in names else names[0]
-    if kind_of.get("mask") == "mask" and len(fields["mask"].shape) == 2 and "float" not in fields["mask"].dtype:
+    if kind_of.get("mask") == MASK and len(fields["mask"].shape) == 2 and "float" not in fields["mask"].dtype:
         found["mask"] = "mask"
-    if kind_of.get("masks") == "object_masks" and pack.manifest.detection:
+    if kind_of.get("masks") == OBJECT_MASKS and pack.manifest.detection:
         found["masks"] = "masks"
     return found
 
@@ -59,6 +58,7 @@ def augmented(pack: Pack, shown: dict[str, str], most: int, recipe: str) -> Iter
         pack.folder.path,
         2,
         shuffle=True,
+        seed=0,
         rank=0,
         world_size=1,
         indices=indices,

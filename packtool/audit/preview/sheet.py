@@ -8,8 +8,8 @@ from PIL import ExifTags, Image, ImageDraw
 from packtool.audit.preview import contrast, legend, overlays, samples, tiles
 from packtool.audit.preview.lettering import LINE, font, legible
 from packtool.errors import OptionError, PacktoolError
-from packtool.pack.opened import Pack
-from packtool.pack.targets import ignore_index_of, is_segmentation
+from packtool.pack.pack import Pack
+from packtool.pack.usual_fields import is_segmentation
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 
@@ -51,7 +51,7 @@ def _sheet(pack: Pack, recipe: str | None, notes: list[str]) -> Image.Image:
     drawn = [tiles.tile_of(pack, each, side) for each in chosen]
     classes = pack.manifest.classes if is_segmentation(pack.manifest) else None
     masks = [tile.fields["mask"] for tile in drawn if "mask" in shown]
-    key = legend.legend_of(masks, classes or (), ignore_index_of(pack.manifest))
+    key = legend.legend_of(masks, classes or (), pack.manifest.ignore_index)
 
     columns = max(columns, len(drawn) // len({tile.number for tile in drawn}))  # all of a sample's views in one row
     columns, tallest = min(columns, len(drawn)), max(tile.picture.height for tile in drawn)

@@ -7,11 +7,11 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from packtool.amounts import counted
+from packtool.arrays import Array
 from packtool.audit.preview import contrast, lettering, overlays
 from packtool.audit.preview.legend import Legend
 from packtool.audit.preview.samples import Sample
-from packtool.pack.opened import Pack
-from packtool.pixels import Array
+from packtool.pack.pack import Pack
 
 _MOST_NAMED_BOXES = 30
 

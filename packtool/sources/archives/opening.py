@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from packtool.errors import SourceError, some, warn
-from packtool.pixels.decode import describe
+from packtool.images.decode import describe
 from packtool.sources import missing_files, patterns
 from packtool.sources.account import Account
 from packtool.sources.archives.base import Archive, member_path

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import printable
-from packtool.pixels import Array
-from packtool.pixels.canvas import Size
-from packtool.pixels.geometry import bounding_boxes
+from packtool.images.geometry import bounding_boxes
+from packtool.kernel.canvas import Size
 from packtool.sources.account import Account
 from packtool.sources.base import Fault
 from packtool.sources.detection.shapes import ObjectShapes
@@ -69,6 +69,7 @@ class Layout(NamedTuple):
     boxes_on: str
     lists_every_image: bool = True
     is_relative: bool = False
+    flags_mean: str = ""
 
 
 def numbers(value: Any, shape: tuple[int, ...], spot: str, expected: str) -> Array:

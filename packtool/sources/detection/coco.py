@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import printable
-from packtool.pixels import Array
-from packtool.pixels.canvas import Size
+from packtool.kernel.canvas import Size
 from packtool.sources.base import Fault
 from packtool.sources.detection import coco_boxes, coco_targets, keypoints
 from packtool.sources.detection.annotation import Annotation, Layout, Reading, corners, stated_size
@@ -168,4 +168,6 @@ def _label(content: _Content, names: dict[str, str], category_ids: list[str], ro
 
 # Label Studio's notes.json has categories and no more, so they count only where the sniffed start ends before the file.
 _SIGN = r'(?s)\A(?!\s*\[)(?:.*?"(?:images|annotations)"\s*:\s*\[|(?=.{60000}).*?"categories"\s*:\s*\[)'
-INSTANCES = Layout("COCO", ".json", _SIGN, _read, is_per_image=False, boxes_on="upright", lists_every_image=False)
+INSTANCES = Layout(
+    "COCO", ".json", _SIGN, _read, is_per_image=False, boxes_on="upright", lists_every_image=False, flags_mean="crowd"
+)

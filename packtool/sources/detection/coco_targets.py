@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import printable
-from packtool.pixels import Array
 from packtool.sources.detection import keypoints, shapes
 from packtool.sources.detection.annotation import numbers
 from packtool.sources.text import Malformed

@@ -6,8 +6,8 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import printable
-from packtool.pixels import Array
 from packtool.sources.base import Fault
 from packtool.sources.detection import shapes
 from packtool.sources.detection.annotation import (
@@ -109,5 +109,12 @@ def _read(reading: Reading) -> Iterator[Annotation | Fault]:
 
 
 XML = Layout(
-    "CVAT", ".xml", r"<annotations[\s>]", _read, is_per_image=False, boxes_on="upright", lists_every_image=False
+    "CVAT",
+    ".xml",
+    r"<annotations[\s>]",
+    _read,
+    is_per_image=False,
+    boxes_on="upright",
+    lists_every_image=False,
+    flags_mean="occluded",
 )

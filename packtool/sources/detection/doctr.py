@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import printable
-from packtool.pixels import Array
-from packtool.pixels.geometry import bounding_boxes
+from packtool.images.geometry import bounding_boxes
 from packtool.sources.base import Fault
 from packtool.sources.detection.annotation import Annotation, Layout, Reading, member, numbers
 from packtool.sources.text import Malformed, read_json

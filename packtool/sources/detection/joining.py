@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import SourceError, printable, some
-from packtool.pack.kinds import KEYPOINTS
-from packtool.pixels import Array
+from packtool.pack.field_types import KEYPOINTS
 from packtool.sources import matching
 from packtool.sources.account import Account
 from packtool.sources.base import Fault, Sample, SourceChangedError
@@ -34,7 +34,7 @@ class Annotated(FileSource):
     def __init__(self, files: Files, annotations: dict[int, Annotation], declared: list[str], layout: Layout) -> None:
         super().__init__(files, np.array(list(annotations), np.int64))
         self.annotations = list(annotations.values())
-        self.boxes_on, self.is_numbered = layout.boxes_on, False
+        self.boxes_on, self.flags_mean, self.is_numbered = layout.boxes_on, layout.flags_mean, False
         self.boxes_are_relative = layout.is_relative or any(each.is_relative for each in self.annotations)
         written = {label for each in self.annotations for label in each.labels if isinstance(label, str)}
         names = {composed(label).strip() for label in written}
@@ -64,9 +64,9 @@ class Annotated(FileSource):
         each, fields = self.annotations[index], dict[str, Any]()
         if MASKS in self.field_kinds:
             fields[MASKS] = each.shapes or ObjectShapes((NO_SHAPE,) * len(each.boxes))
-        if KEYPOINTS in self.field_kinds:
+        if KEYPOINTS.usual_field in self.field_kinds:
             stack = np.zeros((len(each.boxes), 0, 4)) if each.keypoints is None else each.keypoints
-            fields[KEYPOINTS] = keypoints.padded(stack, self.point_count)
+            fields[KEYPOINTS.usual_field] = keypoints.padded(stack, self.point_count)
         return fields
 
     def stamps(self, indices: Iterable[int]) -> Iterator[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from packtool.amounts import counted
 from packtool.errors import OptionError, SourceError, some, warn
-from packtool.pack import kinds
+from packtool.pack.field_types import KEYPOINTS, OBJECT_RUNS
 from packtool.sources.account import Account
 from packtool.sources.base import Splits
 from packtool.sources.detection.annotation import Annotation
@@ -15,7 +15,7 @@ from packtool.sources.options import SourceOptions
 _READ_FROM = {
     MASKS: "Masks are read from COCO's segmentation, YOLO's outlines, and LabelMe's and CVAT's shapes. For a folder of "
     "mask images, use packtool convert segmentation",
-    kinds.KEYPOINTS: "Keypoints are read from COCO and from YOLO's pose rows. Export the labels as one of those",
+    KEYPOINTS.usual_field: "Keypoints are read from COCO and from YOLO's pose rows. Export the labels as one of those",
 }
 
 
@@ -25,7 +25,7 @@ def settle(splits: Splits, options: SourceOptions, account: Account) -> None:
         return
     if options.keeps(MASKS):
         _keep_masks(sources, account)
-    if options.keeps(kinds.KEYPOINTS):
+    if options.keeps(KEYPOINTS.usual_field):
         _keep_keypoints(sources, options, account)
 
 
@@ -59,13 +59,13 @@ def _keep_masks(sources: Sequence[Annotated], account: Account) -> None:
             "Theirs are stored empty, which a model would learn. Outline them, or leave them out of the mask loss."
         )
     for source in sources:
-        source.field_kinds = {**source.field_kinds, MASKS: kinds.OBJECT_RUNS}
+        source.field_kinds = {**source.field_kinds, MASKS: OBJECT_RUNS}
 
 
 def _keep_keypoints(sources: Sequence[Annotated], options: SourceOptions, account: Account) -> None:
     stacks = [each.keypoints for _, _, each in _annotations(sources) if each.keypoints is not None]
     if not any(stack[..., 2].any() for stack in stacks):
-        raise _none_found(kinds.KEYPOINTS, sources, account)
+        raise _none_found(KEYPOINTS.usual_field, sources, account)
     count = max(stack.shape[1] for stack in stacks)
     if options.flip_idx and (given := len(options.flip_idx.split(","))) != count:
         raise OptionError(f"--flip-idx has {given} numbers, and {account.source} has {count} keypoints for an object.")
@@ -76,10 +76,10 @@ def _keep_keypoints(sources: Sequence[Annotated], options: SourceOptions, accoun
         account.guess("fields", "a flip swaps keypoints as --flip-idx says")
     elif count > 1 and any((stack[..., 3] == UNKNOWN_PARTNER).any() for stack in stacks):
         warn(
-            f"{account.source}: neither names nor a flip_idx say which keypoints are left and right, so a flip will "
-            "mirror them and swap none. Pass --flip-idx, such as 0,2,1, or with no pairs 0,1,2 and so on."
+            f"{account.source}: neither names nor a flip_idx say which keypoints are left and right, so a Reader will "
+            "refuse to flip them. Pass --flip-idx, such as 0,2,1, or with no pairs 0,1,2 and so on."
         )
     else:
         account.guess("fields", "a flip swaps left and right keypoints, as the labels pair them")
     for source in sources:
-        source.field_kinds, source.point_count = {**source.field_kinds, kinds.KEYPOINTS: kinds.KEYPOINTS}, count
+        source.field_kinds, source.point_count = {**source.field_kinds, KEYPOINTS.usual_field: KEYPOINTS}, count

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from packtool.pixels import Array
+from packtool.arrays import Array
 
 NO_POINTS = np.zeros((0, 3), np.float32)
 UNKNOWN_PARTNER = -1

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import BadImage, printable
-from packtool.pixels import Array, decode
+from packtool.images import decode
 from packtool.sources.detection import shapes
 from packtool.sources.detection.annotation import (
     AROUND,

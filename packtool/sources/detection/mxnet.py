@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import SampleError
-from packtool.pixels import Array
 from packtool.sources.account import Account
 from packtool.sources.base import Sample
 from packtool.sources.detection.image_ids import is_number

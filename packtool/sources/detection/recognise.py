@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from packtool.errors import SourceError
-from packtool.pixels.decode import describe
+from packtool.images.decode import describe
 from packtool.sources.detection import box_tables, coco, cvat, doctr, funsd, labelme, voc
 from packtool.sources.detection.annotation import Layout
 from packtool.sources.detection.yolo import rows

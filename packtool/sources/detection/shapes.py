@@ -12,10 +12,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import SampleError, printable
 from packtool.extras import needs_extra
-from packtool.pixels import Array
-from packtool.pixels.canvas import Size
+from packtool.kernel.canvas import Size
 from packtool.sources.text import Malformed
 
 NO_SHAPE = b""

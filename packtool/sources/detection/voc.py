@@ -43,4 +43,12 @@ def _read(reading: Reading) -> Iterator[Annotation]:
     yield Annotation(tuple(filter(None, references)), "", corners(boxes), labels, None, np.array(flags, bool), size)
 
 
-XML = Layout("Pascal VOC", ".xml", r"(?i)<(?:\w+:)?annotation[\s>/]", _read, is_per_image=True, boxes_on="upright")
+XML = Layout(
+    "Pascal VOC",
+    ".xml",
+    r"(?i)<(?:\w+:)?annotation[\s>/]",
+    _read,
+    is_per_image=True,
+    boxes_on="upright",
+    flags_mean="difficult",
+)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import Any
 
 from packtool.errors import SourceError, printable
-from packtool.pixels.decode import describe
+from packtool.images.decode import describe
 from packtool.sources.parquet.schema import declared_by, load_pyarrow
 from packtool.sources.parts import Part, Row
 from packtool.sources.read_ahead import open_in_order

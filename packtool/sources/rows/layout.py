@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import OptionError, SampleError, SourceError, printable, some, warn
-from packtool.pixels import Array, traits
-from packtool.pixels.decode import looks_like_an_image
+from packtool.images import traits
+from packtool.images.decode import looks_like_an_image
 from packtool.sources import split_columns
 from packtool.sources.account import Account
 from packtool.sources.base import Sample, Source, check_record_size

@@ -6,7 +6,7 @@ between their neighbours, or that differ a little from a solid one.
 
 import numpy as np
 
-from packtool.pixels import Array
+from packtool.arrays import Array
 
 _SLOPE_SHARE = 0.65  # of the thin values' pixels. Noise has about 0.53
 _MANY_VALUES = 100

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from packtool.errors import SourceError, printable, some, warn
-from packtool.pack.kinds import IGNORE_INDEX
+from packtool.pack.field_types import IGNORE_INDEX
 from packtool.sources.account import Account
 from packtool.sources.options import SourceOptions
 from packtool.sources.segmentation import doubts, known, locating, roles

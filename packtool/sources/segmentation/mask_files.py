@@ -9,8 +9,9 @@ import numpy as np
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.TiffImagePlugin import PHOTOMETRIC_INTERPRETATION, SAMPLESPERPIXEL
 
+from packtool.arrays import Array
 from packtool.errors import BadImage, SampleError, printable
-from packtool.pixels import Array, bands, decode, jpeg2000, tiff
+from packtool.images import bands, decode, jpeg2000, tiff
 from packtool.sources.segmentation.blur import channels_of, values_in
 
 WHITE, _GRAY_STEP = 0xFFFFFF, 0x010101

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import SampleError, printable
-from packtool.pack.kinds import MASK_RUNS
-from packtool.pixels import Array
+from packtool.pack.field_types import MASK_RUNS
 from packtool.sources.archives.opening import in_archive_order
 from packtool.sources.base import Sample
 from packtool.sources.files import Files, FileSource

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import SampleError, some
-from packtool.pixels import Array
 from packtool.sources.segmentation import blur, known
 from packtool.sources.segmentation.mask_files import WHITE, Mask, gray_color
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from packtool.arrays import Array
 from packtool.errors import OptionError, SampleError
-from packtool.pack.kinds import IGNORE_INDEX
-from packtool.pixels import Array
+from packtool.pack.field_types import IGNORE_INDEX
 from packtool.sources import python_values
 from packtool.sources.options import SourceOptions
 from packtool.sources.segmentation import mask_files

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import printable, some, warn
-from packtool.pixels import Array
 from packtool.sources import matching
 from packtool.sources.account import Account
 from packtool.sources.base import Fault

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from packtool.errors import SampleError
-from packtool.pixels.decode import looks_like_an_image
+from packtool.images.decode import looks_like_an_image
 
 _VARINT, _EIGHT_BYTES, _SIZED, _FOUR_BYTES = 0, 1, 2, 5  # wire types
 _BYTES_LIST, _FLOAT_LIST, _INT64_LIST = 1, 2, 3

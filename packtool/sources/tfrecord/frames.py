@@ -8,7 +8,7 @@ from typing import IO, Any
 import google_crc32c
 
 from packtool.errors import SampleError, SourceError
-from packtool.pixels.decode import describe
+from packtool.images.decode import describe
 from packtool.sources.base import check_record_size
 from packtool.sources.blocks import CutOffError, content_head, inflated, inflation_of
 from packtool.sources.options import SourceOptions

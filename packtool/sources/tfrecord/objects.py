@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import SampleError, printable
-from packtool.pixels import Array
-from packtool.pixels.geometry import bounding_boxes
+from packtool.images.geometry import bounding_boxes
 from packtool.sources.base import ClassName, Sample
 from packtool.sources.rows.fields import numbers_in
 from packtool.sources.rows.layout import RowLayout

@@ -145,6 +145,7 @@ def _with_objects(stream: Stream, keys: ObjectKeys, companions: _Companions, acc
     stream.sample_of = Objects(stream.sample_of, keys, classes)
     stream.detection = stream.boxes_are_relative = stream.has_class_names = True
     stream.classes, stream.is_numbered = list(classes.values()) or None, False
+    stream.flags_mean = "".join("crowd" if key.endswith("crowd") else "difficult" for key in keys.flags)
     stream.category_ids = {name: number for number, name in classes.items()}
     account.guess("boxes", f"in {'TFDS' if is_tfds else 'the Object Detection API'}'s layout")
     account.guess("classes", "numbered from 0, in the order of their ids")

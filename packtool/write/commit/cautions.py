@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 from packtool.amounts import counted
 from packtool.errors import SourceError, printable, some, warn
+from packtool.images import traits
+from packtool.images.tiff import BANDS_REMEDY
+from packtool.images.traits import inflected
 from packtool.pack import Manifest, Recipe
-from packtool.pack.describe import source_range
-from packtool.pack.kinds import BOXES, how_to_state
-from packtool.pack.opened import value_count
-from packtool.pack.targets import is_segmentation
-from packtool.pixels import traits
-from packtool.pixels.tiff import BANDS_REMEDY
-from packtool.pixels.traits import inflected
+from packtool.pack.description import source_range
+from packtool.pack.field_types import BOXES_FIELD, how_to_state
+from packtool.pack.pack import value_count
+from packtool.pack.usual_fields import is_segmentation
 from packtool.storage.place import Place
 from packtool.stores import store_named
 from packtool.write.options import Options
@@ -142,7 +142,7 @@ def _of_bands(where: str, counts: Mapping[str, int], input_range: str) -> None:
 
 
 def _box_count(manifest: Manifest) -> int:
-    boxes = manifest.fields.get(BOXES)
+    boxes = manifest.fields.get(BOXES_FIELD)
     return value_count(boxes.values, boxes.dtype) // 4 if boxes and manifest.detection else 0
 
 

@@ -8,12 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import SourceError, StorageError, printable
 from packtool.pack import Field, Images, Manifest, Origin, Recipe, Skipped
-from packtool.pack.kinds import DETECTION_KINDS, MASK_RUNS, RULES, RUN_KINDS
+from packtool.pack.field_types import BOXES_FIELD, MASK_RUNS, PER_OBJECT, PLAIN, FieldType, Shapes
 from packtool.pack.manifest import MAX_CLASSES
-from packtool.pack.targets import is_segmentation
-from packtool.pixels import Array
+from packtool.pack.usual_fields import (
+    DETECTION_TYPES,
+    LABEL_ORIENTATION,
+    is_segmentation,
+    is_surely_plain,
+    type_by_shapes,
+)
 from packtool.storage.place import Place
 from packtool.write.classes import Classes
 from packtool.write.commit import objects
@@ -41,7 +47,7 @@ class Draft:
     relabel: Callable[[Array], Array] | None = None
     only_fields: frozenset[str] | None = None  # for a repair: the source may give more fields than the pack has
     left_out: dict[str, int] = field(default_factory=dict)
-    kinds: dict[str, str] = field(default_factory=dict)  # of the fields for which one is stated
+    kinds: dict[str, FieldType] = field(default_factory=dict)  # of the fields for which one is stated
     object_fields: frozenset[str] = frozenset()  # others, that have lost the rows of boxes that were lost
     has_class_names: bool = False  # the receipts have them
     is_streamed: bool = False  # each receipt counts its positions from 0
@@ -65,9 +71,9 @@ class Draft:
 def commit(draft: Draft) -> Manifest:
     """Receipts are read again for each step, one at a time, so that memory does not grow with the pack."""
     if draft.detection:
-        kinds = draft.kinds | DETECTION_KINDS
+        kinds = draft.kinds | DETECTION_TYPES
         found, lookalikes = objects.find_object_fields(draft.saved_receipts(), kinds)
-        draft = replace(draft, kinds=dict.fromkeys(lookalikes, "plain") | kinds, object_fields=frozenset(found))
+        draft = replace(draft, kinds=dict.fromkeys(lookalikes, PLAIN) | kinds, object_fields=frozenset(found))
     shards, skipped, counts = [], list(draft.skipped), collections.Counter(draft.left_out)
     ranges: dict[str, ColumnChunk] = {}
     extreme_sizes: set[tuple[int, int]] = set()
@@ -96,6 +102,8 @@ def commit(draft: Draft) -> Manifest:
     sizes = extreme_sizes.pop() if len(extreme_sizes) == 1 else None
     if sizes is not None:
         del ranges[chunks.SIZES]
+    if draft.only_fields is None and LABEL_ORIENTATION in ranges and (ranges[LABEL_ORIENTATION].values == 1).all():
+        del ranges[LABEL_ORIENTATION]
     fields = _write_columns(draft, ranges, samples)
     sides, lengths, digests = (fields.pop(name).values if name in fields else None for name in _STEMS)
     assert digests
@@ -153,19 +161,30 @@ def _class_count(classes: Classes, labels: ColumnChunk | None) -> int:
 def _shape(draft: Draft, name: str, extremes: ColumnChunk) -> tuple[int | None, ...]:
     """A side that could vary in another split of the same source is declared as varying, even where it doesn't here."""
     shape = [low if low == high else None for low, high in extremes.shapes.T.tolist()]
-    is_object = draft.detection and RULES[draft.kinds.get(name, "plain")].is_per_object
-    has_runs = draft.kinds.get(name) in RUN_KINDS
-    if (
-        extremes.is_text
-        or is_object
-        or has_runs
-        or name in draft.object_fields
-        or (name == "label" and draft.is_multi_label)
-    ):
+    if extremes.is_text or name in draft.object_fields or (name == "label" and draft.is_multi_label):
         shape[:1] = [None]
-    if is_object and name == "polygons":
+    if draft.detection and name == "polygons":
         shape[1] = None
-    return tuple(shape)
+    return draft.kinds.get(name, PLAIN).stored_shape(tuple(shape), draft.detection)
+
+
+def _type(draft: Draft, name: str, extremes: ColumnChunk) -> FieldType:
+    """The one that is stated, or else the one that the shapes of all the samples tell."""
+    if name in draft.kinds:
+        return draft.kinds[name]
+    axes = extremes.shapes.shape[1]
+    if name in _STEMS or extremes.is_text or is_surely_plain(name, axes, draft.detection):
+        return PLAIN
+    blocks = (
+        Shapes(
+            columns[name].shapes_in(axes),
+            columns[chunks.SIZES].values.reshape(-1, 2),
+            columns[BOXES_FIELD].shapes[:, 0] if draft.detection else None,
+        )
+        for columns in (receipt.columns for receipt in draft.receipts() if receipt.samples)
+    )
+    found = type_by_shapes(name, blocks)
+    return found.beside(PER_OBJECT) if name in draft.object_fields else found
 
 
 def _write_columns(draft: Draft, ranges: dict[str, ColumnChunk], samples: int) -> dict[str, Field]:
@@ -196,6 +215,6 @@ def _write_columns(draft: Draft, ranges: dict[str, ColumnChunk], samples: int) -
                 shape,
                 values[name].finish(dtype, whole),
                 shapes_file,
-                draft.kinds.get(name),
+                _type(draft, name, ranges[name]),
             )
         return fields

@@ -3,10 +3,10 @@
 import numpy as np
 
 from packtool.amounts import counted
+from packtool.arrays import Array
 from packtool.errors import warn
-from packtool.pack.kinds import IGNORE_INDEX
+from packtool.pack.field_types import IGNORE_INDEX
 from packtool.pack.manifest import MAX_CLASSES
-from packtool.pixels import Array
 from packtool.write.classes import Classes
 
 

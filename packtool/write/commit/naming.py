@@ -6,9 +6,9 @@ import functools
 import numpy as np
 
 from packtool.amounts import counted
+from packtool.arrays import Array
 from packtool.errors import SourceError, some, warn
 from packtool.pack import categories
-from packtool.pixels import Array
 from packtool.sources.base import ClassName, in_class_order
 from packtool.write.classes import Classes, provisional_label, warn_of_odd_names
 from packtool.write.commit.draft import Draft

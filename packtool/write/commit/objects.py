@@ -4,8 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from packtool.pack import kinds
-from packtool.pixels import Array
+from packtool.arrays import Array
+from packtool.errors import printable, warn
+from packtool.pack.field_types import BOXES_FIELD, how_to_state
+from packtool.pack.usual_fields import ORIGINAL_SIZE, may_match_by_chance
 from packtool.write.convert.chunks import KEPT, ColumnChunk
 from packtool.write.convert.receipt import Receipt
 
@@ -22,15 +24,19 @@ def find_object_fields(receipts: Iterable[Receipt], stated: Iterable[str]) -> tu
             return set(), set()
         if of_source is None:
             of_source = {name for name, each in columns.items() if not each.is_text and "/" not in name} - {*stated}
-            of_source.discard(kinds.ORIGINAL_SIZE)
+            of_source.discard(ORIGINAL_SIZE)
             of_kept = set(of_source)
-        given, kept = columns[KEPT].shapes[:, 0], columns[kinds.BOXES].shapes[:, 0]
+        given, kept = columns[KEPT].shapes[:, 0], columns[BOXES_FIELD].shapes[:, 0]
         of_source = {name for name in of_source if _has_rows(columns[name], given)}
         of_kept = {name for name in of_kept if _has_rows(columns[name], kept)}
         counts.update(given.tolist())
         has_losses |= bool((given != kept).any())
     for name in sorted(of_source or ()) if has_losses else ():
-        kinds.warn_if_in_doubt(name, np.array(list(counts)))
+        if may_match_by_chance(name, counts):
+            warn(
+                f"The field {printable(name)} has as many values as there are boxes, so a value is dropped with its "
+                f"box. {how_to_state(name)}"
+            )
     return (of_source, of_kept - of_source) if has_losses and of_source is not None else (set(), set())
 
 
@@ -45,6 +51,6 @@ def without_lost_objects(receipt: Receipt, names: Iterable[str]) -> Receipt:
         column = receipt.columns[name]
         values_of_row = np.repeat(column.shapes[:, 1:].prod(axis=1), column.shapes[:, 0])
         shapes = column.shapes.copy()
-        shapes[:, 0] = receipt.columns[kinds.BOXES].shapes[:, 0]
+        shapes[:, 0] = receipt.columns[BOXES_FIELD].shapes[:, 0]
         receipt.columns[name] = ColumnChunk(column.values[np.repeat(kept.values, values_of_row)], shapes)
     return receipt

@@ -10,7 +10,7 @@ from packtool.errors import NewerFormatError, PackError, PacktoolError, SourceEr
 from packtool.pack import Manifest, manifest
 from packtool.pack.edits import edits_of
 from packtool.pack.encoding import encode
-from packtool.pack.finding import UNFINISHED, manifest_at
+from packtool.pack.folders import UNFINISHED, manifest_at
 from packtool.pack.manifest import DATA_FILE, MANIFEST
 from packtool.sources.files import is_litter
 from packtool.sources.names import split_in

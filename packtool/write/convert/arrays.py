@@ -5,11 +5,12 @@ import dataclasses
 import numpy as np
 from PIL import Image
 
+from packtool.arrays import Array
 from packtool.errors import SampleError, SourceError
+from packtool.images import decode, traits
+from packtool.images.tiff import BANDS_REMEDY
 from packtool.pack import Recipe
-from packtool.pack.normalising import statistics_of
-from packtool.pixels import Array, decode, traits
-from packtool.pixels.tiff import BANDS_REMEDY
+from packtool.pack.normalisation import statistics_of
 from packtool.write.options import bounds_of
 
 _SLACK = 1e-3  # resizing in floats overshoots a little

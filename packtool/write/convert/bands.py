@@ -6,12 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from packtool import kernel
 from packtool.amounts import counted
+from packtool.arrays import Array
 from packtool.errors import SampleError
+from packtool.images import bands, decode, traits
+from packtool.images.tiff import BANDS_REMEDY
+from packtool.kernel import band_formats
+from packtool.kernel.canvas import OutputFormat, Placement, Size
 from packtool.pack import Recipe
-from packtool.pixels import Array, band_formats, bands, decode, single, traits
-from packtool.pixels.canvas import OutputFormat, Placement, Size
-from packtool.pixels.tiff import BANDS_REMEDY
 
 # No measurement is as large. Programs fill gaps with such floats, as -3.4e38, often without declaring it.
 _LEAST_FILL_VALUE = np.float32(1e18)
@@ -176,10 +179,10 @@ def placed_16_bits(values: Array, placement: Placement, size: Size, recipe: Reci
     """Resized, cropped and padded with 0. Missing values have no weight. A pixel mostly of those is missing."""
     bicubic, limits, nodata = recipe.interpolation == "bicubic", np.iinfo(recipe.dtype), recipe.nodata
     format = OutputFormat(band_formats.identity(recipe.channels), recipe.dtype, "float32", bicubic=bicubic, clip=False)
-    placed = single.draw(values, placement, size, dataclasses.replace(format, nodata=nodata))
+    placed = kernel.draw(values, placement, size, dataclasses.replace(format, nodata=nodata))
     if nodata is None:
         return np.rint(placed).clip(limits.min, limits.max).astype(recipe.dtype)
-    known_share = single.draw((values != nodata).astype(recipe.dtype), placement, size, format)
+    known_share = kernel.draw((values != nodata).astype(recipe.dtype), placement, size, format)
     known = np.rint(placed / np.maximum(known_share, 0.5)).clip(limits.min, limits.max)
     known[known == nodata] += -1 if nodata == limits.max else 1  # a blend of measurements must not read as missing
     result: Array = np.where(known_share < 0.5, nodata, known).astype(recipe.dtype)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.pack.encoding import encode_text
-from packtool.pixels import Array
 
 SIZES, LENGTHS, DIGESTS = "/sizes", "/lengths", "/digests"  # no field's name has a slash
 PSNRS = "/psnrs"  # in hundredths of a dB, so that their sum does not depend on its order

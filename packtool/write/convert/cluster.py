@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from packtool.errors import PacktoolError, StorageError, printable
-from packtool.pack.finding import UNFINISHED
+from packtool.pack.folders import UNFINISHED
 from packtool.storage.place import Place
 from packtool.write.convert.processes import THREADS_PER_PROCESS
 from packtool.write.convert.shards import Job, Progress, Task, convert_shards

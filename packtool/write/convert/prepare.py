@@ -9,13 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from packtool import kernel
+from packtool.arrays import Array
 from packtool.errors import BadImage, SampleError
+from packtool.images import decode, geometry, jpeg, statistics, traits
+from packtool.images.psnr import psnr_of
+from packtool.kernel.canvas import MAX_SIDE, OutputFormat, Placement, Size
 from packtool.pack import Recipe
-from packtool.pack.kinds import IMAGE_ID, ORIGINAL_SIZE
-from packtool.pack.placing import placement_for
-from packtool.pixels import Array, decode, geometry, jpeg, single, statistics, traits
-from packtool.pixels.canvas import MAX_SIDE, OutputFormat, Placement, Size
-from packtool.pixels.psnr import psnr_of
+from packtool.pack.field_types import FieldType
+from packtool.pack.placement import placement_for
+from packtool.pack.usual_fields import IMAGE_ID, LABEL_ORIENTATION, ORIGINAL_SIZE
 from packtool.sources.base import ClassName, Sample, class_names_in
 from packtool.storage.checksum import digest
 from packtool.stores import Store, store_named
@@ -56,7 +59,7 @@ class Preparation:
     max_pixels: int
     boxes: Boxes | None
     stated_range: str | None = None
-    kinds: dict[str, str] = field(default_factory=dict)  # of the fields for which one is stated
+    kinds: dict[str, FieldType] = field(default_factory=dict)  # of the fields for which one is stated
     other_store: Store | None = None  # for a pack that exists: its own encoder, where that is not today's
     targets: TargetRules = field(default_factory=TargetRules)
     bands: BandReading | None = None
@@ -134,7 +137,8 @@ class Preparation:
         moments = statistics.moments(values) if self.measures and not self.bands else band_moments
         data, error = self.store.encode(values, recipe)
         psnr = None if error is None else psnr_of(error, values.size)
-        last_fields = self._last_fields(sample, image.shape[:2])
+        turn = geometry.undoing(orientation) if change.is_turned else orientation
+        last_fields = self._last_fields(sample, image.shape[:2], turn if traits.TURNED_LABELS in found else 1)
         return Prepared(data, size, digest(data), fields, found, psnr, class_names or (), last_fields, moments)
 
     def statistics_of(self, moments: Array) -> statistics.Statistics:
@@ -165,13 +169,17 @@ class Preparation:
             return np.array(image, order="C")  # a copy, since the decoder reuses its buffer
         if self.recipe.dtype.endswith("int16"):
             return bands.placed_16_bits(image, placement, size, self.recipe)
-        return single.draw(image, placement, size, self._formats["uint8" if image.dtype == np.uint8 else "float32"])
+        return kernel.draw(image, placement, size, self._formats["uint8" if image.dtype == np.uint8 else "float32"])
 
-    def _last_fields(self, sample: Sample, size: Size) -> dict[str, Any]:
+    def _last_fields(self, sample: Sample, size: Size, label_orientation: int) -> dict[str, Any]:
         """What it takes to score predictions against the source's own labels."""
         if not self.boxes and self.recipe.ignore_index is None:
             return {}
-        fields = {IMAGE_ID: sample.image_id, ORIGINAL_SIZE: np.array(size, np.int64)}
+        fields = {
+            IMAGE_ID: sample.image_id,
+            ORIGINAL_SIZE: np.array(size, np.int64),
+            LABEL_ORIENTATION: np.array(label_orientation, np.uint8),
+        }
         return {name: value for name, value in fields.items() if value is not None and name not in sample.fields}
 
     def _pixels(self, image: bytes | Array) -> decode.Decoded:

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+from packtool.arrays import Array
 from packtool.errors import SampleError
 from packtool.pack import Shard, Skipped, damage
 from packtool.pack.manifest import DATA_FILE
-from packtool.pixels import Array
 from packtool.sources.base import Source
 from packtool.storage.place import Place
 from packtool.thread_limit import thread_limit_named

@@ -6,9 +6,9 @@ import secrets
 import tempfile
 from collections.abc import Iterable
 
+from packtool.arrays import Array
 from packtool.pack import damage
-from packtool.pack.opened import HEADER_BYTES, npy_header
-from packtool.pixels import Array
+from packtool.pack.pack import HEADER_BYTES, npy_header
 from packtool.storage import File
 from packtool.storage.checksum import checksum
 from packtool.storage.place import PARTIAL, Place

@@ -1,4 +1,4 @@
-"""One sample's class masks, object masks and keypoints, in the form that a pack stores."""
+"""One sample's class masks and object masks, as the runs that a pack stores."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from packtool.amounts import counted
+from packtool.arrays import Array
 from packtool.errors import SampleError, printable
-from packtool.pack import kinds
+from packtool.images import geometry, traits
+from packtool.kernel import masks
+from packtool.kernel.canvas import Placement, Size, whole
+from packtool.pack.field_types import MASK_RUNS, OBJECT_RUNS, FieldType
 from packtool.pack.manifest import MAX_CLASSES
-from packtool.pixels import Array, geometry, masks, traits
-from packtool.pixels.canvas import Placement, Size, whole
 from packtool.sources.detection.shapes import ObjectShapes
 
 
@@ -46,36 +48,16 @@ class Targets:
     """For one sample. `class_count` is set if its masks' classes have names. It adds to `traits`."""
 
     rules: TargetRules
-    kinds: dict[str, str]
+    kinds: dict[str, FieldType]
     class_count: int | None
     change: Change
     traits: list[str]
 
-    def _named(self, kind: str, fields: dict[str, Any]) -> list[str]:
+    def _named(self, kind: FieldType, fields: dict[str, Any]) -> list[str]:
         return [name for name, own in self.kinds.items() if own == kind and name in fields]
 
-    def with_partners(self, fields: dict[str, Any]) -> dict[str, Any]:
-        """The fields, with keypoints as x, y, visibility and mirror partner."""
-        return fields | {name: self._with_partners(name, fields[name]) for name in self._named(kinds.KEYPOINTS, fields)}
-
-    def _with_partners(self, name: str, value: Any) -> Array:
-        points, flip_idx = np.asarray(value), self.rules.flip_idx
-        if points.ndim < 2 or points.shape[-1] not in (2, 3, 4) or points.dtype.kind not in "iuf":
-            raise SampleError(f"its field {printable(name)} has the shape {points.shape}, and keypoints are N x K x 3")
-        stored = np.empty((*points.shape[:-1], 4))
-        stored[...] = 0, 0, 2, -1
-        stored[..., : points.shape[-1]] = points
-        stored[~np.isfinite(stored).all(axis=-1), :3] = 0
-        if flip_idx and stored.size:
-            if len(partners := flip_idx.split(",")) != stored.shape[-2]:
-                raise SampleError(
-                    f"it has {stored.shape[-2]} keypoints for an object, and --flip-idx has {len(partners)}"
-                )
-            stored[..., 3] = list(map(int, partners))
-        return stored
-
     def class_masks(self, fields: dict[str, Any]) -> dict[str, Array]:
-        return {name: self._class_runs(np.asarray(fields[name])) for name in self._named(kinds.MASK_RUNS, fields)}
+        return {name: self._class_runs(np.asarray(fields[name])) for name in self._named(MASK_RUNS, fields)}
 
     def _class_runs(self, mask: Array) -> Array:
         ignore_index = self.rules.ignore_index
@@ -87,6 +69,8 @@ class Targets:
         is_upright = None if is_placed and not self.rules.is_strict else self._is_drawn_upright(mask.shape)
         if mask.min() < 0 or mask.max() >= (self.class_count or MAX_CLASSES):
             self._check_ids(mask[mask != ignore_index] if mask.dtype != bool else mask)
+        if is_upright is not None and is_upright != change.is_turned and change.orientation != 1:
+            self.traits.append(traits.TURNED_LABELS)
         return masks.runs_of([mask if is_upright is None else self._placed(mask, is_upright, ignore_index)])
 
     def _check_ids(self, ids: Array) -> None:
@@ -120,7 +104,7 @@ class Targets:
     def object_masks(self, fields: dict[str, Any], kept: Array, are_upright: bool) -> dict[str, Array]:
         """Of the objects that are kept. They are drawn one at a time, so that many take little memory."""
         size, found = self.change.upright_size if are_upright else self.change.decoded_size, {}
-        for name in self._named(kinds.OBJECT_RUNS, fields):
+        for name in self._named(OBJECT_RUNS, fields):
             value = fields[name]
             if not isinstance(value, ObjectShapes):
                 value = _checked_stack(name, np.asarray(value), (len(kept), *size))

@@ -4,14 +4,15 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from packtool import kernel
 from packtool.amounts import counted
 from packtool.errors import OptionError, SampleError, SourceError, printable, some, warn
-from packtool.pack import LONE_SPLIT, Manifest, describe, older
+from packtool.images import statistics
+from packtool.pack import LONE_SPLIT, Manifest, description, older
 from packtool.pack.edits import edits_of
-from packtool.pack.opened import Pack
+from packtool.pack.pack import Pack
 from packtool.pack.samples import stored_bytes
-from packtool.pack.targets import is_segmentation
-from packtool.pixels import kernel, statistics
+from packtool.pack.usual_fields import is_segmentation
 from packtool.sources import split_columns
 from packtool.sources.account import Account
 from packtool.sources.base import Source, Splits
@@ -40,7 +41,7 @@ class Addition:
     selection: Selection | None = None  # where both the source and OUT have this split
 
     @property
-    def rows(self) -> describe.Rows:
+    def rows(self) -> description.Rows:
         """For the summary."""
         return self.selection.rows if self.selection else []
 

@@ -5,10 +5,10 @@ import time
 
 from packtool.amounts import counted
 from packtool.errors import PackError, PacktoolError, StorageError, some, warn
-from packtool.pack import describe
+from packtool.pack import description
 from packtool.pack.edits import Edits, stored_count
-from packtool.pack.finding import packs_at
-from packtool.pack.opened import Pack
+from packtool.pack.folders import packs_at
+from packtool.pack.pack import Pack
 from packtool.storage.place import Place
 from packtool.write import report, running
 from packtool.write.commit import cautions
@@ -55,9 +55,9 @@ def append(kind: str, source: Place, target: Target, options: Options) -> list[s
             rows = [("new", f"{merge.counts[each.folder]:,}"), *rows]
             if moved := sum(move.folder == each.folder for move in merge.moves):
                 rows.append(("moved", f"{moved:,}, {DONE[options.changed or '']}"))
-            rows += describe.findings(new.manifest, with_source=False)
+            rows += description.findings(new.manifest, with_source=False)
         if manifest := manifests.get(each.folder) or found.get(each.folder):
-            lines += [describe.headline(each.folder, manifest), *describe.table(rows)]
+            lines += [description.headline(each.folder, manifest), *description.table(rows)]
     return lines + shared
 
 
@@ -68,7 +68,7 @@ def dry_run(kind: str, source: Place, out: Place, options: Options) -> list[str]
     lines = report.account_lines(additions.account)
     for each in additions.each:
         new = ("new", f"{each.split.job.source.count if each.split else 0:,}")
-        lines += [f"{each.folder}:", *describe.table([new, *each.rows])]
+        lines += [f"{each.folder}:", *description.table([new, *each.rows])]
     if not additions.plan.splits:
         return [*lines, "Nothing was written."]
     return [

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from packtool.errors import OptionError, SourceError, some
 from packtool.pack import Manifest
-from packtool.pack.joining import joined_classes
+from packtool.pack.joins import JoinedClasses
 from packtool.sources.base import Source
 from packtool.storage.place import Place
 from packtool.write.classes import Classes, unknown_names
@@ -38,7 +38,7 @@ def grown_classes(known: Classes, given: Classes | None, source: Source, old: Ma
         shorter, longer = sorted([known.names, given.names], key=len)
         if longer[: len(shorter)] != shorter and source.is_numbered:
             raise OptionError(f"{given.origin} must begin with the pack's own classes, so that no index moves.")
-        names = joined_classes([known.names, given.names])
+        names = tuple(JoinedClasses([known.names, given.names]).names)
         return Classes(names, len(names), given.origin, given.renames)
     new = unknown_names(known.names, source.classes or ())
     if new and old.fields["label"].dtype.startswith("float"):

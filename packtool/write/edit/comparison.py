@@ -9,12 +9,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import SampleError
+from packtool.kernel import draws
 from packtool.pack.edits import Edits
-from packtool.pack.opened import Pack
+from packtool.pack.pack import Pack
 from packtool.pack.samples import image_key, keys_by_row
 from packtool.pack.values import differ
-from packtool.pixels import Array, draws
 from packtool.sources.base import Sample, Source
 from packtool.storage.paths import place_of
 from packtool.write.convert.chunks import KEPT

@@ -10,8 +10,8 @@ import numpy as np
 from packtool.amounts import counted
 from packtool.errors import OptionError, printable, some
 from packtool.pack.manifest import MAX_CLASSES
-from packtool.pack.opened import Pack
-from packtool.pack.targets import is_segmentation
+from packtool.pack.pack import Pack
+from packtool.pack.usual_fields import is_segmentation
 from packtool.sources.names import composed
 from packtool.sources.options import SourceOptions
 from packtool.sources.tables import columns

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from packtool.amounts import counted
+from packtool.arrays import Array
 from packtool.errors import SourceError, printable
 from packtool.pack import Manifest
 from packtool.pack.edits import rows_of
-from packtool.pack.kinds import BOXES
-from packtool.pack.opened import Pack
+from packtool.pack.field_types import BOXES_FIELD
+from packtool.pack.pack import Pack
 from packtool.pack.samples import keys_of
-from packtool.pack.targets import is_segmentation
-from packtool.pixels import Array
+from packtool.pack.usual_fields import is_segmentation
 from packtool.sources.names import is_called_train, split_in
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
@@ -113,7 +113,7 @@ def _overlaps(packs: Mapping[str, Pack]) -> list[Overlap]:
 
 def _is_labelled(pack: Pack) -> bool:
     if pack.manifest.detection:
-        return bool(pack.column(BOXES).values.size)
+        return bool(pack.column(BOXES_FIELD).values.size)
     has_labels = "label" in pack.manifest.fields and bool((pack.column("label").values != -1).any())
     return has_labels or is_segmentation(pack.manifest)
 

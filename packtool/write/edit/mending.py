@@ -12,11 +12,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import PackError, SampleError, SourceError, StorageError, some
 from packtool.pack import Manifest, Shard, damage, older
 from packtool.pack.edits import edits_of, names_by_row, rows_of
 from packtool.pack.manifest import MANIFEST
-from packtool.pixels import Array
 from packtool.progress import bar
 from packtool.sources.base import Sample, Source
 from packtool.sources.opening import open_splits

@@ -7,16 +7,16 @@ from collections.abc import Collection
 import numpy as np
 
 from packtool.amounts import counted
+from packtool.arrays import Array
 from packtool.errors import SourceError, printable, some, warn
-from packtool.pack import Images, Manifest, Origin, categories, joining
+from packtool.images.traits import LEFT_OUT_OF_SOURCE
+from packtool.pack import Images, Manifest, Origin, categories, joins
+from packtool.pack.columns import Column, RaggedColumn
 from packtool.pack.edits import rows_of, stored_count
 from packtool.pack.encoding import encode_text
-from packtool.pack.kinds import IMAGE_ID, RUN_KINDS
-from packtool.pack.opened import Column, Pack
-from packtool.pack.ragged import RaggedColumn
+from packtool.pack.pack import Pack
+from packtool.pack.usual_fields import IMAGE_ID
 from packtool.pack.values import as_text
-from packtool.pixels import Array
-from packtool.pixels.traits import LEFT_OUT_OF_SOURCE
 from packtool.storage import File
 from packtool.storage.place import Place
 from packtool.write.edit.rewriting import with_columns, write_array
@@ -100,14 +100,14 @@ def _joined(name: str, old: Column, new: Column, folder: Place) -> Column:
         old, new = _as_text(old), _as_text(new)  # ids that were all numbers may go on with letters
     if name == "label" and old.field.dtype.startswith("float") and old.field.shape == new.field.shape == ():
         new = Column(old.field, new.values.astype(old.field.dtype))  # these scores happen to be whole numbers
-    forms = [joining.form_of(name, column.field) for column in (old, new)]
+    forms = joins.forms_of(name, [old.field, new.field])
     if forms[0] != forms[1]:
         raise SourceError(
             f"The field {printable(name)} is {forms[0]} for each sample of {folder}, and {forms[1]} in the source. "
             "Convert them together with --overwrite."
         )
-    joined = joining.joined_column([old, new], str(folder))
-    if joined.field.dtype != dtype and joined.field.kind not in RUN_KINDS:
+    joined = joins.joined_column([old, new], str(folder))
+    if joined.field.dtype != dtype and not joined.field.kind.is_encoded:
         warn(f"{folder}: to hold the new values, the field {printable(name)} is now {joined.field.dtype}, not {dtype}.")
     return joined
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from packtool.errors import printable, some
 from packtool.pack.edits import Edits, names_by_row, rows_of
-from packtool.pack.opened import Pack
+from packtool.pack.pack import Pack
 from packtool.pack.samples import keys_by_row
 from packtool.sources import matching
 from packtool.sources.names import composed, is_same_split, split_in

@@ -8,10 +8,10 @@ import numpy as np
 
 from packtool.amounts import counted
 from packtool.errors import OptionError, PackError, PacktoolError, printable, some, warn
-from packtool.pack import Manifest, describe
+from packtool.pack import Manifest, description
 from packtool.pack.edits import Edits, edits_of, rows_of
-from packtool.pack.finding import manifest_at, packs_at
-from packtool.pack.opened import Pack
+from packtool.pack.folders import manifest_at, packs_at
+from packtool.pack.pack import Pack
 from packtool.storage.place import Place
 from packtool.write.commit.target import Target
 from packtool.write.edit import siblings
@@ -141,7 +141,7 @@ def _told(change: Change, classes: ClassList) -> list[str]:
     ]
     rows += [("dropped", names[index] + (reason and f", which {reason}")) for index, reason in change.dropped.items()]
     heading = f"{change.folder}: {len(change.labels):,} relabelled, {len(change.dropped):,} dropped"
-    return [heading, *describe.table([(word, printable(text)) for word, text in rows])]
+    return [heading, *description.table([(word, printable(text)) for word, text in rows])]
 
 
 def _publish(out: Place, changes: list[Change], classes: ClassList, has_grown: bool) -> list[str]:
@@ -163,7 +163,9 @@ def _publish(out: Place, changes: list[Change], classes: ClassList, has_grown: b
             target.drop_new()
             raise
         target.publish(manifests, untouched)
-    return [describe.headline(folder, manifest) for folder, manifest in manifests.items()] or ["Nothing has changed."]
+    return [description.headline(folder, manifest) for folder, manifest in manifests.items()] or [
+        "Nothing has changed."
+    ]
 
 
 def _rewritten(change: Change, classes: ClassList) -> Manifest:

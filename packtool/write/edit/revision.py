@@ -8,10 +8,10 @@ import numpy as np
 
 from packtool.errors import PacktoolError
 from packtool.pack import Manifest, history
+from packtool.pack.columns import Column, RaggedColumn, only
 from packtool.pack.edits import edits_of, gone_rows, names_by_row, rows_of, stored_count
 from packtool.pack.encoding import encode
-from packtool.pack.opened import Column, Pack
-from packtool.pack.ragged import RaggedColumn, only
+from packtool.pack.pack import Pack
 from packtool.storage import File
 from packtool.storage.place import Place
 from packtool.write.edit import merging, rewriting

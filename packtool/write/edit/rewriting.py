@@ -5,12 +5,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import PackError
 from packtool.pack import Field, Manifest
+from packtool.pack.columns import Column
 from packtool.pack.encoding import encode
 from packtool.pack.manifest import decode
-from packtool.pack.opened import HEADER_BYTES, Column
-from packtool.pixels import Array
+from packtool.pack.pack import HEADER_BYTES
 from packtool.storage import File
 from packtool.storage.checksum import checksum
 from packtool.storage.place import Place

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from packtool.amounts import counted
+from packtool.arrays import Array
 from packtool.errors import SampleError, SourceError, printable, some
-from packtool.pack import describe
+from packtool.pack import description
 from packtool.pack.edits import Edits
-from packtool.pack.opened import Pack
-from packtool.pixels import Array
+from packtool.pack.pack import Pack
 from packtool.progress import bar
 from packtool.sources.base import Source
 from packtool.sources.subset import Subset
@@ -36,7 +36,7 @@ class Selection(NamedTuple):
     replaces: dict[int, int]  # by its indices, the row whose place one takes
     unclaimed: Array  # rows whose image the source does not have under their name. It may have moved
     has_whole_source: bool
-    rows: describe.Rows  # for the summary
+    rows: description.Rows  # for the summary
 
 
 def select(
@@ -72,7 +72,7 @@ def select(
     )
 
 
-def _told(findings: dict[int, Finding], trusted: Array, matches: Matches, choice: str | None) -> describe.Rows:
+def _told(findings: dict[int, Finding], trusted: Array, matches: Matches, choice: str | None) -> description.Rows:
     """`trusted` are the rows of the known samples that were not decoded."""
     outcomes = collections.Counter(each.outcome for each in findings.values())
     decoded = len(findings) - outcomes[Outcome.NEW]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from packtool.errors import SourceError, StorageError, printable, some
 from packtool.pack import Manifest
-from packtool.pack.finding import packs_at
+from packtool.pack.folders import packs_at
 from packtool.sources.names import is_called_train, is_split
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place

@@ -7,7 +7,7 @@ import numpy as np
 
 from packtool.errors import SourceError
 from packtool.pack.edits import Edits, rows_of
-from packtool.pack.opened import Pack
+from packtool.pack.pack import Pack
 from packtool.storage.place import Place
 from packtool.write.edit.corrections import Corrections
 

@@ -8,7 +8,7 @@ import numpy as np
 from packtool.amounts import counted
 from packtool.errors import SourceError, some
 from packtool.pack.edits import edits_of, names_by_row, rows_of
-from packtool.pack.opened import Pack
+from packtool.pack.pack import Pack
 from packtool.pack.samples import keys_by_row, keys_of
 from packtool.storage.place import Place
 from packtool.write.edit.additions import Addition, Additions

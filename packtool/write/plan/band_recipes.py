@@ -8,9 +8,9 @@ import numpy as np
 
 from packtool.amounts import counted
 from packtool.errors import OptionError
+from packtool.images import traits
+from packtool.images.bands import Bands
 from packtool.pack import Recipe
-from packtool.pixels import traits
-from packtool.pixels.bands import Bands
 from packtool.write.convert.bands import missing_in
 from packtool.write.options import Options, bounds_of
 

@@ -4,12 +4,12 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from packtool.arrays import Array
+from packtool.images.bands import Bands
 from packtool.pack import Manifest, Origin, Recipe
-from packtool.pack.finding import manifest_at
-from packtool.pack.kinds import IGNORE_INDEX, MASK_RUNS
+from packtool.pack.field_types import IGNORE_INDEX, MASK_RUNS, FieldType
+from packtool.pack.folders import manifest_at
 from packtool.pack.manifest import NAMED_RANGES
-from packtool.pixels import Array
-from packtool.pixels.bands import Bands
 from packtool.sources.base import PixelMetadata, Source
 from packtool.sources.options import TABLE_OPTIONS
 from packtool.storage.paths import place_of
@@ -90,7 +90,7 @@ class Choices:
 
     def recipe(
         self, detection: bool, metadata: PixelMetadata, images: list[Array], bands: list[Bands], where: str,
-        kinds: Mapping[str, str],
+        kinds: Mapping[str, FieldType],
     ) -> Recipe:  # fmt: skip
         """`images` and `bands` are as for `choose_recipe`, and `kinds` are those of the fields."""
         options, like = self.options, self.like.recipe if self.like else None
@@ -102,7 +102,9 @@ class Choices:
         ignore_index = IGNORE_INDEX if options.ignore_index is None else options.ignore_index
         return dataclasses.replace(recipe, ignore_index=ignore_index)
 
-    def preparation(self, recipe: Recipe, classes: Classes, boxes: Boxes | None, kinds: dict[str, str]) -> Preparation:
+    def preparation(
+        self, recipe: Recipe, classes: Classes, boxes: Boxes | None, kinds: dict[str, FieldType]
+    ) -> Preparation:
         options = self.options
         masks_on = options.boxes_on or ("stored" if self.kind != "segmentation" else None)
         return Preparation(

@@ -7,8 +7,8 @@ import shutil
 from packtool.amounts import counted, format_bytes
 from packtool.errors import StorageError, some
 from packtool.machine import memory_bytes
-from packtool.pack import Recipe, describe
-from packtool.pack.opened import HEADER_BYTES
+from packtool.pack import Recipe, description
+from packtool.pack.pack import HEADER_BYTES
 from packtool.storage.place import Place
 from packtool.write.commit import cautions
 from packtool.write.options import Options
@@ -87,10 +87,10 @@ def forecast(splits: list[Split], out: Place, threads: int, options: Options) ->
         input_range = split.job.preparation.stated_range or recipe.input_range
         stored = (recipe.crop, recipe.crop) if recipe.crop else recipe.size or found.size
         rows = [
-            describe.reader_size(recipe, stored),
-            *describe.left_out_rows(describe.left_out_of_samples(found.traits, recipe)),
+            description.reader_size(recipe, stored),
+            *description.left_out_rows(description.left_out_of_samples(found.traits, recipe)),
         ]
-        lines += describe.table(rows)
+        lines += description.table(rows)
         tried = f", in the {found.tried:,} samples tried" if found.tried < count else ""
         if tried and len(rows) > 1:
             lines.append(f"  Those counts are of the {found.tried:,} samples tried.")

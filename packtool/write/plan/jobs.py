@@ -6,12 +6,14 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from packtool import kernel
+from packtool.arrays import Array
 from packtool.errors import OptionError, SampleError, SourceError, printable, some
+from packtool.kernel import draws
 from packtool.machine import usable_cores
-from packtool.pack import DECLARED_SPLITS, LONE_SPLIT, Manifest, Recipe, Skipped, categories
-from packtool.pack.describe import source_range
-from packtool.pack.normalising import with_statistics
-from packtool.pixels import Array, draws, kernel
+from packtool.pack import DECLARED_SPLITS, FLAGS_MEAN, LONE_SPLIT, Manifest, Recipe, Skipped, categories
+from packtool.pack.description import source_range
+from packtool.pack.normalisation import with_statistics
 from packtool.sources.account import Account
 from packtool.sources.base import Source, Splits
 from packtool.sources.counted import Counted
@@ -147,7 +149,11 @@ def split_of(
     origin = repaired.origin if repaired else choices.origin(name, source.channels is None, samples_per_shard)
     origin = origin if repaired else categories.with_ids(origin, source.category_ids)
     if not repaired:
-        found = {DECLARED_SPLITS: account.declared_splits, LONE_SPLIT: "" if name else account.stated_split}
+        found = {
+            DECLARED_SPLITS: account.declared_splits,
+            LONE_SPLIT: "" if name else account.stated_split,
+            FLAGS_MEAN: source.flags_mean,
+        }
         origin = dataclasses.replace(
             origin, options=origin.options | {key: each for key, each in found.items() if each}
         )

@@ -11,11 +11,13 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import BadImage, SampleError, SourceError
-from packtool.pixels import Array, draws, statistics
-from packtool.pixels.bands import Bands
-from packtool.pixels.canvas import Size
-from packtool.pixels.traits import SIXTEEN_BIT
+from packtool.images import statistics
+from packtool.images.bands import Bands
+from packtool.images.traits import SIXTEEN_BIT
+from packtool.kernel import draws
+from packtool.kernel.canvas import Size
 from packtool.sources.base import Source
 from packtool.sources.parts import Stream
 from packtool.write.convert.bands import BandReading

@@ -3,14 +3,15 @@
 import dataclasses
 from typing import Any
 
+from packtool.arrays import Array
 from packtool.errors import OptionError, SourceError
+from packtool.images import statistics
+from packtool.images.bands import MOST_BANDS, Bands
+from packtool.images.statistics import Statistics
+from packtool.images.tiff import BANDS_REMEDY
 from packtool.pack import Recipe
 from packtool.pack.manifest import NAMED_RANGES
-from packtool.pack.normalising import statistics_of, with_statistics
-from packtool.pixels import Array, statistics
-from packtool.pixels.bands import MOST_BANDS, Bands
-from packtool.pixels.statistics import Statistics
-from packtool.pixels.tiff import BANDS_REMEDY
+from packtool.pack.normalisation import statistics_of, with_statistics
 from packtool.sources.base import PixelMetadata
 from packtool.stores import store_named
 from packtool.write.convert import arrays
@@ -129,10 +130,9 @@ def _geometry(kind: str, options: Options, base: Recipe, uses_preset: bool) -> R
         recipe = dataclasses.replace(recipe, resize=recipe.resize or 256)
     elif all(getattr(recipe, name) == getattr(base, name) for name in ("resize", "shrink_only", "crop", "size")):
         return recipe
-    # A --crop is the user's own centre crop, and needs no second one. Only ImageNet's usual 256 is read at 224 still.
+    # A --crop is the user's own centre crop, and needs no second one.
     has_default_crop = kind == "imagenet" or base.default_crop is not None
-    is_final = recipe.crop is not None and not (recipe.resize == 256 and recipe.crop >= 256)
-    if not has_default_crop or not recipe.resize or is_final:
+    if not has_default_crop or not recipe.resize or recipe.crop:
         return dataclasses.replace(recipe, default_crop=None)
     return dataclasses.replace(recipe, default_crop=max(recipe.resize * 7 // 8, 1))
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from packtool.amounts import format_bytes
 from packtool.errors import BadImage
+from packtool.images.psnr import psnr_of, squared_error
 from packtool.pack import Recipe
-from packtool.pixels.psnr import psnr_of, squared_error
 from packtool.stores import STORES, store_named
 from packtool.write.convert.prepare import Prepared
 from packtool.write.convert.shards import Job

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from packtool.errors import SourceError, printable, some, warn
-from packtool.pixels.tiff import BANDS_REMEDY
+from packtool.images.tiff import BANDS_REMEDY
 from packtool.sources.account import Account
 from packtool.sources.files import listing
 from packtool.sources.options import SourceOptions

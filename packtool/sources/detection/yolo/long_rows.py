@@ -7,7 +7,7 @@ import collections
 
 import numpy as np
 
-from packtool.pixels import Array
+from packtool.arrays import Array
 
 
 def are_keypoints(rows: list[list[float]]) -> bool | None:

@@ -6,8 +6,8 @@ import posixpath
 import numpy as np
 
 from packtool.amounts import counted
+from packtool.arrays import Array
 from packtool.errors import printable, some, warn
-from packtool.pixels import Array
 from packtool.sources import matching
 from packtool.sources.account import Account
 from packtool.sources.base import Fault

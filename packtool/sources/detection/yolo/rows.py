@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import PacktoolError, SourceError, printable, warn
-from packtool.pixels import Array
 from packtool.sources.account import Account
 from packtool.sources.detection import keypoints, shapes
 from packtool.sources.detection.annotation import KEYPOINTS_LEFT_OUT, Annotation, Layout, Reading, corners, numbers

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from packtool.amounts import counted
+from packtool.arrays import Array
 from packtool.errors import SourceError, printable, some, warn
-from packtool.pixels import Array
 from packtool.sources.account import Account, path_key
 from packtool.sources.base import Fault, Splits, share_out
 from packtool.sources.detection import joining, splitting

@@ -1,0 +1,247 @@
+"""Steps draw their random numbers for many samples at once, and so write a program for the kernel."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from packtool.arrays import Array, Integers, Records
+from packtool.augment.draws import Draws
+from packtool.errors import OptionError
+from packtool.kernel import program
+from packtool.kernel.band_formats import has_float_tiles
+from packtool.kernel.canvas import MAX_SIDE, OutputFormat, PerSample, Placement, whole
+from packtool.kernel.program import BILINEAR, Code, Function, Program
+
+Fill = tuple[int, ...]  # one level for all the channels, or one for each
+Sides = tuple[PerSample, PerSample]  # heights and widths
+
+
+class NeedsBytes(Exception):
+    """A step asked for an op that the pack's values don't allow. Its argument goes on from the step's name."""
+
+
+def needs_a_picture(channels: int) -> str:
+    return f"changes colours, which needs 1 or 3 channels, and the images have {channels} bands. Leave it out."
+
+
+def _check_allowed(code: PerSample, format: OutputFormat) -> None:
+    """Any values can be moved and erased."""
+    if not has_float_tiles(format) or np.isin(code, (Code.PLACE, Code.CROP, Code.WARP, Code.ERASE)).all():
+        return
+    is_python = np.all(code == Code.PYTHON)
+    if not is_python and format.channels not in (1, 3):
+        raise NeedsBytes(needs_a_picture(format.channels))
+    if format.source_dtype.startswith("float"):
+        raise NeedsBytes(
+            "needs uint8 pixels here, and the pack holds normalised floats. These allow steps that move pixels, "
+            "erasing and mixing. Convert the source with --dtype uint8."
+        )
+    if is_python and format.source_dtype != "uint8":
+        raise NeedsBytes("needs uint8 pixels, and the pack holds 16 bits. Use transform=, which gets each batch.")
+
+
+def _check_sides(sides: Iterable[PerSample], most: int) -> None:
+    if (side := max(each.max() if isinstance(each, np.ndarray) else each for each in sides)) > most:
+        raise OptionError(
+            f"The steps make or start from an image with a side of {int(side):,} pixels, and the most is {most:,}. "
+            "Begin with a crop or a resize."
+        )
+
+
+class Start(NamedTuple):
+    """The members of a START op."""
+
+    height: PerSample
+    width: PerSample
+    mode: PerSample = BILINEAR
+    mirrored_first: PerSample = 0
+
+
+class Plan:
+    """A program in the making. Crops, a resize and a flip that come before any op only change a sample's placement.
+
+    Whatever is the same for every sample stays one number, so those steps cost next to nothing.
+    """
+
+    def __init__(self, count: int, size: Sides, format: OutputFormat) -> None:
+        self.count, self.format = count, format
+        self.placement, self.start, self.size = whole(*size), Start(*size), size
+        self.is_uncut = True  # no placement has been cropped or resized yet
+        self.op_counts: PerSample = 1
+        self.point_shifts: Array | None = None  # see Program
+        self.functions: list[Function] = []
+        self._added: list[tuple[Integers, Integers, Records]] = []
+
+    def add(self, rows: Integers, ops: Records) -> None:
+        if not self._added:
+            self.op_counts = np.ones(self.count, np.int64)
+        self._added.append((rows, self.op_counts[rows], ops))
+        self.op_counts[rows] += 1
+
+    def program(self) -> Program:
+        _check_sides((*self.start[:2], self.placement.placed_height, self.placement.placed_width), MAX_SIDE)
+        height, width, mode, mirrored_first = self.start
+        found = program.placing(self.placement.table(), height, width, mode != BILINEAR, mirrored_first)
+        if self._added:
+            found = self._with_added_ops(found.for_each(self.count))
+        return found._replace(point_shifts=self.point_shifts)
+
+    def _with_added_ops(self, starts: Program) -> Program:
+        ends = np.cumsum(self.op_counts)
+        firsts, ops = ends - self.op_counts, np.empty(ends[-1], program.OP)
+        as_bytes = f"V{ops.itemsize}"  # NumPy would copy the members one by one
+        ops.view(as_bytes)[firsts] = starts.ops.view(as_bytes)
+        for rows, turns, added in self._added:
+            ops.view(as_bytes)[firsts[rows] + turns] = added.view(as_bytes)
+        _check_sides((ops["height"], ops["width"]), program.MOST_TILE_SIDE)
+        return Program(starts.placements, np.stack([firsts, ends], axis=1), ops, tuple(self.functions))
+
+
+class Samples(Draws):
+    """The samples that a step applies to, and what it can do to them. An argument is one number, or one for each."""
+
+    def __init__(self, plan: Plan, key: int, positions: Integers) -> None:
+        super().__init__(key, positions)
+        self.plan = plan
+
+    @property
+    def sides(self) -> Sides:
+        """The heights and the widths that they have now. Each is one number where they have all had the same."""
+        height, width = self._own(self.plan.size)
+        return height, width
+
+    @property
+    def size(self) -> tuple[Integers, Integers]:
+        """The same, always as arrays."""
+        heights, widths = (each if np.ndim(each) else np.full(len(self), each, np.int64) for each in self.sides)
+        return heights, widths
+
+    def add(
+        self, code: PerSample, *values: PerSample, mode: PerSample = 0, size: Sides | None = None, fill: Fill = (0,),
+        only: PerSample = True,
+    ) -> None:  # fmt: skip
+        """An op for each sample, or for those where `only` is true."""
+        if not len(self) or not np.any(only):
+            return
+        _check_allowed(code, self.plan.format)
+        _check_sides(size or self.sides, program.MOST_TILE_SIDE)
+        ops = np.zeros(len(self), program.OP)
+        ops["code"], ops["mode"] = code, mode
+        ops["height"], ops["width"] = size or self.sides
+        if any(fill):
+            low, high = self.plan.format.value_range
+            ops["values"][:, program.FILL] = np.multiply(fill, (high - low) / 255) + low
+        for at, value in enumerate(values):
+            ops["values"][:, at] = value
+        self.plan.add(*((self.rows[only], ops[only]) if np.ndim(only) else (self.rows, ops)))
+        if size:
+            self._set_size(size, only)
+
+    def resize(self, box: tuple[PerSample, ...], size: Sides, interpolation: str) -> None:
+        """The box is top, left, height and width."""
+        top, left, height, width = box
+        if interpolation == "nearest":
+            self.crop(top, left, (height, width))
+            self.warp((width / size[1], 0, 0, 0, height / size[0], 0), interpolation, (0,), size)
+            return
+        mode = self._mode_of(interpolation)
+        p, (heights, widths) = self._placement(), self.sides
+        merges = self._have_no_op()
+        if not self.plan.is_uncut:
+            is_plain_crop = (p.placed_height == p.box_height) & (p.placed_width == p.box_width)
+            is_covered = (p.top <= 0) & (p.left <= 0) & (p.top + p.box_height >= heights)
+            merges = merges & is_plain_crop & is_covered & (p.left + p.box_width >= widths)
+        box_left = p.box_left - p.left + _mirrored(left, width, widths, p.flip)
+        resized = Placement(p.height, p.width, p.box_top - p.top + top, box_left, height, width, *size, 0, 0, p.flip)
+        self._place(resized, Start(*size, mode, p.flip), merges)
+        self.add(Code.PLACE, *box, mode=mode, size=size, only=np.logical_not(merges))
+        self._move_point_shifts(width / size[1], 0, 0, height / size[0])
+
+    def crop(
+        self, top: PerSample, left: PerSample, size: Sides, padding_mode: str = "constant", fill: Fill = (0,)
+    ) -> None:
+        """The window may reach past the image."""
+        p, (heights, widths) = self._placement(), self.sides
+        merges = self._have_no_op()
+        # A placement pads with black too, but it would uncover whatever an earlier crop has cut off.
+        is_black = padding_mode == "constant" and not any(fill)
+        if not (is_black and self.plan.is_uncut):
+            is_inside = (top >= 0) & (left >= 0) & (top + size[0] <= heights) & (left + size[1] <= widths)
+            bottoms, rights = p.top + p.placed_height, p.left + p.placed_width
+            shows_all = (p.top >= 0) & (p.left >= 0) & (bottoms <= heights) & (rights <= widths)
+            merges = merges & (is_inside | (is_black & shows_all))
+        moved = p._replace(top=p.top - top, left=p.left - _mirrored(left, size[1], widths, p.flip))
+        self._place(moved, Start(*size, *self._own(self.plan.start[2:])), merges)
+        mode = program.PADDING_MODES.index(padding_mode)
+        self.add(Code.CROP, top, left, mode=mode, size=size, fill=fill, only=np.logical_not(merges))
+
+    def mirror(self) -> None:
+        merges, plan = self._have_no_op(), self.plan
+        (flips,) = self._own([plan.placement.flip])
+        plan.placement = plan.placement._replace(flip=self._changed([plan.placement.flip], [flips ^ 1], merges)[0])
+        if not np.all(merges):
+            self.add(Code.PLACE, 0, 0, *self.sides, 1, mode=BILINEAR, only=np.logical_not(merges))
+        self._move_point_shifts(-1, 0, 0, 1)
+
+    def warp(self, matrix: tuple[PerSample, ...], interpolation: str, fill: Fill, size: Sides | None = None) -> None:
+        """The matrix is Pillow's: two rows of three that take a point of the result to one of the image."""
+        mode = self._mode_of(interpolation)
+        self.add(Code.WARP, *matrix, mode=mode, size=size, fill=fill)
+        self._move_point_shifts(*matrix[:2], *matrix[3:5])
+
+    def shift_keypoints(self, right: int, down: int) -> None:
+        """Them alone, by these pixels."""
+        if self.plan.point_shifts is None:
+            self.plan.point_shifts = np.zeros((self.plan.count, 2))
+        self.plan.point_shifts[self.rows] += right, down
+
+    def _move_point_shifts(self, xx: PerSample, xy: PerSample, yx: PerSample, yy: PerSample) -> None:
+        """The matrix takes a step in the result to one in the image."""
+        if (shifts := self.plan.point_shifts) is not None:
+            x, y = shifts[self.rows].T
+            shifts[self.rows] = (np.array([yy * x - xy * y, xx * y - yx * x]) / (xx * yy - xy * yx)).T
+
+    def _mode_of(self, interpolation: str) -> PerSample:
+        """With "random", it is bilinear or bicubic, by chance."""
+        return BILINEAR + self.below(2) if interpolation == "random" else program.INTERPOLATIONS.index(interpolation)
+
+    def _have_no_op(self) -> PerSample:
+        return self._own([self.plan.op_counts])[0] == 1
+
+    def _placement(self) -> Placement:
+        return Placement._make(self._own(self.plan.placement))
+
+    def _place(self, placement: Placement, start: Start, only: PerSample) -> None:
+        self.plan.placement = Placement._make(self._changed(self.plan.placement, placement, only))
+        self.plan.is_uncut = False
+        self.plan.start = Start._make(self._changed(self.plan.start, start, only))
+        self._set_size((start.height, start.width), only)
+
+    def _set_size(self, size: Sides, only: PerSample) -> None:
+        heights, widths = self._changed(self.plan.size, size, only)
+        self.plan.size = heights, widths
+
+    def _own(self, columns: Sequence[PerSample]) -> Sequence[PerSample]:
+        """Of the plan's numbers, those of these samples."""
+        if len(self) == self.plan.count:
+            return columns
+        return [each[self.rows] if isinstance(each, np.ndarray) and each.ndim else each for each in columns]
+
+    def _changed(self, columns: Sequence[PerSample], new: Sequence[PerSample], only: PerSample) -> Sequence[PerSample]:
+        """The plan's numbers, with new ones for those of these samples where `only` is true."""
+        is_each = bool(np.all(only))
+        if is_each and len(self) == self.plan.count:
+            return new
+        if not is_each and not np.any(only):
+            return columns
+        rows, changed = self.rows if is_each else self.rows[only], []
+        for column, values in zip(columns, new, strict=True):
+            changed.append(np.full(self.plan.count, column, np.int64))
+            changed[-1][rows] = values[only] if np.ndim(values) and not is_each else values
+        return changed
+
+
+def _mirrored(left: PerSample, width: PerSample, image_width: PerSample, flip: PerSample) -> PerSample:
+    """Where a window on a flipped image begins before the flip."""
+    return np.where(flip, image_width - left - width, left)[()] if np.any(flip) else left

@@ -1,0 +1,1 @@
+"""Image files and their pixels: decoding, geometry and statistics."""

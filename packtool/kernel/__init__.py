@@ -1,0 +1,141 @@
+"""The C kernel's Python face. It runs programs on stored images, by the fastest path that this machine has."""
+
+import functools
+import os
+import statistics
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from packtool.arrays import Array, Floats, Integers, Records
+from packtool.errors import BadImage, DamagedSampleError, OptionError, PacktoolError
+from packtool.kernel import _native as native
+from packtool.kernel import band_formats, float_color
+from packtool.kernel.canvas import DTYPES, OutputFormat, Placement, Size
+from packtool.kernel.program import NOISE_VALUES, OP, Function, Program, placing
+
+if TYPE_CHECKING:
+    from packtool.stores import Store
+
+PATHS = native.paths()
+_this_thread = threading.local()
+
+
+class Buffers:
+    """Arrays in which samples lie, each with the store that encoded them, or with None for plain pixels."""
+
+    def __init__(self, arrays_and_stores: Iterable[tuple[Array, "Store | None"]]) -> None:
+        self.each = tuple(arrays_and_stores)
+        decoders = {store: store.native_decoder() for store in {store for _, store in self.each if store}}
+        self.is_decoded_in_python = None in decoders.values()
+        self.for_native = native.buffers(tuple((each, decoders[store] if store else None) for each, store in self.each))
+
+    def release(self) -> None:
+        del self.each, self.for_native
+
+
+class View(NamedTuple):
+    """One picture of each sample. Its canvases fill the arrays of `outputs`, one after another."""
+
+    program: Program
+    size: Size  # of every canvas, or (0, 0) where they differ
+    outputs: tuple[Array, ...]
+    mixes: Records | None = None  # a MIX row for each sample. Only those that are written then have a canvas
+
+    def for_native(self, format: OutputFormat) -> tuple[object, ...]:
+        program = self.program
+        call = functools.partial(_call_function, program.functions) if program.functions else None
+        if band_formats.has_float_tiles(format):
+            call = functools.partial(_change_floats, program.functions, format)
+        table = None if program.only_places and self.mixes is None else noise()
+        return program.placements, self.size, self.outputs, (program.ops, program.ranges, self.mixes, table, call)
+
+
+@functools.cache
+def chosen_path() -> str:
+    """The path in use: the fastest, unless PACKTOOL_KERNEL names another."""
+    path = os.environ.get("PACKTOOL_KERNEL") or PATHS[-1]
+    if path not in PATHS:
+        raise OptionError(f"PACKTOOL_KERNEL is {path!r}, but this machine has only {', '.join(PATHS)}.")
+    return path
+
+
+def run(function: Callable[..., tuple[int, str] | None], path: str, *arguments: object) -> None:
+    """One of C's tasks, with this thread's scratch memory. What a Python step raises comes through as it is."""
+    # It is taken away meanwhile, since a Python step may call the kernel while its own tile lies there.
+    scratch = vars(_this_thread).pop("scratch", None) or native.scratch()
+    try:
+        damage = function(PATHS.index(path or chosen_path()), scratch, *arguments)
+    except _StepsValueError as carrier:
+        raise carrier.args[0] from carrier.args[0].__cause__
+    except ValueError as error:
+        raise PacktoolError(f"The kernel refused its input: {error}.") from None
+    _this_thread.scratch = scratch
+    if damage:
+        raise DamagedSampleError(*damage)
+
+
+def render(buffers: Buffers, locations: Integers, views: Sequence[View], format: OutputFormat, path: str = "") -> None:
+    """Decode each sample once, and draw it for each view. `locations` has rows of (buffer, first byte, bytes)."""
+    if buffers.is_decoded_in_python:
+        buffers, locations = _decoded(buffers, locations, views[0].program.placements, format)
+    tables = tuple([view.for_native(format) for view in views])
+    run(native.render, path or chosen_path(), buffers.for_native, locations, tables, format.for_native)
+
+
+def draw(image: Array, placement: Placement, size: Size, format: OutputFormat, path: str = "") -> Array:
+    """`render` for one H x W x C image, onto a new canvas."""
+    canvas = np.empty(format.shape(*size), DTYPES[format.dtype])
+    view = View(placing(np.array([placement], np.int64), *size, format.bicubic), size, (canvas,))
+    buffers = Buffers([(np.ascontiguousarray(image), None)])
+    render(buffers, np.array([[0, 0, image.nbytes]], np.int64), (view,), format, path)
+    return canvas
+
+
+@functools.cache
+def noise() -> Floats:
+    """Evenly spread quantiles of the normal distribution. Random bits choose among them."""
+    quantile = statistics.NormalDist().inv_cdf
+    return np.array([quantile((at + 0.5) / NOISE_VALUES) for at in range(NOISE_VALUES)], np.float32)
+
+
+def _decoded(
+    buffers: Buffers, locations: Integers, placements: Integers, format: OutputFormat
+) -> tuple[Buffers, Integers]:
+    """The samples as plain pixels, for a store that C can't decode here, as JPEG is without libturbojpeg."""
+    images, sizes = [], np.broadcast_to(placements[:, :2], (len(locations), 2)).tolist()
+    for row, ((number, start, length), (height, width)) in enumerate(zip(locations.tolist(), sizes, strict=True)):
+        if not 0 <= number < len(buffers.each) or not 0 <= start <= start + length <= buffers.each[number][0].nbytes:
+            raise PacktoolError("The kernel refused its input: an image lies outside its source.")
+        array, store = buffers.each[number]
+        data = array.reshape(-1).view(np.uint8)[start : start + length]
+        try:  # a decoder uses its memory again, hence the copy
+            images.append(store.decode(data, (height, width, format.channels), "uint8").copy() if store else data)
+        except BadImage as error:
+            raise DamagedSampleError(row, str(error)) from None
+    plain = np.array([(at, 0, image.nbytes) for at, image in enumerate(images)], np.int64)
+    return Buffers((image, None) for image in images), plain
+
+
+class _StepsValueError(Exception):
+    """Carries one past `run`, which would take it for the kernel's refusal."""
+
+
+def _call_function(functions: Sequence[Function], op: bytes, planes: bytes, size: Size) -> Array:
+    number, seed = np.frombuffer(op, OP)["values"][0, :2].astype(np.int64).tolist()
+    image = np.frombuffer(planes, np.uint8).reshape(-1, *size).transpose(1, 2, 0).copy()
+    try:
+        return np.ascontiguousarray(functions[number](image, seed).transpose(2, 0, 1))
+    except ValueError as error:
+        raise _StepsValueError(error) from None
+
+
+def _change_floats(functions: Sequence[Function], format: OutputFormat, op: bytes, planes: bytes, size: Size) -> Array:
+    tile = np.frombuffer(planes, np.float32).reshape(-1, *size).transpose(1, 2, 0)
+    try:
+        changed = float_color.changed(tile, np.frombuffer(op, OP)[0], functions, band_formats.of_float_tiles(format))
+    except ValueError as error:
+        raise _StepsValueError(error) from None
+    return np.ascontiguousarray(changed.transpose(2, 0, 1))

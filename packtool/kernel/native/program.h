@@ -1,0 +1,77 @@
+/* A program says how each sample of a view is augmented. program.py describes its tables. */
+#ifndef PACKTOOL_PROGRAM_H
+#define PACKTOOL_PROGRAM_H
+
+#include "tile.h"
+
+/* One sample's ops: a START, those that change the tile, and then any that ERASE. */
+typedef struct {
+    int64_t first, end;
+} OpRange;
+
+/* How a sample is mixed with the one before or after it in the task. Inside the box it shows only that partner. */
+typedef struct {
+    int32_t partner;    /* -1, 1, or 0 for none */
+    int32_t is_written; /* 0 for a sample that is there only as a partner */
+    int32_t top, left, bottom, right;
+    float own_share;
+} Mix;
+
+/* Runs a PYTHON op, or on a float tile any op that moves no pixel. Gives 0 if the function raised. */
+typedef int (*PythonCall)(void *context, const Op *op, const Tile *from, const Tile *to, size_t value_bytes);
+
+typedef struct {
+    const Op *ops;
+    size_t op_count;
+    const OpRange *ranges; /* one for each sample, or one for all */
+    const Mix *mixes;      /* one for each sample, or NULL */
+    const float *noise;    /* NOISE_VALUES evenly spread quantiles of the normal distribution. NULL if all are fused */
+    PythonCall call;
+    void *context;
+    int is_shared; /* ranges[0] serves every sample */
+} Program;
+
+/* A sample whose tile is ready. */
+typedef struct {
+    Tile tile;
+    const Op *erasures, *end;
+    uint8_t *out;
+} Picture;
+
+typedef enum { DONE, REFUSED, DAMAGED, NO_MEMORY, RAISED } Status;
+
+static inline OpRange range_of(const Program *program, size_t sample) {
+    return program->ranges[program->is_shared ? 0 : sample];
+}
+
+static inline const Op *first_op(const Program *program, size_t sample) {
+    return &program->ops[range_of(program, sample).first];
+}
+
+static inline const Op *last_op(const Program *program, size_t sample) {
+    return &program->ops[range_of(program, sample).end - 1];
+}
+
+/* A sample that is only placed needs no tile: its rows go straight from the resize to the output. */
+static inline int is_fused(const Program *program, size_t sample) {
+    return first_op(program, sample) == last_op(program, sample) && !program->mixes;
+}
+
+static inline int has_float_tiles(const Canvas *format) { return format->source_type != UINT8 || is_of_bands(format); }
+
+/* Whether an op's move, if it has one, can be made on the tile that the op before it left. */
+int move_fits(const Op *op, const Op *before);
+
+Status change_float_tile(const Path *path, const Program *program, const Canvas *format, const Op *op, Tile *tile,
+                         Scratch *scratch);
+
+/* `height` and `width` are those of every canvas, or 0. */
+int program_fits(const Program *program, size_t count, const Canvas *format, int height, int width);
+/* For a sample that is not fused. `previous` is the picture of the sample before, and becomes this one's. */
+Status run_program(const Path *path, const Program *program, size_t sample, const Placement *placement,
+                   const Image *image, const Canvas *canvas, Scratch *scratch, Picture *previous, uint8_t *out);
+/* The one pass over a canvas: it normalises, erases and mixes. `mix` and `partner` may be NULL together. */
+int write_picture(const Path *path, const Canvas *canvas, const float *noise, const Picture *picture, const Mix *mix,
+                  const Picture *partner, Scratch *scratch);
+
+#endif

@@ -1,0 +1,184 @@
+/* The task loop. It runs without the GIL. */
+#include "task.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { SAMPLES_AHEAD = 10, SMALL_SAMPLE_BYTES = 4096 };
+
+static const Decoder *const decoders[] = {&compact_decoder, &jpeg_decoder};
+
+const Decoder *find_decoder(const char *name) {
+    for (size_t at = 0; at < sizeof decoders / sizeof *decoders; at++)
+        if (!strcmp(decoders[at]->name, name)) return decoders[at];
+    return NULL;
+}
+
+static inline int within(int64_t value, int64_t low, int64_t high) { return low <= value && value <= high; }
+
+static inline const Placement *placement_of(const View *view, size_t sample) {
+    return &view->placements[view->is_shared ? 0 : sample];
+}
+
+static inline int canvas_height(const View *view, size_t sample) {
+    return view->height ? view->height : last_op(&view->program, sample)->height;
+}
+
+static inline int canvas_width(const View *view, size_t sample) {
+    return view->width ? view->width : last_op(&view->program, sample)->width;
+}
+
+static inline int64_t canvas_bytes(const Task *task, const View *view, size_t sample) {
+    if (view->program.mixes && !view->program.mixes[sample].is_written) return 0;
+    int64_t pixels = (int64_t)canvas_height(view, sample) * canvas_width(view, sample);
+    return pixels * task->format.channels * type_bytes(task->format.type);
+}
+
+static inline const uint8_t *stored_bytes(const Task *task, size_t sample) {
+    return task->buffers[task->locations[sample].buffer].memory.start + task->locations[sample].first_byte;
+}
+
+int location_fits(const Location *location, const Buffer *buffers, size_t buffer_count) {
+    return within(location->buffer, 0, (int64_t)buffer_count - 1) && location->bytes >= 0 &&
+           within(location->first_byte, 0, buffers[location->buffer].memory.bytes - location->bytes);
+}
+
+int placement_fits(const Placement *p) {
+    return within(p->height, 1, MAX_SIDE) && within(p->width, 1, MAX_SIDE) &&
+           within(p->box_height, 1, p->height) && within(p->box_top, 0, p->height - p->box_height) &&
+           within(p->box_width, 1, p->width) && within(p->box_left, 0, p->width - p->box_width) &&
+           within(p->placed_height, 1, MAX_SIDE) && within(p->top, -MAX_SIDE, MAX_SIDE) &&
+           within(p->placed_width, 1, MAX_SIDE) && within(p->left, -MAX_SIDE, MAX_SIDE);
+}
+
+/* The first view says how large each stored image is. */
+static int samples_fit(const Task *task) {
+    size_t value_bytes = type_bytes(task->format.source_type);
+    for (size_t sample = 0; sample < task->count; sample++) {
+        const Location *location = &task->locations[sample];
+        const Placement *p = placement_of(&task->views[0], sample);
+        if (!location_fits(location, task->buffers, task->buffer_count)) return 0;
+        if (task->buffers[location->buffer].decoder) {
+            if (has_float_tiles(&task->format)) return 0;
+        } else if (location->bytes < p->height * p->width * task->format.channels * (int64_t)value_bytes ||
+                   (uintptr_t)stored_bytes(task, sample) & (value_bytes - 1)) {
+            return 0;
+        }
+    }
+    return 1;
+}
+
+static int placements_fit(const Task *task, const View *view) {
+    int has_one_row = view->is_shared && task->views[0].is_shared;
+    for (size_t sample = 0; sample < (has_one_row ? 1 : task->count); sample++) {
+        const Placement *p = placement_of(view, sample), *first = placement_of(&task->views[0], sample);
+        if (!placement_fits(p) || p->height != first->height || p->width != first->width) return 0;
+    }
+    return 1;
+}
+
+/* The canvases must fill the outputs exactly, so that no batch holds what an earlier one left. */
+static int outputs_fit(const Task *task, const View *view) {
+    size_t sample = 0;
+    if (!within(view->height, 0, MAX_SIDE) || !within(view->width, 0, MAX_SIDE)) return 0;
+    for (const Memory *output = view->outputs; output < view->outputs + view->output_count; output++) {
+        int64_t left = output->bytes;
+        if (view->height && view->width && !view->program.mixes) { /* canvases of one size need not be counted one by one */
+            sample += (size_t)(left / canvas_bytes(task, view, 0));
+            left %= canvas_bytes(task, view, 0);
+        }
+        while (left > 0 && sample < task->count) left -= canvas_bytes(task, view, sample++);
+        if (left != 0 || (uintptr_t)output->start % type_bytes(task->format.type)) return 0;
+    }
+    return sample == task->count;
+}
+
+static const char *refusal(const Task *task) {
+    for (const View *view = task->views; view < task->views + task->view_count; view++) {
+        if (!placements_fit(task, view)) return "an image or its box lies outside its source";
+        if (!program_fits(&view->program, task->count, &task->format, view->height, view->width))
+            return "an op does not fit its image";
+        if (view->program.mixes && task->view_count > 1) return "only a lone view can be mixed";
+        if (!outputs_fit(task, view)) return "the canvases don't fill the outputs";
+    }
+    return samples_fit(task) ? NULL : "an image or its box lies outside its source";
+}
+
+/* Gives the start of what is left of the view's outputs, and uses up that many bytes of it. */
+static inline uint8_t *take_canvas(View *view, int64_t bytes) {
+    if (!bytes) return NULL;
+    while (!view->outputs->bytes) view->outputs++;
+    view->outputs->start += bytes;
+    view->outputs->bytes -= bytes;
+    return (uint8_t *)view->outputs->start - bytes;
+}
+
+/* The rectangle around all that the views read of a sample. It has at least one pixel. */
+static Region region_wanted(const Task *task, size_t sample) {
+    Region all = {MAX_SIDE, MAX_SIDE, 0, 0};
+    for (const View *view = task->views; view < task->views + task->view_count; view++) {
+        const Op *start = first_op(&view->program, sample);
+        Region own = region_read(placement_of(view, sample), start->height, start->width);
+        if (own.top >= own.bottom || own.left >= own.right) continue;
+        all = (Region){own.top < all.top ? own.top : all.top, own.left < all.left ? own.left : all.left,
+                       own.bottom > all.bottom ? own.bottom : all.bottom, own.right > all.right ? own.right : all.right};
+    }
+    return all.bottom ? all : (Region){0, 0, 1, 1};
+}
+
+static inline Status open_image(const Path *path, const Task *task, size_t sample, Scratch *scratch, Image *image,
+                                char *message) {
+    const Buffer *buffer = &task->buffers[task->locations[sample].buffer];
+    const Placement *p = placement_of(&task->views[0], sample);
+    int channels = task->format.channels;
+    if (!buffer->decoder) {
+        *image = (Image){stored_bytes(task, sample), p->width * channels * type_bytes(task->format.source_type), 0, 0, 0};
+        return DONE;
+    }
+    Encoded encoded = {stored_bytes(task, sample), (size_t)task->locations[sample].bytes, (int)p->height, (int)p->width,
+                       channels};
+    return buffer->decoder->decode(path, buffer->library, &encoded, region_wanted(task, sample), scratch, image, message);
+}
+
+static Status run_sample(const Path *path, const Task *task, size_t sample, Canvas *canvas, Scratch *scratch, char *message) {
+    Image image;
+    Status opened = open_image(path, task, sample, scratch, &image, message);
+    if (opened != DONE) return opened;
+    for (View *view = task->views; view < task->views + task->view_count; view++) {
+        const Placement *p = placement_of(view, sample);
+        uint8_t *out = take_canvas(view, canvas_bytes(task, view, sample));
+        canvas->height = canvas_height(view, sample), canvas->width = canvas_width(view, sample);
+        canvas->bicubic = first_op(&view->program, sample)->mode == BICUBIC;
+        Status status = DONE;
+        if (!is_fused(&view->program, sample))
+            status = run_program(path, &view->program, sample, p, &image, canvas, scratch, &view->previous, out);
+        else if (!draw_image(path, canvas, p, &image, scratch, out))
+            status = NO_MEMORY;
+        if (status != DONE) return status;
+    }
+    return DONE;
+}
+
+/* A small image is drawn before the hardware has noticed where it lies, so it is asked for in advance. */
+static inline void prefetch_if_small(const Task *task, size_t sample) {
+    if (sample < task->count && within(task->locations[sample].bytes, 1, SMALL_SAMPLE_BYTES))
+        prefetch_bytes(stored_bytes(task, sample), (size_t)task->locations[sample].bytes);
+}
+
+Status run_task(const Path *path, const Task *task, Scratch *scratch, Fault *fault) {
+    const char *cause = refusal(task);
+    if (cause) {
+        snprintf(fault->message, MESSAGE_BYTES, "%s", cause);
+        return REFUSED;
+    }
+    Canvas canvas = task->format;
+    Status status = DONE;
+    for (size_t sample = 0; status == DONE && sample < task->count; sample++) {
+        prefetch_if_small(task, sample + SAMPLES_AHEAD);
+        fault->sample = sample;
+        status = run_sample(path, task, sample, &canvas, scratch, fault->message);
+    }
+    path->finish();
+    scratch_free(scratch, KEPT_SLOT_BYTES);
+    return status;
+}

@@ -1,0 +1,76 @@
+"""A Reader's arguments: how it tells them, and what to write in place of those that a DataLoader has."""
+
+import difflib
+from collections.abc import Callable, Collection
+from typing import Any, Generic, TypeVar, overload
+
+from packtool.errors import OptionError
+
+T = TypeVar("T")
+_THREADS = "Leave it out: a Reader has threads of its own, one for each core. threads= sets another count."
+_SAMPLER = "Use shuffle=True, indices= for a subset, or weights=. A Reader finds its rank itself."
+_PINNING = 'Leave it out. packtool.torch.Reader(..., device="cuda") pins the memory, and gives batches on the GPU.'
+_TORCH = "It belongs to packtool.torch.Reader, which gives tensors."
+_INSTEAD = {
+    "num_workers": _THREADS,
+    "workers": _THREADS,
+    "persistent_workers": _THREADS,
+    "worker_init_fn": _THREADS,
+    "multiprocessing_context": _THREADS,
+    "pin_memory": _PINNING,
+    "pin_memory_device": _PINNING,
+    "collate_fn": 'Batches come collated. For dicts, pass fields={"pixel_values": "image", "labels": "label"}; for '
+    "MixUp or CutMix, augment=; and for any other function of a batch, transform=.",
+    "sampler": _SAMPLER,
+    "batch_sampler": _SAMPLER,
+    "prefetch_factor": "Leave it out, or pass prefetch= for the count of batches that are made ahead.",
+    "generator": "Pass seed=.",
+    "timeout": "Leave it out.",
+    "in_order": "Leave it out: batches always come in order.",
+    "target_transform": "Pass transform=, a function of the whole batch.",
+    "transforms": "Pass the steps as augment=.",
+    "device": _TORCH,
+    "memory_format": _TORCH,
+    "resident": _TORCH,
+    "device_mesh": f"{_TORCH} This one takes rank= and world_size=.",
+}
+
+
+class UnknownArgumentError(OptionError, TypeError):
+    """A TypeError too, as for any other function."""
+
+
+def unknown_argument(name: str, arguments: Collection[str]) -> UnknownArgumentError:
+    near = difflib.get_close_matches(name, arguments, 1)
+    advice = _INSTEAD.get(name) or (
+        f"Did you mean {near[0]}=?" if near else f"It takes {', '.join(sorted(arguments))}."
+    )
+    return UnknownArgumentError(f"A Reader has no {name}=. {advice}")
+
+
+def assignment_error(name: str) -> OptionError:
+    remedy = f"Make a new Reader with {name}=, and call its set_epoch"
+    if name in ("augment", "views"):
+        remedy = "Call set_augment"
+    elif name == "transform":
+        remedy += ". For steps on each image call set_augment, and give timm's create_loader a packtool.Dataset"
+    return OptionError(f"Assigning reader.{name} would change nothing. {remedy}.")
+
+
+def dtype_name(dtype: object) -> str:
+    """Of a name, a NumPy type or a torch dtype."""
+    return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
+
+
+class Told(Generic[T]):
+    """A property that gives way to an attribute of its name."""
+
+    def __init__(self, getter: Callable[[Any], T]) -> None:
+        self._getter, self.__doc__ = getter, getter.__doc__
+
+    @overload
+    def __get__(self, instance: None, owner: type) -> "Told[T]": ...
+    @overload
+    def __get__(self, instance: object, owner: type) -> T: ...
+    def __get__(self, instance: object, owner: type) -> "T | Told[T]":
+        return self if instance is None else self._getter(instance)

@@ -1,0 +1,284 @@
+"""All that a Reader does to its images. `crop=` and `flip=` are the first steps of every view."""
+
+import dataclasses
+import functools
+import hashlib
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from packtool import augment
+from packtool.amounts import format_bytes
+from packtool.arrays import Integers
+from packtool.augment import arguments
+from packtool.augment.pipeline import Pipeline, pipeline_of
+from packtool.augment.plan import Plan
+from packtool.augment.step import Step
+from packtool.augment.translators import members_in_order
+from packtool.errors import OptionError, warn
+from packtool.kernel.band_formats import has_float_tiles
+from packtool.kernel.canvas import OutputFormat, Size
+from packtool.kernel.draws import Purpose, key_of
+from packtool.kernel.program import Program
+from packtool.machine import memory_bytes
+from packtool.read.data import Data
+from packtool.read.normalisation import Normalisation, chosen_normalisation, leaves_it_to_the_pack
+from packtool.read.soft_labels import SoftLabels, soft_labels_for
+
+_TRIED_SAMPLES = 256
+
+
+class ImageOptions(NamedTuple):
+    """The Reader's arguments of these names, which `set_augment` leaves as they are."""
+
+    crop: object
+    flip: bool
+    dtype: str | None
+    planar: bool
+    normalize: object
+    label_smoothing: float
+
+
+class Reading(NamedTuple):
+    """What is read, as far as the steps must suit it."""
+
+    data: Data
+    fields: tuple[str, ...]
+    selection: Integers | None
+    largest_batch: int
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    data: Data
+    views: tuple[Pipeline, ...]
+    as_read: tuple[Pipeline, ...]  # the same, without the Reader's own crop and flip
+    are_views_listed: bool  # the image field is a list, even of one view
+    sizes: tuple[Size | None, ...]  # of each view's images, or None where they vary
+    format: OutputFormat
+    normalisation: Normalisation
+    labels: SoftLabels | None
+    pixels: tuple[int, ...] = ()  # of each view's typical image
+
+    @functools.cached_property
+    def leaves(self) -> list[Step]:
+        return [step for view in self.views for step in view.leaves]
+
+    @property
+    def needs_float_canvases(self) -> bool:
+        """Erasing and mixing come after the normalising, so a device can't do that later."""
+        return any(step._mixes or isinstance(step, augment.RandomErasing) for step in self.leaves)
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """For a saved state. A Python step counts by its function's name."""
+        statistics = self.normalisation.of_steps
+        text = " ".join([*map(str, self.views), str(statistics and (statistics.mean, statistics.std))])
+        return hashlib.sha256(text.encode("utf-8", "backslashreplace")).hexdigest()[:16]
+
+    def __str__(self) -> str:
+        text = f"steps {self.views[0]}"
+        if self.are_views_listed:
+            runs = itertools.groupby(map(str, self.views))
+            text = "views " + ", ".join(f"{len(list(same))} x {steps}" for steps, same in runs)
+        smoothing = f", labels smoothed by {self.labels.smoothing}" if self.labels and self.labels.smoothing else ""
+        return f"{text}, {'as plain uint8' if self.format.dtype == 'uint8' else self.normalisation}{smoothing}"
+
+    def programs(self, indices: Integers, positions: Integers, seed: int, epoch: int) -> list[Program]:
+        """One for each view, for these samples at these positions of an epoch."""
+        sides = self.data.size or self.data.sizes[indices].T.astype(np.int64, order="C")
+        return [
+            view.program(
+                Plan(len(indices), (sides[0], sides[1]), self.format),
+                key_of(seed, epoch, Purpose.AUGMENT, number),
+                positions,
+            )
+            for number, view in enumerate(self.views)
+        ]
+
+
+def steps_of_views(steps: object, views: object) -> list[object]:
+    """From a Reader's `augment` and `views`. Lists are copied, so that the caller may go on to change them."""
+    if views is None:
+        return [_copied(steps)]
+    if steps is not None:
+        raise OptionError("Give augment or views, not both. Each view has all of its own steps.")
+    if not isinstance(views, list | tuple) or type(views) not in (list, tuple) or not views:
+        raise OptionError(f"views must be a list with the steps of each view, as in [steps, steps], not {views!r}.")
+    if len({type(each) for each in views}) > 1 and not any(members_in_order(each) is not None for each in views):
+        raise OptionError(
+            "Each member of views is one view, and these look like the steps of one. For two such views write "
+            "views=[steps, steps], and for a view with one step, views=[[step], [other_step]]."
+        )
+    return list(map(_copied, views))
+
+
+def _copied(steps: object) -> object:
+    return list(map(_copied, steps)) if type(steps) is list else steps
+
+
+def read_steps(reading: Reading, options: ImageOptions, views: Sequence[object]) -> tuple[Pipeline, ...]:
+    manifest = reading.data.manifest
+    paddings = (manifest.fields[name].kind.padding(manifest) for name in reading.fields if name in manifest.fields)
+    mask_fills = tuple(each for each in paddings if each is not None)
+    return tuple(pipeline_of(each, reading.data.recipe, options.dtype != "uint8", mask_fills) for each in views)
+
+
+def checked_augmentation(
+    reading: Reading, options: ImageOptions, steps: Sequence[object], are_views: bool, earlier: Augmentation | None
+) -> Augmentation:
+    """`steps` has those of each view. `earlier` is the augmentation whose place this one takes."""
+    data, as_read = reading.data, read_steps(reading, options, steps)
+    kept = earlier.normalisation.of_steps if earlier else None
+    _check_dtype(data, as_read, options, is_chosen=bool(kept))
+    normalisation = chosen_normalisation(data, options.normalize, as_read, kept)
+    if normalisation.doubt and options.dtype != "uint8" and "image" in reading.fields:
+        raise OptionError(normalisation.doubt)
+    views = tuple(_after_crop_and_flip(reading, options, view) for view in as_read)
+    sizes = tuple(view.steps._size_after(data.size) for view in views)
+    mixes = [step for view in views for step in view.leaves if step._mixes]
+    if mixes and are_views:
+        raise OptionError(f"{type(mixes[0]).__name__} mixes labels too, so it can't go with views.")
+    if None in sizes and (mixes or ("image" in reading.fields and options.crop is not None)):
+        raise _differing_sizes(data, has_steps=any(view.leaves for view in as_read))
+    labels = None
+    if mixes or options.label_smoothing:
+        labels = soft_labels_for(data, reading.fields, reading.selection, mixes, options.label_smoothing)
+    found = Augmentation(data, views, as_read, are_views, sizes, _format(normalisation, options), normalisation, labels)
+    tried = _tried_programs(found, reading.selection)
+    found = dataclasses.replace(found, pixels=tuple(math.ceil(each.sizes.prod(axis=1).mean()) for each in tried))
+    _check_memory(found, tried, reading)
+    if "image" in reading.fields and not earlier:
+        _warn_of_padding(data, options.crop)
+    return found
+
+
+def _format(normalisation: Normalisation, options: ImageOptions) -> OutputFormat:
+    recipe = normalisation.recipe
+    return OutputFormat(
+        recipe.scale_and_bias(),
+        source_dtype=recipe.dtype,
+        dtype=options.dtype or "float32",
+        planar=options.planar,
+        clip=recipe.input_range != "normalized" and not recipe.value_range,
+        value_range=recipe.value_range or (0, 255),
+        nodata=recipe.nodata,
+        stream=True,  # by the time that a batch is used, it would have left the caches anyway
+    )
+
+
+def _after_crop_and_flip(reading: Reading, options: ImageOptions, view: Pipeline) -> Pipeline:
+    crop = options.crop
+    if leaves_it_to_the_pack(crop):
+        sets_size = any(step._sets_size for step in view.leaves)
+        if not sets_size and reading.data.doubts.crop and "image" in reading.fields:
+            raise OptionError(reading.data.doubts.crop)
+        crop = None if sets_size else reading.data.recipe.default_crop
+    first = [] if crop is None else [_crop_step(crop)]
+    first += [augment.RandomHorizontalFlip()] if options.flip else []
+    if not first:
+        return view
+    checked = pipeline_of(first, reading.data.recipe, options.dtype != "uint8").steps.transforms
+    return dataclasses.replace(view, steps=augment.Compose([*checked, *view.steps.transforms]))
+
+
+def _crop_step(crop: object) -> Step:
+    if isinstance(crop, augment.CenterCrop | augment.RandomCrop | augment.RandomResizedCrop):
+        return crop
+    if not isinstance(crop, int | np.integer | list | tuple):
+        raise OptionError(
+            "crop must be 'pack', None, a size, a packtool.RandomCrop or a packtool.RandomResizedCrop, "
+            f"not {crop!r} (a {type(crop).__module__}.{type(crop).__name__}). Other steps go in augment=."
+        )
+    return augment.CenterCrop(arguments.size("crop", crop))
+
+
+def _differing_sizes(data: Data, has_steps: bool) -> OptionError:
+    if has_steps:
+        return OptionError(
+            f"After the steps, the images of {data} may differ in size, so they make no single array. End with a step "
+            "that sets the size, such as CenterCrop(224) or RandomResizedCrop(224), or pass crop=None for a list."
+        )
+    (low, narrow), (high, wide) = data.sizes.min(axis=0), data.sizes.max(axis=0)
+    return OptionError(
+        f"The images of {data} differ in size ({low} to {high} high, {narrow} to {wide} wide). Pass crop=224, "
+        "crop=RandomResizedCrop(224), augment=[Resize(256), CenterCrop(224)], or crop=None for a list of images."
+    )
+
+
+def _check_dtype(data: Data, views: Sequence[Pipeline], options: ImageOptions, is_chosen: bool) -> None:
+    """`is_chosen` says that earlier steps have chosen a normalisation."""
+    if options.dtype == "uint8" != data.recipe.dtype:
+        raise OptionError(
+            f"{data} holds {data.recipe.dtype}, so it has no plain pixels of 8 bits. Read it as float32 or float16, "
+            "or convert the source with --dtype uint8."
+        )
+    wants_floats = options.dtype or is_chosen or not leaves_it_to_the_pack(options.normalize)
+    for view in views:
+        if options.dtype == "uint8" and view.statistics:
+            raise OptionError(
+                "dtype='uint8' gives plain pixels, and the steps scale or normalise them. Leave one of the two out."
+            )
+        if options.dtype in (None, "float32") and view.dtype in ("float16", "bfloat16"):
+            raise OptionError(f"The steps end in {view.dtype}. Pass dtype={view.dtype!r} to the Reader too.")
+        if view.dtype == "uint8" and not view.statistics and not wants_floats:
+            raise OptionError(
+                "The steps end in uint8 tensors, and the Reader would give floats that are normalised already. If "
+                "your code normalises them later, pass dtype='uint8'. If the Reader should, pass dtype='float32'."
+            )
+        for step in view.leaves if options.dtype == "uint8" else ():
+            if _needs_floats(step):
+                raise OptionError(
+                    f"{step!r} makes values that are not whole levels, so it can't go with dtype='uint8'."
+                )
+
+
+def _needs_floats(step: Step) -> bool:
+    if isinstance(step, augment.RandomErasing):
+        return isinstance(step.value, str)
+    return type(step) is augment.MixUp or bool(getattr(step, "mixup_alpha", 0))
+
+
+def _tried_programs(augmentation: Augmentation, selection: Integers | None) -> list[Program]:
+    """Trying some samples now, and those of the least and the greatest sides, brings most errors before any loop."""
+    data = augmentation.data
+    count = data.samples if selection is None else len(selection)
+    places = np.arange(_TRIED_SAMPLES) * count // _TRIED_SAMPLES
+    if not data.size:
+        sides = (data.sizes if selection is None else data.sizes[selection]).T
+        places = np.append(places, [find(each) for each in sides for find in (np.argmin, np.argmax)])
+    indices = places if selection is None else selection[places]
+    return augmentation.programs(indices, np.arange(len(indices)), seed=0, epoch=0)
+
+
+def _check_memory(augmentation: Augmentation, tried: list[Program], reading: Reading) -> None:
+    """A Reader holds at least two batches, the caller's and the next, and each thread two tiles."""
+    data, format, fields = reading.data, augmentation.format, reading.data.manifest.fields
+    has_images, tile_bytes = "image" in reading.fields, 0
+    pixel_bytes = sum(fields[name].kind.bytes_per_pixel(data) for name in reading.fields if name in fields)
+    sample_bytes = sum(augmentation.pixels) * (pixel_bytes + has_images * format.pixel_bytes)
+    sample_bytes += 4 * augmentation.labels.classes if augmentation.labels else 0
+    for ops in (each.ops for each in tried if has_images and len(each.ops) > len(each.ranges)):
+        pixels = int((ops["height"].astype(np.int64) * ops["width"]).max())
+        tile_bytes = max(tile_bytes, pixels * format.channels * (4 if has_float_tiles(format) else 1))
+    batch_bytes = sample_bytes * reading.largest_batch
+    if 2 * (batch_bytes + tile_bytes) > (memory := memory_bytes() or math.inf):
+        raise OptionError(
+            f"One batch takes {format_bytes(batch_bytes + tile_bytes)} to make, a Reader holds two, and this machine "
+            f"has {format_bytes(memory)} of memory. Make batch_size, or the size in the crop or the steps, smaller."
+        )
+
+
+def _warn_of_padding(data: Data, crop: object) -> None:
+    if isinstance(crop, int | np.integer | list | tuple):
+        height, width = size = arguments.size("crop", crop)
+        shown = np.minimum(np.divide(data.size or data.sizes[:: data.samples // 4096 + 1], size), 1).prod(-1).mean()
+        if shown < 0.995:
+            warn(
+                f"A crop of {height} x {width} is larger than images of {data}, so about {1 - shown:.0%} of the work "
+                "on each batch goes to black padding. Make it smaller, or use Resize in augment= to enlarge them."
+            )

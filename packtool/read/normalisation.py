@@ -1,0 +1,70 @@
+"""The one normalisation that a Reader does: the pack's, or the one that `normalize=` or the steps choose."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from packtool.augment.pipeline import Pipeline
+from packtool.errors import OptionError
+from packtool.images.statistics import Statistics
+from packtool.pack import Recipe
+from packtool.pack.normalisation import statistics_of, with_other_statistics, with_statistics
+from packtool.read.data import Data
+
+
+class Normalisation(NamedTuple):
+    recipe: Recipe  # the pack's, with the statistics that were chosen
+    of_steps: Statistics | None  # if steps have chosen them
+    doubt: str = ""  # why the pack's own are no answer, where nothing has chosen others
+
+    def __str__(self) -> str:
+        if self.recipe.normalized:
+            return "as the pack was normalised"
+        return f"normalised once, to {_described(statistics_of(self.recipe))}"
+
+
+def chosen_normalisation(
+    data: Data, normalize: object, views: Sequence[Pipeline], earlier: Statistics | None
+) -> Normalisation:
+    """`earlier` is what the steps before these chose. It stays, unless these have a Normalize."""
+    found = [view.statistics for view in views if view.statistics]
+    if differing := [each for each in found if not _agree(each, found[0])]:
+        raise OptionError(
+            f"The views must share one normalisation, and have {_described(found[0])}, and {_described(differing[0])}."
+        )
+    chosen = found[0] if found and not (earlier and found[0].is_unit) else earlier
+    recipe = data.recipe
+    if not leaves_it_to_the_pack(normalize):
+        recipe = with_other_statistics(recipe, normalize, str(data))
+        if chosen and not chosen.is_unit and not _agree(chosen, statistics_of(recipe)):
+            raise OptionError(
+                "normalize= and the Normalize among the steps differ, and only one can happen. Leave one out."
+            )
+        return Normalisation(recipe, None)
+    if not chosen:
+        doubt = data.doubts.statistics
+        return Normalisation(
+            recipe, None, doubt and f"{doubt} Choose with normalize=, alike for each of a model's Readers."
+        )
+    if not recipe.normalized:
+        return Normalisation(with_statistics(recipe, chosen), chosen)
+    if recipe.mean is None or not _agree(chosen, statistics_of(recipe)):
+        own = "statistics that it does not record" if recipe.mean is None else _described(statistics_of(recipe))
+        raise OptionError(
+            f"The steps normalise to {_described(chosen)}, and {data} was normalised when it was converted, to "
+            f"{own}. Take ToTensor and Normalize out of the steps, or convert the source with --dtype uint8."
+        )
+    return Normalisation(recipe, chosen)
+
+
+def leaves_it_to_the_pack(argument: object) -> bool:
+    return isinstance(argument, str) and argument == "pack"
+
+
+def _agree(one: Statistics, other: Statistics) -> bool:
+    return one == other or np.allclose([one.mean, one.std], [other.mean, other.std], rtol=0, atol=1e-5)
+
+
+def _described(statistics: Statistics) -> str:
+    return "0..1" if statistics.is_unit else f"mean {statistics.mean} and std {statistics.std}"

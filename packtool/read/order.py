@@ -1,0 +1,183 @@
+"""Which samples an epoch has, and in what order: a selection, weights, shares, repeats, and a window of shards."""
+
+import dataclasses
+import functools
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from packtool.arrays import Array, Doubles, Integers
+from packtool.errors import OptionError, whole_number
+from packtool.kernel.draws import Purpose, key_of, permutation, uniform
+from packtool.machine import Ranks
+from packtool.read.data import Data
+from packtool.read.shares import Shares, checked_shares
+
+_DRAWN_AT_ONCE = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class Order:
+    """A pure function of the seed and the epoch. A *place* is a sample's position in the selection."""
+
+    count: int
+    shuffle: bool
+    shard_firsts: Integers
+    selection: Integers | None = None  # the chosen samples' indices
+    totals: Doubles | None = None  # the running sum of their weights
+    shares: Shares | None = None
+    window: int | None = None
+    repeats: int = 1
+
+    def indices_at(self, places: Integers) -> Integers:
+        return places if self.selection is None else self.selection[places]
+
+    def of_epoch(self, seed: int, epoch: int) -> Integers:
+        """The place of the sample at each position."""
+        if self.totals is not None:
+            places, key = np.empty(self.count, np.int64), key_of(seed, epoch, Purpose.WEIGHTS)
+            for first in range(0, self.count, _DRAWN_AT_ONCE):
+                drawn = uniform(key, np.arange(first, min(first + _DRAWN_AT_ONCE, self.count)))
+                places[first : first + len(drawn)] = self.totals.searchsorted(drawn, "right")
+        elif self.shuffle:
+            places = permutation(key_of(seed, epoch, Purpose.ORDER), self.count)
+            places = self.shares.drawn(seed, epoch)[places] if self.shares else places
+        else:
+            places = np.arange(self.count)
+        # The copies of a repeated sample are neighbours, so they go to different ranks.
+        return places[np.arange(self.count) // self.repeats] if self.repeats > 1 else places
+
+    def of_rank(self, seed: int, epoch: int, start: int, ranks: Ranks) -> Integers:
+        """The places at the positions start + rank, start + rank + world_size, ... of an epoch."""
+        if self.window:
+            return self._windowed(seed, epoch, ranks, self.window)[start // ranks.world_size :]
+        return np.ascontiguousarray(self.of_epoch(seed, epoch)[start + ranks.rank :: ranks.world_size])
+
+    def _windowed(self, seed: int, epoch: int, ranks: Ranks, window: int) -> Integers:
+        """Lay the shards end to end in a new order, give each rank a stretch, and mix it a few shards at a time."""
+        places, shard_count, rank = self.of_epoch(seed, epoch), len(self.shard_firsts) - 1, ranks.rank
+        turn_of_shard = permutation(key_of(seed, epoch, Purpose.SHARDS), shard_count)
+        turn_of_sample = np.repeat(turn_of_shard.astype(np.min_scalar_type(shard_count)), np.diff(self.shard_firsts))
+        turns = turn_of_sample[self.indices_at(places)]
+        each, extra = divmod(len(places), ranks.world_size)
+        first = rank * each + min(rank, extra)
+        stretch = np.sort(np.argsort(turns, kind="stable")[first : first + each + (rank < extra)])
+        places, turns = places[stretch], turns[stretch]
+        used = np.bincount(turns, minlength=shard_count) > 0
+        count = max(int(used.sum()), 1)
+        windows = -(-count // window)  # of nearly one size, so that the last is not a lone shard
+        window_of_turn = ((np.cumsum(used) - 1) * windows // count).astype(turns.dtype)
+        mixed: Integers = places[np.argsort(window_of_turn[turns], kind="stable")]
+        return mixed
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """What, beside the seed, must be the same for a position to mean the same samples."""
+        state = hashlib.sha256(repr((self.shuffle, self.window, self.selection is None, self.totals is None)).encode())
+        if self.repeats > 1:
+            state.update(f"repeats {self.repeats}".encode())
+        if self.shares:
+            state.update(f"shares {self.shares.counts}".encode())
+        for values in (self.selection, self.totals):
+            state.update(b"" if values is None else values.tobytes())
+        return state.hexdigest()[:16]
+
+    def with_shuffle(self, shuffle: bool) -> "Order":
+        if not shuffle and (self.totals is not None or self.shares or self.window or self.repeats > 1):
+            raise OptionError(
+                "This Reader has weights, shares, repeats or a shuffle_window, so it can't give each sample once, in "
+                "order. Make a second one without those."
+            )
+        return self if shuffle == self.shuffle else dataclasses.replace(self, shuffle=shuffle)
+
+
+def checked_order(
+    data: Data, shuffle: bool, indices: object, weights: object, shares: object, window: object, repeats: object
+) -> Order:
+    """From the Reader's arguments of these names."""
+    selection = checked_selection(indices, data.samples)
+    count = data.samples if selection is None else len(selection)
+    if shares is not None and weights is not None:
+        raise OptionError("shares and weights both say how often a sample comes. Give one of them.")
+    order = Order(
+        count,
+        shuffle or weights is not None or shares is not None,
+        data.shard_firsts,
+        selection,
+        _running_totals(weights, count),
+        None if shares is None else checked_shares(shares, data, selection),
+        None if window is None else whole_number("shuffle_window", window, 1),
+        whole_number("repeats", repeats, 1, count),
+    )
+    if order.repeats > 1 and not order.shuffle:
+        raise OptionError("With repeats, each epoch draws only some of the samples, so it needs shuffle=True.")
+    if order.window and not order.shuffle:
+        raise OptionError("shuffle_window says how to shuffle, so it needs shuffle=True.")
+    if order.window and _would_part_the_classes(data, selection, order.window):
+        raise OptionError(
+            f"{data} is sorted by class, so with shuffle_window={order.window} a batch would hold only a few classes. "
+            "Convert the source again with --shuffle 0, or leave shuffle_window out."
+        )
+    return order
+
+
+def _would_part_the_classes(data: Data, selection: Integers | None, window: int) -> bool:
+    field = data.manifest.fields.get("label")
+    if field is None or field.shape != () or data.manifest.class_count < 2 or window >= len(data.shard_bytes):
+        return False
+    labels = data.column("label").values
+    if selection is not None:
+        chosen = np.unique(selection)
+        if len(np.unique(data.shard_firsts.searchsorted(chosen, "right"))) <= window:
+            return False
+        labels = labels[chosen]
+    runs = labels[np.flatnonzero(np.append(True, labels[1:] != labels[:-1]))]
+    return 1 < len(runs) <= len(labels) // 3 and len(runs) <= 2 * len(np.unique(runs))
+
+
+def _as_array(values: object) -> Array:
+    try:
+        if hasattr(values, "detach"):  # a torch tensor
+            tensor = values.detach().cpu()
+            values = (tensor.double() if tensor.is_floating_point() else tensor).numpy()
+        return np.array(values)
+    except (TypeError, ValueError):
+        return np.array(None)
+
+
+def checked_selection(indices: object, samples: int) -> Integers | None:
+    if indices is None:
+        return None
+    chosen = _as_array(indices)
+    if chosen.dtype == bool and chosen.shape == (samples,):
+        if not chosen.any():
+            raise OptionError("indices is a mask that selects no sample.")
+        chosen = np.flatnonzero(chosen)
+    elif chosen.shape == (samples,) and samples > 2 and chosen.dtype.kind in "iu" and chosen.max() == 1:
+        raise OptionError(
+            "indices has a 0 or a 1 for each sample, which would select the first two again and again. A mask must "
+            "be of bools: pass indices=np.array(mask, bool)."
+        )
+    if chosen.ndim != 1 or not len(chosen) or chosen.dtype.kind not in "iu":
+        raise OptionError(f"indices must be a non-empty list of whole numbers, or a mask of {samples:,} booleans.")
+    if (outside := chosen[(chosen < 0) | (chosen >= samples)]).size:
+        raise OptionError(f"indices must be from 0 to {samples - 1:,}, and one is {outside[0]}.")
+    return chosen.astype(np.int64)
+
+
+def _running_totals(weights: object, count: int) -> Doubles | None:
+    """The weights' running sum, scaled to end at 1."""
+    if weights is None:
+        return None
+    values = _as_array(weights)
+    if values.shape != (count,) or values.dtype.kind not in "biuf":
+        raise OptionError(
+            f"weights must have one number for each of the {count:,} selected samples, not the shape {values.shape}. "
+            "From one weight for each class, make them with weights[dataset.labels]."
+        )
+    totals = np.cumsum(values, dtype=np.float64)
+    if values.min() < 0 or not 0 < totals[-1] < np.inf:
+        raise OptionError("weights must be finite, not negative, and not all zero.")
+    scaled: Doubles = totals / totals[-1]
+    return scaled

@@ -1,0 +1,52 @@
+"""PACK FOLDER, on two processes that are seeded apart. Each writes the seeds and the shares of its Readers."""
+
+import itertools
+import json
+import os
+import sys
+from pathlib import Path
+
+import torch
+import torch.distributed
+
+import packtool.torch
+from examples.gloo import let_gloo_finish
+
+pack, folder, rank = sys.argv[1], Path(sys.argv[2]), int(os.environ["RANK"])
+found = {"seeds": [], "shares": []}
+
+
+def reader(batch_size=100, kind=packtool.torch.Reader, **options):
+    return kind(pack, batch_size, shuffle=True, fields="index", **options)
+
+
+def note(each):
+    found["shares"].append([index for (indices,) in each for index in indices.tolist()])
+    found["seeds"].append(each.seed)
+
+
+torch.manual_seed(rank)
+found["alone"] = reader(distributed=False).seed
+torch.manual_seed(rank)
+built_early = reader()
+torch.distributed.init_process_group("gloo")
+note(built_early)
+for epoch in range(3):
+    if rank == 0:  # a preview, from a Reader that the other rank never builds
+        list(itertools.islice(reader(), 2))
+    rebuilt = reader()
+    if rank == 1 and epoch == 1:
+        next(iter(rebuilt))
+    torch.distributed.barrier()
+    note(rebuilt)
+note(reader(64, packtool.Reader))
+
+packtool.read.seed.WAIT_SECONDS = 0.2
+if rank == 1:
+    next(iter(late := reader(7)))
+torch.distributed.barrier()
+note(late if rank == 1 else reader(7))
+(folder / f"{rank}.json").write_text(json.dumps(found))
+torch.distributed.barrier()
+let_gloo_finish()
+torch.distributed.destroy_process_group()
