@@ -74,6 +74,8 @@ class Program(NamedTuple):
 
     def of_rows(self, rows: slice | Integers) -> "Program":
         placements, ranges, ops, functions, shifts = self
+        if len(placements) == len(ranges) == 1 and shifts is None:
+            return self
         return Program(
             placements[rows] if len(placements) > 1 else placements,
             ranges[rows] if len(ranges) > 1 else ranges,
@@ -101,7 +103,7 @@ def placing(
 def joined(programs: Sequence[Program], counts: Sequence[int]) -> Program:
     """Programs for these counts of consecutive samples, as one."""
     first = programs[0]
-    if len(programs) == 1:
+    if all(each is first for each in programs):  # there is only one, or it has one row for all
         return first
     if all(each.only_places and each.ops.tobytes() == first.ops.tobytes() for each in programs):
         ranges, ops = first.ranges, first.ops

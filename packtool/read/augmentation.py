@@ -90,6 +90,15 @@ class Augmentation:
 
     def programs(self, indices: Integers, positions: Integers, seed: int, epoch: int) -> list[Program]:
         """One for each view, for these samples at these positions of an epoch."""
+        return self._programs_for_all or self._planned(indices, positions, seed, epoch)
+
+    @functools.cached_property
+    def _programs_for_all(self) -> list[Program] | None:
+        """With no steps and one size, a single row serves every sample. Tiny images would show its planning's cost."""
+        first = np.zeros(1, np.int64)
+        return self._planned(first, first, 0, 0) if self.data.size and not self.leaves else None
+
+    def _planned(self, indices: Integers, positions: Integers, seed: int, epoch: int) -> list[Program]:
         sides = self.data.size or self.data.sizes[indices].T.astype(np.int64, order="C")
         return [
             view.program(

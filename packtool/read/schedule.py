@@ -65,7 +65,9 @@ class Schedule:
 
     def spans(self, steps: range) -> list[slice]:
         """Which of this rank's samples each of these steps has."""
-        edges = [self.samples_before(step) for step in range(steps.start, steps.stop + 1)]
+        size, last_full = self.settings.batch_size, min(steps.stop, self._full_steps)
+        edges = [*range(steps.start * size, last_full * size + 1, size)]
+        edges += map(self.samples_before, range(steps.start + len(edges), steps.stop + 1))
         return list(map(slice, edges, edges[1:]))
 
     def check_whole(self) -> None:

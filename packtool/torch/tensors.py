@@ -45,8 +45,12 @@ class TensorFormat:
     def shaped(self, images: torch.Tensor) -> torch.Tensor:
         return images.movedim(-1, -3) if self.channels_last else images
 
-    def view(self, images: Array) -> torch.Tensor:
-        return self.shaped(image_tensor(images))
+    @property
+    def view(self) -> Callable[[Array], torch.Tensor]:
+        """Gives an array of the kernel's as a tensor. With small images, each call on the way there counts."""
+        if self.channels_last or self.dtype == "bfloat16":
+            return lambda images: self.shaped(image_tensor(images))
+        return torch.from_numpy
 
 
 def pinned_blocks(device: torch.device, size: int, count: int) -> list[Bytes]:

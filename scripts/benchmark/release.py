@@ -1,5 +1,6 @@
 """This tree against the last release. Each runs in a process of its own, and they take turns on the same packs."""
 
+import compileall
 import contextlib
 import json
 import os
@@ -68,6 +69,8 @@ def report(work: Path) -> str:
     (own := work / "against-release").mkdir()
     (own / "images.rec").symlink_to(work / "images.rec")
     _build_release(own / "release")
+    for tree in (_ROOT, own / "release"):  # as an install does, whatever PYTHONDONTWRITEBYTECODE says
+        compileall.compile_dir(tree / "packtool", quiet=1)
     write_packs(own)
     with serving(own, own / "raw") if shutil.which("weed") else contextlib.nullcontext():
         rows = list(compare(own, own / "release"))

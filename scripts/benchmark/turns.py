@@ -18,6 +18,8 @@ import packtool.torch
 from scripts.benchmark.pipelines import first_epoch_seconds, reader
 from scripts.benchmark.setting import THREADS, WORKS, drain, drop_from_cache, seconds_of
 
+_FIRST_BATCH = "import sys, packtool; next(iter(packtool.Reader(sys.argv[1], 256, shuffle=True)))"
+
 
 def _epochs(batches: Any, count: int) -> float:
     with batches:
@@ -71,6 +73,7 @@ def rows(work: Path) -> dict[str, tuple[int, Callable[[], float]]]:
     raw, fashion, cache = work / "raw", work / "fashion/train", work / "cache"
     found: dict[str, tuple[int, Callable[[], float]]] = {
         "`from packtool import Reader`": (25, lambda: _command("-c", "from packtool import Reader")),
+        "a new process, to Fashion-MNIST's first batch": (25, lambda: _command("-c", _FIRST_BATCH, str(fashion))),
         "`packtool --help`": (25, lambda: _command("-m", "packtool", "--help")),
         "Fashion-MNIST, open and first batch": (41, lambda: _first_batch(fashion)),
     }

@@ -140,19 +140,34 @@ static inline Status open_image(const Path *path, const Task *task, size_t sampl
     return buffer->decoder->decode(path, buffer->library, &encoded, region_wanted(task, sample), scratch, image, message);
 }
 
-static Status run_sample(const Path *path, const Task *task, size_t sample, Canvas *canvas, Scratch *scratch, char *message) {
+/* What the ops of a sample say about its canvas in one view. */
+typedef struct {
+    Canvas canvas;
+    int64_t bytes;
+    int is_fused;
+} Drawing;
+
+static inline void prepare(Drawing *drawing, const Task *task, const View *view, size_t sample) {
+    drawing->canvas.height = canvas_height(view, sample), drawing->canvas.width = canvas_width(view, sample);
+    drawing->canvas.bicubic = first_op(&view->program, sample)->mode == BICUBIC;
+    drawing->bytes = canvas_bytes(task, view, sample);
+    drawing->is_fused = is_fused(&view->program, sample);
+}
+
+/* With `is_prepared`, the drawing is already this sample's. */
+static inline Status run_sample(const Path *path, const Task *task, size_t sample, Drawing *drawing, int is_prepared,
+                                Scratch *scratch, char *message) {
     Image image;
     Status opened = open_image(path, task, sample, scratch, &image, message);
     if (opened != DONE) return opened;
     for (View *view = task->views; view < task->views + task->view_count; view++) {
+        if (!is_prepared) prepare(drawing, task, view, sample);
         const Placement *p = placement_of(view, sample);
-        uint8_t *out = take_canvas(view, canvas_bytes(task, view, sample));
-        canvas->height = canvas_height(view, sample), canvas->width = canvas_width(view, sample);
-        canvas->bicubic = first_op(&view->program, sample)->mode == BICUBIC;
+        uint8_t *out = take_canvas(view, drawing->bytes);
         Status status = DONE;
-        if (!is_fused(&view->program, sample))
-            status = run_program(path, &view->program, sample, p, &image, canvas, scratch, &view->previous, out);
-        else if (!draw_image(path, canvas, p, &image, scratch, out))
+        if (!drawing->is_fused)
+            status = run_program(path, &view->program, sample, p, &image, &drawing->canvas, scratch, &view->previous, out);
+        else if (!draw_image(path, &drawing->canvas, p, &image, scratch, out))
             status = NO_MEMORY;
         if (status != DONE) return status;
     }
@@ -171,12 +186,13 @@ Status run_task(const Path *path, const Task *task, Scratch *scratch, Fault *fau
         snprintf(fault->message, MESSAGE_BYTES, "%s", cause);
         return REFUSED;
     }
-    Canvas canvas = task->format;
+    Drawing drawing = {task->format, 0, 0};
+    int are_alike = task->view_count == 1 && task->views->program.is_shared && !task->views->program.mixes;
     Status status = DONE;
     for (size_t sample = 0; status == DONE && sample < task->count; sample++) {
         prefetch_if_small(task, sample + SAMPLES_AHEAD);
         fault->sample = sample;
-        status = run_sample(path, task, sample, &canvas, scratch, fault->message);
+        status = run_sample(path, task, sample, &drawing, are_alike && sample, scratch, fault->message);
     }
     path->finish();
     scratch_free(scratch, KEPT_SLOT_BYTES);
