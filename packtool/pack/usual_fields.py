@@ -29,7 +29,10 @@ LABEL_ORIENTATION = "label_orientation"  # the EXIF orientation that turns the k
 DETECTION_TYPES: dict[str, FieldType] = {
     BOXES_FIELD: BOXES, "label": PER_OBJECT, "polygons": POINTS, "flags": PER_OBJECT,
 }  # fmt: skip
-_OF_POSITIONS = {"points", "landmarks", "polygons", "bbox", "bboxes", "box"}
+_OF_POSITIONS = {
+    "points", "landmarks", "kpts", "kps", "joints", "polygon", "polygons", "corners", "quad", "quads", "bbox", "bboxes",
+    "box", "obb", "obbs", "rbox", "rboxes", "rotated_box", "oriented_boxes",
+}  # fmt: skip
 _OF_POSITIONS |= {kind.usual_field for kind in FIELD_TYPES.values() if kind.usual_field and isinstance(kind, Points)}
 _OF_OBJECTS = ("area", "iscrowd", "masks")
 

@@ -57,6 +57,15 @@ def assignment_error(name: str) -> OptionError:
     return OptionError(f"Assigning reader.{name} would change nothing. {remedy}.")
 
 
+def checked_flip(flip: object) -> bool:
+    if flip not in (None, False, True, 0.5):
+        raise OptionError(
+            f"flip must be True, which mirrors half of the images, or False, not {flip!r}. For another chance, put "
+            "RandomHorizontalFlip(p) in augment=."
+        )
+    return bool(flip)
+
+
 def dtype_name(dtype: object) -> str:
     """Of a name, a NumPy type or a torch dtype."""
     return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
@@ -67,6 +76,9 @@ class Told(Generic[T]):
 
     def __init__(self, getter: Callable[[Any], T]) -> None:
         self._getter, self.__doc__ = getter, getter.__doc__
+
+    def __repr__(self) -> str:
+        return "<read-only attribute>"
 
     @overload
     def __get__(self, instance: None, owner: type) -> "Told[T]": ...

@@ -166,6 +166,26 @@ def checked_augmentation(
     return found
 
 
+def check_successor(earlier: Augmentation, later: Augmentation, options: ImageOptions, has_looped: bool) -> None:
+    """Raises if `set_augment` would change more, or less, than it seems to."""
+    had_crop, has_crop = (
+        any(isinstance(step, augment.RandomResizedCrop) for view in each.as_read for step in view.leaves)
+        for each in (earlier, later)
+    )
+    if isinstance(options.crop, augment.RandomResizedCrop) and has_crop and not had_crop:
+        raise OptionError(
+            "set_augment leaves the Reader's crop= in place, so this RandomResizedCrop would crop that one's result. "
+            "Build the Reader with its first crop in augment=, and set_augment then replaces it."
+        )
+    chosen, before = later.normalisation.of_steps, earlier.normalisation
+    is_the_same = np.array_equal(earlier.format.scale_and_bias, later.format.scale_and_bias)
+    if has_looped and chosen and chosen.is_unit and not is_the_same:
+        raise OptionError(
+            f"The batches so far were {before}, and these steps end in ToTensor without a Normalize, which means 0..1. "
+            "To keep the normalisation, take that step out. To have 0..1 throughout, pass normalize='unit'."
+        )
+
+
 def _format(normalisation: Normalisation, options: ImageOptions) -> OutputFormat:
     recipe = normalisation.recipe
     return OutputFormat(

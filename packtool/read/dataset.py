@@ -1,5 +1,7 @@
 """One sample at a time, for a DataLoader and any augmentation library."""
 
+from __future__ import annotations  # help() then shows them as they are written
+
 import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence

@@ -23,12 +23,15 @@ from packtool.read.joined_packs import JoinedPacks
 def to_original(augmentation: Augmentation, values: Any, index: Any) -> Any:
     """For one sample, or with a batch's indices, for each of its samples. A tensor gives a tensor."""
     _check_unrandom(augmentation)
-    indices = index.tolist() if hasattr(index, "tolist") else index
-    if not isinstance(indices, list | tuple):
+    if not isinstance(indices := _plain(index), list | tuple):
         return _of_sample(augmentation, values, indices)
     if len(values) != len(indices):
         raise OptionError(f"to_original got {len(indices):,} indices, and the boxes of {len(values):,} samples.")
-    return [_of_sample(augmentation, each, own) for each, own in zip(values, indices, strict=True)]
+    return [_of_sample(augmentation, each, _plain(own)) for each, own in zip(values, indices, strict=True)]
+
+
+def _plain(index: Any) -> Any:
+    return index.tolist() if hasattr(index, "tolist") else index
 
 
 class _Scaling(NamedTuple):

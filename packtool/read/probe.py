@@ -37,6 +37,7 @@ def image_in(value: object, size: Size) -> Array | None:
         found = (image_in(each, size) for each in (value.values() if isinstance(value, Mapping) else value))
         return next((each for each in found if each is not None), None)
     image = np.asarray(value.detach().float().cpu() if hasattr(value, "detach") else value)
+    image = image[0] if image.ndim == 4 and len(image) == 1 else image  # as a batch of one
     if image.shape[:2] == size and (image.ndim != 3 or image.shape[1:] != size or not hasattr(value, "detach")):
         return image
     return np.moveaxis(image, (-2, -1), (0, 1)) if image.shape[-2:] == size else None

@@ -1,5 +1,7 @@
 """The Reader: epochs of model-ready batches."""
 
+from __future__ import annotations  # help() then shows them as they are written
+
 import copy
 import dataclasses
 import functools
@@ -18,7 +20,14 @@ from packtool.errors import OptionError, one_of, whole_number
 from packtool.kernel.canvas import OutputFormat
 from packtool.machine import Ranks, given_ranks
 from packtool.read import arguments
-from packtool.read.augmentation import ImageOptions, Reading, checked_augmentation, read_steps, steps_of_views
+from packtool.read.augmentation import (
+    ImageOptions,
+    Reading,
+    check_successor,
+    checked_augmentation,
+    read_steps,
+    steps_of_views,
+)
 from packtool.read.cursor import Cursor, Loop
 from packtool.read.data import opened
 from packtool.read.dataset import Dataset, dataset_of
@@ -27,7 +36,7 @@ from packtool.read.original import to_original
 from packtool.read.prefetch import EpochQueue, Resources
 from packtool.read.sampler import Sampler
 from packtool.read.schedule import Schedule
-from packtool.read.seed import Seed
+from packtool.read.seed import BEGUN_AT, Seed, check_same_order
 from packtool.read.settings import Batch, Delivery, Settings
 from packtool.read.sharing import Sharing
 from packtool.read.state import check_resumable, other_steps, restored, state_of
@@ -102,7 +111,7 @@ class Reader:
         verify: check each sample against its digest as it is read.
     """
 
-    _backend = Backend()
+    _backend, _has_looped = Backend(), False
 
     def __init__(
         self,
@@ -149,7 +158,7 @@ class Reader:
         order = checked_order(data, bool(shuffle), indices, weights, shares, shuffle_window, repeats)
         self._options = ImageOptions(
             crop,
-            bool(flip),
+            arguments.checked_flip(flip),
             None if dtype is None else one_of("dtype", arguments.dtype_name(dtype), self._backend.dtypes),
             one_of("layout", layout, ("NCHW", "NHWC")) == "NCHW",
             normalize,
@@ -215,13 +224,25 @@ class Reader:
                 step += 1  # after the last step, samples that are left out count as given
                 if step < schedule.steps:
                     cursor.advance(loop, schedule.position(step))
+                    if loop.batches == BEGUN_AT:
+                        self._note_real_loop(schedule)
+                        self._seed.note_begun()
                 else:
                     cursor.advance(loop, samples)
                     if loop.batches > 1:
+                        self._note_real_loop(schedule)
                         self._seed.note_whole_epoch()
                 yield dict(zip(keys, batches.pop(), strict=True)) if keys else batches.pop()
         self._seed.note_whole_epoch()
         cursor.finish(loop)
+
+    def _note_real_loop(self, schedule: Schedule) -> None:
+        """It is no peek, which one rank might take alone."""
+        settings, order, self._has_looped = self._settings, self._settings.order, True
+        if order.shuffle:
+            seed = schedule.seed if order.totals is None else 0  # draws by weight are right with any seeds
+            kind = f"{settings.data.digest[:16]}/{settings.batch_size}"
+            check_same_order(kind, order.fingerprint, seed, schedule.ranks.world_size)
 
     def _begin(self, loop: Loop) -> None:
         """Raises if the loop would not be the one that the caller means."""
@@ -291,9 +312,14 @@ class Reader:
             self._next_queue = None
 
     def set_augment(self, steps: object = None, *, views: Sequence[object] | None = None) -> None:
-        """Use these steps or views from the next loop on. The order, the state and the normalisation are kept."""
+        """Use these as `augment` or `views` from the next loop on. `crop` and `flip` still come before them.
+
+        The order and the state are kept, and so is the normalisation that earlier steps chose, unless these have a
+        Normalize.
+        """
         given, earlier = steps_of_views(steps, views), self._settings.augmentation
         augmentation = checked_augmentation(self._reading, self._options, given, views is not None, earlier)
+        check_successor(earlier, augmentation, self._options, self._has_looped)
         targets = checked_targets(augmentation, self._settings.fields)
         self._change(augmentation=augmentation, targets=targets)
         self._given_steps, self._cursor.has_new_steps = given, True
@@ -365,6 +391,7 @@ class Reader:
 
     @arguments.Told
     def batch_size(self) -> int:
+        """The samples in one process's batch."""
         return self._settings.batch_size
 
     @arguments.Told
@@ -374,6 +401,7 @@ class Reader:
 
     @arguments.Told
     def drop_last(self) -> bool:
+        """Whether it gives only full batches."""
         return self._settings.drop_last
 
     @arguments.Told
@@ -388,6 +416,7 @@ class Reader:
 
     @arguments.Told
     def layout(self) -> str:
+        """NCHW or NHWC."""
         return "NCHW" if self._options.planar else "NHWC"
 
     @arguments.Told
@@ -397,6 +426,7 @@ class Reader:
 
     @arguments.Told
     def transform(self) -> Callable[..., object] | None:
+        """The function of each batch that it was given."""
         return self._settings.transform.function if self._settings.transform else None
 
     @arguments.Told
@@ -428,9 +458,9 @@ class Reader:
             raise OptionError(doubt)
         return self._settings.augmentation.format
 
-    def to_original(self, boxes: Any, index: Any) -> Any:
+    def to_original(self, values: Any, index: Any) -> Any:
         """Boxes, points or masks on this Reader's image of sample `index`, in the pixels of the source's image."""
-        return to_original(self._settings.augmentation, boxes, index)
+        return to_original(self._settings.augmentation, values, index)
 
     # Its life.
 

@@ -4,16 +4,22 @@ They agree through the process group's store, and not by a collective call, so a
 while the others don't. The first value that is written under a key stays, so no two ranks ever read different ones.
 """
 
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import ModuleType
+from typing import Any
 
-from packtool.errors import warn, whole_number
+from packtool.errors import OptionError, warn, whole_number
 from packtool.read.sharing import process_group
 
 WAIT_SECONDS = 30.0
-_used_up: dict[str, int] = {}  # for each kind of Reader, how many seeds have served a whole epoch among ranks
+BEGUN_AT = 3  # the batch that shows a loop to be no peek, even through a loader that fetches one ahead
+_LEAVING_SECONDS = 1.0
+_used_up: dict[str, int] = {}  # for each kind of Reader, how many seeds have served a loop of all the ranks
+_begun: dict[str, int] = {}  # and the turn of the seed with which this rank is in a loop, or has left one early
+_compared: set[str] = set()
 
 
 @dataclass
@@ -31,6 +37,8 @@ class Seed:
     def of(cls, given: object, draw: Callable[[], int], kind: str) -> "Seed":
         if given is not None:
             return cls(whole_number("seed", given, 0), is_drawn=False)
+        if (turn := _begun.pop(kind, None)) is not None and (group := process_group()) and _all_ran(group, kind, turn):
+            _use_up(kind, turn)
         return cls(draw(), True, kind, _used_up.get(kind, 0))
 
     def value(self, has_peers: bool, world_size: int) -> int:
@@ -49,19 +57,82 @@ class Seed:
         if self.is_drawn and has_peers and (group := process_group()) and group.get_rank() == 0:
             self.value(has_peers, world_size)
 
+    def note_begun(self) -> None:
+        if self.agreed is not None and (group := process_group()) and self.turn >= _used_up.get(self.kind, 0):
+            _begun[self.kind] = self.turn
+            _tell(group, self.kind, self.turn, "begun")
+
     def note_whole_epoch(self) -> None:
         """Every rank comes here, so each knows that a Reader which is built from now on needs a new seed."""
         if self.agreed is not None:
-            _used_up[self.kind] = max(_used_up.get(self.kind, 0), self.turn + 1)
+            _use_up(self.kind, self.turn)
+            if _begun.pop(self.kind, None) == self.turn and (group := process_group()):
+                _tell(group, self.kind, self.turn, "ended")
 
     def _of_rank_0(self, group: ModuleType) -> int:
-        store, key = group.distributed_c10d._get_default_store(), f"packtool/seed/{self.kind}/{self.turn}"
+        store, key = _store_of(group), f"seed/{self.kind}/{self.turn}"
         if group.get_rank() == 0:
             return int(store.compare_set(key, "", str(self.own)))
-        deadline = time.monotonic() + WAIT_SECONDS
-        while not store.check([key]):
-            if time.monotonic() > deadline:
-                warn(f"This Reader has waited {WAIT_SECONDS:.0f} s for rank 0's seed, and takes 0. Pass it seed=.")
-                break
-            time.sleep(0.005)
+        if not _comes_true(lambda: store.check([key]), WAIT_SECONDS):
+            warn(
+                f"This Reader has waited {WAIT_SECONDS:.0f} s for rank 0's seed, and takes 0. Build it on every rank, "
+                "with the same indices= and batch size. If rank 0 only comes later, pass seed=."
+            )
         return int(store.compare_set(key, "", "0"))
+
+
+def check_same_order(kind: str, selection: str, seed: int, world_size: int) -> None:
+    """Shares of different orders overlap. Only a kind's first loops are compared: later ones may not be in step."""
+    if kind in _compared or (group := process_group()) is None or not 1 < world_size == group.get_world_size():
+        return
+    own = f"{selection} {seed} {group.get_rank()}"
+    other_selection, other_seed, rank = _store_of(group).compare_set(f"order/{kind}", "", own).decode().split()
+    if other_selection != selection:
+        raise OptionError(
+            f"Ranks {rank} and {group.get_rank()} have given their Readers different indices= or weights=, and each "
+            "reads only a share of its own. Draw a split with the same seed on every rank, as dataset.split does. If "
+            "each is meant to read all of its own selection, pass distributed=False."
+        )
+    if int(other_seed) != seed:
+        raise OptionError(
+            f"Rank {rank}'s Reader has the seed {other_seed}, and rank {group.get_rank()}'s has {seed}, so their "
+            "shares would repeat some samples and miss others. Pass the same seed= on every rank, or none: each sample "
+            "has random steps of its own either way. A Reader for one rank alone needs distributed=False."
+        )
+    _compared.add(kind)
+
+
+def _all_ran(group: ModuleType, kind: str, turn: int) -> bool:
+    """This rank has left a loop early. Was that every rank's epoch with a cap on its steps, or this one's preview?
+
+    Ranks that train together have all begun it by now. Those that nothing keeps in step get a moment to show.
+    """
+    store, keys = _store_of(group), [f"loop/{kind}/{turn}/{rank}" for rank in range(group.get_world_size())]
+
+    def states() -> set[bytes]:
+        return set(store.multi_get(keys)) if store.check(keys) else set()
+
+    _tell(group, kind, turn, "left")
+    _comes_true(lambda: states() == {b"left"}, _LEAVING_SECONDS)
+    return states() in ({b"left"}, {b"left", b"begun"})
+
+
+def _tell(group: ModuleType, kind: str, turn: int, state: str) -> None:
+    _store_of(group).set(f"loop/{kind}/{turn}/{group.get_rank()}", state)
+
+
+def _use_up(kind: str, turn: int) -> None:
+    _used_up[kind] = max(_used_up.get(kind, 0), turn + 1)
+
+
+def _store_of(group: ModuleType) -> Any:
+    """torchrun may keep a store through a restart of its workers."""
+    prefix = f"packtool/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}"
+    return group.PrefixStore(prefix, group.distributed_c10d._get_default_store())
+
+
+def _comes_true(condition: Callable[[], bool], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not (is_true := condition()) and time.monotonic() < deadline:
+        time.sleep(0.005)
+    return is_true

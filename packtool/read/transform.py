@@ -34,6 +34,11 @@ class CheckedTransform:
                 f"transform is called once for each batch, so {step} would draw once for all of its images, and get "
                 f"them normalised. For a draw for each image, pass it as augment=. {_IF_MEANT}"
             )
+        if step := _step_without_batches(function):
+            raise OptionError(
+                f"transform is given a whole batch with its labels, and {step} takes one image. Pass the steps as "
+                "augment=."
+            )
         self.function, self._keys, self._keywords = function, keys, _wanted_keywords(function)
         self._image_at = fields.index("image") if is_checked and "image" in fields else None
         self._calls, self._fault = 0, ""
@@ -66,6 +71,15 @@ def _step_for_one_image(function: object) -> str | None:
     return name if re.search("Random|Aug|Jitter|Blur", name) else None
 
 
+def _step_without_batches(function: object) -> str | None:
+    """The name of its first step, if that is of torchvision's first version or timm's. v2 looks inside a tuple."""
+    if type(function).__module__ not in ("torchvision.transforms.transforms", "timm.data.transforms"):
+        return None
+    if hasattr(function, "transforms"):
+        return next(map(_step_without_batches, function.transforms), None)
+    return None if (name := type(function).__name__) == "Lambda" else name
+
+
 def _rng(schedule: Schedule, step: int) -> "np.random.Generator":
     position = schedule.position(step) + schedule.ranks.rank  # of the batch's first sample
     key = key_of(schedule.seed, schedule.epoch, Purpose.TRANSFORM, position)
@@ -81,6 +95,14 @@ def _wanted_keywords(function: Callable[..., object]) -> list[str]:
         parameters = list(inspect.signature(getattr(function, "forward", function)).parameters.values())[1:]
     except (TypeError, ValueError):  # a built-in
         return []
+    needed = [
+        each.name for each in parameters if each.kind == each.POSITIONAL_OR_KEYWORD and each.default is each.empty
+    ]
+    if others := [name for name in needed if name not in _KEYWORDS]:
+        raise OptionError(
+            f"transform is given the whole batch as one argument, and this one also wants {others[0]}. Unpack the "
+            "batch inside it, as in: images, labels = batch."
+        )
     bound = function.keywords if isinstance(function, functools.partial) else {}
     return [
         each.name

@@ -1,5 +1,7 @@
 """packtool.torch.DetectionReader: batches in the form that torchvision's detectors take."""
 
+from __future__ import annotations  # help() then shows them as they are written
+
 from collections.abc import Generator, Sequence
 from typing import Any
 

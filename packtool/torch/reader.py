@@ -1,5 +1,7 @@
 """packtool.torch.Reader: packtool.Reader with PyTorch's backend."""
 
+from __future__ import annotations  # help() then shows them as they are written
+
 import inspect
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, TypeVar

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import packtool
+from scripts.benchmark import masks_and_bands
 from scripts.benchmark.scale import write_large_pack
 from scripts.benchmark.setting import FASHION, ratio_row, ratio_table
 from scripts.benchmark.storage import serving
@@ -34,6 +35,8 @@ def write_packs(work: Path) -> None:
     for store in ("raw", "jpeg"):
         packtool.convert("imagenet", work / "images.rec", work / store, store=store, shuffle=0, quiet=True)
     packtool.convert("mnist", FASHION, work / "fashion", normalize="measured", quiet=True)
+    for name, row in masks_and_bands.ROWS.items():
+        row.write(work / name / "source", work / name / "pack")
     write_documents(work)
     write_large_pack(work / "large")
 

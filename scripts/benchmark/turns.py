@@ -3,6 +3,7 @@
 It uses only the public interface, and nothing of it runs between turns, so it takes no time from the other side.
 """
 
+import functools
 import itertools
 import json
 import os
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import packtool.torch
+from scripts.benchmark import masks_and_bands, recipe_loaders
 from scripts.benchmark.pipelines import first_epoch_seconds, reader
 from scripts.benchmark.setting import THREADS, WORKS, drain, drop_from_cache, seconds_of
 
@@ -25,6 +27,13 @@ def _epochs(batches: Any, count: int) -> float:
     with batches:
         drain(batches)
         return seconds_of(lambda: [drain(batches) for _ in range(count)]) / count
+
+
+def _some_batches(batches: Any, count: int) -> float:
+    """After as many to warm up. The Reader is closed before the other side's turn."""
+    with batches:
+        endless = itertools.chain.from_iterable(itertools.repeat(batches))
+        return [seconds_of(lambda: drain(itertools.islice(endless, count))) for _ in range(2)][1]
 
 
 def _first_batch(path: Path, **options: Any) -> float:
@@ -88,6 +97,12 @@ def rows(work: Path) -> dict[str, tuple[int, Callable[[], float]]]:
         found[f"{words}, raw"] = 15, lambda name=name: _epochs(reader(raw, name), 3)
     for name in ("random32", "centre8"):
         found[f"{WORKS[name]}, JPEG"] = 3, lambda name=name: _epochs(reader(work / "jpeg", name), 1)
+    for name, words in recipe_loaders.RECIPES.items():
+        count = 10 if name in recipe_loaders.VIEWS else 40
+        found[words] = 9, lambda name=name, n=count: _some_batches(recipe_loaders.with_packtool(name, raw, []), n)
+    for name, row in masks_and_bands.ROWS.items():
+        opened = functools.partial(row.loaders["packtool"], work / name / "source", work / name / "pack")
+        found[row.words] = 9, lambda opened=opened, size=row.batch_size: _some_batches(opened(size), 80)
     return found | {
         "random resized crop on 1 thread": (9, lambda: _epochs(reader(raw, "random32", threads=1), 2)),
         "whole images, as lists": (11, lambda: _epochs(reader(raw, "centre8", crop=None), 1)),

@@ -117,3 +117,35 @@ def test_a_timm_that_is_too_old_is_refused(pack, monkeypatch):
     monkeypatch.setattr(timm, "__version__", "0.4.12")
     with pytest.raises(PacktoolError, match=r"needs timm 0\.9\.16 or later"):
         Reader(pack, 1, augment=timm.data.create_transform(4))
+
+
+@pytest.mark.parametrize("steps", [v1.ToTensor(), v1.Compose([v1.Resize(4), v1.CenterCrop(4), v1.ToTensor()])])
+def test_steps_for_one_image_as_the_transform_are_sent_to_augment(pack, steps):
+    with pytest.raises(PacktoolError, match="Pass the steps as augment="):
+        Reader(pack, 1, transform=steps)
+    assert next(iter(Reader(pack, 1, transform=v1.Compose([v1.Lambda(len)])))) == len(Reader(pack, 1).fields)
+
+
+def test_to_tensor_in_new_steps_does_not_change_the_normalisation_of_a_run(pack):
+    def after_a_loop(**options):
+        reader = Reader(pack, 1, indices=[0] * 4, **options)
+        list(reader)
+        reader.set_augment([v1.ToTensor()])
+        return next(iter(reader))[0][0]
+
+    assert np.allclose(after_a_loop(normalize="unit"), v1.ToTensor()(picture(IMAGE)))
+    assert np.allclose(after_a_loop(augment=[v1.ToTensor()]), v1.ToTensor()(picture(IMAGE)))
+
+
+def test_nor_that_of_the_packs_own_statistics(out):
+    with packtool.Writer(out, normalize="imagenet") as writer:
+        writer.add(IMAGE, 0)
+    list(reader := Reader(out, 1, indices=[0] * 4))
+    with pytest.raises(PacktoolError, match="ToTensor without a Normalize"):
+        reader.set_augment([v1.ToTensor()])
+
+
+def test_to_original_takes_a_list_of_the_indices_as_tensors(pack):
+    boxes = [torch.tensor([[1.0, 1, 3, 2]])] * 2
+    found = Reader(pack, 1, crop=(4, 5)).to_original(values=boxes, index=[torch.tensor(0)] * 2)
+    assert [each.tolist() for each in found] == [[[2, 2, 4, 3]]] * 2

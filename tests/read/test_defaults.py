@@ -191,6 +191,7 @@ def test_a_datasets_transform_that_moves_the_image_and_not_its_mask_stops(segmen
     "transform",
     [
         np.invert,
+        lambda image: image[None],
         lambda image: (image / 255).transpose(2, 0, 1),
         lambda image: image[:, :, ::-1] + CHANCE.normal(0, 30, image.shape),
         lambda image: image * (np.arange(80) > 30)[:, None],
@@ -300,3 +301,31 @@ def test_no_module_but_that_of_warnings_looks_up_the_call_stack():
     assert [file.name for file in files if "_getframe" in file.read_text() or "inspect.stack" in file.read_text()] == [
         "errors.py"
     ]
+
+
+def test_new_steps_that_would_crop_the_readers_own_random_crop_stop(numbered):
+    with pytest.raises(PacktoolError, match="first crop in augment="):
+        Reader(numbered, 8, crop=RandomResizedCrop(4)).set_augment([RandomResizedCrop(8)])
+    reader = Reader(numbered, 8, crop=RandomResizedCrop(8), augment=[RandomResizedCrop(4)])
+    reader.set_augment([RandomResizedCrop(6)])
+    assert next(iter(reader))[0].shape[2:] == (6, 6)
+
+
+@pytest.mark.parametrize("flip", [0.1, "False", "horizontal"])
+def test_a_flip_that_is_neither_on_nor_off_stops(numbered, flip):
+    with pytest.raises(PacktoolError, match="RandomHorizontalFlip"):
+        Reader(numbered, 8, flip=flip)
+
+
+def test_a_transform_that_wants_the_fields_one_by_one_stops(numbered):
+    with pytest.raises(PacktoolError, match="also wants labels"):
+        Reader(numbered, 8, transform=lambda images, labels: (images, labels))
+
+
+@pytest.mark.parametrize("name", ["obb", "rboxes", "quads", "kpts"])
+def test_positions_under_another_name_are_not_left_behind_by_a_flip(out, name):
+    with pytest.warns(packtool.PacktoolWarning), packtool.Writer(out, resize=8) as writer:
+        for count in (1, 2):
+            writer.add(noise(16, 16), [0] * count, boxes=[[0, 0, 8, 8]] * count, **{name: np.ones((count, 4, 2))})
+    with pytest.raises(PacktoolError, match="seems to lie on its image"):
+        Reader(out, 2, flip=True, fields=["image", name])

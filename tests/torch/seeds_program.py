@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import sys
+import time
 from pathlib import Path
 
 import torch
@@ -33,13 +34,31 @@ torch.distributed.init_process_group("gloo")
 note(built_early)
 for epoch in range(3):
     if rank == 0:  # a preview, from a Reader that the other rank never builds
-        list(itertools.islice(reader(), 2))
+        list(itertools.islice(reader(), 2 + epoch))
     rebuilt = reader()
     if rank == 1 and epoch == 1:
         next(iter(rebuilt))
     torch.distributed.barrier()
     note(rebuilt)
 note(reader(64, packtool.Reader))
+
+found["capped"] = []
+for epoch in range(4):
+    capped = reader(10)
+    found["capped"].append([index for (indices,) in itertools.islice(capped, 4) for index in indices.tolist()])
+    if epoch > 1:  # as in training, where rank 0 also saves a checkpoint
+        torch.distributed.barrier()
+        time.sleep(1.5 * (rank == 0))
+
+found["errors"] = []
+for differing in (reader(20, seed=42 + rank), reader(21, seed=0, indices=range(rank, 900 + rank))):
+    try:
+        list(differing)
+    except packtool.PacktoolError as error:
+        found["errors"].append(str(error))
+list(reader(22, seed=rank, weights=[1] * 1003))
+for epoch in range(3):
+    list(reader(23, seed=epoch))
 
 packtool.read.seed.WAIT_SECONDS = 0.2
 if rank == 1:
