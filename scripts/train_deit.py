@@ -37,7 +37,7 @@ def main() -> None:
     mixup = Mixup(mixup_alpha=0.8, cutmix_alpha=1.0, label_smoothing=0.1, num_classes=classes)
     val_transform = create_transform(arguments.size, interpolation="bicubic", crop_pct=0.875)
     train = packtool.torch.Reader(
-        arguments.pack, arguments.batch_size, shuffle=True, repeats=3, augment=[train_transform, mixup]
+        arguments.pack, arguments.batch_size, shuffle=True, seed=0, repeats=3, augment=[train_transform, mixup]
     )
     val = packtool.torch.Reader(
         arguments.val or arguments.pack, arguments.batch_size, augment=val_transform, distributed=True

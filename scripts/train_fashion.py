@@ -59,7 +59,7 @@ def main() -> None:
     rank, world_size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 
     train = packtool.torch.Reader(
-        arguments.pack / "train", BATCH // world_size, shuffle=True, indices=range(arguments.samples)
+        arguments.pack / "train", BATCH // world_size, shuffle=True, seed=0, indices=range(arguments.samples)
     )
     test = packtool.torch.Reader(arguments.pack / "test", 500)
     if arguments.torchvision:

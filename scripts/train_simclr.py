@@ -44,6 +44,7 @@ def main() -> None:
         arguments.pack,
         arguments.batch_size,
         shuffle=True,
+        seed=0,
         drop_last=True,
         views=[transform, transform],
         fields=["image"],

@@ -133,7 +133,7 @@ def test_a_pack_in_object_storage_is_augmented_alike(pictures, out, url, tmp_pat
     for place in (out, url):
         convert("folder", pictures, place, shard_size="60kB")
     options = {"augment": [*STEPS, A.MixUp()], "shuffle": True, "threads": 3, "cache_dir": tmp_path / "cache"}
-    assert same(list(Reader(url, 8, **options)), list(Reader(out, 8, **options)))
+    assert same(list(Reader(url, 8, seed=0, **options)), list(Reader(out, 8, seed=0, **options)))
 
 
 def test_the_packs_crop_comes_first_unless_a_step_sets_the_size(pictures, out):

@@ -96,7 +96,7 @@ def downloads(relay):
 def epoch(path, **options):
     return [
         (images.tobytes(), labels.tolist())
-        for images, labels in packtool.Reader(path, 8, shuffle=True, flip=True, **options)
+        for images, labels in packtool.Reader(path, 8, shuffle=True, seed=0, flip=True, **options)
     ]
 
 
@@ -151,7 +151,7 @@ def test_every_reader_of_packs_takes_a_url(remote, local, relay, tmp_path):
 @pytest.mark.parametrize("stored", [{"store": "compact"}, {"store": "jpeg", "subsampling": "444"}])
 def test_a_lossy_pack_is_written_and_read_there_as_it_is_here(server, pictures, tmp_path, out, url, stored):
     for place in (out, url):
-        convert("folder", pictures, place, shard_size="20kB", **stored)
+        convert("folder", pictures, place, shard_size="20kB", shuffle=0, **stored)
     options = {"crop": packtool.RandomResizedCrop(16), "shuffle_window": 2}
     assert objects(server, url) == content(out)
     assert epoch(url, cache_dir=tmp_path / "cache", **options) == epoch(out, **options)
@@ -172,7 +172,7 @@ def test_a_quarter_cache_with_a_window_downloads_each_shard_once(remote, local, 
     with pytest.raises(packtool.PacktoolError, match="shuffle_window"):
         packtool.Reader(remote, 8, shuffle=True, **options)
     found = []
-    for images, labels in packtool.Reader(remote, 8, shuffle=True, flip=True, shuffle_window=3, **options):
+    for images, labels in packtool.Reader(remote, 8, shuffle=True, seed=0, flip=True, shuffle_window=3, **options):
         found.append((images.tobytes(), labels.tolist()))
         assert cache_bytes(tmp_path) <= 6 * SHARD_BYTES
     counts = downloads(relay)
@@ -242,6 +242,7 @@ def test_restarting_the_server_mid_epoch_loses_no_sample(server, remote, local, 
             remote,
             8,
             shuffle=True,
+            seed=0,
             flip=True,
             shuffle_window=2,
             prefetch=1,

@@ -69,6 +69,11 @@ WAYS = {
     "prepared, by ones": lambda: gathered(prepared(reader(1))),
     "syncs": syncs,
     "resumed": resumed,
+    "bare, sums": lambda: sum(
+        int(accelerator.gather_for_metrics(each.sum()).sum()) for (each,) in reader(shuffle=True)
+    ),
+    "passed by": lambda: list(accelerator.prepare(reader(shuffle=True))),
+    # After an error inside one of its loaders, Accelerate takes that loader to be running still.
     "skipped": lambda: list(skip_first_batches(prepared(reader(shuffle=True)), 2)),
     "in a DataLoader": lambda: gathered(accelerator.prepare(DataLoader(reader(shuffle=True), batch_size=None))),
     "batched again": lambda: gathered(accelerator.prepare(DataLoader(reader(), batch_size=2))),
@@ -78,12 +83,8 @@ WAYS = {
     "shuffled, uneven": lambda: sorted(gathered(prepared(reader(shuffle=True)))),
     "shuffled, by ones": lambda: sorted(set(gathered(prepared(reader(1, shuffle=True))))),
     "scheduler": lambda: [last_rate(reader(shuffle=True)), last_rate(DataLoader(range(101), 8, shuffle=True))],
-    "passed by": lambda: list(accelerator.prepare(reader(shuffle=True))),
     "bare, even": lambda: sorted(gathered(reader(distributed=True, indices=range(99)))),
     "bare, parts": lambda: sorted(gathered(reader(indices=range(accelerator.process_index, 99, 3)))),
-    "bare, sums": lambda: sum(
-        int(accelerator.gather_for_metrics(each.sum()).sum()) for (each,) in reader(shuffle=True)
-    ),
 }
 found = {}
 for name, way in WAYS.items():

@@ -101,17 +101,16 @@ def test_a_random_crop_is_any_window_of_the_padded_image(numbered):
 
 @pytest.mark.parametrize("size", [(256, 341), (400, 256), (20, 300)])
 @pytest.mark.slow
-def test_random_resized_boxes_follow_torchvisions_distribution(size):
+def test_random_resized_boxes_follow_torchvisions_distribution(out, size):
     torch, transforms = pytest.importorskip("torch"), pytest.importorskip("torchvision.transforms")
     torch.manual_seed(0)
     theirs = np.array(
         [transforms.RandomResizedCrop.get_params(torch.empty(1, *size), (0.08, 1), (3 / 4, 4 / 3)) for _ in range(3000)]
     )
-    ours = (
-        RandomResizedCrop(224)
-        ._place(np.full(9000, size[0]), np.full(9000, size[1]), 0, np.arange(9000))
-        .table()[:, 2:6]
-    )
+    with packtool.Writer(out) as writer:
+        writer.add(np.zeros(size, np.uint8))
+    augmentation = Reader(out, 1, crop=RandomResizedCrop(224))._settings.augmentation
+    ours = augmentation.programs(np.zeros(9000, int), np.arange(9000), 0, 0)[0].placements[:, 2:6]
     for measure in (
         *(lambda boxes, at=at: boxes[:, at] for at in range(4)),
         lambda boxes: boxes[:, 2] * boxes[:, 3],

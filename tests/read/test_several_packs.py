@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import packtool
-from packtool import Dataset, PacktoolError, PacktoolWarning, RandomResizedCrop, Reader, augment
+from packtool import Dataset, PacktoolError, RandomResizedCrop, Reader, augment
 from tests.making import class_folders, column, convert, flip_bit, named_labels, noise
 
 
@@ -187,8 +187,7 @@ def test_a_local_pack_beside_a_remote_one_takes_no_room_in_the_cache(mixed, pict
     convert("folder", pictures, url, store="jpeg", resize=16)
     options = {"crop": None, "dtype": "uint8", "layout": "NHWC", "fields": ["image", "index"], "shuffle": True}
     expected = column(mixed, "image") + column(url, "image")
-    with pytest.warns(PacktoolWarning, match="different scales"):
-        reader = Reader([mixed, url], 7, cache_dir=tmp_path / "cache", cache_size="50kB", **options)
+    reader = Reader([mixed, url], 7, cache_dir=tmp_path / "cache", cache_size="50kB", **options)
     found = {index: image for images, indices in reader for image, index in zip(images, indices, strict=True)}
     assert len(found) == 60 and all(np.array_equal(found[index], expected[index]) for index in found)
     assert len(list((tmp_path / "cache").iterdir())) == 1
