@@ -9,7 +9,7 @@ from packtool.errors import PacktoolError
 
 # The oldest release of each library that has what packtool uses of it. docs/frameworks.md says what that is.
 FLOORS = {
-    "torch": "2.3", "torchvision": "0.18", "timm": "0.9.16", "lightning.pytorch": "2.2", "pytorch_lightning": "2.2",
+    "torch": "2.3", "torchvision": "0.18", "timm": "0.9.16", "lightning.pytorch": "2.5", "pytorch_lightning": "2.5",
     "accelerate": "1.10", "transformers": "5.25", "keras": "3.5",
 }  # fmt: skip
 

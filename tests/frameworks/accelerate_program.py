@@ -63,6 +63,11 @@ def last_rate(loader):
     return scheduler.get_last_lr()[0]
 
 
+def passed_by():
+    len(train := reader(shuffle=True))  # as for a scheduler
+    return [indices.tolist() for (indices,) in accelerator.prepare(train)]
+
+
 WAYS = {
     "prepared": lambda: gathered(prepared(reader())),
     "prepared, few": lambda: gathered(prepared(reader(indices=[7, 5]))),
@@ -72,7 +77,7 @@ WAYS = {
     "bare, sums": lambda: sum(
         int(accelerator.gather_for_metrics(each.sum()).sum()) for (each,) in reader(shuffle=True)
     ),
-    "passed by": lambda: list(accelerator.prepare(reader(shuffle=True))),
+    "passed by": passed_by,
     # After an error inside one of its loaders, Accelerate takes that loader to be running still.
     "skipped": lambda: list(skip_first_batches(prepared(reader(shuffle=True)), 2)),
     "in a DataLoader": lambda: gathered(accelerator.prepare(DataLoader(reader(shuffle=True), batch_size=None))),

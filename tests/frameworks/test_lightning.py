@@ -83,7 +83,7 @@ def test_a_reader_inside_a_dataloader_is_refused(fit, numbered):
 
 def test_a_release_that_is_too_old_is_refused_only_with_a_reader(fit, numbered, monkeypatch):
     for package in ("lightning.pytorch", "pytorch_lightning"):
-        monkeypatch.setattr(importlib.import_module(package), "__version__", "2.1.4")
+        monkeypatch.setattr(importlib.import_module(package), "__version__", "2.4.0")
     assert len(fit(torch.utils.data.DataLoader([(0,)] * 4, 2), max_epochs=1)) == 2
-    with pytest.raises(packtool.PacktoolError, match=r"lightning 2\.2 or later, and this is 2\.1\.4"):
+    with pytest.raises(packtool.PacktoolError, match=r"lightning 2\.5 or later, and this is 2\.4\.0"):
         fit(reader(numbered, 30), max_epochs=1)
