@@ -88,10 +88,15 @@ def render(buffers: Buffers, locations: Integers, views: Sequence[View], format:
 def draw(image: Array, placement: Placement, size: Size, format: OutputFormat, path: str = "") -> Array:
     """`render` for one H x W x C image, onto a new canvas."""
     canvas = np.empty(format.shape(*size), DTYPES[format.dtype])
-    view = View(placing(np.array([placement], np.int64), *size, format.bicubic), size, (canvas,))
+    view = View(_one_placed(placement, *size, format.bicubic), size, (canvas,))
     buffers = Buffers([(np.ascontiguousarray(image), None)])
     render(buffers, np.array([[0, 0, image.nbytes]], np.int64), (view,), format, path)
     return canvas
+
+
+@functools.lru_cache(1024)  # most of a source's images have one of a few sizes
+def _one_placed(placement: Placement, height: int, width: int, bicubic: bool) -> Program:
+    return placing(np.array([placement], np.int64), height, width, bicubic)
 
 
 @functools.cache

@@ -29,7 +29,7 @@ from packtool.read.data import Data
 from packtool.read.normalisation import Normalisation, chosen_normalisation, leaves_it_to_the_pack
 from packtool.read.soft_labels import SoftLabels, soft_labels_for
 
-_TRIED_SAMPLES = 256
+_TRIED_SAMPLES, _SEARCHED_SAMPLES = 256, 1 << 21
 
 
 class ImageOptions(NamedTuple):
@@ -278,8 +278,9 @@ def _tried_programs(augmentation: Augmentation, selection: Integers | None) -> l
     count = data.samples if selection is None else len(selection)
     places = np.arange(_TRIED_SAMPLES) * count // _TRIED_SAMPLES
     if not data.size:
-        sides = (data.sizes if selection is None else data.sizes[selection]).T
-        places = np.append(places, [find(each) for each in sides for find in (np.argmin, np.argmax)])
+        stride = count // _SEARCHED_SAMPLES + 1
+        sides = (data.sizes[::stride] if selection is None else data.sizes[selection[::stride]]).T
+        places = np.append(places, [find(each) * stride for each in sides for find in (np.argmin, np.argmax)])
     indices = places if selection is None else selection[places]
     return augmentation.programs(indices, np.arange(len(indices)), seed=0, epoch=0)
 

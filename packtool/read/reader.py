@@ -458,9 +458,9 @@ class Reader:
             raise OptionError(doubt)
         return self._settings.augmentation.format
 
-    def to_original(self, values: Any, index: Any) -> Any:
+    def to_original(self, boxes: Any, index: Any) -> Any:
         """Boxes, points or masks on this Reader's image of sample `index`, in the pixels of the source's image."""
-        return to_original(self._settings.augmentation, values, index)
+        return to_original(self._settings.augmentation, boxes, index)
 
     # Its life.
 

@@ -147,5 +147,5 @@ def test_nor_that_of_the_packs_own_statistics(out):
 
 def test_to_original_takes_a_list_of_the_indices_as_tensors(pack):
     boxes = [torch.tensor([[1.0, 1, 3, 2]])] * 2
-    found = Reader(pack, 1, crop=(4, 5)).to_original(values=boxes, index=[torch.tensor(0)] * 2)
+    found = Reader(pack, 1, crop=(4, 5)).to_original(boxes, [torch.tensor(0)] * 2)
     assert [each.tolist() for each in found] == [[[2, 2, 4, 3]]] * 2
