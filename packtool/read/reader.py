@@ -287,8 +287,9 @@ class Reader:
     def _ranks(self) -> Ranks:
         return self._sharing.ranks(self._settings.order.shuffle)
 
-    def _peers(self) -> tuple[bool, int]:
-        return self._sharing.has_peers(self._settings.order.shuffle), self._ranks().world_size
+    def _peers(self) -> tuple[bool, int, bool]:
+        shuffle = self._settings.order.shuffle
+        return self._sharing.has_peers(shuffle), self._ranks().world_size, shuffle
 
     # Epochs and states.
 

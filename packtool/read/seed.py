@@ -4,6 +4,7 @@ They agree through the process group's store, and not by a collective call, so a
 while the others don't. The first value that is written under a key stays, so no two ranks ever read different ones.
 """
 
+import contextlib
 import os
 import time
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-from packtool.errors import OptionError, warn, whole_number
+from packtool.errors import OptionError, PacktoolError, warn, whole_number
 from packtool.read.sharing import process_group
 
 WAIT_SECONDS = 30.0
@@ -20,6 +21,7 @@ _LEAVING_SECONDS = 1.0
 _used_up: dict[str, int] = {}  # for each kind of Reader, how many seeds have served a loop of all the ranks
 _begun: dict[str, int] = {}  # and the turn of the seed with which this rank is in a loop, or has left one early
 _compared: set[str] = set()
+_StoreGone = RuntimeError  # rank 0 may hold the store, and end while others still read
 
 
 @dataclass
@@ -41,7 +43,7 @@ class Seed:
             _use_up(kind, turn)
         return cls(draw(), True, kind, _used_up.get(kind, 0))
 
-    def value(self, has_peers: bool, world_size: int) -> int:
+    def value(self, has_peers: bool, world_size: int, shuffles: bool) -> int:
         """Among ranks it is rank 0's, or 0 where there is no way to ask."""
         if self.agreed is not None:
             return self.agreed
@@ -49,13 +51,21 @@ class Seed:
             return self.own
         if (group := process_group()) is None or group.get_world_size() < world_size:
             return 0
-        self.agreed = self._of_rank_0(group)
+        try:
+            self.agreed = self._of_rank_0(group)
+        except _StoreGone as error:
+            if shuffles:
+                raise PacktoolError(
+                    "Rank 0 seems to have ended, so this Reader can't learn its seed. Pass seed=, or end every rank "
+                    "with a barrier."
+                ) from error
+            self.agreed = self.own
         return self.agreed
 
-    def offer(self, has_peers: bool, world_size: int) -> None:
+    def offer(self, has_peers: bool, world_size: int, shuffles: bool) -> None:
         """Rank 0 writes its own as early as it can, so that no other waits for it."""
         if self.is_drawn and has_peers and (group := process_group()) and group.get_rank() == 0:
-            self.value(has_peers, world_size)
+            self.value(has_peers, world_size, shuffles)
 
     def note_begun(self) -> None:
         if self.agreed is not None and (group := process_group()) and self.turn >= _used_up.get(self.kind, 0):
@@ -86,7 +96,10 @@ def check_same_order(kind: str, selection: str, seed: int, world_size: int) -> N
     if kind in _compared or (group := process_group()) is None or not 1 < world_size == group.get_world_size():
         return
     own = f"{selection} {seed} {group.get_rank()}"
-    other_selection, other_seed, rank = _store_of(group).compare_set(f"order/{kind}", "", own).decode().split()
+    first = own
+    with contextlib.suppress(_StoreGone):
+        first = _store_of(group).compare_set(f"order/{kind}", "", own).decode()
+    other_selection, other_seed, rank = first.split()
     if other_selection != selection:
         raise OptionError(
             f"Ranks {rank} and {group.get_rank()} have given their Readers different indices= or weights=, and each "
@@ -110,7 +123,9 @@ def _all_ran(group: ModuleType, kind: str, turn: int) -> bool:
     store, keys = _store_of(group), [f"loop/{kind}/{turn}/{rank}" for rank in range(group.get_world_size())]
 
     def states() -> set[bytes]:
-        return set(store.multi_get(keys)) if store.check(keys) else set()
+        with contextlib.suppress(_StoreGone):
+            return set(store.multi_get(keys)) if store.check(keys) else set()
+        return set()
 
     _tell(group, kind, turn, "left")
     _comes_true(lambda: states() == {b"left"}, _LEAVING_SECONDS)
@@ -118,7 +133,8 @@ def _all_ran(group: ModuleType, kind: str, turn: int) -> bool:
 
 
 def _tell(group: ModuleType, kind: str, turn: int, state: str) -> None:
-    _store_of(group).set(f"loop/{kind}/{turn}/{group.get_rank()}", state)
+    with contextlib.suppress(_StoreGone):
+        _store_of(group).set(f"loop/{kind}/{turn}/{group.get_rank()}", state)
 
 
 def _use_up(kind: str, turn: int) -> None:

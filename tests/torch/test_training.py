@@ -1,6 +1,9 @@
 import json
+import os
 import re
 import socket
+import subprocess
+import sys
 
 import pytest
 
@@ -42,6 +45,21 @@ def test_ranks_that_are_seeded_apart_take_rank_0s_seed_and_never_wait_for_each_o
     assert list(map(len, capped)) == [80] * 4 and len(set(map(tuple, first["capped"] + second["capped"]))) == 8
     of_seeds, of_indices = sorted(first["errors"] + second["errors"])
     assert "same seed=" in of_seeds and "different indices=" in of_indices
+
+
+def test_a_rank_reads_on_after_rank_0_has_ended(numbered):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": ROOT}
+    command = [sys.executable, "-m", "tests.torch.early_end_program", str(numbered), str(port)]
+    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
+    ranks = [subprocess.Popen([*command, rank], env=environment, **options) for rank in "01"]
+    try:
+        first, second = (rank.communicate("\n", timeout=120)[0] for rank in ranks)
+    finally:
+        for rank in ranks:
+            rank.kill()
+    assert first == "502 502\n" and second.startswith("501 501\nRank 0 seems to have ended")
 
 
 def test_killed_on_three_ranks_and_resumed_on_two(numbered, tmp_path):
