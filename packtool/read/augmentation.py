@@ -88,6 +88,12 @@ class Augmentation:
         smoothing = f", labels smoothed by {self.labels.smoothing}" if self.labels and self.labels.smoothing else ""
         return f"{text}, {'as plain uint8' if self.format.dtype == 'uint8' else self.normalisation}{smoothing}"
 
+    def sample_bytes(self, fields: Sequence[str], image_bytes_per_pixel: int) -> int:
+        """What a typical sample takes of a batch's memory: every view's image and masks, and its soft label."""
+        stored = self.data.manifest.fields
+        of_masks = sum(stored[name].kind.bytes_per_pixel(self.data) for name in fields if name in stored)
+        return sum(self.pixels) * (image_bytes_per_pixel + of_masks) + (4 * self.labels.classes if self.labels else 0)
+
     def programs(self, indices: Integers, positions: Integers, seed: int, epoch: int) -> list[Program]:
         """One for each view, for these samples at these positions of an epoch."""
         return self._programs_for_all or self._planned(indices, positions, seed, epoch)
@@ -287,11 +293,8 @@ def _tried_programs(augmentation: Augmentation, selection: Integers | None) -> l
 
 def _check_memory(augmentation: Augmentation, tried: list[Program], reading: Reading) -> None:
     """A Reader holds at least two batches, the caller's and the next, and each thread two tiles."""
-    data, format, fields = reading.data, augmentation.format, reading.data.manifest.fields
-    has_images, tile_bytes = "image" in reading.fields, 0
-    pixel_bytes = sum(fields[name].kind.bytes_per_pixel(data) for name in reading.fields if name in fields)
-    sample_bytes = sum(augmentation.pixels) * (pixel_bytes + has_images * format.pixel_bytes)
-    sample_bytes += 4 * augmentation.labels.classes if augmentation.labels else 0
+    format, has_images, tile_bytes = augmentation.format, "image" in reading.fields, 0
+    sample_bytes = augmentation.sample_bytes(reading.fields, has_images * format.pixel_bytes)
     for ops in (each.ops for each in tried if has_images and len(each.ops) > len(each.ranges)):
         pixels = int((ops["height"].astype(np.int64) * ops["width"]).max())
         tile_bytes = max(tile_bytes, pixels * format.channels * (4 if has_float_tiles(format) else 1))

@@ -57,10 +57,7 @@ class Resources:
         self.process, self.delivery, self.destination = os.getpid(), delivery, destination
         threads, augmentation = settings.threads or usable_cores(ranks_sharing_cores(world_size)), settings.augmentation
         pixel_bytes = delivery.format.pixel_bytes if delivery.format else 0
-        sample_bytes = sum(augmentation.pixels) * pixel_bytes + (
-            settings.targets.sample_bytes if settings.targets else 0
-        )
-        sample_bytes += 4 * augmentation.labels.classes if augmentation.labels else 0
+        sample_bytes = augmentation.sample_bytes(settings.fields, pixel_bytes)
         self.pace = pace = choose_pace(settings, threads, max(sample_bytes, 1))
         # With those that the caller has in hand. Of a device's batches it has only the task that is being sent.
         most = (pace.tasks_ahead + (1 if delivery.reserve else 3)) * pace.batches_per_task

@@ -27,7 +27,6 @@ class Targets:
             {name: kind.is_stacked(data, name, size, motion) for name, kind in types.items()}
             for size in augmentation.sizes
         ]
-        self.sample_bytes = sum(kind.bytes_per_pixel(data) for kind in types.values()) * sum(augmentation.pixels)
 
     def of(self, indices: Integers, program: Program, view: int, memory: BatchMemory) -> dict[str, Array | list[Array]]:
         """One batch's, for one view."""
