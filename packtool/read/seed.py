@@ -85,10 +85,10 @@ class Seed:
             return int(store.compare_set(key, "", str(self.own)))
         if not _comes_true(lambda: store.check([key]), WAIT_SECONDS):
             warn(
-                f"This Reader has waited {WAIT_SECONDS:.0f} s for rank 0's seed, and takes 0. Build it on every rank, "
-                "with the same indices= and batch size. If rank 0 only comes later, pass seed=."
+                f"This Reader has waited {WAIT_SECONDS:.0f} s for rank 0's seed, and takes {self.turn}. Build it on "
+                "every rank, with the same indices= and batch size. If rank 0 only comes later, pass seed=."
             )
-        return int(store.compare_set(key, "", "0"))
+        return int(store.compare_set(key, "", str(self.turn)))  # rank 0 may be late for every epoch's Reader
 
 
 def check_same_order(kind: str, selection: str, seed: int, world_size: int) -> None:

@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import torch
@@ -61,6 +62,14 @@ for epoch in range(3):
     list(reader(23, seed=epoch))
 
 packtool.read.seed.WAIT_SECONDS = 0.2
+found["late"] = []
+for _ in range(3):  # rank 0 comes too late for each, as after a long validation
+    if rank == 1:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", packtool.PacktoolWarning)
+            next(iter(late := reader(8)))
+    torch.distributed.barrier()
+    found["late"].append([index for (indices,) in (late if rank == 1 else reader(8)) for index in indices.tolist()])
 if rank == 1:
     next(iter(late := reader(7)))
 torch.distributed.barrier()

@@ -41,6 +41,8 @@ def test_ranks_that_are_seeded_apart_take_rank_0s_seed_and_never_wait_for_each_o
     for own, other in zip(first["shares"], second["shares"], strict=True):
         assert sorted(own + other) == list(range(1003))
     assert done.stderr.count("for rank 0's seed") == 1
+    late = [own + other for own, other in zip(first["late"], second["late"], strict=True)]
+    assert list(map(sorted, late)) == [list(range(1003))] * 3 and len(set(map(tuple, late))) == 3
     capped = [frozenset(own + other) for own, other in zip(first["capped"], second["capped"], strict=True)]
     assert list(map(len, capped)) == [80] * 4 and len(set(map(tuple, first["capped"] + second["capped"]))) == 8
     of_seeds, of_indices = sorted(first["errors"] + second["errors"])
