@@ -35,12 +35,11 @@ with atheris.instrument_imports(include=["packtool"]):
     from packtool.kernel.canvas import DTYPES, OutputFormat, Placement
     from packtool.pack import manifest
     from packtool.pack.pack import Pack
-    from packtool.sources import folder as _folder  # noqa: F401
-    from packtool.sources import mnist, recognising, recordio  # noqa: F401 (it imports the other sources)
-    from packtool.sources.account import Account
-    from packtool.sources.detection.mxnet import DetectionRecords
+    from packtool.sources.formats import mnist, recordio
+    from packtool.sources.formats.detection.mxnet import DetectionRecords
     from packtool.sources.opening import open_splits
     from packtool.sources.options import SourceOptions
+    from packtool.sources.report import Report
     from packtool.storage.place import Place
     from packtool.stores import compact, store_named
     from scripts.sample import MAGIC, frames
@@ -66,14 +65,14 @@ def fuzz_recordio(data: bytes, folder: Path) -> None:
     if has_index:
         (folder / "a.idx").write_bytes(index)
     for kind in (recordio.Records, DetectionRecords):
-        _load_all(recordio.splits(Place(str(folder / "a.rec")), SourceOptions(), Account(Place(str(folder))), kind))
+        _load_all(recordio.splits(Place(str(folder / "a.rec")), SourceOptions(), Report(Place(str(folder))), kind))
 
 
 def fuzz_idx(data: bytes, folder: Path) -> None:
     images, _, labels = data[1:].partition(SEPARATOR)
     (folder / "a-images-idx3").write_bytes(gzip.compress(images, 1) if data[:1] == b"z" else images)
     (folder / "a-labels-idx1").write_bytes(labels)
-    _load_all(mnist.splits(Place(str(folder / "a-images-idx3")), SourceOptions(), Account(Place(str(folder)))))
+    _load_all(mnist.splits(Place(str(folder / "a-images-idx3")), SourceOptions(), Report(Place(str(folder)))))
 
 
 def _load_file(kind: str, file: Path, data: bytes, source: Path | None = None, **options: Any) -> None:

@@ -17,7 +17,7 @@ import packtool
 from packtool import tiny
 from packtool.pack.field_types import FIELD_TYPES
 from packtool.pack.manifest import SCHEMA
-from packtool.sources.kinds import KINDS
+from packtool.sources.formats import KINDS
 from packtool.stores import STORES
 from packtool.write.options import Options
 from scripts.sample import drawn_jpeg, write_rec

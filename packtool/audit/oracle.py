@@ -23,7 +23,7 @@ from packtool.pack.samples import image_of, value_of
 from packtool.pack.usual_fields import IMAGE_ID, LABEL_ORIENTATION, ORIGINAL_SIZE
 from packtool.pack.values import differ
 from packtool.progress import bar
-from packtool.sources.base import Sample, Source
+from packtool.sources.splits import Sample, Source
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 from packtool.write import classes

@@ -16,9 +16,9 @@ from packtool.errors import OptionError, SourceError, printable, some
 from packtool.pack import Origin, older
 from packtool.pack.edits import Edits
 from packtool.pack.pack import Pack
-from packtool.sources.base import Source
-from packtool.sources.kinds import KINDS
+from packtool.sources.formats import KINDS
 from packtool.sources.opening import open_splits
+from packtool.sources.splits import Source
 from packtool.storage.place import Place
 from packtool.write.edit.matching import Matches
 from packtool.write.options import checked, takes

@@ -10,7 +10,7 @@ import typer
 import typer.core
 
 from packtool.errors import OptionError
-from packtool.sources.kinds import AUTO, KINDS
+from packtool.sources.formats import AUTO, KINDS
 from packtool.sources.options import flag_of
 from packtool.write.options import Options
 

@@ -31,7 +31,7 @@ def command(
     """Correct labels and drop samples, without rewriting pixels."""
     from packtool.storage.paths import place_of
     from packtool.write.edit.relabelling import Request, relabel
-    from packtool.write.report import say
+    from packtool.write.summary import say
 
     files = (None if path is None else place_of(path) for path in (table, drop))
     lines = relabel(Request(place_of(pack), next(files), next(files), label_column, new_classes, dry_run))

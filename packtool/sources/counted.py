@@ -9,10 +9,10 @@ from collections.abc import Generator, Iterable
 from typing import Any
 
 from packtool.errors import SampleError
-from packtool.sources.base import ClassName, Sample, Source, SourceChangedError, class_names_in, in_class_order
+from packtool.sources.files.scratch import Scratch
 from packtool.sources.names import Names
-from packtool.sources.parts import Part, Record, Stream, records_of, sample_in
-from packtool.sources.scratch import Scratch
+from packtool.sources.splits import ClassName, Sample, Source, SourceChangedError, class_names_in, in_class_order
+from packtool.sources.streamed import Part, Record, Stream, records_of, sample_in
 
 KEPT_BYTES = 96 << 20
 _ROW_OVERHEAD_BYTES, _OPEN_PARTS = 1000, 8

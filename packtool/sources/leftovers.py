@@ -9,11 +9,11 @@ import numpy as np
 
 from packtool.errors import SourceError, StorageError
 from packtool.images.decode import looks_like_an_image
-from packtool.sources.account import Account, path_key
-from packtool.sources.base import Fault, Source
-from packtool.sources.files import Files, FileSource, is_junk
+from packtool.sources.files.listing import Files, FileSource, is_junk
 from packtool.sources.names import NameSet, is_split, split_in
 from packtool.sources.options import SourceOptions
+from packtool.sources.report import Report, path_key
+from packtool.sources.splits import Fault, Source
 from packtool.sources.tars import TarFiles
 from packtool.storage.place import Place
 
@@ -34,40 +34,40 @@ _DETECTION_LISTS = "They make no splits. Only YOLO's lists do, and VOC's in Imag
 _OTHER_LISTS = "They make no splits. Convert once for each, with a table of its labels as --labels and --on-error skip."
 
 
-def count(account: Account, sources: list[Source], options: SourceOptions) -> None:
+def count(report: Report, sources: list[Source], options: SourceOptions) -> None:
     for source in sources:
         if isinstance(source, FileSource):
-            account.know_images(source.files, source.numbers)
-    listings = [*account.listings.items()]
-    listings += [(files, np.zeros(len(files.names), bool)) for files in _unlisted(account, options)]
-    known = account.known_files()
+            report.know_images(source.files, source.numbers)
+    listings = [*report.listings.items()]
+    listings += [(files, np.zeros(len(files.names), bool)) for files in _unlisted(report, options)]
+    known = report.known_files()
     for files, is_known in listings:
         others = _Others(files, sources)
         for number in np.flatnonzero(~is_known).tolist():
             name = files.names[number]
             if others.is_detection and _OTHER_TASKS.search(name):
-                account.leave_out("mask(s)", [name])
+                report.leave_out("mask(s)", [name])
             else:
-                account.leave_out("image(s) in no split", [name], "If they are samples, convert their folder too.")
+                report.leave_out("image(s) in no split", [name], "If they are samples, convert their folder too.")
         for path in files.others:
             if not is_junk(posixpath.basename(path)) and path_key(files.root / path) not in known:
-                account.leave_out(*others.judge(path))
-        if files in account.listings:
+                report.leave_out(*others.judge(path))
+        if files in report.listings:
             sources[0].faults = [*sources[0].faults, *others.lost_splits()]
         if isinstance(files, TarFiles) or files.root.is_in_archive:
             _refuse_webdataset(files, sources)
 
 
-def _unlisted(account: Account, options: SourceOptions) -> Iterator[Files]:
+def _unlisted(report: Report, options: SourceOptions) -> Iterator[Files]:
     """Listings of the source's folders that it did not list itself."""
-    listed = {(files.root / top).resolved() for files in account.listings if type(files) is Files for top in files.tops}
-    for folder in (account.source, *account.other_folders):
+    listed = {(files.root / top).resolved() for files in report.listings if type(files) is Files for top in files.tops}
+    for folder in (report.source, *report.other_folders):
         own = folder.resolved().replace(os.sep, "/") + "/"
         if folder.is_dir() and not any(own.startswith(path.replace(os.sep, "/").rstrip("/") + "/") for path in listed):
             try:
                 yield Files(folder, options, excluded=frozenset(listed))
             except StorageError:
-                account.leave_out("folder(s) that can't be listed in full", [folder.name])
+                report.leave_out("folder(s) that can't be listed in full", [folder.name])
             listed.add(folder.resolved())
 
 

@@ -14,7 +14,7 @@ from packtool.errors import OptionError, SampleError, one_of, printable, warn
 from packtool.images import bands
 from packtool.pack.field_types import BOXES_FIELD, FIELD_TYPES, MASK_RUNS, STATED_TYPES, FieldType
 from packtool.pack.usual_fields import DETECTION_TYPES
-from packtool.sources.segmentation import blur
+from packtool.sources.formats.segmentation import blur
 from packtool.storage.paths import place_of
 from packtool.storage.place import MissingFileError, UnreadableFileError
 

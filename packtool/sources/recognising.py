@@ -11,23 +11,25 @@ from collections.abc import Callable
 
 from packtool.errors import SourceError, printable
 from packtool.images.decode import describe
-from packtool.sources import arrays, mnist, patterns, pixel_tables, recordio, webdataset
-from packtool.sources.account import Account
 from packtool.sources.archives import opening
 from packtool.sources.archives import place as archive_place
 from packtool.sources.archives.base import member_path
 from packtool.sources.archives.tar_headers import TarDamageError, is_tar, tar_members
 from packtool.sources.archives.zip import is_zip
-from packtool.sources.blocks import content_head, inflated
-from packtool.sources.detection import recognise
-from packtool.sources.detection.mxnet import DetectionRecords
-from packtool.sources.files import IMAGE_EXTENSIONS, paths_in
+from packtool.sources.files import patterns
+from packtool.sources.files.blocks import content_head, inflated
+from packtool.sources.files.listing import IMAGE_EXTENSIONS, paths_in
+from packtool.sources.formats import arrays, mnist, recordio, webdataset
+from packtool.sources.formats.arrays import pixel_tables
+from packtool.sources.formats.detection import recognise
+from packtool.sources.formats.detection.mxnet import DetectionRecords
+from packtool.sources.formats.parquet import files as parquet
+from packtool.sources.formats.segmentation.recognise import a_mask_among
+from packtool.sources.formats.segmentation.roles import role_of_folder
+from packtool.sources.formats.tfrecord import frames
 from packtool.sources.names import WNID, is_split
 from packtool.sources.options import SourceOptions
-from packtool.sources.parquet import files as parquet
-from packtool.sources.segmentation.recognise import a_mask_among
-from packtool.sources.segmentation.roles import role_of_folder
-from packtool.sources.tfrecord import frames
+from packtool.sources.report import Report
 from packtool.storage.place import Place
 
 _PEEKED_MEMBERS, _LISTED_FILES = 200, 200_000
@@ -40,15 +42,15 @@ _NO_CLASSES = re.compile(r".*(?:images?|imgs?|masks?|labels?|segmentation\w*|ann
 Evidence = dict[str, str]  # for each kind that the source could be, what speaks for it
 
 
-def kind_of(place: Place, options: SourceOptions, takes: Callable[[str], bool]) -> tuple[str, Account]:
+def kind_of(place: Place, options: SourceOptions, takes: Callable[[str], bool]) -> tuple[str, Report]:
     """`takes` says whether the given options go with a kind. The account keeps any archive open that was listed."""
-    account = Account(place)
+    report = Report(place)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the conversion gives them
-        found = _evidence(opening.inside_archive(place, options, account), options, account)
+        found = _evidence(opening.inside_archive(place, options, report), options, report)
     fitting = {kind: sign for kind, sign in found.items() if takes(kind)} or found
     if len(fitting) == 1:
-        return next(iter(fitting)), account
+        return next(iter(fitting)), report
     if not fitting:
         what = "holds no images, arrays or shards" if place.is_dir() else f"is {describe(place.head(200))}"
         raise SourceError(f"{place} is no source that packtool knows: it {what}. See packtool convert --help.")
@@ -59,22 +61,22 @@ def kind_of(place: Place, options: SourceOptions, takes: Callable[[str], bool]) 
     raise SourceError(f"{place} could be read in several ways. Name the kind:{choices}")
 
 
-def _evidence(place: Place, options: SourceOptions, account: Account) -> Evidence:
+def _evidence(place: Place, options: SourceOptions, report: Report) -> Evidence:
     if patterns.is_pattern(place):
-        return _of_files(patterns.files_of(place), options, account)
+        return _of_files(patterns.files_of(place), options, report)
     if place.is_dir():
-        return _of_folder(place, options, account)
+        return _of_folder(place, options, report)
     if not place.is_file() and place.name.endswith(".rec"):  # for its parts
         return {"recordio": place.name}
-    return _of_files([place], options, account)
+    return _of_files([place], options, report)
 
 
-def _of_files(files: list[Place], options: SourceOptions, account: Account) -> Evidence:
+def _of_files(files: list[Place], options: SourceOptions, report: Report) -> Evidence:
     """By the first one's content, or else by its name, so that a failed download gets its kind's own error."""
     file, name = files[0], files[0].name.lower()
     start = file.head(512)
     if is_zip(start) and not name.endswith(".npz"):
-        return _of_folder(opening.unwrapped(opening.as_folder(files, options, account)), options, account)
+        return _of_folder(opening.unwrapped(opening.as_folder(files, options, report)), options, report)
     if start.startswith(recordio.MAGIC):
         return _of_records(file, options)
     if kind := next((kind for magic, kind in _BY_START.items() if start.startswith(magic)), None):
@@ -82,7 +84,7 @@ def _of_files(files: list[Place], options: SourceOptions, account: Account) -> E
     if frames.is_tfrecord(start) or frames.is_tfrecord(start := content_head(file)):
         return {"tfrecord": file.name}
     if is_tar(start):
-        return _of_tars(files, options, account)
+        return _of_tars(files, options, report)
     if re.match(rb"\0\0[\x08-\x0e][\x03\x04]", start):
         return {"mnist": file.name}
     if name.endswith((".yaml", ".yml")) or (name.endswith((".json", ".xml", ".csv")) and recognise.layout_of(file)):
@@ -107,7 +109,7 @@ def _kind_by_name(name: str) -> str:
 def _of_records(file: Place, options: SourceOptions) -> Evidence:
     """Nothing marks a label as one of boxes, but few others have that form."""
     with contextlib.suppress(SourceError):
-        records = DetectionRecords([file], options, Account(file))
+        records = DetectionRecords([file], options, Report(file))
         if any(len(records.load(index).fields["boxes"]) for index in range(min(records.count, 20))):
             return {"detection": file.name}
     return {"recordio": file.name}
@@ -123,7 +125,7 @@ def _first_members(file: Place) -> list[str]:
     return paths
 
 
-def _of_tars(files: list[Place], options: SourceOptions, account: Account) -> Evidence:
+def _of_tars(files: list[Place], options: SourceOptions, report: Report) -> Evidence:
     first, paths = files[0], _first_members(files[0])
     names = list(map(posixpath.basename, paths))
     if "ilsvrc" in first.name.lower() or any(
@@ -137,7 +139,7 @@ def _of_tars(files: list[Place], options: SourceOptions, account: Account) -> Ev
     if paths and all(WNID.fullmatch(posixpath.basename(posixpath.dirname(path))) for path in paths):
         return {"folder": first.name}  # too large to list twice
     try:
-        return _of_folder(opening.unwrapped(opening.as_folder(files, options, account)), options, account)
+        return _of_folder(opening.unwrapped(opening.as_folder(files, options, report)), options, report)
     except SourceError:  # `folder` says what is wrong with it too, and can convert a plain one up to its cut
         if len(files) > 1 or not paths or not all(path.lower().endswith(IMAGE_EXTENSIONS) for path in paths):
             raise
@@ -169,21 +171,21 @@ def _holds_boxes(file: Place) -> bool:
     return False
 
 
-def _of_folder(folder: Place, options: SourceOptions, account: Account) -> Evidence:
+def _of_folder(folder: Place, options: SourceOptions, report: Report) -> Evidence:
     images, others = list[str](), list[str]()
     for path in itertools.islice(paths_in(folder, is_quiet=True), _LISTED_FILES):
         (images if path.lower().endswith(IMAGE_EXTENSIONS) else others).append(path)
     if (folder / "ILSVRC/Data/CLS-LOC").is_dir() or any(re.match(r"ILSVRC2012_img_\w+\.tar$", path) for path in others):
         return {"imagenet": "ILSVRC's own layout"}
     packed = [path for path in others if archive_place.EXTENSION.search(path)]
-    found, rest = _by_names(folder, others, packed, options, account)
+    found, rest = _by_names(folder, others, packed, options, report)
     is_beside_shards = not found and 0 < len(images) < _MANY_IMAGES and _has_shards(folder, packed, options)
     if images and not is_beside_shards:
         # Labels and statistics in .mat or .npy often lie beside images, and a few previews beside shards.
         least_bytes = _LEAST_BYTES_OF_AN_IMAGE * len(images) if len(images) >= _MANY_IMAGES else 0
         found = {kind: path for kind, path in found.items() if (folder / path).size() >= least_bytes}
         if not found or len(images) >= _MANY_IMAGES or found.keys() & {"arrays", "hdf5"}:
-            return found | _of_images(folder, images, rest, options, account)
+            return found | _of_images(folder, images, rest, options, report)
     if packed and found.keys() == {"arrays"} and 10 * (folder / found["arrays"]).size() < (folder / packed[0]).size():
         found = {}  # labels again
     if found:
@@ -191,13 +193,13 @@ def _of_folder(folder: Place, options: SourceOptions, account: Account) -> Evide
     tables = [path for path in rest if path.lower().endswith(pixel_tables.EXTENSIONS)]
     if table := next((path for path in tables[:8] if pixel_tables.holds_pixels(folder / path)), None):
         return {"arrays": table}
-    found = _of_files([folder / path for path in packed], options, account) if packed else {}
+    found = _of_files([folder / path for path in packed], options, report) if packed else {}
     labels = recognise.among(folder, rest) if found.keys() == {"folder"} else None
     return {"detection": labels.names[0]} if labels and not labels.layout.is_per_image else found
 
 
 def _by_names(
-    folder: Place, paths: list[str], packed: list[str], options: SourceOptions, account: Account
+    folder: Place, paths: list[str], packed: list[str], options: SourceOptions, report: Report
 ) -> tuple[Evidence, list[str]]:
     """What these files' names show, and the paths of those that show nothing."""
     # img2dataset writes a table beside each tar, and statistics.
@@ -209,7 +211,7 @@ def _by_names(
     rest = by_kind.pop("", [])
     found = {kind: own[0] for kind, own in by_kind.items()}
     if "recordio" in found:
-        found |= _of_files([folder / found.pop("recordio")], options, account)
+        found |= _of_files([folder / found.pop("recordio")], options, report)
     return found, rest
 
 
@@ -218,13 +220,11 @@ def _has_shards(folder: Place, packed: list[str], options: SourceOptions) -> boo
     return bool(tars) and _look_like_a_shard(_first_members(tars[0]), bool(options.labels))
 
 
-def _of_images(
-    folder: Place, images: list[str], others: list[str], options: SourceOptions, account: Account
-) -> Evidence:
+def _of_images(folder: Place, images: list[str], others: list[str], options: SourceOptions, report: Report) -> Evidence:
     if options.masks:
         return {"segmentation": "--masks"}
     if options.labels:
-        labels = recognise.in_place(opening.labels_place(options, account) or folder)
+        labels = recognise.in_place(opening.labels_place(options, report) or folder)
         return {"detection": f"{labels.layout.name}"} if labels else {"folder": images[0]}
     evidence = {}
     labels = recognise.among(folder, others) or recognise.beside(folder)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from packtool.arrays import Array
-from packtool.sources.base import Sample, Source
+from packtool.sources.splits import Sample, Source
 
 
 class Subset(Source):

@@ -12,11 +12,11 @@ from packtool.errors import SampleError, SourceError, printable
 from packtool.images.decode import describe
 from packtool.sources.archives.tar import CUT_OFF
 from packtool.sources.archives.tar_headers import TarDamageError, tar_members
-from packtool.sources.base import Fault, check_record_size
-from packtool.sources.blocks import Ranges
-from packtool.sources.files import Files, is_litter
+from packtool.sources.files.blocks import Ranges
+from packtool.sources.files.listing import Files, is_litter
 from packtool.sources.names import WNID, Names, is_declared_table, is_split
 from packtool.sources.options import SourceOptions
+from packtool.sources.splits import Fault, check_record_size
 from packtool.storage.place import Place
 
 

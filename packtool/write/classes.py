@@ -11,10 +11,10 @@ import numpy as np
 from packtool.amounts import counted
 from packtool.errors import SampleError, SourceError, printable, some, warn
 from packtool.pack import Manifest
-from packtool.sources.base import ClassName, Source, class_names_in, in_class_order
+from packtool.sources.files.text import listed_classes, repeated
 from packtool.sources.names import WNID, composed
+from packtool.sources.splits import ClassName, Source, class_names_in, in_class_order
 from packtool.sources.tables.labels import warn_of_odd_classes
-from packtool.sources.text import listed_classes, repeated
 from packtool.storage.checksum import digest
 from packtool.write.options import Options
 

@@ -14,12 +14,12 @@ from packtool.pack import Manifest
 from packtool.pack.folders import packs_at
 from packtool.pack.manifest import MANIFEST
 from packtool.progress import bar
-from packtool.sources.kinds import AUTO, DATASET, KINDS, checked_kind
+from packtool.sources.formats import AUTO, DATASET, KINDS, checked_kind
 from packtool.storage import PathLike
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 from packtool.thread_limit import thread_limit_named
-from packtool.write import report, running
+from packtool.write import running, summary
 from packtool.write.commit import cautions
 from packtool.write.commit.draft import commit, with_shared_count
 from packtool.write.commit.naming import with_named_classes
@@ -61,7 +61,7 @@ def convert(kind: str, src: Any, out: PathLike, **options: Any) -> None:
     """
     chosen, folder = checked(checked_kind(kind), options), place_of(out)
     if kind == DATASET:
-        from packtool.sources import dataset
+        from packtool.sources.formats import dataset
 
         with dataset.opened(src, chosen, chosen.workers or usable_cores()) as source:
             _convert(kind, source, folder, chosen)
@@ -72,7 +72,7 @@ def convert(kind: str, src: Any, out: PathLike, **options: Any) -> None:
         kind, _keeps_archives_open = kind_of(place_of(src), chosen, lambda kind: takes(kind, chosen.given()))
         chosen = checked(kind, options)
         if not chosen.quiet:
-            report.say([f"The kind of source is {kind}."])
+            summary.say([f"The kind of source is {kind}."])
     _convert(kind, place_of(src), folder, chosen)
 
 
@@ -83,7 +83,7 @@ def _convert(kind: str, source: Place, folder: Place, chosen: Options) -> None:
     if (chosen.append or chosen.repair) and not (folder.is_dir() and folder.entries()):
         raise _no_pack(folder, chosen)
     if chosen.dry_run:
-        report.say(_dry_run(kind, source, folder, chosen))
+        summary.say(_dry_run(kind, source, folder, chosen))
         return
     with target:
         if chosen.repair and target.has_pack:
@@ -95,7 +95,7 @@ def _convert(kind: str, source: Place, folder: Place, chosen: Options) -> None:
         else:
             lines = _convert_anew(kind, source, target, chosen)
     if not chosen.quiet:
-        report.say(lines)
+        summary.say(lines)
 
 
 def _no_pack(out: Place, options: Options) -> PackError:
@@ -106,7 +106,7 @@ def _no_pack(out: Place, options: Options) -> PackError:
 def _require_replaceable(out: Place, packs: dict[Place, Manifest | None], planned: Plan, options: Options) -> None:
     splits = [split.name for split in planned.splits]
     siblings.require_one_split(out, packs.get(out), splits)
-    losses.require_consent(out, packs, {planned.account.lone_split, *splits}, options.discard)
+    losses.require_consent(out, packs, {planned.report.lone_split, *splits}, options.discard)
 
 
 def _dry_run(kind: str, source: Place, out: Place, options: Options) -> list[str]:
@@ -119,7 +119,7 @@ def _dry_run(kind: str, source: Place, out: Place, options: Options) -> list[str
     if options.overwrite:
         _require_replaceable(out, {folder: sound_manifest(folder) for folder in folders}, planned, options)
     expected = forecast.forecast(planned.splits, out, worker_count(options, source), options)
-    return [*report.account_lines(planned.account), *expected]
+    return [*summary.report_lines(planned.report), *expected]
 
 
 def _convert_anew(kind: str, source: Place, target: Target, options: Options) -> list[str]:
@@ -134,7 +134,7 @@ def _convert_anew(kind: str, source: Place, target: Target, options: Options) ->
     cautions.require_boxes(source, manifests[0])
     packs = {split.job.folder: manifest for split, manifest in zip(planned.splits, manifests, strict=True)}
     packs, shared = siblings.checked_as_splits(target, packs, options.duplicates)
-    lines = report.summary(planned, list(packs.values()), shared, time.monotonic() - start)
+    lines = summary.summary(planned, list(packs.values()), shared, time.monotonic() - start)
     target.publish(packs)
     for folder, manifest in packs.items():
         cautions.of_pack(folder, manifest, options)

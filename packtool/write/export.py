@@ -20,7 +20,7 @@ from packtool.pack.pack import Pack
 from packtool.pack.samples import image_of, value_of
 from packtool.pack.usual_fields import DETECTION_TYPES, is_segmentation, is_surely_plain
 from packtool.progress import bar
-from packtool.sources.hdf5 import ATTRIBUTE, SHAPES
+from packtool.sources.formats.hdf5 import ATTRIBUTE, SHAPES
 from packtool.storage.paths import place_of
 from packtool.storage.place import PARTIAL, Place
 

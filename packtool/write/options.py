@@ -12,7 +12,7 @@ from typing import Any
 
 from packtool.amounts import parse_bytes
 from packtool.errors import OptionError, one_of, whole_number
-from packtool.sources.kinds import AUTO, KINDS
+from packtool.sources.formats import AUTO, KINDS
 from packtool.sources.options import SourceOptions, flag_of, option
 from packtool.stores import STORES, store_named
 from packtool.write import target_options

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from packtool.amounts import counted
 from packtool.errors import SourceError, StorageError, warn
 from packtool.progress import bar
-from packtool.sources.base import SourceChangedError
+from packtool.sources.splits import SourceChangedError
 from packtool.storage.place import Place
 from packtool.write.commit.target import Target
 from packtool.write.convert import processes
@@ -19,7 +19,7 @@ from packtool.write.plan.jobs import Plan, Split, worker_count
 
 def make_shards(planned: Plan, target: Target, options: Options) -> None:
     with _source_at_rest(planned):
-        _convert(planned.splits, target, options, worker_count(options, planned.account.source))
+        _convert(planned.splits, target, options, worker_count(options, planned.report.source))
 
 
 @contextlib.contextmanager
@@ -31,13 +31,13 @@ def _source_at_rest(planned: Plan) -> Iterator[None]:
         raise
     except (SourceError, StorageError):
         with contextlib.suppress(StorageError):
-            planned.account.check_unchanged()
+            planned.report.check_unchanged()
         raise
-    planned.account.check_unchanged()
+    planned.report.check_unchanged()
     for job in (split.job for split in planned.splits):
         for number in range(job.shard_count):
             if (receipt := load_receipt(job.folder, number)) and receipt.key != job.key(number):
-                raise SourceChangedError(f"A file of {planned.account.source}")
+                raise SourceChangedError(f"A file of {planned.report.source}")
 
 
 def _convert(splits: list[Split], target: Target, options: Options, workers: int) -> None:

@@ -18,8 +18,8 @@ from packtool.pack import Skipped
 from packtool.pack.field_types import BOXES_FIELD, MASK_RUNS
 from packtool.pack.normalisation import with_statistics
 from packtool.sources import python_values
-from packtool.sources.base import PixelMetadata, Sample
-from packtool.sources.segmentation.written import is_surely_of_classes, written_mask
+from packtool.sources.formats.segmentation.written import is_surely_of_classes, written_mask
+from packtool.sources.splits import PixelMetadata, Sample
 from packtool.storage import PathLike
 from packtool.storage.paths import place_of
 from packtool.stores import store_named

@@ -3,7 +3,7 @@ import typer
 
 import packtool
 from packtool.cli.main import app
-from packtool.sources.kinds import KINDS
+from packtool.sources.formats import KINDS
 from tests.making import cli, python
 
 

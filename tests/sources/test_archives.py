@@ -11,8 +11,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from packtool.sources import blocks
 from packtool.sources.archives import tar as tar_archive
+from packtool.sources.files import blocks
 from packtool.write.convert import processes
 from tests.making import (
     cli,

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import packtool
-from packtool.sources import json_stream
-from packtool.sources.text import Malformed
+from packtool.sources.files import json_stream
+from packtool.sources.files.text import Malformed
 from tests.making import cli, column, convert, left_out, names_by_split, noise, put
 
 BOX = [16, 12, 48, 36]

@@ -28,7 +28,7 @@ def batch(pack, **options):
 @pytest.mark.parametrize("axes", ["NHWC", "NCHW", "NHW"])
 @pytest.mark.parametrize("storage", [{}, {"chunks": True, "compression": "gzip"}, {"compression": "lzf"}])
 def test_every_layout_and_storage_gives_the_pixels(write, out, axes, storage, monkeypatch):
-    monkeypatch.setattr("packtool.sources.hdf5.BLOCK_BYTES", 2000)
+    monkeypatch.setattr("packtool.sources.formats.hdf5.BLOCK_BYTES", 2000)
     stored = {"NHWC": IMAGES, "NCHW": IMAGES.transpose(0, 3, 1, 2), "NHW": IMAGES[..., 0]}[axes]
     convert("hdf5", write(storage, x=stored, y=LABELS[:, None]), out)
     assert np.array_equal(column(out, "image"), IMAGES[..., :1] if axes == "NHW" else IMAGES)

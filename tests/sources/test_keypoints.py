@@ -6,7 +6,7 @@ import tifffile
 
 import packtool
 from packtool.augment import RandomHorizontalFlip
-from packtool.sources.detection.keypoints import partners_by_name
+from packtool.sources.formats.detection.keypoints import partners_by_name
 from tests.making import column, convert, left_out, noise, put
 from tests.sources.drawn_objects import WIDTH, with_first, write_coco
 from tests.sources.making import refusal

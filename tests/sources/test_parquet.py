@@ -163,7 +163,7 @@ def test_a_page_that_fails_its_crc(tmp_path, out):
 
 
 def test_a_large_file_is_several_parts_that_count_its_rows(tmp_path, out, monkeypatch):
-    monkeypatch.setattr("packtool.sources.parquet.files._PART_BYTES", 10_000)
+    monkeypatch.setattr("packtool.sources.formats.parquet.files._PART_BYTES", 10_000)
     source = write_parquet(tmp_path / "a.parquet", {"image": list(map(png, range(95)))}, row_group_size=10)
     convert("parquet", source, out, shard_size="12kB")
     assert column(out, "name") == [f"a/{at}" for at in range(95)] and list(out.glob("image-00003-*"))

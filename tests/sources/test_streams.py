@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import packtool
-from packtool.sources import parts
+from packtool.sources import streamed
 from packtool.sources.opening import open_splits
 from packtool.storage.place import Place
 from packtool.write.convert import processes, shards
@@ -28,14 +28,14 @@ def named(index):
 @pytest.fixture
 def reads(monkeypatch):
     """How often each record of each file was read."""
-    counts, records_of = collections.Counter(), parts.records_of
+    counts, records_of = collections.Counter(), streamed.records_of
 
     def counting(part):
         for record in records_of(part):
             counts[part.place.name, record.number] += 1
             yield record
 
-    monkeypatch.setattr(parts, "records_of", counting)
+    monkeypatch.setattr(streamed, "records_of", counting)
     return counts
 
 

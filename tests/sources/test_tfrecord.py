@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import packtool
 from packtool.errors import SampleError
-from packtool.sources.tfrecord.example import parse_example
-from packtool.sources.tfrecord.objects import label_map
+from packtool.sources.formats.tfrecord.example import parse_example
+from packtool.sources.formats.tfrecord.objects import label_map
 from tests.making import cli, column, convert, decoded, flip_bit, left_out, named_labels, noise, put
 from tests.sources.making import png, refusal, write_examples
 

@@ -8,18 +8,19 @@ import numpy as np
 
 from packtool.errors import SourceError, some, warn
 from packtool.images.decode import describe
-from packtool.sources import missing_files, patterns
-from packtool.sources.account import Account
 from packtool.sources.archives.base import Archive, member_path
 from packtool.sources.archives.place import EXTENSION, ArchivePlace, Tree
 from packtool.sources.archives.tar import Tar
 from packtool.sources.archives.tar_headers import is_tar
 from packtool.sources.archives.zip import Zip, is_zip
-from packtool.sources.base import Source
-from packtool.sources.blocks import content_head
-from packtool.sources.files import IMAGE_EXTENSIONS, FileSource, is_junk, listing, walk, with_extensions
+from packtool.sources.files import patterns
+from packtool.sources.files.blocks import content_head
+from packtool.sources.files.listing import IMAGE_EXTENSIONS, FileSource, is_junk, listing, walk, with_extensions
+from packtool.sources.layout import missing_files
 from packtool.sources.names import WNID, is_split, natural
 from packtool.sources.options import SourceOptions
+from packtool.sources.report import Report
+from packtool.sources.splits import Source
 from packtool.sources.subset import Subset
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
@@ -42,19 +43,19 @@ def _archive(file: Place, options: SourceOptions) -> Archive:
     return archive
 
 
-def as_folder(files: Sequence[Place], options: SourceOptions, account: Account) -> ArchivePlace:
+def as_folder(files: Sequence[Place], options: SourceOptions, report: Report) -> ArchivePlace:
     """The folder that unpacking them would give, each where it lies."""
     tree = Tree(
         [_archive(file, options) for file in files], list(map(posixpath.dirname, patterns.by_their_paths(files)))
     )
     root = ArchivePlace(tree.path, tree, "")
     for archive in tree.archives:
-        if archive not in account.archives:
-            account.archives.append(archive)
-            account.use(archive.place, archive.stamp)
+        if archive not in report.archives:
+            report.archives.append(archive)
+            report.use(archive.place, archive.stamp)
             remedy = "Links in an archive are not followed. If they lead to samples, unpack it."
-            account.leave_out("link(s) in the archive", archive.links, remedy)
-            account.leave_out("older version(s) of a file in the archive", tree.replaced)
+            report.leave_out("link(s) in the archive", archive.links, remedy)
+            report.leave_out("older version(s) of a file in the archive", tree.replaced)
             tree.replaced.clear()
     return root
 
@@ -64,10 +65,10 @@ def warn_of_gaps(files: Sequence[Place]) -> None:
         warn(f"{fault.told(fault.file)}, so samples may be missing.")
 
 
-def as_source(files: Sequence[Place], options: SourceOptions, account: Account) -> Place:
+def as_source(files: Sequence[Place], options: SourceOptions, report: Report) -> Place:
     """As `as_folder`, for archives that are SRC: every file in them must be accounted for."""
     warn_of_gaps(files)
-    account.other_folders.append(root := as_folder(files, options, account))
+    report.other_folders.append(root := as_folder(files, options, report))
     return unwrapped(root)
 
 
@@ -79,12 +80,12 @@ def unwrapped(folder: Place) -> Place:
     return folder / folders[0]
 
 
-def inside_archive(place: Place, options: SourceOptions, account: Account) -> Place:
+def inside_archive(place: Place, options: SourceOptions, report: Report) -> Place:
     """For a path such as data.zip/train. Any other place is returned as it is."""
     parts = place.path.split("/")
     for end in (end for end in range(1, len(parts)) if EXTENSION.search(parts[end - 1])):
         if (outer := place_of("/".join(parts[:end]))).is_file():
-            return as_folder([outer], options, account) / member_path("/".join(parts[end:]))
+            return as_folder([outer], options, report) / member_path("/".join(parts[end:]))
     return place
 
 
@@ -107,12 +108,12 @@ def archives_at(place: Place, options: SourceOptions) -> list[Place]:
     return [place / path for path in sorted(found, key=natural)]
 
 
-def readable(kind: str, place: Place, options: SourceOptions, account: Account) -> Place:
+def readable(kind: str, place: Place, options: SourceOptions, report: Report) -> Place:
     """SRC as a source of this kind takes it: an archive becomes a folder, or the one file that it holds.
 
     `folder` and `imagenet` open their own archives, and `webdataset` and `cifar` their own tars.
     """
-    place = inside_archive(place, options, account)
+    place = inside_archive(place, options, report)
     if kind in ("folder", "imagenet") or (kind not in ("detection", "segmentation") and not place.is_file()):
         return place
     if kind == "detection" and place.is_dir() and any(".rec" in name.lower() for name in listing(place)[1]):
@@ -120,7 +121,7 @@ def readable(kind: str, place: Place, options: SourceOptions, account: Account) 
     files = archives_at(place, options)
     if not files or (kind in ("webdataset", "cifar") and not is_zip(place.head(4))):
         return place
-    return _lone_file_or_all(as_source(files, options, account))
+    return _lone_file_or_all(as_source(files, options, report))
 
 
 def _lone_file_or_all(folder: Place) -> Place:
@@ -129,14 +130,14 @@ def _lone_file_or_all(folder: Place) -> Place:
     return folder / names[0] if len(names) == 1 and not folders else folder
 
 
-def labels_place(options: SourceOptions, account: Account) -> Place | None:
+def labels_place(options: SourceOptions, report: Report) -> Place | None:
     """What --labels names, which may lie in an archive."""
     if not options.labels:
         return None
-    place = inside_archive(place_of(options.labels), options, account)
+    place = inside_archive(place_of(options.labels), options, report)
     if not place.name.lower().endswith(".zip") or not place.is_file():
         return place
-    return _lone_file_or_all(as_source([place], options, account))
+    return _lone_file_or_all(as_source([place], options, report))
 
 
 def in_archive_order(source: Source) -> Source:

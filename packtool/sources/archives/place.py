@@ -10,7 +10,7 @@ from typing import IO
 
 from packtool.errors import SourceError, printable
 from packtool.sources.archives.base import Archive, Member
-from packtool.sources.files import IMAGE_EXTENSIONS, is_junk, is_litter
+from packtool.sources.files.listing import IMAGE_EXTENSIONS, is_junk, is_litter
 from packtool.sources.names import WNID, is_split, split_in
 from packtool.storage.place import Entry, MissingFileError, Place, UnreadableFileError
 from packtool.storage.remote import RangeFile

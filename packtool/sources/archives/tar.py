@@ -9,11 +9,11 @@ from typing import IO
 from packtool.errors import SourceError, printable, warn
 from packtool.sources.archives.base import Archive, Member, member_path
 from packtool.sources.archives.tar_headers import MAX_HEADER_BYTES, TarDamageError, tar_members
-from packtool.sources.base import check_record_size
-from packtool.sources.blocks import BLOCK_BYTES, Inflated, blocks_of, inflated, is_compressed
-from packtool.sources.files import IMAGE_EXTENSIONS
+from packtool.sources.files.blocks import BLOCK_BYTES, Inflated, blocks_of, inflated, is_compressed
+from packtool.sources.files.listing import IMAGE_EXTENSIONS
+from packtool.sources.files.scratch import Scratch
 from packtool.sources.options import SourceOptions
-from packtool.sources.scratch import Scratch
+from packtool.sources.splits import check_record_size
 from packtool.storage.place import Place
 
 CUT_OFF = "the archive is cut off or damaged here, and whatever came after is lost"

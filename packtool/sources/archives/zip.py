@@ -15,7 +15,7 @@ import isal.isal_zlib
 
 from packtool.errors import SourceError, printable
 from packtool.sources.archives.base import Archive, Member, member_path
-from packtool.sources.blocks import BLOCK_BYTES, Blocks, Inflated
+from packtool.sources.files.blocks import BLOCK_BYTES, Blocks, Inflated
 from packtool.storage.place import Place, UnreadableFileError
 
 _isal: Any = isal  # its types are incomplete

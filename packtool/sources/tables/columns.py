@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from packtool.errors import OptionError, printable, some, warn
-from packtool.sources import split_columns
-from packtool.sources.account import Account
+from packtool.sources.files.text import Malformed
 from packtool.sources.names import ROBOFLOW_TABLE, is_split
 from packtool.sources.options import SourceOptions
-from packtool.sources.split_columns import SplitColumns
+from packtool.sources.report import Report
+from packtool.sources.tables import split_columns
 from packtool.sources.tables.sheet import LABEL_HEADINGS, LIST_MARK, SNIFFED_ROWS, TRUTHS, Sheet, is_number, plain
-from packtool.sources.text import Malformed
+from packtool.sources.tables.split_columns import SplitColumns
 from packtool.storage.place import Place
 
 _CAPTION = re.compile(r"(?:captions?|text|description|prompt|sentences?|comment|alttext)\d*")
@@ -35,7 +35,7 @@ class SplitOfRow(NamedTuple):
 
 def split_of_row(
     headings: list[str], candidates: Iterable[int], rows: Callable[[], Iterable[list[str]]], options: SourceOptions,
-    account: Account, file: Place,
+    report: Report, file: Place,
 ) -> SplitOfRow | None:  # fmt: skip
     """By the column that --split-column names, or else by those that the table declares among the `candidates`."""
     if options.split_column == "none":
@@ -59,7 +59,7 @@ def split_of_row(
     first_cells = {name: list(cells(each, first_rows)) for name, each in number_of.items()}
     if not (rule := split_columns.declared(first_cells, lambda name: cells(number_of[name], rows()), file)):
         return None
-    account.declared_splits = ",".join(rule.headings)
+    report.declared_splits = ",".join(rule.headings)
     return SplitOfRow([number_of[name] for name in rule.headings], rule)
 
 
@@ -72,11 +72,11 @@ class Columns(NamedTuple):
     split: SplitOfRow | None = None
 
 
-def choose(sheet: Sheet, options: SourceOptions, is_named: bool, account: Account) -> Columns:
+def choose(sheet: Sheet, options: SourceOptions, is_named: bool, report: Report) -> Columns:
     """`is_named` says that the user named the table. In one that was only found, a label needs a label's heading."""
     rows, width, values = _first_values(sheet)
     name = sheet.file.name.lower()
-    split = split_in(sheet, options, account)
+    split = split_in(sheet, options, report)
     listed = {each: values.pop(each) for each in _named_fields(sheet, width, options, split) if each in values}
     for column in split.columns if split else ():  # it would be the same in all of a pack's samples
         values.pop(column, None)
@@ -104,11 +104,11 @@ def choose(sheet: Sheet, options: SourceOptions, is_named: bool, account: Accoun
     if labels != [] and not options.label_column and not captions:
         headings = [_heading(sheet, each) for each in labels or ()]
         columns = f"the column{'s' if len(headings) > 1 else ''} {some(headings)} of " if headings else ""
-        account.guess("labels", columns + printable(sheet.file.name))
+        report.guess("labels", columns + printable(sheet.file.name))
     if fields:
-        account.guess("fields", f"{some(list(fields), 20)}, from {printable(sheet.file.name)}")
+        report.guess("fields", f"{some(list(fields), 20)}, from {printable(sheet.file.name)}")
     others = {each: cells for each, cells in rest.items() if cells and each not in (split.columns if split else ())}
-    _tell_of_others(sheet, others, set(fields.values()), labels, options, account)
+    _tell_of_others(sheet, others, set(fields.values()), labels, options, report)
     return Columns(labels, fields, next(iter(captions), None), split)
 
 
@@ -124,7 +124,7 @@ def _first_values(sheet: Sheet) -> tuple[list[list[str]], int, dict[int, list[st
     return rows, width, values
 
 
-def split_in(sheet: Sheet, options: SourceOptions, account: Account) -> SplitOfRow | None:
+def split_in(sheet: Sheet, options: SourceOptions, report: Report) -> SplitOfRow | None:
     """A column of labels declares no splits, even if a class is called train."""
     _, width, values = _first_values(sheet)
     labels = _by_heading(sheet, values)
@@ -136,7 +136,7 @@ def split_in(sheet: Sheet, options: SourceOptions, account: Account) -> SplitOfR
         labels = [each for each in values if is_split(_heading(sheet, each))]
     candidates = [each for each in values if options.split_column or each not in labels]
     return split_of_row(
-        sheet.headings, candidates, lambda: (cells for _, cells in sheet.rows()), options, account, sheet.file
+        sheet.headings, candidates, lambda: (cells for _, cells in sheet.rows()), options, report, sheet.file
     )
 
 
@@ -252,7 +252,7 @@ def _can_be_field(sheet: Sheet, column: int) -> bool:
 
 def _tell_of_others(
     sheet: Sheet, others: dict[int, list[str]], kept: set[int], labels: list[int] | None, options: SourceOptions,
-    account: Account,
+    report: Report,
 ) -> None:  # fmt: skip
     """Of the columns that are no labels: counts those that are not `kept`, and warns of those that may mean more."""
     kind = f"column(s) of {printable(sheet.file.name)}"
@@ -264,7 +264,7 @@ def _tell_of_others(
         heading = _heading(sheet, column)
         if column not in kept:
             is_wanted = options.columns in (None, "all") and sheet.headings and not _counts_rows(sheet, {0: cells})
-            account.leave_out(kind, [heading], f"{_FIELD_RULE} Rename it to keep it." if is_wanted else "", shown=20)
-    account.leave_out(
+            report.leave_out(kind, [heading], f"{_FIELD_RULE} Rename it to keep it." if is_wanted else "", shown=20)
+    report.leave_out(
         kind, sheet.nested, "Nested values are not read. packtool.Writer takes them." if sheet.nested else "", shown=20
     )

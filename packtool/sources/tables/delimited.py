@@ -5,9 +5,9 @@ import itertools
 import re
 from collections.abc import Callable, Iterator
 
-from packtool.sources.files import IMAGE_EXTENSIONS
+from packtool.sources.files.listing import IMAGE_EXTENSIONS
+from packtool.sources.files.text import Malformed, TextFile
 from packtool.sources.tables.sheet import LABEL_HEADINGS, SNIFFED_ROWS, Sheet, is_number, plain
-from packtool.sources.text import Malformed, TextFile
 
 _DELIMITERS = "\t,;| "
 _FILE_HEADINGS = re.compile(r"(?:image|img|file|photo|picture)?(?:s|id|name|path|file|filename|filepath)?")

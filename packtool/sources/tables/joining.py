@@ -8,11 +8,11 @@ import numpy as np
 
 from packtool.arrays import Array
 from packtool.errors import printable, some, warn
-from packtool.sources import matching
-from packtool.sources.account import Account
-from packtool.sources.base import Fault
-from packtool.sources.files import Files, FileSource
+from packtool.sources.files.listing import Files, FileSource
+from packtool.sources.layout import matching
 from packtool.sources.names import SPLIT_NAME, split_in
+from packtool.sources.report import Report
+from packtool.sources.splits import Fault
 from packtool.sources.tables.fields import Field
 from packtool.sources.tables.labels import Labels
 from packtool.sources.tables.rows import MALFORMED, Rows
@@ -58,10 +58,10 @@ class JoinedTable:
     """`labels` is None for a table that has only fields. `folders` has the folder of each split."""
 
     def __init__(
-        self, rows: Rows, labels: Labels | None, files: Files, folders: dict[str, str], account: Account
+        self, rows: Rows, labels: Labels | None, files: Files, folders: dict[str, str], report: Report
     ) -> None:
         self.file, self.has_labels, self.has_splits = rows.files[0], labels is not None, bool(len(rows.splits))
-        self._rows, self._labels, self._files, self._account = rows, labels, files, account
+        self._rows, self._labels, self._files, self._report = rows, labels, files, report
         self._codes = np.array(rows.codes, np.int64)
         self._fields = {name: Field(cells, name in rows.text_fields) for name, cells in rows.fields.items()}
         self._is_refused = np.zeros(len(files.names), bool)
@@ -88,7 +88,7 @@ class JoinedTable:
                 warn(f"{self.file}: {printable(name)} is kept as text, since {printable(odd[:40])} is not a number.")
             if lost := sum(field.has_lost_values(self._by_image.of(each)) for each in np.flatnonzero(counts > 1).data):
                 remedy = f"Only the first row's {printable(name)} is kept. For boxes, use convert detection."
-                account.leave_out("value(s) on an image's later rows", remedy=remedy, count=lost)
+                report.leave_out("value(s) on an image's later rows", remedy=remedy, count=lost)
 
     def _cause(self, rows: Rows, row: int, fitting: list[int]) -> str:
         code, name = rows.codes[row], printable(rows.references[row])
@@ -160,7 +160,7 @@ class JoinedTable:
         source.faults = [
             Fault(self.file, "", name, f"it has no {noun} for the image {printable(name)}", True) for name in missing
         ]
-        self._account.know_images(self._files, numbers)
+        self._report.know_images(self._files, numbers)
         return source
 
 

@@ -8,9 +8,9 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from packtool.sources.json_stream import JsonStream
+from packtool.sources.files.json_stream import JsonStream
+from packtool.sources.files.text import Malformed, TextFile, json_faults
 from packtool.sources.tables.sheet import LIST_MARK, SNIFFED_ROWS, Sheet
-from packtool.sources.text import Malformed, TextFile, json_faults
 
 _Records = Iterator[tuple[int, Any]]
 

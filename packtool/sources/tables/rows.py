@@ -5,8 +5,8 @@ import bisect
 import posixpath
 from collections.abc import Iterator, Sequence
 
-from packtool.sources.base import Fault
 from packtool.sources.names import Names
+from packtool.sources.splits import Fault
 from packtool.sources.tables.columns import Columns
 from packtool.sources.tables.sheet import Sheet, is_number
 from packtool.storage.place import Place

@@ -9,7 +9,7 @@ from packtool.amounts import counted
 from packtool.arrays import Array
 from packtool.errors import SourceError, some, warn
 from packtool.pack import categories
-from packtool.sources.base import ClassName, in_class_order
+from packtool.sources.splits import ClassName, in_class_order
 from packtool.write.classes import Classes, provisional_label, warn_of_odd_names
 from packtool.write.commit.draft import Draft
 

@@ -19,7 +19,7 @@ from packtool.pack import Recipe
 from packtool.pack.field_types import FieldType
 from packtool.pack.placement import placement_for
 from packtool.pack.usual_fields import IMAGE_ID, LABEL_ORIENTATION, ORIGINAL_SIZE
-from packtool.sources.base import ClassName, Sample, class_names_in
+from packtool.sources.splits import ClassName, Sample, class_names_in
 from packtool.storage.checksum import digest
 from packtool.stores import Store, store_named
 from packtool.write.classes import Classes

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from packtool.pack import Shard, Skipped
-from packtool.sources.base import ClassName
+from packtool.sources.splits import ClassName
 from packtool.storage import File
 from packtool.storage.place import MissingFileError, Place
 from packtool.stores import Store

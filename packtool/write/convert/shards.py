@@ -13,7 +13,7 @@ from packtool.arrays import Array
 from packtool.errors import SampleError
 from packtool.pack import Shard, Skipped, damage
 from packtool.pack.manifest import DATA_FILE
-from packtool.sources.base import Source
+from packtool.sources.splits import Source
 from packtool.storage.place import Place
 from packtool.thread_limit import thread_limit_named
 from packtool.write.convert import runs

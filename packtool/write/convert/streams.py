@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from packtool.sources.parts import Stream
+from packtool.sources.streamed import Stream
 from packtool.write.convert import runs
 from packtool.write.convert.shards import Job
 

@@ -13,7 +13,7 @@ from packtool.kernel import masks
 from packtool.kernel.canvas import Placement, Size, whole
 from packtool.pack.field_types import MASK_RUNS, OBJECT_RUNS, FieldType
 from packtool.pack.manifest import MAX_CLASSES
-from packtool.sources.detection.shapes import ObjectShapes
+from packtool.sources.formats.detection.shapes import ObjectShapes
 
 
 class Change(NamedTuple):

@@ -13,11 +13,11 @@ from packtool.pack.edits import edits_of
 from packtool.pack.pack import Pack
 from packtool.pack.samples import stored_bytes
 from packtool.pack.usual_fields import is_segmentation
-from packtool.sources import split_columns
-from packtool.sources.account import Account
-from packtool.sources.base import Source, Splits
 from packtool.sources.names import is_same_split, is_split, training_first
 from packtool.sources.opening import open_splits
+from packtool.sources.report import Report
+from packtool.sources.splits import Source, Splits
+from packtool.sources.tables import split_columns
 from packtool.storage.place import Place
 from packtool.write.classes import Classes
 from packtool.write.convert.prepare import Preparation
@@ -49,12 +49,12 @@ class Addition:
 class Additions(NamedTuple):
     each: list[Addition]
     classes: Classes
-    account: Account
+    report: Report
     shares_names: bool  # a name is the same file in any split, as where a table's column makes them
 
     @property
     def plan(self) -> Plan:
-        return Plan([addition.split for addition in self.each if addition.split], self.account)
+        return Plan([addition.split for addition in self.each if addition.split], self.report)
 
 
 def plan_additions(kind: str, place: Place, out: Place, packs: dict[str, Pack], options: Options) -> Additions:
@@ -62,19 +62,19 @@ def plan_additions(kind: str, place: Place, out: Place, packs: dict[str, Pack], 
     first = next(iter(packs.values()))
     choices = Choices(kind, _with_the_packs_options(kind, options, first.manifest, out), first.manifest)
     kernel.chosen_path()
-    sources, account = open_splits(kind, place, choices.options)
+    sources, report = open_splits(kind, place, choices.options)
     choices.settle_by(next(iter(sources.values())))
     if "" in packs and "" in sources:
-        _check_same_split(account.stated_split, first.manifest, place, out)
-    sources = _under_the_packs_names(sources, account.lone_split, packs, place, out)
+        _check_same_split(report.stated_split, first.manifest, place, out)
+    sources = _under_the_packs_names(sources, report.lone_split, packs, place, out)
     known = known_classes(out, [pack.manifest for pack in packs.values()])
     for source in sources.values():
         _check_same_task(source, first.manifest, place, out)
     classes = grown_classes(known, choices.classes, next(iter(sources.values())), first.manifest, place)
     for topic in ("classes", "fields"):  # they are the pack's
-        account.guesses.pop(topic, None)
+        report.guesses.pop(topic, None)
     if new := (classes.names or ())[len(first.manifest.classes or ()) :]:
-        account.guess(
+        report.guess(
             "classes", f"{counted(len(new), 'new one')}, numbered from {first.manifest.class_count}: {some(new, 20)}"
         )
     other_store = older.store_of(first.recipe, stored_bytes(first, 0))
@@ -82,10 +82,10 @@ def plan_additions(kind: str, place: Place, out: Place, packs: dict[str, Pack], 
     for name, source in sources.items():
         preparation = jobs.preparation_of(source, place / name, choices, classes, first.recipe)
         preparation = dataclasses.replace(preparation, other_store=other_store)
-        additions.append(_addition(name, source, preparation, out / name, packs.get(name), choices, account))
+        additions.append(_addition(name, source, preparation, out / name, packs.get(name), choices, report))
     additions.sort(key=lambda each: training_first(each.folder.name))
     return Additions(
-        additions, classes, account, bool(account.declared_splits) or choices.options.is_given("split_column")
+        additions, classes, report, bool(report.declared_splits) or choices.options.is_given("split_column")
     )
 
 
@@ -160,21 +160,21 @@ def _under_the_packs_names(sources: Splits, lone: str, packs: dict[str, Pack], p
 
 def _addition(
     name: str, source: Source, preparation: Preparation, folder: Place, pack: Pack | None, choices: Choices,
-    account: Account,
+    report: Report,
 ) -> Addition:  # fmt: skip
     addition, skips = Addition(folder, pack), choices.options.on_error == "skip"
     if pack is None:
-        jobs.check_listing(source, account.source / name, skips)
-        addition.split = jobs.split_of(name, source, preparation, folder, choices, account, skips)
+        jobs.check_listing(source, report.source / name, skips)
+        addition.split = jobs.split_of(name, source, preparation, folder, choices, report, skips)
         return addition
     edits = edits_of(folder, pack.manifest)
-    addition.selection = select(pack, edits, source, preparation, choices.options, account.source)
+    addition.selection = select(pack, edits, source, preparation, choices.options, report.source)
     if not (new := addition.selection.source).count:
         return addition
     for field in pack.manifest.fields:
         pack.column(field)  # damage shows before the work
-    _check_fields(pack, new, preparation, account.source / name)
-    split = jobs.split_of(name, new, preparation, folder, choices, account, skips)
+    _check_fields(pack, new, preparation, report.source / name)
+    split = jobs.split_of(name, new, preparation, folder, choices, report, skips)
     label = pack.manifest.fields.get("label")
     addition.split = dataclasses.replace(
         split,

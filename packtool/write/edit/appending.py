@@ -10,7 +10,7 @@ from packtool.pack.edits import Edits, stored_count
 from packtool.pack.folders import packs_at
 from packtool.pack.pack import Pack
 from packtool.storage.place import Place
-from packtool.write import report, running
+from packtool.write import running, summary
 from packtool.write.commit import cautions
 from packtool.write.commit.draft import commit
 from packtool.write.commit.target import Target
@@ -47,7 +47,7 @@ def append(kind: str, source: Place, target: Target, options: Options) -> list[s
         raise
     target.publish(manifests, {folder: manifest for folder, manifest in found.items() if manifest})
     lines = [f"Appended {counted(sum(merge.counts.values()), 'sample')} in {time.monotonic() - start:.1f} s."]
-    lines += report.account_lines(additions.account)
+    lines += summary.report_lines(additions.report)
     for each in additions.each:
         rows = each.rows
         if new := added.get(each.folder):
@@ -65,7 +65,7 @@ def dry_run(kind: str, source: Place, out: Place, options: Options) -> list[str]
     additions = plan_additions(
         kind, source, out, {name: Pack(each.path) for name, each in packs_at(out).items()}, options
     )
-    lines = report.account_lines(additions.account)
+    lines = summary.report_lines(additions.report)
     for each in additions.each:
         new = ("new", f"{each.split.job.source.count if each.split else 0:,}")
         lines += [f"{each.folder}:", *description.table([new, *each.rows])]

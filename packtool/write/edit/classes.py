@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from packtool.errors import OptionError, SourceError, some
 from packtool.pack import Manifest
 from packtool.pack.joins import JoinedClasses
-from packtool.sources.base import Source
+from packtool.sources.splits import Source
 from packtool.storage.place import Place
 from packtool.write.classes import Classes, unknown_names
 from packtool.write.edit.siblings import splits_beside

@@ -16,7 +16,7 @@ from packtool.pack.edits import Edits
 from packtool.pack.pack import Pack
 from packtool.pack.samples import image_key, keys_by_row
 from packtool.pack.values import differ
-from packtool.sources.base import Sample, Source
+from packtool.sources.splits import Sample, Source
 from packtool.storage.paths import place_of
 from packtool.write.convert.chunks import KEPT
 from packtool.write.convert.prepare import Preparation, Prepared

@@ -12,12 +12,12 @@ from packtool.errors import OptionError, printable, some
 from packtool.pack.manifest import MAX_CLASSES
 from packtool.pack.pack import Pack
 from packtool.pack.usual_fields import is_segmentation
+from packtool.sources.files.text import Malformed
 from packtool.sources.names import composed
 from packtool.sources.options import SourceOptions
 from packtool.sources.tables import columns
 from packtool.sources.tables.reading import sheet_of
 from packtool.sources.tables.sheet import LABEL_HEADINGS, LIST_MARK, TRUTHS, Sheet, is_number, plain
-from packtool.sources.text import Malformed
 from packtool.storage.place import Place
 from packtool.write.classes import index_of_names
 from packtool.write.edit.naming import Found, SampleNames

@@ -8,9 +8,9 @@ from typing import Any
 from packtool.errors import printable
 from packtool.pack.edits import Edits
 from packtool.pack.pack import Pack
+from packtool.sources.files.text import Malformed, lines_of, read_json, read_text
 from packtool.sources.options import SourceOptions
 from packtool.sources.tables.sheet import plain
-from packtool.sources.text import Malformed, lines_of, read_json, read_text
 from packtool.storage.place import Place
 from packtool.write.edit.naming import Found, SampleNames
 

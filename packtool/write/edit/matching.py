@@ -9,7 +9,7 @@ from packtool.arrays import Array
 from packtool.errors import SourceError, printable
 from packtool.pack.edits import Edits, names_by_row, rows_of
 from packtool.pack.pack import Pack
-from packtool.sources.base import Source
+from packtool.sources.splits import Source
 
 _SUFFIX = re.compile(r"#[1-9]\d{0,8}\Z", re.ASCII)
 

@@ -18,8 +18,8 @@ from packtool.pack import Manifest, Shard, damage, older
 from packtool.pack.edits import edits_of, names_by_row, rows_of
 from packtool.pack.manifest import MANIFEST
 from packtool.progress import bar
-from packtool.sources.base import Sample, Source
 from packtool.sources.opening import open_splits
+from packtool.sources.splits import Sample, Source
 from packtool.storage import File
 from packtool.storage.checksum import digest
 from packtool.storage.place import Place

@@ -10,9 +10,9 @@ from packtool.errors import printable, some
 from packtool.pack.edits import Edits, names_by_row, rows_of
 from packtool.pack.pack import Pack
 from packtool.pack.samples import keys_by_row
-from packtool.sources import matching
+from packtool.sources.files.text import Malformed
+from packtool.sources.layout import matching
 from packtool.sources.names import composed, is_same_split, split_in
-from packtool.sources.text import Malformed
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 

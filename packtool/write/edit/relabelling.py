@@ -69,7 +69,7 @@ def relabel(request: Request) -> list[str]:
         drops = read_drops(request.drop_list, packs, edits, names)
     changes = [_change(split, folders[split], pack, edits[split], corrections, drops) for split, pack in packs.items()]
     _warn_of_copies_with_other_labels(packs, corrections, drops)
-    lines = _account(request, corrections, drops, (classes.names or ())[count:])
+    lines = _report(request, corrections, drops, (classes.names or ())[count:])
     for change in changes:
         lines += _told(change, classes)
     if request.dry_run:
@@ -108,7 +108,7 @@ def _warn_of_copies_with_other_labels(packs: dict[str, Pack], corrections: Corre
         )
 
 
-def _account(request: Request, corrections: Corrections, drops: Drops, new_classes: tuple[str, ...]) -> list[str]:
+def _report(request: Request, corrections: Corrections, drops: Drops, new_classes: tuple[str, ...]) -> list[str]:
     lines = []
     if request.table:
         unused = f" Left out: {some(corrections.unused, 20)}." if corrections.unused else ""

@@ -14,7 +14,7 @@ from packtool.pack import description
 from packtool.pack.edits import Edits
 from packtool.pack.pack import Pack
 from packtool.progress import bar
-from packtool.sources.base import Source
+from packtool.sources.splits import Source
 from packtool.sources.subset import Subset
 from packtool.storage.place import Place
 from packtool.write.convert.prepare import Preparation

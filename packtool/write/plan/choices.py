@@ -10,8 +10,8 @@ from packtool.pack import Manifest, Origin, Recipe
 from packtool.pack.field_types import IGNORE_INDEX, MASK_RUNS, FieldType
 from packtool.pack.folders import manifest_at
 from packtool.pack.manifest import NAMED_RANGES
-from packtool.sources.base import PixelMetadata, Source
 from packtool.sources.options import TABLE_OPTIONS
+from packtool.sources.splits import PixelMetadata, Source
 from packtool.storage.paths import place_of
 from packtool.write.classes import Classes, given_classes
 from packtool.write.convert.bands import BandReading

@@ -14,11 +14,11 @@ from packtool.machine import usable_cores
 from packtool.pack import DECLARED_SPLITS, FLAGS_MEAN, LONE_SPLIT, Manifest, Recipe, Skipped, categories
 from packtool.pack.description import source_range
 from packtool.pack.normalisation import with_statistics
-from packtool.sources.account import Account
-from packtool.sources.base import Source, Splits
 from packtool.sources.counted import Counted
 from packtool.sources.opening import open_splits
-from packtool.sources.parts import Stream
+from packtool.sources.report import Report
+from packtool.sources.splits import Source, Splits
+from packtool.sources.streamed import Stream
 from packtool.storage.place import Place
 from packtool.stores import Store
 from packtool.write import classes
@@ -47,7 +47,7 @@ class Split:
 
 class Plan(NamedTuple):
     splits: list[Split]
-    account: Account
+    report: Report
 
 
 def worker_count(options: Options, place: Place) -> int:
@@ -70,7 +70,7 @@ def plan(
     old = next(iter(existing.values()), None)
     choices, threads = Choices(kind, options, old), probing_threads(options, place)
     kernel.chosen_path()
-    sources, account = open_splits(kind, place, choices.options, keeps_streams=True)
+    sources, report = open_splits(kind, place, choices.options, keeps_streams=True)
     choices.settle_by(next(iter(sources.values())))
     options = choices.options
     sources = _counted_if_need_be(sources, options, old.origin.shuffle if old else options.shuffle)
@@ -84,9 +84,9 @@ def plan(
     if old and old.classes and first.has_class_names and not choices.classes:
         shared = classes.Classes(old.classes, len(old.classes), "the pack")
     if choices.classes:
-        account.guesses["classes"] = [f"from {choices.classes.origin}"]
+        report.guesses["classes"] = [f"from {choices.classes.origin}"]
     if shared.names:
-        account.guess("classes", some(shared.names, 8))
+        report.guess("classes", some(shared.names, 8))
 
     recipe = same_recipe(old, options, out) if old else _new_recipe(sources, place, choices, threads, bar)
     if not old and choices.measures(first.pixel_metadata) and not options.dry_run:
@@ -97,8 +97,8 @@ def plan(
     for name, source in sources.items():
         preparation = preparation_of(source, place / name, choices, shared, recipe)
         preparation = dataclasses.replace(preparation, other_store=other_store)
-        splits.append(split_of(name, source, preparation, out / name, choices, account, skips, existing.get(name)))
-    return Plan(splits, account)
+        splits.append(split_of(name, source, preparation, out / name, choices, report, skips, existing.get(name)))
+    return Plan(splits, report)
 
 
 def _new_recipe(sources: Splits, place: Place, choices: Choices, threads: int, bar: Bar) -> Recipe:
@@ -140,18 +140,18 @@ def preparation_of(
 
 
 def split_of(
-    name: str, source: Source, preparation: Preparation, folder: Place, choices: Choices, account: Account,
+    name: str, source: Source, preparation: Preparation, folder: Place, choices: Choices, report: Report,
     skips: bool, repaired: Manifest | None = None,
 ) -> Split:  # fmt: skip
     options = choices.options
-    estimate = probe.estimate(source, preparation, probing_threads(options, account.source))
+    estimate = probe.estimate(source, preparation, probing_threads(options, report.source))
     samples_per_shard = probe.samples_per_shard(options.shard_bytes, estimate.typical_bytes)
     origin = repaired.origin if repaired else choices.origin(name, source.channels is None, samples_per_shard)
     origin = origin if repaired else categories.with_ids(origin, source.category_ids)
     if not repaired:
         found = {
-            DECLARED_SPLITS: account.declared_splits,
-            LONE_SPLIT: "" if name else account.stated_split,
+            DECLARED_SPLITS: report.declared_splits,
+            LONE_SPLIT: "" if name else report.stated_split,
             FLAGS_MEAN: source.flags_mean,
         }
         origin = dataclasses.replace(
@@ -180,7 +180,7 @@ def split_of(
         source.is_multi_label or choices.labels_are_lists,
         tuple(Skipped(None, fault.name, fault.told(printable(fault.file.name))) for fault in source.faults),
         only_fields=frozenset(repaired.fields) if repaired else None,
-        left_out=account.counts(),
+        left_out=report.counts(),
         kinds=preparation.kinds,
         has_class_names=source.has_class_names,
         is_streamed=is_streamed,

@@ -18,8 +18,8 @@ from packtool.images.bands import Bands
 from packtool.images.traits import SIXTEEN_BIT
 from packtool.kernel import draws
 from packtool.kernel.canvas import Size
-from packtool.sources.base import Source
-from packtool.sources.parts import Stream
+from packtool.sources.splits import Source
+from packtool.sources.streamed import Stream
 from packtool.write.convert.bands import BandReading
 from packtool.write.convert.prepare import Preparation, Prepared
 from packtool.write.convert.runs import RUN_BYTES, cut, in_order

@@ -12,7 +12,7 @@ from packtool.images.tiff import BANDS_REMEDY
 from packtool.pack import Recipe
 from packtool.pack.manifest import NAMED_RANGES
 from packtool.pack.normalisation import statistics_of, with_statistics
-from packtool.sources.base import PixelMetadata
+from packtool.sources.splits import PixelMetadata
 from packtool.stores import store_named
 from packtool.write.convert import arrays
 from packtool.write.options import Options

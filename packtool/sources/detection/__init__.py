@@ -1,5 +1,0 @@
-"""Detection sets. Each layout is one file here, or for YOLO one folder. `opening` finds the labels and makes splits."""
-
-from packtool.sources.detection.opening import splits
-
-__all__ = ["splits"]

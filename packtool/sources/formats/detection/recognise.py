@@ -1,0 +1,150 @@
+"""Finds a detection set's label files, and tells their layout from their content."""
+
+import collections
+import posixpath
+import re
+from typing import NamedTuple
+
+from packtool.errors import SourceError
+from packtool.images.decode import describe
+from packtool.sources.files.listing import paths_in
+from packtool.sources.files.text import decoded
+from packtool.sources.formats.detection import box_tables, coco, cvat, doctr, funsd, labelme, voc
+from packtool.sources.formats.detection.annotation import Layout
+from packtool.sources.formats.detection.yolo import rows
+from packtool.storage.place import MissingFileError, Place, UnreadableFileError
+
+_FOR_TRAINING = (doctr.PAGES, funsd.FORMS, doctr.SET, coco.INSTANCES, voc.XML, rows.TEXT)
+# A dataset often keeps these beside the files that were made from them, so they count only where there is no other.
+_FROM_TOOLS = (labelme.JSON, cvat.XML, box_tables.CSV)
+EXTENSIONS = (".json", ".xml", ".txt", ".csv")
+_SNIFFED_FILES, _SNIFFED_BYTES = 40, 1 << 18
+_NAMES = "COCO, Pascal VOC, YOLO, CVAT, LabelMe, docTR, FUNSD or a CSV of boxes"
+_LABEL_STUDIO = r'(?s)\A\s*\[.*"(?:result|rectanglelabels)"'
+
+
+class LabelFiles(NamedTuple):
+    """`names` are paths from `folder`."""
+
+    layout: Layout
+    folder: Place
+    names: list[str]
+
+
+def layout_of(file: Place) -> Layout | None:
+    return layout_in(file.name, file.head(_SNIFFED_BYTES))
+
+
+def layout_in(name: str, start: bytes) -> Layout | None:
+    text = decoded(start)
+    layouts = (each for each in (*_FOR_TRAINING, *_FROM_TOOLS) if name.lower().endswith(each.extension))
+    return next((each for each in layouts if re.search(each.sign, text)), None)
+
+
+def in_place(place: Place) -> LabelFiles | None:
+    """The label files in a folder, or the one that is named."""
+    if place.is_dir():
+        return among(place, _paths(place))
+    layout = layout_of(place)
+    return LabelFiles(layout, place.parent, [place.name]) if layout else None
+
+
+def _paths(folder: Place) -> list[str]:
+    return [path for path in paths_in(folder, is_quiet=True) if path.lower().endswith(EXTENSIONS)]
+
+
+def among(folder: Place, paths: list[str]) -> LabelFiles | None:
+    """The label files of the first layout that these files of a folder have."""
+    return _among(folder, paths, _FOR_TRAINING) or _among(folder, paths, _FROM_TOOLS)
+
+
+def _among(folder: Place, paths: list[str], layouts: tuple[Layout, ...]) -> LabelFiles | None:
+    for extension in (extension for extension in EXTENSIONS if any(each.extension == extension for each in layouts)):
+        names = [path for path in paths if path.lower().endswith(extension) and "ImageSets/" not in path]
+        step = len(names) // _SNIFFED_FILES + 1
+        sniffed = {*names[::step], *sorted(names, key=lambda name: name.count("/"))[:8]}
+        if votes := _votes([folder / name for name in sorted(sniffed)], layouts):
+            layout = votes.most_common(1)[0][0]
+            if not layout.is_per_image:
+                usual = {posixpath.basename(name) for name in names if layout_of(folder / name) is layout}
+                is_sure = any("instances" in name for name in usual)
+                suspects = (name for name in names if "instances" in name or not is_sure)
+                failed = {name for name in suspects if extension == ".json" and not _is_json(folder / name)}
+                names = [name for name in names if posixpath.basename(name) in usual or name in failed]
+            return LabelFiles(layout, folder, names)
+    return None
+
+
+def _votes(files: list[Place], layouts: tuple[Layout, ...]) -> collections.Counter[Layout]:
+    """One file that can't be read is reported later, as its sample's fault."""
+    votes, refusal = collections.Counter[Layout](), None
+    for file in files:
+        try:
+            votes.update(each for each in [layout_of(file)] if each in layouts)
+        except (MissingFileError, UnreadableFileError) as error:
+            refusal = error
+    if refusal and not votes:
+        raise refusal
+    return votes
+
+
+def _is_json(file: Place) -> bool:
+    """A failed download among the label files must be reported, and other JSON passed over."""
+    return decoded(file.head(256)).lstrip().startswith(("{", "["))
+
+
+def for_images(images: Place, source: Place, wants_keypoints: bool = False) -> LabelFiles:
+    """Those under the images' folder, or else where the layouts put them beside it, or in SRC beside its archives."""
+    around_archives = [source] if images.is_in_archive and source.is_dir() else []
+    if found := _best_of([images, *_places_beside(images, wants_keypoints), *around_archives]):
+        return found
+    _refuse_foreign(images)
+    raise SourceError(f"{images} has no labels of {_NAMES} in it or beside it. Name them with --labels.")
+
+
+def _best_of(places: list[Place]) -> LabelFiles | None:
+    first = None
+    for found in filter(None, (in_place(place) for place in places if place.is_dir() or place.is_file())):
+        if found.layout in _FOR_TRAINING:
+            return found
+        first = first or found
+    return first
+
+
+def beside(images: Place) -> LabelFiles | None:
+    return _best_of(_places_beside(images))
+
+
+def _places_beside(images: Place, wants_keypoints: bool = False) -> list[Place]:
+    above, name = images.parent, images.name
+    places = [above / f"{name}_labels", above / "labels" / name, above.parent / "labels" / name]
+    tasks = ("person_keypoints", "instances") if wants_keypoints else ("instances", "person_keypoints")
+    places += [above / "annotations" / f"{task}_{name}.json" for task in tasks]
+    if name.lower() in ("images", "jpegimages"):
+        places += [above / each for each in ("labels", "annotations", "Annotations", "labels.json", "annotations.json")]
+        places += [above / "annotations.xml"]
+    return places
+
+
+def named(place: Place) -> LabelFiles:
+    """Those that --labels names."""
+    if found := in_place(place):
+        return found
+    is_a_table = place.is_file() and (
+        place.name.lower().endswith((".csv", ".tsv")) or layout_in(".csv", place.head(4096))
+    )
+    if is_a_table:  # reading it says what it lacks
+        return LabelFiles(box_tables.CSV, place.parent, [place.name])
+    _refuse_foreign(place)
+    if place.is_dir():
+        raise SourceError(f"{place} holds no label file of {_NAMES}.")
+    raise SourceError(f"{place} is not a label file of {_NAMES}: it is {describe(place.head(200))}.")
+
+
+def _refuse_foreign(place: Place) -> None:
+    for file in [place / path for path in _paths(place)[:_SNIFFED_FILES]] if place.is_dir() else [place]:
+        if file.name.lower().endswith(".json") and re.search(_LABEL_STUDIO, decoded(file.head(_SNIFFED_BYTES))):
+            raise SourceError(
+                f"{file} is Label Studio's own JSON, which packtool does not read. Export the labels as COCO, Pascal "
+                "VOC or YOLO, or pass boxes= to a packtool.Writer."
+            )

@@ -1,0 +1,110 @@
+"""Which of a detection set's label files, and which folders of images, belong to which split."""
+
+import collections
+import posixpath
+import re
+
+from packtool.errors import SourceError, some
+from packtool.sources.files.listing import Files
+from packtool.sources.formats.detection import joining, voc
+from packtool.sources.formats.detection.annotation import Annotation
+from packtool.sources.formats.detection.recognise import LabelFiles
+from packtool.sources.layout.voc_lists import read_lists
+from packtool.sources.names import MOST_SPLITS, SPLIT_NAME, is_same_split, splits_of, training_first
+from packtool.sources.options import SourceOptions
+from packtool.sources.report import Report
+from packtool.storage.place import Place
+
+_IMAGE_FOLDERS = {"images", "jpegimages"}
+# What COCO publishes beside its instances.
+_OTHER_TASKS = re.compile(r"(?:captions|person_keypoints|stuff|panoptic|image_info)_")
+
+
+def image_folders(files: Files) -> list[str]:
+    """Where some are called images, the others hold masks or the like."""
+    folders = [path for path, span in files.folders.items() if span]
+    return [path for path in folders if _IMAGE_FOLDERS & set(path.lower().split("/"))] or folders
+
+
+def folders_of(split: str, folders: list[str]) -> list[str]:
+    return [path for path, own in splits_of(folders).items() if is_same_split(split, own)]
+
+
+def by_split(found: LabelFiles, options: SourceOptions, report: Report) -> dict[str, list[str]]:
+    if not found.layout.is_per_image:
+        return _by_names(found, options.keeps("keypoints"), report)
+    groups = by_folders(found)
+    return _by_voc_lists(found, report) if found.layout is voc.XML and "" in groups else groups
+
+
+def as_stated(
+    annotations: dict[int, Annotation], found: LabelFiles, report: Report
+) -> dict[str, dict[int, Annotation]]:
+    """The splits that one label file gives its images, if it gives several."""
+    groups: dict[str, dict[int, Annotation]] = collections.defaultdict(dict)
+    for number, annotation in annotations.items():
+        groups[annotation.split.lower()][number] = annotation
+    if len(groups) < 2:
+        return {}
+    for split in (split for split in groups if not SPLIT_NAME.fullmatch(split) or len(groups) > MOST_SPLITS):
+        spot = next(iter(groups[split].values())).spot
+        raise SourceError(
+            f"{found.folder / found.names[0]}, {spot}: its split is {split[:40]!r}, which can't name a folder."
+        )
+    report.guess("splits", f"{some(sorted(groups, key=training_first))}, as the labels say")
+    return groups
+
+
+def by_folders(found: LabelFiles) -> dict[str, list[str]]:
+    """For a layout with a file for each image. With label files outside the splits' folders, there are no splits."""
+    groups, split_of = collections.defaultdict(list), splits_of(set(map(posixpath.dirname, found.names)))
+    for name in found.names:
+        groups[split_of[posixpath.dirname(name)]].append(name)
+    rest = groups.pop("", [])
+    if groups and not any(joining.is_label_file(found.folder / name, found.layout) for name in rest[:100]):
+        return groups
+    return {"": found.names}
+
+
+def _by_names(found: LabelFiles, wants_keypoints: bool, report: Report) -> dict[str, list[str]]:
+    """For files that cover many images. Within a split, instances_*.json outranks any other, unless keypoints are
+    wanted and have files of their own."""
+    names = [name for name in found.names if not _OTHER_TASKS.match(posixpath.basename(name))] or found.names
+    of_keypoints = [name for name in found.names if "keypoints" in posixpath.basename(name)]
+    if wants_keypoints and of_keypoints and any(re.search("person_keypoints|instances", name) for name in found.names):
+        names = of_keypoints
+    for name in (name for name in found.names if name not in names):
+        report.leave_out_file("label file(s) for other tasks", found.folder / name)
+    groups = collections.defaultdict(list)
+    for name, split in splits_of(names).items():
+        groups[split].append(name)
+    groups_kept = {split: [name for name in own if "instances" in name] or own for split, own in groups.items()}
+    rest = groups_kept.pop("", [])
+    is_outranked = any("instances" in own[0] for own in groups_kept.values()) and not any(
+        "instances" in name for name in rest
+    )
+    if rest and len(groups_kept) <= 1 and not is_outranked:
+        groups_kept = {"": sorted([*rest, *(name for own in groups_kept.values() for name in own)], key=names.index)}
+    for name in names:
+        if not any(name in own for own in groups_kept.values()):
+            report.leave_out_file("other label file(s)", found.folder / name, "To use one, name it with --labels.")
+    return groups_kept
+
+
+def _by_voc_lists(found: LabelFiles, report: Report) -> dict[str, list[str]]:
+    """VOC keeps them beside each folder of annotations."""
+    groups, known = collections.defaultdict(list), dict[Place, dict[str, str]]()
+    for name in found.names:
+        folder = (found.folder / name).parent.parent / "ImageSets/Main"
+        if folder not in known:
+            known[folder] = read_lists(folder, report)
+        groups[known[folder].get(posixpath.basename(name)[:-4], "other")].append(name)
+    if not any(known.values()):
+        return {"": found.names}
+    if len(groups) > 1 and not any(
+        joining.is_label_file(found.folder / name, voc.XML) for name in groups["other"][:100]
+    ):
+        del groups["other"]
+    if "other" in groups:
+        report.guess("splits", "other has the images that no list names")
+    return groups

@@ -1,0 +1,224 @@
+"""HDF5: a dataset of images, and one of labels. A file from `packtool export hdf5` also brings all its other fields."""
+
+import contextlib
+import json
+import math
+import posixpath
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import h5py
+
+from packtool.arrays import Array
+from packtool.errors import OptionError, SourceError, printable, some
+from packtool.images.decode import describe
+from packtool.pack.field_types import FIELD_TYPES
+from packtool.sources.files.blocks import BLOCK_BYTES, Blocks
+from packtool.sources.formats import hdf5_storage
+from packtool.sources.formats.arrays.array_keys import (
+    CLASS_KEYS,
+    is_list_of_classes,
+    is_planar,
+    labels_for,
+    read_labels,
+    remedy_for_unused,
+    splits_of_images,
+    text_of,
+)
+from packtool.sources.options import SourceOptions
+from packtool.sources.report import Report
+from packtool.sources.splits import PixelMetadata, Sample, Source, Splits, check_image_size, check_record_size
+from packtool.storage.place import Place
+
+ATTRIBUTE = "packtool"  # JSON on the images of an exported pack
+SHAPES = "shapes"  # on a dataset of flat rows: the key of the dataset with their shapes
+_KEPT_BYTES = 192 << 20
+
+
+@contextlib.contextmanager
+def _damage_named(place: Place) -> Iterator[None]:
+    try:
+        yield
+    except OptionError:
+        raise
+    except (OSError, RuntimeError, KeyError, ValueError, TypeError) as error:
+        if isinstance(error, OSError) and error.errno:  # the system's, and not the file's
+            raise place.fault(error) from None
+        raise SourceError(f"{place} is cut off or damaged: {printable(error)}.") from None
+
+
+def _open(place: Place) -> Any:
+    start = place.head(4096)
+    if b"\x89HDF" not in start:
+        raise SourceError(f"{place} is not an HDF5 file: it is {describe(start)}.")
+    with _damage_named(place):
+        return h5py.File(place.path, "r", locking="best-effort") if place.is_on_disk else h5py.File(place.open(), "r")
+
+
+def _rows(dataset: Any, first: int, end: int) -> Any:
+    rows = dataset[first:end]
+    if h5py.check_string_dtype(dataset.dtype):
+        return [text_of(row) for row in rows.reshape(len(rows))]
+    if SHAPES in dataset.attrs:
+        return [
+            row.reshape(shape) for row, shape in zip(rows, dataset.file[dataset.attrs[SHAPES]][first:end], strict=True)
+        ]
+    return rows
+
+
+class Hdf5(Source):
+    is_sequential = True
+
+    def __init__(
+        self, place: Place, file: Any, key: str, labels: str | None, options: SourceOptions, report: Report
+    ) -> None:
+        self._place, self._stamp, self._file, self._key = place, place.stat()[1], file, key
+        images = file[key]
+        self.count, exported = len(images), json.loads(images.attrs.get(ATTRIBUTE, "{}"))
+        self._field_keys: dict[str, str] = dict(exported.get("fields", {}))
+        if SHAPES in images.attrs:
+            shapes = file[images.attrs[SHAPES]][:1000]
+            self._is_planar, self.channels, shape = False, int(shapes[0, 2]), shapes.max(axis=0).tolist()
+            row_bytes = math.prod(shape) * h5py.check_vlen_dtype(images.dtype).itemsize
+        else:
+            axes, keeps_bands = ("NHWC", True) if exported else (options.axes, options.color == "all")
+            self._is_planar = is_planar(place, key, images.shape, axes, keeps_bands)
+            self.channels = 1 if images.ndim == 3 else images.shape[1 if self._is_planar else 3]
+            row_bytes = math.prod(images.shape[1:]) * images.dtype.itemsize
+        check_record_size(row_bytes, options.max_record_bytes, self.where(0))
+        if SHAPES not in images.attrs:
+            height, width = images.shape[2:] if self._is_planar else images.shape[1:3]
+            check_image_size(height, width, options.max_pixels, self.where(0))
+        if not images.is_virtual and not images.external and not images.id.get_storage_size():
+            raise SourceError(f"{place}: {printable(key)} has the shape {images.shape}, but nothing was written to it.")
+        self.keys = {key, *self._field_keys.values(), *([labels] if labels else [])}
+        for each in sorted(self.keys):
+            self._stamp += "".join(hdf5_storage.check(place, file[each], report))
+        self.keys |= {file[each].attrs[SHAPES].strip("/") for each in self.keys if SHAPES in file[each].attrs}
+        chunk_rows = images.chunks[0] if images.chunks else 1
+        chunks = 1 if options.shuffle is not None else max(BLOCK_BYTES // (chunk_rows * row_bytes), 1)
+        self._block_rows = max(min(chunks * chunk_rows, _KEPT_BYTES // 2 // row_bytes), 1)
+        kept = _KEPT_BYTES // (self._block_rows * row_bytes + 2000)
+        self._blocks = Blocks[Any](max(kept if options.shuffle is not None else min(kept, 16), 2))
+        self._labels: Any = None
+        self._is_transposed = "MATLAB_class" in images.attrs  # its axes are stored last first
+        if exported:
+            self.pixel_metadata = PixelMetadata(*(exported[name] for name in PixelMetadata._fields[:-1]))
+            self._settle_as_exported(exported)
+            self.detection, self.is_multi_label = bool(exported["detection"]), bool(exported["multi_label"])
+            self.field_kinds = {
+                name: FIELD_TYPES[kind] for name, kind in exported.get("kinds", {}).items() if kind in FIELD_TYPES
+            }
+            self.segmentation = bool(exported.get("segmentation"))
+        if labels and labels not in self._field_keys.values():
+            self._field_keys.pop("label", None)
+            self._read_labels(labels, options.max_label_bytes)
+        self._stamp += f" {key} {labels} {self._is_planar}"
+        if self.classes is None:
+            self.classes, origin = _class_names(file, posixpath.dirname(key), self.count)
+            if origin:
+                self.keys.add(origin)
+                report.guess("classes", f"from {printable(origin)}")
+
+    def _settle_as_exported(self, exported: dict[str, Any]) -> None:
+        """The options that give the pack's bands and masks again."""
+        settled: dict[str, Any] = {}
+        if exported.get("ignore_index") is not None:
+            settled["ignore_index"] = int(exported["ignore_index"])
+        if exported.get("nodata") is not None:
+            settled["nodata"] = str(int(exported["nodata"]))
+        if exported.get("value_range"):
+            low, high = map(float, exported["value_range"])
+            self.pixel_metadata = self.pixel_metadata._replace(value_range=(low, high))
+            settled |= {"color": "all", "input_range": f"{low:.12g}-{high:.12g}"}
+        elif self.channels not in (1, 3):
+            settled["color"] = "all"
+        if "color" in settled and exported["input_range"] == "normalized":
+            settled["input_range"] = "normalized"
+        self.settled = settled
+        self.category_ids = dict(exported.get("category_ids", {}))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_file": None}
+
+    def _read_labels(self, key: str, limit_bytes: int) -> None:
+        where = f"{self._place}: {printable(key)}"
+        self._labels, self.classes = read_labels(self._file[key], self.count, limit_bytes, where)
+        self.is_numbered = self.classes is None
+
+    def _block(self, number: int) -> tuple[Any, dict[str, Any]]:
+        if self._file is None:
+            hdf5_storage.load_plugins()
+            self._file = _open(self._place)
+        span = number * self._block_rows, (number + 1) * self._block_rows
+        with _damage_named(self._place):
+            fields = {name: _rows(self._file[key], *span) for name, key in self._field_keys.items()}
+            return _rows(self._file[self._key], *span), fields
+
+    def name(self, index: int) -> str:
+        if "name" not in self._field_keys:
+            return str(index)
+        return str(self._blocks.get(index // self._block_rows, self._block)[1]["name"][index % self._block_rows])
+
+    def where(self, index: int) -> str:
+        return f"{self._place}, {printable(self._key)}[{index}]"
+
+    def stamps(self, indices: Iterable[int]) -> list[str]:
+        return [self._stamp]
+
+    def load(self, index: int) -> Sample:
+        number, row = divmod(index, self._block_rows)
+        images, columns = self._blocks.get(number, self._block)
+        image: Array = images[row]
+        fields = {name: values[row] for name, values in columns.items() if name != "name"}
+        if self._labels is not None:
+            fields["label"] = self._labels[index]
+        image = image[:, :, None] if image.ndim == 2 else image.transpose(1, 2, 0) if self._is_planar else image
+        return Sample(image.transpose(1, 0, 2) if self._is_transposed else image, fields)
+
+
+def _class_names(file: Any, group: str, count: int) -> tuple[list[str] | None, str]:
+    """The names, and their key."""
+    for name in CLASS_KEYS:
+        key = posixpath.join(group, name) if posixpath.join(group, name) in file else name
+        names = file.get(key, file.attrs.get(name))
+        if is_list_of_classes(names, count):
+            return [text_of(each) for each in names[()]], key
+    return None, ""
+
+
+def splits(place: Place, options: SourceOptions, report: Report) -> Splits:
+    report.use(place)
+    file = _open(place)
+    datasets: dict[str, Any] = {}
+    with _damage_named(place):
+        file.visititems(lambda key, item: datasets.update({key: item}) if isinstance(item, h5py.Dataset) else None)
+        datasets |= hdf5_storage.linked_datasets(place, file)
+        images, labels = (None if key is None else str(key).strip("/") for key in (options.images, options.labels))
+        for flag, key in (("--images", images), ("--labels", labels)):
+            if key is not None and not isinstance(file.get(key), h5py.Dataset):
+                raise SourceError(
+                    f"{place} has no dataset {key!r} for {flag}. It has {some(list(datasets), 20) or 'none'}."
+                )
+        exported = [key for key, each in datasets.items() if ATTRIBUTE in each.attrs]
+        candidates = exported or [
+            key for key, each in datasets.items() if each.ndim in (3, 4) and each.dtype.kind in "biuf"
+        ]
+        found: Splits = {}
+        used: set[str] = set()
+        for name, key in splits_of_images(place, datasets, candidates, images, labels).items():
+            datasets[key] = file[key]
+            if not datasets[key].size or (key not in exported and datasets[key].dtype.kind not in "biuf"):
+                raise SourceError(f"{place}: {printable(key)} is empty, or does not hold numbers.")
+            own = labels or (None if key in exported else labels_for(place, key, datasets, [key, *candidates]))
+            found[name] = source = Hdf5(place, file, key, own, options, report)
+            used |= source.keys
+            if not images:
+                report.guess("layout", f"images in {printable(key)}")
+            if own and not labels:
+                report.guess("labels", printable(own))
+        for key in sorted(datasets.keys() - used):
+            report.leave_out(
+                "dataset(s)", [key], remedy_for_unused(key, key in candidates, bool(images), bool(labels)), shown=20
+            )
+    return found

@@ -1,0 +1,68 @@
+"""Where the masks could be read in another way than the one that was chosen for them."""
+
+import itertools
+
+from packtool.errors import SourceError, some, warn
+from packtool.sources.formats.segmentation.mask_files import WHITE, gray_color
+from packtool.sources.formats.segmentation.survey import Survey
+from packtool.sources.formats.segmentation.values import MaskValues, listed
+
+_LEAST_GAP = 20  # between gray levels that were chosen to be seen, or between the last class and void
+_USUAL_VOIDS = (255, 65535)
+
+
+def check_void(survey: Survey, ignore_index: int, named_ids: list[int], where: object) -> None:
+    """For masks of ids. The usual value of unlabelled pixels must not become the last of hundreds of classes."""
+    *others, void = sorted(survey.values) or [0]
+    top_id = max([0, *others, *named_ids])
+    if void not in _USUAL_VOIDS or void == ignore_index or void - top_id < _LEAST_GAP or _are_gray_levels(survey):
+        return
+    rule = ",".join([*map(str, range(top_id + 1)), f"{void}={ignore_index}"])
+    storing = f" To store it as {ignore_index}, pass --mask-values {rule}." if top_id < 255 else ""
+    raise SourceError(
+        f"{where}: the masks have the value {void}, which usually means unlabelled, and the ignore index is "
+        f"{ignore_index}. To keep it as unlabelled, pass --ignore-index {void}, and give your loss the same.{storing} "
+        "If it is a class, pass --mask-values ids."
+    )
+
+
+def warn_of_other_readings(survey: Survey, chosen: MaskValues, names: tuple[str, ...] | None, where: object) -> None:
+    if chosen.rule == "ids":
+        _warn_of_gray_levels(survey, chosen.ignore_index, names, where)
+        if levels := survey.palette_grays:
+            warn(
+                f"{where}: the masks have palettes of grays, whose indices are taken as the class ids. If the levels "
+                f"are the ids, pass --mask-values '{listed({gray_color(level): level for level in levels}, True)}'."
+            )
+    if chosen.rule != "binary":
+        return
+    if any(each.is_shown_inverted for each in survey.contents):
+        warn(
+            f"{where}: some masks are TIFFs whose 0 a viewer shows as white. The stored values are taken, as tifffile "
+            "gives them, so 0 is the background. If the object is what shows as white, pass --mask-values 255,0."
+        )
+    if not survey.needs_colors and any(each.palette.get(0) == WHITE for each in survey.contents):
+        warn(
+            f"{where}: the masks' palettes have white at the index 0, and white is taken as the class 1. If the "
+            "indices are the class ids, pass --mask-values ids."
+        )
+
+
+def _are_gray_levels(survey: Survey) -> bool:
+    are_far_apart = all(high - low >= _LEAST_GAP for low, high in itertools.pairwise(sorted(survey.values)))
+    return are_far_apart and len(survey.values) > 1 and not any(each.palette for each in survey.contents)
+
+
+def _warn_of_gray_levels(survey: Survey, ignore_index: int, names: tuple[str, ...] | None, where: object) -> None:
+    levels = sorted(survey.values)
+    if levels == [0, 1, 255] and not any({1, 255} <= each.values for each in survey.contents):
+        warn(
+            f"{where}: some masks have 0 and 1, and others 0 and 255, which is taken as unlabelled. If both mark "
+            "the object, pass --mask-values binary."
+        )
+    is_named = names is not None and all(names[id] != str(id) for id in range(1, len(names)))
+    if _are_gray_levels(survey) and {*levels} - {0, 1, ignore_index} and not is_named:
+        warn(
+            f"{where}: the masks have the values {some(levels, 13)}, which are kept as class ids. If they are gray "
+            f"levels, number them from 0 with --mask-values {','.join(map(str, levels))}."
+        )

@@ -1,0 +1,165 @@
+"""From a folder to a segmentation set's splits, with an account of every file."""
+
+import collections
+import posixpath
+
+import numpy as np
+
+from packtool.errors import SourceError, printable, some
+from packtool.sources.archives import opening as archives
+from packtool.sources.files.listing import IMAGE_EXTENSIONS, Files
+from packtool.sources.formats.segmentation import class_tables, locating
+from packtool.sources.formats.segmentation.deciding import Decision
+from packtool.sources.formats.segmentation.locating import Located
+from packtool.sources.formats.segmentation.source import ImagesWithMasks, MaskReader
+from packtool.sources.formats.segmentation.splitting import split_names
+from packtool.sources.layout import pairing
+from packtool.sources.options import SourceOptions
+from packtool.sources.report import Report
+from packtool.sources.splits import Fault, Splits, share_out
+from packtool.storage.paths import place_of
+from packtool.storage.place import Place
+
+_NAME_THEM = "Name the masks with --masks: their folder, or a quoted pattern such as '*_gt.png'."
+_OTHER_MASKS = "mask(s) of another kind"
+
+
+def open_set(place: Place, options: SourceOptions, report: Report) -> Splits:
+    if not place.is_dir():
+        place.stat()
+        raise SourceError(
+            f"{place} is a file. A segmentation set is a folder of images and masks, or an archive of one."
+        )
+    files = report.add_listing(Files(place, options))
+    if not len(files.names):
+        raise SourceError(f"{place} holds no image: no file ends in {', '.join(IMAGE_EXTENSIONS[:3])} or the like.")
+    mask_files, located = _masks(files, options, report)
+    images = _images(files, [*located.masks, *located.other_masks] if mask_files is files else [], report)
+    report.know_images(mask_files, located.masks)
+    report.leave_out_images(_OTHER_MASKS, mask_files, located.other_masks)
+
+    paths = [files.names[number] for number in images]
+    mask_paths = [mask_files.names[number] for number in located.masks]
+    pairs = pairing.pair(paths, mask_paths)
+    _check_some_are_paired(place, paths, mask_paths, pairs)
+    first, first_mask = next(iter(pairs.mask_of.items()))
+    report.guess("layout", f"the masks are {located.told}")
+    report.guess("layout", printable(f"{paths[first]} goes with {mask_paths[first_mask]}"))
+
+    own_masks = [mask_paths[pairs.mask_of[at]] if at in pairs.mask_of else "" for at in range(len(paths))]
+    split_of = split_names(paths, own_masks, place, mask_files.root, report)
+    faults = _unpaired_images(files, images, pairs, split_of, report)
+    for at in sorted({*range(len(mask_paths))} - {*pairs.mask_of.values()}):
+        faults.append(
+            Fault(mask_files.root / mask_paths[at], "", mask_paths[at], "this mask has no image of its own", True)
+        )
+
+    used = [located.masks[at] for at in pairs.mask_of.values()]
+    masks = MaskReader(mask_files, used, options.max_pixels)
+    table = class_tables.table_of(files, options, report)
+    decision = Decision(
+        [mask_files.names[each] for each in used], lambda at: masks.read(used[at]), table, options, report
+    )
+
+    members, splits = collections.defaultdict(list), Splits()
+    for at in pairs.mask_of:
+        members[split_of[at] or ""].append(at)
+    for split, own in members.items():
+        numbers, mask_numbers = np.array([(images[at], located.masks[pairs.mask_of[at]]) for at in own]).T
+        source = splits[split] = ImagesWithMasks(files, numbers, masks, mask_numbers, decision.values)
+        source.classes, source.is_numbered = decision.names, not decision.has_real_names
+    share_out(faults, splits)
+    return splits
+
+
+def _masks(files: Files, options: SourceOptions, report: Report) -> tuple[Files, Located]:
+    """The listing that has the masks, and which of its files they are."""
+    paths, wants_label_ids = list(files.names), options.mask_values == "cityscapes"
+    if not options.masks:
+        try:
+            return files, locating.find_masks(paths, wants_label_ids)
+        except locating.NoMasksError as error:
+            raise SourceError(f"{files.root}: {error}. {_remedy(files)}") from None
+    given = archives.inside_archive(place_of(options.masks), options, report)
+    if given.is_file() and (packed := archives.archives_at(given, options)):
+        given = archives.as_source(packed, options, report)
+    if not given.is_dir():
+        numbers = locating.matching(paths, str(options.masks).removeprefix(f"{files.root}/"))
+    elif inside := _path_inside(files.root, given):
+        numbers = files.tree(inside).tolist()
+    elif given.resolved() == files.root.resolved():
+        raise SourceError(f"--masks is {given}, which is the source itself. Give a quoted pattern, such as '*_gt.png'.")
+    else:
+        files = report.add_listing(Files(given, options, excluded={files.root.resolved()}))
+        paths, numbers = list(files.names), list(range(len(files.names)))
+    if not numbers:
+        raise SourceError(
+            f"--masks is {printable(options.masks)}, which is no folder with images, and no pattern that fits one in "
+            f"{report.source}. {_remedy(files)}"
+        )
+    return files, locating.of_cityscapes(paths, numbers, wants_label_ids) or Located(
+        numbers, [], "those that --masks names"
+    )
+
+
+def _remedy(files: Files) -> str:
+    """Where no masks were found."""
+    extensions = {posixpath.splitext(path)[1].lower() for path in files.others}
+    if ".npy" in extensions:
+        return "For masks in .npy files, pass --extensions npy."
+    has_labels = extensions & {".json", ".txt", ".xml"}
+    return _NAME_THEM + (" For polygons, use packtool convert detection --with masks." if has_labels else "")
+
+
+def _path_inside(root: Place, folder: Place) -> str:
+    """By its own path first, since it may be a link that leads out of the source."""
+    for outer, inner in ((root.absolute().path, folder.absolute().path), (root.resolved(), folder.resolved())):
+        if inner.startswith(start := outer.rstrip("/") + "/"):
+            return inner.removeprefix(start).rstrip("/")
+    return ""
+
+
+def _images(files: Files, masks: list[int], report: Report) -> list[int]:
+    images, other_masks, strays = locating.find_images(list(files.names), masks)
+    if not images:
+        raise SourceError(
+            f"{files.root} seems to hold masks alone. Name the images' folder as the source. {_NAME_THEM}"
+        )
+    remedy = "If they are samples, convert their folder, with --masks."
+    report.leave_out_images("image(s) outside the folders of images and masks", files, strays, remedy)
+    report.leave_out_images(_OTHER_MASKS, files, other_masks)
+    report.know_images(files, images)
+    return images
+
+
+def _check_some_are_paired(place: Place, images: list[str], masks: list[str], pairs: pairing.Pairs) -> None:
+    if not pairs.mask_of:
+        cause = "each name fits several files" if pairs.doubtful_images else "their names don't agree"
+        raise SourceError(
+            f"{place}: no image has a mask of its own, since {cause}. The images are {some(images, 2)}, and the masks "
+            f"{some(masks, 2)}. {_NAME_THEM}"
+        )
+
+
+def _unpaired_images(
+    files: Files, images: list[int], pairs: pairing.Pairs, split_of: list[str | None], report: Report
+) -> list[Fault]:
+    """Leaves out those that are not meant to have a mask. The others are faults."""
+    has_test_masks = any(split_of[at] == "test" for at in pairs.mask_of)
+    unlisted, of_the_test, faults = [], [], []
+    for at, number in enumerate(images):
+        if at in pairs.mask_of:
+            continue
+        if split_of[at] is None:
+            unlisted.append(number)
+        elif split_of[at] == "test" and not has_test_masks:
+            of_the_test.append(number)
+        else:
+            name, cause = files.names[number], "this image has no mask"
+            if at in pairs.doubtful_images:
+                cause = "several images or masks have this name, so its mask is in doubt"
+            faults.append(Fault(files.root / name, "", name, cause, at not in pairs.doubtful_images))
+    report.leave_out_images("image(s) without a mask, in no list of ImageSets/Segmentation", files, unlisted)
+    remedy = "To pack them for predictions, use packtool convert folder."
+    report.leave_out_images("test image(s) without a mask", files, of_the_test, remedy)
+    return faults

@@ -1,0 +1,192 @@
+"""WebDataset: tars in which the files of one sample stand together and share a key, as 17.jpg and 17.cls do."""
+
+import collections
+import functools
+import io
+import json
+import re
+from collections.abc import Generator, Sequence
+from typing import IO, Any
+
+import numpy as np
+
+from packtool.errors import SampleError, SourceError, printable
+from packtool.images.decode import describe
+from packtool.sources.archives.base import member_path
+from packtool.sources.archives.tar import CUT_OFF, fault_after_the_end
+from packtool.sources.archives.tar_headers import TarDamageError, TarMember, is_tar, tar_members
+from packtool.sources.files.blocks import CutOffError, content_head, inflated, inflation_of, is_compressed
+from packtool.sources.files.listing import IMAGE_EXTENSIONS, is_junk, is_litter
+from packtool.sources.files.text import decoded, read_classes
+from packtool.sources.formats.arrays.npy import read_header
+from packtool.sources.layout.shard_sets import shards_in
+from packtool.sources.options import SourceOptions
+from packtool.sources.report import Report
+from packtool.sources.splits import Splits, check_record_size
+from packtool.sources.streamed import Part, Row
+from packtool.sources.tables.records import Declared
+from packtool.sources.tables.streams import streams_of
+from packtool.storage.place import Place
+
+EXTENSION = re.compile(r"\.(?:tar|tgz|tar\.(?:gz|xz|bz2))$", re.I)
+_NUMBERS = ("cls", "cls2", "class", "count", "index", "inx", "id")  # the extensions that webdataset reads as integers
+_TEXTS = ("txt", "text", "caption", "transcript", "label")
+_KEY = re.compile(r"((?:.*/)?[^./]+)\.([^/]+)", re.S)
+_METADATA = re.compile(r"__\w*__")
+_STRAYS = "files without an extension"
+_APART = "A sample's files must stand together in the tar, as tar --sort=name puts them"
+
+
+def _is_no_data(path: str) -> bool:
+    """LICENSE.txt is none, but license_07.txt is the caption of license_07.jpg."""
+    *folders, name = path.split("/")
+    may_be_a_note = not re.search(r"[\d_-]", name.partition(".")[0]) and not name.lower().endswith(IMAGE_EXTENSIONS)
+    is_in_litter = any(is_litter(folder, True) for folder in folders) or _METADATA.match(path)
+    return bool(is_in_litter) or is_litter(name, False) or (may_be_a_note and is_junk(name))
+
+
+def key_and_extension(path: str) -> tuple[str, str] | None:
+    """The key ends at the first dot of the file's name. None for a file that belongs to no sample."""
+    found = None if _is_no_data(path) else _KEY.fullmatch(path)
+    return (found[1], found[2].lower()) if found else None
+
+
+def is_image(extension: str) -> bool:
+    return f".{extension}".endswith(IMAGE_EXTENSIONS)
+
+
+class Shard(Part):
+    def __init__(self, place: Place, options: SourceOptions) -> None:
+        super().__init__(place)
+        self._limit_bytes, self._chosen_image = options.max_record_bytes, options.images
+        self._stem = EXTENSION.sub("", place.name)
+
+    def inflation(self) -> float:
+        return inflation_of(self.place)
+
+    def rows(self) -> Generator[Row, None, None]:
+        count = 0
+        try:
+            with inflated(self.place) as file:
+                for row in self._rows_in(file):
+                    count += 1
+                    yield row
+                if cause := fault_after_the_end(file):
+                    yield Row(self.place.name, SampleError(cause), 512)
+        except (TarDamageError, CutOffError):
+            if not count and self.size and not is_tar(start := content_head(self.place)):
+                raise SourceError(f"{self.place} is not a tar archive: it is {describe(start)}.") from None
+            yield Row(self.place.name, SampleError(CUT_OFF), 512)
+
+    def _rows_in(self, file: IO[bytes]) -> Generator[Row, None, None]:
+        """A sample at a cut may have lost its last files, so it is lost too."""
+        key, members, first_byte, has_strays = "", dict[str, bytes | SampleError](), 0, False
+        for member in (member for member in tar_members(file) if member.kind != "folder"):
+            if not (named := key_and_extension(path := member_path(member.name))):
+                has_strays |= not _is_no_data(path)
+                continue
+            if members and (named[0] != key or named[1] in members):
+                yield self._row(key, members, member.start - first_byte, has_strays)
+                members, first_byte, has_strays = {}, member.start, False
+            key, members[named[1]] = named[0], self._data(member, file, member.start - first_byte)
+            last_byte = member.offset + member.size
+        if members:
+            yield self._row(key, members, last_byte - first_byte, has_strays)
+
+    def _data(self, member: TarMember, file: IO[bytes], earlier_bytes: int) -> bytes | SampleError:
+        if member.kind != "file":
+            return SampleError(f"{printable(member.name)} is a link, and not a file")
+        try:
+            check_record_size(earlier_bytes + member.size, self._limit_bytes)
+        except SampleError as error:
+            if is_compressed(self.place.head(10)):  # passing it would inflate it
+                raise SourceError(f"{self.place}, {printable(member.name)}: {error}.") from None
+            return error
+        return file.read(member.size)
+
+    def _row(self, key: str, members: dict[str, bytes | SampleError], size: int, has_strays: bool) -> Row:
+        """Keys may repeat across shards, so the name has the shard's too.
+
+        Files near it that belong to no sample become a binary value, so that they are reported as left out.
+        """
+        name = f"{self._stem}/{key}"
+        try:
+            return Row(name, self._values(members) | ({_STRAYS: b""} if has_strays else {}), size)
+        except SampleError as error:
+            return Row(name, error, size)
+
+    def _values(self, members: dict[str, bytes | SampleError]) -> dict[str, Any]:
+        """By extension, and then the keys of the JSON. A lone image is "image", so that JPEG and PNG may alternate."""
+        images = list(filter(is_image, members))
+        if not images and self._chosen_image not in members:
+            raise SampleError(f"it has no image, only .{printable(', .'.join(members))}. {_APART}")
+        values: dict[str, Any] = {}
+        dotted = images[0][: images[0].rfind(".") + 1] if len(images) == 1 else ""  # as in Roboflow's a_jpg.rf.7f3.jpg
+        for extension, data in members.items():
+            if isinstance(data, SampleError):
+                raise data
+            is_lone_image = images == [extension] and self._chosen_image != extension
+            values["image" if is_lone_image else extension.removeprefix(dotted)] = _value(extension, data)
+        if isinstance(values.get("json"), dict):
+            values |= {f"json.{key}" if key in values else key: value for key, value in values.pop("json").items()}
+        return values
+
+
+def _value(extension: str, data: bytes) -> Any:
+    """Pickles, such as .pyd and .pth, stay bytes and are left out."""
+    kind = extension.rpartition(".")[2]
+    try:
+        if kind in _NUMBERS or kind in _TEXTS:
+            text = decoded(data).strip()
+            return int(text) if kind in (*_NUMBERS, "label") and re.fullmatch(r"-?\d{1,18}", text, re.A) else text
+        if kind in ("json", "jsn"):
+            return json.loads(decoded(data), strict=False)
+        return np.load(io.BytesIO(data), allow_pickle=False) if kind == "npy" and _is_plain_array(data) else data
+    except (ValueError, RecursionError, EOFError) as error:
+        raise SampleError(f"its .{printable(extension)} can't be read ({printable(error)})") from None
+
+
+def _is_plain_array(data: bytes) -> bool:
+    """Of numbers, and no larger than its file."""
+    try:
+        header = read_header(io.BytesIO(data))
+    except ValueError:
+        return False
+    return header.dtype.kind in "biuf" and header.end <= len(data)
+
+
+def _declared(classes: list[str] | None, parts: Sequence[Part], rows: list[dict[str, Any]]) -> Declared:
+    keys = {key for row in rows for key in row}
+    return Declared(
+        images=[key for key in keys if key == "image" or is_image(key)],
+        label="cls",
+        classes={"cls": classes} if classes else {},
+        field_names={} if "text" in keys else {"txt": "text"},
+    )
+
+
+def _classes_beside(place: Place, options: SourceOptions, report: Report) -> list[str] | None:
+    """CLIP benchmark's datasets name their classes in this file."""
+    if not place.is_dir() or not (file := place / "classnames.txt").is_file():
+        return None
+    report.use(file)
+    report.guess("classes", f"from {file.name}")
+    return read_classes(file, options.max_label_bytes)
+
+
+def _know_img2datasets_files(place: Place, parts: Sequence[Part], report: Report) -> None:
+    """It writes a table and statistics beside each shard. The table only repeats the samples' JSON."""
+    stems_by_folder = collections.defaultdict(set)
+    for part in parts if place.is_dir() else ():
+        stems_by_folder[part.place.parent].add(EXTENSION.sub("", part.place.name))
+    for folder, stems in stems_by_folder.items():
+        for entry in folder.entries():
+            if re.sub(r"(?:\.parquet|_stats\.json)$", "", entry.name) in stems and not entry.is_dir:
+                report.leave_out_file("table(s) and statistics beside the shards", entry.place)
+
+
+def splits(place: Place, options: SourceOptions, report: Report) -> Splits:
+    shards = shards_in(place, EXTENSION, "tar file", lambda file: [Shard(file, options)], report)
+    _know_img2datasets_files(place, [part for parts in shards.parts.values() for part in parts], report)
+    declare = functools.partial(_declared, _classes_beside(place, options, report))
+    return {**streams_of(*shards, declare, options, report)}

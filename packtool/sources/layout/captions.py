@@ -1,0 +1,72 @@
+"""A caption in a .txt file beside each image, as text-to-image trainers keep them."""
+
+import posixpath
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+from packtool.amounts import counted
+from packtool.errors import some, warn
+from packtool.sources.files.listing import REMOTE_THREADS, Files, FileSource
+from packtool.sources.files.text import Malformed, decoded, lines_of, read_text
+from packtool.sources.names import Names, NameSet
+from packtool.sources.options import SourceOptions
+from packtool.sources.report import Report
+
+FIELD = "text"
+_SNIFFED_FILES, _AT_A_TIME = 40, 1024
+_BOX_ROW = re.compile(r"^\W*(?:\S+[ \t,]+)?(?:[-+]?[\d.]+(?:e[-+]?\d+)?(?:[ \t,]+|$)){4}", re.M)
+
+
+def _paths(source: FileSource) -> Names:
+    """Of each sample's file, x.txt or x.jpg.txt, or "" where it has none."""
+    texts = NameSet(path for path in source.files.others if path.endswith((".txt", ".TXT")))
+    paths = Names()
+    for name in (source.files.names[number] for number in source.numbers.data):
+        stems = posixpath.splitext(name)[0], name
+        paths.append(next((stem + end for stem in stems for end in (".txt", ".TXT") if stem + end in texts), ""))
+    return paths
+
+
+def _caption(files: Files, path: str, limit_bytes: int) -> tuple[str, str]:
+    """The text, and the stamp that its file had."""
+    if not path:
+        return "", ""
+    file = files.other(path)
+    try:
+        stamp = file.stat()[1]
+        return "\n".join(lines_of(read_text(file, limit_bytes))).strip(), stamp
+    except Malformed as error:
+        raise error.fatal(file) from None
+
+
+def _are_captions(files: Files, paths: list[str], limit_bytes: int) -> bool:
+    """Rows of boxes are none, and nor are bare numbers."""
+    texts = [files.other(path).head(min(limit_bytes, 4096)) for path in paths[:: len(paths) // _SNIFFED_FILES + 1]]
+    filled = [text for each in texts if (text := decoded(each).strip())]
+    prose = [text for text in filled if "\0" not in text and re.search(r"[^\W\d_]", text) and not _BOX_ROW.search(text)]
+    return 2 * len(prose) > len(filled)
+
+
+def add_captions(source: FileSource, options: SourceOptions, report: Report) -> None:
+    """If at least half the images have one. Otherwise the files are reported as left out."""
+    files = source.files
+    if FIELD in source.fields or options.columns not in (None, "all") or not len(files.others):
+        return
+    paths = _paths(source)
+    given = list(filter(None, paths))
+    if not given or 2 * len(given) < source.count or not _are_captions(files, given, options.max_label_bytes):
+        return
+    captions = Names()
+    with ThreadPoolExecutor(REMOTE_THREADS, "packtool") as pool:
+        read = pool.map if files.root.is_remote else map
+        for first in range(0, source.count, _AT_A_TIME):
+            own = [paths[index] for index in range(first, min(first + _AT_A_TIME, source.count))]
+            found = read(lambda path: _caption(files, path, options.max_label_bytes), own)
+            for path, (text, stamp) in zip(own, found, strict=True):
+                captions.append(text)
+                if path:
+                    report.use(files.other(path), stamp)
+    source.fields[FIELD] = captions
+    report.guess("fields", f"{FIELD}, from the .txt file beside each image")
+    if bare := [source.name(index) for index, path in enumerate(paths) if not path]:
+        warn(f"{files.root}: {counted(len(bare), 'image')} without a caption, whose {FIELD} is empty: {some(bare, 3)}.")

@@ -1,0 +1,251 @@
+"""Which of the rows' keys is the image, which the label, which are fields, and which are left out."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from packtool.arrays import Array
+from packtool.errors import OptionError, SampleError, SourceError, printable, some, warn
+from packtool.images import traits
+from packtool.images.decode import looks_like_an_image
+from packtool.sources.options import SourceOptions
+from packtool.sources.report import Report
+from packtool.sources.splits import Sample, Source, check_record_size
+from packtool.sources.tables import split_columns
+from packtool.sources.tables.columns import LABEL_WORDS, RESERVED_FIELDS
+from packtool.sources.tables.record_fields import RowField, field_for
+from packtool.sources.tables.record_labels import UNLABELLED, RowLabel, label_for
+from packtool.sources.tables.sheet import plain
+
+_IMAGE_KEYS = ("image", "img", "imageencoded", "pixelvalues")
+_SURE_LABELS = ("label", "labels", "finelabel")
+_LIKELY_LABELS = ("class", "classid", "labelid", "classname", "labelname", "category", "categoryid", "target", "wnid")
+_NOT_THE_IMAGE = re.compile("mask|label|annot|seg|depth")
+_GEOMETRY = re.compile(r"(?<![a-z])(?:b?box(?:es)?|polygons?|keypoints|[xy]_?(?:min|max))(?![a-z])")
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What a format itself says of its keys."""
+
+    images: Collection[str] = ()
+    label: str | None = None
+    class_name_key: str | None = None  # it names the class that `label` numbers
+    classes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of each key that holds classes' indices
+    examples: Mapping[str, Any] = field(default_factory=dict)  # a value of each key's type, if it has a schema
+    field_names: Mapping[str, str] = field(default_factory=dict)
+    used: Collection[str] = ()  # in some other way, such as for the samples' names
+    needless: Collection[str] = ()  # left out without a warning, unless --columns names them
+    has_boxes: bool = False  # the label is a list, with a class for each box
+    is_labelled_elsewhere: bool = False  # so no key is the label
+
+
+@dataclass(frozen=True)
+class RowLayout:
+    """Makes a sample of a row. `keys` are all that were seen."""
+
+    image: str
+    label: RowLabel | None
+    fields: tuple[RowField, ...]
+    keys: tuple[str, ...]
+    limit_bytes: int = field(repr=False)
+
+    def __call__(self, values: dict[str, Any]) -> Sample:
+        image = self._image(values)
+        found = [traits.LOST_VALUES + key[:80] for key in sorted(values.keys() - self.keys)[:20]]
+        fields = {each.name: each.of(values.get(each.key)) for each in self.fields}
+        for each in (each for each in self.fields if each.is_guessed and type(values.get(each.key)) in (int, float)):
+            found.append(traits.NUMBER_AS_TEXT + each.name)
+        if self.label:
+            fields = {"label": (label := self.label.of(values)), **fields}
+            found += [traits.UNLABELLED] if type(label) is int and label == UNLABELLED else []
+        return Sample(image, fields, traits=tuple(found))
+
+    def _image(self, values: dict[str, Any]) -> bytes | Array:
+        if self.image not in values:
+            raise SampleError(f"it has no {printable(self.image)}, only {some(list(values), 8) or 'a name'}")
+        image = values[self.image]
+        if isinstance(image, dict):  # Hugging Face's
+            if image.get("bytes") is None and image.get("path"):
+                raise SampleError(f"its image is only the path {printable(image['path'])}, and was not embedded")
+            image = image.get("bytes")
+        if not isinstance(image, bytes | np.ndarray):
+            raise SampleError("its image is null" if image is None else f"its image is {printable(repr(image)[:40])}")
+        check_record_size(len(image) if isinstance(image, bytes) else image.nbytes, self.limit_bytes)
+        return image
+
+    def describe(self, source: Source, declared: Declared) -> None:
+        """Sets what the source says of its labels."""
+        if not self.label:
+            return
+        source.has_class_names = self.label.form in ("name", "names") or bool(self.label.name_key)
+        source.is_multi_label = self.label.form in ("numbers", "names") and not declared.has_boxes
+        source.classes = self.label.keys if len(self.label.keys) > 1 else declared.classes.get(self.label.keys[0])
+
+
+def layout_of(
+    rows: Sequence[dict[str, Any]], declared: Declared, options: SourceOptions, report: Report, where: object
+) -> RowLayout:
+    """From the first rows. Its choices and what it leaves out go into the report."""
+    keys = dict.fromkeys([*declared.examples, *(key for row in rows for key in row)])
+    seen = {key: [row.get(key) for row in rows] for key in keys}
+    images = [key for key in seen if key in declared.images or any(map(_is_image, seen[key]))]
+    image = _image_key(seen, images, options, where)
+    label_keys = _label_keys({key: seen[key] for key in seen if key not in images}, declared, options, where)
+    label = _label(label_keys, seen, declared, options, where) if label_keys else None
+    taken = {image, *label_keys, *declared.used, label.name_key if label else None}
+    listed = _listed_columns(seen, declared, options, where)
+    fields = []
+    for key in dict.fromkeys([*(key for key in seen if key not in taken), *(listed or ())]):
+        name, values = _field_name(key, declared, seen), seen.get(key, [])
+        if not options.split_column:
+            _refuse_mixed_splits(key, values, where)
+        is_wanted = key not in declared.needless if listed is None else key in listed
+        may_be_kept = key not in images and (listed is not None or not _GEOMETRY.search(key.lower()))
+        if is_wanted and may_be_kept and (found := field_for(key, name, values, declared.examples.get(key))):
+            fields.append(found)
+            _tell_of_field(key, declared, report)
+        else:
+            _leave_out(key, _remedy(key, key in images) if is_wanted else "", report)
+    if plain(image) not in ("image", "pixels"):
+        report.guess("layout", f"images in {printable(image)}")
+    if label:
+        named_by = f", with the classes that {printable(label.name_key)} names" if label.name_key else ""
+        report.guess("labels", f"in {'column ' if label_keys[0].isdecimal() else ''}{some(label_keys, 8)}{named_by}")
+    elif options.label_column != "none" and not declared.is_labelled_elsewhere:
+        _warn_of_no_labels(fields, where)
+    if fields:
+        names = [each.name if each.name == each.key else f"{each.name} (from {each.key})" for each in fields]
+        report.guess("fields", some(names, 20))
+    return RowLayout(image, label, tuple(fields), (*seen, *(listed or ())), options.max_record_bytes)
+
+
+def _is_image(value: Any) -> bool:
+    value = value.get("bytes") if isinstance(value, dict) else value
+    return isinstance(value, bytes) and looks_like_an_image(value)
+
+
+def _image_key(seen: dict[str, list[Any]], images: list[str], options: SourceOptions, where: object) -> str:
+    if options.images:
+        if options.images not in seen:
+            raise OptionError(f"--images is {options.images!r}, but {where} has {some(list(seen), 20)}.")
+        return options.images
+    named = [key for key in seen if plain(key) in _IMAGE_KEYS and any(isinstance(each, bytes) for each in seen[key])]
+    likely = [key for key in images if not _NOT_THE_IMAGE.search(key.lower())] or images or named
+    likely = [key for key in likely if plain(key) in _IMAGE_KEYS] or likely
+    if len(likely) > 1:
+        raise SourceError(f"{where}: the images could be any of {some(likely, 12)}. Pass --images with one of them.")
+    if not likely:
+        raise SourceError(
+            f"{where} holds no encoded images, such as JPEG or PNG. It has {some(list(seen), 20) or 'no values'}. For "
+            'raw pixels, paths or URLs, load the images in Python and use packtool.convert("dataset", ...).'
+        )
+    return likely[0]
+
+
+def _label_keys(seen: dict[str, list[Any]], declared: Declared, options: SourceOptions, where: object) -> list[str]:
+    if (chosen := options.label_column) and (chosen != "none" or chosen in seen):
+        keys = [chosen] if chosen in seen else [key.strip() for key in chosen.split(",")]
+        if lacking := [key for key in keys if key not in seen]:
+            raise LabelsAbsentError(f"--label-column has {lacking[0]!r}, but {where} has {some(list(seen), 20)}.")
+        return keys
+    if chosen or declared.is_labelled_elsewhere:
+        return []
+    usable = [key for key in seen if key not in declared.used and field_for(key, "", seen[key])]
+    for candidates in (
+        [key for key in usable if key == declared.label],
+        [key for name in _SURE_LABELS for key in usable if plain(key) == name][:1],
+        [key for key in usable if key in declared.classes],
+        [key for key in usable if plain(key) in _LIKELY_LABELS],
+    ):
+        if len(candidates) > 1:
+            raise SourceError(
+                f"{where}: the labels could be in any of {some(candidates, 12)}. Pass --label-column with one of them, "
+                "or with none."
+            )
+        if candidates:
+            return candidates
+    return []
+
+
+class LabelsAbsentError(OptionError):
+    """--label-column names a key that these rows lack, as a test split's may."""
+
+
+def _label(
+    keys: list[str], seen: dict[str, list[Any]], declared: Declared, options: SourceOptions, where: object
+) -> RowLabel:
+    values = seen[keys[0]]
+    if all(value is None or (isinstance(value, list) and not value) for value in values):
+        values = [*values, declared.examples.get(keys[0])]
+    label = label_for(keys, values, declared.has_boxes or keys[0] in declared.classes, options.missing_label, where)
+    if declared.has_boxes and label.form in ("number", "name"):
+        label = label._replace(form="numbers" if label.form == "number" else "names")
+    names = seen.get(declared.class_name_key or "", [])
+    is_named = (
+        not options.label_column and label.form == "number" and any(isinstance(each, str) and each for each in names)
+    )
+    return label._replace(name_key=declared.class_name_key) if is_named else label
+
+
+def _listed_columns(
+    seen: dict[str, list[Any]], declared: Declared, options: SourceOptions, where: object
+) -> list[str] | None:
+    """The keys that --columns asks for, or None for all."""
+    if options.columns in (None, "all", "none"):
+        return [] if options.columns == "none" else None
+    key_of = {_field_name(key, declared, seen): key for key in seen} | {key: key for key in seen}
+    listed = [key_of.get(name.strip(), name.strip()) for name in options.columns.split(",")]
+    if lacking := [key for key in listed if key not in seen]:
+        if declared.examples:
+            raise OptionError(f"--columns has {lacking[0]!r}, but {where} has {some(list(seen), 20)}.")
+        warn(
+            f"{where}: the first records lack {some(lacking)}, which is kept as text. They have {some(list(seen), 20)}."
+        )
+    return listed
+
+
+def _field_name(key: str, declared: Declared, keys: Collection[str]) -> str:
+    """A field's name has no slash, and is none of the pack's own."""
+    name = declared.field_names.get(key) or key.replace("/", "_")
+    while name in RESERVED_FIELDS or (name != key and name in keys):
+        name = f"source_{name}"
+    return name
+
+
+def _remedy(key: str, is_image: bool) -> str:
+    if is_image:
+        return "A sample has one image, and --images chooses it."
+    if _GEOMETRY.search(key.lower()):
+        return "Coordinates there would not follow a resize. To keep them as plain numbers, name them in --columns."
+    return (
+        'Nested and binary values are not read. packtool.convert("dataset", ...) takes samples with plain values, and '
+        "objects as boxes (xmin, ymin, xmax, ymax in pixels) and labels."
+    )
+
+
+def _leave_out(key: str, remedy: str, report: Report) -> None:
+    report.leave_out_once("column(s) with data" if remedy else "column(s)", key, remedy)
+
+
+def _tell_of_field(key: str, declared: Declared, report: Report) -> None:
+    if declared.classes.get(key):
+        report.leave_out_once("list(s) of class names, of fields that keep their indices", key)
+
+
+def _refuse_mixed_splits(key: str, values: list[Any], where: object) -> None:
+    """For a column of splits that has made none."""
+    rule = split_columns.declared({key: ()}, lambda _: values, where)
+    if rule and len({rule.split_of([each]) for each in values} - {""}) > 1:
+        raise SourceError(
+            f"{where}: {printable(key)} names splits, which would all go into one pack. Convert each split by itself, "
+            "or for one pack with that as a field, pass --split-column none."
+        )
+
+
+def _warn_of_no_labels(fields: list[RowField], where: object) -> None:
+    if likely := [each.key for each in fields if LABEL_WORDS.search(plain(each.key)) and "caption" not in each.key]:
+        warn(f"{where} gives a pack without labels. If {some(likely[:1])} holds them, pass it as --label-column.")

@@ -1,8 +1,0 @@
-"""TFRecord files of tf.Example, read without TensorFlow.
-
-`frames` reads a file, `example` a record, `objects` its boxes, and `opening` recognises the layout.
-"""
-
-from packtool.sources.tfrecord.opening import splits
-
-__all__ = ["splits"]
