@@ -37,6 +37,7 @@ DEPENDENCIES = [
     "isal>=1.6",
     "pyyaml>=6",
     "defusedxml>=0.7",
+    "ftfy>=6.2",
     "google-crc32c>=1.5",
 ]
 

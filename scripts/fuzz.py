@@ -35,9 +35,10 @@ with atheris.instrument_imports(include=["packtool"]):
     from packtool.kernel.canvas import DTYPES, OutputFormat, Placement
     from packtool.pack import manifest
     from packtool.pack.pack import Pack
-    from packtool.sources.formats import mnist, recordio
-    from packtool.sources.formats.detection.mxnet import DetectionRecords
-    from packtool.sources.opening import open_splits
+    from packtool.sources.format import format_named
+    from packtool.sources.formats import FORMATS, mnist, recordio
+    from packtool.sources.formats.detection import mxnet
+    from packtool.sources.opening import open_splits, with_indices
     from packtool.sources.options import SourceOptions
     from packtool.sources.report import Report
     from packtool.storage.place import Place
@@ -45,13 +46,15 @@ with atheris.instrument_imports(include=["packtool"]):
     from scripts.sample import MAGIC, frames
     from tests.reference import compact as compact_twin
 
+    _FORMATS = list(map(format_named, FORMATS))  # they are loaded late, and must be instrumented too
+
 PACKS = Path(__file__).resolve().parents[1] / "tests/packs"
 SEPARATOR = b"\xff|\xff"  # between two files of one input
 _PNG = b"\x89PNG"  # sources only pass an image on
 
 
 def _load_all(splits: dict[str, Any]) -> None:
-    for source in splits.values():
+    for source in (with_indices(each).samples for each in splits.values()):
         for index in range(min(source.count, 50)):
             source.where(index)
             with contextlib.suppress(packtool.PacktoolError):
@@ -64,15 +67,17 @@ def fuzz_recordio(data: bytes, folder: Path) -> None:
     (folder / "a.idx").unlink(missing_ok=True)
     if has_index:
         (folder / "a.idx").write_bytes(index)
-    for kind in (recordio.Records, DetectionRecords):
-        _load_all(recordio.splits(Place(str(folder / "a.rec")), SourceOptions(), Report(Place(str(folder))), kind))
+    for splits in (recordio.splits, mxnet.splits):
+        _load_all(splits(Place(str(folder / "a.rec")), SourceOptions(), Report(Place(str(folder)), SourceOptions())))
 
 
 def fuzz_idx(data: bytes, folder: Path) -> None:
     images, _, labels = data[1:].partition(SEPARATOR)
     (folder / "a-images-idx3").write_bytes(gzip.compress(images, 1) if data[:1] == b"z" else images)
     (folder / "a-labels-idx1").write_bytes(labels)
-    _load_all(mnist.splits(Place(str(folder / "a-images-idx3")), SourceOptions(), Report(Place(str(folder)))))
+    _load_all(
+        mnist.splits(Place(str(folder / "a-images-idx3")), SourceOptions(), Report(Place(str(folder)), SourceOptions()))
+    )
 
 
 def _load_file(kind: str, file: Path, data: bytes, source: Path | None = None, **options: Any) -> None:

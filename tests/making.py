@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import os
+import re
 import signal
 import struct
 import subprocess
@@ -75,12 +76,21 @@ def normalised(pixels):
 
 
 def convert(kind, source, out, **options):
-    """Gives the warnings, as one text. Many drawn sources repeat an image across their splits, so that is allowed."""
+    """Gives the summary's notes and hints, and any warnings, as one text.
+
+    Many drawn sources repeat an image across their splits, so that is allowed.
+    """
     options = {"duplicates": "keep", **options}
-    with warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(record=True) as caught, contextlib.redirect_stdout(io.StringIO()) as printed:
         warnings.simplefilter("always")
-        packtool.convert(kind, source, out, quiet=True, **options)
-    return "\n".join(str(each.message) for each in caught if each.category is packtool.PacktoolWarning)
+        packtool.convert(kind, source, out, **options)
+    hinted = re.findall(r"^.{13}(\d.*)\n {15}(.*)", printed.getvalue(), re.M)
+    lines = [f"left out {what}. {hint}" for what, hint in hinted] + re.findall(
+        r"^  note +(.*)", printed.getvalue(), re.M
+    )
+    for count, rows in re.findall(r"^  skipped +(\d+)\n((?: {13}.*\n)*)", printed.getvalue(), re.M):
+        lines.append(f"{count} skipped ({', '.join(row.strip().partition(': ')[0] for row in rows.splitlines())})")
+    return "\n".join([*lines, *(str(each.message) for each in caught if each.category is packtool.PacktoolWarning)])
 
 
 def column(pack, name):

@@ -17,7 +17,7 @@ import packtool
 from packtool import tiny
 from packtool.pack.field_types import FIELD_TYPES
 from packtool.pack.manifest import SCHEMA
-from packtool.sources.formats import KINDS
+from packtool.sources.formats import FORMATS
 from packtool.stores import STORES
 from packtool.write.options import Options
 from scripts.sample import drawn_jpeg, write_rec
@@ -117,7 +117,7 @@ def test_the_example_source_converts(tmp_path, out, monkeypatch):
     monkeypatch.setitem(
         sys.modules, "packtool.sources.one", types.SimpleNamespace(**run_page(ROOT / "docs/architecture.md"))
     )
-    monkeypatch.setitem(KINDS, "one", "")
+    monkeypatch.setitem(FORMATS, "one", "")
     convert("one", put(tmp_path / "a.png", noise(0)), out)
     assert np.array_equal(column(out, "image"), [noise(0)])
 

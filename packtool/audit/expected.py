@@ -157,7 +157,8 @@ def _planes_of_picture(picture: Any, recipe: Recipe, bounds: tuple[float, float]
     if recipe.background and picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, recipe.background), picture.convert("RGBA"))
     picture = picture.convert("RGB")
-    if bounds and 1 < bounds[1] <= 255 and bounds != (0, 255):
+    is_of_bits = bounds == (0, 1) and np.asarray(picture).max() <= 1
+    if bounds and (is_of_bits or 1 < bounds[1] <= 255) and bounds != (0, 255):
         return _planes_of_levels(
             (np.asarray(picture) - np.float64(bounds[0])) * (255 / (bounds[1] - bounds[0])), recipe, False
         )

@@ -23,7 +23,7 @@ from packtool.pack.samples import image_of, value_of
 from packtool.pack.usual_fields import IMAGE_ID, LABEL_ORIENTATION, ORIGINAL_SIZE
 from packtool.pack.values import differ
 from packtool.progress import bar
-from packtool.sources.splits import Sample, Source
+from packtool.sources.splits import Indexed, Sample
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 from packtool.write import classes
@@ -54,7 +54,7 @@ def differences(
     def faults_of(sample: int, index: int) -> list[str]:
         own = {name: kind for name, kind in kinds.items() if not (name == "label" and is_relabelled[sample])}
         faults = _compare(pack, own, source, fitted, index, sample)
-        return [f"Sample {sample:,} ({source.where(index)}): {fault}." for fault in faults]
+        return [f"Sample {sample:,} ({source.samples.where(index)}): {fault}." for fault in faults]
 
     def compare(sample: int) -> list[str]:
         pairs = itertools.product(namesakes.get(sample, [sample]), candidates[sample])
@@ -68,7 +68,7 @@ def differences(
     return len(chosen), lines
 
 
-def _category_ids(pack: Pack, source: Source) -> Iterator[str]:
+def _category_ids(pack: Pack, source: Indexed) -> Iterator[str]:
     """Of the classes that both have an id for. An appended source may have had others, so they prove nothing there."""
     own = {} if pack.manifest.edits else ids_by_name(pack.manifest.origin)
     for name, id in source.category_ids.items():
@@ -77,7 +77,7 @@ def _category_ids(pack: Pack, source: Source) -> Iterator[str]:
 
 
 def _compare(
-    pack: Pack, kinds: dict[str, FieldType], source: Source, known: classes.Classes, index: int, sample: int
+    pack: Pack, kinds: dict[str, FieldType], source: Indexed, known: classes.Classes, index: int, sample: int
 ) -> list[str]:
     recipe, options = pack.recipe, pack.manifest.origin.options
     bounds = bounds_of(options["input_range"]) if options.get("input_range", "normalized") != "normalized" else None
@@ -86,7 +86,7 @@ def _compare(
         {n: k for n, k in kinds.items() if k.is_placed or k.is_per_object},
     )
     try:
-        found = source.load(index)
+        found = source.samples.load(index)
         if "label" in found.fields and "label" in kinds:
             found = found._replace(fields={**found.fields, "label": known.apply(found.fields["label"])})
         if has_bands:
@@ -113,14 +113,14 @@ def _compare(
     ]
 
 
-def _drawing(pack: Pack, source: Source, found: Sample) -> expected_fields.Drawing:
+def _drawing(pack: Pack, source: Indexed, found: Sample) -> expected_fields.Drawing:
     origin = pack.manifest.origin
     chosen = origin.options.get("boxes_on")
     return expected_fields.Drawing(
         stated=found.stated_size[::-1] if found.stated_size and not chosen else None,
         are_upright=(chosen or source.boxes_on) == "upright",
-        are_relative=source.boxes_are_relative,
-        are_masks_upright=chosen == "upright" if chosen else origin.kind == "segmentation",
+        are_relative=origin.options.get("box_units", "fraction" if source.boxes_are_relative else "") == "fraction",
+        are_masks_upright=chosen == "upright" if chosen else origin.kind in ("segmentation", "anomaly"),
         flip_idx=origin.options.get("flip_idx"),
     )
 

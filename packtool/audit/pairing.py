@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import itertools
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
@@ -13,16 +12,16 @@ import numpy as np
 from packtool.amounts import counted
 from packtool.arrays import Array
 from packtool.errors import OptionError, SourceError, printable, some
-from packtool.pack import Origin, older
+from packtool.pack import Origin
 from packtool.pack.edits import Edits
 from packtool.pack.pack import Pack
-from packtool.sources.formats import KINDS
-from packtool.sources.opening import open_splits
-from packtool.sources.splits import Source
+from packtool.sources.formats import FORMATS
+from packtool.sources.opening import open_splits, with_indices
+from packtool.sources.splits import Indexed
 from packtool.storage.place import Place
 from packtool.write.edit.matching import Matches
-from packtool.write.options import checked, takes
-from packtool.write.plan.choices import RECORDED
+from packtool.write.options import checked
+from packtool.write.plan.choices import as_recorded
 from packtool.write.plan.jobs import shuffled_order
 
 
@@ -39,7 +38,7 @@ class Pairing(NamedTuple):
     Samples that were appended under one name are `namesakes`, of which this source need have only one.
     """
 
-    source: Source
+    source: Indexed
     candidates: Mapping[int, Sequence[int]]
     differences: list[str]
     namesakes: Mapping[int, Sequence[int]] = MappingProxyType({})
@@ -66,7 +65,7 @@ def paired(pack: Pack, edits: Edits, place: Place, paths: Paths) -> Pairing:
         return _by_name(pack, edits, place, paths)
     pairing, names = _by_position(pack, place, paths), pack.column("name")
     tried = itertools.islice(pairing.candidates.items(), 100)
-    if all(names[sample] == pairing.source.name(index) for sample, (index,) in tried):
+    if all(names[sample] == pairing.source.samples.name(index) for sample, (index,) in tried):
         return pairing
     by_name = _by_name(pack, edits, place, paths)  # a compressed tar has its folder's images in another order
     return by_name if len(by_name.candidates) == pack.samples else pairing
@@ -105,7 +104,9 @@ def _by_name(pack: Pack, edits: Edits, place: Place, paths: Paths) -> Pairing:
             for sample in samples:
                 candidates[sample].append(index)
         skipped = {each.name for each in pack.manifest.skipped}
-        new = [name for name in map(source.name, np.flatnonzero(matches.rows < 0).tolist()) if name not in skipped]
+        new = [
+            name for name in map(source.samples.name, np.flatnonzero(matches.rows < 0).tolist()) if name not in skipped
+        ]
         lines = [f"{place} has {counted(len(new), 'sample')} that {pack} lacks: {some(new)}."] if new else []
         pairings.append(Pairing(source, dict(sorted(candidates.items())), lines, namesakes))
     if not pairings:
@@ -113,24 +114,21 @@ def _by_name(pack: Pack, edits: Edits, place: Place, paths: Paths) -> Pairing:
     return max(reversed(pairings), key=lambda each: len(each.candidates))
 
 
-def _source(pack: Pack, origin: Origin, place: Place, paths: Paths) -> Source:
-    if origin.kind not in KINDS:
+def _source(pack: Pack, origin: Origin, place: Place, paths: Paths) -> Indexed:
+    if origin.kind not in FORMATS:
         raise OptionError(f"{pack} was written by a program, so it has no source that packtool can read again.")
     given = {name: path for name, path in paths._asdict().items() if path}
     for name in Paths._fields:
         if origin.options.get(name) == "" and name not in given:
             raise OptionError(f"{pack} was converted with --{name}. Pass that here too.")
-    recorded = {name: value for name, value in origin.options.items() if name in (*RECORDED, "labels")}
+    recorded = as_recorded(origin.kind, origin) | (
+        {"labels": origin.options["labels"]} if origin.options.get("labels") else {}
+    )
     recorded.pop("nodata", None)  # no source reads it
     settled = {"classes": pack.manifest.classes, "max_pixels": 2**62}  # the conversion has got past these
-    if takes(origin.kind, ["split_column"]):
-        recorded |= older.unrecorded_options(origin)
-    options = checked(origin.kind, {**recorded, **settled, **given})
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the conversion gave them
-        splits, _ = open_splits(origin.kind, place, options)
+    splits, _ = open_splits(origin.kind, place, checked(origin.kind, {**recorded, **settled, **given}))
     if origin.split not in splits and len(splits) > 1:
         raise SourceError(
             f"{place} has the splits {', '.join(map(printable, splits))}. Name the one that {pack} was made from."
         )
-    return splits.get(origin.split) or splits[""]
+    return with_indices(splits.get(origin.split) or splits[""])

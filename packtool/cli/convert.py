@@ -10,7 +10,7 @@ import typer
 import typer.core
 
 from packtool.errors import OptionError
-from packtool.sources.formats import AUTO, KINDS
+from packtool.sources.formats import AUTO, FORMATS
 from packtool.sources.options import flag_of
 from packtool.write.options import Options
 
@@ -19,9 +19,9 @@ _TOPICS = {
     "Common options": "resize crop size store labels like on_error duplicates dry_run quiet help",
     "A pack that exists": "append changed overwrite discard repair",
     "Pixels": "shrink_only fit interpolation color dtype normalize mean std exif background input_range nodata",
-    "Labels and tables": "classes label_column label_separator missing_label columns split_column",
+    "Labels and tables": "classes label_column label_separator missing_label columns split_column name_labels",
     "Masks and keypoints": "masks mask_values snap_masks ignore_index with_ flip_idx",
-    "Sources": "extensions boxes_on box_format yolo_rows images axes",
+    "Sources": "ignore infer extensions boxes_on box_format box_units yolo_rows backgrounds images axes",
     "Storage": "quality subsampling shuffle shard_size",
     "Running, and limits": "workers engine address",
 }
@@ -33,12 +33,12 @@ class ConvertCommand(typer.core.TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         given, more, _ = self.make_parser(ctx).parse_args(args=list(args))
         words = [word for name in ("kind", "src", "out") if isinstance(word := given.get(name), str)]
-        if more or (len(words) == 3 and words[0] not in KINDS and all(map(os.path.isfile, words[:2]))):
+        if more or (len(words) == 3 and words[0] not in FORMATS and all(map(os.path.isfile, words[:2]))):
             raise OptionError(
                 "convert takes one SRC. For several files, name their folder, or put a pattern in quotes, as in "
                 "'train-*.tar' or 'train-{000..123}.tar'."
             )
-        lacks_the_kind = len(words) == 2 and (words[0] not in KINDS or os.path.exists(words[0]))
+        lacks_the_kind = len(words) == 2 and (words[0] not in FORMATS or os.path.exists(words[0]))
         return super().parse_args(ctx, [AUTO, *args] if lacks_the_kind else args)
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
@@ -69,9 +69,9 @@ def command(
 
 
 def _parameter(field: "dataclasses.Field[Any]") -> inspect.Parameter:
-    form, kinds = field.metadata["value"], [kind for kind in field.metadata["kinds"] if kind in KINDS]
+    form, kinds = field.metadata["value"], [kind for kind in field.metadata["kinds"] if kind in FORMATS]
     kind: Any = int | None if form in ("N", "SEED") else str | None if form else bool
-    kind = list[str] | None if field.name == "discard" else kind  # it may be repeated
+    kind = list[str] | None if field.name in ("discard", "ignore") else kind  # it may be repeated
     flag = typer.Option(
         flag_of(field.name),
         help=field.metadata["help"] + (f" For {', '.join(kinds)}." if kinds else ""),
@@ -91,7 +91,7 @@ def _declare() -> None:
     command.__doc__ = (
         "Convert a dataset into a pack, once.\n\nA source with splits gives OUT/train, OUT/val and so on. "
         "If a conversion is stopped, the same command goes on with it.\n\n\b\nKIND is one of:\n"
-    ) + "\n".join(f"  {name:<14}{what}" for name, what in KINDS.items())
+    ) + "\n".join(f"  {name:<14}{what}" for name, what in FORMATS.items())
 
 
 _declare()

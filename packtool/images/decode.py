@@ -98,6 +98,18 @@ def decode(data: bytes, max_pixels: int, background: Colour | None, keeps_depth:
     return found
 
 
+def size_of(data: bytes, max_pixels: int) -> tuple[int, int]:
+    """The height and width, without decoding."""
+    try:
+        header: Any = jpeg.read_header(data) if data[:3] == b"\xff\xd8\xff" else opened(io.BytesIO(data), data)
+    except (BadImage, MemoryError, ImportError):
+        raise
+    except Exception as error:  # Pillow's parsers raise a dozen kinds on damaged files
+        raise BadImage(f"the image of {len(data):,} bytes is cut off or damaged ({printable(error)})") from None
+    check_pixels(header.height, header.width, max_pixels)
+    return header.height, header.width
+
+
 def _losses(picture: Any, background: Colour | None) -> list[str]:
     """A trait for each band and each page that the first picture's RGB lacks."""
     bands = 0
@@ -105,16 +117,17 @@ def _losses(picture: Any, background: Colour | None) -> list[str]:
         bands = tiff.bands_lost(picture) - bool(background and picture.has_transparency_data)
         if bands == 1 and "A" in picture.getbands() and picture.getchannel("A").getextrema()[0] == 255:
             bands = 0  # it is opaque, and holds nothing
-    elif not background and "A" in picture.getbands():  # a drawing may be all in its alpha, on one colour
-        *colours, alpha = (low != high for low, high in picture.getextrema())
-        bands = int(alpha and not any(colours))
     try:
         pages = 1 if picture.format == "MPO" else getattr(picture, "n_frames", 1)
     except MemoryError:
         raise
     except Exception:  # a damaged later page does not harm the first
         pages = 2
-    return [traits.LOST_BANDS] * bands + [traits.LOST_PAGES] * min(pages - 1, _MOST_PAGES)
+    return (
+        [traits.LOST_BANDS] * bands
+        + [traits.LOST_PAGES] * min(pages - 1, _MOST_PAGES)
+        + [traits.MORE_PAGES] * (pages > 1)
+    )
 
 
 def _decode_jpeg(data: bytes, max_pixels: int) -> Decoded:
@@ -207,8 +220,18 @@ def from_pillow(picture: Any, background: Colour | None) -> Decoded:
         picture = picture.convert("RGBA")
         if background:
             picture = Image.alpha_composite(Image.new("RGBA", picture.size, background), picture)
+    if transparent and not background and "A" in picture.getbands():
+        found += ink_in(picture)
     image = np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
     return Decoded(image, 1, found)
+
+
+def ink_in(picture: Any) -> list[str]:
+    """The trait of a drawing that is all in its alpha, on one colour, or none."""
+    *colours, (least_alpha, most_alpha) = picture.getextrema()
+    if most_alpha - least_alpha < 64 or any(high - low > 16 for low, high in colours):
+        return []
+    return [traits.INK["white" if sum(high for _, high in colours) < 128 * len(colours) else "black"]]
 
 
 def with_channels(image: Array, channels: int) -> Array:

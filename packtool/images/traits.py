@@ -26,6 +26,12 @@ BAND_PAGES = "with pages as bands"
 ROW_PAGES = "with a page for each row"
 # Values that often stand for no data, in files that do not say so.
 UNDECLARED_NO_DATA = {value: f"with {value} as the least value" for value in (-9999, -32767, -32768)}
+MORE_PAGES = "with further pages"
+ZERO_AND_ONE = "with no values but 0 and 1"
+RESIZED_MASK = "with a mask that was resized"
+TINY_BOXES = "box(es) under a pixel"
+# A picture that is all in its alpha channel, by the background that shows it.
+INK = {"white": "with dark ink in alpha", "black": "with light ink in alpha"}
 WIDENED = "8-bit, scaled to the range of the others"
 # By the bits that the brightest value needs. Cameras and scanners put their 10, 12 or 14 bits in a 16-bit file.
 DARK = {bits: f"16-bit with values below {1 << bits}" for bits in (8, 10, 12, 14)}

@@ -155,7 +155,7 @@ def findings(manifest: Manifest, with_source: bool = True) -> Rows:
     if manifest.psnr:
         rows.append(("PSNR", "{:.1f} dB on average, and {:.1f} dB in the worst image".format(*manifest.psnr)))
     if kinds := sorted(image_kinds(manifest.counts).items(), key=lambda item: -item[1]):
-        rows.append(("source", ", ".join(f"{count:,} {printable(kind)}" for kind, count in kinds)))
+        rows.append(("source", ", ".join(f"{count:,} {printable(inflected(count, kind))}" for kind, count in kinds)))
     of_source = left_out_of_source(manifest.counts) if with_source else {}
     rows += left_out_rows(of_source | left_out_of_samples(manifest.counts, manifest.recipe))
     if manifest.skipped:

@@ -17,6 +17,8 @@ from packtool.stores.jpeg import JpegStore
 
 # Neither release made splits of a table's column unless it was told to.
 _IGNORING_SPLITS = {"split_column": "none"}
+# Neither looked for tables, lists or part folders, and both went on past a doubt.
+_LITERAL = {"infer": "none"}
 
 
 def upgraded(manifest: Manifest) -> Manifest:
@@ -76,14 +78,17 @@ def possible_stores(recipe: Recipe) -> list[Store | None]:
 
 
 def unrecorded_options(origin: Origin) -> dict[str, Any]:
-    """With these, a source gives the splits that it gave when this pack was made."""
+    """With these, a source gives the splits, the labels and the order that it gave when this pack was made."""
+    is_older = "infer" not in origin.options
     is_by_a_column = DECLARED_SPLITS in origin.options or origin.options.get("split_column", "none") != "none"
-    return {} if is_by_a_column else _IGNORING_SPLITS
+    return (_LITERAL if is_older else {}) | (
+        {} if is_by_a_column or (origin.split and not is_older) else _IGNORING_SPLITS
+    )
 
 
 def possible_options() -> list[dict[str, Any]]:
     """For a pack whose manifest is lost. The first release kept neither captions nor a table's other columns."""
-    return [_IGNORING_SPLITS, {"columns": "none"} | _IGNORING_SPLITS]
+    return [_LITERAL, _LITERAL | _IGNORING_SPLITS, _LITERAL | _IGNORING_SPLITS | {"columns": "none"}]
 
 
 def as_its_files_were(rebuilt: Manifest, survivors: Collection[str]) -> Manifest:

@@ -6,29 +6,47 @@ import contextlib
 import pickle
 import threading
 from collections.abc import Generator, Iterable
+from dataclasses import replace
 from typing import Any
 
 from packtool.errors import SampleError
-from packtool.sources.files.scratch import Scratch
+from packtool.sources.buffers.scratch import Scratch
 from packtool.sources.names import Names
-from packtool.sources.splits import ClassName, Sample, Source, SourceChangedError, class_names_in, in_class_order
-from packtool.sources.streamed import Part, Record, Stream, records_of, sample_in
+from packtool.sources.splits import (
+    LONGEST_RUN,
+    ClassName,
+    Indexed,
+    Sample,
+    Samples,
+    SourceChangedError,
+    class_names_in,
+    in_class_order,
+)
+from packtool.sources.streamed import Part, Record, Streamed, records_of, sample_in
 
 KEPT_BYTES = 96 << 20
 _ROW_OVERHEAD_BYTES, _OPEN_PARTS = 1000, 8
 
 
-class Counted(Source):
+def counted_through(stream: Streamed, shuffled: bool) -> Indexed:
+    source = stream.with_samples(samples := _Counted(stream, shuffled))
+    if not samples.class_names:
+        return source
+    return replace(
+        source, classes=in_class_order(samples.class_names), is_numbered=False, class_names=samples.class_names
+    )
+
+
+class _Counted(Samples):
     """Threads ask for samples in nearly their order, so the last ones read are kept.
 
     Going further back means reading a part again, so with `shuffled` every record is kept in a temporary file.
     """
 
-    def __init__(self, stream: Stream, shuffled: bool) -> None:
-        self.describe_as(stream)
+    def __init__(self, stream: Streamed, shuffled: bool) -> None:
         self._stream, self._names, self._firsts = stream, Names(), [0]
         self._window, self._kept = _Window(), Scratch()
-        class_names = set[ClassName]()
+        self.class_names = set[ClassName]()
         for part in stream.parts:
             for record in records_of(part):
                 if shuffled:
@@ -36,15 +54,12 @@ class Counted(Source):
                 self._names.append(record.row.name)
                 if stream.has_class_names:
                     with contextlib.suppress(SampleError):
-                        class_names.update(class_names_in(sample_in(record, stream).fields.get("label")) or ())
+                        self.class_names.update(class_names_in(sample_in(record, stream).fields.get("label")) or ())
             self._firsts.append(len(self._names))
-        self.count, self.is_estimate = len(self._names), False
+        self.count, self.is_sequential = len(self._names), True
         self.part_firsts = sorted(set(self._firsts) - {self.count})
         self.stays_in_process = shuffled
-        self.longest_run = Source.longest_run if shuffled else 4  # so that the threads stay close together
-        if class_names:
-            self.classes, self.is_numbered = in_class_order(class_names), False
-            self.class_names = class_names
+        self.longest_run = LONGEST_RUN if shuffled else 4  # so that the threads stay close together
 
     def _find(self, index: int) -> tuple[int, int]:
         """The part's number, and the record's number in it."""

@@ -1,39 +1,55 @@
-"""From a kind and a path to the source's splits, and the account of what they leave out."""
+"""From a kind and a path to the source's splits, and the report on them."""
 
-import importlib
+from collections.abc import Iterable
+from dataclasses import replace
 
 from packtool.errors import SourceError, printable, some
-from packtool.sources import leftovers
-from packtool.sources.archives import opening as archives
-from packtool.sources.counted import Counted
+from packtool.sources import unpacking
+from packtool.sources.checks import classes, leftovers, unused
+from packtool.sources.counted import counted_through
+from packtool.sources.files.file_samples import in_archive_order
+from packtool.sources.files.text import listed_classes
+from packtool.sources.format import format_named
 from packtool.sources.formats import DATASET
-from packtool.sources.names import training_first
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
-from packtool.sources.splits import Splits
-from packtool.sources.streamed import Stream
+from packtool.sources.splits import Indexed, Source, Splits
+from packtool.sources.streamed import Streamed
+from packtool.sources.tables.split_lists import with_listed_splits
+from packtool.sources.vocabulary import training_first
 from packtool.storage.place import Place
 
 
-def open_splits(kind: str, place: Place, options: SourceOptions, keeps_streams: bool = False) -> tuple[Splits, Report]:
-    """Training comes first, and a lone split is called "". Without `keeps_streams`, every sample has an index."""
-    report = Report(place)
-    readable = place if kind == DATASET else archives.readable(kind, place, options, report)
-    found: Splits = importlib.import_module(f"packtool.sources.formats.{kind}").splits(readable, options, report)
+def open_splits(
+    kind: str, place: Place, options: SourceOptions, known_classes: Iterable[str] = ()
+) -> tuple[Splits, Report]:
+    """Training comes first, and a lone split is called "". The caller has the report decide about its doubts."""
+    listed = () if kind == "segmentation" else listed_classes(options)  # there it is a table, which the format reads
+    report = Report(place, options, [*listed, *known_classes])
+    readable = place if kind == DATASET else unpacking.readable(kind, place, options, report)
+    found = _named(with_listed_splits(format_named(kind).splits(readable, options, report), report), report)
+    unused.check(leftovers.count(found, report), found, report)
+    classes.check(found, report)
+    first = next(iter(found))
+    found[first] = replace(found[first], faults=[*report.faults, *found[first].faults])
+    return {name: in_archive_order(each) if isinstance(each, Indexed) else each for name, each in found.items()}, report
+
+
+def _named(found: Splits, report: Report) -> dict[str, Source]:
     if len(found) == 1:
         report.lone_split = next(iter(found)) or report.lone_split
-        found = {"": next(iter(found.values()))}
-    elif odd := [name for name in found if not name.strip(".") or "/" in name or "\\" in name or "\0" in name]:
-        raise SourceError(f"{place} has a split called {printable(odd[0])!r}, which can't name a folder.")
-    report.lone_split = report.lone_split if len(found) == 1 else ""
-    found = {name: found[name] for name in sorted(found, key=training_first)}
-    if len(found) > 1 and "splits" not in report.guesses:
-        report.guess("splits", f"{some(list(found))}, by the names in the source")
-    leftovers.count(report, list(found.values()), options)
-    report.give_warnings()
-    for name, source in found.items():
-        if not isinstance(source, Stream):
-            found[name] = archives.in_archive_order(source)
-        elif not keeps_streams:
-            found[name] = Counted(source, options.shuffle is not None)
-    return found, report
+        return {"": next(iter(found.values()))}
+    if odd := [name for name in found if not name.strip(".") or "/" in name or "\\" in name or "\0" in name]:
+        raise SourceError(f"{report.source} has a split called {printable(odd[0])!r}, which can't name a folder.")
+    names, report.lone_split = sorted(found, key=training_first), ""
+    if "splits" not in report.readings:
+        report.read_as("splits", f"{some(names)}, by the names in the source")
+    return {name: found[name] for name in names}
+
+
+def with_indices(source: Source, is_shuffled: bool = False) -> Indexed:
+    """A stream is read through once for that."""
+    if isinstance(source, Streamed):
+        return counted_through(source, is_shuffled)
+    assert isinstance(source, Indexed)
+    return source

@@ -3,12 +3,17 @@
 import dataclasses
 import os
 from dataclasses import dataclass
-from typing import Any
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Any
 
 from packtool.amounts import parse_bytes
 from packtool.errors import OptionError
 
+if TYPE_CHECKING:
+    from packtool.storage.place import Place
+
 TABLE_OPTIONS = ("label_column", "label_separator", "missing_label", "columns", "split_column")
+INFERENCES = ("layout", "tables", "lists")  # the words of --infer. Any but none has the first
 LABEL_LISTS = (".csv", ".txt")  # files with a label on each line
 _OF_ROWS = ("parquet", "webdataset", "tfrecord", "arrays", "dataset")
 
@@ -34,8 +39,8 @@ class SourceOptions:
         kinds=("imagenet", "folder", "mnist", "detection", "hdf5", "arrays", "tfrecord"),
     )
     label_column: str | None = option(
-        "The column of labels, by its heading or key, or in a CSV by its number from 1. Several go with commas between "
-        "them. Needed only where there is doubt.",
+        "The column of labels, by its heading or key, or in a CSV by its number from 1, or none. Several go with "
+        "commas between them. Needed only where there is doubt.",
         "NAME",
         kinds=("imagenet", "folder", "detection", *_OF_ROWS),
     )
@@ -67,8 +72,8 @@ class SourceOptions:
         "FILE",
     )
     masks: str | os.PathLike[str] | None = option(
-        "The folder of the masks, or a quoted pattern for their paths, such as '*_gt.png'. Needed only where there is "
-        "doubt.",
+        "The folder of the masks, or a quoted pattern for their paths, such as '*_gt.png', or a CSV of run lengths. "
+        "Needed only where there is doubt.",
         "PATH",
         kinds=("segmentation",),
     )
@@ -97,18 +102,44 @@ class SourceOptions:
     )
     yolo_rows: str | None = option(
         "What YOLO's long rows hold. Needed only where neither data.yaml nor their numbers say.",
-        ("outlines", "keypoints"),
+        ("outlines", "keypoints", "boxes"),
         kinds=("detection",),
     )
     box_format: str | None = option(
-        "What the four numbers in a CSV of boxes are. Needed only where neither headings nor values say.",
+        "What the four numbers of a box in a table are. Needed only where neither headings nor values say.",
         ("xyxy", "xywh", "cxcywh"),
+        kinds=("detection", "parquet", "dataset"),
+    )
+    box_units: str | None = option(
+        "Whether boxes are in pixels, or in fractions of the image's sides. Default: as their format has it.",
+        ("pixels", "fraction"),
+        kinds=("detection", "parquet", "python", "dataset"),
+    )
+    backgrounds: str | None = option(
+        "For YOLO's images without a label file: keep them as having no objects, or drop them. Default: keep, but "
+        "stop if they are most of a split.",
+        ("keep", "drop"),
         kinds=("detection",),
+    )
+    name_labels: str | None = option(
+        "For images without class folders: whether the start of a file's name is its class, as in cat.7.jpg.",
+        ("prefix", "none"),
+        kinds=("folder",),
+    )
+    ignore: Any = option(
+        "Leave out the files and folders whose paths end in this, such as extra, notes/old.csv or '*.xml'. It may be "
+        "repeated.",
+        "PATTERN",
+    )
+    infer: Any = option(
+        "With none, the source is taken literally: no table, list or part folder is looked for, and a doubt is only "
+        "noted.",
+        "none",
     )
     extensions: str | None = option(
         "More file extensions to take as images, such as gif,avif, or '*' for every file.",
         "LIST",
-        kinds=("imagenet", "folder", "detection", "segmentation"),
+        kinds=("imagenet", "folder", "detection", "segmentation", "anomaly"),
     )
     images: str | None = option(
         "The key or column of the images. Needed only where there are several.", "KEY", kinds=("hdf5", *_OF_ROWS)
@@ -127,6 +158,9 @@ class SourceOptions:
         "source is sorted by class.",
         "SEED",
     )
+    on_error: str = option(
+        "What to do about a sample that can't be read. Skipped ones are listed.", ("stop", "skip"), "stop"
+    )
     max_pixels: int = option("Refuse an image with more pixels than this, before or after a resize.", "N", 250_000_000)
     max_record_size: int | str = option("Refuse an image file or a record larger than this.", "SIZE", "1GB")
     max_label_size: int | str = option("Refuse a label file larger than this.", "SIZE", "2GB")
@@ -138,6 +172,18 @@ class SourceOptions:
     @property
     def max_label_bytes(self) -> int:
         return parse_bytes("--max-label-size", self.max_label_size)
+
+    @property
+    def is_literal(self) -> bool:
+        return bool(self.infer == "none")
+
+    def infers(self, what: str) -> bool:
+        """Whether "tables" or "lists" may be looked for. A pack records those that were found."""
+        return self.infer is None or what in self.infer
+
+    def is_ignored(self, place: "Place") -> bool:
+        path = PurePosixPath(place.absolute().path.replace(os.sep, "/"))
+        return any(map(path.match, self.ignore.split("\n"))) if self.ignore else False
 
     def is_given(self, name: str) -> bool:
         """--split-column none asks for nothing, so it suits a source without a table too."""

@@ -10,11 +10,13 @@ import numpy as np
 from PIL import Image
 
 from packtool.arrays import Array
-from packtool.errors import OptionError, SampleError, one_of, printable, warn
-from packtool.images import bands
+from packtool.errors import OptionError, SampleError, one_of, printable
+from packtool.images import bands, blur
 from packtool.pack.field_types import BOXES_FIELD, FIELD_TYPES, MASK_RUNS, STATED_TYPES, FieldType
 from packtool.pack.usual_fields import DETECTION_TYPES
-from packtool.sources.formats.segmentation import blur
+from packtool.sources.report import Report
+from packtool.sources.tables.boxes import as_corners
+from packtool.sources.vocabulary import IMAGE_EXTENSIONS
 from packtool.storage.paths import place_of
 from packtool.storage.place import MissingFileError, UnreadableFileError
 
@@ -22,12 +24,9 @@ from packtool.storage.place import MissingFileError, UnreadableFileError
 def _corners_of(boxes: Any) -> Array:
     """torchvision's BoundingBoxes say what their numbers are."""
     form, values = boxes.format.name, as_array(boxes.as_subclass(sys.modules["torch"].Tensor))
-    if form == "XYXY":
-        return values
-    if form not in ("XYWH", "CXCYWH"):
+    if form not in ("XYXY", "XYWH", "CXCYWH"):
         raise SampleError(f"has boxes of the format {form}, and not XYXY, XYWH or CXCYWH")
-    start = values[..., :2] if form == "XYWH" else values[..., :2] - values[..., 2:] / 2
-    return np.concatenate([start, start + values[..., 2:]], axis=-1)
+    return as_corners(values, form.lower())
 
 
 def as_array(value: Any) -> Array:
@@ -157,12 +156,12 @@ def check_kinds_against(kinds: dict[str, FieldType], fields: dict[str, Any]) -> 
             )
 
 
-def usual_kinds(fields: dict[str, Any], has_mask_options: bool) -> dict[str, FieldType]:
+def usual_kinds(fields: dict[str, Any], has_mask_options: bool, report: Report) -> dict[str, FieldType]:
     """Those that the names and forms of the first sample's fields stand for."""
     arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
     kinds, mask = dict[str, FieldType](), arrays.get("mask")
     is_the_target = mask is not None and not fields.keys() & {"label", BOXES_FIELD}
-    if "mask" in fields and (has_mask_options or (is_the_target and _holds_class_ids(arrays["mask"]))):
+    if "mask" in fields and (has_mask_options or (is_the_target and _holds_class_ids(arrays["mask"], report))):
         kinds["mask"] = MASK_RUNS
     for kind in FIELD_TYPES.values() if BOXES_FIELD in fields else ():
         if kind.usual_field in arrays and kind.is_usual(arrays[kind.usual_field]):
@@ -170,8 +169,8 @@ def usual_kinds(fields: dict[str, Any], has_mask_options: bool) -> dict[str, Fie
     return kinds
 
 
-def _holds_class_ids(mask: Array) -> bool:
-    """If not, a warning says how to have it read so."""
+def _holds_class_ids(mask: Array, report: Report) -> bool:
+    """If not, a note says how to have it read so."""
     if mask.ndim < 2 or not mask.size:
         return False
     if mask.ndim == 2 and mask.dtype.kind in "iu":
@@ -181,11 +180,14 @@ def _holds_class_ids(mask: Array) -> bool:
     else:
         cause = f"is {mask.dtype} of the shape {mask.shape}"
         remedy = 'For a segmentation pack, pass mask_values="ids", or a list of the classes\' colours'
-    warn(f"The first mask {cause}, so masks are stored as they are, and not as class ids. {remedy}.")
+    report.note(f"The first mask {cause}, so masks are stored as they are, and not as class ids. {remedy}.")
     return False
 
 
-def warn_of_mask_paths(fields: dict[str, Any]) -> None:
+def refuse_mask_paths(fields: dict[str, Any]) -> None:
     for name, value in fields.items():
-        if name in ("mask", "masks") and isinstance(value, str):
-            warn(f"The field {name} is stored as text. For a file's pixels, pass a pathlib.Path or an array.")
+        if name in ("mask", "masks") and isinstance(value, str) and value.lower().endswith((*IMAGE_EXTENSIONS, ".npy")):
+            raise OptionError(
+                f"The field {name} is text. For a file's pixels, pass a pathlib.Path or an array. To store the text, "
+                f"pass kinds={{{name!r}: 'plain'}}."
+            )

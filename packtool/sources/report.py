@@ -1,55 +1,88 @@
-"""The account of one source: which files it uses, what it guessed, and what it leaves out.
+"""The report on one source. Formats state facts to it, and it decides: each is used, noted, or stops the conversion.
 
-A source reports what it uses. `leftovers.py` then counts every other file, so nothing can be left out by oversight.
+A format says what it uses. `checks/leftovers.py` then counts every other file, so nothing is left out by oversight.
 """
 
-import os
-from collections.abc import Iterable, Sequence
+import copy
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
 from packtool.arrays import Array
-from packtool.errors import printable, warn
-from packtool.images.traits import LEFT_OUT_OF_SOURCE, inflected
-from packtool.sources.files.listing import Files
-from packtool.sources.names import Names, NameSet, is_split
-from packtool.sources.splits import SourceChangedError
+from packtool.errors import SourceError, printable
+from packtool.images.traits import LEFT_OUT_OF_SOURCE
+from packtool.sources.files.listing import Files, path_key
+from packtool.sources.names import Names, NameSet
+from packtool.sources.options import SourceOptions
+from packtool.sources.splits import Fault, SourceChangedError
+from packtool.sources.vocabulary import is_split
 from packtool.storage.paths import place_of
 from packtool.storage.place import MissingFileError, Place
 
-_EXAMPLES = 3
+_EXAMPLES, _MOST_DOUBTS = 3, 5
+Choices = Mapping[str, Sequence[object]]  # for each thing that the user may want, the flags that ask for it
+AS_IT_IS: Choices = {"To go on all the same": ["--infer", "none"]}
+
+
+class Doubt(NamedTuple):
+    cause: str
+    choices: Choices
+
+    def __str__(self) -> str:
+        lines = (f"\n  {wish}: {printable(shlex.join(map(str, flags)))}" for wish, flags in self.choices.items())
+        return self.cause + "".join(lines)
+
+
+class DoubtError(SourceError):
+    """Two readings are possible, or going on would lose, merge or distort data. Finished shards are kept."""
 
 
 @dataclass
 class LeftOut:
-    """`remedy` is set where it looks like data or labels, and then it is a warning too."""
+    """`hint` says how to have it, where a user may want it."""
 
     count: int = 0
     examples: list[str] = field(default_factory=list)
-    remedy: str = ""
+    hint: str = ""
 
     def told(self, kind: str) -> str:
         more = ", ..." if self.count > len(self.examples) else ""
         return f"{kind}: {', '.join(self.examples)}{more}" if self.examples else kind
 
 
-def path_key(place: Place) -> str:
-    return place.path if place.is_remote else os.path.abspath(place.path)
+def ignoring(*patterns: str) -> list[str]:
+    return [word for pattern in patterns for word in ("--ignore", pattern)]
 
 
 class Report:
-    def __init__(self, source: Place) -> None:
-        self.source = source
+    """`known_classes` are those that the user listed, or that the pack has already. Their names raise no doubt."""
+
+    def __init__(self, source: Place, options: SourceOptions, known_classes: Iterable[str] = ()) -> None:
+        self.source, self.options, self.known_classes = source, options, frozenset(known_classes)
         self.lone_split = ""  # its name, if the source has only one split and says which
-        self.declared_splits = ""  # the columns that made its splits without --split-column
-        self.guesses: dict[str, list[str]] = {}
+        self.split_columns = ""  # those that made its splits without --split-column
+        self.has_declared_splits = False  # a file has made them, and not the names of folders
+        self.inferred = set[str]()  # the words of --infer by which something was found
+        self.readings: dict[str, list[str]] = {}
+        self.faults: list[Fault] = []  # those of no one split
         self.listings: dict[Files, Array] = {}  # for each, which of its images are accounted for
+        self.unplaced: list[tuple[Files, Array]] = []  # images that are left out though they may be samples
         self.other_folders: list[Place] = []  # of labels, or in archives: they are part of the source too
         self.archives: list[object] = []  # those that have been opened as folders
-        self._left_out: dict[str, LeftOut] = {}
+        self.left_out: dict[str, LeftOut] = {}
+        self._watched_listings: list[Files] = []
+        self._doubts: dict[str, Doubt] = {}
         self._told: set[tuple[str, str]] = set()
         self._known, self._watched, self._stamps = Names(), Names(), Names()
+
+    def under(self, options: SourceOptions) -> "Report":
+        """The same report, for a part of the source that is read with other options."""
+        other = copy.copy(self)
+        other.options = options
+        return other
 
     @property
     def stated_split(self) -> str:
@@ -57,9 +90,11 @@ class Report:
         stem = self.source.name.partition(".")[0]
         return self.lone_split or (stem if is_split(stem) else "")
 
-    def guess(self, topic: str, text: str) -> None:
-        """Record a choice that the user did not make: the layout, splits, labels or classes."""
-        texts = self.guesses.setdefault(topic, [])
+    # Used
+
+    def read_as(self, topic: str, text: str) -> None:
+        """A choice that the user did not make, where there was one sensible reading."""
+        texts = self.readings.setdefault(topic, [])
         if text not in texts:
             texts.append(text)
 
@@ -75,55 +110,86 @@ class Report:
             self._stamps.append(stamp)
 
     def know(self, file: Place) -> None:
-        """Report for a file that needs no watching: a copy of a used one, or one that is counted already."""
+        """Account for a file that needs no watching: a copy of a used one, or one that is counted already."""
         self._known.append(path_key(file))
 
     def known_files(self) -> NameSet:
         return NameSet(self._known)
 
-    def add_listing(self, files: Files) -> Files:
+    def add_listing(self, files: Files, is_watched: bool = True) -> Files:
+        self._watched_listings += [files] if is_watched else []
         self.listings[files] = np.zeros(len(files.names), bool)
         return files
 
     def know_images(self, files: Files, numbers: Array | Sequence[int]) -> None:
-        """Report for images that are samples, or that a fault names."""
+        """Account for images that are samples, or that a fault names."""
         self.listings[files][np.asarray(numbers, np.int64)] = True
 
+    # Noted
+
+    def note(self, text: str) -> None:
+        """A sentence for the summary, of something that changes nothing that a model is trained or scored on."""
+        self.read_as("note", text)
+
     def leave_out(
-        self, kind: str, names: Iterable[str] = (), remedy: str = "", count: int | None = None, shown: int = _EXAMPLES
+        self, kind: str, names: Iterable[str] = (), hint: str = "", count: int | None = None, shown: int = _EXAMPLES
     ) -> None:
         """`kind` is a phrase such as "image(s) outside the splits". Give the names, or else a count."""
-        entry = self._left_out.setdefault(kind, LeftOut())
-        entry.remedy = entry.remedy or remedy
+        entry = self.left_out.setdefault(kind, LeftOut())
+        entry.hint = entry.hint or hint
         entry.count += count or 0
         for name in names:
             entry.count += count is None
             if len(entry.examples) < shown:
                 entry.examples.append(printable(name))
 
-    def leave_out_once(self, kind: str, name: str, remedy: str = "") -> None:
+    def leave_out_once(self, kind: str, name: str, hint: str = "") -> None:
         """For a column, which every split and every file may have."""
         if (kind, name) not in self._told:
             self._told.add((kind, name))
-            self.leave_out(kind, [name], remedy, shown=20)
+            self.leave_out(kind, [name], hint, shown=20)
 
-    def leave_out_images(self, kind: str, files: Files, numbers: Array | Sequence[int], remedy: str = "") -> None:
+    def leave_out_images(self, kind: str, files: Files, numbers: Array | Sequence[int], hint: str = "") -> None:
         self.know_images(files, numbers)
-        self.leave_out(kind, (files.names[int(number)] for number in numbers[:_EXAMPLES]), remedy, len(numbers))
+        self.leave_out(kind, (files.names[int(number)] for number in numbers[:_EXAMPLES]), hint, len(numbers))
 
-    def leave_out_file(self, kind: str, file: Place, remedy: str = "") -> None:
+    def leave_unplaced(self, kind: str, files: Files, numbers: Array | Sequence[int], hint: str) -> None:
+        """For images that nothing in the source explains. A few are strays, and many are a doubt."""
+        self.leave_out_images(kind, files, numbers, hint)
+        self.unplaced.append((files, np.asarray(numbers, np.int64)))
+
+    def leave_out_file(self, kind: str, file: Place, hint: str = "") -> None:
         self.know(file)
-        self.leave_out(kind, [file.name], remedy)
-
-    def give_warnings(self) -> None:
-        for kind, entry in self._left_out.items():
-            if entry.count and entry.remedy:
-                text = inflected(entry.count, entry.told(kind)).removesuffix(".")
-                warn(f"{self.source}: left out {entry.count:,} {text}. {entry.remedy}")
+        self.leave_out(kind, [file.name], hint)
 
     def counts(self) -> dict[str, int]:
         """For a manifest. It names files by their paths inside the source, so it is the same on every machine."""
-        return {LEFT_OUT_OF_SOURCE + each.told(kind): each.count for kind, each in self._left_out.items() if each.count}
+        return {LEFT_OUT_OF_SOURCE + each.told(kind): each.count for kind, each in self.left_out.items() if each.count}
+
+    # Stopped
+
+    def doubt(self, cause: str, choices: Choices = AS_IT_IS) -> None:
+        """`cause` is whole sentences. The caller goes on with the literal reading, and `decide` stops the run."""
+        if self.options.is_literal:
+            self.note(cause)
+        else:
+            self._doubts.setdefault(cause, Doubt(cause, choices))
+
+    def lacks(self, cause: str) -> None:
+        """Something that the source promises is missing, such as a volume or a split."""
+        if self.options.on_error == "skip":
+            self.note(cause)
+        else:
+            self.doubt(cause, {"To convert what is there": ["--on-error", "skip"]})
+
+    def stop(self, cause: str, choices: Choices) -> NoReturn:
+        """For a doubt that has no literal reading to go on with."""
+        raise DoubtError(f"{self.source}: {Doubt(cause, choices)}")
+
+    def decide(self) -> None:
+        """Stop if there is a doubt. They are told together, so that one more run can settle them all."""
+        if doubts := list(self._doubts.values())[:_MOST_DOUBTS]:
+            raise DoubtError(f"{self.source}: " + "\nAlso: ".join(map(str, doubts)))
 
     def check_unchanged(self) -> None:
         """Of the used files, and of the folders' content. The listed images' own stamps are in the shards' keys."""
@@ -133,7 +199,7 @@ class Report:
                     raise SourceChangedError(file)
         except MissingFileError:
             raise SourceChangedError(file) from None
-        for files in self.listings:
+        for files in self._watched_listings:
             try:
                 changed = files.changed_folder()
             except MissingFileError:

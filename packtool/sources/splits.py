@@ -1,20 +1,24 @@
-"""What every source gives: a count of samples, and any one of them on demand, from any thread."""
+"""What every format gives: for each split, its samples and a frozen description of them."""
 
 import abc
+import dataclasses
 import math
 import posixpath
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from types import MappingProxyType
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
 
 from packtool.amounts import format_bytes
 from packtool.arrays import Array
 from packtool.errors import BadImage, SampleError, SourceError
+from packtool.images import decode
 from packtool.images.decode import check_pixels
 from packtool.kernel.canvas import Size
 from packtool.pack.field_types import FieldType
-from packtool.sources.names import is_same_split, training_first
+from packtool.sources.vocabulary import is_same_split, training_first
 from packtool.storage.place import Place
+
+LONGEST_RUN = 256  # the most samples that one thread takes at a time
 
 
 class SourceChangedError(SourceError):
@@ -88,32 +92,14 @@ class PixelMetadata(NamedTuple):
     value_range: tuple[float, float] | None = None
 
 
-class Source(abc.ABC):
-    """It must survive pickling, which is how it reaches other processes and machines."""
+class Samples(abc.ABC):
+    """Gives any one of a split's samples, to any thread. It must survive pickling, to reach other processes."""
 
     count: int
-    is_estimate: bool = False  # the count is, as a Stream's may be
-    classes: Sequence[str] | None = None  # what whole-number labels stand for
-    is_numbered: bool = True  # the source itself holds numbers, so --classes may give them other names
-    numbers_may_be_names: bool = False  # label 10 means the class called "10", if there is one
-    has_class_names: bool = False  # its labels are ClassName, or lists of those, so `classes` need not be known
-    class_names: Collection[ClassName] = ()  # those of all its labels, if they have been read
-    is_multi_label: bool = False
-    stays_in_process: bool = False  # a copy in another process would be slow or large
-    is_sequential: bool = False  # jumping about in it is slow
-    part_firsts: Sequence[int] = ()  # in a sequential source, the indices that are quick to reach
-    longest_run: int = 256  # the most samples that one thread takes at a time
-    channels: int | None = None  # set where images are arrays
-    pixel_metadata: PixelMetadata = PixelMetadata()
-    faults: Sequence[Fault] = ()
-    field_kinds: Mapping[str, FieldType] = MappingProxyType({})  # beyond a detection set's usual four
-    settled: Mapping[str, Any] = MappingProxyType({})  # options whose values it has found out. The pack records them
-    category_ids: Mapping[str, int | str] = MappingProxyType({})  # by the classes' names, if it has ids of its own
-    segmentation: bool = False  # its classes are those of its masks, whose ids stay as they are
-    detection: bool = False
-    flags_mean: str = ""  # what its field flags says of an object: "crowd", "difficult" or "occluded"
-    boxes_are_relative: bool = False  # in 0..1, and not in pixels
-    boxes_on: str = "stored"  # or "upright": the picture that this layout's own tools draw boxes on
+    stays_in_process = False  # a copy in another process would be slow or large
+    is_sequential = False  # jumping about in it is slow
+    part_firsts: Sequence[int] = ()  # if it is sequential, the indices that are quick to reach
+    longest_run = LONGEST_RUN
 
     @abc.abstractmethod
     def load(self, index: int) -> Sample:
@@ -127,23 +113,12 @@ class Source(abc.ABC):
     def stamps(self, indices: Iterable[int]) -> Iterable[str]:
         """Text that changes when one of these samples does."""
 
-    def describe_as(self, other: "Source") -> None:
-        """Take over all the attributes above."""
-        for name in Source.__annotations__:
-            setattr(self, name, getattr(other, name))
-        for name in ("field_kinds", "settled", "category_ids"):  # their defaults can't be pickled
-            setattr(self, name, dict(getattr(other, name)))
-
-    def sampled(self, count: int) -> "Source":
-        """A source from which about this many samples can be loaded, to try them."""
-        return self
-
     def name(self, index: int) -> str:
         return str(index)
 
     def changed_at(self, index: int) -> float:
         """When this sample's file last changed, in seconds since 1970. --append decodes those that are newer than the
-        pack, so a source that doesn't know has all its samples decoded."""
+        pack, so where that is not known, all are decoded."""
         return math.inf
 
     def listed_fields(self, index: int) -> dict[str, Any] | None:
@@ -151,18 +126,68 @@ class Source(abc.ABC):
         return None
 
 
-Splits = dict[str, Source]
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Source(abc.ABC):
+    """One split, and what its format says of it. It is `Indexed`, or `Streamed` if it can only be read in order."""
+
+    classes: Sequence[str] | None = None  # what whole-number labels stand for
+    is_numbered: bool = True  # the source itself holds numbers, so --classes may give them other names
+    numbers_may_be_names: bool = False  # label 10 means the class called "10", if there is one
+    has_class_names: bool = False  # its labels are ClassName, or lists of those, so `classes` need not be known
+    class_names: Collection[ClassName] = ()  # those of all its labels, if they have been read
+    label_key: str = ""  # in records: what --label-column would call the label
+    is_multi_label: bool = False
+    is_in_a_tables_order: bool = False
+    channels: int | None = None  # set where images are arrays
+    pixel_metadata: PixelMetadata = field(default_factory=PixelMetadata)
+    faults: Sequence[Fault] = ()
+    field_kinds: Mapping[str, FieldType] = field(default_factory=dict)  # beyond a detection set's usual four
+    settled: Mapping[str, Any] = field(default_factory=dict)  # options that it has worked out. The pack records them
+    category_ids: Mapping[str, int | str] = field(default_factory=dict)  # by the classes' names, if it has its own
+    segmentation: bool = False  # its classes are those of its masks, whose ids stay as they are
+    detection: bool = False
+    flags_mean: str = ""  # what its field flags says of an object: "crowd", "difficult" or "occluded"
+    boxes_are_relative: bool = False  # in 0..1, and not in pixels
+    boxes_on: str = "stored"  # or "upright": the picture that this layout's own tools draw boxes on
+
+    @property
+    @abc.abstractmethod
+    def count(self) -> int:
+        """For a stream, it may be an estimate."""
+
+    @abc.abstractmethod
+    def sampled(self, count: int) -> "Indexed":
+        """A source from which about this many samples can be loaded, to try them."""
+
+    def with_samples(self, samples: Samples) -> "Indexed":
+        """Other samples, of which all the same holds."""
+        return Indexed(samples, **{each.name: getattr(self, each.name) for each in dataclasses.fields(Source)})
 
 
-def share_out(faults: Iterable[Fault], splits: Splits) -> None:
+@dataclass(frozen=True, eq=False)
+class Indexed(Source):
+    samples: Samples
+
+    @property
+    def count(self) -> int:
+        return self.samples.count
+
+    def sampled(self, count: int) -> "Indexed":
+        return self
+
+
+Splits = Mapping[str, Source]
+S = TypeVar("S", bound=Source)
+
+
+def with_faults(splits: Mapping[str, S], faults: Iterable[Fault]) -> dict[str, S]:
     """Gives each fault to the split that its sample's path or its file's name is of, or else to the first."""
     shares: dict[str, list[Fault]] = {split: [] for split in sorted(splits, key=training_first)}
     for fault in faults:
         paths = posixpath.dirname(fault.name), fault.file.name
         own = (split for path in paths for split in shares if len(shares) > 1 and is_same_split(split, path))
         shares[next(own, next(iter(shares)))].append(fault)
-    for split, source in splits.items():
-        source.faults = [*shares[split], *source.faults]
+    return {split: replace(source, faults=[*shares[split], *source.faults]) for split, source in splits.items()}
 
 
 def check_image_size(height: int, width: int, max_pixels: int, where: str) -> None:
@@ -178,3 +203,11 @@ def check_record_size(size: int, limit_bytes: int, where: str = "") -> None:
     if size > limit_bytes:
         cause = f"it has {format_bytes(size)}, above the limit of {format_bytes(limit_bytes)} (--max-record-size)"
         raise SourceError(f"{where}: {cause}.") if where else SampleError(cause)
+
+
+def size_of(image: bytes | Array, max_pixels: int) -> Size:
+    """As it is stored, by its header. Raises SampleError."""
+    try:
+        return decode.size_of(image, max_pixels) if isinstance(image, bytes) else (image.shape[0], image.shape[1])
+    except BadImage as error:
+        raise SampleError(str(error)) from None

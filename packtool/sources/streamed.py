@@ -1,17 +1,18 @@
 """Sources that are a list of parts, each of which can only be read from its start: tars, TFRecords, Parquet files.
 
-A `Stream` does not know how many samples it has. A conversion reads it once, in order. Whatever needs a sample by its
-index needs `counted.py`, which costs a pass of its own.
+A `Streamed` split does not know how many samples it has. A conversion reads it once, in order. Whatever needs a
+sample by its index needs `counted.py`, which costs a pass of its own.
 """
 
 import abc
 import contextlib
 import functools
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from packtool.errors import SampleError, SourceError, printable
-from packtool.sources.splits import Sample, Source
+from packtool.sources.splits import Indexed, Sample, Samples, Source
 from packtool.storage.place import Place
 
 _PREVIEWED_PARTS, _PREVIEWED_ROWS, _PREVIEWED_BYTES, _LEAST_ROWS = 4, 256, 4 << 20, 8
@@ -95,25 +96,34 @@ def sound_rows(records: Sequence[Record], where: object) -> list[dict[str, Any]]
     raise SourceError(f"{printable(where)} holds no sample.")
 
 
-class Stream(Source):
-    """`sample_of` makes a sample of a row's values. `count` is an estimate from `preview`, some `first_records`."""
+@dataclass(frozen=True, eq=False)
+class Streamed(Source):
+    """`sample_of` makes a sample of a row's values. `preview` is some `first_records`."""
 
-    is_sequential = True
-
-    def __init__(self, parts: Sequence[Part], sample_of: Callable[[dict[str, Any]], Sample], preview: list[Record]):
-        self.parts, self.sample_of, self._preview = parts, sample_of, preview
-        self.is_estimate = any(part.count is None for part in parts)
-        row_bytes = sum(record.row.size for record in preview) / len(preview) / preview[0].part.inflation()
-        self.counts = [max(round(each.size / row_bytes), 1) if each.count is None else each.count for each in parts]
-        self.count = sum(self.counts)
+    parts: Sequence[Part]
+    sample_of: Callable[[dict[str, Any]], Sample]
+    preview: list[Record]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_preview": []}
+        return {**self.__dict__, "counts": self.counts, "preview": []}
 
-    def sampled(self, count: int) -> "Records":
-        if count <= _PREVIEWED_ROWS:
-            return Records(self, self._preview)
-        return Records(self, first_records(self.parts, count, 16 * _PREVIEWED_BYTES))
+    @functools.cached_property
+    def counts(self) -> list[int]:
+        """Of each part's samples. Where the format does not say, they are estimated from the preview."""
+        row_bytes = sum(each.row.size for each in self.preview) / len(self.preview) / self.preview[0].part.inflation()
+        return [max(round(each.size / row_bytes), 1) if each.count is None else each.count for each in self.parts]
+
+    @property
+    def count(self) -> int:
+        return sum(self.counts)
+
+    @property
+    def is_estimate(self) -> bool:
+        return any(part.count is None for part in self.parts)
+
+    def sampled(self, count: int) -> Indexed:
+        records = self.preview if count <= _PREVIEWED_ROWS else first_records(self.parts, count, 16 * _PREVIEWED_BYTES)
+        return self.with_samples(Records(self, records))
 
     def runs(self, parts: Iterable[Part], length: int, size: int) -> Iterator["Records"]:
         """These parts' records, up to `length` of them or about `size` bytes at a time."""
@@ -132,18 +142,13 @@ class Stream(Source):
         parts = (self.parts[number] for number in indices)
         return [repr(self.sample_of), *(f"{part.place.name} {part.first} {part.stamp}" for part in parts)]
 
-    def load(self, index: int) -> Sample:
-        raise TypeError("A stream has no indices. Use its runs, or count it first.")
 
-    def where(self, index: int) -> str:
-        return str(self.parts[0].place)
-
-
-class Records(Source):
+class Records(Samples):
     """Some of a stream's records, in memory."""
 
-    def __init__(self, stream: Stream, records: list[Record]) -> None:
-        self.describe_as(stream)
+    is_sequential = True
+
+    def __init__(self, stream: Streamed, records: list[Record]) -> None:
         self._stream, self._records, self.count = stream, records, len(records)
 
     def load(self, index: int) -> Sample:
@@ -159,7 +164,7 @@ class Records(Source):
         return [self._records[index].part.stamp for index in indices]
 
 
-def sample_in(record: Record, stream: Stream) -> Sample:
+def sample_in(record: Record, stream: Streamed) -> Sample:
     if isinstance(record.row.values, SampleError):
         raise record.row.values
     return stream.sample_of(record.row.values)

@@ -1,36 +1,36 @@
-"""Some of a source's samples, as a source."""
+"""Some of a source's samples, in any order."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from packtool.arrays import Array
-from packtool.sources.splits import Sample, Source
+from packtool.sources.splits import Sample, Samples
 
 
-class Subset(Source):
+class Subset(Samples):
     """`indices` must rise, if the whole has parts. `suffixes` has what goes after each one's name."""
 
-    def __init__(self, whole: Source, indices: Array, suffixes: Sequence[str] = ()) -> None:
-        self.describe_as(whole)
-        self._whole, self._indices, self.count = whole, indices, len(indices)
-        self._suffixes = suffixes
+    def __init__(self, whole: Samples, indices: Array, suffixes: Sequence[str] = ()) -> None:
+        self.whole, self.indices, self.count, self._suffixes = whole, indices, len(indices), suffixes
+        self.stays_in_process, self.is_sequential = whole.stays_in_process, whole.is_sequential
         self.part_firsts = sorted(set(indices.searchsorted(whole.part_firsts).tolist()) - {self.count})
+        self.longest_run = whole.longest_run
 
     def load(self, index: int) -> Sample:
-        return self._whole.load(int(self._indices[index]))
+        return self.whole.load(int(self.indices[index]))
 
     def where(self, index: int) -> str:
-        return self._whole.where(int(self._indices[index]))
+        return self.whole.where(int(self.indices[index]))
 
     def name(self, index: int) -> str:
-        return self._whole.name(int(self._indices[index])) + (self._suffixes[index] if self._suffixes else "")
+        return self.whole.name(int(self.indices[index])) + (self._suffixes[index] if self._suffixes else "")
 
     def stamps(self, indices: Iterable[int]) -> Iterable[str]:
-        own = self._indices[indices := list(indices)].tolist()
-        return [str(own), *self._whole.stamps(own), *(self._suffixes[index] for index in indices if self._suffixes)]
+        own = self.indices[indices := list(indices)].tolist()
+        return [str(own), *self.whole.stamps(own), *(self._suffixes[index] for index in indices if self._suffixes)]
 
     def changed_at(self, index: int) -> float:
-        return self._whole.changed_at(int(self._indices[index]))
+        return self.whole.changed_at(int(self.indices[index]))
 
     def listed_fields(self, index: int) -> dict[str, Any] | None:
-        return self._whole.listed_fields(int(self._indices[index]))
+        return self.whole.listed_fields(int(self.indices[index]))

@@ -13,6 +13,7 @@ from packtool.amounts import format_bytes
 from packtool.errors import StorageError, printable
 
 PARTIAL = ".partial"
+CHUNK_BYTES = 1 << 20
 
 
 class MissingFileError(StorageError):
@@ -159,7 +160,7 @@ class Place:
     def chunks(self) -> Iterator[bytes]:
         """The whole file, piece by piece."""
         with self.open() as file, self.faults():
-            while chunk := file.read(1 << 20):
+            while chunk := file.read(CHUNK_BYTES):
                 yield chunk
 
     def make_dir(self) -> None:

@@ -2,19 +2,21 @@
 
 import functools
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from packtool.amounts import counted
-from packtool.errors import SampleError, SourceError, printable, some, warn
+from packtool.errors import SampleError, SourceError, printable, some
 from packtool.pack import Manifest
+from packtool.sources.checks.classes import check_named
 from packtool.sources.files.text import listed_classes, repeated
-from packtool.sources.names import WNID, composed
-from packtool.sources.splits import ClassName, Source, class_names_in, in_class_order
-from packtool.sources.tables.labels import warn_of_odd_classes
+from packtool.sources.names import composed
+from packtool.sources.report import Report
+from packtool.sources.splits import ClassName, Source, class_names_in
+from packtool.sources.vocabulary import WNID
 from packtool.storage.checksum import digest
 from packtool.write.options import Options
 
@@ -86,26 +88,12 @@ def given_classes(options: Options, like: Manifest | None) -> Classes | None:
     return None
 
 
-def warn_of_odd_names(found: Collection[ClassName], where: object) -> None:
-    warn_of_odd_classes(in_class_order(found), where)
-    if twice := repeated(each.name for each in found if each.number >= 0):
-        warn(
-            f"{where} has several class numbers for {some(sorted(twice))}, and each name is one class. To keep the "
-            "numbers, name their key with --label-column."
-        )
-    numbers = sorted({each.number for each in found if each.number >= 0})
-    if numbers and (numbers[0] > 1 or numbers[-1] - numbers[0] >= len(numbers)):
-        warn(
-            f"{where} has the class numbers {some(numbers, 8)}, and the pack counts those classes from 0 without "
-            "gaps. To keep a place for the others, list every class with --classes."
-        )
-
-
-def own_classes(source: Source, kind: str, where: object, origin: str) -> Classes:
+def own_classes(source: Source, kind: str, origin: str, report: Report) -> Classes:
     if source.classes is None:
         return Classes()
     names = tuple(source.classes)
-    warn_of_odd_names(source.class_names, where)
+    if source.class_names:
+        check_named(source.class_names, source.count, source.label_key, report)
     if (
         not source.is_numbered
         and not source.segmentation
@@ -113,14 +101,14 @@ def own_classes(source: Source, kind: str, where: object, origin: str) -> Classe
         and list(names) != sorted(names, key=int)
     ):
         later, earlier = next(pair for pair in itertools.pairwise(names) if int(pair[0]) > int(pair[1]))
-        warn(
-            f'The classes of {where} are in torchvision\'s order, where "{later}" sorts before '
+        report.note(
+            f'The classes are in torchvision\'s order, where "{later}" sorts before '
             f'"{earlier}", so a class\'s '
             "index is not its name. For another order, list the names in a file and pass it as --classes."
         )
     if kind == "imagenet" and all(map(WNID.fullmatch, names)) and len(names) < 1000:
-        warn(
-            f"{where} has {len(names):,} of ImageNet's classes, and they are numbered from 0. For the indices that "
+        report.note(
+            f"It has {len(names):,} of ImageNet's classes, and they are numbered from 0. For the indices that "
             "pretrained models use, pass the sorted list of all 1,000 as --classes."
         )
     return Classes(names, len(names), origin)

@@ -14,15 +14,14 @@ from packtool.pack import Manifest
 from packtool.pack.folders import packs_at
 from packtool.pack.manifest import MANIFEST
 from packtool.progress import bar
-from packtool.sources.formats import AUTO, DATASET, KINDS, checked_kind
+from packtool.sources.formats import AUTO, DATASET, FORMATS, checked_kind
 from packtool.storage import PathLike
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 from packtool.thread_limit import thread_limit_named
 from packtool.write import running, summary
-from packtool.write.commit import cautions
-from packtool.write.commit.draft import commit, with_shared_count
-from packtool.write.commit.naming import with_named_classes
+from packtool.write.commit.draft import with_shared_count
+from packtool.write.commit.finishing import checked_manifests
 from packtool.write.commit.target import Target, sound_manifest
 from packtool.write.edit import appending, losses, siblings
 from packtool.write.options import HOW_IT_RUNS, Options, checked, takes
@@ -44,7 +43,7 @@ def _with_an_optional_kind(function: Callable[..., None]) -> _Convert:
         if "kind" in named or len(given) + len(named.keys() & {"src", "out"}) != 2:
             return function(*given, **named)
         source = given[0] if given else named["src"]
-        if given and isinstance(source, str) and source in (*KINDS, DATASET) and not os.path.exists(source):
+        if given and isinstance(source, str) and source in (*FORMATS, DATASET) and not os.path.exists(source):
             raise OptionError(f"The source or OUT is missing, as in packtool.convert({source!r}, SRC, OUT).")
         return function(AUTO if isinstance(source, str | os.PathLike) else DATASET, *given, **named)
 
@@ -69,11 +68,19 @@ def convert(kind: str, src: Any, out: PathLike, **options: Any) -> None:
     if kind == AUTO:
         from packtool.sources.recognising import kind_of
 
-        kind, _keeps_archives_open = kind_of(place_of(src), chosen, lambda kind: takes(kind, chosen.given()))
+        kind, _keeps_archives_open = kind_of(
+            place_of(src), chosen, lambda kind: takes(kind, chosen.given()), _kind_at(folder, chosen)
+        )
         chosen = checked(kind, options)
         if not chosen.quiet:
             summary.say([f"The kind of source is {kind}."])
     _convert(kind, place_of(src), folder, chosen)
+
+
+def _kind_at(out: Place, options: Options) -> str:
+    """That of the pack which is to be appended to or repaired."""
+    folders = packs_at(out).values() if (options.append or options.repair) and out.is_dir() else ()
+    return next((manifest.origin.kind for manifest in map(sound_manifest, folders) if manifest), "")
 
 
 def _convert(kind: str, source: Place, folder: Place, chosen: Options) -> None:
@@ -128,16 +135,12 @@ def _convert_anew(kind: str, source: Place, target: Target, options: Options) ->
     _require_replaceable(target.out, target.packs(), planned, options)
     target.open_splits([split.name for split in planned.splits])
     running.make_shards(planned, target, options)
-    drafts = with_named_classes([split.draft for split in planned.splits], source)
-    committed = {split.name: commit(draft) for split, draft in zip(planned.splits, drafts, strict=True)}
-    manifests = with_shared_count(committed, source)
-    cautions.require_boxes(source, manifests[0])
-    packs = {split.job.folder: manifest for split, manifest in zip(planned.splits, manifests, strict=True)}
+    committed = checked_manifests([split.draft for split in planned.splits], planned.options, planned.report)
+    manifests = with_shared_count({each.origin.split: each for each in committed.values()}, source)
+    packs = dict(zip(committed, manifests, strict=True))
     packs, shared = siblings.checked_as_splits(target, packs, options.duplicates)
-    lines = summary.summary(planned, list(packs.values()), shared, time.monotonic() - start)
+    lines = summary.of_a_conversion(planned, list(packs.values()), shared, time.monotonic() - start)
     target.publish(packs)
-    for folder, manifest in packs.items():
-        cautions.of_pack(folder, manifest, options)
     return lines
 
 

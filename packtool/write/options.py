@@ -12,7 +12,7 @@ from typing import Any
 
 from packtool.amounts import parse_bytes
 from packtool.errors import OptionError, one_of, whole_number
-from packtool.sources.formats import AUTO, KINDS
+from packtool.sources.formats import AUTO, FORMATS
 from packtool.sources.options import SourceOptions, flag_of, option
 from packtool.stores import STORES, store_named
 from packtool.write import target_options
@@ -88,7 +88,7 @@ class Options(SourceOptions):
         "For images with an EXIF rotation: whether boxes or masks were drawn on the stored picture or the upright "
         "one. Needed only where the labels leave doubt.",
         ("stored", "upright"),
-        kinds=("detection", "segmentation"),
+        kinds=("detection", "segmentation", "anomaly", "python", "dataset"),
     )
     background: Any = option(
         "The colour behind transparent pixels, such as white or #808080. Default: alpha is dropped.", "COLOUR"
@@ -104,9 +104,6 @@ class Options(SourceOptions):
         "For --store jpeg: chroma at half size (420, the default), or at full size.", ("420", "444")
     )
     shard_size: int | str = option("About how large each file of images is.", "SIZE", "256MB")
-    on_error: str = option(
-        "What to do about a sample that can't be read. Skipped ones are listed.", ("stop", "skip"), "stop"
-    )
     workers: int | None = option("How many images are worked on at once. Default: one for each usable core.", "N")
     engine: str = option("Run on this machine, or on a Ray cluster.", ("local", "ray"), "local")
     address: str | None = option("The Ray cluster's address. Without it, a local Ray is started.", "ADDRESS")
@@ -150,7 +147,8 @@ class Options(SourceOptions):
         words = ["packtool", "convert", *arguments]
         for name, value in self.given().items():
             text = ("x" if name == "size" else ",").join(map(str, value)) if isinstance(value, tuple) else str(value)
-            words += [flag_of(name)] if value is True else [flag_of(name), text]
+            for line in text.split("\n") if name == "ignore" else [text]:
+                words += [flag_of(name)] if value is True else [flag_of(name), line]
         return shlex.join(words)
 
 
@@ -171,7 +169,7 @@ def checked(kind: str, given: dict[str, Any]) -> Options:
             raise OptionError(f"There is no option {name}. The options are {', '.join(fields)}.")
         kinds = fields[name].metadata["kinds"]
         if value is not False and not takes(kind, [name]):
-            others = ", ".join(each for each in kinds if each in KINDS)
+            others = ", ".join(each for each in kinds if each in FORMATS)
             remedy = " Name the masks with --masks." if (name, kind) == ("labels", "segmentation") else ""
             raise OptionError(f"{flag_of(name)} is not for {kind}: it goes with {others}.{remedy}")
         given[name] = _value(name, value, fields[name].metadata["value"])

@@ -8,11 +8,12 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from packtool.errors import SourceError
+from packtool.errors import SampleError, SourceError
 from packtool.pack import Manifest, Shard, damage, older
 from packtool.pack.encoding import layout
 from packtool.pack.manifest import DATA_FILE, MANIFEST, MAX_MANIFEST_BYTES
 from packtool.progress import bar
+from packtool.sources.report import Report
 from packtool.storage import File
 from packtool.storage.place import Place
 from packtool.write import running
@@ -22,7 +23,8 @@ from packtool.write.commit.target import Target
 from packtool.write.convert.shards import Task, number_of
 from packtool.write.edit import mending
 from packtool.write.options import Options, takes
-from packtool.write.plan.jobs import Bar, Split, plan, worker_count
+from packtool.write.plan.choices import as_recorded, with_recorded
+from packtool.write.plan.jobs import Bar, Plan, Split, plan, worker_count
 
 
 class NotTheSameError(SourceError):
@@ -30,7 +32,8 @@ class NotTheSameError(SourceError):
 
 
 def repair(kind: str, source: Place, target: Target, options: Options) -> list[str]:
-    """A pack that was appended to or relabelled is mended sample by sample. Any other is converted again, in part."""
+    """A pack that was appended to or relabelled is mended sample by sample. Any other is converted again, in part,
+    which is quicker, unless its source has gained, lost or reordered samples."""
     packs = target.packs()
     edited = [folder for folder, each in packs.items() if mending.is_edited(each, target.found[folder])]
     mended = {folder: mending.mend(kind, source, folder, target, options) for folder in edited}
@@ -40,7 +43,17 @@ def repair(kind: str, source: Place, target: Target, options: Options) -> list[s
         lines += [f"{folder}: nothing was damaged." for folder in others]  # and the source need not be theirs
         manifests |= {folder: each for folder, each in others.items() if each}
     else:
-        rebuilt, more = _convert_again(kind, source, target, options, others, manifests)
+        try:
+            rebuilt, more = _convert_again(kind, source, target, options, others, manifests)
+        except (NotTheSameError, SampleError):
+            if not all(each and not any(damage.of_files(at, each.column_files(), int)) for at, each in others.items()):
+                raise
+            by_name = {folder: mending.mend(kind, source, folder, target, options) for folder in others}
+            rebuilt, more = (
+                {folder: each.manifest for folder, each in by_name.items()},
+                [m.told for m in by_name.values()],
+            )
+            mended |= by_name
         manifests, lines = manifests | rebuilt, lines + more
     _publish(target, manifests, packs)
     if faults := [fault for each in mended.values() for fault in each.faults]:
@@ -62,17 +75,17 @@ def _convert_again(
 ) -> tuple[dict[Place, Manifest], list[str]]:  # fmt: skip
     """A manifest does not say all that an earlier release did otherwise, so its ways are tried too."""
     existing = {"" if folder == target.out else folder.name: each for folder, each in packs.items() if each}
-    if existing and all(packs.values()) and takes(kind, ["split_column"]) and not options.split_column:
-        options = dataclasses.replace(options, **older.unrecorded_options(next(iter(existing.values())).origin))
+    if (old := next(iter(existing.values()), None)) and old.origin.kind == kind:
+        options = with_recorded(kind, options, as_recorded(kind, old.origin))
     bars, ways = functools.partial(bar, is_shown=not options.quiet), [(options, None)]
     while True:
         chosen, store = ways.pop(0)
-        splits = plan(kind, source, target.out, chosen, existing, bars, store).splits
+        planned = plan(kind, source, target.out, chosen, existing, bars, store)
         try:
-            return _rebuilt(splits, packs, mended, target, chosen, worker_count(options, source))
+            return _rebuilt(planned, packs, mended, target, chosen, worker_count(options, source))
         except NotTheSameError:
             if (chosen, store) == (options, None):
-                ways = _earlier_ways(options, splits[0], lacks_a_manifest=None in packs.values())
+                ways = _earlier_ways(options, planned.splits[0], lacks_a_manifest=None in packs.values())
             if not ways:
                 raise
 
@@ -86,10 +99,11 @@ def _earlier_ways(options: Options, split: Split, lacks_a_manifest: bool) -> lis
 
 
 def _rebuilt(
-    splits: list[Split], packs: dict[Place, Manifest | None], mended: dict[Place, Manifest], target: Target,
+    planned: Plan, packs: dict[Place, Manifest | None], mended: dict[Place, Manifest], target: Target,
     options: Options, workers: int,
 ) -> tuple[dict[Place, Manifest], list[str]]:  # fmt: skip
     bars = functools.partial(bar, is_shown=not options.quiet)
+    splits, report = planned.splits, planned.report
     folders = {split.job.folder for split in splits}
     if others := [folder for folder in packs if folder not in folders and data_files(target.found[folder])]:
         raise NotTheSameError(f"{others[0]} can't be repaired: the source has no such split.")
@@ -101,9 +115,9 @@ def _rebuilt(
     }
     try:
         running.run([task for each in repairs.values() for task in each.tasks()], 0, options, target.out, workers)
-        whole = with_named_classes([each.split.draft for each in repairs.values() if each.is_whole], target.out)
+        whole = with_named_classes([each.split.draft for each in repairs.values() if each.is_whole], report)
         drafts = {draft.folder: draft for draft in whole}
-        found = mended | {folder: each.rebuilt(drafts.get(folder)) for folder, each in repairs.items()}
+        found = mended | {folder: each.rebuilt(drafts.get(folder), report) for folder, each in repairs.items()}
         shared = with_shared_count({split.name: found[split.job.folder] for split in splits}, target.out)
         manifests = {
             each.job.folder: one for each, one in zip(splits, shared, strict=True) if each.job.folder in repairs
@@ -141,11 +155,11 @@ class Repair:
         )
         return [(self.split.job, number) for number in numbers if number < self.split.job.shard_count]
 
-    def rebuilt(self, draft: Draft | None) -> Manifest:
+    def rebuilt(self, draft: Draft | None, report: Report) -> Manifest:
         """The pack's manifest, once the tasks have run. A repair that `is_whole` has a draft."""
         if self.manifest and not draft:
             return self.manifest
-        rebuilt = commit(draft or self.split.draft)
+        rebuilt = commit(draft or self.split.draft, report)
         if not self.manifest:
             return older.as_its_files_were(rebuilt, self.survivors)
         rebuilt = older.with_types_of(rebuilt, self.manifest)

@@ -3,9 +3,13 @@
 import sys
 
 from packtool.amounts import counted
+from packtool.errors import printable
+from packtool.images.traits import inflected
 from packtool.pack import Manifest, description
 from packtool.sources.report import Report
 from packtool.write.plan.jobs import Plan
+
+_MOST_NOTES = 20
 
 
 def say(lines: list[str]) -> None:
@@ -14,16 +18,26 @@ def say(lines: list[str]) -> None:
 
 
 def report_lines(report: Report) -> list[str]:
-    """What was guessed of the source, and left out of it."""
-    order = ("layout", "splits", "labels", "fields", "boxes", "masks", "classes")
+    """How the source was read, what was left out of it, and what is worth a note."""
+    order = ("layout", "splits", "labels", "fields", "boxes", "masks", "classes", "pixels")
     rows = [
-        ("" if at else topic, text) for topic in order for at, text in enumerate(report.guesses.get(topic, [])[:12])
+        ("" if at else topic, text) for topic in order for at, text in enumerate(report.readings.get(topic, [])[:12])
     ]
-    rows += description.left_out_rows(description.left_out_of_source(report.counts()))
+    left_out = [
+        (inflected(each.count, each.told(kind)), each) for kind, each in sorted(report.left_out.items()) if each.count
+    ]
+    for at, (text, each) in enumerate(left_out):
+        rows += [
+            ("" if at else "left out", f"{each.count:,} {printable(text)}"),
+            *[("", f"  {each.hint}")] * bool(each.hint),
+        ]
+    notes = report.readings.get("note", [])
+    rows += [("note", text) for text in notes[:_MOST_NOTES]]
+    rows += [("note", f"and {len(notes) - _MOST_NOTES:,} more")] * (len(notes) > _MOST_NOTES)
     return [f"{report.source} is read as:", *description.table(rows)] if rows else []
 
 
-def summary(planned: Plan, manifests: list[Manifest], duplicates: list[str], seconds: float) -> list[str]:
+def of_a_conversion(planned: Plan, manifests: list[Manifest], duplicates: list[str], seconds: float) -> list[str]:
     splits, samples = planned.splits, sum(manifest.samples for manifest in manifests)
     lines = [
         f"Converted {counted(samples, 'sample')} in {seconds:.1f} s ({samples / max(seconds, 1e-3):,.0f} a second).",

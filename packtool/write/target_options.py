@@ -2,11 +2,14 @@
 
 import functools
 import math
+import os
+import posixpath
 import re
 from collections.abc import Callable
 from typing import Any
 
 from packtool.errors import OptionError, one_of, whole_number
+from packtool.sources.options import INFERENCES
 
 _MASK_WORDS = ("ids", "binary", "colors", "cityscapes")
 _MASK_VALUE = r"(?:#[0-9a-f]{6}|-?\d{1,9})(?:=-?\d{1,7})?"
@@ -63,11 +66,27 @@ def _nodata(flag: str, value: Any) -> str:
     return repr(number).removesuffix(".0") if math.isfinite(number) else "none"  # NaN is always missing
 
 
+def _patterns(flag: str, value: Any) -> str:
+    """One on each line, as a manifest records them."""
+    given = [value] if isinstance(value, str | os.PathLike) or not hasattr(value, "__iter__") else value
+    lines = [line.replace(os.sep, "/") for each in given for line in str(each).split("\n")]
+    patterns = [posixpath.normpath(line).removeprefix("../") for line in lines]
+    if odd := [line for line, pattern in zip(lines, patterns, strict=True) if not pattern.strip("./")]:
+        raise OptionError(f"{flag} must name files or folders, as extra or '*.xml' does, not {odd[0]!r}.")
+    return "\n".join(patterns)
+
+
+def _inferences(flag: str, value: Any) -> str:
+    return "none" if value == "none" else _some_of(INFERENCES, flag, value)
+
+
 CHECKS: dict[str, Callable[[str, Any], Any]] = {  # by the word that --help has for the value
     "ID": _ignore_index,
     "WORD|LIST": _mask_values,
     "masks,keypoints": functools.partial(_some_of, ("masks", "keypoints")),
     "splits,edits": functools.partial(_some_of, ("splits", "edits")),
     "NUMBERS": _flip_idx,
+    "PATTERN": _patterns,
+    "none": _inferences,
     "NUMBER|none": _nodata,
 }

@@ -1,5 +1,6 @@
 """packtool.Writer: a pack from anything that Python can loop over."""
 
+import contextlib
 import dataclasses
 import io
 import math
@@ -18,16 +19,25 @@ from packtool.pack import Skipped
 from packtool.pack.field_types import BOXES_FIELD, MASK_RUNS
 from packtool.pack.normalisation import with_statistics
 from packtool.sources import python_values
-from packtool.sources.formats.segmentation.written import is_surely_of_classes, written_mask
+from packtool.sources.formats.dataset_rows import pixels_or_file
+from packtool.sources.formats.segmentation.written import (
+    are_black_and_white,
+    has_mask_options,
+    is_surely_of_classes,
+    mask_of,
+    written_mask,
+)
+from packtool.sources.report import Report
 from packtool.sources.splits import PixelMetadata, Sample
 from packtool.storage import PathLike
 from packtool.storage.paths import place_of
 from packtool.stores import store_named
 from packtool.write.classes import Classes
-from packtool.write.commit import cautions
-from packtool.write.commit.draft import Draft, commit
+from packtool.write.commit import checks
+from packtool.write.commit.draft import Draft
+from packtool.write.commit.finishing import checked_manifests
 from packtool.write.commit.target import Target
-from packtool.write.convert.fields import Boxes
+from packtool.write.convert import arrays
 from packtool.write.convert.prepare import Preparation, Prepared
 from packtool.write.convert.receipt import Receipt, receipt_of
 from packtool.write.convert.shards import ShardWriter
@@ -68,6 +78,7 @@ class Writer:
         self._skipped: list[Skipped] = []
         self._shard: ShardWriter | None = None
         self._folder = place_of(path)
+        self._report, self._has_only_empty_masks = Report(self._folder, self._options), True
         target = Target(self._folder, (), chosen.overwrite, "", "the program that wrote it with packtool.Writer")
         self._target: Target | None = target.__enter__()
         try:
@@ -109,7 +120,7 @@ class Writer:
             return
         try:
             self._finish_shard()
-            packs = {self._folder: commit(self._draft())}
+            packs = checked_manifests([self._draft()], self._options, self._report)
             packs, _ = siblings.checked_as_splits(self._target, packs, self._options.duplicates)
             self._target.publish(packs)
         except BaseException:
@@ -118,7 +129,6 @@ class Writer:
         target, self._target = self._target, None
         self._unclosed.detach()
         target.__exit__(None)
-        cautions.of_pack(self._folder, packs[self._folder], self._options)
 
     def __enter__(self) -> "Writer":
         return self
@@ -146,6 +156,8 @@ class Writer:
                 index_of = index_of | {name: len(index_of) + at for at, name in enumerate(new)}
             label = index_of[label] if isinstance(label, str) else [index_of[name] for name in names]
         mask = None if "mask" in self._kinds else given.get("mask")
+        if mask is not None and label is None and BOXES_FIELD not in given:
+            self._look_at(mask)
         if has_class_mask := mask is not None and is_surely_of_classes(mask, self._options):
             given = given | {"mask": written_mask(mask, self._options)}
         fields = python_values.fields_of(given if label is None else {"label": label, **given})
@@ -154,6 +166,13 @@ class Writer:
             forms["label's kind"] = "names" if names else "numbers"
         self._check_forms(forms)
         pixels, found = self._image_of(image), list[str]()
+        if isinstance(pixels, Image.Image) and BOXES_FIELD in fields and decode.orientation_of(pixels) != 1:
+            if not self._options.boxes_on:
+                raise SampleError(
+                    "it is a Pillow image with an EXIF rotation. Say which picture its boxes lie on, with "
+                    "boxes_on='stored' for the one that Pillow gives, or boxes_on='upright'"
+                )
+            pixels = pixels_or_file(pixels)
         preparation = self._preparation or self._plan(pixels, fields, has_class_mask)
         if isinstance(pixels, Image.Image):
             pixels, found = self._from_pillow(pixels, preparation)
@@ -163,10 +182,35 @@ class Writer:
         may_be_no_class_mask = mask is not None and not has_class_mask and not self._preparation
         preparation, sample = _prepared(preparation, Sample(pixels, fields), may_be_no_class_mask)
         sample.traits.extend(found)
+        inks = [colour for colour, trait in traits.INK.items() if trait in sample.traits]
+        if inks and not self._preparation and not self._choices.like and not self._options.is_literal:
+            self._choices.settle({"background": (255 * (inks[0] == "white"),) * 3})
+            self._options = self._choices.options
+            return self._prepare(
+                image, names if isinstance(label, list) and names else names[0] if names else label, given
+            )
+        is_uint8 = isinstance(pixels, np.ndarray) and pixels.dtype == np.uint8 and not preparation.stated_range
+        if (
+            is_uint8
+            and not preparation.bands
+            and self._offered <= _HELD_SAMPLES
+            and arrays.is_zero_and_one(np.asarray(pixels))
+        ):
+            sample.traits.append(traits.ZERO_AND_ONE)
         self._preparation, self._index_of, self._forms = preparation, index_of, self._forms | forms
         self._has_names |= bool(names)
         self._has_lists |= bool(names) and not isinstance(label, int)
         return sample
+
+    def _look_at(self, mask: Any) -> None:
+        """The first mask with anything on it tells whether they are black and white, as `convert` would find."""
+        if self._has_only_empty_masks and not has_mask_options(self._options) and (self._classes.count or 0) <= 2:
+            with contextlib.suppress(SampleError):  # it is reported with its sample
+                values = mask_of(mask, self._options).values
+                self._has_only_empty_masks = not values.any()
+                if are_black_and_white([values]) and values.ndim == 2 and np.ndim(mask) in (0, 2):
+                    self._choices.settle({"mask_values": "binary"})
+                    self._options = self._choices.options
 
     def _image_of(self, image: Any) -> Any:
         """Where bands are kept, a Pillow image goes the way of a file, which keeps every level."""
@@ -215,17 +259,19 @@ class Writer:
         if not reading and not all(np.isfinite(each).all() for each in images):
             raise SampleError("its image holds NaN or infinity. With color='all', those are missing values")
         python_values.check_kinds_against(self._kinds, fields)
-        python_values.warn_of_mask_paths(fields)
+        python_values.refuse_mask_paths({name: value for name, value in fields.items() if name not in self._kinds})
         detection, where = BOXES_FIELD in fields, f"{self._folder}'s first image"
         unstated = {
             name: value for name, value in fields.items() if name not in self._kinds or name in ("label", BOXES_FIELD)
         }
-        kinds = python_values.usual_kinds(unstated, has_class_mask) | self._kinds
+        kinds = python_values.usual_kinds(unstated, has_class_mask, self._report) | self._kinds
         bands = [reading.bands_of(image, self._options.max_pixels)] if reading else []
         recipe = self._choices.recipe(detection, PixelMetadata(), images, bands, where, kinds)
         if measures := self._choices.measures(PixelMetadata()):
             _check_measurable(recipe.dtype, recipe.store)
-        preparation = self._choices.preparation(recipe, self._classes, Boxes() if detection else None, kinds)
+        preparation = self._choices.preparation(
+            recipe, self._classes, self._choices.boxes() if detection else None, kinds
+        )
         return dataclasses.replace(preparation, measures=measures)
 
     def _store(self, sample: Prepared, name: str) -> None:
@@ -238,6 +284,9 @@ class Writer:
         self._held.append((sample._replace(values=np.broadcast_to(0, sample.values.shape)), name))
         if len(self._held) == _HELD_SAMPLES:
             self._fold()
+            if not self._shards and len(self._parts) == 1:  # before much work is spent
+                checks.of_samples(_HELD_SAMPLES, self._parts[0].counts, self._options, self._report)
+                self._report.decide()
         if self._shard.bytes + sample.values.nbytes > self._options.shard_bytes:
             self._finish_shard()
 
@@ -281,16 +330,13 @@ def _prepared(preparation: Preparation, sample: Sample, may_be_no_class_mask: bo
     """A first mask that can't be one of classes, as with another size than its image's, makes an ordinary field."""
     try:
         return preparation, preparation(sample)
-    except SampleError as error:
+    except SampleError:
         if not may_be_no_class_mask or preparation.kinds.get("mask") != MASK_RUNS:
             raise
-        cause = str(error)
     kinds = {name: kind for name, kind in preparation.kinds.items() if name != "mask"}
     recipe = dataclasses.replace(preparation.recipe, ignore_index=None)
     plain = dataclasses.replace(preparation, kinds=kinds, recipe=recipe)
-    prepared = plain(sample)
-    warn(f"Masks are stored as they are, and not as class ids, because of the first sample: {cause}.")
-    return plain, prepared
+    return plain, plain(sample)
 
 
 def _check_measurable(dtype: str, store: str) -> None:

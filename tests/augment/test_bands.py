@@ -12,7 +12,7 @@ from tests.augment.making import augmented, errors, photo
 torch = pytest.importorskip("torch")
 v2 = pytest.importorskip("torchvision.transforms.v2")
 BILINEAR, BICUBIC = v2.InterpolationMode.BILINEAR, v2.InterpolationMode.BICUBIC
-KINDS = [
+FORMATS = [
     ("uint8", 2), ("uint8", 4), ("uint8", 64), ("uint16", 1), ("uint16", 3), ("uint16", 12), ("int16", 1),
     ("int16", 13), ("float32", 1), ("float32", 7),
 ]  # fmt: skip
@@ -33,7 +33,7 @@ def pack_of_bands(images, out, **options):
     return out
 
 
-@pytest.fixture(scope="module", params=KINDS, ids=str)
+@pytest.fixture(scope="module", params=FORMATS, ids=str)
 def bands(request, tmp_path_factory):
     """Two images, their pack, and a function that normalises as the pack says."""
     (dtype, count), rng = request.param, np.random.default_rng(0)

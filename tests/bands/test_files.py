@@ -14,6 +14,7 @@ from PIL import Image
 import packtool
 from tests.bands.making import batches, counts, cube, standardised, stored, tiff, tiffs
 from tests.making import cli, convert, decoded, encoded, left_out, noise, put, python
+from tests.sources.making import refusal
 
 PLANES = {"planarconfig": "separate"}
 PAGES = {"planarconfig": None}
@@ -116,7 +117,7 @@ def test_overviews_masks_and_thumbnails_are_no_bands_and_are_named(tmp_path, out
         file.write(noise(0), metadata=None)
     said = convert("folder", tmp_path / "in", out, color="all")
     assert np.array_equal(stored(out)[0, :, :, 0], image) and stored(out).shape[3] == 1
-    assert sorted(left_out(out).values()) == [1, 2] and "of one size and type" in said and "--color" not in said
+    assert sorted(left_out(out).values()) == [1, 2] and "which are no bands" in said and "--color" not in said
 
 
 @pytest.mark.parametrize("form", ["interleaved", "pages", "pages without metadata", "ImageJ", "tiled planes"])
@@ -193,7 +194,7 @@ def test_a_file_with_other_bands_is_a_bad_sample(tmp_path, out, usual, odd):
 def test_files_of_several_types_share_a_pack(tmp_path, out):
     deep, shallow, signed = cube(0, high=65535), cube(1, dtype="uint8", high=255), cube(2, dtype="int16", low=-99)
     folder = tiffs(tmp_path / "a", [deep, shallow])
-    assert "1 8-bit image scaled up" in convert("folder", folder, out, color="all")
+    assert "1 image of 8 bits scaled up" in convert("folder", folder, out, color="all")
     assert np.array_equal(stored(out), [deep, shallow * np.uint16(257)])
     assert convert("folder", folder, out, color="all", input_range="0-255", overwrite=True) == ""
     assert np.array_equal(stored(out), [deep, shallow])
@@ -208,10 +209,12 @@ def test_without_the_flags_the_messages_name_them(tmp_path, out):
     for flags in ([], ["--dtype", "uint16"]):
         assert "--color all" in cli("convert", "folder", bands, out, *flags).err
     pages = tiffs(tmp_path / "pages", [noise(0, channels=6).transpose(2, 0, 1)], **PAGES)
-    assert "--color all" in convert("folder", pages, out)
+    assert "--color all" in refusal("folder", pages, out) and "--color all" in convert(
+        "folder", pages, out, color="rgb"
+    )
     assert np.array_equal(stored(out)[0], noise(0, channels=6)[:, :, :1].repeat(3, 2))
-    assert "--dtype uint16" in convert("folder", tiffs(tmp_path / "dark", [cube(0, 1)]), out, overwrite=True)
-    assert np.array_equal(stored(out)[0], (cube(0, 1) >> 8).repeat(3, 2))
+    assert convert("folder", tiffs(tmp_path / "dark", [cube(0, 1)]), out, overwrite=True) == ""
+    assert np.array_equal(stored(out)[0], cube(0, 1).repeat(3, 2))
 
 
 def test_a_missing_extra_is_named_and_costs_no_sample(tmp_path, out, monkeypatch):

@@ -7,6 +7,7 @@ import pytest
 from tests.bands.making import batches, cube, stored
 from tests.making import cli, convert, is_sound, put
 from tests.segmentation.making import has_masks, ids, simple_set
+from tests.sources.making import refusal
 
 
 def lossless(values, bits, container="jp2"):
@@ -40,6 +41,9 @@ def test_a_range_is_in_the_files_own_units(tmp_path, out, bands, bits, stated_wh
     values = cube(0, bands, high=4000)
     put(tmp_path / "s/a/0.jp2", lossless(values, bits))
     options = {"dtype": "float32", "normalize": "unit", "input_range": stated_white and f"0-{stated_white}"}
+    if bits == 16 and not stated_white:
+        assert "--input-range 0-4095" in refusal("folder", tmp_path / "s", out, **options)
+        options["input_range"] = "0-65535"
     convert("folder", tmp_path / "s", out, extensions="jp2", **options)
     assert np.allclose(batches(out)[0], values / (stated_white or 2**bits - 1), atol=1e-6)
     assert is_sound(out, tmp_path / "s")

@@ -124,11 +124,13 @@ def test_bands_with_masks(tmp_path, out):
     assert np.array_equal(masks[0], Image.fromarray(mask).resize((14, 10), Image.Resampling.NEAREST))
 
 
-def test_a_mask_value_that_nobody_has_explained_is_kept_with_a_warning(tmp_path, out):
+def test_a_mask_value_that_nobody_has_explained_stops(tmp_path, out):
     mask = np.zeros((20, 28), np.int16)
     mask[:5], mask[10:] = -1, 1
-    for pack, options in ((out, OPTIONS), (tmp_path / "val", {"like": out})):
-        with pytest.warns(packtool.PacktoolWarning, match="ignore_index="), packtool.Writer(pack, **options) as writer:
+    with pytest.raises(packtool.PacktoolError, match="ignore_index="), packtool.Writer(out, **OPTIONS) as writer:
+        writer.add(IMAGES[0], mask=mask)
+    for pack, options in ((out, {**OPTIONS, "ignore_index": -1}), (tmp_path / "val", {"like": out})):
+        with packtool.Writer(pack, **options) as writer:
             writer.add(IMAGES[0], mask=mask)
         assert column(pack, "mask") == [mask.tolist()]
 
@@ -184,7 +186,20 @@ def test_an_exported_pack_converts_to_the_same_batches(folder, tmp_path, out, dt
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32"])
 def test_a_dry_run_tells_the_size(folder, out, dtype):
-    flags = "convert", "folder", folder, out, "--color", "all", "--dtype", dtype, "--size", "100"
+    flags = (
+        "convert",
+        "folder",
+        folder,
+        out,
+        "--color",
+        "all",
+        "--dtype",
+        dtype,
+        "--size",
+        "100",
+        "--input-range",
+        "0-10000",
+    )
     done = cli(*flags, "--dry-run")
     assert done.status == 0 and not out.exists() and "jpeg" not in done.out + done.err
     told = int(re.search(r"\(([\d,]+) bytes\)", done.out + done.err)[1].replace(",", ""))

@@ -6,6 +6,7 @@ import pytest
 import packtool
 from tests.bands.making import batches, counts, cube, resized, standardised, stored, tiff, tiffs
 from tests.making import cli, convert, put
+from tests.sources.making import refusal
 
 IMAGES = np.stack([cube(seed) for seed in range(3)])
 TOLERANCES = {"uint16": 1e-4, "float32": 1e-5, "float16": 2e-3}
@@ -150,9 +151,11 @@ def test_files_that_declare_different_values_get_one(tmp_path, out):
     assert np.array_equal(stored(out), marked) and np.allclose(batches(out), standardised(known), atol=1e-4)
 
 
-def test_an_undeclared_no_data_value_is_a_warning(tmp_path, out):
+def test_an_undeclared_no_data_value_is_missing_and_noted(tmp_path, out):
     folder = tiffs(tmp_path / "in", with_gaps(IMAGES.astype(np.int16), -9999)[0])
-    assert "pass --nodata -9999" in convert("folder", folder, out, color="all")
+    assert "-9999 is taken for no data" in convert("folder", folder, out, color="all")
+    convert("folder", folder, tmp_path / "stated", color="all", nodata=-9999)
+    assert np.array_equal(batches(out), batches(tmp_path / "stated"))
     assert convert("folder", folder, out, color="all", nodata="none", overwrite=True) == ""
 
 
@@ -169,12 +172,12 @@ def test_gray_is_missing_where_any_colour_is(tmp_path, out):
     assert np.array_equal(stored(out)[..., 0] == 65535, np.isnan(known).any(axis=3))
 
 
-def test_8_bits_of_a_range_clip_with_a_warning(folder, out):
+def test_8_bits_of_a_range_clip_with_a_note(folder, out):
     said = convert("folder", folder, out, color="all", dtype="uint8", input_range="0-3000")
     expected = np.rint(IMAGES * (255 / 3000)).clip(0, 255)
     assert np.array_equal(stored(out), expected) and "3 images with values outside 0-3000" in said
     assert np.allclose(batches(out), standardised(expected), atol=1e-4)
-    assert "nearly black" in convert("folder", folder, out, color="all", dtype="uint8", overwrite=True)
+    assert "nearly black" in refusal("folder", folder, out, color="all", dtype="uint8", overwrite=True)
 
 
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])

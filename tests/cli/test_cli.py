@@ -3,7 +3,7 @@ import typer
 
 import packtool
 from packtool.cli.main import app
-from packtool.sources.formats import KINDS
+from packtool.sources.formats import FORMATS
 from tests.making import cli, python
 
 
@@ -40,7 +40,7 @@ def test_a_wrong_call_exits_with_2(pictures, out, flags):
     assert (status, printed) == (2, "") and error and not out.exists()
 
 
-@pytest.mark.parametrize("kind", [*KINDS, "auto"])
+@pytest.mark.parametrize("kind", [*FORMATS, "auto"])
 @pytest.mark.parametrize("source", ["missing", "empty", "page.html"])
 def test_a_missing_or_wrong_source_exits_with_1_and_a_line(tmp_path, out, kind, source):
     (tmp_path / "empty").mkdir()

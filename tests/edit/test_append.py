@@ -102,8 +102,8 @@ def test_a_grown_table_brings_its_fields_and_reports_its_other_labels(tmp_path, 
     put(tmp_path / "s/2.png", noise(2))
     put(table, "file,kind,id,age,site\n0.png,emu,1,30,x\n1.png,emu,2,40,x\n2.png,cat,A3,,y\n")
     assert "0.png (label)." in append(tmp_path / "s", out, "--labels", table).err
-    warned = append(tmp_path / "s", out, "--labels", table, "--changed", "keep").err
-    assert "left out site" in warned and "id is now text" in warned
+    warned = append(tmp_path / "s", out, "--labels", table, "--changed", "keep")
+    assert "site is left out" in warned.out and "id is now text" in warned.err
     assert list(named_labels(out).values()) == ["dog", "emu", "cat"] and column(out, "id") == ["1", "2", "A3"]
     assert np.array_equal(column(out, "age"), [30, 40, np.nan], equal_nan=True)
     assert (
@@ -227,7 +227,7 @@ def test_bad_input_changes_nothing(pack, tmp_path, files, flags, status, message
     for name, data in files.items():
         put(tmp_path / "new" / name, data)
     done = append(tmp_path / "new", pack, *flags)
-    assert done.status == status and message in done.err and content(pack) == before
+    assert done.status == status and message in done.err + done.out and content(pack) == before
 
 
 def test_readers_and_their_copies_in_other_processes_keep_the_old_pack(source, pack):

@@ -114,7 +114,10 @@ def test_a_released_detection_pack_is_verified_and_repaired_to_its_own_bytes(rel
     convert("detection", source, pack, repair=True, **programs.CONVERSIONS["detection"])
     rebuilt = content(pack)
     now, then = (decode(each.pop("manifest.json"), "")[0] for each in (rebuilt, sound))
-    assert rebuilt == sound and dataclasses.replace(now, counts=then.counts) == then  # counts are in words
+    assert (
+        rebuilt == sound and dataclasses.replace(now, counts=then.counts, origin=then.origin) == then
+    )  # counts are in words
+    assert now.origin.options == then.origin.options | {"infer": "layout"}
 
 
 def test_a_released_detection_pack_is_joined_with_a_new_one_and_appended_to(released, tmp_path, out):
@@ -205,7 +208,7 @@ def test_equal_images_with_other_masks_are_a_conflict(tmp_path, out):
         ("objects", {"resize": 30, "crop": 20, "store": "compact"}),
         ("bands", {}),
         ("bands", {"size": 24, "dtype": "int16", "input_range": "100-4000"}),
-        ("bands", {"size": 24, "dtype": "uint8"}),
+        ("bands", {"size": 24, "dtype": "uint8", "input_range": "0-4095"}),
         ("bands", {"size": 24, "dtype": "float16"}),
     ],
 )
@@ -240,7 +243,7 @@ def test_an_export_holds_plain_masks_and_bands(tmp_path):
         ("objects", {}),
         ("bands", {}),
         ("bands", {"dtype": "int16", "input_range": "-500-4000"}),
-        ("bands", {"dtype": "uint8"}),
+        ("bands", {"dtype": "uint8", "input_range": "0-4095"}),
         ("bands", {"dtype": "float16"}),
     ],
 )

@@ -12,6 +12,7 @@ from PIL import Image
 import packtool
 from tests.making import cli, convert, encoded, noise, put
 from tests.segmentation.making import COLORS, has_masks, ids, masks_of, photo, simple_set, with_palette
+from tests.sources.making import refusal
 
 NAMES = ["ground", "red car", "green", "blue"]
 ROWS = [(at, name, *color) for at, (name, color) in enumerate(zip(NAMES, COLORS.tolist(), strict=True))]
@@ -63,7 +64,7 @@ def test_every_form_of_mask_gives_its_ids(tmp_path, out, form):
 def test_large_ids_and_the_ignore_index_are_kept(tmp_path, out):
     mask = np.uint16([0, 255, 3001, 3002])[ids(0)]
     source = simple_set(tmp_path / "s", [mask])
-    assert "--ignore-index -1" in convert("segmentation", source, out)
+    assert "--ignore-index -1" in refusal("segmentation", source, tmp_path / "refused")
     assert convert("segmentation", source, out, ignore_index=-1, size=(32, 32), fit="pad", overwrite=True) == ""
     assert has_masks(out, [np.pad(mask.astype(int), [(4, 4), (0, 0)], constant_values=-1)])
 
@@ -76,9 +77,10 @@ def test_bools_that_tifffile_saved_keep_their_meaning_with_a_warning(tmp_path, o
 
 
 @pytest.mark.parametrize("kind", ["GIF", "PNG"])
-def test_a_palette_with_white_first_is_read_by_its_colours_with_a_warning(tmp_path, out, kind):
+def test_a_palette_with_white_first_is_a_doubt(tmp_path, out, kind):
     source = simple_set(tmp_path / "s", [with_palette(ids(0, 2), [255] * 3 + [0] * 3, kind)])
-    assert "--mask-values ids" in convert("segmentation", source, out) and has_masks(out, [1 - ids(0, 2)])
+    assert "--mask-values ids" in refusal("segmentation", source, out)
+    assert convert("segmentation", source, out, mask_values="binary") == "" and has_masks(out, [1 - ids(0, 2)])
     assert convert("segmentation", source, out, mask_values="ids", overwrite=True) == ""
     assert has_masks(out, [ids(0, 2)])
 
@@ -89,10 +91,10 @@ def test_gray_ids_that_were_saved_with_palettes_of_their_own_are_kept(tmp_path, 
     assert has_masks(out, wanted) and len(classes_of(out)) == 8
 
 
-def test_gray_ids_in_a_palette_that_could_be_for_looking_at_get_a_warning_with_the_remedy(tmp_path, out):
+def test_gray_ids_in_a_palette_that_could_be_for_looking_at_stop_with_the_remedy(tmp_path, out):
     mask, remedy = np.uint8([0, 7, 26])[ids(0, 3)], "#000000,#070707=7,#1a1a1a=26"
     source = simple_set(tmp_path / "s", [encoded(mask, "GIF")], "gif")
-    assert f"--mask-values '{remedy}'" in convert("segmentation", source, out)
+    assert f"--mask-values '{remedy}'" in refusal("segmentation", source, out)
     assert convert("segmentation", source, out, mask_values=remedy, overwrite=True) == "" and has_masks(out, [mask])
 
 
@@ -112,7 +114,7 @@ def test_void_never_becomes_a_class_unasked(tmp_path, out, void, ignore_index):
     assert convert("segmentation", source, out, ignore_index=ignore_index, mask_values="ids", overwrite=True) == ""
     assert has_masks(out, [mask])
     with (
-        pytest.warns(packtool.PacktoolWarning, match=f"--ignore-index {void}"),
+        pytest.raises(packtool.PacktoolError, match=f"--ignore-index {void}"),
         packtool.Writer(tmp_path / "written", ignore_index=ignore_index) as writer,
     ):
         writer.add(photo(0), mask=mask)
@@ -214,9 +216,10 @@ def test_a_malformed_table_is_named(tmp_path, out, text):
     assert status == 1 and error.startswith(f"error: {tmp_path / 't'}")
 
 
-def test_gray_levels_are_kept_with_a_warning_that_says_how_to_number_them(tmp_path, out):
+def test_gray_levels_stop_with_a_message_that_says_how_to_number_them(tmp_path, out):
     source = simple_set(tmp_path / "s", [mask := np.uint8([0, 128, 255])[ids(0, 3)]])
-    assert "--mask-values 0,128,255" in convert("segmentation", source, out) and has_masks(out, [mask])
+    assert "--mask-values 0,128,255" in refusal("segmentation", source, out)
+    assert convert("segmentation", source, out, mask_values="ids") == "" and has_masks(out, [mask])
     put(source / "classes.csv", "value,name\n0,sea\n128,sand\n255,ship")
     assert convert("segmentation", source, out, mask_values=[0, 128, 255], overwrite=True) == ""
     assert has_masks(out, [ids(0, 3)]) and list(classes_of(out)) == ["sea", "sand", "ship"]
@@ -224,9 +227,9 @@ def test_gray_levels_are_kept_with_a_warning_that_says_how_to_number_them(tmp_pa
     assert has_masks(out, [np.uint8([255, 0, 1])[ids(0, 3)]]) and list(classes_of(out)) == ["sand", "ship"]
 
 
-def test_two_spellings_of_binary_masks_warn(tmp_path, out):
+def test_two_spellings_of_binary_masks_stop(tmp_path, out):
     source = simple_set(tmp_path / "s", [ids(0, 2), ids(1, 2) * 255])
-    assert "--mask-values binary" in convert("segmentation", source, out)
+    assert "--mask-values binary" in refusal("segmentation", source, out)
     convert("segmentation", source, out, mask_values="binary", overwrite=True)
     assert has_masks(out, [ids(0, 2), ids(1, 2)])
 
@@ -250,13 +253,15 @@ BLURRED = {
 
 
 @pytest.mark.parametrize("case", BLURRED)
-def test_a_blurred_mask_is_refused_until_it_is_snapped(tmp_path, out, case):
+def test_a_blurred_mask_is_snapped_unasked_only_between_black_and_white(tmp_path, out, case):
     file, wanted, options = BLURRED[case]
     put(tmp_path / "s/images/0.png", noise(0, 96, 128))
     put(tmp_path / "s/masks/0.png", file)
-    with pytest.raises(packtool.PacktoolError, match=r"masks/0.png.*blurred.*--snap-masks"):
-        convert("segmentation", tmp_path / "s", out)
-    convert("segmentation", tmp_path / "s", out, snap_masks=True, **options)
+    if wanted.max() == 1 and not options:
+        assert "cut at the middle" in convert("segmentation", tmp_path / "s", out)
+    else:
+        assert re.search(r"masks/0.png.*blurred.*--snap-masks", refusal("segmentation", tmp_path / "s", out))
+        convert("segmentation", tmp_path / "s", out, snap_masks=True, **options)
     (mask,) = masks_of(out)
     assert set(mask.ravel()) == set(wanted.ravel()) and (mask == wanted).mean() > 0.93
 
@@ -302,19 +307,25 @@ def test_a_writer_takes_masks_likewise(tmp_path, out, given):
 
 
 def test_a_writers_mask_of_another_size_is_an_ordinary_field_unless_it_is_surely_of_classes(tmp_path, out):
-    with pytest.warns(packtool.PacktoolWarning, match="its mask is 16 x 24"), packtool.Writer(out) as writer:
+    with packtool.Writer(out) as writer:
         writer.add(photo(0), mask=ids(0, width=16))
     assert has_masks(out, [ids(0, width=16)])
     with pytest.raises(packtool.PacktoolError, match="its mask is 16 x 24"), packtool.Writer(tmp_path / "b") as writer:
         writer.add(photo(0), mask=encoded(ids(0, width=16)))
 
 
-def test_a_writers_array_with_any_whole_numbers_is_kept(out):
-    mask = np.int32([-1, 0, 1, 2**30])[ids(0)]
-    with pytest.warns(packtool.PacktoolWarning, match="ignore.index"), packtool.Writer(out) as writer:
-        writer.add(photo(0), mask=ids(0, 2))
+@pytest.mark.parametrize(
+    ("mask", "options"), [(np.int32([-1, 0, 1, 2**30])[ids(0)], {}), (ids(0, 3), {"classes": ["a", "b"]})]
+)
+def test_a_writers_mask_with_values_that_are_no_class_stops_until_its_kind_is_stated(out, mask, options):
+    with (
+        pytest.raises(packtool.PacktoolError, match=r"ignore_index=.*kinds="),
+        packtool.Writer(out, **options) as writer,
+    ):
         writer.add(photo(0), mask=mask)
-    assert has_masks(out, [ids(0, 2), mask]) and len(classes_of(out)) == 2
+    with packtool.Writer(out, kinds={"mask": "mask"}, **options) as writer:
+        writer.add(photo(0), mask=mask)
+    assert has_masks(out, [mask])
 
 
 @pytest.mark.parametrize(("count", "axis"), [(2, 0), (3, 0), (4, 0), (2, 2), (4, 2)])
@@ -325,21 +336,25 @@ def test_a_band_or_a_page_for_each_class_is_refused(tmp_path, out, count, axis):
     assert "Save one id for each pixel" in cli("convert", simple_set(tmp_path / "s", [file.getvalue()]), out).err
 
 
-def test_an_id_beyond_a_writers_classes_becomes_a_class(out):
-    with pytest.warns(packtool.PacktoolWarning, match="beyond the"), packtool.Writer(out, classes=["a", "b"]) as writer:
-        writer.add(photo(0), mask=ids(0, 3))
-    assert has_masks(out, [ids(0, 3)]) and classes_of(out) == ["a", "b", "2"]
+@pytest.mark.parametrize("form", [np.asarray, encoded, Image.fromarray])
+def test_a_writer_reads_black_and_white_masks_as_convert_does(out, form):
+    masks = [ids(0, 2) * 0, ids(1, 2), ids(2, 2)]
+    with packtool.Writer(out) as writer:
+        for mask in masks:
+            writer.add(photo(0), mask=form(np.uint8(mask * 255)))
+    assert has_masks(out, masks)
 
 
-def test_masks_that_do_not_fit_an_earlier_pack_warn(tmp_path, out):
+def test_masks_that_do_not_fit_an_earlier_pack_are_told(tmp_path, out):
     convert("segmentation", simple_set(tmp_path / "a", [ids(0, 2)]), out)
     white = simple_set(tmp_path / "b/new", [ids(1, 2) * 255]).parent
-    assert "--mask-values binary" in convert("segmentation", white, tmp_path / "white", like=out)
+    assert "--mask-values binary" in refusal("segmentation", white, tmp_path / "white", like=out)
     more = simple_set(tmp_path / "c", [ids(1)])
     assert "the id 3, and the --like pack has 2" in convert("segmentation", more, tmp_path / "more", like=out)
-    assert "--mask-values binary" in convert("segmentation", white, out, append=True, changed="add")
+    assert "--mask-values binary" in refusal("segmentation", white, out, append=True, changed="add")
     pairs = [(photo(0), ids(0, 2) * 255)]
-    assert "--mask-values binary" in convert("dataset", pairs, tmp_path / "d", classes=["a", "b"], workers=1)
+    convert("dataset", pairs, tmp_path / "d", classes=["a", "b"], workers=1)
+    assert has_masks(tmp_path / "d", [ids(0, 2)])
 
 
 @pytest.mark.parametrize(
@@ -361,7 +376,7 @@ def test_a_python_dataset_gives_a_segmentation_pack(out, sample, options):
 
 
 @pytest.mark.parametrize("mask", [ids(0, 2) > 0, ids(0)[None], COLORS[ids(0)]])
-def test_a_writer_keeps_other_arrays_as_they_are_and_says_so(out, mask):
-    with pytest.warns(packtool.PacktoolWarning, match='mask_values="ids"'), packtool.Writer(out) as writer:
+def test_a_writer_keeps_other_arrays_as_they_are(out, mask):
+    with packtool.Writer(out) as writer:
         writer.add(photo(0), mask=mask)
     assert has_masks(out, [mask])

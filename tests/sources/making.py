@@ -94,8 +94,9 @@ def write_shards(kind, folder, counts, label=lambda index: index % 3, image=png)
 
 
 def refusal(kind, source, out, **options):
-    """The error's text. Nothing that opens may be left at OUT."""
+    """The error's text. No pack may appear or change at OUT."""
+    before = {path: path.read_bytes() for path in out.rglob("manifest.json")}
     with pytest.raises(packtool.PacktoolError) as caught:
         packtool.convert(kind, source, out, quiet=True, **options)
-    assert not list(out.rglob("manifest.json"))
+    assert {path: path.read_bytes() for path in out.rglob("manifest.json")} == before
     return str(caught.value)

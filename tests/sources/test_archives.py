@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from packtool.sources.archives import tar as tar_archive
-from packtool.sources.files import blocks
+from packtool.sources.buffers import blocks
 from packtool.write.convert import processes
 from tests.making import (
     cli,
@@ -142,7 +142,10 @@ def test_paths_may_lead_into_an_archive(tmp_path, out):
 @pytest.mark.parametrize("source", ["s", "s/*", "s/part{1..2}.tar"])
 def test_several_tars_are_one_source(tmp_path, out, source):
     for at in (1, 2):
-        put(tmp_path / f"s/part{at}.tar", tar({f"part{at}/{name}/{at}.png": png(at) for name in ("ant", "bee")}))
+        put(
+            tmp_path / f"s/part{at}.tar",
+            tar({f"part{at}/{name}/{at}.png": png([at, ord(name[0])]) for name in ("ant", "bee")}),
+        )
     convert("folder", tmp_path / source, out)
     assert named_labels(out) == {f"{name}/{at}.png": name for name in ("ant", "bee") for at in (1, 2)}
 
@@ -180,9 +183,9 @@ def test_names_as_other_systems_write_them(tmp_path, out):
 def test_hard_links_are_followed_and_others_are_named(tmp_path, out):
     os.link(put(tmp_path / "s/ant/0.png", noise(0)), put(tmp_path / "s/bee/1.png", noise(1)).with_name("2.png"))
     os.symlink("/etc/passwd", tmp_path / "s/bee/3.png")
-    assert "1 link in the archive" in convert(
-        "folder", shutil.make_archive(tmp_path / "a", "gztar", tmp_path / "s"), out
-    )
+    source = shutil.make_archive(tmp_path / "a", "gztar", tmp_path / "s")
+    assert "bee/3.png: it is a link" in refusal("folder", source, out)
+    assert "1 skipped (bee/3.png)" in convert("folder", source, out, on_error="skip")
     assert np.array_equal(dict(zip(column(out, "name"), column(out, "image"), strict=True))["bee/2.png"], noise(0))
 
 
@@ -247,10 +250,11 @@ def test_an_archive_for_each_class(tmp_path, out, extension):
     assert named_labels(out) == {"cat/1.png": "cat", "dog/1.png": "dog"}
 
 
-def test_a_missing_piece_of_a_download_is_a_warning(tmp_path, out):
+def test_a_missing_piece_of_a_download_stops(tmp_path, out):
     for number in (1, 3):
         put(tmp_path / f"s/photos-20240101T000000Z-00{number}.zip", zipped({f"photos/{number}/1.png": png(number)}))
-    assert "lacks 1 (number 2)" in convert("auto", tmp_path / "s", out)
+    assert "lacks 1 (number 2)" in refusal("auto", tmp_path / "s", out)
+    assert "lacks 1 (number 2)" in convert("auto", tmp_path / "s", out, on_error="skip")
 
 
 def test_a_compressed_tars_pack_matches_the_unpacked_folder(tmp_path, out):
@@ -263,4 +267,4 @@ def test_a_compressed_tars_pack_matches_the_unpacked_folder(tmp_path, out):
 def test_what_a_pattern_matches_beside_archives_is_named(tmp_path, out):
     put(tmp_path / "s/a.zip", zipped({"1.png": png(0)}))
     put(tmp_path / "s/loose.png", noise(1))
-    assert "and not loose.png" in convert("folder", tmp_path / "s/*", out)
+    assert "no archives: loose.png" in cli("convert", "folder", tmp_path / "s/*", out).out

@@ -223,9 +223,9 @@ def test_fer2013s_usage_makes_splits(tmp_path, out):
     assert cli("verify", out, "--source", tmp_path / "fer2013.csv").status == 0
 
 
-def test_a_blank_label_is_none_and_a_word_among_numbers_is_a_warning(tmp_path, out):
+def test_a_blank_label_is_none_and_a_word_among_numbers_is_noted(tmp_path, out):
     source = put(tmp_path / "a.csv", TABLES["Kaggle"] + table([["#DIV/0!", *PIXELS[0]], ["NaN", *PIXELS[0]]]))
-    assert "2 samples without a label" in convert("arrays", source, out) and column(out, "label") == [*LABELS, -1, -1]
+    assert "2 images without a label" in convert("arrays", source, out) and column(out, "label") == [*LABELS, -1, -1]
     put(source, TABLES["Kaggle"] + table([["about 3", *PIXELS[0]]]))
     assert "not numbers (about 3)" in convert("arrays", source, out, overwrite=True)
 

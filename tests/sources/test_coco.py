@@ -10,6 +10,7 @@ import packtool
 from packtool.sources.files import json_stream
 from packtool.sources.files.text import Malformed
 from tests.making import cli, column, convert, left_out, names_by_split, noise, put
+from tests.sources.making import refusal
 
 BOX = [16, 12, 48, 36]
 
@@ -74,12 +75,13 @@ def test_lost_boxes_are_counted_and_losing_all_stops(tmp_path, out):
     with pytest.raises(packtool.PacktoolError, match="no box is left"):
         convert("detection", coco(tmp_path / "s", *lost), out, on_error="skip")
     source = coco(tmp_path / "s", *lost, {"bbox": [0, 0, 4, 4]}, {"bbox": [30, 20, 4, 4]})
-    assert "left out 2 boxes with no area" in convert("detection", source, tmp_path / "other", crop=20)
+    convert("detection", source, tmp_path / "other", crop=20)
+    assert "Most boxes would be lost" in refusal("detection", coco(tmp_path / "t", *lost, {"bbox": [0, 0, 4, 4]}), out)
     assert left_out(tmp_path / "other") == {"boxes with no area inside the image": 2, "box outside the crop": 1}
 
 
-def test_boxes_in_fractions_are_a_warning(tmp_path, out):
-    assert "seem to be in 0..1" in convert("detection", coco(tmp_path / "s", {"bbox": [0.2, 0.2, 0.5, 0.5]}), out)
+def test_boxes_in_fractions_stop(tmp_path, out):
+    assert "seem to be in 0..1" in refusal("detection", coco(tmp_path / "s", {"bbox": [0.2, 0.2, 0.5, 0.5]}), out)
 
 
 @pytest.mark.parametrize("written", ["..\\..\\studio\\upload\\4\\{}", "/data/upload/{}", "http://localhost/x/{}"])
@@ -105,7 +107,7 @@ def test_two_files_for_one_image_are_a_conflict(tmp_path, out):
 
 def test_labels_of_a_second_layout_are_named(tmp_path, out):
     put(coco(tmp_path / "s") / "labels/a.txt", "0 0.5 0.5 0.1 0.1")
-    assert "labels/a.txt" in convert("detection", tmp_path / "s", out)
+    assert "named after an image: labels/a.txt" in cli("convert", tmp_path / "s", out).out
 
 
 def test_label_studios_own_json_is_refused_by_name(tmp_path, out):

@@ -40,14 +40,14 @@ def test_those_that_are_not_chosen_are_named_as_left_out(source, tmp_path, out, 
     assert fields_of(out) == kept and sum(left_out(out).values()) == 4 - len(kept)
 
 
-def test_a_column_whose_heading_is_taken_is_named_and_a_late_one_is_kept(source, tmp_path, out):
+def test_a_column_whose_heading_is_taken_is_renamed_and_a_late_one_is_kept(source, tmp_path, out):
     rows = "0.png,cat,x,\n" * 2001 + "1.png,cat,x,\n2.png,cat,x,\n3.png,dog,y,late\n"
-    warned = convert("folder", source, out, labels=put(tmp_path / "a.csv", "file,label,name,note\n" + rows))
-    assert "a.csv: name. A field needs a heading of its own" in warned and column(out, "note") == ["", "", "", "late"]
+    convert("folder", source, out, labels=put(tmp_path / "a.csv", "file,label,name,note\n" + rows))
+    assert column(out, "source_name") == list("xxxy") and column(out, "note") == ["", "", "", "late"]
 
 
-@pytest.mark.parametrize("odd", ["#DIV/0!", '"45,5"'])
-def test_numbers_that_stay_text_are_a_warning(source, tmp_path, out, odd):
+@pytest.mark.parametrize("odd", ["#DIV/0!", "45 years"])
+def test_numbers_that_stay_text_are_noted(source, tmp_path, out, odd):
     assert "age is kept as text" in convert(
         "folder", source, out, labels=put(tmp_path / "a.csv", TABLE.replace("45.5", odd).replace("NA", "3"))
     )
@@ -89,7 +89,7 @@ def test_a_table_without_headings_can_split_too(source, tmp_path, out):
     [
         (("", ""), ["--columns", "sex"], 2, "--columns has 'sex', but the columns are file, patient_id"),
         (("", ""), ["--split-column", "file"], 2, "not that of the images"),
-        (("label", "kind"), ["--split-column", "split"], 1, "Pass --label-column"),
+        (("label", "kind"), ["--split-column", "split"], 1, "--label-column kind"),
         (("1,test", "1,"), ["--split-column", "split"], 1, "line 5: its split is ''"),
         (("1,test", "1,../up"), ["--split-column", "split"], 1, "line 5: its split is '../up'"),
         (("3.png,13,dog", "2.png,13,cat"), ["--split-column", "split"], 1, "2.png is in the splits val, test"),

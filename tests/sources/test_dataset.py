@@ -120,14 +120,14 @@ def test_a_fault_of_the_system_is_never_skipped(out):
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-def test_a_random_transform_is_a_warning(out, workers):
-    assert "random transform" in convert("dataset", Made(lambda at: noise(np.random.randint(99))), out, workers=workers)
+def test_a_random_transform_stops(out, workers):
+    assert "random transform" in refusal("dataset", Made(lambda at: noise(np.random.randint(99))), out, workers=workers)
 
 
 @pytest.mark.slow
 def test_torchs_random_draws_and_its_formats_of_box(out):
     torch, tv_tensors = pytest.importorskip("torch"), pytest.importorskip("torchvision.tv_tensors")
-    assert "random transform" in convert("dataset", Made(lambda at: torch.rand(3, 8, 8)), out, workers=2)
+    assert "random transform" in refusal("dataset", Made(lambda at: torch.rand(3, 8, 8)), out, workers=2)
     boxes = {"XYXY": [2, 3, 12, 9], "XYWH": [2, 3, 10, 6], "CXCYWH": [7, 6, 10, 6]}
     targets = [
         {"boxes": tv_tensors.BoundingBoxes([box], format=form, canvas_size=(12, 16))} for form, box in boxes.items()

@@ -46,7 +46,7 @@ def test_each_split_has_its_own_metadata_and_a_test_split_may_have_no_labels(tmp
     )
     put(source / "val/metadata.jsonl", lines([{"label": "cat", "file_name": "a.png"}]))
     put(source / "test/metadata.jsonl", lines([{"file_name": "a.png", "label": None, "site": "007"}]))
-    assert "so its pack has no labels" in convert("folder", source, out)
+    assert "test: 1 sample, no labels" in cli("convert", "folder", source, out).out
     assert named_labels(out / "train") == {"a.png": "dog|wolf", "b.png": "cat"}
     assert named_labels(out / "val") == {"a.png": "cat"} and column(out / "test", "site") == ["007"]
 
@@ -105,9 +105,9 @@ def table(heading, cells):
 
 def test_the_label_column_and_its_rival_are_both_named(flat, tmp_path, out):
     labels = put(tmp_path / "a.csv", table("id,diagnosis,target,age", ["nevus,0,30", "melanoma,1,41"] * 2))
-    _, printed, error = cli("convert", "folder", flat, out, "--labels", labels)
+    printed = cli("convert", "folder", flat, out, "--labels", labels).out
     assert "the column target of a.csv" in printed and "diagnosis, age, from a.csv" in printed
-    assert "if diagnosis holds the labels" in error and "--label-column" in error
+    assert "If diagnosis holds the labels" in printed and "--label-column" in printed
     assert convert("folder", flat, out, labels=labels, label_column="diagnosis", overwrite=True) == ""
     assert left_out(out) == {} and column(out, "target") == [0, 1, 0, 1]
 
@@ -120,7 +120,8 @@ def test_captions_are_a_field_and_not_classes(flat, tmp_path, out, heading, fiel
     assert (
         column(out, field) == ["A dog runs\nThe dog is brown", *captions[1:]] and packtool.Dataset(out).labels is None
     )
-    assert "class of its own" in convert("folder", flat, out, labels=labels, label_column="2", overwrite=True)
+    convert("folder", flat, out, labels=labels, label_column="2", overwrite=True)
+    assert "A dog runs" in packtool.Dataset(out).classes
 
 
 TAGS = ["sunny field", "sunny field river", "foggy", "foggy field", "sunny river", "sunny field road", "foggy road"]
@@ -212,7 +213,7 @@ def test_fields_keep_their_values(tmp_path, out):
 )
 def test_metadata_that_is_not_about_labels_leaves_the_class_folders_alone(tmp_path, out, text):
     put(tree(tmp_path / "s", "cat/a.png", "dog/b.png") / "metadata.csv", text)
-    assert "metadata.csv" in convert("folder", tmp_path / "s", out)
+    assert "metadata.csv" in cli("convert", "folder", tmp_path / "s", out).out
     assert list(named_labels(out).values()) == ["cat", "dog"]
 
 

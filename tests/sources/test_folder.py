@@ -8,6 +8,7 @@ import pytest
 
 import packtool
 from tests.making import class_folders, cli, column, content, convert, encoded, left_out, named_labels, noise, put
+from tests.sources.making import refusal
 
 
 def tree(root, *paths):
@@ -73,7 +74,7 @@ def test_a_loop_of_links_is_left_out(tmp_path, out):
     (source / "cat/up").symlink_to(source)
     (source / "again").symlink_to(source)
     (source / "dog/self").symlink_to("self")
-    assert "is a link to a folder that holds it" in convert("folder", source, out)
+    assert "2 links to a folder above: again, cat/up" in cli("convert", "folder", source, out).out
     assert named_labels(out) == {"cat/1.png": "cat", "dog/1.png": "dog"} and column(out, "label") == [0, 1]
 
 
@@ -118,8 +119,8 @@ def test_an_unknown_validation_class_is_an_error(tmp_path, out):
 
 
 def test_a_class_called_train_is_no_split(tmp_path, out):
-    convert("folder", tree(tmp_path / "s", "car/1.png", "train/1.png", "test/1.png"), out)
-    assert packtool.Dataset(out).classes == ["car", "test", "train"]
+    convert("folder", tree(tmp_path / "s", "car/1.png", "train/1.png", "test_tube/1.png"), out)
+    assert packtool.Dataset(out).classes == ["car", "test_tube", "train"]
 
 
 def test_a_flat_folder_gives_a_pack_without_labels(tmp_path, out):
@@ -167,13 +168,13 @@ def test_a_caption_beside_each_image_is_a_field(tmp_path, out, packed):
     assert "1 image without a caption" in convert("folder", source, out)
     assert column(out, "text") == ["a café,\nat night", "1girl, solo", ""] and not left_out(out)
     assert cli("verify", out, "--source", source).status == 0
-    assert "a.txt" in convert("folder", source, out, columns="none", overwrite=True)
+    assert "a.txt" in cli("convert", "folder", source, out, "--columns", "none", "--overwrite").out
 
 
 @pytest.mark.parametrize("text", ["0 0.5 0.5 0.2 0.2", "Car 0.00 0 -1.57 599.41 156.40 629.75 189.25", "3", ""])
 def test_boxes_and_numbers_are_no_captions(tmp_path, out, text):
     put(tmp_path / "s/a.png", noise(0))
-    assert "a.txt" in convert("folder", put(tmp_path / "s/a.txt", text).parent, out)
+    assert "a.txt" in refusal("folder", put(tmp_path / "s/a.txt", text).parent, out)
 
 
 def test_heic_is_upright_and_needs_its_extra(data, tmp_path, out, monkeypatch):

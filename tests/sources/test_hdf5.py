@@ -6,6 +6,7 @@ import pytest
 
 import packtool
 from tests.making import MEAN, STD, cli, column, convert, flip_bit, left_out, named_labels, noise, normalised, python
+from tests.sources.making import refusal
 
 IMAGES, LABELS = np.stack([noise(seed) for seed in range(20)]), np.arange(20) % 4
 
@@ -197,7 +198,7 @@ def test_rows_that_were_never_filled_are_named(tmp_path, out):
         file.create_virtual_dataset("gaps", layout)
     with pytest.raises(packtool.PacktoolError, match="nothing is mapped to its row 10"):
         convert("hdf5", tmp_path / "a.h5", out, images="gaps")
-    assert "10 of its 20 chunks were never written" in convert("hdf5", tmp_path / "a.h5", out, images="half")
+    assert "10 of its 20 chunks were never written" in refusal("hdf5", tmp_path / "a.h5", out, images="half")
 
 
 def test_a_filter_plugin_is_loaded_or_asked_for(write, tmp_path, out):
@@ -210,16 +211,16 @@ def test_a_filter_plugin_is_loaded_or_asked_for(write, tmp_path, out):
 
 
 def test_unused_datasets_and_a_fourth_band_are_named(write, out):
-    warnings = convert(
-        "hdf5", write(images=np.stack([noise(0, channels=4)] * 2), labels=[0, 1], boxes=np.ones((2, 4))), out
-    )
-    assert "1 dataset: boxes" in warnings and "2 bands beside gray or RGB" in warnings
+    source = write(images=np.stack([noise(0, channels=4)] * 2), labels=[0, 1], boxes=np.ones((2, 4)))
+    assert "boxes may hold" in refusal("hdf5", source, out)
+    assert "further bands" in refusal("hdf5", source, out, labels="labels")
+    convert("hdf5", source, out, labels="labels", color="rgb")
     assert left_out(out) == {"dataset": 1, "bands beside gray or RGB": 2}
 
 
-def test_twelve_bits_in_an_array_are_warned_of_and_can_be_stated(write, out):
+def test_twelve_bits_in_an_array_need_their_range_in_a_float_pack(write, out):
     values = np.arange(4096, dtype="u2").reshape(1, 64, 64)
-    assert "--input-range 0-4095" in convert("hdf5", write(images=values), out, dtype="float32")
+    assert "--input-range 0-4095" in refusal("hdf5", write(images=values), out, dtype="float32")
     assert convert("hdf5", write(images=values), out, dtype="float32", input_range="0-4095", overwrite=True) == ""
     assert np.allclose(batch(out)[0][:, 0], values / 4095, atol=1e-7)
 

@@ -7,7 +7,7 @@ from scipy.io import savemat
 
 import packtool
 from tests.making import cli, column, content, convert, encoded, named_labels, noise, put, scene
-from tests.sources.making import tar
+from tests.sources.making import refusal, tar
 
 WNIDS = ["n02000000", "n01000000", "n03000000"]  # in the order of the devkit's ids
 TRUTH = [1, 3, 2, 1]
@@ -122,8 +122,9 @@ def test_every_tar_of_a_split_is_read(tmp_path, out, member, classes_in_each):
             files = {member.format(split=split, label=label, number=number): image for label in labels}
             put(tmp_path / f"s/{split}-{number}.tar", tar(files))
             expected.setdefault(split, []).extend(("ant", "bee").index(label) for label in labels)
-    warnings = convert("imagenet", tmp_path / "s", out, resize=16)
-    assert ("in more than one tar" in warnings) if member.endswith(("same.jpg", "a.jpg")) else warnings == ""
+    if are_copies := member.endswith(("same.jpg", "a.jpg")):
+        assert "of the same names and sizes" in refusal("imagenet", tmp_path / "s", out)
+    convert("imagenet", tmp_path / "s", out, resize=16, infer="none" if are_copies else None)
     assert {split: column(out / split, "label") for split in expected} == {
         split: sorted(labels) for split, labels in expected.items()
     }
@@ -158,7 +159,7 @@ def test_a_huge_pax_header_is_refused_unread(tmp_path, out):
     source = put(tmp_path / "a.tar", header.tobuf(tarfile.USTAR_FORMAT) + record + tar(VAL))
     with tarfile.open(source) as archive:
         assert len(archive.getnames()) == len(VAL)
-    with pytest.raises(packtool.PacktoolError, match="no whole tar archive"):
+    with pytest.raises(packtool.PacktoolError, match="cut off or damaged"):
         convert("folder", source, out)
 
 

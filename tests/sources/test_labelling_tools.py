@@ -207,6 +207,6 @@ def test_cvats_subsets_are_splits(tmp_path, out):
     assert cli("verify", out, "--source", tmp_path / "s").status == 0
 
 
-def test_an_export_without_any_box_is_a_warning(source, out):
+def test_an_export_without_any_box_stops(source, out):
     put(source / "annotations.xml", '<annotations><image name="a.png"><tag label="cat"/></image></annotations>')
-    assert "without any box" in convert("detection", source, out)
+    assert "without any box" in refusal("detection", source, out)

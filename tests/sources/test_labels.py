@@ -96,10 +96,10 @@ def test_numbered_files_are_not_confused_with_numbered_labels(labelled, out, tab
 
 
 def test_a_doubtful_column_is_asked_for(labelled, out):
-    table = "file,species,site\na,cat,x\nb 1,sea lion,y\ncafé,zèbre,z"
-    with pytest.raises(packtool.PacktoolError, match=r"species, site\. Pass --label-column"):
+    table = "file,animal,site\na,cat,x\nb 1,sea lion,y\ncafé,zèbre,z"
+    with pytest.raises(packtool.PacktoolError, match=r"(?s)animal, site.*--label-column animal"):
         labelled(table)
-    labelled(table, label_column="species")
+    labelled(table, label_column="animal")
     assert named_labels(out) == EXPECTED
 
 
@@ -139,7 +139,7 @@ def test_a_name_that_fits_two_files_is_a_fault(labelled):
 
 
 def test_a_table_may_cover_the_training_split_alone(labelled, out):
-    assert "has no labels" in labelled("1.png,cat\n2.png,dog", names=["train/1.png", "train/2.png", "test/3.png"])
+    labelled("1.png,cat\n2.png,dog", names=["train/1.png", "train/2.png", "test/3.png"])
     assert (
         named_labels(out / "train") == {"1.png": "cat", "2.png": "dog"}
         and packtool.Dataset(out / "test").labels is None

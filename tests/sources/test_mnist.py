@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import packtool
 from packtool.sources.formats.mnist import Idx
+from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
 from packtool.storage.place import Place
 from tests.making import cli, column, convert, gunzipped, idx, noise, put
@@ -81,7 +82,7 @@ def test_plain_beside_packed_dotted_and_xz_files_count_once(tmp_path, out):
 
 @pytest.mark.parametrize("shuffle", [None, 3])
 def test_a_stream_longer_than_what_is_kept_is_read_right(tmp_path, out, monkeypatch, shuffle):
-    monkeypatch.setattr("packtool.sources.files.blocks.BLOCK_BYTES", 100)
+    monkeypatch.setattr("packtool.sources.buffers.blocks.BLOCK_BYTES", 100)
     images = noise(1, 400, 5, 7)
     convert("mnist", put(tmp_path / "a.gz", gzip.compress(idx(images))), out, shuffle=shuffle, shard_size=2000)
     assert np.array_equal(pixels(out), images[list(map(int, column(out, "name")))])
@@ -113,7 +114,7 @@ def test_any_header_is_read_in_full_or_refused(tmp_path, values, code, shape, is
     data = bytes([0, 0, code, len(shape)]) + b"".join(side.to_bytes(4, "big") for side in shape) + values
     try:
         place = Place(str(put(tmp_path / "a", gzip.compress(data) if is_packed else data)))
-        file = Idx(place, Report(place))
+        file = Idx(place, Report(place, SourceOptions()))
     except packtool.PacktoolError as error:
         assert str(tmp_path / "a") in str(error)
     else:

@@ -108,7 +108,8 @@ def test_a_bad_mask_costs_its_image_only_if_masks_are_kept(tmp_path, out, mask, 
 @pytest.mark.parametrize("nothing", [[], None, [[]], [[1, 1, 5, 5]]])
 def test_an_object_without_a_mask_is_named(tmp_path, out, nothing):
     source = write_coco(tmp_path / "s", change=with_first(segmentation=nothing))
-    assert "1 of 9 objects without a mask, in val2017/0.png" in convert("detection", source, out, with_="masks")
+    assert "1 of 9 objects without a mask, in val2017/0.png" in refusal("detection", source, out, with_="masks")
+    convert("detection", source, out, with_="masks", infer="none")
     assert masks_of(out)[0].any(axis=(1, 2)).tolist() == [False, True, True]
 
 
@@ -174,7 +175,7 @@ def test_the_source_pickles_and_its_stamps_follow_masks_and_points(tmp_path):
         with_first(**keys)(content)
         put(file, json.dumps(content))
         source = open_splits("detection", place_of(file), SourceOptions(with_="masks,keypoints"))[0][""]
-        stamps.add(tuple(pickle.loads(pickle.dumps(source)).stamps([0])))
+        stamps.add(tuple(pickle.loads(pickle.dumps(source)).samples.stamps([0])))
     assert len(stamps) == 3
 
 
@@ -186,7 +187,7 @@ def test_yolos_outlines(tmp_path, out):
     for name in ("train/a", "train/background", "val/b"):
         put(tmp_path / f"s/images/{name}.png", images["0.png"])
     put(tmp_path / "s/data.yaml", "train: images/train\nval: images/val\nnames: [cat]")
-    assert "1 of 4 objects without a mask" in convert("detection", tmp_path / "s", out, with_="masks")
+    assert "1 of 4 objects without a mask" in convert("detection", tmp_path / "s", out, with_="masks", infer="none")
     outlined, background = masks_of(out / "train")
     assert np.array_equal(outlined * 255, images["0.png"].transpose(2, 0, 1)) and background.shape == (0, HEIGHT, WIDTH)
     assert masks_of(out / "val")[0].shape == (1, HEIGHT, WIDTH) and not left_out(out / "train")

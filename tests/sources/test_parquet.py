@@ -198,7 +198,8 @@ def test_files_with_other_columns_are_refused(tmp_path, out):
 def test_a_test_split_may_lack_the_named_labels(tmp_path, out):
     write_parquet(tmp_path / "s/train.parquet", {"image": [png(0)], "grade": [1]})
     write_parquet(tmp_path / "s/test.parquet", {"image": [png(1)]})
-    assert "If grade holds them" in convert("parquet", tmp_path / "s", out)
+    convert("parquet", tmp_path / "s", out)
+    assert column(out / "train", "label") == [1]
     assert "lacks the --label-column" in convert("parquet", tmp_path / "s", out, label_column="grade", overwrite=True)
     assert column(out / "train", "label") == [1]
 

@@ -200,7 +200,7 @@ payloads = st.lists(
 @given(payloads)
 def test_any_payloads_come_back(tmp_path, payloads):
     place = Place(str(put(tmp_path / "a.rec", b"".join(map(frames, payloads)))))
-    part = recordio.Part(place, SourceOptions(), Report(place))
+    part = recordio.Part(place, SourceOptions(), Report(place, SourceOptions()))
     assert [bytes(part.payload(number)) for number in range(len(part.keys))] == payloads
 
 
@@ -217,7 +217,7 @@ def test_any_damage_raises_nothing_but_packtools_error(tmp_path, edits, has_inde
     if not has_index:
         rec.with_suffix(".idx").unlink()
     try:
-        source = recordio.splits(Place(str(rec)), SourceOptions(), Report(Place(str(rec))))[""]
+        source = recordio.splits(Place(str(rec)), SourceOptions(), Report(Place(str(rec)), SourceOptions()))[""].samples
         assert sum(len(source.load(index).image) for index in range(source.count)) <= len(data)
     except packtool.PacktoolError as error:
         assert str(error)

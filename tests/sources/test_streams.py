@@ -10,7 +10,7 @@ import pytest
 
 import packtool
 from packtool.sources import streamed
-from packtool.sources.opening import open_splits
+from packtool.sources.opening import open_splits, with_indices
 from packtool.storage.place import Place
 from packtool.write.convert import processes, shards
 from packtool.write.options import Options
@@ -197,7 +197,7 @@ def test_shards_may_lie_in_an_archive(kind, tmp_path, out):
 def test_a_copy_in_another_process_can_begin_anywhere(kind, tmp_path, monkeypatch):
     monkeypatch.setattr("packtool.sources.counted.KEPT_BYTES", 50_000)
     write_shards(kind, tmp_path / "s", [200, 9])
-    source = open_splits(kind, Place(str(tmp_path / "s")), Options())[0][""]
+    source = with_indices(open_splits(kind, Place(str(tmp_path / "s")), Options())[0][""]).samples
     source.load(3)
     copy = pickle.loads(pickle.dumps(source))
     assert [copy.load(index).image for index in (205, 199, 0)] == [png(205), png(199), png(0)]

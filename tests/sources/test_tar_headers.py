@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from packtool.sources.archives.tar_headers import TarDamageError, tar_members
 
-KINDS = {tarfile.REGTYPE: "file", tarfile.DIRTYPE: "folder", tarfile.LNKTYPE: "hard link", tarfile.SYMTYPE: "other"}
+FORMATS = {tarfile.REGTYPE: "file", tarfile.DIRTYPE: "folder", tarfile.LNKTYPE: "hard link", tarfile.SYMTYPE: "other"}
 NAMES = st.lists(st.text("aé. =\n\udcff", min_size=1, max_size=70), min_size=1, max_size=3).map("/".join)
 
 
@@ -21,12 +21,12 @@ def ours(data):
 
 def tarfiles(data):
     with tarfile.open(fileobj=io.BytesIO(data), encoding="utf-8") as archive:
-        return [(each.name, KINDS[each.type], each.offset_data, each.size, each.linkname) for each in archive]
+        return [(each.name, FORMATS[each.type], each.offset_data, each.size, each.linkname) for each in archive]
 
 
 @given(
     members=st.lists(
-        st.tuples(NAMES, st.sampled_from(list(KINDS)), st.integers(0, 1100), NAMES), min_size=1, max_size=4
+        st.tuples(NAMES, st.sampled_from(list(FORMATS)), st.integers(0, 1100), NAMES), min_size=1, max_size=4
     ),
     form=st.sampled_from([tarfile.PAX_FORMAT, tarfile.GNU_FORMAT, tarfile.USTAR_FORMAT]),
     cut=st.floats(0, 1),

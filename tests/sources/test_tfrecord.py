@@ -89,10 +89,10 @@ def test_imagenets_layout_gives_the_indices_of_the_sorted_wnids(tmp_path, out, i
     assert column(out / "train", "label") == [3, 1, 2]
 
 
-def test_gaps_and_namesakes_among_the_class_numbers_are_warnings(tmp_path, out):
+def test_gaps_and_namesakes_among_the_class_numbers_are_told(tmp_path, out):
     source = write_examples(tmp_path / "a.tfrecord", [imagenet(0, 5, "a"), imagenet(1, 9, "b"), imagenet(2, 10, "b")])
-    warning = convert("tfrecord", source, out)
-    assert "class numbers 5, 9, 10" in warning and "several class numbers for b" in warning
+    assert "b has several class numbers" in refusal("tfrecord", source, out)
+    assert "class numbers are 5, 9, 10" in convert("tfrecord", source, out, infer="none")
 
 
 def test_slims_list_of_classes(tmp_path, out):

@@ -70,7 +70,7 @@ def test_values_that_come_and_go_are_never_lost_silently(tmp_path, out):
     abouts = [{"n": 1, "size": [1, 2], "deep": {"a": 1}}] * 300 + [{"n": 2.5, "late": "x"}, {"n": None}]
     source = write_shard(tmp_path / "a.tar", [sample(at, json=about) for at, about in enumerate(abouts)])
     warning = convert("webdataset", source, out)
-    assert "late, which the first records lack" in warning and "deep" in warning
+    assert "late is left out, since the first records lack it" in warning and "deep" in warning
     assert np.array_equal(column(out, "n")[-3:], [1, 2.5, np.nan], equal_nan=True)
     assert column(out, "size")[-3:] == [[1, 2], [], []]
     convert("webdataset", source, out, columns="n,late", overwrite=True)
@@ -103,7 +103,7 @@ def test_class_names_beside_the_splits(tmp_path, out):
 def test_a_sample_without_its_label_is_bad_unless_that_has_a_meaning(tmp_path, out):
     source = write_shard(tmp_path / "a.tar", [sample(0, cls=1), sample(1)])
     assert "record 1 (a/0001): it has no cls. --missing-label" in refusal("webdataset", source, out)
-    assert "1 sample without a label" in convert("webdataset", source, out, missing_label=-1)
+    assert "1 image without a label" in convert("webdataset", source, out, missing_label=-1)
     assert column(out, "label") == [1, -1]
 
 
@@ -116,7 +116,7 @@ def test_kinds_of_image_may_alternate_and_two_in_a_sample_are_doubt(tmp_path, ou
     assert "jpg" in convert("webdataset", pairs, out, images="png", overwrite=True)
     assert np.array_equal(column(out, "image"), [noise(0)])
     masked = put(tmp_path / "c.tar", tar({"0.jpg": jpeg, "0.mask.png": png(0)}))
-    assert "mask.png" in convert("webdataset", masked, out, overwrite=True)
+    assert "mask.png" in refusal("webdataset", masked, out, overwrite=True)
 
 
 def test_an_array_is_a_field_and_a_pickle_is_not_loaded(tmp_path, out):
@@ -193,11 +193,13 @@ def test_a_lost_last_shard_shows_and_may_be_skipped(tmp_path, out, name, text, c
     assert "1 skipped" in convert("webdataset", tmp_path / "s", out, on_error="skip")
 
 
-def test_second_and_unfinished_downloads_are_warnings(tmp_path, out):
+def test_second_and_unfinished_downloads_are_told(tmp_path, out):
     for name in ("00.tar", "00 (1).tar", "01.tar.part"):
         put(tmp_path / "s" / name, tar({"0.png": png(0)}))
-    warning = convert("webdataset", tmp_path / "s", out)
-    assert "look like copies" in warning and "unfinished downloads" in warning and column(out, "name") == ["00/0"]
+    assert "01.tar.part seems to be an unfinished download" in refusal("webdataset", tmp_path / "s", out)
+    assert "look like copies" in convert("webdataset", tmp_path / "s", out, ignore="*.part") and column(
+        out, "name"
+    ) == ["00/0"]
 
 
 def test_dots_in_a_key_and_numbers_that_come_late(tmp_path, out):

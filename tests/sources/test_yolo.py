@@ -5,6 +5,7 @@ import pytest
 
 import packtool
 from tests.making import cli, column, convert, left_out, named_labels, names_by_split, noise, put
+from tests.sources.making import refusal
 
 ROW, BOX = "0 0.5 0.5 0.5 0.5", [16, 12, 48, 36]
 
@@ -62,12 +63,12 @@ def test_the_yaml_file_outranks_the_folders_names(tmp_path, out, named):
     assert names_by_split(out) == {"train": ["b.png"], "val": ["a.png"]}
 
 
-def test_roboflows_splits_keep_their_folders_names_and_a_missing_one_is_a_warning(tmp_path, out):
+def test_roboflows_splits_keep_their_folders_names_and_its_missing_test_is_noted(tmp_path, out):
     for path in ("train/images/a", "valid/images/b"):
         sample(tmp_path / "s", path)
     sample(tmp_path, "train/images/another set")
     text = "train: ../train/images\nval: ../valid/images\ntest: ../test/images\nnames: [tile]"
-    assert "key test" in convert("detection", put(tmp_path / "s/data.yaml", text), out)
+    assert "as test, and no image is there" in convert("detection", put(tmp_path / "s/data.yaml", text), out)
     assert names_by_split(out) == {"train": ["a.png"], "valid": ["b.png"]}
 
 
@@ -106,12 +107,15 @@ def test_a_set_without_any_label_is_not_all_backgrounds(tmp_path, out):
 @pytest.mark.parametrize("flags", [[], ["--labels", "s/boxes"]])
 def test_labels_in_an_unusual_folder_are_still_found(tmp_path, out, flags, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for split, rows in (("train", ROW), ("val", f"{ROW}\n{ROW}")):
+    for split, rows in (("train", ROW), ("val", f"{ROW}\n{ROW}01\n{ROW}")):
         sample(tmp_path / "s", f"{split}/a", None)
         put(tmp_path / f"s/boxes/{split}/a.txt", rows)
     put(tmp_path / "s/data.yaml", "train: images/train\nval: images/val\nnames: [a]")
     assert cli("convert", "detection", "s/data.yaml", out, "--duplicates", "keep", *flags).status == 0
-    assert (column(out / "train", "boxes"), column(out / "val", "boxes")) == ([[BOX]], [[BOX, BOX]])
+    assert (column(out / "train", "boxes"), column(out / "val", "boxes")) == (
+        [[BOX]],
+        [[BOX, pytest.approx(BOX, abs=0.1)]],
+    )
 
 
 def test_darknets_lists_outrank_a_folder_called_train(tmp_path, out):
@@ -231,9 +235,9 @@ def test_one_label_file_never_serves_two_splits(tmp_path, out, folder):
         convert("detection", put(tmp_path / "s/data.yaml", "train: images/train\nval: images/val"), out, labels=labels)
 
 
-def test_an_angle_after_a_box_is_a_warning(root, out):
+def test_an_angle_after_a_box_stops(root, out):
     sample(root, "north/n", f"{ROW} 45")
-    assert "If they are angles" in convert("detection", root, out)
+    assert "If it is an angle" in refusal("detection", root, out)
 
 
 def test_another_programs_notes_are_counted(root, out):

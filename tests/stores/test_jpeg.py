@@ -18,7 +18,7 @@ from tests.making import cli, column, content, convert, decoded, encoded, flip_b
 from tests.release import programs
 from tests.stores.making import manifest_of, stored_jpegs
 
-KINDS = {"420": {}, "444": {"subsampling": "444"}, "gray": {"color": "gray"}}
+FORMATS = {"420": {}, "444": {"subsampling": "444"}, "gray": {"color": "gray"}}
 RESTART = re.compile(rb"\xff[\xd0-\xd7]")
 
 
@@ -38,7 +38,7 @@ def released_source(tmp_path_factory):
 @pytest.mark.parametrize(("kind", "unit_side"), [("420", 16), ("444", 8), ("gray", 8)])
 def test_markers_cut_each_row_into_equal_pieces(out, kind, unit_side, encoder):
     widths = [1, 16, 17, 56, 100, 256, 341]
-    pack_of([noise(0, 40, width) for width in widths], out, store="jpeg", **KINDS[kind])
+    pack_of([noise(0, 40, width) for width in widths], out, store="jpeg", **FORMATS[kind])
     for data, width in zip(stored_jpegs(out), widths, strict=True):
         at = data.index(b"\xff\xdd\x00\x04") + 4
         interval, across, down = int.from_bytes(data[at : at + 2], "big"), -(-width // unit_side), -(-40 // unit_side)
@@ -69,10 +69,10 @@ def test_subsampling_needs_the_jpeg_store(pictures, out, flags):
 
 @pytest.mark.parametrize("decoder", ["turbojpeg"], indirect=True)
 @pytest.mark.parametrize("path", kernel.PATHS, indirect=True)
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", FORMATS)
 def test_a_crop_does_not_decode_the_pieces_that_it_misses(out, kind, path, decoder):
     """A piece of zeros makes libjpeg complain, if it comes to read it."""
-    pack_of([noise(0, 96, 128)], out, store="jpeg", **KINDS[kind])
+    pack_of([noise(0, 96, 128)], out, store="jpeg", **FORMATS[kind])
     data = stored_jpegs(out)[0]
     first, second = list(RESTART.finditer(data, data.index(b"\xff\xda")))[:2]
     shard = np.load(next(out.glob("image-00000-*")), mmap_mode="r+")
@@ -84,9 +84,9 @@ def test_a_crop_does_not_decode_the_pieces_that_it_misses(out, kind, path, decod
         list(Reader(out, 1))
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", FORMATS)
 def test_damaged_bytes_give_pixels_or_an_error_that_names_the_sample(out, kind, decoder):
-    pack_of([noise(0, 40, 70)], out, store="jpeg", **KINDS[kind])
+    pack_of([noise(0, 40, 70)], out, store="jpeg", **FORMATS[kind])
     data, rng = stored_jpegs(out)[0], np.random.default_rng(0)
     markers = [found.start() for found in re.finditer(rb"\xff[^\x00]", data)]
     shard, errors = np.load(next(out.glob("image-00000-*")), mmap_mode="r+"), []

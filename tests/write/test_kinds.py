@@ -28,14 +28,14 @@ def test_a_value_for_each_object_goes_with_its_box(out, cropped_by):
     assert [each.tolist() for each in (*area, *score)] == [[100], [100], [[3, 4]], [[5, 6]]]
 
 
-def test_a_list_that_may_be_as_long_as_the_boxes_by_chance_warns_until_its_kind_is_stated(tmp_path):
+def test_a_list_that_may_be_as_long_as_the_boxes_by_chance_stops_until_its_kind_is_stated(tmp_path):
     def write(name, **options):
         with packtool.Writer(tmp_path / name, crop=20, **options) as writer:
             writer.add(noise(0, 40, 40), boxes=[CORNER, CENTRE], size=[8, 9])
         return column(tmp_path / name, "size")
 
-    with pytest.warns(packtool.PacktoolWarning, match="kinds={'size'"):
-        assert write("doubted") == [[9]]
+    with pytest.raises(packtool.PacktoolError, match=r"kinds=\{'size'"):
+        write("doubted")
     assert write("plain", kinds={"size": "plain"}) == [[8, 9]]
     assert write("objects", kinds={"size": "per_object"}) == [[9]]
 
@@ -119,7 +119,7 @@ def test_a_mask_that_has_the_stored_size_already_is_kept(out):
 def test_a_field_that_seems_to_be_left_behind_is_read_only_where_nothing_moves(tmp_path, field):
     (name,) = field
     with (
-        pytest.warns(packtool.PacktoolWarning, match=f"{name} was not resized"),
+        pytest.raises(packtool.PacktoolError, match=f"{name} would not be resized"),
         packtool.Writer(tmp_path / "a", size=7) as writer,
     ):
         writer.add(noise(0), **field)
@@ -171,8 +171,8 @@ def test_a_version_2_pack_opens_whole():
     assert image[0, 0].tolist() == depth[0].tolist() == [[8, 9], [14, 15]] and points[0].tolist() == [[[1, 1]]]
 
 
-def test_a_masks_path_is_text_and_says_so(out):
-    with pytest.warns(packtool.PacktoolWarning, match="stored as text"), packtool.Writer(out) as writer:
+def test_a_masks_path_as_text_is_refused(out):
+    with pytest.raises(packtool.PacktoolError, match="pathlib"), packtool.Writer(out) as writer:
         writer.add(noise(0), mask="a.png")
 
 

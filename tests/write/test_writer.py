@@ -152,9 +152,9 @@ def test_no_sample_is_no_pack(out):
 
 
 def test_no_value_is_changed_without_a_word(out):
-    with pytest.warns(packtool.PacktoolWarning, match="1 image of the range 0-1 rounded"):
-        samples = [(0.0, 1.0, 2**24 + 1), (0.0015, 0, np.float32(1))]
-        write(out, [{"image": np.full((2, 2), a), "label": b, "size": c} for a, b, c in samples], classes=["a", "b"])
+    samples = [(0.0, 1.0, 2**24 + 1), (0.0015, 0, np.float32(1))]
+    write(out, [{"image": np.full((2, 2), a), "label": b, "size": c} for a, b, c in samples], classes=["a", "b"])
+    assert "1 rounded to 8 bits" in cli("inspect", out).out
     assert column(out, "size") == [2**24 + 1, 1] and packtool.Dataset(out).labels.dtype == np.int64
 
 

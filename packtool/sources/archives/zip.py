@@ -14,8 +14,8 @@ import isal.igzip_lib
 import isal.isal_zlib
 
 from packtool.errors import SourceError, printable
-from packtool.sources.archives.base import Archive, Member, member_path
-from packtool.sources.files.blocks import BLOCK_BYTES, Blocks, Inflated
+from packtool.sources.archives.archive import Archive, Member, member_path
+from packtool.sources.buffers.blocks import BLOCK_BYTES, Blocks, Inflated
 from packtool.storage.place import Place, UnreadableFileError
 
 _isal: Any = isal  # its types are incomplete
@@ -32,12 +32,23 @@ def is_zip(start: bytes) -> bool:
 
 
 def _name_of(info: zipfile.ZipInfo) -> str:
-    """macOS writes UTF-8 without saying so, and some Windows tools write backslashes."""
+    """macOS writes UTF-8 without saying so. Some Windows tools write backslashes, or the true name in a field."""
     name = info.filename
     if not info.flag_bits & _UTF8:
         with contextlib.suppress(UnicodeError):
-            name = name.encode("cp437").decode("utf-8")
+            written = info.orig_filename.encode("cp437")
+            name = (_unicode_path(info.extra, written) or written).decode("utf-8")
     return name.replace("\\", "/")
+
+
+def _unicode_path(extra: bytes, written: bytes) -> bytes:
+    """Info-ZIP's field: a version, the CRC of the name that it stands in for, and UTF-8. Python reads it from 3.12."""
+    while len(extra) >= 4:
+        tag, size = struct.unpack_from("<HH", extra)
+        if tag == 0x7075 and extra[4:9] == struct.pack("<BI", 1, _isal.isal_zlib.crc32(written)):
+            return extra[9 : 4 + size]
+        extra = extra[4 + size :]
+    return b""
 
 
 class Zip(Archive):
@@ -60,7 +71,7 @@ class Zip(Archive):
     def _add(self, info: zipfile.ZipInfo, name: str) -> None:
         where = f"{self.place}, {printable(name)}"
         if name.endswith("/"):
-            self.folders.append(member_path(name))
+            self.add_folder(member_path(name))
         elif info.flag_bits & _ENCRYPTED:
             raise SourceError(f"{where}: it is encrypted. Unpack the archive with its password first.")
         elif info.compress_type != zipfile.ZIP_STORED and info.compress_type not in _INFLATERS:
@@ -72,7 +83,7 @@ class Zip(Archive):
             self.links.append(name)
         else:
             sizes = info.file_size, info.compress_size
-            self.members.append(Member(member_path(name), info.header_offset, *sizes, info.compress_type, info.CRC))
+            self.add(member_path(name), info.header_offset, *sizes, info.compress_type, info.CRC)
 
     def read(self, member: Member, start: int, length: int) -> bytes:
         if member.size <= 4 * BLOCK_BYTES:

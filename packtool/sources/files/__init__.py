@@ -1,1 +1,1 @@
-"""From places to names, bytes and text: listings, patterns, compressed files and label files."""
+"""From places to names and text: listings, patterns and label files."""

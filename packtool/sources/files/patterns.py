@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 
 from packtool.errors import OptionError, SourceError
-from packtool.sources.files.listing import listing
+from packtool.sources.files.listing import listing, path_key
 from packtool.sources.names import natural
-from packtool.sources.report import path_key
+from packtool.sources.options import SourceOptions
 from packtool.storage.place import Place
 
 _BRACES = re.compile(r"\{(?:(\d{1,9})\.\.(\d{1,9})|([^{}]*,[^{}]*))\}")
@@ -36,23 +36,23 @@ def _spelled_out(name: str) -> list[str]:
     return [name[: found.start()] + choice + rest for choice in choices for rest in rests]
 
 
-def _matches(place: Place) -> list[Place]:
+def _matches(place: Place, options: SourceOptions) -> list[Place]:
     if not is_pattern(place):
         return [place]
     found = []
-    for folder in _matches(place.parent):
+    for folder in _matches(place.parent, options):
         for name in _spelled_out(place.name):
             if "*" in name:
-                names = [each for group in listing(folder) for each in group] if folder.is_dir() else []
+                names = [each for group in listing(folder, options) for each in group] if folder.is_dir() else []
                 found += [folder / each for each in sorted(fnmatch.filter(names, name), key=natural)]
             elif "*" not in place.parent.path or (folder / name).is_file() or (folder / name).is_dir():
                 found.append(folder / name)
     return found
 
 
-def files_of(pattern: Place) -> list[Place]:
+def files_of(pattern: Place, options: SourceOptions) -> list[Place]:
     """Those that braces name need not exist."""
-    if found := [each for each in _matches(pattern) if "*" not in pattern.name or not each.is_dir()]:
+    if found := [each for each in _matches(pattern, options) if "*" not in pattern.name or not each.is_dir()]:
         return found
     raise SourceError(f"No file matches {pattern}. A pattern names files, and not folders.")
 

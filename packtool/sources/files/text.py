@@ -1,6 +1,5 @@
 """Label files as text, JSON and lists of classes, in the encodings that people's tools save."""
 
-import codecs
 import collections
 import contextlib
 import io
@@ -14,11 +13,8 @@ from packtool.images.decode import describe
 from packtool.sources.options import SourceOptions
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
+from packtool.storage.remote import CHUNK_BYTES
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32", codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16", codecs.BOM_UTF8: "utf-8-sig",
-}  # fmt: skip
 END_MARKS = "\x1a\0"  # what DOS programs and some editors leave at the end
 RAISE_LIMIT = " Raise it with --max-label-size."
 
@@ -34,25 +30,39 @@ class Malformed(SourceError):
         return SourceError(f"{place}{', ' if self.spot else ''}{self.spot}: {self.cause}.")
 
 
-def _marked_encoding(start: bytes) -> str | None:
-    encoding = next((name for mark, name in _MARKS.items() if start.startswith(mark)), None)
-    if encoding is None and len(start) >= 4 and (start[0] == start[2] == 0) != (start[1] == start[3] == 0):
-        return "utf-16-be" if start[0] == 0 else "utf-16-le"
-    return encoding
+def _text_and_encoding(data: bytes) -> tuple[str, str]:
+    import ftfy  # late, since it takes as long to load as a small conversion does
+
+    try:
+        return ftfy.guess_bytes(data)
+    except UnicodeError:
+        raise Malformed("", "it begins as UTF-16, and is cut off or damaged") from None
 
 
 def decoded(data: bytes) -> str:
-    """By its byte order mark; else as UTF-8; else as Windows saves it."""
-    encoding = _marked_encoding(data)
+    """From UTF-8, UTF-16 with its byte order mark, or Windows-1252."""
+    return _text_and_encoding(data)[0].removeprefix("\ufeff").rstrip(END_MARKS)
+
+
+def whole_characters(start: bytes) -> bytes:
+    """A file's first bytes, without a character that their end may cut."""
+    end = len(start) - len(start) % 2
+    while end and start[end - 1] > 127:
+        end -= 2
+    return start[:end]
+
+
+def text_at_start(place: Place, length: int) -> str:
+    """To tell what a file is. It is empty for one that is no text."""
+    start = place.head(length)
     try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError:
-        text = data.decode(encoding, "replace") if encoding else data.decode("cp1252", "surrogateescape")
-    return text.rstrip(END_MARKS)
+        return decoded(start if len(start) < length else whole_characters(start))
+    except Malformed:
+        return ""
 
 
 def _check_is_text(start: bytes) -> None:
-    text = decoded(start[:4096])
+    text = decoded(whole_characters(start[:4096]))
     if "\0" in text or re.match(r"\s*(?:version https://git-lfs|<!doctype html|<html|404: not found)", text, re.I):
         raise Malformed("", f"it is not a label file: it is {describe(start)}")
 
@@ -71,20 +81,17 @@ class TextFile:
         place.check_size(limit_bytes, RAISE_LIMIT)
         start = place.head(4096)
         _check_is_text(start)
-        encoding = _marked_encoding(start) or self._unmarked_encoding()
-        self._encoding, self._errors = encoding, "surrogateescape" if encoding == "cp1252" else "replace"
-
-    def _unmarked_encoding(self) -> str:
-        try:
-            collections.deque(codecs.iterdecode(self.place.chunks(), "utf-8"), maxlen=0)
-        except UnicodeDecodeError:
-            return "cp1252"
-        return "utf-8"
+        telling = next((chunk for chunk in place.chunks() if not chunk.isascii()), b"")
+        encoding = _text_and_encoding(whole_characters(telling) if len(telling) >= CHUNK_BYTES else telling)[1]
+        self._encoding = "utf-8-sig" if encoding.startswith("utf-8") else encoding
 
     @contextlib.contextmanager
     def open(self) -> Iterator[TextIO]:
-        with self.place.faults(), io.TextIOWrapper(self.place.open(), self._encoding, self._errors) as stream:
-            yield stream
+        try:
+            with self.place.faults(), io.TextIOWrapper(self.place.open(), self._encoding) as stream:
+                yield stream
+        except UnicodeError:
+            raise Malformed("", "its parts are in different encodings. Save it as UTF-8") from None
 
     def lines(self) -> Iterator[str]:
         with self.open() as stream:

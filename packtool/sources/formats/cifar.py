@@ -16,13 +16,15 @@ from packtool.errors import SourceError, printable
 from packtool.images.decode import describe
 from packtool.sources.archives.tar import open_tar
 from packtool.sources.archives.tar_headers import is_tar
-from packtool.sources.files.blocks import inflated
-from packtool.sources.files.listing import is_junk, listing
+from packtool.sources.buffers.blocks import inflated
+from packtool.sources.files.listing import listing
 from packtool.sources.files.text import decoded
+from packtool.sources.format import Format, Listing, Sign
 from packtool.sources.names import natural
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
-from packtool.sources.splits import Sample, Source, Splits, check_record_size
+from packtool.sources.splits import Indexed, Sample, Samples, Splits, check_record_size
+from packtool.sources.vocabulary import is_junk
 from packtool.storage.place import Place
 
 _PIXELS = 3 * 32 * 32
@@ -117,13 +119,13 @@ def _read(name: str, file: IO[bytes], size: int, where: str, limit_bytes: int) -
 def _members(place: Place, limit_bytes: int, report: Report) -> Iterator[tuple[str, Any, str]]:
     """The name, content and stamp of each file of CIFAR's."""
     if place.is_dir():
-        folders, files = listing(place)
+        folders, files = listing(place, report.options)
         if not any(map(_BATCH.fullmatch, files)):
             inner = [name for name in (*folders, *files) if name.lower().startswith("cifar")]
             if len({name.lower().startswith("cifar-100") for name in inner}) > 1:
                 raise SourceError(f"{place} holds both CIFAR-10 and CIFAR-100. Name one of them.")
             if inner:  # an unpacked folder and its archive hold the same
-                report.guess("layout", f"CIFAR's files in {printable(inner[0])}")
+                report.read_as("layout", f"CIFAR's files in {printable(inner[0])}")
                 for name in sorted(set(inner[1:]) & set(files)):
                     report.leave_out_file("other download(s) of CIFAR", place / name)
                 yield from _members(place / inner[0], limit_bytes, report)
@@ -157,11 +159,9 @@ def _in_archive(place: Place, limit_bytes: int, report: Report) -> Iterator[tupl
             continue
 
 
-class Cifar(Source):
-    channels = 3
-
-    def __init__(self, batches: list[_Batch], classes: list[str] | None, stamps: list[str]) -> None:
-        self._batches, self.classes, self._stamps = batches, classes, stamps
+class Cifar(Samples):
+    def __init__(self, batches: list[_Batch], stamps: list[str]) -> None:
+        self._batches, self._stamps = batches, stamps
         self._firsts = [0, *itertools.accumulate(len(batch.pixels) for batch in batches)]
         self.count = self._firsts[-1]
 
@@ -205,4 +205,17 @@ def splits(place: Place, options: SourceOptions, report: Report) -> Splits:
         split: [found[name] for name in names if name.startswith("test") == (split == "test")]
         for split in ("train", "test")
     }
-    return {split: Cifar(batches, classes, stamps) for split, batches in groups.items() if batches}
+    return {
+        split: Indexed(Cifar(batches, stamps), classes=classes, channels=3)
+        for split, batches in groups.items()
+        if batches
+    }
+
+
+def _recognise(listing: Listing) -> Sign | None:
+    name = re.compile(r"^(?:(?:data_batch_\d|test_batch)(?:\.bin)?|fine_label_names\.txt|meta)$")
+    member = next((path for path in listing.first_members if name.search(path.rpartition("/")[2])), None)
+    return Sign(member, is_sure=True) if member else listing.container(name)
+
+
+FORMAT = Format(_recognise, splits)

@@ -3,29 +3,52 @@
 import contextlib
 import dataclasses
 import functools
+import multiprocessing
 import os
-from collections.abc import Iterable, Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from packtool.errors import OptionError, SampleError, SourceError, warn
+from packtool.errors import OptionError, SampleError, SourceError
 from packtool.sources import python_values
-from packtool.sources.formats.dataset_loaders import Loaders
+from packtool.sources.format import Format
 from packtool.sources.formats.dataset_rows import PILLOW, row_of
-from packtool.sources.formats.segmentation.written import dataset_mask, has_mask_options
-from packtool.sources.names import training_first
+from packtool.sources.formats.segmentation.written import are_black_and_white, dataset_mask, has_mask_options
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
-from packtool.sources.splits import Sample, Source, Splits
+from packtool.sources.splits import Indexed, Sample, Samples, Splits
+from packtool.sources.tables.objects import KEY
 from packtool.sources.tables.records import Declared
 from packtool.sources.tables.streams import split_layout
+from packtool.sources.vocabulary import training_first
 from packtool.storage.checksum import digest
 from packtool.storage.place import Place
+from packtool.workers import Workers, started
 
 _PREVIEWED, _TRIED_TWICE = 32, 12
 _OBJECT_KEYS = ("boxes", "polygons", "flags")
+
+
+class Loaders:
+    """Calls `dataset[index]` in processes of its own, as a DataLoader does, since few datasets are safe for threads.
+
+    Without `workers`, and in a pickled copy, it does so in this process, one thread at a time.
+    """
+
+    def __init__(self, load: Callable[..., Any], workers: Workers | None = None) -> None:
+        self._load, self._workers, self._lock = load, workers, threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Loaders, (self._load,)
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self._workers:
+            return self._workers(*arguments)
+        with self._lock:
+            return self._load(*arguments, None)
 
 
 @dataclass(frozen=True)
@@ -60,24 +83,37 @@ def opened(given: Any, options: SourceOptions, processes: int) -> Iterator[Datas
                 f'convert("dataset") takes an object with len() and indexing, and not a {type(each).__name__}. For a '
                 "path, leave the kind out. For what can only be looped over, use a packtool.Writer."
             )
-    loaders = Loaders(functools.partial(row_of, datasets, options))
-    with loaders.started(processes):
-        yield DatasetPlace(f"the {type(given).__name__}", datasets, loaders)
+    load = functools.partial(row_of, datasets, options)
+    count = processes if processes > 1 and not multiprocessing.current_process().daemon else 0
+    with started(
+        load, count, "Run the call again. With workers=1, the dataset is read in this process.", inherits=True
+    ) as workers:
+        yield DatasetPlace(f"the {type(given).__name__}", datasets, Loaders(load, workers if count else None))
 
 
-def _classes_of(dataset: Any) -> dict[str, list[str]]:
+def _classes_of(report: Report, dataset: Any) -> dict[str, list[str]]:
     """By key: Hugging Face's ClassLabel names, or torchvision's `classes` where the labels are still its indices."""
     if isinstance(features := getattr(dataset, "features", None), Mapping):
+        inner = getattr(features.get(KEY), "feature", features.get(KEY))
+        features = {
+            **features,
+            **{f"{KEY}.{key}": each for key, each in (inner.items() if isinstance(inner, Mapping) else ())},
+        }
         names = {key: getattr(getattr(each, "feature", each), "names", None) for key, each in features.items()}
         found = {key: list(map(str, each)) for key, each in names.items() if each}
         return {"labels": found["label"], **found} if "label" in found else found  # a transform often renames it
-    if type(dataset).__name__ == "ConcatDataset" and (parts := list(map(_classes_of, dataset.datasets))):
+    if type(dataset).__name__ == "ConcatDataset" and (
+        parts := list(map(functools.partial(_classes_of, report), dataset.datasets))
+    ):
         if any(part != parts[0] for part in parts):
-            warn("The parts of the ConcatDataset have different classes, and their labels are kept as they are.")
+            report.doubt(
+                "The parts of the ConcatDataset have different classes, so one label would mean several. Convert each "
+                "by itself."
+            )
             return {}
         return parts[0]
     if type(dataset).__name__ == "Subset" and hasattr(dataset, "dataset"):
-        return _classes_of(dataset.dataset)
+        return _classes_of(report, dataset.dataset)
     classes = getattr(dataset, "classes", None)
     is_known = isinstance(classes, list | tuple) and classes and getattr(dataset, "target_transform", None) is None
     return {"label": [each if isinstance(each, str) else str(each) for each in classes or ()]} if is_known else {}
@@ -89,15 +125,9 @@ def _as_bytes(value: Any) -> bytes:
     return value if isinstance(value, bytes) else ascii(value).encode()
 
 
-def _warn_of_relative_boxes(rows: list[dict[str, Any]], where: str) -> None:
-    boxes = [row["boxes"] for row in rows if isinstance(row.get("boxes"), np.ndarray)]
-    if 0 < max((each.max(initial=0) for each in boxes), default=0) <= 2:
-        warn(
-            f"{where}: no box reaches past 2 pixels. Boxes are stored as pixels, so multiply them by the image's size."
-        )
+class PythonDataset(Samples):
+    """`facts` are what its first samples show of them all."""
 
-
-class PythonDataset(Source):
     stays_in_process = True
 
     def __init__(self, place: DatasetPlace, split: str, options: SourceOptions, report: Report, is_first: bool):
@@ -107,28 +137,31 @@ class PythonDataset(Source):
         self._options = options
         self._digests: dict[int, str] = {}
         rows = self._preview()
+        if (
+            not has_mask_options(options)
+            and not rows[0].keys() & {"label", "boxes"}
+            and are_black_and_white(row.get("mask") for row in rows)
+        ):
+            self._options = dataclasses.replace(options, mask_values="binary")
+            rows = self._preview()
         image = next(iter(rows[0]))
         self.detection = "boxes" in rows[0]
-        _warn_of_relative_boxes(rows, self._where)
         used = [PILLOW, *(_OBJECT_KEYS if self.detection else ())]
-        declared = Declared([image], classes=_classes_of(dataset), used=used, has_boxes=self.detection)
+        declared = Declared([image], classes=_classes_of(report, dataset), used=used, has_boxes=self.detection)
         self._layout = split_layout(rows, declared, dataclasses.replace(options, images=image), report, place, is_first)
-        self._layout.describe(self, declared)
-        if self.classes:
-            report.guess("classes", "the dataset's own")
+        self.facts = {"detection": self.detection, **self._layout.facts(declared)}
+        if self.facts.get("classes"):
+            report.read_as("classes", "the dataset's own")
         is_array = isinstance(rows[0][image], np.ndarray) and PILLOW not in rows[0]
-        self.channels = rows[0][image].shape[2] if is_array else None
-        self._must_be_gray = self.channels == 1 and not (options.color or getattr(options, "like", None))
+        self.facts["channels"] = channels = rows[0][image].shape[2] if is_array else None
+        self._must_be_gray = channels == 1 and not (options.color or getattr(options, "like", None))
         with contextlib.suppress(SampleError):  # the conversion reports it
             first = self._sample_of(rows[0]).fields
-            self.field_kinds = {
-                **self.field_kinds,
-                **python_values.usual_kinds(first, has_mask_options(options)),
-            }
+            self.facts["field_kinds"] = python_values.usual_kinds(first, has_mask_options(self._options), report)
         self._identity = f"{self.count} {getattr(dataset, '_fingerprint', '')} {self._layout}"
-        self._is_random = any(self._digest(index) != self._digest(index) for index in self._spread(_TRIED_TWICE))
+        self._is_random = any(self._digest(index, 1) != self._digest(index, 1) for index in self._spread(_TRIED_TWICE))
         if self._is_random:
-            warn(
+            report.doubt(
                 f"{self._where}[i] gives other values each time, so the pack keeps one draw of its random transform "
                 "for every epoch. Take the transform off the dataset, and give it to the Reader as augment=."
             )
@@ -153,12 +186,13 @@ class PythonDataset(Source):
             raise SourceError(errors[0] if errors else f"The {self._where} holds no sample.")
         return rows
 
-    def _digest(self, index: int) -> str:
+    def _digest(self, index: int, most: int | None = None) -> str:
+        """Of a sample's first values, of which the very first is its image."""
         try:
             row = self._row(index)
         except SampleError as error:
             return str(error)
-        return str([digest(_as_bytes(value)) for value in row.values()])
+        return str([digest(_as_bytes(value)) for value in list(row.values())[:most]])
 
     def where(self, index: int) -> str:
         return f"{self._where}[{index}]"
@@ -191,4 +225,8 @@ class PythonDataset(Source):
 def splits(place: Place, options: SourceOptions, report: Report) -> Splits:
     assert isinstance(place, DatasetPlace)
     names = sorted(place.datasets, key=training_first)
-    return {name: PythonDataset(place, name, options, report, name == names[0]) for name in names}
+    found = {name: PythonDataset(place, name, options, report, name == names[0]) for name in names}
+    return {name: Indexed(samples, **samples.facts) for name, samples in found.items()}
+
+
+FORMAT = Format(lambda listing: None, splits)

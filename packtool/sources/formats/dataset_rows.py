@@ -12,8 +12,9 @@ from PIL import Image
 from packtool.errors import OptionError, PacktoolError, SampleError, SourceError, printable, some
 from packtool.images import decode
 from packtool.sources import python_values
-from packtool.sources.files.listing import IMAGE_EXTENSIONS
 from packtool.sources.options import SourceOptions
+from packtool.sources.tables.objects import KEY, lists_in
+from packtool.sources.vocabulary import IMAGE_EXTENSIONS
 
 PILLOW = "pillow image"  # a key that marks the rows whose image was one
 _IMAGE_KEYS = ("image", "img", "pixel_values", "jpg", "x")
@@ -21,16 +22,16 @@ _MASK_KEYS = ("annotation", "label", "labels", "segmentation", "segmentation_mas
 
 
 def row_of(
-    datasets: dict[str, Any], options: SourceOptions, split: str, index: int, keeps_bands: bool
+    datasets: dict[str, Any], options: SourceOptions, split: str, index: int, keeps_bands: bool, tell: object
 ) -> dict[str, Any]:
     """The image comes first. `keeps_bands` is --color all, which --like may settle after the loaders start."""
     try:
         values = _by_keys(datasets[split][index])
         key = _image_key(values, options)
         image = python_values.image_of(values.pop(key), options.max_record_bytes, keeps_bands)
-        row = _with_a_mask({name: _plain(value) for name, value in values.items()})
+        row = _with_a_mask({name: _objects(value) if name == KEY else _plain(value) for name, value in values.items()})
         if isinstance(image, Image.Image):
-            return {key: _from_pillow(image), PILLOW: True, **row}
+            return {key: pixels_or_file(image), PILLOW: True, **row}
         return {key: image, **row}
     except PacktoolError:
         raise
@@ -85,7 +86,7 @@ def _is_undecoded(value: Any) -> bool:
     return isinstance(value, Mapping) and "bytes" in value
 
 
-def _from_pillow(picture: Any) -> Any:
+def pixels_or_file(picture: Any) -> Any:
     """Its pixels, or a file that keeps whatever else the options may act on: alpha, depth and EXIF orientation."""
     orientation = decode.orientation_of(picture)
     if picture.mode in ("RGB", "L") and orientation == 1 and not picture.has_transparency_data:
@@ -115,3 +116,12 @@ def _plain(value: Any) -> Any:
     except SampleError:
         return {}
     return array.item() if not array.ndim and array.dtype.kind in "iu" else array
+
+
+def _objects(value: Any) -> Any:
+    """Hugging Face's, in plain lists."""
+    lists = lists_in(dict(value) if isinstance(value, Mapping) else value)
+    plain = {
+        key: [each.tolist() if hasattr(each, "tolist") else each for each in values] for key, values in lists.items()
+    }
+    return plain or _plain(value)

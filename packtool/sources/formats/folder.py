@@ -1,43 +1,37 @@
 """Images in a folder or an archive: in class folders as torchvision's ImageFolder has them, or with a label file."""
 
-import collections
-import importlib.util
 import posixpath
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from packtool.amounts import counted
-from packtool.errors import SourceError, printable, some, warn
-from packtool.images.decode import NO_HEIC, describe
-from packtool.sources.archives.opening import archives_at, as_source, warn_of_gaps
+from packtool.arrays import Array
+from packtool.errors import SourceError, printable, some
+from packtool.images.decode import describe
 from packtool.sources.archives.tar_headers import is_tar
 from packtool.sources.archives.zip import is_zip
+from packtool.sources.buffers.blocks import is_compressed
 from packtool.sources.files import patterns
-from packtool.sources.files.blocks import is_compressed
-from packtool.sources.files.listing import (
-    IMAGE_EXTENSIONS,
-    TORCHVISION_EXTENSIONS,
-    Files,
-    FileSource,
-    with_extensions,
-)
-from packtool.sources.files.text import listed_classes
-from packtool.sources.layout import captions, mask_folders
-from packtool.sources.names import MOST_SPLITS, is_split, split_in, training_first
+from packtool.sources.files.file_samples import FileSamples, picked
+from packtool.sources.files.listing import Files
+from packtool.sources.format import Format, Listing, Sign
+from packtool.sources.layout import captions, class_folders, mask_folders
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
-from packtool.sources.splits import Splits, share_out
-from packtool.sources.subset import Subset
+from packtool.sources.splits import Indexed, Splits, with_faults
+from packtool.sources.tables import split_lists
 from packtool.sources.tables.joining import JoinedTable
 from packtool.sources.tables.reading import read_tables
-from packtool.sources.tars import TarFiles
+from packtool.sources.unpacking import archives_at, as_source
+from packtool.sources.vocabulary import IMAGE_EXTENSIONS, MOST_SPLITS, WNID, is_called_train, split_in, training_first
 from packtool.storage.place import Place
 
 
 def splits(place: Place, options: SourceOptions, report: Report) -> Splits:
-    if archives := archives_at(place, options):
+    if archives := archives_at(place, options, report):
         return in_archives(archives, options, report)
     if patterns.is_pattern(place):
         raise SourceError(f"{place} stands for no zip or tar archive. For images, name their folder.")
@@ -46,32 +40,28 @@ def splits(place: Place, options: SourceOptions, report: Report) -> Splits:
     return _in_listing(report.add_listing(Files(place, options)), options, report)
 
 
-def are_plain_tars(archives: Sequence[Place]) -> bool:
-    """And not of several splits, or each of a class, which a `TarFiles` would mix."""
+def _are_pieces(archives: Sequence[Place]) -> bool:
+    """Whether they are plain tars, and not of several splits or each of a class."""
     starts = [archive.head(512) for archive in archives]
     for archive, start in zip(archives, starts, strict=True):
         if not (is_tar(start) or is_zip(start) or is_compressed(start)):
             raise SourceError(f"{archive} is not a folder, or a zip or tar archive of images: it is {describe(start)}.")
     homes = {(archive.parent, split_in(archive.name)) for archive in archives}
-    are_pieces = all(split_in(archive.name) or re.search(r"\d", archive.name) for archive in archives)
-    return all(map(is_tar, starts)) and len(homes) == 1 and (are_pieces or len(archives) == 1)
+    are_numbered = all(split_in(archive.name) or re.search(r"\d", archive.name) for archive in archives)
+    return all(map(is_tar, starts)) and len(homes) == 1 and (are_numbered or len(archives) == 1)
 
 
 def in_archives(archives: Sequence[Place], options: SourceOptions, report: Report) -> Splits:
     """Several count as one."""
-    if not are_plain_tars(archives):
-        return splits(as_source(archives, options, report), options, report)
-    warn_of_gaps(archives)
-    for archive in archives:
-        report.use(archive)
-    report.add_listing(files := TarFiles(archives, options))
-    if files.copies:
-        warn(
-            f"{files.root.parent}: {counted(len(files.copies), 'image')} in more than one tar, by name and size "
-            f"({some(files.copies, 3)}). Each copy is a sample. If one tar repeats another, move it away."
-        )
-    report.leave_out("older version(s) of a file in the archive", files.replaced)
-    return _in_listing(files, options, report)
+    are_pieces = _are_pieces(archives)
+    if not options.is_literal and len({split_in(archive.name, loosely=True) for archive in archives}) > 1:
+        are_pieces = False
+    root = as_source(archives, options, report, are_pieces)
+    return (
+        _in_listing(report.add_listing(Files(root, options)), options, report)
+        if are_pieces
+        else splits(root, options, report)
+    )
 
 
 def _in_listing(files: Files, options: SourceOptions, report: Report) -> Splits:
@@ -82,227 +72,146 @@ def _in_listing(files: Files, options: SourceOptions, report: Report) -> Splits:
             f"{files.root} holds no image: no file ends in {', '.join(IMAGE_EXTENSIONS[:3])} or the like.{others} "
             f"{remedy}"
         )
-    wrappers = set() if options.labels else mask_folders.drop_folders(files, listed_classes(options), report)
-    folders = _split_folders(files, wrappers, report)
-    tables = read_tables(files, folders, options, report)
-    found: Splits = {}
+    wrappers = set() if options.labels else mask_folders.drop_folders(files, report)
+    if not options.labels and not options.is_literal:
+        class_folders.drop_illustrations(files, report)
+    folders = class_folders.split_folders(files, wrappers, report)
+    has_classes = class_folders.has_classes(files, folders[min(folders, key=training_first)], report)
+    tables, found = read_tables(files, folders, has_classes, report), dict[str, Indexed]()
     if any(table.has_splits for table in tables):
-        found = _by_column(files, folders, tables, options, report)
-        folders = {split: base for split, base in folders.items() if not tables[0].covers(files.tree(base)).any()}
+        bases = [base for base in folders.values() if _covered(tables, files.tree(base)).any()] or [*folders.values()]
+        found = _by_column(files, bases, tables, report)
+        folders = {split: base for split, base in folders.items() if base not in bases}
         if twice := sorted(found.keys() & folders.keys()):
             raise SourceError(f"{tables[0].file} has the split {some(twice)}, and no row for the folder of that name.")
     is_alone = len(folders) == 1 and not found
     for split, base in folders.items():
-        found[split] = _split(files, base, is_alone, tables, options, report)
-    for source in (each for each in found.values() if isinstance(each, FileSource)):
-        captions.add_captions(source, options, report)
-    faults = [fault for table in tables if table.has_labels or options.labels for fault in table.faults]
-    for table in (table for table in tables if not table.has_labels and not options.labels):
+        found[split] = _split(files, base, is_alone, tables, report)
+    found = {split: captions.with_captions(source, report) for split, source in found.items()}
+    for table in (table for table in tables if not table.has_labels and not table.is_named):
         kind = f"row(s) of {printable(table.file.name)} for no one image"
         report.leave_out(kind, [fault.name for fault in table.faults], "If those images are lost, put them back.")
-    if not options.labels:  # each split has a table of its own
-        share_out(faults, found)
-    first = found[min(found, key=training_first)]
-    first.faults = [*files.faults, *(faults if options.labels else ()), *first.faults]
+    report.faults += [fault for table in tables if options.labels for fault in table.faults]
+    are_faults = [table for table in tables if (table.has_labels or table.is_named) and not options.labels]
+    return with_faults(found, [fault for table in are_faults for fault in table.faults])
+
+
+def _covered(tables: list[JoinedTable], numbers: Array) -> Array:
+    covered: Array = np.any([table.covers(numbers) for table in tables], axis=0)
+    return covered
+
+
+def _by_column(files: Files, bases: list[str], tables: list[JoinedTable], report: Report) -> dict[str, Indexed]:
+    """A table's splits outrank the folders'. `bases` are the folders for which it has rows."""
+    if not all(table.has_splits for table in tables):
+        raise SourceError(
+            f"{files.root} has several tables, and only some have a column of splits. Name one with --labels, or pass "
+            "--split-column none."
+        )
+    base, numbers = bases[0] if len(bases) == 1 else "", np.concatenate([files.tree(each) for each in bases])
+    unlabelled = _listed_without_labels(files, numbers[~_covered(tables, numbers)], report)
+    numbers = np.setdiff1d(numbers, np.concatenate([numbers[:0], *unlabelled.values()]), assume_unique=True)
+    found = {split: Indexed(FileSamples(files, own, None, base and base + "/")) for split, own in unlabelled.items()}
+    for table in tables:
+        is_own = table.covers(numbers) | (~_covered(tables, numbers) & (table is tables[0]))
+        own = _splits_of(table, files, numbers[is_own], base, report)
+        if twice := sorted(own.keys() & found.keys()):
+            raise SourceError(
+                f"{table.file} and another table both have the split {some(twice)}. Name one with --labels."
+            )
+        found |= own
+    report.readings["splits"] = [
+        f"{some(sorted(found, key=training_first))}, by {some([each.told for each in tables])}"
+    ]
+    report.has_declared_splits = True
     return found
 
 
-def _by_column(
-    files: Files, folders: dict[str, str], tables: list[JoinedTable], options: SourceOptions, report: Report
-) -> Splits:
-    """A table's splits outrank the folders'. A folder for which it has no row is left to be a split of its own."""
-    if len(tables) > 1:
-        raise SourceError(
-            f"A column of splits needs one table, and {files.root} has several. Name one with --labels, or pass "
-            "--split-column none."
-        )
-    bases = [each for each in folders.values() if tables[0].covers(files.tree(each)).any()] or [*folders.values()]
-    base, numbers = bases[0] if len(bases) == 1 else "", np.concatenate([files.tree(each) for each in bases])
-    members = tables[0].by_split(numbers)
+def _listed_without_labels(files: Files, numbers: Array, report: Report) -> dict[str, Array]:
+    """Of these images, which have no row: those that a list such as Kaggle's test.csv holds out."""
+    found = {}
+    for listed in split_lists.unused_lists(files, report) if len(numbers) and report.options.infers("lists") else ():
+        own = split_lists.images_of(listed, files)[0]
+        if len(own) and np.isin(own, numbers).all() and not is_called_train(listed.split):
+            found[listed.split] = own
+            report.use(files.root / listed.path)
+            report.inferred.add("lists")
+    return found
+
+
+def _splits_of(table: JoinedTable, files: Files, numbers: Array, base: str, report: Report) -> dict[str, Indexed]:
+    members = table.by_split(numbers)
     without_row = members.pop("", numbers[:0])
     if not 0 < len(members) <= MOST_SPLITS:
         raise SourceError(
-            f"{tables[0].file}: its column of splits gives {counted(len(members), 'split')}, "
+            f"{table.file}: its column of splits gives {counted(len(members), 'split')}, "
             f"and there may be 1 to {MOST_SPLITS}. To split by a field's values later, use dataset.split."
         )
     first = min(members, key=training_first)
     members[first] = np.concatenate([members[first], without_row])  # where each becomes a fault
-    report.guesses["splits"] = [f"{some(sorted(members, key=training_first))}, by the table's column"]
-    if tables[0].has_labels:
-        return {split: tables[0].source(own, base and base + "/") for split, own in members.items()}
+    if table.has_labels or table.is_of_one_split:
+        return {split: table.source(own, base and base + "/") for split, own in members.items()}
     if len(without_row):
-        raise SourceError(f"{tables[0].file} gives no split for {printable(files.names[int(without_row[0])])}.")
-    by_folders = _by_folders(files, base, options, report, warns=True)
-    by_folders.fields |= tables[0].fields_for(by_folders.numbers)
-    report.know_images(files, by_folders.numbers)
-    return {
-        split: Subset(by_folders, np.flatnonzero(np.isin(by_folders.numbers, own))) for split, own in members.items()
-    }
+        raise SourceError(f"{table.file} gives no split for {printable(files.names[int(without_row[0])])}.")
+    whole = class_folders.by_folders(files, base, report)
+    samples = whole.samples
+    assert isinstance(samples, FileSamples)
+    whole = whole.with_samples(samples.with_fields(table.fields_for(samples.numbers)))
+    indices = {split: np.flatnonzero(np.isin(samples.numbers, own)) for split, own in members.items()}
+    return {split: picked(whole, own[table.order_of(samples.numbers[own])]) for split, own in indices.items()}
 
 
-def _split(
-    files: Files, base: str, is_alone: bool, tables: list[JoinedTable], options: SourceOptions, report: Report
-) -> FileSource:
+def _split(files: Files, base: str, is_alone: bool, tables: list[JoinedTable], report: Report) -> Indexed:
     """A table's labels outrank the folders' names."""
     numbers, prefix = files.tree(base), base and base + "/"
-    own = [table for table in tables if table.covers(numbers).any() or (is_alone and options.labels)]
+    own = [table for table in tables if table.covers(numbers).any() or (is_alone and table.is_named)]
     if len(own) > 1:
         raise SourceError(
             f"{files.root / base} has label tables with different columns: {some([table.file for table in own])}. Name "
             "one with --labels."
         )
     if not own:
-        return _by_folders(files, base, options, report, warns=not is_alone)
-    if options.labels:
-        report.guess("layout", "images with a table")
-        if not own[0].has_labels and options.columns not in (None, "all", "none"):
-            warn(f"--columns names every column of {own[0].file}, so the pack has no labels. See --label-column.")
+        return class_folders.by_folders(files, base, report)
+    if own[0].is_named:
+        report.read_as("layout", "images with a table")
         return own[0].source(numbers, prefix)
     if own[0].has_labels:
-        return _with_folder_names(own[0].source(numbers, prefix), base, own[0].file)
-    source = _by_folders(files, base, options, report, warns=False)
-    if own[0].has_rows_for(source.numbers):
-        source.fields |= own[0].fields_for(source.numbers)
-    else:
-        bare = [files.names[number] for number in source.numbers[~own[0].covers(source.numbers)].tolist()]
-        remedy = f"It has no row for {some(bare, 3) or 'some images'}. Add those, or name it with --labels."
-        report.leave_out_file("table(s) of fields", own[0].file, remedy)
-    if "label" not in source.fields:
-        warn(f"{own[0].file} has no column called label, so its pack has no labels. --label-column names another.")
+        return _with_folder_names(own[0].source(numbers, prefix), files, base, own[0].file, report)
+    source = class_folders.by_folders(files, base, report)
+    samples = source.samples
+    assert isinstance(samples, FileSamples)
+    if own[0].has_rows_for(samples.numbers):
+        source = source.with_samples(samples.with_fields(own[0].fields_for(samples.numbers)))
+        return source if source.classes else picked(source, own[0].order_of(samples.numbers))
+    bare = [files.names[number] for number in samples.numbers[~own[0].covers(samples.numbers)].tolist()]
+    choices = {"To leave those images out": ["--labels", own[0].file, "--on-error", "skip"]}
+    choices["To leave the table out"] = ["--ignore", own[0].file.name]
+    report.doubt(f"{own[0].file} has no row for {some(bare, 3) or 'some images'}.", choices)
     return source
 
 
-def _with_folder_names(source: FileSource, base: str, table: Place) -> FileSource:
+def _with_folder_names(source: Indexed, files: Files, base: str, table: Place, report: Report) -> Indexed:
     """Where a table's numbers are those of the class folders, the folders give the classes' names."""
-    classes = sorted(_below(source.files, base))
+    classes = sorted(class_folders.below(files, base))
     if len(classes) < 2:
         return source
-    index_of, labels = {name: index for index, name in enumerate(classes)}, source.fields["label"]
-    folders = (index_of.get(source.name(index).partition("/")[0]) for index in range(source.count))
+    samples = source.samples
+    assert isinstance(samples, FileSamples)
+    index_of, labels = {name: index for index, name in enumerate(classes)}, samples.fields["label"]
+    folders = (index_of.get(samples.name(index).partition("/")[0]) for index in range(source.count))
     agrees = all(np.array_equal(folder or 0, labels[index]) for index, folder in enumerate(folders))
     if agrees and (source.numbers_may_be_names or source.classes == classes):
-        source.classes, source.is_numbered = classes, False
-    else:
-        warn(f"{table}'s labels are used, and not the folders {some(classes)}. To use those, move the table away.")
+        return replace(source, classes=classes, is_numbered=False)
+    report.note(f"The labels of {printable(table.name)} are used, and not the folders {some(classes)}.")
     return source
 
 
-def _below(files: Files, base: str) -> dict[str, list[str]]:
-    """Each folder in `base`, with its own path and those of all the folders under it."""
-    prefix, groups = base and base + "/", collections.defaultdict(list)
-    for path in sorted(files.folders):
-        if path.startswith(prefix) and path != base:
-            groups[path.removeprefix(prefix).partition("/")[0]].append(path)
-    return groups
+def _recognise(listing: Listing) -> Sign | None:
+    """Any images fit. A tar of ImageNet's class folders is too large to list twice."""
+    members = listing.first_members
+    if members and all(WNID.fullmatch(posixpath.basename(posixpath.dirname(path))) for path in members):
+        return Sign(members[0], is_sure=True)
+    return Sign(f"images such as {listing.images[0]}") if listing.images else None
 
 
-def _filled(files: Files, base: str) -> dict[str, list[str]]:
-    """Those of `_below` that hold an image."""
-    return {name: paths for name, paths in _below(files, base).items() if any(map(files.folders.get, paths))}
-
-
-def _unwrapped(files: Files, base: str, wrappers: set[str]) -> str:
-    """Unzipping leaves a lone folder around classes or splits, and some datasets put an images folder in a split."""
-    while not files.folders.get(base):
-        filled = _filled(files, base)
-        if len(filled) != 1:
-            break
-        (name,) = filled
-        inner = posixpath.join(base, name)
-        is_wrapper = name.lower() in ("images", posixpath.basename(base).lower()) or (is_split(name) and not base)
-        is_wrapper |= inner in wrappers
-        is_wrapper |= not files.folders.get(inner) and (
-            len(_below(files, inner)) > 1 or _unwrapped(files, inner, wrappers) != inner
-        )
-        if not is_wrapper:
-            break
-        base = inner
-    return base
-
-
-def _split_folders(files: Files, wrappers: set[str], report: Report) -> dict[str, str]:
-    """The folder of each split. A class may be called train, so a name alone makes no split."""
-    base = _unwrapped(files, "", wrappers)
-    below = _filled(files, base)
-    named, others = [top for top in below if is_split(top)], [top for top in below if not is_split(top)]
-    has_classes = any(files.folders[path] for top in named for path in below[top] if path != posixpath.join(base, top))
-    has_training = any(split_in(top) == "train" for top in named)
-    if not named or (others and not (has_classes and has_training and len(named) > max(len(others), 1))):
-        report.lone_split = next(filter(is_split, reversed(base.split("/"))), "")
-        return {"": base}
-    outside = [base, *(path for top in others for path in below[top])]
-    numbers = files.under(path for path in outside if path in files.folders)
-    report.leave_out_images("image(s) outside the splits", files, numbers, "If they are samples, move them into one.")
-    if len(named) > 1:
-        report.guess("splits", f"the folders {some(sorted(named, key=training_first))}")
-    return {top: _unwrapped(files, posixpath.join(base, top), wrappers) for top in named}
-
-
-def _usual_extensions() -> tuple[str, ...]:
-    """torchvision's, and HEIC's for those who have installed its decoder."""
-    return (*TORCHVISION_EXTENSIONS, *([".heic"] if importlib.util.find_spec("pillow_heif") else ()))
-
-
-def _by_folders(files: Files, base: str, options: SourceOptions, report: Report, warns: bool) -> FileSource:
-    prefix, where, groups = base and base + "/", files.root / base, _below(files, base)
-    classes = sorted(groups)
-    numbers = [files.under(groups[name]) for name in classes]
-    loose = files.under([base] if base in files.folders else [])
-    if not any(map(len, numbers)):
-        if "layout" not in report.guesses:
-            report.guess("layout", "images without labels")
-        if warns or (base and "fields" not in report.guesses):
-            warn(f"{where} has no class folders and no labels, so its pack has no labels.")
-        _warn_about_masks(where, mask_folders.among([files.names[number] for number in loose.tolist()]))
-        return FileSource(files, loose, None, prefix)
-    report.guess("layout", "a folder for each class")
-    report.guess("classes", "the folders' names, sorted")
-    remedy = "torchvision leaves them too. If they are samples, move them into a class."
-    report.leave_out_images("image(s) outside the class folders", files, loose, remedy)
-    extensions, odd, mask_names = with_extensions(_usual_extensions(), options), list[int](), list[str]()
-    for at, group in enumerate(numbers):
-        names = [files.names[number] for number in group.tolist()]
-        is_taken = np.array([name.lower().endswith(extensions) for name in names], bool)
-        odd += group[~is_taken].tolist()
-        mask_names += mask_folders.among(names)
-        numbers[at] = group[is_taken]
-    listed = ",".join(sorted({posixpath.splitext(files.names[number])[1][1:].lower() for number in odd}))
-    remedy = f"To take them, pass --extensions {printable(listed)}."
-    if "heic" in listed.split(","):
-        remedy = f"HEIC needs {NO_HEIC}. " + ("" if listed == "heic" else remedy)
-        if not any(map(len, numbers)):
-            raise SourceError(f"{where}: {remedy.strip()}")
-    report.leave_out_images("image(s) of a kind that torchvision leaves", files, odd, remedy)
-    _warn_about_masks(where, mask_names)
-    _warn_about_inner_classes(where, groups, prefix)
-    if empty := [name for name, group in zip(classes, numbers, strict=True) if not len(group)]:
-        warn(f"{where}: no image is in {some(empty)}. Such a folder still counts as a class.")
-    labels = np.repeat(np.arange(len(classes)), [len(group) for group in numbers])
-    source = FileSource(files, np.concatenate(numbers), {"label": labels}, prefix)
-    source.classes, source.is_numbered = classes, False
-    return source
-
-
-def _warn_about_inner_classes(where: Place, groups: dict[str, list[str]], prefix: str) -> None:
-    """Splits and folds under names of their own, such as Garbage_Train or fold_0, are classes to torchvision too."""
-    inner = {
-        name: {path.removeprefix(prefix).split("/")[1] for path in paths if path != prefix + name}
-        for name, paths in groups.items()
-    }
-    uses = collections.Counter(each for names in inner.values() for each in names if not each.isdecimal())
-    are_shared = sum(count > 1 for count in uses.values()) > 1
-    if suspects := [name for name, names in inner.items() if names and (are_shared or split_in(name))]:
-        warn(
-            f"{where}: {some(suspects, 3)} count as classes, "
-            f"and hold folders such as {some(sorted(inner[suspects[0]]), 3)}. "
-            "If those are the classes, convert each by itself, or rename them train, val and test."
-        )
-
-
-def _warn_about_masks(where: Place, found: list[str]) -> None:
-    if found:
-        warn(
-            f"{where}: the samples include {counted(len(found), 'file')} named as another's mask ({some(found, 2)}). "
-            "If they are masks, use packtool convert segmentation. To keep them out, list the real images in a table, "
-            "and pass it as --labels with --on-error skip."
-        )
+FORMAT = Format(_recognise, splits)

@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 import posixpath
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -13,7 +14,9 @@ from packtool.arrays import Array
 from packtool.errors import OptionError, SourceError, printable, some
 from packtool.images.decode import describe
 from packtool.pack.field_types import FIELD_TYPES
-from packtool.sources.files.blocks import BLOCK_BYTES, Blocks
+from packtool.sources.buffers.blocks import BLOCK_BYTES, Blocks
+from packtool.sources.files.listing import paths_in
+from packtool.sources.format import Format, Listing, Sign
 from packtool.sources.formats import hdf5_storage
 from packtool.sources.formats.arrays.array_keys import (
     CLASS_KEYS,
@@ -21,18 +24,29 @@ from packtool.sources.formats.arrays.array_keys import (
     is_planar,
     labels_for,
     read_labels,
-    remedy_for_unused,
+    report_unused,
     splits_of_images,
     text_of,
 )
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
-from packtool.sources.splits import PixelMetadata, Sample, Source, Splits, check_image_size, check_record_size
+from packtool.sources.splits import (
+    Indexed,
+    PixelMetadata,
+    Sample,
+    Samples,
+    Source,
+    Splits,
+    check_image_size,
+    check_record_size,
+)
+from packtool.sources.vocabulary import splits_of
 from packtool.storage.place import Place
 
 ATTRIBUTE = "packtool"  # JSON on the images of an exported pack
 SHAPES = "shapes"  # on a dataset of flat rows: the key of the dataset with their shapes
 _KEPT_BYTES = 192 << 20
+_NAME = re.compile(r"\.(?:h5|hdf5)$", re.I)
 
 
 @contextlib.contextmanager
@@ -66,7 +80,9 @@ def _rows(dataset: Any, first: int, end: int) -> Any:
     return rows
 
 
-class Hdf5(Source):
+class Hdf5(Samples):
+    """`facts` are what the file says of them."""
+
     is_sequential = True
 
     def __init__(
@@ -74,16 +90,17 @@ class Hdf5(Source):
     ) -> None:
         self._place, self._stamp, self._file, self._key = place, place.stat()[1], file, key
         images = file[key]
+        self.facts: dict[str, Any] = {}
         self.count, exported = len(images), json.loads(images.attrs.get(ATTRIBUTE, "{}"))
         self._field_keys: dict[str, str] = dict(exported.get("fields", {}))
         if SHAPES in images.attrs:
             shapes = file[images.attrs[SHAPES]][:1000]
-            self._is_planar, self.channels, shape = False, int(shapes[0, 2]), shapes.max(axis=0).tolist()
+            self._is_planar, self.facts["channels"], shape = False, int(shapes[0, 2]), shapes.max(axis=0).tolist()
             row_bytes = math.prod(shape) * h5py.check_vlen_dtype(images.dtype).itemsize
         else:
             axes, keeps_bands = ("NHWC", True) if exported else (options.axes, options.color == "all")
             self._is_planar = is_planar(place, key, images.shape, axes, keeps_bands)
-            self.channels = 1 if images.ndim == 3 else images.shape[1 if self._is_planar else 3]
+            self.facts["channels"] = 1 if images.ndim == 3 else images.shape[1 if self._is_planar else 3]
             row_bytes = math.prod(images.shape[1:]) * images.dtype.itemsize
         check_record_size(row_bytes, options.max_record_bytes, self.where(0))
         if SHAPES not in images.attrs:
@@ -103,22 +120,25 @@ class Hdf5(Source):
         self._labels: Any = None
         self._is_transposed = "MATLAB_class" in images.attrs  # its axes are stored last first
         if exported:
-            self.pixel_metadata = PixelMetadata(*(exported[name] for name in PixelMetadata._fields[:-1]))
+            self.facts["pixel_metadata"] = PixelMetadata(*(exported[name] for name in PixelMetadata._fields[:-1]))
             self._settle_as_exported(exported)
-            self.detection, self.is_multi_label = bool(exported["detection"]), bool(exported["multi_label"])
-            self.field_kinds = {
+            self.facts["detection"], self.facts["is_multi_label"] = (
+                bool(exported["detection"]),
+                bool(exported["multi_label"]),
+            )
+            self.facts["field_kinds"] = {
                 name: FIELD_TYPES[kind] for name, kind in exported.get("kinds", {}).items() if kind in FIELD_TYPES
             }
-            self.segmentation = bool(exported.get("segmentation"))
+            self.facts["segmentation"] = bool(exported.get("segmentation"))
         if labels and labels not in self._field_keys.values():
             self._field_keys.pop("label", None)
             self._read_labels(labels, options.max_label_bytes)
         self._stamp += f" {key} {labels} {self._is_planar}"
-        if self.classes is None:
-            self.classes, origin = _class_names(file, posixpath.dirname(key), self.count)
+        if self.facts.get("classes") is None:
+            self.facts["classes"], origin = _class_names(file, posixpath.dirname(key), self.count)
             if origin:
                 self.keys.add(origin)
-                report.guess("classes", f"from {printable(origin)}")
+                report.read_as("classes", f"from {printable(origin)}")
 
     def _settle_as_exported(self, exported: dict[str, Any]) -> None:
         """The options that give the pack's bands and masks again."""
@@ -129,22 +149,22 @@ class Hdf5(Source):
             settled["nodata"] = str(int(exported["nodata"]))
         if exported.get("value_range"):
             low, high = map(float, exported["value_range"])
-            self.pixel_metadata = self.pixel_metadata._replace(value_range=(low, high))
+            self.facts["pixel_metadata"] = self.facts["pixel_metadata"]._replace(value_range=(low, high))
             settled |= {"color": "all", "input_range": f"{low:.12g}-{high:.12g}"}
-        elif self.channels not in (1, 3):
+        elif self.facts["channels"] not in (1, 3):
             settled["color"] = "all"
         if "color" in settled and exported["input_range"] == "normalized":
             settled["input_range"] = "normalized"
-        self.settled = settled
-        self.category_ids = dict(exported.get("category_ids", {}))
+        self.facts["settled"] = settled
+        self.facts["category_ids"] = dict(exported.get("category_ids", {}))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_file": None}
 
     def _read_labels(self, key: str, limit_bytes: int) -> None:
         where = f"{self._place}: {printable(key)}"
-        self._labels, self.classes = read_labels(self._file[key], self.count, limit_bytes, where)
-        self.is_numbered = self.classes is None
+        self._labels, self.facts["classes"] = read_labels(self._file[key], self.count, limit_bytes, where)
+        self.facts["is_numbered"] = self.facts["classes"] is None
 
     def _block(self, number: int) -> tuple[Any, dict[str, Any]]:
         if self._file is None:
@@ -187,13 +207,13 @@ def _class_names(file: Any, group: str, count: int) -> tuple[list[str] | None, s
     return None, ""
 
 
-def splits(place: Place, options: SourceOptions, report: Report) -> Splits:
+def _of_file(place: Place, options: SourceOptions, report: Report) -> Splits:
     report.use(place)
     file = _open(place)
     datasets: dict[str, Any] = {}
     with _damage_named(place):
         file.visititems(lambda key, item: datasets.update({key: item}) if isinstance(item, h5py.Dataset) else None)
-        datasets |= hdf5_storage.linked_datasets(place, file)
+        datasets |= hdf5_storage.linked_datasets(place, file, report)
         images, labels = (None if key is None else str(key).strip("/") for key in (options.images, options.labels))
         for flag, key in (("--images", images), ("--labels", labels)):
             if key is not None and not isinstance(file.get(key), h5py.Dataset):
@@ -204,21 +224,53 @@ def splits(place: Place, options: SourceOptions, report: Report) -> Splits:
         candidates = exported or [
             key for key, each in datasets.items() if each.ndim in (3, 4) and each.dtype.kind in "biuf"
         ]
-        found: Splits = {}
+        found: dict[str, Source] = {}
         used: set[str] = set()
         for name, key in splits_of_images(place, datasets, candidates, images, labels).items():
             datasets[key] = file[key]
             if not datasets[key].size or (key not in exported and datasets[key].dtype.kind not in "biuf"):
                 raise SourceError(f"{place}: {printable(key)} is empty, or does not hold numbers.")
-            own = labels or (None if key in exported else labels_for(place, key, datasets, [key, *candidates]))
-            found[name] = source = Hdf5(place, file, key, own, options, report)
+            own = labels or (None if key in exported else labels_for(place, key, datasets, [key, *candidates], report))
+            source = Hdf5(place, file, key, own, options, report)
+            found[name] = Indexed(source, **source.facts)
             used |= source.keys
             if not images:
-                report.guess("layout", f"images in {printable(key)}")
+                report.read_as("layout", f"images in {printable(key)}")
             if own and not labels:
-                report.guess("labels", printable(own))
-        for key in sorted(datasets.keys() - used):
-            report.leave_out(
-                "dataset(s)", [key], remedy_for_unused(key, key in candidates, bool(images), bool(labels)), shown=20
-            )
+                report.read_as("labels", printable(own))
+        report_unused("dataset(s)", datasets, used, candidates, report)
     return found
+
+
+def splits(place: Place, options: SourceOptions, report: Report) -> Splits:
+    """Of a file, or of a folder with one for each split."""
+    if not place.is_dir():
+        return _of_file(place, options, report)
+    paths, found = (
+        [path for path in paths_in(place, options) if _NAME.search(path) and not _is_a_model(place / path)],
+        dict[str, Source](),
+    )
+    for path, named in splits_of(paths, loosely=True).items():
+        for split, source in _of_file(place / path, options, report).items():
+            if (name := split or named) in found or (not name and len(paths) > 1):
+                raise SourceError(f"{place} has several HDF5 files, and not splits: {some(paths)}. Name one.")
+            found[name] = source
+    if not found:
+        raise SourceError(f"{place} holds no HDF5 file of images.")
+    return found
+
+
+def _is_a_model(file: Place) -> bool:
+    """Keras keeps a network's weights in this format too."""
+    with contextlib.suppress(SourceError), _open(file) as content, _damage_named(file):
+        return bool({"model_weights", "layers", "layer_names", "keras_version"} & {*content, *content.attrs})
+    return False
+
+
+def _recognise(listing: Listing) -> Sign | None:
+    sign = listing.container(_NAME, b"\x89HDF", b"MATLAB 7.3", may_hold_labels=True)
+    files = (listing.folder / path for path in listing.others if _NAME.search(path))
+    return sign if sign and (listing.is_one_file or not all(map(_is_a_model, files))) else None
+
+
+FORMAT = Format(_recognise, splits)

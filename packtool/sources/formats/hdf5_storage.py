@@ -9,7 +9,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from packtool.errors import SourceError, printable, some, warn
+from packtool.errors import SourceError, printable, some
 from packtool.sources.report import Report
 from packtool.storage.place import Place
 
@@ -22,15 +22,13 @@ def load_plugins() -> None:
         import hdf5plugin  # noqa: F401
 
 
-def linked_datasets(place: Place, file: Any) -> dict[str, Any]:
-    """Those that the file's top links to in other files, where it has none of its own. A dead link is a warning."""
+def linked_datasets(place: Place, file: Any, report: Report) -> dict[str, Any]:
+    """Those that the file's top links to in other files, where it has none of its own."""
     found = {}
     for key in file:
         if isinstance(link := file.get(key, getlink=True), h5py.ExternalLink):
             if file.get(key) is None:
-                warn(
-                    f"{place}: {printable(key)} is left out. It links to {printable(link.filename)}, which is missing."
-                )
+                report.lacks(f"In {place}, {printable(key)} links to {printable(link.filename)}, which is missing.")
             elif isinstance(file[key], h5py.Dataset):
                 found[key] = file[key]
     return found
@@ -55,7 +53,9 @@ def check(place: Place, dataset: Any, report: Report, depth: int = 0) -> Iterato
     elif dataset.chunks and dataset.ndim > 2:
         expected = math.prod(-(-side // chunk) for side, chunk in zip(dataset.shape, dataset.chunks, strict=True))
         if unwritten := expected - dataset.id.get_num_chunks():
-            warn(f"{where}: {unwritten:,} of its {expected:,} chunks were never written, so those pixels are blank.")
+            report.doubt(
+                f"{where}: {unwritten:,} of its {expected:,} chunks were never written, so those pixels are blank."
+            )
 
 
 def _check_filters(where: str, dataset: Any) -> None:

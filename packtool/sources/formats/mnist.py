@@ -13,16 +13,17 @@ import numpy as np
 
 from packtool.amounts import format_bytes
 from packtool.arrays import Array
-from packtool.errors import OptionError, SourceError, printable, some, warn
+from packtool.errors import OptionError, SourceError, printable, some
 from packtool.images.decode import describe
-from packtool.sources.archives.opening import labels_place
-from packtool.sources.files.blocks import BLOCK_BYTES, Inflated, Ranges, blocks_of, inflated, is_compressed
+from packtool.sources.buffers.blocks import BLOCK_BYTES, Inflated, Ranges, blocks_of, inflated, is_compressed
 from packtool.sources.files.listing import listing
 from packtool.sources.files.text import RAISE_LIMIT, decoded
-from packtool.sources.names import split_in
+from packtool.sources.format import Format, Listing, Sign
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
-from packtool.sources.splits import Sample, Source, Splits, check_image_size, check_record_size
+from packtool.sources.splits import Indexed, Sample, Samples, Splits, check_image_size, check_record_size
+from packtool.sources.unpacking import labels_place
+from packtool.sources.vocabulary import split_in
 from packtool.storage.place import Place
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -76,7 +77,7 @@ class Idx:
         return np.frombuffer(data, self.dtype).reshape(count, *self.shape[1:])
 
 
-class Mnist(Source):
+class Mnist(Samples):
     def __init__(self, images: Place, labels: Place | None, options: SourceOptions, report: Report) -> None:
         self._images = Idx(images, report, options)
         shape, self._stamps = self._images.shape, [self._images.stamp]
@@ -88,16 +89,20 @@ class Mnist(Source):
         self._is_transposed = images.name.lower().startswith("emnist")
         self._labels = self._read_labels(labels, options.max_label_bytes, report) if labels else None
         if labels and not options.labels:
-            report.guess("labels", printable(labels.name))
+            report.read_as("labels", printable(labels.name))
         if self._is_transposed:
-            report.guess("layout", "EMNIST, whose images are stored transposed")
+            report.read_as("layout", "EMNIST, whose images are stored transposed")
+        self.classes: list[str] | None = None
         mapping = images.parent / (re.sub(r"-(?:train|test)-images.*", "", images.name) + "-mapping.txt")
         if self._is_transposed and mapping.is_file():
             report.use(mapping)
-            report.guess("classes", f"from {printable(mapping.name)}")
+            report.read_as("classes", f"from {printable(mapping.name)}")
             rows = re.findall(r"^\s*(\d{1,4})\s+(\d{1,4})\b", decoded(mapping.read_small(1 << 20)), re.M | re.A)
             names = {int(label): chr(int(code)) for label, code in rows}
             self.classes = [names.get(label, "N/A") for label in range(max(names, default=-1) + 1)] or None
+
+    def split(self) -> Indexed:
+        return Indexed(self, classes=self.classes, channels=self.channels)
 
     def _read_labels(self, place: Place, limit_bytes: int, report: Report) -> Array:
         file = Idx(place, report)
@@ -135,12 +140,17 @@ def labels_of(values: Array) -> Array:
         return whole if values.ndim == 1 and np.array_equal(whole, values) else values.astype(np.float32)
 
 
-def _idx_files(folder: Place) -> dict[tuple[str, str], Place]:
+def _idx_files(folder: Place, options: SourceOptions) -> dict[tuple[str, str], Place]:
     """By prefix and role. Of x and x.gz the packed one is taken, since its checksum shows damage."""
-    folders, files = listing(folder)
+    folders, files = listing(folder, options)
     paths = [
         *files,
-        *(f"{name}/{inner}" for name in folders if FILE.fullmatch(name) for inner in listing(folder / name)[1]),
+        *(
+            f"{name}/{inner}"
+            for name in folders
+            if FILE.fullmatch(name)
+            for inner in listing(folder / name, options)[1]
+        ),
     ]
     found = {}
     for path in sorted(paths, key=lambda path: path.endswith((".gz", ".xz"))):
@@ -154,13 +164,13 @@ def splits(place: Place, options: SourceOptions, report: Report) -> Splits:
     if not place.is_dir():
         place.size()
         match = FILE.fullmatch(place.name)
-        labels = labels or (_idx_files(place.parent).get((match[1].lower(), "labels")) if match else None)
+        labels = labels or (_idx_files(place.parent, options).get((match[1].lower(), "labels")) if match else None)
         source = Mnist(place, labels, options, report)
         if labels is None:
-            warn(f"No labels file is beside {place}, so its pack has no labels. Name one with --labels.")
-        return {"": source}
-    files = _idx_files(place) or next(
-        (_idx_files(place / name) for name in ("raw", "MNIST/raw") if (place / name).is_dir()), {}
+            report.note(f"No labels file is beside {place}, so its pack has no labels. Name one with --labels.")
+        return {"": source.split()}
+    files = _idx_files(place, options) or next(
+        (_idx_files(place / name, options) for name in ("raw", "MNIST/raw") if (place / name).is_dir()), {}
     )
     prefixes = sorted(prefix for prefix, role in files if role == "images")
     if not prefixes:
@@ -184,6 +194,15 @@ def splits(place: Place, options: SourceOptions, report: Report) -> Splits:
                 f"{files[prefix, 'images']} has no labels file beside it. Add that, or name the images file alone."
             )
     return {
-        split: Mnist(files[prefix, "images"], labels or files[prefix, "labels"], options, report)
+        split: Mnist(files[prefix, "images"], labels or files[prefix, "labels"], options, report).split()
         for split, prefix in names.items()
     }
+
+
+def _recognise(listing: Listing) -> Sign | None:
+    return listing.container(
+        re.compile(f"^{FILE.pattern}$", re.I), *(bytes([0, 0, code, axes]) for code in _TYPES for axes in (3, 4))
+    )
+
+
+FORMAT = Format(_recognise, splits)

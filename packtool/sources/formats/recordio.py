@@ -18,15 +18,17 @@ from typing import Any
 import numpy as np
 
 from packtool.arrays import Array
-from packtool.errors import OptionError, SampleError, SourceError, printable, some, warn
+from packtool.errors import OptionError, SampleError, SourceError, printable, some
 from packtool.images.decode import describe
-from packtool.sources.files.blocks import Ranges
+from packtool.sources.buffers.blocks import Ranges
 from packtool.sources.files.listing import listing
 from packtool.sources.files.text import RAISE_LIMIT, decoded
-from packtool.sources.names import Names, natural, split_in
+from packtool.sources.format import Format, Listing, Sign
+from packtool.sources.names import Names, natural
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
-from packtool.sources.splits import Sample, Source, Splits, check_record_size
+from packtool.sources.splits import Indexed, Sample, Samples, Splits, check_record_size
+from packtool.sources.vocabulary import split_in
 from packtool.storage.place import Place
 
 MAGIC = b"\x0a\x23\xd7\xce"
@@ -156,7 +158,7 @@ def unpack(payload: memoryview) -> tuple[Array, bytes]:
     return labels, payload[_HEADER.size + 4 * flag :].tobytes()
 
 
-class Records(Source):
+class Records(Samples):
     def __init__(self, places: list[Place], options: SourceOptions, report: Report) -> None:
         self._parts = [Part(place, options, report) for place in places]
         self._firsts = [0, *itertools.accumulate(len(part.keys) for part in self._parts)]
@@ -213,20 +215,20 @@ class Records(Source):
         return {"label": int(number) if number.is_integer() and abs(number) < 2**53 else labels[0]}
 
 
-def record_files(place: Place) -> dict[str, list[Place]]:
+def record_files(place: Place, report: Report) -> dict[str, list[Place]]:
     """The files of each split. `place` is a file, a folder, a pattern with *, or x.rec for x.rec.part000 and so on."""
     if place.is_file():
         if re.search(r"\.rec\.part0+$", place.name) and (place.parent / (place.name[:-1] + "1")).is_file():
-            warn(f"{place} is one part of several. To convert them all, leave out what follows .rec.")
+            report.note(f"{place} is one part of several. To convert them all, leave out what follows .rec.")
         return {"": [place]}
     if not place.is_dir():
-        names = listing(place.parent)[1] if place.parent.is_dir() else []
+        names = listing(place.parent, report.options)[1] if place.parent.is_dir() else []
         parts = [
             name for name in names if name.startswith(place.name + ".part") or fnmatch.fnmatchcase(name, place.name)
         ]
         parts = [name for name in parts if not name.endswith(".idx")]
         return {"": [place.parent / name for name in sorted(parts, key=natural)] or [place]}
-    stems = {name: found[1] for name in listing(place)[1] if (found := NAME.fullmatch(name))}
+    stems = {name: found[1] for name in listing(place, report.options)[1] if (found := NAME.fullmatch(name))}
     has_splits = any(map(split_in, stems.values()))
     groups = collections.defaultdict(list)
     for name in sorted(stems, key=natural):
@@ -234,11 +236,27 @@ def record_files(place: Place) -> dict[str, list[Place]]:
     return groups
 
 
-def splits(place: Place, options: SourceOptions, report: Report, kind: type[Records] = Records) -> Splits:
+def files_by_split(place: Place, options: SourceOptions, report: Report) -> dict[str, list[Place]]:
     if options.labels:
         raise OptionError("--labels does not go with .rec files, which hold their own labels.")
-    if not (groups := record_files(place)):
+    if not (groups := record_files(place, report)):
         raise SourceError(f"{place} holds no .rec file.")
     for split, places in groups.items() if place.is_dir() else ():
-        report.guess("splits", f"{printable(split) or 'one'} from {some([each.name for each in places])}")
-    return {split: kind(places, options, report) for split, places in groups.items()}
+        report.read_as("splits", f"{printable(split) or 'one'} from {some([each.name for each in places])}")
+    return groups
+
+
+def splits(place: Place, options: SourceOptions, report: Report) -> Splits:
+    return {
+        split: Indexed(Records(places, options, report))
+        for split, places in files_by_split(place, options, report).items()
+    }
+
+
+def recognise(listing: Listing) -> Sign | None:
+    """Its content makes it no surer, since the records may have boxes."""
+    sign = listing.container(re.compile(f"^{NAME.pattern}$", re.I), MAGIC)
+    return sign and Sign(sign.text, sign.is_sure and not listing.is_one_file)
+
+
+FORMAT = Format(recognise, splits)

@@ -1,8 +1,10 @@
 """WebDataset: tars in which the files of one sample stand together and share a key, as 17.jpg and 17.cls do."""
 
 import collections
+import contextlib
 import functools
 import io
+import itertools
 import json
 import re
 from collections.abc import Generator, Sequence
@@ -12,13 +14,14 @@ import numpy as np
 
 from packtool.errors import SampleError, SourceError, printable
 from packtool.images.decode import describe
-from packtool.sources.archives.base import member_path
+from packtool.sources.archives.archive import member_path
 from packtool.sources.archives.tar import CUT_OFF, fault_after_the_end
 from packtool.sources.archives.tar_headers import TarDamageError, TarMember, is_tar, tar_members
-from packtool.sources.files.blocks import CutOffError, content_head, inflated, inflation_of, is_compressed
-from packtool.sources.files.listing import IMAGE_EXTENSIONS, is_junk, is_litter
+from packtool.sources.buffers.blocks import CutOffError, content_head, inflated, inflation_of, is_compressed
 from packtool.sources.files.text import decoded, read_classes
+from packtool.sources.format import Format, Listing, Sign
 from packtool.sources.formats.arrays.npy import read_header
+from packtool.sources.formats.detection import label_files
 from packtool.sources.layout.shard_sets import shards_in
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
@@ -26,13 +29,14 @@ from packtool.sources.splits import Splits, check_record_size
 from packtool.sources.streamed import Part, Row
 from packtool.sources.tables.records import Declared
 from packtool.sources.tables.streams import streams_of
+from packtool.sources.vocabulary import IMAGE_EXTENSIONS, is_junk, is_litter
 from packtool.storage.place import Place
 
 EXTENSION = re.compile(r"\.(?:tar|tgz|tar\.(?:gz|xz|bz2))$", re.I)
 _NUMBERS = ("cls", "cls2", "class", "count", "index", "inx", "id")  # the extensions that webdataset reads as integers
 _TEXTS = ("txt", "text", "caption", "transcript", "label")
 _KEY = re.compile(r"((?:.*/)?[^./]+)\.([^/]+)", re.S)
-_METADATA = re.compile(r"__\w*__")
+_METADATA = re.compile(r"__.*__")  # a first part of a path that webdataset itself skips
 _STRAYS = "files without an extension"
 _APART = "A sample's files must stand together in the tar, as tar --sort=name puts them"
 
@@ -41,7 +45,7 @@ def _is_no_data(path: str) -> bool:
     """LICENSE.txt is none, but license_07.txt is the caption of license_07.jpg."""
     *folders, name = path.split("/")
     may_be_a_note = not re.search(r"[\d_-]", name.partition(".")[0]) and not name.lower().endswith(IMAGE_EXTENSIONS)
-    is_in_litter = any(is_litter(folder, True) for folder in folders) or _METADATA.match(path)
+    is_in_litter = any(is_litter(folder, True) for folder in folders) or _METADATA.fullmatch(path.partition("/")[0])
     return bool(is_in_litter) or is_litter(name, False) or (may_be_a_note and is_junk(name))
 
 
@@ -59,7 +63,24 @@ class Shard(Part):
     def __init__(self, place: Place, options: SourceOptions) -> None:
         super().__init__(place)
         self._limit_bytes, self._chosen_image = options.max_record_bytes, options.images
+        self._is_literal = options.is_literal
         self._stem = EXTENSION.sub("", place.name)
+
+    @functools.cached_property
+    def _has_dotted_keys(self) -> bool:
+        """Whether keys end at the last dot: by the first, clip.1.jpg and clip.2.jpg would each have its own .cls."""
+        labelled = collections.defaultdict(set)
+        with inflated(self.place) as file, contextlib.suppress(TarDamageError, CutOffError):
+            for member in itertools.takewhile(
+                lambda each: each.start < 1 << 22, itertools.islice(tar_members(file), 12)
+            ):
+                if member.kind == "file" and (named := key_and_extension(member_path(member.name))):
+                    middle, _, kind = named[1].rpartition(".")
+                    labelled[named[0], middle].add(is_image(kind))
+                if member.size > 1 << 22:
+                    break
+        keys = [key for (key, middle), kinds in labelled.items() if middle and len(kinds) == 2]
+        return len(set(keys)) < len(keys) and all(middle for _, middle in labelled) and not self._chosen_image
 
     def inflation(self) -> float:
         return inflation_of(self.place)
@@ -84,6 +105,10 @@ class Shard(Part):
         for member in (member for member in tar_members(file) if member.kind != "folder"):
             if not (named := key_and_extension(path := member_path(member.name))):
                 has_strays |= not _is_no_data(path)
+                continue
+            if self._has_dotted_keys:
+                named = path.rpartition(".")[0], path.rpartition(".")[2].lower()
+            elif self._is_literal and re.match(r"__\w*__", path):
                 continue
             if members and (named[0] != key or named[1] in members):
                 yield self._row(key, members, member.start - first_byte, has_strays)
@@ -170,7 +195,7 @@ def _classes_beside(place: Place, options: SourceOptions, report: Report) -> lis
     if not place.is_dir() or not (file := place / "classnames.txt").is_file():
         return None
     report.use(file)
-    report.guess("classes", f"from {file.name}")
+    report.read_as("classes", f"from {file.name}")
     return read_classes(file, options.max_label_bytes)
 
 
@@ -190,3 +215,37 @@ def splits(place: Place, options: SourceOptions, report: Report) -> Splits:
     _know_img2datasets_files(place, [part for parts in shards.parts.values() for part in parts], report)
     declare = functools.partial(_declared, _classes_beside(place, options, report))
     return {**streams_of(*shards, declare, options, report)}
+
+
+def _look_like_a_shard(paths: list[str]) -> bool:
+    """In a shard, each image has its label or caption next to it, or the images lie in no folder."""
+    named = filter(None, map(key_and_extension, paths))
+    samples = [{extension for _, extension in group} for _, group in itertools.groupby(named, lambda each: each[0])]
+    images = [extensions for extensions in samples if any(map(is_image, extensions))]
+    is_flat = len(images) == len(samples) and not any("/" in path for path in paths)
+    is_in_class_folders = any("/" in path for path in paths) and not any(each & {"cls", "json"} for each in images)
+    are_paired = 2 * sum(len(extensions) > 1 for extensions in images) > len(samples) and not is_in_class_folders
+    return bool(images) and (is_flat or are_paired)
+
+
+def _holds_boxes(file: Place) -> bool:
+    """Whether a tar's first text files are a detection set's."""
+    with inflated(file) as stream, contextlib.suppress(TarDamageError):
+        for member in itertools.islice(tar_members(stream), 20):
+            is_small = (
+                member.kind == "file"
+                and 0 < member.size < 1 << 24
+                and member.name.lower().endswith(label_files.EXTENSIONS)
+            )
+            if is_small and label_files.layout_in(member.name, stream.read(min(member.size, 1 << 16))):
+                return True
+    return False
+
+
+def _recognise(listing: Listing) -> Sign | None:
+    if not (tar := listing.first_tar) or listing.options.labels or not _look_like_a_shard(listing.first_members):
+        return None
+    return None if _holds_boxes(tar) else Sign(tar.name, is_sure=True)
+
+
+FORMAT = Format(_recognise, splits)

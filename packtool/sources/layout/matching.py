@@ -9,9 +9,10 @@ import numpy as np
 
 from packtool.amounts import counted
 from packtool.arrays import Array
-from packtool.errors import printable, warn
-from packtool.sources.files.listing import IMAGE_EXTENSIONS, Files
-from packtool.sources.names import composed, split_in
+from packtool.errors import printable
+from packtool.sources.files.listing import Files
+from packtool.sources.names import composed
+from packtool.sources.vocabulary import IMAGE_EXTENSIONS, split_in
 
 NONE, SEVERAL = -1, -2
 _MOST_CANDIDATES = 64  # a name that more files share says nothing by itself
@@ -50,6 +51,7 @@ class Matches:
     def __init__(self, count: int) -> None:
         self.numbers: Array = np.full(count, NONE, np.int64)
         self.several: dict[int, list[int]] = {}
+        self.loosely = ""  # the end of a sentence about the label file, if some of its names fit only loosely
 
     def __getitem__(self, at: int) -> list[int]:
         """The images that fit a label best."""
@@ -67,15 +69,14 @@ def match(
     references: Callable[[int], Sequence[str]],
     files: Files,
     numbers: Array,
-    stated_by: object = None,
-    warns: bool = True,
+    is_loose: bool = False,
     allows_prefix: bool = False,
 ) -> Matches:
     """Joins `count` labels to these images. `references` gives a label's names for its image, the best first.
 
-    A name may lack the extension or leading folders. With `stated_by`, the label file, a label's last name may also
-    have a foreign path or another extension, where that leaves one image that no other label names. That is a
-    warning, but with `allows_prefix` not for a name that only has more folders before the image's whole path.
+    A name may lack the extension or leading folders. If it `is_loose`, a label's last name may also have a foreign
+    path or another extension, where that leaves one image that no other label names. The result tells of that, but
+    with `allows_prefix` not of a name that only has more folders before the image's whole path.
     """
     index, found = _Index(files, numbers), Matches(count)
     for at in range(count):
@@ -87,13 +88,13 @@ def match(
             if len(best) == 1:
                 break
         found[at] = best
-    if stated_by is not None and (found.numbers == NONE).any():
-        _match_loosely(found, references, index, stated_by if warns else None, allows_prefix)
+    if is_loose and (found.numbers == NONE).any():
+        _match_loosely(found, references, index, allows_prefix)
     return found
 
 
 def _match_loosely(
-    found: Matches, references: Callable[[int], Sequence[str]], index: "_Index", stated_by: object, allows_prefix: bool
+    found: Matches, references: Callable[[int], Sequence[str]], index: "_Index", allows_prefix: bool
 ) -> None:
     names = index.files.names
     is_taken = np.zeros(len(names), bool)
@@ -116,11 +117,10 @@ def _match_loosely(
             is_odd[at] = not (allows_prefix and is_prefixed and has_extension(written[-1], own[-1]))
     matched = open_labels[found.numbers[open_labels] >= 0]
     found.numbers[matched[is_contested[found.numbers[matched]]]] = NONE
-    if stated_by is not None and len(odd := np.flatnonzero(is_odd & (found.numbers >= 0))):
+    if len(odd := np.flatnonzero(is_odd & (found.numbers >= 0))):
         example = f"{printable(references(int(odd[0]))[-1])} is taken to be {printable(names[found[int(odd[0])][0]])}"
-        warn(
-            f"{stated_by} gives another folder or extension for "
-            f"{counted(len(np.unique(found.numbers[odd])), 'image')}. "
+        found.loosely = (
+            f"gives another folder or extension for {counted(len(np.unique(found.numbers[odd])), 'image')}. "
             f"Each fits one file by its name: {example}."
         )
 

@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections.abc import Collection, Iterator
 
-from packtool.errors import StorageError, printable, some, warn
+from packtool.errors import StorageError, printable, some
 from packtool.sources.files.text import Malformed, read_json
 from packtool.sources.report import Report
 from packtool.sources.splits import Fault
@@ -69,6 +69,6 @@ def against_lists(folder: Place, paths: Collection[str], others: Collection[str]
                     Fault(folder / path, "", each, f"it lists {printable(each)}, which is missing") for each in lost
                 )
             elif names or not any(split in each for each in own):
-                warn(f"{folder / path} lists the split {printable(split)}, and none of its files is there.")
+                report.lacks(f"{folder / path} lists the split {printable(split)}, and none of its files is there.")
         if listed:
             report.know(folder / path)

@@ -8,8 +8,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from packtool.sources.formats.segmentation import roles
-from packtool.sources.names import composed, split_in
+from packtool.sources import vocabulary
+from packtool.sources.names import composed
+from packtool.sources.vocabulary import split_in
 
 
 class Pairs(NamedTuple):
@@ -55,7 +56,7 @@ def _may_share_a_split(image: str, mask: str) -> bool:
 
 
 def _exact_stems(paths: Sequence[str]) -> list[str]:
-    return [composed(roles.stem_of(path)) for path in paths]
+    return [composed(vocabulary.stem_of(path)) for path in paths]
 
 
 def _loose_stems(paths: Sequence[str]) -> list[str]:
@@ -77,18 +78,20 @@ def _distinctive_words(names: list[list[str]]) -> list[str]:
         columns = zip(*(words[:-1] for words in names), strict=False)  # one word is always left
         count = sum(1 for _ in itertools.takewhile(lambda own: len({*own}) == 1 and not own[0].isdecimal(), columns))
         names = [words[count:] for words in names]
-    return [roles.without_role_words(" ".join(words)) for words in names]
+    return [vocabulary.without_role_words(" ".join(words)) for words in names]
 
 
 @functools.lru_cache(256)
 def _split_key(folder: str) -> str:
     """The same for val/ and validation/, and for train/ and trainannot/."""
-    splits = map(split_in, reversed(roles.in_words(folder).split("/")))
+    splits = map(split_in, reversed(vocabulary.in_words(folder).split("/")))
     return next(filter(None, splits), "")[:3]
 
 
 @functools.lru_cache(256)
 def _folder_key(folder: str) -> str:
     """The same for a/images/train and a/train_masks."""
-    names = (roles.without_role_words(composed(name)) for name in folder.split("/") if not roles.role_of_name(name))
+    names = (
+        vocabulary.without_role_words(composed(name)) for name in folder.split("/") if not vocabulary.role_of_name(name)
+    )
     return "/".join([_split_key(folder), *filter(None, names)])

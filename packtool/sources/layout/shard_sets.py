@@ -8,15 +8,16 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from packtool.amounts import counted
-from packtool.errors import SourceError, printable, some, warn
+from packtool.errors import SourceError, printable, some
 from packtool.sources.files import patterns
 from packtool.sources.files.listing import REMOTE_THREADS, paths_in
 from packtool.sources.layout import missing_files
 from packtool.sources.layout.missing_files import OF_TOTAL
-from packtool.sources.names import natural, split_in, training_first
+from packtool.sources.names import natural
 from packtool.sources.report import Report
 from packtool.sources.splits import Fault
 from packtool.sources.streamed import Part
+from packtool.sources.vocabulary import split_in, training_first
 from packtool.storage.place import Place
 
 _NO_SPLITS = ("", "data", "part", "shard")
@@ -38,11 +39,16 @@ def shards_in(
     if is_folder:
         files, unlisted = _in_folder(place, extension, report)
     else:
-        files, unlisted = patterns.by_their_paths(patterns.files_of(place) if is_pattern else [place]), []
+        files, unlisted = (
+            patterns.by_their_paths(patterns.files_of(place, report.options) if is_pattern else [place]),
+            [],
+        )
     if not files:
         raise SourceError(f"{place} holds no {noun}.")
     shards = Shards({}, {})
-    for split, paths in _by_split(list(files), extension, place if is_folder else None).items():
+    for split, paths in _by_split(
+        list(files), extension, place if is_folder else None, not report.options.is_literal
+    ).items():
         with ThreadPoolExecutor(REMOTE_THREADS if place.is_remote else 1, "packtool") as pool:
             of_files = list(pool.map(parts_of, (files[path] for path in paths)))
         for first, *_ in of_files:
@@ -51,9 +57,11 @@ def shards_in(
         gaps = list(missing_files.gaps({path: files[path] for path in paths}, checks_plain_numbers=is_folder))
         shards.faults[split] = gaps if is_folder or (is_pattern and not patterns.has_braces(place)) else []
         if gaps and not is_folder and not is_pattern:
-            warn(f"{place} is one shard of several. To convert them all, name their folder.")
+            report.note(f"{place} is one shard of several. To convert them all, name their folder.")
         if len(files) > 1:
-            report.guess("splits", f"{printable(split) or 'one'} from {counted(len(paths), 'file')}: {some(paths, 2)}")
+            report.read_as(
+                "splits", f"{printable(split) or 'one'} from {counted(len(paths), 'file')}: {some(paths, 2)}"
+            )
     for fault in unlisted:
         split = split_in(fault.name)
         shards.faults[split if split in shards.faults else min(shards.faults, key=training_first)].append(fault)
@@ -62,7 +70,7 @@ def shards_in(
 
 def _in_folder(folder: Place, extension: re.Pattern[str], report: Report) -> tuple[dict[str, Place], list[Fault]]:
     """The shards by their paths, and a fault for each that a list there names in vain."""
-    every = list(paths_in(folder))
+    every = list(paths_in(folder, report.options))
     paths = {path for path in every if extension.search(posixpath.basename(path))}
     for path in sorted(paths):
         original = re.sub(r" ?\(\d+\)(?=\.[^/]+$)", "", path)  # as a browser names a second download
@@ -82,28 +90,38 @@ class _Set(NamedTuple):
     home: str
     stem: str
     total: int
+    is_named_loosely: bool
 
     @property
     def split(self) -> str:
         """That which its name or its folder names, if any. save_to_disk gives each split a folder of data-0-of-3."""
         own_folder = posixpath.basename(self.home) if self.stem == "data" and self.total else ""
-        return own_folder or split_in(self.stem) or split_in(self.home)
+        return (
+            own_folder
+            or split_in(self.stem)
+            or split_in(self.home)
+            or split_in(f"{self.stem}/{self.home}", self.is_named_loosely)
+        )
 
 
-def _set_of(path: str, extension: re.Pattern[str]) -> _Set:
+def _set_of(path: str, extension: re.Pattern[str], loosely: bool) -> _Set:
     """The stem is train for train-00003-of-00042-8f2c.parquet, and mnist-test for mnist-test.tfrecord-0-of-1."""
     home, name = posixpath.split(path)
     home = _PARTITION.sub("", home).strip("/")
     if found := OF_TOTAL.search(name):
-        return _Set(home, extension.sub("", name[: found.start()].rstrip("-_. ")).rstrip("-_. "), int(found[2]))
-    return _Set(home, re.sub(r"[-_. \d]*$", "", extension.sub("", name)), 0)
+        return _Set(
+            home, extension.sub("", name[: found.start()].rstrip("-_. ")).rstrip("-_. "), int(found[2]), loosely
+        )
+    return _Set(home, re.sub(r"[-_. \d]*$", "", extension.sub("", name)), 0, loosely)
 
 
-def _by_split(paths: list[str], extension: re.Pattern[str], folder: Place | None) -> dict[str, list[str]]:
+def _by_split(
+    paths: list[str], extension: re.Pattern[str], folder: Place | None, loosely: bool
+) -> dict[str, list[str]]:
     """`folder` is SRC, unless a pattern chose the files."""
     sets = collections.defaultdict(list)
     for path in paths:
-        sets[_set_of(path, extension)].append(path)
+        sets[_set_of(path, extension, loosely)].append(path)
     has_splits = any(each.split for each in sets)
     dataset = posixpath.commonprefix([each.stem for each in sets]).rpartition("-")[0] if len(sets) > 1 else ""
     stems = collections.Counter(

@@ -1,10 +1,11 @@
 """Pascal VOC's lists of the images in each split, such as ImageSets/Main/train.txt."""
 
 from packtool.amounts import counted
-from packtool.errors import printable, warn
-from packtool.sources.files.listing import IMAGE_EXTENSIONS, listing
+from packtool.errors import printable
+from packtool.sources.files.listing import listing
 from packtool.sources.files.text import decoded, lines_of
 from packtool.sources.report import Report
+from packtool.sources.vocabulary import IMAGE_EXTENSIONS
 from packtool.storage.place import Place
 
 _LISTS = {"train": ("train", "trainval"), "val": ("val", "valid", "validation"), "test": ("test",)}
@@ -14,14 +15,15 @@ _MAX_LIST_BYTES = 1 << 28
 def read_lists(folder: Place, report: Report) -> dict[str, str]:
     """The split of each image's stem. trainval.txt stands in for a missing train.txt, less the validation images."""
     split_of: dict[str, str] = {}
-    present = {name.lower(): name for name in listing(folder)[1]} if folder.is_dir() else {}
+    present = {name.lower(): name for name in listing(folder, report.options)[1]} if folder.is_dir() else {}
     for split, stems in _LISTS.items():
         file = next((folder / present[f"{stem}.txt"] for stem in stems if f"{stem}.txt" in present), None)
         if file is None:
             continue
         report.use(file)
+        report.has_declared_splits = True
         shown = f"ImageSets/{folder.name}/{file.name}" if folder.parent.name == "ImageSets" else file.name
-        report.guess("splits", f"{split} is {printable(shown)}")
+        report.read_as("splits", f"{split} is {printable(shown)}")
         names = [
             line.strip().replace("\\", "/").rpartition("/")[2]
             for line in lines_of(decoded(file.read_small(_MAX_LIST_BYTES)))
@@ -30,6 +32,6 @@ def read_lists(folder: Place, report: Report) -> dict[str, str]:
         if split == "val" and "train.txt" not in present:
             split_of = {stem: earlier for stem, earlier in split_of.items() if stem not in own}
         if shared := own & split_of.keys():
-            warn(f"{file} shares {counted(len(shared), 'image')} with an earlier split, which keeps them.")
+            report.note(f"{file} shares {counted(len(shared), 'image')} with an earlier split, which keeps them.")
         split_of = dict.fromkeys(own, split) | split_of
     return split_of

@@ -6,21 +6,19 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from packtool.errors import OptionError, printable, some, warn
+from packtool.errors import OptionError, printable, some
 from packtool.sources.files.text import Malformed
-from packtool.sources.names import ROBOFLOW_TABLE, is_split
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
-from packtool.sources.tables import split_columns
-from packtool.sources.tables.sheet import LABEL_HEADINGS, LIST_MARK, SNIFFED_ROWS, TRUTHS, Sheet, is_number, plain
+from packtool.sources.tables.sheet import LIST_MARK, SNIFFED_ROWS, TRUTHS, Sheet, is_number, plain
 from packtool.sources.tables.split_columns import SplitColumns
+from packtool.sources.tables.table import LABEL_HEADINGS, Table, field_name
+from packtool.sources.vocabulary import ROBOFLOW_TABLE, is_split
 from packtool.storage.place import Place
 
 _CAPTION = re.compile(r"(?:captions?|text|description|prompt|sentences?|comment|alttext)\d*")
 _SPLIT = re.compile("k?fold|split|isvalid")
-LABEL_WORDS = re.compile("label|class|categ|target|tag|diagnos|species|breed|finding|grade|genre|caption|xmin|bbox")
-RESERVED_FIELDS = ("", "image", "index", "name", "label", "boxes", "polygons", "flags")
-_FIELD_RULE = f"A field needs a heading of its own, with no slash, and none of {', '.join(RESERVED_FIELDS[1:])}."
+_FIELD_RULE = "A field needs a heading of its own."
 
 
 class SplitOfRow(NamedTuple):
@@ -34,11 +32,12 @@ class SplitOfRow(NamedTuple):
 
 
 def split_of_row(
-    headings: list[str], candidates: Iterable[int], rows: Callable[[], Iterable[list[str]]], options: SourceOptions,
-    report: Report, file: Place,
+    headings: list[str], candidates: Iterable[int], rows: Callable[[], Iterable[list[str]]], report: Report,
+    file: Place, usual: str | None = None,
 ) -> SplitOfRow | None:  # fmt: skip
-    """By the column that --split-column names, or else by those that the table declares among the `candidates`."""
-    if options.split_column == "none":
+    """By the `usual` column or that of --split-column, or else by those `candidates` that the table declares."""
+    chosen = usual or report.options.split_column
+    if chosen == "none":
         return None
     first_rows = list(itertools.islice(rows(), SNIFFED_ROWS))
 
@@ -48,7 +47,7 @@ def split_of_row(
     def heading(column: int) -> str:
         return (headings[column] if headings else "") or str(column + 1)
 
-    if chosen := options.split_column:
+    if chosen:
         columns = named(headings, len(headings) or max(map(len, first_rows)), "--split-column", chosen)
         if len(columns) > 1 or columns[0] not in candidates:
             raise OptionError(
@@ -57,9 +56,9 @@ def split_of_row(
         return SplitOfRow(columns, SplitColumns((chosen,)))
     number_of = {heading(each): each for each in candidates}
     first_cells = {name: list(cells(each, first_rows)) for name, each in number_of.items()}
-    if not (rule := split_columns.declared(first_cells, lambda name: cells(number_of[name], rows()), file)):
+    if not (rule := Table(file, first_cells).split(lambda name: cells(number_of[name], rows()))):
         return None
-    report.declared_splits = ",".join(rule.headings)
+    report.split_columns = ",".join(rule.headings)
     return SplitOfRow([number_of[name] for name in rule.headings], rule)
 
 
@@ -72,43 +71,52 @@ class Columns(NamedTuple):
     split: SplitOfRow | None = None
 
 
-def choose(sheet: Sheet, options: SourceOptions, is_named: bool, report: Report) -> Columns:
-    """`is_named` says that the user named the table. In one that was only found, a label needs a label's heading."""
+def choose(sheet: Sheet, is_named: bool, report: Report, lacks_labels: bool = False) -> Columns:
+    """`is_named` says that the table is there to label the images. In metadata, a label needs a label's heading."""
     rows, width, values = _first_values(sheet)
-    name = sheet.file.name.lower()
-    split = split_in(sheet, options, report)
+    name, options = sheet.file.name.lower(), report.options
+    split = split_of_sheet(sheet, report)
     listed = {each: values.pop(each) for each in _named_fields(sheet, width, options, split) if each in values}
     for column in split.columns if split else ():  # it would be the same in all of a pack's samples
         values.pop(column, None)
     labels: list[int] | None
     has_captions = False
-    if options.label_column:
+    if lacks_labels or (options.label_column == "none" and "none" not in sheet.headings):
+        has_captions = not lacks_labels and bool(values) and not sheet.headings
+        labels = None if has_captions else []
+    elif options.label_column:
         labels = named(sheet.headings, width, "--label-column", options.label_column)
     elif name == ROBOFLOW_TABLE and sheet.headings:
         labels = [column for column, cells in values.items() if any(map(is_number, cells))]
     elif not is_named:
-        labels = _by_heading(sheet, values)
         folders = {posixpath.dirname(row[sheet.image_column]) for row in rows if sheet.image_column < len(row)}
-        if len(folders) > 1 and not all(plain(sheet.headings[each]).startswith("label") for each in labels):
-            labels = []  # a "category" beside class folders is only one more fact about each image
+        # A "category" beside class folders is only one more fact about each image.
+        own = {
+            each: cells
+            for each, cells in values.items()
+            if len(folders) < 2 or plain(_heading(sheet, each)).startswith("label")
+        }
+        labels = _by_heading(sheet, own, report)
     else:
         may_lack_labels = name.startswith("metadata.") or (bool(listed or split) and not values)
-        labels = _inferred(sheet, values, len(rows), may_lack_labels)
+        labels = _inferred(sheet, values, len(rows), may_lack_labels, report)
         has_captions = options.label_separator is None and _are_captions(sheet, labels, rows)
     if labels is None and (listed or split):
         labels = list(values)
-    captions = _captions(sheet, labels, values) if has_captions else {}
+    captions = _captions(sheet, labels, values, report) if has_captions else {}
     rest = {} if labels is None else {each: cells for each, cells in (values | listed).items() if each not in labels}
     kept = [each for each in sorted(rest) if each in listed or options.columns in (None, "all")]
-    fields = captions | {_heading(sheet, each): each for each in kept if _can_be_field(sheet, each)}
+    fields = captions | {
+        field_name(sheet.headings[each], sheet.headings): each for each in kept if _can_be_field(sheet, each)
+    }
     if labels != [] and not options.label_column and not captions:
         headings = [_heading(sheet, each) for each in labels or ()]
         columns = f"the column{'s' if len(headings) > 1 else ''} {some(headings)} of " if headings else ""
-        report.guess("labels", columns + printable(sheet.file.name))
+        report.read_as("labels", columns + printable(sheet.file.name))
     if fields:
-        report.guess("fields", f"{some(list(fields), 20)}, from {printable(sheet.file.name)}")
+        report.read_as("fields", f"{some(list(fields), 20)}, from {printable(sheet.file.name)}")
     others = {each: cells for each, cells in rest.items() if cells and each not in (split.columns if split else ())}
-    _tell_of_others(sheet, others, set(fields.values()), labels, options, report)
+    _tell_of_others(sheet, others, set(fields.values()), report)
     return Columns(labels, fields, next(iter(captions), None), split)
 
 
@@ -124,20 +132,18 @@ def _first_values(sheet: Sheet) -> tuple[list[list[str]], int, dict[int, list[st
     return rows, width, values
 
 
-def split_in(sheet: Sheet, options: SourceOptions, report: Report) -> SplitOfRow | None:
+def split_of_sheet(sheet: Sheet, report: Report) -> SplitOfRow | None:
     """A column of labels declares no splits, even if a class is called train."""
     _, width, values = _first_values(sheet)
-    labels = _by_heading(sheet, values)
-    if options.label_column:
-        labels = named(sheet.headings, width, "--label-column", options.label_column)
+    options, labels = report.options, _by_heading(sheet, values)
+    if options.label_column not in (None, "none"):
+        labels = named(sheet.headings, width, "--label-column", str(options.label_column))
     elif sheet.file.name.lower() == ROBOFLOW_TABLE or (not sheet.headings and len(values) < 2):
         labels = list(values)
     elif not labels and all(_is_share(cell) for cells in values.values() for cell in cells):  # a column for each class
         labels = [each for each in values if is_split(_heading(sheet, each))]
     candidates = [each for each in values if options.split_column or each not in labels]
-    return split_of_row(
-        sheet.headings, candidates, lambda: (cells for _, cells in sheet.rows()), options, report, sheet.file
-    )
+    return split_of_row(sheet.headings, candidates, lambda: (cells for _, cells in sheet.rows()), report, sheet.file)
 
 
 def _named_fields(sheet: Sheet, width: int, options: SourceOptions, split: SplitOfRow | None) -> list[int]:
@@ -166,16 +172,31 @@ def named(headings: list[str], width: int, flag: str, chosen: str) -> list[int]:
     return columns
 
 
-def _by_heading(sheet: Sheet, values: dict[int, list[str]]) -> list[int]:
-    """The one column whose heading names labels best, or the columns label1, label2 and so on, or none."""
-    headings = {column: plain(sheet.headings[column]) for column, cells in values.items() if cells and sheet.headings}
-    named = [column for name in LABEL_HEADINGS for column, heading in headings.items() if heading == name]
-    return named[:1] or [
-        each for each, name in headings.items() if re.fullmatch(r"(?:label|class|tag|category)\d+", name)
-    ]
+def _by_heading(sheet: Sheet, values: dict[int, list[str]], report: Report | None = None) -> list[int]:
+    """The columns label1, label2 and so on, or the one that is the label. Without a report, it must be named so."""
+    number_of = {sheet.headings[each]: each for each in reversed(values) if values[each] and sheet.headings}
+    table = Table(sheet.file, {key: values[number_of[key]] for key in reversed(number_of)}, is_for_labels=True)
+    named = table.label_candidates(is_literal=True)
+    numbered = [key for key in table.columns if re.fullmatch(r"(?:label|class|tag|category)\d+", plain(key))]
+    is_a_vector = len(values) > 1 and all(_is_share(cell) for cells in values.values() for cell in cells)
+    keys = (
+        numbered
+        if numbered and not named
+        else table.label(report)
+        if report and (named or not is_a_vector)
+        else named[:1]
+    )
+    return [number_of[key] for key in keys]
 
 
-def _inferred(sheet: Sheet, values: dict[int, list[str]], row_count: int, may_lack_labels: bool) -> list[int] | None:
+def label_columns(sheet: Sheet) -> list[int]:
+    """Those that are named so."""
+    return _by_heading(sheet, _first_values(sheet)[2])
+
+
+def _inferred(
+    sheet: Sheet, values: dict[int, list[str]], row_count: int, may_lack_labels: bool, report: Report
+) -> list[int] | None:
     others = [column for column, cells in values.items() if cells]
     if len(others) > 1 and _counts_rows(sheet, values):
         others = others[1:]
@@ -186,7 +207,11 @@ def _inferred(sheet: Sheet, values: dict[int, list[str]], row_count: int, may_la
         if kinds.count(True) > 1 and False in kinds:
             raise Malformed("", "it has columns of names and columns of numbers. Pass --label-column, counting from 1")
         return None
-    if named := _by_heading(sheet, values):
+    if named := _by_heading(
+        sheet,
+        {each: values[each] for each in others} if len(others) > 1 and not label_columns(sheet) else values,
+        report,
+    ):
         return named
     others = [each for each in others if not _SPLIT.fullmatch(plain(sheet.headings[each]))] or others
     if len(others) == 1 or (others and all(_is_share(cell) for each in others for cell in values[each])):
@@ -195,9 +220,10 @@ def _inferred(sheet: Sheet, values: dict[int, list[str]], row_count: int, may_la
         return []
     if not others:
         raise Malformed("", "it has the names of images, but no labels")
-    raise Malformed(
-        "", f"the labels could be in any of {some([sheet.headings[each] for each in others], 12)}. Pass --label-column"
-    )
+    headings = [sheet.headings[each] for each in others]
+    choices = {f"For {printable(heading)}": ["--label-column", heading] for heading in headings[:6]}
+    choices["For no labels"] = ["--label-column", "none"]
+    return report.stop(f"The labels of {sheet.file} could be in any of {some(headings, 12)}.", choices)
 
 
 def _counts_rows(sheet: Sheet, values: dict[int, list[str]]) -> bool:
@@ -234,11 +260,15 @@ def _text_of(sheet: Sheet, labels: list[int] | None, row: list[str]) -> str:
     return sheet.delimiter.join(cell for column, cell in enumerate(row) if column != sheet.image_column)
 
 
-def _captions(sheet: Sheet, labels: list[int] | None, values: dict[int, list[str]]) -> dict[str, int]:
+def _captions(sheet: Sheet, labels: list[int] | None, values: dict[int, list[str]], report: Report) -> dict[str, int]:
     """The name of their field, and their column."""
     column = labels[0] if labels else next(iter(values))
-    field = sheet.headings[column] if _can_be_field(sheet, column) else "text"
-    warn(
+    field = (
+        sheet.headings[column]
+        if _can_be_field(sheet, column) and field_name(sheet.headings[column], ()) == sheet.headings[column]
+        else "text"
+    )
+    report.note(
         f"{sheet.file} holds captions, and not class names. They are kept as the field {printable(field)}, "
         f"and the pack has no labels. If they are classes, pass --label-column {column + 1}."
     )
@@ -247,24 +277,17 @@ def _captions(sheet: Sheet, labels: list[int] | None, values: dict[int, list[str
 
 def _can_be_field(sheet: Sheet, column: int) -> bool:
     heading = sheet.headings[column] if sheet.headings else ""
-    return heading not in RESERVED_FIELDS and "/" not in heading and sheet.headings.count(heading) == 1
+    return bool(heading) and sheet.headings.count(heading) == 1
 
 
-def _tell_of_others(
-    sheet: Sheet, others: dict[int, list[str]], kept: set[int], labels: list[int] | None, options: SourceOptions,
-    report: Report,
-) -> None:  # fmt: skip
-    """Of the columns that are no labels: counts those that are not `kept`, and warns of those that may mean more."""
+def _tell_of_others(sheet: Sheet, others: dict[int, list[str]], kept: set[int], report: Report) -> None:
+    """Counts the columns that are neither labels nor `kept` as fields."""
     kind = f"column(s) of {printable(sheet.file.name)}"
-    likely = [name for each in others if LABEL_WORDS.search(plain(name := _heading(sheet, each)))]
-    is_sure = not labels or any(plain(_heading(sheet, each)) in ("label", "labels") for each in labels)
-    if likely and not is_sure and not options.label_column:
-        warn(f"{sheet.file}: if {some(likely[:1])} holds the labels that you want, pass it as --label-column.")
     for column, cells in others.items():
-        heading = _heading(sheet, column)
         if column not in kept:
-            is_wanted = options.columns in (None, "all") and sheet.headings and not _counts_rows(sheet, {0: cells})
-            report.leave_out(kind, [heading], f"{_FIELD_RULE} Rename it to keep it." if is_wanted else "", shown=20)
-    report.leave_out(
-        kind, sheet.nested, "Nested values are not read. packtool.Writer takes them." if sheet.nested else "", shown=20
-    )
+            is_wanted = (
+                report.options.columns in (None, "all") and sheet.headings and not _counts_rows(sheet, {0: cells})
+            )
+            report.leave_out(kind, [_heading(sheet, column)], _FIELD_RULE if is_wanted else "", shown=20)
+    hint = "Nested values are not read. packtool.Writer takes them." if sheet.nested else ""
+    report.leave_out(kind, sheet.nested, hint, shown=20)

@@ -5,9 +5,10 @@ import itertools
 import re
 from collections.abc import Callable, Iterator
 
-from packtool.sources.files.listing import IMAGE_EXTENSIONS
 from packtool.sources.files.text import Malformed, TextFile
-from packtool.sources.tables.sheet import LABEL_HEADINGS, SNIFFED_ROWS, Sheet, is_number, plain
+from packtool.sources.tables.sheet import SNIFFED_ROWS, Sheet, is_number, plain
+from packtool.sources.tables.table import LABEL_HEADINGS
+from packtool.sources.vocabulary import IMAGE_EXTENSIONS
 
 _DELIMITERS = "\t,;| "
 _FILE_HEADINGS = re.compile(r"(?:image|img|file|photo|picture)?(?:s|id|name|path|file|filename|filepath)?")

@@ -11,7 +11,7 @@ import numpy as np
 
 from packtool.errors import SourceError
 from packtool.sources.archives.tar import open_tar
-from packtool.sources.files.blocks import inflated
+from packtool.sources.buffers.blocks import inflated
 from packtool.sources.files.text import RAISE_LIMIT
 from packtool.sources.report import Report
 from packtool.sources.tables.labels import Labels

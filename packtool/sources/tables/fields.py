@@ -7,18 +7,26 @@ from typing import Any
 import numpy as np
 
 from packtool.sources.names import Names
-from packtool.sources.tables.sheet import LIST_MARK, SNIFFED_ROWS, WHOLE, is_number
+from packtool.sources.tables.sheet import LIST_MARK, SNIFFED_ROWS, WHOLE, is_number, with_a_point
+from packtool.sources.tables.table import MISSING
 
-_BLANKS = {"", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "null", "NULL"}  # as pandas, R, Excel and SQL write one
+_BLANKS = {"", *MISSING}
 
 
 class Field:
     """Whole numbers, numbers in which an empty cell is NaN, or text. A JSON list of numbers is an array."""
 
-    def __init__(self, cells: Names, is_text: bool) -> None:
+    def __init__(self, cells: Names, is_text: bool, is_literal: bool) -> None:
         self._cells, self._is_declared_text = cells, is_text
         self._is_list = any(LIST_MARK in cell for cell in cells)
+        self._has_decimal_commas = not (is_text or is_literal or self._is_list)
         self._dtype: Any = str if is_text else self._narrowest()
+        self._has_decimal_commas &= not self.is_text
+
+    def doubtful_comma(self) -> str | None:
+        """A cell such as 1,234, if no other shows that the column's commas are decimal."""
+        cells = [cell for cell in self._cells if "," in cell] if self._has_decimal_commas else []
+        return cells[0] if cells and all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for cell in cells) else None
 
     def _narrowest(self) -> Any:
         has_fractions = has_long_ids = False
@@ -48,7 +56,11 @@ class Field:
         return not self.is_text and len({self._cells[row] for row in rows}) > 1
 
     def _words(self, cell: str) -> list[str]:
-        return [word for word in cell.split(LIST_MARK) if word] if self._is_list else [cell]
+        return (
+            [word for word in cell.split(LIST_MARK) if word]
+            if self._is_list
+            else [with_a_point(cell) if self._has_decimal_commas else cell]
+        )
 
     @property
     def is_text(self) -> bool:

@@ -1,21 +1,21 @@
 """Joins a table's rows to the images that they name. An image on several rows has several labels."""
 
 import collections
-import re
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from packtool.arrays import Array
-from packtool.errors import printable, some, warn
-from packtool.sources.files.listing import Files, FileSource
+from packtool.errors import printable, some
+from packtool.sources.files.file_samples import FileSamples
+from packtool.sources.files.listing import Files
 from packtool.sources.layout import matching
-from packtool.sources.names import SPLIT_NAME, split_in
-from packtool.sources.report import Report
-from packtool.sources.splits import Fault
+from packtool.sources.report import AS_IT_IS, Report
+from packtool.sources.splits import Fault, Indexed
 from packtool.sources.tables.fields import Field
 from packtool.sources.tables.labels import Labels
 from packtool.sources.tables.rows import MALFORMED, Rows
+from packtool.sources.vocabulary import SPLIT_NAME, is_same_split, split_of_list
 
 
 class _RowsByImage(NamedTuple):
@@ -58,17 +58,24 @@ class JoinedTable:
     """`labels` is None for a table that has only fields. `folders` has the folder of each split."""
 
     def __init__(
-        self, rows: Rows, labels: Labels | None, files: Files, folders: dict[str, str], report: Report
+        self, rows: Rows, labels: Labels | None, is_named: bool, files: Files, folders: dict[str, str], report: Report
     ) -> None:
         self.file, self.has_labels, self.has_splits = rows.files[0], labels is not None, bool(len(rows.splits))
         self._rows, self._labels, self._files, self._report = rows, labels, files, report
+        self.is_named, self.is_of_one_split = is_named, not rows.has_a_split_column
+        self.told = "the table's column" if rows.has_a_split_column else some([file.name for file in rows.files])
         self._codes = np.array(rows.codes, np.int64)
-        self._fields = {name: Field(cells, name in rows.text_fields) for name, cells in rows.fields.items()}
+        self._fields = {
+            name: Field(cells, name in rows.text_fields, report.options.is_literal)
+            for name, cells in rows.fields.items()
+        }
         self._is_refused = np.zeros(len(files.names), bool)
         self.faults: list[Fault] = []
         fits = matching.match(
-            len(rows), lambda row: [rows.references[row]], files, files.tree(""), self.file, allows_prefix=True
+            len(rows), lambda row: [rows.references[row]], files, files.tree(""), is_loose=True, allows_prefix=True
         )
+        if fits.loosely:
+            report.note(f"{printable(self.file.name)} {fits.loosely}")
         _prefer_own_split(fits, rows, files, folders)
         is_sound = (fits.numbers >= 0) & ~np.isin(self._codes, [MALFORMED, *(labels.refusals if labels else ())])
         for row in np.flatnonzero(~is_sound).tolist():
@@ -85,10 +92,21 @@ class JoinedTable:
 
         for name, field in self._fields.items():
             if odd := field.odd_cell():
-                warn(f"{self.file}: {printable(name)} is kept as text, since {printable(odd[:40])} is not a number.")
+                report.note(
+                    f"The field {printable(name)} is kept as text, since {printable(odd[:40])} is not a number."
+                )
+            if cell := field.doubtful_comma():
+                report.doubt(
+                    f"In {self.file}, {cell} may be a fraction or thousands. Write {printable(name)} without commas.",
+                    {"To keep it as text": ["--infer", "none"]},
+                )
             if lost := sum(field.has_lost_values(self._by_image.of(each)) for each in np.flatnonzero(counts > 1).data):
-                remedy = f"Only the first row's {printable(name)} is kept. For boxes, use convert detection."
-                report.leave_out("value(s) on an image's later rows", remedy=remedy, count=lost)
+                cause = (
+                    f"In {self.file}, an image's rows differ in {printable(name)}, and only the first would be kept. "
+                    "For boxes, use convert detection."
+                )
+                report.doubt(cause, {"To leave the other columns out": ["--columns", "none"], **AS_IT_IS})
+                report.leave_out("value(s) on an image's later rows", count=lost)
 
     def _cause(self, rows: Rows, row: int, fitting: list[int]) -> str:
         code, name = rows.codes[row], printable(rows.references[row])
@@ -112,7 +130,10 @@ class JoinedTable:
                     cause = f"{printable(rows.references[row])} has other values on an earlier line"
                     self.faults.append(rows.fault(row, cause))
         if self._is_list and labels.form != "list":
-            warn(f"{self.file} gives some images several labels, on rows of their own. Every label is a list.")
+            self._report.note(
+                f"{printable(self.file.name)} gives some images several labels, on rows of their own. Every label is a "
+                "list."
+            )
 
     def covers(self, numbers: Array) -> Array:
         """For each of these images, whether a row names it."""
@@ -145,28 +166,39 @@ class JoinedTable:
     def has_rows_for(self, numbers: Array) -> bool:
         return bool(self._has_row[numbers].all())
 
-    def source(self, numbers: Array, prefix: str) -> FileSource:
+    def order_of(self, numbers: Array) -> Array:
+        """The indices that put these images in the table's order, so that its row numbers are the pack's indices."""
+        if self._report.options.is_literal:
+            return np.arange(len(numbers))
+        return np.argsort(self._by_image.rows[self._by_image.starts[numbers]])
+
+    def source(self, numbers: Array, prefix: str) -> Indexed:
         """Of those among these images that have a row. Each of the others is a fault."""
         labels, kept = self._labels, numbers[self._has_row[numbers]]
-        source = FileSource(self._files, kept, self.fields_for(kept), prefix)
-        if labels:
-            column = _LabelColumn(labels, self._codes, self._by_image, kept, self._is_list)
-            source.fields = {"label": column, **source.fields}
-            source.classes, source.is_multi_label = labels.classes, self._is_list
-            source.is_numbered = labels.classes is None
-            source.numbers_may_be_names = source.is_numbered and labels.form in ("whole", "list")
+        kept = kept[self.order_of(kept)]
+        fields = {"label": _LabelColumn(labels, self._codes, self._by_image, kept, self._is_list)} if labels else {}
         missing = (self._files.names[number] for number in numbers[~self.covers(numbers)].tolist())
-        noun = "label" if labels else "row"
-        source.faults = [
-            Fault(self.file, "", name, f"it has no {noun} for the image {printable(name)}", True) for name in missing
-        ]
+        noun, classes = "label" if labels else "row", labels.classes if labels else None
         self._report.know_images(self._files, numbers)
-        return source
+        return Indexed(
+            FileSamples(self._files, kept, fields | self.fields_for(kept), prefix),
+            classes=classes,
+            is_multi_label=self._is_list,
+            is_numbered=classes is None,
+            numbers_may_be_names=labels is not None and classes is None and labels.form in ("whole", "list"),
+            is_in_a_tables_order=not self._report.options.is_literal,
+            faults=[
+                Fault(self.file, "", name, f"it has no {noun} for the image {printable(name)}", True)
+                for name in missing
+            ],
+        )
 
 
 def _prefer_own_split(fits: matching.Matches, rows: Rows, files: Files, folders: dict[str, str]) -> None:
-    """train.csv means train/1.png, and not test/1.png."""
-    table_split = split_in(re.sub("(?<=[a-z])(?=[A-Z])", " ", rows.files[0].name))  # trainLabels.csv
-    own = tuple(base + "/" for split, base in folders.items() if split and split_in(split) == table_split)
-    for row, fitting in list(fits.several.items()) if own else ():
-        fits[row] = [number for number in fitting if files.names[number].startswith(own)] or fitting
+    """train.csv means train/1.png, and not test/1.png. So does a table in train/."""
+    for row, fitting in list(fits.several.items()):
+        split, home = split_of_list(rows.file_of(row).name), rows.home_of(row)
+        own = tuple(base + "/" for name, base in folders.items() if is_same_split(name, split))
+        for prefixes in (own, home and home + "/"):
+            fitting = [number for number in fitting if files.names[number].startswith(prefixes)] or fitting
+        fits[row] = fitting

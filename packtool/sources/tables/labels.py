@@ -1,19 +1,20 @@
 """What the cells of a label table mean: class names or numbers, one or several, or a vector of values."""
 
 import array
-import collections
 import re
-import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from packtool.errors import some, warn
-from packtool.sources.names import ROBOFLOW_TABLE, WNID
+from packtool.amounts import counted
+from packtool.errors import some
 from packtool.sources.options import SourceOptions
+from packtool.sources.report import Report
 from packtool.sources.tables.rows import Rows
 from packtool.sources.tables.separators import Cutter, choose_cutter
-from packtool.sources.tables.sheet import LIST_MARK, is_number
+from packtool.sources.tables.sheet import LIST_MARK, is_number, plain
+from packtool.sources.tables.table import LABEL_HEADINGS, MISSING, check_repeats
+from packtool.sources.vocabulary import ROBOFLOW_TABLE, WNID
 
 BLANKS = {"", "na", "n/a", "nan", "null", "inf", "#n/a", "#div/0!", "#ref!", "#value!", "?", "-"}
 # A class's index or another whole number; a list of those; a fraction; one value for each class.
@@ -78,8 +79,8 @@ class _Survey:
                 self.names += 1
 
 
-def interpret(rows: Rows, options: SourceOptions, is_lst: bool = False) -> Labels:
-    cut, survey = choose_cutter(rows, options.label_separator), _Survey()
+def interpret(rows: Rows, report: Report, is_lst: bool = False) -> Labels:
+    options, cut, survey = report.options, choose_cutter(rows, report), _Survey()
     for cells in rows.entries():
         survey.add(cells, _words(cells, cut))
     is_list = max(survey.lengths, default=0) > 1
@@ -88,14 +89,17 @@ def interpret(rows: Rows, options: SourceOptions, is_lst: bool = False) -> Label
         return _vectors(rows, cut, options, has_columns=True)
     if not survey.is_numeric:
         is_one_name = rows.delimiter == " " and not rows.headings and options.label_separator is None
-        return _names(rows, cut, is_list and not is_one_name, is_one_name)
+        return _names(rows, cut, is_list and not is_one_name, is_one_name, report)
     if not survey.is_whole and survey.may_be_thousands and len(survey.shortest) < 4:
-        warn(f"{rows.files[0]}: {survey.longest} is taken as a fraction. If the point marks thousands, take it out.")
+        report.doubt(
+            f"In {rows.files[0]}, the point in {survey.longest} may mark thousands. If it does, take it out.",
+            {"If it is a fraction": ["--infer", "none"]},
+        )
     is_ticked = rows.files[0].name.lower() == ROBOFLOW_TABLE and bool(rows.headings)
     if is_ticked or _is_vector(rows, survey, is_list, is_lst):
         return _vectors(rows, cut, options, survey.has_columns or is_ticked)
     if survey.padded and len(survey.longest) != len(survey.shortest):
-        warn(
+        report.note(
             f"{rows.files[0]}: {survey.padded} is taken as the number {survey.padded.lstrip('0') or 0}. "
             "If the labels are codes, "
             "put a letter before each."
@@ -106,6 +110,8 @@ def interpret(rows: Rows, options: SourceOptions, is_lst: bool = False) -> Label
     for cells in rows.entries():
         values = [float(word) for word in _words(cells, cut) if is_number(word)] or blank
         labels.add(values, "" if values or is_list else "it has no label")
+    if labels.form == "whole" and rows.headings and plain(rows.headings[0]) not in LABEL_HEADINGS:
+        check_repeats(survey.numbers, len(rows), survey.longest, _key_of(rows), rows.files[0], report)
     return labels
 
 
@@ -141,43 +147,36 @@ def _vectors(rows: Rows, cut: Cutter, options: SourceOptions, has_columns: bool)
     return labels
 
 
-def _names(rows: Rows, cut: Cutter, is_list: bool, is_one_name: bool) -> Labels:
+def _names(rows: Rows, cut: Cutter, is_list: bool, is_one_name: bool, report: Report) -> Labels:
     """With `is_one_name`, a row's words are one name with spaces."""
 
     def entries() -> Iterator[list[str]]:
         found = (_words(cells, cut) for cells in rows.entries())
         return ([" ".join(words)] if words and is_one_name else words for words in found)
 
-    classes = sorted({name for names in entries() for name in names})
-    _warn_about_classes(rows, classes)
-    labels = Labels("list" if is_list else "whole", classes)
+    every = {name for names in entries() for name in names}
+    blanks = set() if report.options.is_literal else (every & MISSING) - report.known_classes
+    labels = Labels("list" if is_list else "whole", classes := sorted(every - blanks))
     index_of: Callable[[str], float] = {name: index for index, name in enumerate(classes)}.__getitem__
     for names in entries():
-        labels.add(list(map(index_of, names)), "" if names or is_list else "it has no label")
+        known = [name for name in names if name not in blanks]
+        labels.add(list(map(index_of, known)), "" if known or (is_list and not names) else "it has no label")
+    if blanks and report.options.on_error != "skip":
+        count = sum(code in labels.refusals for code in rows.codes)
+        cause = (
+            f"{counted(count, 'image')} of {rows.files[0]} with no label, but {some(sorted(blanks))}, which marks a "
+            "missing value."
+        )
+        choices = {
+            "To leave those out": ["--on-error", "skip"],
+            "If it is a class, list every class": ["--classes", "FILE"],
+        }
+        report.doubt(cause, choices)
+    if not is_list and not all(map(WNID.fullmatch, classes)):
+        check_repeats(len(classes), len(rows), classes[0] if classes else "", _key_of(rows), rows.files[0], report)
     return labels
 
 
-def warn_of_odd_classes(classes: Sequence[str], where: object) -> None:
-    """For names that people typed."""
-    spellings = collections.defaultdict(list)
-    for name in classes:
-        spellings[unicodedata.normalize("NFKC", name).casefold().strip(".,")].append(name)
-    if alike := [" and ".join(names) for key, names in spellings.items() if len(names) > 1 and len(key) > 1]:
-        warn(f"{where} has classes that differ only in letter case or punctuation, and they stay apart: {some(alike)}.")
-    if 0 < len(odd := [name for name in classes if not is_number(name)]) < len(classes) / 2:
-        warn(f"{where} has labels that are not numbers ({some(odd)}), so its numbers count as class names too.")
-
-
-def _warn_about_classes(rows: Rows, classes: list[str]) -> None:
-    file = rows.files[0]
-    warn_of_odd_classes(classes, file)
-    are_sentences = sum(len(name.split()) > 2 for name in classes) > len(classes) / 2
-    if (
-        len(rows) >= (4 if are_sentences else 20)
-        and len(classes) >= 0.9 * len(rows)
-        and not all(map(WNID.fullmatch, classes))
-    ):
-        warn(
-            f"{file}: nearly every row has a class of its own, such as {some(classes[:1])}. If those are captions or "
-            "ids, name another column with --label-column."
-        )
+def _key_of(rows: Rows) -> str:
+    """Of the label's column, for --label-column."""
+    return rows.headings[0] if rows.headings else "2"

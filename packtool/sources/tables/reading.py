@@ -1,42 +1,52 @@
-"""From label files to `JoinedTable` tables: the one that --labels names, or else those that the dataset declares."""
+"""From label files to `JoinedTable` tables: the one that --labels names, or else those that the dataset has."""
 
 import collections
 import contextlib
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
-from packtool.errors import OptionError, SourceError, printable, some
-from packtool.sources.archives.opening import labels_place
+from packtool.errors import OptionError, printable, some
 from packtool.sources.files.listing import Files
-from packtool.sources.files.text import Malformed, TextFile
-from packtool.sources.layout import matching
-from packtool.sources.names import ROBOFLOW_TABLE, NameSet, is_declared_table, is_split, training_first
-from packtool.sources.options import TABLE_OPTIONS, SourceOptions, flag_of
+from packtool.sources.files.text import Malformed
+from packtool.sources.layout.mentions import image_test, mentions
+from packtool.sources.options import TABLE_OPTIONS, flag_of
 from packtool.sources.report import Report
-from packtool.sources.tables import columns, delimited, devkit, json_rows, rows
+from packtool.sources.tables import columns, devkit, rows
 from packtool.sources.tables.columns import Columns
 from packtool.sources.tables.joining import JoinedTable
 from packtool.sources.tables.labels import Labels, interpret
 from packtool.sources.tables.rows import Rows
 from packtool.sources.tables.sheet import Sheet
+from packtool.sources.tables.sheets import sheet_of
+from packtool.sources.unpacking import labels_place
+from packtool.sources.vocabulary import ROBOFLOW_TABLE, is_declared_table, split_in, split_of_list, training_first
 from packtool.storage.place import Place, UnreadableFileError
 
-_TABLES, _MOST_TABLES = (".csv", ".tsv", ".jsonl"), 8
+
+class _Read(NamedTuple):
+    """`is_named` says that the table is there to label the images, and is no metadata beside class folders."""
+
+    rows: Rows
+    labels: Labels | None
+    is_named: bool = True
 
 
-def read_tables(files: Files, folders: dict[str, str], options: SourceOptions, report: Report) -> list[JoinedTable]:
-    """`folders` has the folder of each split."""
+def read_tables(files: Files, folders: dict[str, str], has_classes: bool, report: Report) -> list[JoinedTable]:
+    """`folders` has the folder of each split. `has_classes` says that the images lie in class folders."""
+    options = report.options
     named = labels_place(options, report)
-    found = [_named(named, files, options, report)] if named else _declared(files, options, report)
-    if not found and not options.split_column and (file := _declaring_splits(files, options)):
-        found = [_named(file, files, options, report)]
+    found = [_named(named, files, report)] if named else _declared(files, report)
+    if not found and options.infers("tables") and (found := _found(files, folders, has_classes, report)):
+        report.inferred.add("tables")
     for name in () if found else TABLE_OPTIONS:
-        if options.is_given(name) and not (name == "columns" and options.columns in ("all", "none")):
+        if options.is_given(name) and getattr(options, name) not in ("all", "none"):
             raise OptionError(f"{flag_of(name)} needs --labels.")
-    if any(labels and labels.classes for _, labels in found):
-        report.guess("classes", "from the table")
-    return [JoinedTable(table, labels, files, folders, report) for table, labels in found]
+    if any(each.labels and each.labels.classes for each in found):
+        report.read_as("classes", "from the table")
+    return [JoinedTable(*each, files, folders, report) for each in found]
 
 
 @contextlib.contextmanager
@@ -47,77 +57,98 @@ def _faults_of(file: Place) -> Iterator[None]:
         raise error.fatal(file) from None
 
 
-def image_test(files: Files) -> Callable[[str], bool]:
-    """Tells whether a cell could name one of the images."""
-    keys = NameSet(map(matching.key_of, files.names))
-    return lambda cell: bool(cell) and matching.key_of(cell) in keys
-
-
-def sheet_of(file: Place, names_an_image: Callable[[str], bool], options: SourceOptions) -> Sheet:
-    text = TextFile(file, options.max_label_bytes)
-    read = json_rows.read_sheet if json_rows.is_json(text) else delimited.read_sheet
-    return read(text, names_an_image)
-
-
-def _named(file: Place, files: Files, options: SourceOptions, report: Report) -> tuple[Rows, Labels | None]:
+def _named(file: Place, files: Files, report: Report) -> _Read:
     if file.is_dir() or file.name == devkit.TRUTH or file.name.lower().endswith((".tar", ".tar.gz", ".tgz")):
-        return devkit.read_devkit(file, report)
+        return _Read(*devkit.read_devkit(file, report))
     report.use(file)
     is_lst = file.name.lower().endswith(".lst")
     with _faults_of(file):
-        sheet = sheet_of(file, image_test(files), options)
-        if is_lst and not options.label_column:
+        sheet = sheet_of(file, image_test(files), report.options)
+        if is_lst and not report.options.label_column:
             table = rows.of_lst(sheet)
-            return table, interpret(table, options, is_lst)
-        return _interpreted([(sheet, columns.choose(sheet, options, True, report))], options, is_lst)
+            return _Read(table, interpret(table, report, is_lst))
+        return _interpreted([(sheet, columns.choose(sheet, True, report))], report, is_lst)
 
 
-def _declared(files: Files, options: SourceOptions, report: Report) -> list[tuple[Rows, Labels | None]]:
+def _found(files: Files, folders: dict[str, str], has_classes: bool, report: Report) -> list[_Read]:
+    """The tables that name the images. Beside class folders, only one with a column of splits is wanted."""
+    sheets, options = {}, report.options
+    for mention in (each for each in mentions(files, report) if each.has_values):
+        with contextlib.suppress(Malformed, UnreadableFileError):  # then it is an unused file that names the images
+            sheet = sheet_of(files.root / mention.path, image_test(files), options)
+            sheets[mention.path] = sheet._replace(home=posixpath.dirname(mention.path))
+    trial = Report(report.source, replace(options, label_column=None))
+    if len(folders) == 1 and not options.split_column:
+        sheets = {path: sheet for path, sheet in sheets.items() if columns.split_of_sheet(sheet, trial)} or (
+            {} if has_classes else sheets
+        )
+    elif has_classes and not options.is_given("split_column"):
+        sheets = {}
+    splits = {path: split_of_list(path) or split_in(posixpath.dirname(path), loosely=True) for path in sheets}
+    by_split = {split: path for path, split in splits.items() if split}
+    if (
+        "train" in by_split
+        and len(by_split) == sum(map(bool, splits.values()))
+        and (len(sheets) == 1 or len(by_split) > 1)
+    ):
+        paths = [by_split[split] for split in sorted(by_split, key=training_first) if split != "trainval"]
+        return _of_splits([(sheets[path], splits[path]) for path in paths], report)
+    if len({posixpath.basename(path) for path in sheets}) > 1:
+        sheets = {path: sheet for path, sheet in sheets.items() if columns.label_columns(sheet)} or sheets
+    if len({posixpath.basename(path) for path in sheets}) > 1:
+        choices = {f"To use {printable(path)}": ["--labels", files.root / path] for path in list(sheets)[:5]}
+        report.stop(f"Several tables name the images: {some(list(sheets))}.", choices)
+    if len(sheets) == 1:
+        return [_named(next(iter(sheets.values())).file, files, report)]
+    return _of_splits([(sheet, "") for sheet in sheets.values()], report)
+
+
+def _of_splits(sheets: list[tuple[Sheet, str]], report: Report) -> list[_Read]:
+    """A table for each split, or with "" for each folder. One that lacks the first one's label column has no labels."""
+    groups: dict[object, list[tuple[Sheet, Columns]]] = {}
+    wanted: list[str] = []
+    for sheet, split in sheets:
+        report.use(sheet.file)
+        with _faults_of(sheet.file):
+            chosen = columns.choose(
+                sheet._replace(split=split), True, report, lacks_labels=not {*wanted} <= {*sheet.headings}
+            )
+        headings = rows.label_headings(sheet, chosen)
+        wanted = wanted if groups else headings
+        groups.setdefault((chosen.labels == [], *headings, frozenset(chosen.fields)), []).append(
+            (sheet._replace(split=split), chosen)
+        )
+    return [_interpreted(tables, report) for tables in groups.values()]
+
+
+def _declared(files: Files, report: Report) -> list[_Read]:
     """Tables with the same columns are read as one, so that every split's labels mean the same."""
     paths = [path for path in files.others if is_declared_table(posixpath.basename(path))]
     if not paths:
         return []
     names_an_image, groups = image_test(files), collections.defaultdict(list)
     for path in sorted(paths, key=training_first):
-        file = files.other(path)
+        file = files.root / path
         if not _follows_its_convention(file):
             continue
         report.use(file)
         with _faults_of(file):
-            sheet = sheet_of(file, names_an_image, options)._replace(folder=posixpath.dirname(path))
-            chosen = columns.choose(sheet, options, False, report)
+            sheet = sheet_of(file, names_an_image, report.options)._replace(folder=posixpath.dirname(path))
+            chosen = columns.choose(sheet, False, report)
         headings = () if file.name.lower() == ROBOFLOW_TABLE else tuple(rows.label_headings(sheet, chosen))
         groups[file.name.lower(), headings, frozenset(chosen.fields)].append((sheet, chosen))
-        report.guess("layout", f"images with {printable(file.name)}")
-    return [_interpreted(tables, options) for tables in groups.values()]
-
-
-def _declaring_splits(files: Files, options: SourceOptions) -> Place | None:
-    """The one table at the top that gives these images their splits. Without it they would all be one pack."""
-    paths = [path for path in files.others if path.lower().endswith(_TABLES) and path.count("/") <= 1]
-    has_split_folders = any(is_split(posixpath.basename(path)) for path in files.folders)
-    if has_split_folders or not 0 < len(paths) <= _MOST_TABLES:
-        return None
-    found, names_an_image = [], image_test(files)
-    for file in map(files.other, paths):
-        with contextlib.suppress(Malformed, UnreadableFileError):
-            if columns.split_in(sheet_of(file, names_an_image, options), options, Report(file)):
-                found.append(file)
-    if len(found) > 1:
-        raise SourceError(f"{files.root} has several tables of splits: {some(found)}. Name one with --labels.")
-    return next(iter(found), None)
+        report.read_as("layout", f"images with {printable(file.name)}")
+    return [_interpreted(tables, report)._replace(is_named=False) for tables in groups.values()]
 
 
 def _follows_its_convention(file: Place) -> bool:
-    """Other tools write files of these names too. Those are left out, with a warning."""
+    """Other tools write files of these names too."""
     start = file.head(1 << 16).replace(b"\0", b"").lower()
     if file.name.lower() == ROBOFLOW_TABLE:
         return b"filename" in start
     return bool(re.search(rb"(?<![a-z0-9_-])file_name(?![a-z0-9_])", start))
 
 
-def _interpreted(
-    tables: list[tuple[Sheet, Columns]], options: SourceOptions, is_lst: bool = False
-) -> tuple[Rows, Labels | None]:
+def _interpreted(tables: list[tuple[Sheet, Columns]], report: Report, is_lst: bool = False) -> _Read:
     table, chosen = rows.gather(tables), tables[0][1]
-    return table, None if chosen.captions or chosen.labels == [] else interpret(table, options, is_lst)
+    return _Read(table, None if chosen.captions or chosen.labels == [] else interpret(table, report, is_lst))

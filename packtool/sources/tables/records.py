@@ -2,27 +2,27 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from packtool.arrays import Array
-from packtool.errors import OptionError, SampleError, SourceError, printable, some, warn
+from packtool.errors import OptionError, SampleError, SourceError, printable, some
 from packtool.images import traits
 from packtool.images.decode import looks_like_an_image
+from packtool.sources.names import composed
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
-from packtool.sources.splits import Sample, Source, check_record_size
-from packtool.sources.tables import split_columns
-from packtool.sources.tables.columns import LABEL_WORDS, RESERVED_FIELDS
+from packtool.sources.splits import ClassName, Sample, check_record_size
+from packtool.sources.tables.objects import KEY, Objects, objects_of
 from packtool.sources.tables.record_fields import RowField, field_for
 from packtool.sources.tables.record_labels import UNLABELLED, RowLabel, label_for
 from packtool.sources.tables.sheet import plain
+from packtool.sources.tables.table import Table, field_name
+from packtool.sources.vocabulary import is_named_as_labels
 
 _IMAGE_KEYS = ("image", "img", "imageencoded", "pixelvalues")
-_SURE_LABELS = ("label", "labels", "finelabel")
-_LIKELY_LABELS = ("class", "classid", "labelid", "classname", "labelname", "category", "categoryid", "target", "wnid")
 _NOT_THE_IMAGE = re.compile("mask|label|annot|seg|depth")
 _GEOMETRY = re.compile(r"(?<![a-z])(?:b?box(?:es)?|polygons?|keypoints|[xy]_?(?:min|max))(?![a-z])")
 
@@ -52,6 +52,7 @@ class RowLayout:
     fields: tuple[RowField, ...]
     keys: tuple[str, ...]
     limit_bytes: int = field(repr=False)
+    objects: Objects | None = None
 
     def __call__(self, values: dict[str, Any]) -> Sample:
         image = self._image(values)
@@ -62,6 +63,14 @@ class RowLayout:
         if self.label:
             fields = {"label": (label := self.label.of(values)), **fields}
             found += [traits.UNLABELLED] if type(label) is int and label == UNLABELLED else []
+        if self.objects:
+            boxes, labels = self.objects(values)
+            own = (
+                [ClassName(-1, composed(name).strip()) for name in labels]
+                if self.objects.are_named
+                else np.array(labels, np.int64)
+            )
+            fields = {"boxes": boxes, "label": own, **fields}
         return Sample(image, fields, traits=tuple(found))
 
     def _image(self, values: dict[str, Any]) -> bytes | Array:
@@ -77,13 +86,24 @@ class RowLayout:
         check_record_size(len(image) if isinstance(image, bytes) else image.nbytes, self.limit_bytes)
         return image
 
-    def describe(self, source: Source, declared: Declared) -> None:
-        """Sets what the source says of its labels."""
+    def facts(self, declared: Declared) -> dict[str, Any]:
+        """What a `Source` says of its labels."""
+        if self.objects:
+            classes = declared.classes.get(f"{KEY}.{self.objects.label_key}")
+            return {
+                "detection": True,
+                "boxes_on": "upright",
+                "has_class_names": self.objects.are_named,
+                "classes": classes,
+            }
         if not self.label:
-            return
-        source.has_class_names = self.label.form in ("name", "names") or bool(self.label.name_key)
-        source.is_multi_label = self.label.form in ("numbers", "names") and not declared.has_boxes
-        source.classes = self.label.keys if len(self.label.keys) > 1 else declared.classes.get(self.label.keys[0])
+            return {}
+        return {
+            "has_class_names": self.label.form in ("name", "names") or bool(self.label.name_key),
+            "is_multi_label": self.label.form in ("numbers", "names") and not declared.has_boxes,
+            "classes": self.label.keys if len(self.label.keys) > 1 else declared.classes.get(self.label.keys[0]),
+            "label_key": self.label.keys[0],
+        }
 
 
 def layout_of(
@@ -94,10 +114,21 @@ def layout_of(
     seen = {key: [row.get(key) for row in rows] for key in keys}
     images = [key for key in seen if key in declared.images or any(map(_is_image, seen[key]))]
     image = _image_key(seen, images, options, where)
-    label_keys = _label_keys({key: seen[key] for key in seen if key not in images}, declared, options, where)
+    is_wanted = KEY in seen and not (
+        options.is_literal or declared.has_boxes or options.label_column in ("none", *seen)
+    )
+    if objects := objects_of(rows, report, where) if is_wanted else None:
+        declared = replace(declared, used=[*declared.used, KEY], is_labelled_elsewhere=True)
+    label_keys = (
+        []
+        if objects
+        else _label_keys(
+            {key: seen[key] for key in seen if key not in images}, declared, options.label_column, report, where
+        )
+    )
     label = _label(label_keys, seen, declared, options, where) if label_keys else None
     taken = {image, *label_keys, *declared.used, label.name_key if label else None}
-    listed = _listed_columns(seen, declared, options, where)
+    listed = _listed_columns(seen, declared, report, where)
     fields = []
     for key in dict.fromkeys([*(key for key in seen if key not in taken), *(listed or ())]):
         name, values = _field_name(key, declared, seen), seen.get(key, [])
@@ -110,17 +141,31 @@ def layout_of(
             _tell_of_field(key, declared, report)
         else:
             _leave_out(key, _remedy(key, key in images) if is_wanted else "", report)
+            is_a_target = key in images or _GEOMETRY.search(key.lower()) or is_named_as_labels(key) or key == KEY
+            if (
+                is_wanted
+                and is_a_target
+                and not (
+                    label
+                    or declared.is_labelled_elsewhere
+                    or options.label_column
+                    or (options.images and key in images)
+                )
+            ):
+                cause = (
+                    f"{where} would give a pack without labels, and its column {printable(key)} is not read. "
+                    f"{_remedy(key, key in images)}"
+                )
+                report.doubt(cause, {"For the images alone": ["--label-column", "none"]})
     if plain(image) not in ("image", "pixels"):
-        report.guess("layout", f"images in {printable(image)}")
+        report.read_as("layout", f"images in {printable(image)}")
     if label:
         named_by = f", with the classes that {printable(label.name_key)} names" if label.name_key else ""
-        report.guess("labels", f"in {'column ' if label_keys[0].isdecimal() else ''}{some(label_keys, 8)}{named_by}")
-    elif options.label_column != "none" and not declared.is_labelled_elsewhere:
-        _warn_of_no_labels(fields, where)
+        report.read_as("labels", f"in {'column ' if label_keys[0].isdecimal() else ''}{some(label_keys, 8)}{named_by}")
     if fields:
         names = [each.name if each.name == each.key else f"{each.name} (from {each.key})" for each in fields]
-        report.guess("fields", some(names, 20))
-    return RowLayout(image, label, tuple(fields), (*seen, *(listed or ())), options.max_record_bytes)
+        report.read_as("fields", some(names, 20))
+    return RowLayout(image, label, tuple(fields), (*seen, *(listed or ())), options.max_record_bytes, objects)
 
 
 def _is_image(value: Any) -> bool:
@@ -146,29 +191,18 @@ def _image_key(seen: dict[str, list[Any]], images: list[str], options: SourceOpt
     return likely[0]
 
 
-def _label_keys(seen: dict[str, list[Any]], declared: Declared, options: SourceOptions, where: object) -> list[str]:
-    if (chosen := options.label_column) and (chosen != "none" or chosen in seen):
+def _label_keys(
+    seen: dict[str, list[Any]], declared: Declared, chosen: str | None, report: Report, where: object
+) -> list[str]:
+    if chosen and (chosen != "none" or chosen in seen):
         keys = [chosen] if chosen in seen else [key.strip() for key in chosen.split(",")]
         if lacking := [key for key in keys if key not in seen]:
             raise LabelsAbsentError(f"--label-column has {lacking[0]!r}, but {where} has {some(list(seen), 20)}.")
         return keys
     if chosen or declared.is_labelled_elsewhere:
         return []
-    usable = [key for key in seen if key not in declared.used and field_for(key, "", seen[key])]
-    for candidates in (
-        [key for key in usable if key == declared.label],
-        [key for name in _SURE_LABELS for key in usable if plain(key) == name][:1],
-        [key for key in usable if key in declared.classes],
-        [key for key in usable if plain(key) in _LIKELY_LABELS],
-    ):
-        if len(candidates) > 1:
-            raise SourceError(
-                f"{where}: the labels could be in any of {some(candidates, 12)}. Pass --label-column with one of them, "
-                "or with none."
-            )
-        if candidates:
-            return candidates
-    return []
+    usable = {key: seen[key] for key in seen if key not in declared.used and field_for(key, "", seen[key])}
+    return Table(where, usable, declared.label, declared.classes).label(report)
 
 
 class LabelsAbsentError(OptionError):
@@ -191,10 +225,9 @@ def _label(
     return label._replace(name_key=declared.class_name_key) if is_named else label
 
 
-def _listed_columns(
-    seen: dict[str, list[Any]], declared: Declared, options: SourceOptions, where: object
-) -> list[str] | None:
+def _listed_columns(seen: dict[str, list[Any]], declared: Declared, report: Report, where: object) -> list[str] | None:
     """The keys that --columns asks for, or None for all."""
+    options = report.options
     if options.columns in (None, "all", "none"):
         return [] if options.columns == "none" else None
     key_of = {_field_name(key, declared, seen): key for key in seen} | {key: key for key in seen}
@@ -202,23 +235,19 @@ def _listed_columns(
     if lacking := [key for key in listed if key not in seen]:
         if declared.examples:
             raise OptionError(f"--columns has {lacking[0]!r}, but {where} has {some(list(seen), 20)}.")
-        warn(
+        report.note(
             f"{where}: the first records lack {some(lacking)}, which is kept as text. They have {some(list(seen), 20)}."
         )
     return listed
 
 
 def _field_name(key: str, declared: Declared, keys: Collection[str]) -> str:
-    """A field's name has no slash, and is none of the pack's own."""
-    name = declared.field_names.get(key) or key.replace("/", "_")
-    while name in RESERVED_FIELDS or (name != key and name in keys):
-        name = f"source_{name}"
-    return name
+    return declared.field_names.get(key) or field_name(key, keys)
 
 
 def _remedy(key: str, is_image: bool) -> str:
     if is_image:
-        return "A sample has one image, and --images chooses it."
+        return 'A sample has one image, and --images chooses it. For masks, use packtool.convert("dataset", ...).'
     if _GEOMETRY.search(key.lower()):
         return "Coordinates there would not follow a resize. To keep them as plain numbers, name them in --columns."
     return (
@@ -238,14 +267,9 @@ def _tell_of_field(key: str, declared: Declared, report: Report) -> None:
 
 def _refuse_mixed_splits(key: str, values: list[Any], where: object) -> None:
     """For a column of splits that has made none."""
-    rule = split_columns.declared({key: ()}, lambda _: values, where)
+    rule = Table(where, {key: ()}).split(lambda _: values)
     if rule and len({rule.split_of([each]) for each in values} - {""}) > 1:
         raise SourceError(
             f"{where}: {printable(key)} names splits, which would all go into one pack. Convert each split by itself, "
             "or for one pack with that as a field, pass --split-column none."
         )
-
-
-def _warn_of_no_labels(fields: list[RowField], where: object) -> None:
-    if likely := [each.key for each in fields if LABEL_WORDS.search(plain(each.key)) and "caption" not in each.key]:
-        warn(f"{where} gives a pack without labels. If {some(likely[:1])} holds them, pass it as --label-column.")

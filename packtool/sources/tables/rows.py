@@ -28,7 +28,9 @@ class Rows:
         self.references, self.codes = Names(), array.array("q")
         self.fields: dict[str, Names] = {}
         self.text_fields: set[str] = set()
-        self.splits = Names()  # each row's, if the table has a column of splits
+        self.splits = Names()  # each row's, if a column or the files' names give them
+        self.has_a_split_column = False
+        self._homes: list[str] = []
         self._firsts: list[int] = []
         self._lines, self._entries = array.array("q"), Names()
         self._code_of: dict[str, int] = {}
@@ -36,9 +38,10 @@ class Rows:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def begin(self, file: Place) -> None:
+    def begin(self, file: Place, home: str = "") -> None:
         """The rows that follow are this file's."""
         self.files.append(file)
+        self._homes.append(home)
         self._firsts.append(len(self))
 
     def add(self, line: int, reference: str, cells: Sequence[str] | None) -> None:
@@ -61,6 +64,9 @@ class Rows:
     def file_of(self, row: int) -> Place:
         return self.files[bisect.bisect_right(self._firsts, row) - 1]
 
+    def home_of(self, row: int) -> str:
+        return self._homes[bisect.bisect_right(self._firsts, row) - 1]
+
     def fault(self, row: int, cause: str) -> Fault:
         return Fault(self.file_of(row), f"line {self._lines[row]:,}", self.references[row], cause)
 
@@ -76,9 +82,10 @@ def gather(tables: list[tuple[Sheet, Columns]]) -> Rows:
     headings += list(dict.fromkeys(name for each in tables for name in label_headings(*each) if name not in headings))
     rows = Rows(headings, tables[0][0].delimiter)
     rows.fields = {name: Names() for name in tables[0][1].fields}
-    has_splits = any(columns.split for _, columns in tables)
+    has_splits = any(columns.split or sheet.split for sheet, columns in tables)
+    rows.has_a_split_column = any(columns.split for _, columns in tables)
     for sheet, columns in tables:
-        rows.begin(sheet.file)
+        rows.begin(sheet.file, sheet.home)
         rows.text_fields |= {*sheet.texts, columns.captions or ""}
         own = label_headings(sheet, columns)
         for line, cells in sheet.rows():
@@ -88,7 +95,7 @@ def gather(tables: list[tuple[Sheet, Columns]]) -> Rows:
                 value = cells[column] if column < len(cells) else ""
                 rows.fields[name].append(sheet.delimiter.join(found or ()) if name == columns.captions else value)
             if has_splits:
-                rows.splits.append(columns.split(cells) if columns.split else "")
+                rows.splits.append(columns.split(cells) if columns.split else sheet.split)
             if found is not None and columns.captions:
                 found = []
             elif found is not None and own != headings:

@@ -5,18 +5,20 @@ import itertools
 import re
 from collections.abc import Callable
 
-from packtool.errors import some, warn
+from packtool.errors import some
 from packtool.sources.names import composed
+from packtool.sources.report import Report
 from packtool.sources.tables.rows import Rows
-from packtool.sources.tables.sheet import LIST_MARK, TRUTHS, is_number, plain
+from packtool.sources.tables.sheet import LIST_MARK, TRUTHS, is_number, plain, with_a_point
+from packtool.sources.tables.table import LABEL_HEADINGS
 
 Cutter = Callable[[str], list[str]]
 _SNIFFED_ENTRIES = 100_000
 _LIST_MEMBER = re.compile(r"'([^']*)'|\"([^\"]*)\"|([^\s,'\"]+)")
 
 
-def choose_cutter(rows: Rows, separator: str | None) -> Cutter:
-    """`separator` is --label-separator."""
+def choose_cutter(rows: Rows, report: Report) -> Cutter:
+    separator = report.options.label_separator
     cells = {cell for entry in itertools.islice(rows.entries(), _SNIFFED_ENTRIES) for cell in entry if cell}
     if [heading.lower() for heading in rows.headings] == ["predictionstring"]:  # Kaggle's ImageNet: class, box, ...
         return lambda cell: cell.split()[:1]
@@ -24,15 +26,28 @@ def choose_cutter(rows: Rows, separator: str | None) -> Cutter:
         return lambda cell: [TRUTHS.get(cell.lower(), cell)] if cell else []
     if separator is not None and separator.lower() not in ("none", ""):
         return _at(f"{re.escape(separator)}|{LIST_MARK}")
+    decimals = {cell for cell in cells if with_a_point(cell) != cell}
+    are_decimals = bool(decimals) and all(map(is_number, cells - decimals)) and rows.delimiter != LIST_MARK
+    if (
+        are_decimals
+        and (_are_surely_decimals(rows, decimals) or separator is not None)
+        and not (report.options.is_literal and (rows.delimiter == "," or separator))
+    ):
+        return lambda cell: [with_a_point(cell)] if cell else []
     if separator is not None or rows.delimiter == LIST_MARK:
         return _at(LIST_MARK)
     if cells and all(re.fullmatch(r"\[.*\]", cell) for cell in cells):  # a list, as pandas writes one
         return lambda cell: [composed("".join(found)) for found in _LIST_MEMBER.findall(cell[1:-1])]
-    decimals = {cell for cell in cells if re.fullmatch(r"[+-]?\d+,\d+", cell)}
-    if decimals and rows.delimiter != "," and all(map(is_number, cells - decimals)):
-        _check_decimals(rows, decimals)
-        return lambda cell: [cell.replace(",", ".")] if cell else []
-    marks = "|;" + "".join(mark for mark in ", " if _separates(rows, cells, mark))
+    if are_decimals and rows.delimiter != ",":
+        code, cell = next(
+            (code, cell) for code, entry in enumerate(rows.entries()) for cell in entry if cell in decimals
+        )
+        fault = rows.fault(rows.codes.index(code), f"{cell} may be one number or two labels.")
+        report.stop(
+            fault.told(fault.file),
+            {"For one number": ["--label-separator", "none"], "For two": ["--label-separator", ","]},
+        )
+    marks = "|;" + "".join(mark for mark in ", " if _separates(rows, cells, mark, report))
     return _at(f"[{re.escape(marks)}]")
 
 
@@ -41,16 +56,19 @@ def _at(pattern: str) -> Cutter:
     return lambda cell: [composed(word) for piece in split(cell) if (word := piece.strip())]
 
 
-def _check_decimals(rows: Rows, decimals: set[str]) -> None:
-    if not all(re.search(r",0+$|,\d{4}", cell) for cell in decimals):
-        code, cell = next(
-            (code, cell) for code, entry in enumerate(rows.entries()) for cell in entry if cell in decimals
-        )
-        cause = f"{cell} may be one number or two labels. Write the number with a point, or pass --label-separator ,"
-        raise rows.fault(rows.codes.index(code), cause).fatal()
+def _are_surely_decimals(rows: Rows, decimals: set[str]) -> bool:
+    """As against two labels. No class is numbered 05, and a column called score or age holds no list."""
+    is_a_measure = bool(rows.headings) and not any(
+        plain(each) in {*LABEL_HEADINGS} - {"target"} for each in rows.headings
+    )
+    return (
+        is_a_measure
+        or any(re.search(r",0\d", cell) for cell in decimals)
+        or all(re.search(r",0+$|,\d{4}", cell) for cell in decimals)
+    )
 
 
-def _separates(rows: Rows, cells: set[str], mark: str) -> bool:
+def _separates(rows: Rows, cells: set[str], mark: str, report: Report) -> bool:
     """A space or a comma may be part of one name. It separates where the pieces are numbers, or labels elsewhere."""
     joined = sorted(cell for cell in cells if mark in cell and not re.search("[|;]" if mark == "," else "[|;,]", cell))
     uses = collections.Counter(word for cell in joined for word in _words(cell, mark))
@@ -66,7 +84,7 @@ def _separates(rows: Rows, cells: set[str], mark: str) -> bool:
     has_many_lengths = len({len(_words(cell, mark)) for cell in cells}) > 2
     is_plural, example = heading in ("labels", "classes", "categories"), some(joined, 1)
     if (heading == "tags" and (do_words_recur or extended)) or (is_plural and looks_like_tags and has_many_lengths):
-        warn(f"{rows.files[0]}: {example} count as several labels each. If not, pass --label-separator none.")
+        report.note(f"{rows.files[0]}: {example} count as several labels each. If not, pass --label-separator none.")
         return True
     if looks_like_tags and do_words_recur and (has_many_lengths or heading not in ("label", "class", "category")):
         code = next(code for code, entry in enumerate(rows.entries()) if joined[0] in entry)
@@ -76,7 +94,7 @@ def _separates(rows: Rows, cells: set[str], mark: str) -> bool:
         )
         raise rows.fault(rows.codes.index(code), cause).fatal()
     if do_words_recur or looks_like_tags:
-        warn(
+        report.note(
             f"{rows.files[0]}: {example} count as one class each. If they hold several, "
             f"pass --label-separator {mark!r}."
         )

@@ -9,10 +9,6 @@ from packtool.storage.place import Place
 SNIFFED_ROWS = 2000
 TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 LIST_MARK = "\x1e"  # stands between the members of a JSON list in its cell
-LABEL_HEADINGS = (
-    "label", "labels", "predictionstring", "class", "classes", "classname", "labelname", "category", "categories",
-    "target", "tags", "tag", "wnid", "classid", "labelid", "categoryid",
-)  # fmt: skip
 
 
 class Sheet(NamedTuple):
@@ -26,6 +22,8 @@ class Sheet(NamedTuple):
     nested: tuple[str, ...] = ()  # the keys of JSON values that no cell can hold
     texts: frozenset[str] = frozenset()  # the keys of JSON strings, which stay text whatever they look like
     folder: str = ""  # of the source, where the table names its images from its own folder
+    home: str = ""  # the folder that it was found in, whose images it means in case of doubt
+    split: str = ""  # that its name gives all its rows
 
 
 def plain(heading: str) -> str:
@@ -44,3 +42,8 @@ def is_number(text: str) -> bool:
 def is_typed_number(cell: str) -> bool:
     """As `is_number`, but it may have spaces around it and a decimal comma."""
     return is_number(cell.strip().replace(",", "."))
+
+
+def with_a_point(cell: str) -> str:
+    """A number with a decimal comma as one with a point. Any other cell stays as it is."""
+    return cell.replace(",", ".") if "," in cell and re.fullmatch(r"[+-]?\d+,\d+(?:[eE][+-]?\d+)?", cell) else cell

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from packtool.errors import SourceError, printable, some
-from packtool.sources.names import is_split, split_in
 from packtool.sources.tables.sheet import TRUTHS, is_number, plain
+from packtool.sources.vocabulary import names_a_split, split_in
 
 _HEADING = re.compile(
     "(?:data|dataset)?(?:split(?:name|id|idx|index|type)?|partition(?:name)?)|train(?:or)?(?:val|valid|test)+(?:split)?"
@@ -19,7 +19,6 @@ _FLAG = re.compile(
     "(is|in|for)?(train|val|test|eval|holdout)(?:ing|id|idation|uation)?(?:set|split|image|img|sample|example|data)?"
 )
 _BITS = TRUTHS | {"1": "1", "0": "0", "1.0": "1", "0.0": "0", "t": "1", "f": "0", "y": "1", "n": "0", "x": "1"}
-_OTHER_NAMES = ("trainval", "trn", "tst", "validate", "holdout", "heldout", "publictest", "privatetest")
 _MOST_VALUES = 100
 
 
@@ -55,18 +54,14 @@ def is_named_so(heading: str) -> bool:
     return any(each.fullmatch(plain(heading)) for each in (_HEADING, _LOOSE_HEADING, _FLAG))
 
 
-def _is_a_split(text: str) -> bool:
-    return is_split(text) or plain(text) in _OTHER_NAMES
-
-
 def _are_all_splits(values: list[str]) -> bool:
-    return bool(values) and all(map(_is_a_split, values))
+    return bool(values) and all(map(names_a_split, values))
 
 
 def _holds_splits(heading: str, values: list[str]) -> bool:
     """One sign is too few: a mode of travel may be a train. val_seen is a kind of val."""
     kinds = {split_in(each)[:3] for each in values} - {""}
-    signs = sum(map(_is_a_split, values)) > 1, _are_all_splits(values), is_named_so(heading)
+    signs = sum(map(names_a_split, values)) > 1, _are_all_splits(values), is_named_so(heading)
     return sum(signs) > 1 or (is_named_so(heading) and len(kinds) > 1)
 
 
@@ -95,7 +90,7 @@ def declared(
         if not is_named_so(heading) and not _are_all_splits(_distinct(cells)):
             continue
         values = _distinct(every_cell(heading))
-        words = sum(map(_is_a_split, values))
+        words = sum(map(names_a_split, values))
         if values and (flag := _flag_of(heading, values)):
             flags[heading] = flag
             spellings |= {} if "0" in map(_BITS.get, values) else {"": "0"}  # only the true ones were filled in
@@ -131,7 +126,7 @@ def _spellings(values: list[str]) -> dict[str, str]:
 
 def _refuse_typing_errors(heading: str, values: list[str], where: object) -> None:
     """One would take its rows out of their split, into a pack of their own."""
-    known = list(filter(_is_a_split, values))
+    known = list(filter(names_a_split, values))
     for value in (each for each in values if not split_in(each) and each not in known):
         if near := difflib.get_close_matches(value, known, 1, 0.75):
             raise SourceError(

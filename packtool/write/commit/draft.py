@@ -20,6 +20,7 @@ from packtool.pack.usual_fields import (
     is_surely_plain,
     type_by_shapes,
 )
+from packtool.sources.report import Report
 from packtool.storage.place import Place
 from packtool.write.classes import Classes
 from packtool.write.commit import objects
@@ -50,6 +51,7 @@ class Draft:
     kinds: dict[str, FieldType] = field(default_factory=dict)  # of the fields for which one is stated
     object_fields: frozenset[str] = frozenset()  # others, that have lost the rows of boxes that were lost
     has_class_names: bool = False  # the receipts have them
+    label_key: str = ""  # in records: what --label-column would call the label
     is_streamed: bool = False  # each receipt counts its positions from 0
 
     def is_segmentation(self, names: Container[str]) -> bool:
@@ -68,17 +70,20 @@ class Draft:
             yield receipt
 
 
-def commit(draft: Draft) -> Manifest:
+def commit(draft: Draft, report: Report) -> Manifest:
     """Receipts are read again for each step, one at a time, so that memory does not grow with the pack."""
     if draft.detection:
         kinds = draft.kinds | DETECTION_TYPES
-        found, lookalikes = objects.find_object_fields(draft.saved_receipts(), kinds)
+        found, lookalikes = objects.find_object_fields(draft.saved_receipts(), kinds, report)
         draft = replace(draft, kinds=dict.fromkeys(lookalikes, PLAIN) | kinds, object_fields=frozenset(found))
     shards, skipped, counts = [], list(draft.skipped), collections.Counter(draft.left_out)
     ranges: dict[str, ColumnChunk] = {}
     extreme_sizes: set[tuple[int, int]] = set()
     psnrs: list[tuple[int, int]] = []  # each shard's sum, and its least
-    first_position, mask_ids = 0, MaskIds(draft.recipe.ignore_index)
+    first_position, mask_ids = (
+        0,
+        MaskIds(draft.recipe.ignore_index, bool(draft.recipe.crop) or draft.recipe.fit == "pad"),
+    )
     for receipt in draft.receipts():
         if own_psnrs := receipt.columns.pop(chunks.PSNRS, None):
             psnrs.append((int(own_psnrs.values.sum()), int(own_psnrs.values.min())))
@@ -108,7 +113,7 @@ def commit(draft: Draft) -> Manifest:
     sides, lengths, digests = (fields.pop(name).values if name in fields else None for name in _STEMS)
     assert digests
     if draft.is_segmentation(fields):
-        classes = mask_ids.classes(draft.classes, draft.folder)
+        classes = mask_ids.classes(draft.classes, report)
     else:
         names = draft.classes.names if "label" in fields else None
         classes = Classes(names, _class_count(draft.classes, ranges.get("label")))

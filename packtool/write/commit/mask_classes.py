@@ -4,14 +4,15 @@ import numpy as np
 
 from packtool.amounts import counted
 from packtool.arrays import Array
-from packtool.errors import warn
 from packtool.pack.field_types import IGNORE_INDEX
 from packtool.pack.manifest import MAX_CLASSES
+from packtool.sources.report import Report
 from packtool.write.classes import Classes
 
 
 class MaskIds:
-    def __init__(self, ignore_index: int | None) -> None:
+    def __init__(self, ignore_index: int | None, may_be_padded: bool) -> None:
+        self._may_be_padded = may_be_padded
         self._ignore_index, self._top_id, self._has_ignored_pixels = ignore_index, -1, False
 
     def add(self, runs: Array) -> None:
@@ -21,17 +22,23 @@ class MaskIds:
         self._has_ignored_pixels |= bool(is_ignored.any())
         self._top_id = max(self._top_id, int(ids[~is_ignored & (ids < MAX_CLASSES)].max(initial=-1)))
 
-    def classes(self, planned: Classes, where: object) -> Classes:
+    def classes(self, planned: Classes, report: Report) -> Classes:
         """Those planned, and any further ones, which are named by their ids."""
-        if self._top_id == 0 and self._has_ignored_pixels and self._ignore_index == IGNORE_INDEX:
-            warn(
-                f"{where}: the masks have no id but 0 and {IGNORE_INDEX}, which means unlabelled. If they are "
-                "background and object, convert them again with --mask-values binary."
+        options = report.options
+        is_inherited = getattr(options, "like", None) or getattr(options, "append", False)
+        is_stated = (options.mask_values or options.ignore_index is not None) and not is_inherited
+        if self._top_id == 0 and self._has_ignored_pixels and not is_stated and not self._may_be_padded:
+            report.doubt(
+                f"Its masks have no id but 0 and {IGNORE_INDEX}, which means unlabelled.",
+                {
+                    "If they are background and object": ["--mask-values", "binary"],
+                    "If it does": ["--infer", "none"] if is_inherited else ["--mask-values", "ids"],
+                },
             )
         count, names = max(planned.count or 0, self._top_id + 1), planned.names
         if planned.count and count > planned.count and not names:
-            warn(
-                f"{where}: the masks have the id {self._top_id:,}, and {planned.origin} has "
+            report.note(
+                f"The masks have the id {self._top_id:,}, and {planned.origin} has "
                 f"{counted(planned.count, 'class')}. This pack has {count:,}."
             )
         return Classes(names and (*names, *map(str, range(len(names), count))), count)

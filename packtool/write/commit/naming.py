@@ -2,21 +2,22 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
 from packtool.amounts import counted
 from packtool.arrays import Array
-from packtool.errors import SourceError, some, warn
+from packtool.errors import SourceError, some
 from packtool.pack import categories
+from packtool.sources.checks.classes import check_named
+from packtool.sources.report import Report
 from packtool.sources.splits import ClassName, in_class_order
-from packtool.write.classes import Classes, provisional_label, warn_of_odd_names
+from packtool.write.classes import Classes, provisional_label
 from packtool.write.commit.draft import Draft
 
-_FEW_CLASSES = 20
 
-
-def with_named_classes(drafts: list[Draft], source: object) -> list[Draft]:
+def with_named_classes(drafts: Sequence[Draft], report: Report) -> list[Draft]:
     """The first is the training split's, which gives its classes to the others."""
     names: list[str] | None = None
     named = []
@@ -30,16 +31,13 @@ def with_named_classes(drafts: list[Draft], source: object) -> list[Draft]:
             continue
         if names is None:
             names = in_class_order(found)
-            warn_of_odd_names(found, source)
-            if len(names) >= max(0.9 * samples, _FEW_CLASSES):
-                warn(
-                    f"{source}: nearly every sample has a class of its own, such as {some(names[:1])}. If those are "
-                    "captions or ids, pass --label-column none."
-                )
+            check_named(found, samples, draft.label_key, report)
         elif unknown := sorted({each.name for each in found} - set(names)):
+            report.decide()  # if they are no classes at all, that is the cause
             raise SourceError(
-                f"{source}, split {draft.folder.name}: it has {counted(len(unknown), 'class')} that the training split "
-                f"lacks: {some(unknown)}. List every class with --classes, or if they are no classes, pass "
+                f"{report.source}, split {draft.folder.name}: it has {counted(len(unknown), 'class')} that the "
+                f"training split lacks: {some(unknown)}. List every class with --classes, or if they are no classes, "
+                "pass "
                 "--label-column none."
             )
         relabel = functools.partial(_indices, {provisional_label(name): index for index, name in enumerate(names)})

@@ -5,14 +5,15 @@ from collections.abc import Iterable
 import numpy as np
 
 from packtool.arrays import Array
-from packtool.errors import printable, warn
+from packtool.errors import printable
 from packtool.pack.field_types import BOXES_FIELD, how_to_state
 from packtool.pack.usual_fields import ORIGINAL_SIZE, may_match_by_chance
+from packtool.sources.report import Report
 from packtool.write.convert.chunks import KEPT, ColumnChunk
 from packtool.write.convert.receipt import Receipt
 
 
-def find_object_fields(receipts: Iterable[Receipt], stated: Iterable[str]) -> tuple[set[str], set[str]]:
+def find_object_fields(receipts: Iterable[Receipt], stated: Iterable[str], report: Report) -> tuple[set[str], set[str]]:
     """The fields that have a row for each of the source's boxes, and those that only fit the boxes that are left.
 
     Where no box was lost there is nothing to do, and both are empty.
@@ -33,9 +34,10 @@ def find_object_fields(receipts: Iterable[Receipt], stated: Iterable[str]) -> tu
         has_losses |= bool((given != kept).any())
     for name in sorted(of_source or ()) if has_losses else ():
         if may_match_by_chance(name, counts):
-            warn(
-                f"The field {printable(name)} has as many values as there are boxes, so a value is dropped with its "
-                f"box. {how_to_state(name)}"
+            report.doubt(
+                f"The field {printable(name)} has as many values as there are boxes, so a value would be dropped with "
+                f"its box. {how_to_state(name)}",
+                {},
             )
     return (of_source, of_kept - of_source) if has_losses and of_source is not None else (set(), set())
 

@@ -12,8 +12,7 @@ from packtool.pack.edits import edits_of
 from packtool.pack.encoding import encode
 from packtool.pack.folders import UNFINISHED, manifest_at
 from packtool.pack.manifest import DATA_FILE, MANIFEST
-from packtool.sources.files.listing import is_litter
-from packtool.sources.names import split_in
+from packtool.sources.vocabulary import is_litter, split_in
 from packtool.storage.locks import LOCK_FILE, folder_lock
 from packtool.storage.paths import place_of
 from packtool.storage.place import PARTIAL, Place

@@ -20,10 +20,18 @@ def _extremes(images: list[Array]) -> tuple[float, float]:
     return float(np.min([image.min() for image in images])), float(np.max([image.max() for image in images]))
 
 
+def is_zero_and_one(image: Array) -> bool:
+    return bool(image.dtype.kind in "iu" and image.max() == 1 and image.min() == 0)
+
+
 def guess_range(images: list[Array], where: str) -> str:
     """From some of a source's images. Each of the others is checked against the answer."""
     kind, (low, high) = images[0].dtype.kind, _extremes(images)
-    if kind == "b" or (kind == "f" and low >= -_SLACK and high <= 1 + _SLACK):
+    if (
+        kind == "b"
+        or (kind == "f" and low >= -_SLACK and high <= 1 + _SLACK)
+        or (len(images) > 1 and (low, high) == (0, 1) and any(map(is_zero_and_one, images)))
+    ):
         return "0-1"
     if low >= 0 and high <= 255 and (kind != "f" or high > 32):
         return "0-255"
@@ -60,7 +68,8 @@ def pixels_of(image: Array, recipe: Recipe, stated_range: str | None, found: lis
             found.append(traits.LOST_BANDS)
     if image.dtype == np.uint8 and input_range == "0-255":
         if image.shape[2] == 4:
-            image = decode.from_pillow(Image.fromarray(image), recipe.background).image
+            image, _, own = decode.from_pillow(Image.fromarray(image), recipe.background)
+            found += [trait for trait in own if trait in traits.INK.values()]
         return decode.with_channels(image, recipe.channels)
     if input_range == "0-65535" and not stated_range:
         found += traits.darkness(image.max())

@@ -48,7 +48,15 @@ def place_fields(
     moved |= targets.class_masks(fields)
     if not boxes:
         return moved
-    kept = geometry.has_area(moved[BOXES_FIELD])
+    kept, drawn = geometry.has_area(moved[BOXES_FIELD]), fields[BOXES_FIELD]
+    if (
+        drawn.size
+        and drawn.max() <= 2
+        and (drawn % 1).any()
+        and not boxes.are_relative
+        and min(change.decoded_size) > 4
+    ):
+        found += [traits.TINY_BOXES] * len(drawn)
     if change.orientation != 1 and are_upright != change.is_turned and traits.TURNED_LABELS not in found:
         found.append(traits.TURNED_LABELS)
     if not kept.all():

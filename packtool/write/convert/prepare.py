@@ -202,10 +202,17 @@ class Preparation:
             if not stated and white == 65535:
                 found += traits.darkness(values.max())
             pixels = arrays.scaled(values, alpha, stated or f"0-{white}", recipe, found)
-        elif stated and stated != "0-255" and 1 < bounds_of(stated)[1] <= 255:
+        elif (
+            stated
+            and stated != "0-255"
+            and bounds_of(stated)[1] <= 255
+            and (bounds_of(stated)[1] > 1 or (stated == "0-1" and decoded.image.max() <= 1))
+        ):
             pixels = arrays.scaled(decoded.image, None, stated, recipe, found)
         else:
             pixels = decode.with_channels(decoded.image, recipe.channels)
             if stated and stated != "0-255":  # it is the range of the source's deeper files
                 found.append(traits.OWN_RANGE)
+            elif not stated and "JPEG" not in found and arrays.is_zero_and_one(pixels):
+                found.append(traits.ZERO_AND_ONE)
         return decode.Decoded(pixels, decoded.orientation, found)

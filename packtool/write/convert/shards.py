@@ -1,5 +1,6 @@
 """Converts shards. Each depends on nothing but its job and its number, so any process on any machine can make it."""
 
+import abc
 import collections
 import contextlib
 import functools
@@ -13,7 +14,7 @@ from packtool.arrays import Array
 from packtool.errors import SampleError
 from packtool.pack import Shard, Skipped, damage
 from packtool.pack.manifest import DATA_FILE
-from packtool.sources.splits import Source
+from packtool.sources.splits import Indexed, Samples, Source
 from packtool.storage.place import Place
 from packtool.thread_limit import thread_limit_named
 from packtool.write.convert import runs
@@ -27,8 +28,8 @@ _LEAST_EXCESS_BYTES = 128 << 10  # less is not worth another file
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
-    """One split's conversion. `order` has the source's index for each position, if it is shuffled.
+class Job(abc.ABC):
+    """One split's conversion.
 
     A shard is planned as a count of samples. Where they turn out larger than expected, it is written as several files
     of about `shard_bytes`. For a repair, `cuts` has the count of samples in each file of each shard. For an append,
@@ -38,7 +39,6 @@ class Job:
     source: Source
     preparation: Preparation
     folder: Place
-    order: Array | None
     samples_per_shard: int
     sample_bytes: float
     skips: bool
@@ -47,31 +47,31 @@ class Job:
     first_number: int = 0
 
     @property
-    def shard_count(self) -> int:
-        return -(-self.source.count // self.samples_per_shard)
+    def is_in_parts(self) -> bool:
+        """Whether only stretches of its shards are quick to read."""
+        return False
+
+    @property
+    @abc.abstractmethod
+    def shard_count(self) -> int: ...
+
+    @property
+    def stays_in_process(self) -> bool:
+        """Each other process would hold a compressed or in-memory source of its own."""
+        return bool(self.source.channels)
+
+    @abc.abstractmethod
+    def expected_samples(self, number: int) -> int: ...
+
+    @abc.abstractmethod
+    def key(self, number: int) -> str:
+        """It changes with everything that this shard's content depends on."""
+
+    @abc.abstractmethod
+    def runs_of(self, number: int, threads: int) -> Iterator[runs.Run]: ...
 
     def most_file_bytes(self, number: int) -> int:
         return self.shard_bytes + max(self.shard_bytes // 4, _LEAST_EXCESS_BYTES)
-
-    def expected_samples(self, number: int) -> int:
-        return len(self.positions(number))
-
-    def positions(self, number: int) -> range:
-        return range(self.source.count)[number * self.samples_per_shard :][: self.samples_per_shard]
-
-    def indices(self, positions: range) -> Sequence[int]:
-        return positions if self.order is None else self.order[positions.start : positions.stop].tolist()
-
-    def key(self, number: int) -> str:
-        """It changes with everything that this shard's content depends on."""
-        indices, source = self.indices(self.positions(number)), self.source
-        state = hashlib.sha256(
-            ascii((self.preparation, source.classes, self.positions(number), indices, self.shard_bytes)).encode()
-        )
-        state.update(f"from {self.first_number}".encode() if self.first_number else b"")
-        for stamp in source.stamps(indices):
-            state.update(stamp.encode("utf-8", "backslashreplace") + b"\0")
-        return state.hexdigest()
 
     def is_done(self, number: int) -> bool:
         receipt = load_receipt(self.folder, number)
@@ -86,12 +86,7 @@ class Job:
             return (self.folder / shard.file.name).is_file()
         return not damage.of_file(self.folder, shard.file)
 
-    def runs_of(self, number: int, threads: int) -> Iterator[runs.Run]:
-        work = functools.partial(self.prepare, self.source, self.indices)
-        for positions in runs.cut(self.positions(number), self.sample_bytes, threads, self.source.longest_run):
-            yield runs.Run(work, positions, self.sample_bytes)
-
-    def prepare(self, source: Source, indices: Callable[[range], Sequence[int]], positions: range) -> runs.Outcome:
+    def prepare(self, source: Samples, indices: Callable[[range], Sequence[int]], positions: range) -> runs.Outcome:
         """Its result is the images and their receipt. `indices` says where in `source` some positions are."""
         samples, names, skipped = [], [], []
         rest, held_bytes, sample_bytes = range(0), 0, 0
@@ -115,6 +110,50 @@ class Job:
             rest,
             sample_bytes,
         )
+
+
+@dataclass(frozen=True, eq=False)
+class IndexedJob(Job):
+    """`order` has the source's index for each position, if it is shuffled."""
+
+    source: Indexed
+    order: Array | None = None
+
+    @property
+    def is_in_parts(self) -> bool:
+        return bool(self.source.samples.part_firsts)
+
+    @property
+    def stays_in_process(self) -> bool:
+        return super().stays_in_process or self.source.samples.stays_in_process
+
+    @property
+    def shard_count(self) -> int:
+        return -(-self.source.count // self.samples_per_shard)
+
+    def expected_samples(self, number: int) -> int:
+        return len(self.positions(number))
+
+    def positions(self, number: int) -> range:
+        return range(self.source.count)[number * self.samples_per_shard :][: self.samples_per_shard]
+
+    def indices(self, positions: range) -> Sequence[int]:
+        return positions if self.order is None else self.order[positions.start : positions.stop].tolist()
+
+    def key(self, number: int) -> str:
+        indices, source = self.indices(self.positions(number)), self.source
+        state = hashlib.sha256(
+            ascii((self.preparation, source.classes, self.positions(number), indices, self.shard_bytes)).encode()
+        )
+        state.update(f"from {self.first_number}".encode() if self.first_number else b"")
+        for stamp in source.samples.stamps(indices):
+            state.update(stamp.encode("utf-8", "backslashreplace") + b"\0")
+        return state.hexdigest()
+
+    def runs_of(self, number: int, threads: int) -> Iterator[runs.Run]:
+        work = functools.partial(self.prepare, self.source.samples, self.indices)
+        for positions in runs.cut(self.positions(number), self.sample_bytes, threads, self.source.samples.longest_run):
+            yield runs.Run(work, positions, self.sample_bytes)
 
 
 Task = tuple[Job, int]

@@ -5,7 +5,8 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from packtool.sources.streamed import Stream
+from packtool.sources.splits import LONGEST_RUN
+from packtool.sources.streamed import Streamed
 from packtool.write.convert import runs
 from packtool.write.convert.shards import Job
 
@@ -14,7 +15,7 @@ from packtool.write.convert.shards import Job
 class StreamJob(Job):
     """A planned shard is one part of the source, or several small ones. Its positions count from its own start."""
 
-    source: Stream
+    source: Streamed
 
     @functools.cached_property
     def _groups(self) -> list[range]:
@@ -46,7 +47,7 @@ class StreamJob(Job):
         ).hexdigest()
 
     def runs_of(self, number: int, threads: int) -> Iterator[runs.Run]:
-        length = runs.run_length(self.expected_samples(number), self.sample_bytes, threads, self.source.longest_run)
+        length = runs.run_length(self.expected_samples(number), self.sample_bytes, threads, LONGEST_RUN)
         first = 0
         for records in self.source.runs([self.source.parts[at] for at in self._groups[number]], length, runs.RUN_BYTES):
             work = functools.partial(self.prepare, records, functools.partial(_counted_from, first))

@@ -6,18 +6,19 @@ from typing import Any, NamedTuple
 
 from packtool import kernel
 from packtool.amounts import counted
-from packtool.errors import OptionError, SampleError, SourceError, printable, some, warn
+from packtool.errors import OptionError, SampleError, SourceError, printable, some
 from packtool.images import statistics
 from packtool.pack import LONE_SPLIT, Manifest, description, older
 from packtool.pack.edits import edits_of
 from packtool.pack.pack import Pack
 from packtool.pack.samples import stored_bytes
 from packtool.pack.usual_fields import is_segmentation
-from packtool.sources.names import is_same_split, is_split, training_first
-from packtool.sources.opening import open_splits
+from packtool.sources.opening import open_splits, with_indices
+from packtool.sources.options import TABLE_OPTIONS
 from packtool.sources.report import Report
-from packtool.sources.splits import Source, Splits
+from packtool.sources.splits import Indexed
 from packtool.sources.tables import split_columns
+from packtool.sources.vocabulary import is_same_split, is_split, training_first
 from packtool.storage.place import Place
 from packtool.write.classes import Classes
 from packtool.write.convert.prepare import Preparation
@@ -25,9 +26,9 @@ from packtool.write.convert.shards import number_of
 from packtool.write.edit import merging
 from packtool.write.edit.classes import grown_classes, known_classes
 from packtool.write.edit.selection import Selection, select
-from packtool.write.options import Options, checked, takes
+from packtool.write.options import Options, takes
 from packtool.write.plan import jobs
-from packtool.write.plan.choices import RECORDED, Choices
+from packtool.write.plan.choices import Choices, as_recorded, with_recorded
 from packtool.write.plan.jobs import Plan, Split
 
 
@@ -50,11 +51,12 @@ class Additions(NamedTuple):
     each: list[Addition]
     classes: Classes
     report: Report
+    options: Options
     shares_names: bool  # a name is the same file in any split, as where a table's column makes them
 
     @property
     def plan(self) -> Plan:
-        return Plan([addition.split for addition in self.each if addition.split], self.report)
+        return Plan([addition.split for addition in self.each if addition.split], self.report, self.options)
 
 
 def plan_additions(kind: str, place: Place, out: Place, packs: dict[str, Pack], options: Options) -> Additions:
@@ -62,7 +64,9 @@ def plan_additions(kind: str, place: Place, out: Place, packs: dict[str, Pack], 
     first = next(iter(packs.values()))
     choices = Choices(kind, _with_the_packs_options(kind, options, first.manifest, out), first.manifest)
     kernel.chosen_path()
-    sources, report = open_splits(kind, place, choices.options)
+    found, report = open_splits(kind, place, choices.options, first.manifest.classes or ())
+    report.decide()
+    sources = {name: with_indices(source, choices.options.shuffle is not None) for name, source in found.items()}
     choices.settle_by(next(iter(sources.values())))
     if "" in packs and "" in sources:
         _check_same_split(report.stated_split, first.manifest, place, out)
@@ -72,9 +76,9 @@ def plan_additions(kind: str, place: Place, out: Place, packs: dict[str, Pack], 
         _check_same_task(source, first.manifest, place, out)
     classes = grown_classes(known, choices.classes, next(iter(sources.values())), first.manifest, place)
     for topic in ("classes", "fields"):  # they are the pack's
-        report.guesses.pop(topic, None)
+        report.readings.pop(topic, None)
     if new := (classes.names or ())[len(first.manifest.classes or ()) :]:
-        report.guess(
+        report.read_as(
             "classes", f"{counted(len(new), 'new one')}, numbered from {first.manifest.class_count}: {some(new, 20)}"
         )
     other_store = older.store_of(first.recipe, stored_bytes(first, 0))
@@ -85,11 +89,15 @@ def plan_additions(kind: str, place: Place, out: Place, packs: dict[str, Pack], 
         additions.append(_addition(name, source, preparation, out / name, packs.get(name), choices, report))
     additions.sort(key=lambda each: training_first(each.folder.name))
     return Additions(
-        additions, classes, report, bool(report.declared_splits) or choices.options.is_given("split_column")
+        additions,
+        classes,
+        report,
+        choices.options,
+        bool(report.split_columns) or choices.options.is_given("split_column"),
     )
 
 
-def _check_same_task(source: Source, old: Manifest, place: Place, out: Place) -> None:
+def _check_same_task(source: Indexed, old: Manifest, place: Place, out: Place) -> None:
     is_of = {
         "detection": (source.detection, old.detection),
         "segmentation": (source.segmentation, is_segmentation(old)),
@@ -115,11 +123,12 @@ def _with_the_packs_options(kind: str, options: Options, old: Manifest, out: Pla
     inherited |= {name: old.origin.options.get(name) for name in ("color", "nodata", "with_") if takes(kind, [name])}
     if takes(kind, ["ignore_index"]):
         inherited["ignore_index"] = old.recipe.ignore_index
-    if old.origin.kind == kind and ("labels" in old.origin.options) == bool(options.labels):
-        inherited |= {name: value for name, value in old.origin.options.items() if name in RECORDED}
-    if takes(kind, ["split_column"]) and any(map(split_columns.is_named_so, old.fields)):
-        inherited = older.unrecorded_options(old.origin) | inherited
-    return checked(kind, inherited | options.given())
+    recorded = as_recorded(kind, old.origin) if old.origin.kind == kind else {}
+    if "split_column" not in old.origin.options and not any(map(split_columns.is_named_so, old.fields)):
+        recorded.pop("split_column", None)  # a column that the first source lacked must not be passed over
+    if ("labels" in old.origin.options) != bool(options.labels):
+        recorded = {name: value for name, value in recorded.items() if name not in TABLE_OPTIONS}
+    return with_recorded(kind, options, inherited | recorded)
 
 
 def _check_same_split(split: str, old: Manifest, place: Place, out: Place) -> None:
@@ -133,7 +142,9 @@ def _check_same_split(split: str, old: Manifest, place: Place, out: Place) -> No
         )
 
 
-def _under_the_packs_names(sources: Splits, lone: str, packs: dict[str, Pack], place: Place, out: Place) -> Splits:
+def _under_the_packs_names(
+    sources: dict[str, Indexed], lone: str, packs: dict[str, Pack], place: Place, out: Place
+) -> dict[str, Indexed]:
     """`lone` is what a source of one split calls that, if anything."""
     if "" not in packs and lone:
         sources = {lone: sources[""]}
@@ -159,7 +170,7 @@ def _under_the_packs_names(sources: Splits, lone: str, packs: dict[str, Pack], p
 
 
 def _addition(
-    name: str, source: Source, preparation: Preparation, folder: Place, pack: Pack | None, choices: Choices,
+    name: str, source: Indexed, preparation: Preparation, folder: Place, pack: Pack | None, choices: Choices,
     report: Report,
 ) -> Addition:  # fmt: skip
     addition, skips = Addition(folder, pack), choices.options.on_error == "skip"
@@ -173,7 +184,7 @@ def _addition(
         return addition
     for field in pack.manifest.fields:
         pack.column(field)  # damage shows before the work
-    _check_fields(pack, new, preparation, report.source / name)
+    _check_fields(pack, new, preparation, report.source / name, report)
     split = jobs.split_of(name, new, preparation, folder, choices, report, skips)
     label = pack.manifest.fields.get("label")
     addition.split = dataclasses.replace(
@@ -188,13 +199,13 @@ def _addition(
     return addition
 
 
-def _check_fields(pack: Pack, new: Source, preparation: Preparation, where: Place) -> None:
+def _check_fields(pack: Pack, new: Indexed, preparation: Preparation, where: Place, report: Report) -> None:
     """By the first new sample, so that a wrong source is refused before it is converted."""
     try:
-        first = preparation(new.load(0))
+        first = preparation(new.samples.load(0))
     except SampleError:
         return
     names = {"name", *first.fields}
     merging.require_fields(pack.manifest, names | first.last_fields.keys(), where)
     if extra := sorted(name for name in names - pack.manifest.fields.keys() if "/" not in name):
-        warn(f"{where}: left out {some(extra)}, which the samples of {pack} lack. To have them, use --overwrite.")
+        report.note(f"{some(extra)} is left out, since the samples of {pack} lack it. To have it, use --overwrite.")

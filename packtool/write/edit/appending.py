@@ -4,15 +4,15 @@ import collections
 import time
 
 from packtool.amounts import counted
-from packtool.errors import PackError, PacktoolError, StorageError, some, warn
+from packtool.errors import PackError, PacktoolError, StorageError, some
 from packtool.pack import description
 from packtool.pack.edits import Edits, stored_count
 from packtool.pack.folders import packs_at
 from packtool.pack.pack import Pack
+from packtool.sources.report import DoubtError
 from packtool.storage.place import Place
 from packtool.write import running, summary
-from packtool.write.commit import cautions
-from packtool.write.commit.draft import commit
+from packtool.write.commit.finishing import checked_manifests
 from packtool.write.commit.target import Target
 from packtool.write.edit import duplicates, merging, siblings, successions
 from packtool.write.edit.additions import Addition, Additions, plan_additions
@@ -34,7 +34,9 @@ def append(kind: str, source: Place, target: Target, options: Options) -> list[s
     if additions.plan.splits:
         running.make_shards(additions.plan, target, options)
     try:
-        added = {each.folder: new for each in additions.each if each.split and (new := _converted(each.split))}
+        added = {
+            each.folder: new for each in additions.each if each.split and (new := _converted(each.split, additions))
+        }
         merge = _Merge(additions, added, options.changed)
         old = [pack.manifest for pack in packs.values()]
         beside = siblings.held_still(target, old, additions.classes.names)
@@ -42,7 +44,9 @@ def append(kind: str, source: Place, target: Target, options: Options) -> list[s
         shared = duplicates.settle(merge.revisions.values(), choice, packs.values(), beside)
         manifests = {folder: each.finished() for folder, each in merge.revisions.items() if each.has_changed}
     except PacktoolError as error:
-        if not isinstance(error, StorageError):  # after which the same command goes on from the finished shards
+        if not isinstance(
+            error, StorageError | DoubtError
+        ):  # after which the same command goes on from the finished shards
             target.drop_new()
         raise
     target.publish(manifests, {folder: manifest for folder, manifest in found.items() if manifest})
@@ -51,7 +55,6 @@ def append(kind: str, source: Place, target: Target, options: Options) -> list[s
     for each in additions.each:
         rows = each.rows
         if new := added.get(each.folder):
-            cautions.of_pack(each.folder, new.manifest, options)
             rows = [("new", f"{merge.counts[each.folder]:,}"), *rows]
             if moved := sum(move.folder == each.folder for move in merge.moves):
                 rows.append(("moved", f"{moved:,}, {DONE[options.changed or '']}"))
@@ -78,14 +81,16 @@ def dry_run(kind: str, source: Place, out: Place, options: Options) -> list[str]
     ]
 
 
-def _converted(split: Split) -> Pack | None:
+def _converted(split: Split, additions: Additions) -> Pack | None:
     """The new shards, as a pack that is never published. None if every new sample was skipped."""
     receipts = [(each.samples, each.skipped) for each in split.draft.saved_receipts()]
     if not any(samples for samples, _ in receipts):
         names = [each.name for _, skipped in receipts for each in skipped]
-        warn(f"{split.job.folder}: {len(names):,} skipped ({some(names)}), so nothing was appended.")
+        additions.report.note(f"{split.job.folder}: {len(names):,} skipped ({some(names)}), so nothing was appended.")
         return None
-    return unpublished(split.job.folder, commit(split.draft))
+    return unpublished(
+        split.job.folder, checked_manifests([split.draft], additions.options, additions.report)[split.job.folder]
+    )
 
 
 class _Merge:
@@ -95,6 +100,7 @@ class _Merge:
         self._packs = packs = {each.folder: each.pack for each in additions.each if each.pack}
         self.revisions = {folder: Revision(folder, pack) for folder, pack in packs.items()}
         self.counts: dict[Place, int] = {}
+        self._report = additions.report
         self.moves = successions.moves(additions, added) if added else []
         if self.moves and not changed:
             raise successions.refusal(self.moves, packs, added)
@@ -126,7 +132,7 @@ class _Merge:
         if not count and not (old and dropped):
             return
         if old and addition.selection:
-            merging.warn_of_other_ids(old, new, self._replaced[folder], unwanted + dropped)
+            merging.note_other_ids(old, new, self._replaced[folder], unwanted + dropped, self._report)
             replaces = {each.sample: each.row for each in taken if each.old_folder == folder}
             self.revisions[folder].append(new, count, addition.selection.has_whole_source, replaces)
         else:  # no one conversion has these classes in this order, so --repair must not try one

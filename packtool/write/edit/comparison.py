@@ -16,7 +16,7 @@ from packtool.pack.edits import Edits
 from packtool.pack.pack import Pack
 from packtool.pack.samples import image_key, keys_by_row
 from packtool.pack.values import differ
-from packtool.sources.splits import Sample, Source
+from packtool.sources.splits import Indexed, Sample
 from packtool.storage.paths import place_of
 from packtool.write.convert.chunks import KEPT
 from packtool.write.convert.prepare import Preparation, Prepared
@@ -69,7 +69,7 @@ class Comparison:
     """
 
     def __init__(
-        self, pack: Pack, edits: Edits, source: Source, preparation: Preparation, matches: Matches, threads: int,
+        self, pack: Pack, edits: Edits, source: Indexed, preparation: Preparation, matches: Matches, threads: int,
         bar: Bar,
     ) -> None:  # fmt: skip
         self._pack, self._source, self._preparation, self._matches = pack, source, preparation, matches
@@ -81,7 +81,7 @@ class Comparison:
 
     def _suffix_of_this_file(self) -> str | None:
         """Where names are only row numbers, each file's rows have a suffix of their own. The pixels tell which."""
-        names, matches = map(self._source.name, range(self._source.count)), self._matches
+        names, matches = map(self._source.samples.name, range(self._source.count)), self._matches
         if not len(self._known) or not all(map(_ROW_NUMBER.fullmatch, names)):
             return None
         tried = self._known[:: -(-len(self._known) // _TRIED_ROWS)]
@@ -114,7 +114,7 @@ class Comparison:
             return [(index, work(index)) for index in run]
 
         if len(indices):
-            runs = cut(indices.tolist(), 1, self._threads, self._source.longest_run)
+            runs = cut(indices.tolist(), 1, self._threads, self._source.samples.longest_run)
             with self._bar("comparing", len(indices)) as progress:
                 for results in in_order((functools.partial(of_run, run) for run in runs), self._threads):
                     yield from results
@@ -125,7 +125,7 @@ class Comparison:
         files = {entry.name: entry.place for entry in folder.entries()}
         written = np.array([files[shard.file.name].written_at() for shard in self._pack.manifest.image.shards])
         shards = self._pack.locate_rows(self._matches.rows[self._known])[:, 0]
-        changed = np.fromiter(map(self._source.changed_at, self._known.tolist()), float)
+        changed = np.fromiter(map(self._source.samples.changed_at, self._known.tolist()), float)
         slack = _CLOCK_SLACK_SECONDS if is_remote or folder.is_remote else 0
         is_older: Array = changed < written[shards] - slack  # a time that is not known is NaN
         return ~is_older
@@ -136,9 +136,9 @@ class Comparison:
         if self._index_of_row[row] < 0:
             return True
         try:
-            listed = self._source.listed_fields(index)
+            listed = self._source.samples.listed_fields(index)
             if listed is None or (fields := fields_of(Sample(b"", listed))) is None:
-                fields = fields_of(self._source.load(index))
+                fields = fields_of(self._source.samples.load(index))
         except SampleError:
             return False
         return fields is not None and not self._other_fields(fields, row)
@@ -149,7 +149,7 @@ class Comparison:
 
     def _rows_with_its_pixels(self, index: int) -> list[int]:
         try:
-            return self._twins(index, self._preparation(self._source.load(index)))
+            return self._twins(index, self._preparation(self._source.samples.load(index)))
         except SampleError:
             return []
 
@@ -159,7 +159,7 @@ class Comparison:
         family = [row for row in family if self.suffix in (None, matches.suffixes.get(row, ""))]
         living = [row for row in family if matches.index_of_row[row] >= 0]
         try:
-            sample = self._preparation(self._source.load(index))
+            sample = self._preparation(self._source.samples.load(index))
         except SampleError as error:
             if living:
                 return Finding(Outcome.UNREADABLE, family, str(error))

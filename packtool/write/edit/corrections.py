@@ -16,8 +16,9 @@ from packtool.sources.files.text import Malformed
 from packtool.sources.names import composed
 from packtool.sources.options import SourceOptions
 from packtool.sources.tables import columns
-from packtool.sources.tables.reading import sheet_of
-from packtool.sources.tables.sheet import LABEL_HEADINGS, LIST_MARK, TRUTHS, Sheet, is_number, plain
+from packtool.sources.tables.sheet import LIST_MARK, TRUTHS, Sheet, is_number, plain
+from packtool.sources.tables.sheets import sheet_of
+from packtool.sources.tables.table import LABEL_HEADINGS
 from packtool.storage.place import Place
 from packtool.write.classes import index_of_names
 from packtool.write.edit.naming import Found, SampleNames

@@ -16,7 +16,7 @@ from packtool.pack.field_types import BOXES_FIELD
 from packtool.pack.pack import Pack
 from packtool.pack.samples import keys_of
 from packtool.pack.usual_fields import is_segmentation
-from packtool.sources.names import is_called_train, split_in
+from packtool.sources.vocabulary import is_called_train, split_in
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 from packtool.write.edit.revision import Revision, unpublished

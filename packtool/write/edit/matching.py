@@ -9,7 +9,7 @@ from packtool.arrays import Array
 from packtool.errors import SourceError, printable
 from packtool.pack.edits import Edits, names_by_row, rows_of
 from packtool.pack.pack import Pack
-from packtool.sources.splits import Source
+from packtool.sources.splits import Indexed
 
 _SUFFIX = re.compile(r"#[1-9]\d{0,8}\Z", re.ASCII)
 
@@ -31,9 +31,9 @@ class Matches:
     dropped, for which `index_of_row` is -1. A row that was replaced is in no family, and not among `usable_rows`.
     """
 
-    def __init__(self, pack: Pack, edits: Edits, source: Source) -> None:
+    def __init__(self, pack: Pack, edits: Edits, source: Indexed) -> None:
         names = names_by_row(pack, edits)
-        own, theirs = _hashes(names), _hashes(map(source.name, range(source.count)))
+        own, theirs = _hashes(names), _hashes(map(source.samples.name, range(source.count)))
         suffixed = np.array([row for row, name in enumerate(names) if "#" in name and suffix_of(name)], np.int64)
         self.suffixes = {row: suffix_of(names[row]) for row in suffixed[~np.isin(own[suffixed], theirs)].tolist()}
         own[list(self.suffixes)] = _hashes(names[row].removesuffix(end) for row, end in self.suffixes.items())
@@ -57,11 +57,12 @@ class Matches:
         rows: Array = self._order[self._firsts[index] : self._ends[index]]
         return rows
 
-    def require_clear_names(self, source: Source) -> None:
+    def require_clear_names(self, source: Indexed) -> None:
         if len(self.outnumbering):
             index = int(self.outnumbering[-1])
             raise SourceError(
-                f"{source.where(index)}: the name {printable(source.name(index))} is in the source more often than in "
-                "the pack, so names can't tell what is new. Convert the new part into a pack of its own, and give the "
+                f"{source.samples.where(index)}: the name {printable(source.samples.name(index))} is in the source "
+                "more often than in the pack, so names can't tell what is new. Convert the new part into a pack of "
+                "its own, and give the "
                 "Reader a list of both."
             )

@@ -18,8 +18,8 @@ from packtool.pack import Manifest, Shard, damage, older
 from packtool.pack.edits import edits_of, names_by_row, rows_of
 from packtool.pack.manifest import MANIFEST
 from packtool.progress import bar
-from packtool.sources.opening import open_splits
-from packtool.sources.splits import Sample, Source
+from packtool.sources.opening import open_splits, with_indices
+from packtool.sources.splits import Indexed, Sample
 from packtool.storage import File
 from packtool.storage.checksum import digest
 from packtool.storage.place import Place
@@ -29,8 +29,8 @@ from packtool.write.convert.runs import in_order
 from packtool.write.edit import rewriting
 from packtool.write.edit.matching import suffix_of
 from packtool.write.edit.revision import unpublished
-from packtool.write.options import Options, takes
-from packtool.write.plan.choices import Choices
+from packtool.write.options import Options
+from packtool.write.plan.choices import Choices, as_recorded, with_recorded
 from packtool.write.plan.jobs import probing_threads, same_recipe
 
 
@@ -113,27 +113,23 @@ class _ShardRebuilder:
         self._pack = unpublished(folder, manifest)
         self._names, self._rows = names_by_row(self._pack, edits_of(folder, manifest)), rows_of(self._pack)
         self._digests = self._pack.array(manifest.image.digests)
-        choices = Choices(kind, options, manifest)
-        if kind == manifest.origin.kind:  # --append inherits these, so the command that is repeated may lack them
-            recorded = manifest.origin.options
-            choices.settle({name: recorded[name] for name in ("mask_values", "snap_masks") if name in recorded})
-            choices.settle({"ignore_index": manifest.recipe.ignore_index})
-        if takes(kind, ["split_column"]):
-            choices.settle(older.unrecorded_options(manifest.origin))
+        recorded = as_recorded(kind, manifest.origin) if kind == manifest.origin.kind else {}
+        choices = Choices(kind, with_recorded(kind, options, recorded), manifest)
+        choices.settle({"ignore_index": manifest.recipe.ignore_index})
         self._options = choices.options
         plain = choices.preparation(manifest.recipe, Classes(), None, {})
         stores = older.possible_stores(manifest.recipe)
         self._preparations = [dataclasses.replace(plain, other_store=store) for store in stores]
 
     @functools.cached_property
-    def _samples(self) -> tuple[Source, dict[str, list[int]]]:
+    def _samples(self) -> tuple[Indexed, dict[str, list[int]]]:
         """The source, and the indices that each name has there."""
-        splits, _ = open_splits(self._kind, self._place, self._options)
-        if (source := splits.get(self._pack.manifest.origin.split) or splits.get("")) is None:
+        splits, _ = open_splits(self._kind, self._place, self._options, self._pack.manifest.classes or ())
+        if (found := splits.get(self._pack.manifest.origin.split) or splits.get("")) is None:
             raise SourceError(f"{self._folder} can't be repaired: the source has no such split.")
-        indices = collections.defaultdict(list)
+        source, indices = with_indices(found), collections.defaultdict(list)
         for index in range(source.count):
-            indices[source.name(index)].append(index)
+            indices[source.samples.name(index)].append(index)
         return source, dict(indices)
 
     def shard(self, number: int) -> Shard:
@@ -160,7 +156,7 @@ class _ShardRebuilder:
         candidates = indices.get(name) or indices.get(name.removesuffix(suffix_of(name)), [])
         for index, preparation in itertools.product(candidates, self._preparations):
             try:
-                prepared = preparation(Sample(source.load(index).image, {}))
+                prepared = preparation(Sample(source.samples.load(index).image, {}))
             except SampleError:
                 continue
             if prepared.digest == self._digests[row]:

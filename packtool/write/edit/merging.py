@@ -17,6 +17,7 @@ from packtool.pack.encoding import encode_text
 from packtool.pack.pack import Pack
 from packtool.pack.usual_fields import IMAGE_ID
 from packtool.pack.values import as_text
+from packtool.sources.report import Report
 from packtool.storage import File
 from packtool.storage.place import Place
 from packtool.write.edit.rewriting import with_columns, write_array
@@ -33,7 +34,7 @@ def require_fields(old: Manifest, names: set[str], where: object) -> None:
 
 
 def merged(folder: Place, old: Pack, new: Pack, has_whole_source: bool) -> Manifest:
-    """`has_whole_source` says that the source still holds the old samples, so its account replaces the old one."""
+    """`has_whole_source` says that the source still holds the old samples, so its report replaces the old one."""
     own, added = old.manifest, new.manifest
     require_fields(own, set(added.fields), "The source")
     columns = ((name, _joined(name, old.column(name), new.column(name), folder)) for name in own.fields)
@@ -70,21 +71,21 @@ def _with_more_mask_values(own: Origin, added: Origin) -> Origin:
     return dataclasses.replace(own, options=own.options | {"mask_values": new_list})
 
 
-def warn_of_other_ids(old: Pack, new: Pack, replaced: Collection[int], unwanted: Collection[int]) -> None:
+def note_other_ids(old: Pack, new: Pack, replaced: Collection[int], unwanted: Collection[int], report: Report) -> None:
     """Two annotation files may each count from 1, and then scores by those ids would be wrong.
 
     The `replaced` rows of the old pack, and the `unwanted` ones of the new, are about to go.
     """
     own, added = (categories.ids_by_name(pack.manifest.origin) for pack in (old, new))
     if names := [name for name, id in added.items() if own.get(name, id) != id]:
-        warn(f"{old} keeps its own category_ids, and the source has others for {some(names)}.")
+        report.note(f"{old} keeps its own category_ids, and the source has others for {some(names)}.")
     if old.manifest.detection and IMAGE_ID in old.manifest.fields.keys() & new.manifest.fields.keys():
         ids = [
             [str(id) for id in pack.column(IMAGE_ID).take(np.flatnonzero(~np.isin(rows_of(pack), list(gone))))]
             for pack, gone in ((old, replaced), (new, unwanted))
         ]
         if twice := sorted({*ids[0]} & {*ids[1]}):
-            warn(
+            report.note(
                 f"{old} gets {counted(len(twice), 'sample')} with an image_id that it has already: {some(twice)}. To "
                 "score by those ids, keep each source in a pack of its own."
             )

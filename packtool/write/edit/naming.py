@@ -12,7 +12,8 @@ from packtool.pack.pack import Pack
 from packtool.pack.samples import keys_by_row
 from packtool.sources.files.text import Malformed
 from packtool.sources.layout import matching
-from packtool.sources.names import composed, is_same_split, split_in
+from packtool.sources.names import composed
+from packtool.sources.vocabulary import is_same_split, split_in
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 

@@ -3,6 +3,7 @@
 import collections
 import functools
 import itertools
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from packtool.pack import description
 from packtool.pack.edits import Edits
 from packtool.pack.pack import Pack
 from packtool.progress import bar
-from packtool.sources.splits import Source
+from packtool.sources.splits import Indexed
 from packtool.sources.subset import Subset
 from packtool.storage.place import Place
 from packtool.write.convert.prepare import Preparation
@@ -32,7 +33,7 @@ _CHANGES = (Outcome.OTHER_IMAGE, Outcome.OTHER_FIELDS)
 
 
 class Selection(NamedTuple):
-    source: Source  # what is to be converted
+    source: Indexed  # what is to be converted
     replaces: dict[int, int]  # by its indices, the row whose place one takes
     unclaimed: Array  # rows whose image the source does not have under their name. It may have moved
     has_whole_source: bool
@@ -40,11 +41,13 @@ class Selection(NamedTuple):
 
 
 def select(
-    pack: Pack, edits: Edits, source: Source, preparation: Preparation, options: Options, place: Place
+    pack: Pack, edits: Edits, source: Indexed, preparation: Preparation, options: Options, place: Place
 ) -> Selection:
     matches = Matches(pack, edits, source)
     matches.require_clear_names(source)
-    source.faults = [fault for fault in source.faults if not (fault.is_unpaired and matches.has_name(fault.name))]
+    source = replace(
+        source, faults=[each for each in source.faults if not (each.is_unpaired and matches.has_name(each.name))]
+    )
     jobs.check_listing(source, place, options.on_error == "skip")
     bars, threads = functools.partial(bar, is_shown=not options.quiet), jobs.probing_threads(options, place)
     comparison = Comparison(pack, edits, source, preparation, matches, threads, bars)
@@ -64,7 +67,9 @@ def select(
             replaces |= {index: rows[0]} if rows else {}
     indices, told = sorted(suffixes), _told(findings, trusted, matches, options.changed)
     return Selection(
-        Subset(source, np.array(indices, np.int64), [suffixes[index] for index in indices]),
+        source.with_samples(
+            Subset(source.samples, np.array(indices, np.int64), [suffixes[index] for index in indices])
+        ),
         {at: replaces[index] for at, index in enumerate(indices) if index in replaces},
         matches.usable_rows[~is_claimed[matches.usable_rows]],
         2 * matches.absent < pack.samples and not own_suffix,
@@ -91,19 +96,19 @@ def _unused_suffix(matches: Matches, index: int) -> str:
     return next(f"#{number}" for number in itertools.count(2) if f"#{number}" not in used)
 
 
-def _refuse_doubts(findings: dict[int, Finding], pack: Pack, source: Source, options: Options) -> None:
+def _refuse_doubts(findings: dict[int, Finding], pack: Pack, source: Indexed, options: Options) -> None:
     for index, (outcome, rows, detail) in findings.items():
         if outcome is Outcome.UNREADABLE and options.on_error != "skip" and options.changed != "keep":
-            raise SampleError(f"{source.where(index)}: {detail}. {SKIP_HINT}")
+            raise SampleError(f"{source.samples.where(index)}: {detail}. {SKIP_HINT}")
         if outcome is Outcome.OTHER_IMAGE and len(rows) > 1 and options.changed == "replace":
             raise SourceError(
-                f"{source.where(index)} could replace any of {len(rows)} samples of {pack} that were called "
-                f"{printable(source.name(index))}. Take the old one out with packtool relabel --drop, and pass "
+                f"{source.samples.where(index)} could replace any of {len(rows)} samples of {pack} that were called "
+                f"{printable(source.samples.name(index))}. Take the old one out with packtool relabel --drop, and pass "
                 "--changed add."
             )
     changed = [index for index, each in findings.items() if each.outcome in _CHANGES]
     if changed and not options.changed:
-        examples = some([f"{source.name(index)} ({findings[index].detail})" for index in changed], 10)
+        examples = some([f"{source.samples.name(index)} ({findings[index].detail})" for index in changed], 10)
         raise SourceError(
             f"{pack} has {counted(len(changed), 'sample')} by a name under which the source has another image or other "
             f"labels: {examples}. Nothing was appended. {CHOICES}"

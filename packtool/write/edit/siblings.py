@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from packtool.errors import SourceError, StorageError, printable, some
 from packtool.pack import Manifest
 from packtool.pack.folders import packs_at
-from packtool.sources.names import is_called_train, is_split
+from packtool.sources.vocabulary import is_called_train, is_split
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 from packtool.write.commit.target import Target, sound_manifest

@@ -11,6 +11,7 @@ from packtool.pack.edits import edits_of, names_by_row, rows_of
 from packtool.pack.pack import Pack
 from packtool.pack.samples import keys_by_row, keys_of
 from packtool.storage.place import Place
+from packtool.write.convert.shards import IndexedJob
 from packtool.write.edit.additions import Addition, Additions
 from packtool.write.edit.comparison import Corrected
 from packtool.write.edit.selection import CHOICES
@@ -32,6 +33,7 @@ def by_name(additions: list[Addition], added: dict[Place, Pack]) -> list[Success
         if each.selection and each.split and each.folder in added:
             skipped = [one.position for one in added[each.folder].manifest.skipped if one.position is not None]
             job, replaces = each.split.job, each.selection.replaces
+            assert isinstance(job, IndexedJob)
             indices = np.delete(np.asarray(job.indices(range(job.source.count))), skipped).tolist()
             found += [
                 Succession(each.folder, at, each.folder, replaces[index])

@@ -6,7 +6,7 @@ from typing import Any
 
 from packtool.arrays import Array
 from packtool.images.bands import Bands
-from packtool.pack import Manifest, Origin, Recipe
+from packtool.pack import Manifest, Origin, Recipe, older
 from packtool.pack.field_types import IGNORE_INDEX, MASK_RUNS, FieldType
 from packtool.pack.folders import manifest_at
 from packtool.pack.manifest import NAMED_RANGES
@@ -18,14 +18,29 @@ from packtool.write.convert.bands import BandReading
 from packtool.write.convert.fields import Boxes
 from packtool.write.convert.prepare import Preparation
 from packtool.write.convert.targets import TargetRules
-from packtool.write.options import Options, bounds_of, takes
+from packtool.write.options import Options, bounds_of, checked, takes
 from packtool.write.plan import band_recipes, recipes
 
 # The options that a manifest keeps, so that the source can be read again in the same way.
 RECORDED = (
     *TABLE_OPTIONS, "extensions", "images", "axes", "boxes_on", "yolo_rows", "box_format", "mask_values", "snap_masks",
-    "ignore_index", "with_", "flip_idx", "nodata", "color",
+    "ignore_index", "with_", "flip_idx", "nodata", "color", "ignore", "infer", "box_units", "backgrounds",
+    "name_labels",
 )  # fmt: skip
+_WITH_MASK_FILES = ("segmentation", "anomaly")
+
+
+def as_recorded(kind: str, origin: Origin) -> dict[str, Any]:
+    """The options with which a source is read as the pack says that it was."""
+    recorded = {name: value for name, value in origin.options.items() if name in RECORDED}
+    return {name: value for name, value in (older.unrecorded_options(origin) | recorded).items() if takes(kind, [name])}
+
+
+def with_recorded(kind: str, options: Options, recorded: Mapping[str, Any]) -> Options:
+    """Those that are given outrank the recorded ones, but add to what is ignored."""
+    given = options.given()
+    patterns = dict.fromkeys(line for each in (recorded, given) for line in str(each.get("ignore") or "").splitlines())
+    return checked(kind, {**recorded, **given, "ignore": "\n".join(patterns) or None})
 
 
 class Choices:
@@ -34,7 +49,7 @@ class Choices:
     def __init__(self, kind: str, options: Options, repaired: Manifest | None = None) -> None:
         self.kind, self.options = kind, options
         # Only the user's own word counts here, and not what a --like pack or the source settles.
-        self._masks_are_ids = kind == "segmentation" or bool({"ignore_index", "mask_values"} & options.given().keys())
+        self._masks_are_ids = kind in _WITH_MASK_FILES or bool({"ignore_index", "mask_values"} & options.given().keys())
         self.like = manifest_at(place_of(options.like)) if options.like else None
         if self.like:
             self.settle(_inherited(self.like, kind))
@@ -102,11 +117,18 @@ class Choices:
         ignore_index = IGNORE_INDEX if options.ignore_index is None else options.ignore_index
         return dataclasses.replace(recipe, ignore_index=ignore_index)
 
+    def boxes(self, are_relative: bool = False, drawn_on: str = "stored") -> Boxes:
+        """From what the format says, unless the options say otherwise."""
+        units, boxes_on = self.options.box_units, self.options.boxes_on
+        return Boxes(
+            units == "fraction" if units else are_relative, (boxes_on or drawn_on) == "upright", bool(boxes_on)
+        )
+
     def preparation(
         self, recipe: Recipe, classes: Classes, boxes: Boxes | None, kinds: dict[str, FieldType]
     ) -> Preparation:
         options = self.options
-        masks_on = options.boxes_on or ("stored" if self.kind != "segmentation" else None)
+        masks_on = options.boxes_on or ("stored" if self.kind not in _WITH_MASK_FILES else None)
         return Preparation(
             recipe,
             classes,

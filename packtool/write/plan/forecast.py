@@ -9,8 +9,9 @@ from packtool.errors import StorageError, some
 from packtool.machine import memory_bytes
 from packtool.pack import Recipe, description
 from packtool.pack.pack import HEADER_BYTES
+from packtool.sources.streamed import Streamed
 from packtool.storage.place import Place
-from packtool.write.commit import cautions
+from packtool.write.commit import checks
 from packtool.write.options import Options
 from packtool.write.plan import probe, store_choice
 from packtool.write.plan.jobs import Split
@@ -80,8 +81,9 @@ def forecast(splits: list[Split], out: Place, threads: int, options: Options) ->
         classes = at_least + counted(known or found.top_label + 1, "class")
         classes = "classes that only its records name" if source.has_class_names and not known else classes
         lines.append(
-            f"{split.job.folder}: {'about ' if source.is_estimate else ''}{counted(count, 'sample')}, {classes}, "
-            f"about {format_bytes(size)} ({size:,.0f} bytes) in {counted(split.job.shard_count, 'shard')}."
+            f"{split.job.folder}: "
+            f"{'about ' if isinstance(source, Streamed) and source.is_estimate else ''}{counted(count, 'sample')}, "
+            f"{classes}, about {format_bytes(size)} ({size:,.0f} bytes) in {counted(split.job.shard_count, 'shard')}."
         )
         recipe = split.draft.recipe
         input_range = split.job.preparation.stated_range or recipe.input_range
@@ -91,12 +93,13 @@ def forecast(splits: list[Split], out: Place, threads: int, options: Options) ->
             *description.left_out_rows(description.left_out_of_samples(found.traits, recipe)),
         ]
         lines += description.table(rows)
-        tried = f", in the {found.tried:,} samples tried" if found.tried < count else ""
-        if tried and len(rows) > 1:
+        if found.tried < count and len(rows) > 1:
             lines.append(f"  Those counts are of the {found.tried:,} samples tried.")
         if skipped := split.draft.skipped:
             lines.append(f"  {len(skipped):,} will be skipped: {some([each.name for each in skipped])}.")
-        cautions.of_samples(f"{split.job.folder}{tried}", found.tried, found.traits, recipe, options, input_range)
+        lines += description.table(
+            [("note", text) for text in checks.notes_on(found.tried, found.traits, recipe, options, input_range)]
+        )
         if found.bad:
             lines.append(f"  {found.bad:,} of the {found.tried:,} samples tried can't be read. See --on-error.")
     lines.append(

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from packtool import kernel
@@ -14,21 +14,21 @@ from packtool.machine import usable_cores
 from packtool.pack import DECLARED_SPLITS, FLAGS_MEAN, LONE_SPLIT, Manifest, Recipe, Skipped, categories
 from packtool.pack.description import source_range
 from packtool.pack.normalisation import with_statistics
-from packtool.sources.counted import Counted
-from packtool.sources.opening import open_splits
+from packtool.sources.opening import open_splits, with_indices
+from packtool.sources.options import INFERENCES
 from packtool.sources.report import Report
 from packtool.sources.splits import Source, Splits
-from packtool.sources.streamed import Stream
+from packtool.sources.streamed import Streamed
 from packtool.storage.place import Place
 from packtool.stores import Store
 from packtool.write import classes
+from packtool.write.commit import checks
 from packtool.write.commit.draft import Draft
-from packtool.write.convert.fields import Boxes
 from packtool.write.convert.prepare import Preparation
-from packtool.write.convert.shards import Job, Progress, number_of
+from packtool.write.convert.shards import IndexedJob, Job, Progress, number_of
 from packtool.write.convert.streams import StreamJob
 from packtool.write.options import Options
-from packtool.write.plan import band_recipes, probe
+from packtool.write.plan import band_recipes, pixel_readings, probe
 from packtool.write.plan.choices import Choices
 from packtool.write.plan.probe import Estimate
 
@@ -48,6 +48,7 @@ class Split:
 class Plan(NamedTuple):
     splits: list[Split]
     report: Report
+    options: Options  # with those that the source has settled
 
 
 def worker_count(options: Options, place: Place) -> int:
@@ -66,44 +67,64 @@ def plan(
     kind: str, place: Place, out: Place, options: Options, existing: dict[str, Manifest], bar: Bar,
     other_store: Store | None = None,
 ) -> Plan:  # fmt: skip
-    """`existing` has the manifests of a pack that is being repaired, whose recipe and shards are kept."""
+    """`existing` has the manifests of a pack that is being repaired, whose recipe and shards are kept.
+
+    A repair asks nothing, since the checksums tell whether it gave the same files.
+    """
     old = next(iter(existing.values()), None)
-    choices, threads = Choices(kind, options, old), probing_threads(options, place)
+    choices = Choices(kind, options, old)
     kernel.chosen_path()
-    sources, report = open_splits(kind, place, choices.options, keeps_streams=True)
+    sources, report = open_splits(kind, place, choices.options, (old.classes or ()) if old else ())
+    if not options.repair:
+        report.decide()
     choices.settle_by(next(iter(sources.values())))
-    options = choices.options
     sources = _counted_if_need_be(sources, options, old.origin.shuffle if old else options.shuffle)
     skips = options.on_error == "skip" or any(each.skipped for each in existing.values())
     for name, source in sources.items():
         check_listing(source, place / name, skips)
-    first_name, first = next(iter(sources.items()))
+    shared = _shared_classes(sources, choices, old, report)
+
+    def planned() -> list[Split]:
+        recipe = same_recipe(old, choices.options, out) if old else _new_recipe(sources, shared, choices, report, bar)
+        splits = []
+        for name, source in sources.items():
+            preparation = replace(
+                preparation_of(source, place / name, choices, shared, recipe), other_store=other_store
+            )
+            splits.append(split_of(name, source, preparation, out / name, choices, report, skips, existing.get(name)))
+        return splits
+
+    splits = planned()
+    if not old and (reading := pixel_readings.options_for(splits[0].estimate, choices.options, report)):
+        choices.settle(reading)
+        splits = planned()
+    if not options.repair:
+        checks.of_samples(
+            splits[0].estimate.tried - splits[0].estimate.bad, splits[0].estimate.traits, choices.options, report
+        )
+        report.decide()
+    return Plan(splits, report, choices.options)
+
+
+def _shared_classes(sources: Splits, choices: Choices, old: Manifest | None, report: Report) -> classes.Classes:
+    """Those of the training split, unless someone has stated others."""
+    name, first = next(iter(sources.items()))
     shared = choices.classes or classes.own_classes(
-        first, kind, place / first_name, "the training split" if first_name else "the source"
+        first, choices.kind, "the training split" if name else "the source", report
     )
     if old and old.classes and first.has_class_names and not choices.classes:
         shared = classes.Classes(old.classes, len(old.classes), "the pack")
     if choices.classes:
-        report.guesses["classes"] = [f"from {choices.classes.origin}"]
+        report.readings["classes"] = [f"from {choices.classes.origin}"]
     if shared.names:
-        report.guess("classes", some(shared.names, 8))
-
-    recipe = same_recipe(old, options, out) if old else _new_recipe(sources, place, choices, threads, bar)
-    if not old and choices.measures(first.pixel_metadata) and not options.dry_run:
-        preparation = preparation_of(first, place / first_name, choices, shared, recipe)
-        with bar("measuring", probe.measured_count(first)) as progress:
-            recipe = with_statistics(recipe, probe.measure(first, preparation, threads, progress))
-    splits = []
-    for name, source in sources.items():
-        preparation = preparation_of(source, place / name, choices, shared, recipe)
-        preparation = dataclasses.replace(preparation, other_store=other_store)
-        splits.append(split_of(name, source, preparation, out / name, choices, report, skips, existing.get(name)))
-    return Plan(splits, report)
+        report.read_as("classes", some(shared.names, 8))
+    return shared
 
 
-def _new_recipe(sources: Splits, place: Place, choices: Choices, threads: int, bar: Bar) -> Recipe:
+def _new_recipe(sources: Splits, shared: classes.Classes, choices: Choices, report: Report, bar: Bar) -> Recipe:
     """From some images of the first split."""
     first, reading, options = next(iter(sources.values())), choices.band_reading, choices.options
+    place, threads = report.source, probing_threads(options, report.source)
     if reading is None:
         images, bands = probe.some_arrays(first), []
     else:
@@ -113,29 +134,32 @@ def _new_recipe(sources: Splits, place: Place, choices: Choices, threads: int, b
             if band_recipes.leaves_the_sign_open(options, bands) and not options.dry_run:
                 with bar("checking signs", probe.measured_count(source)) as progress:
                     bands += probe.first_negative(source, reading, options.max_pixels, threads, progress)
-    return choices.recipe(first.detection, first.pixel_metadata, images, bands, str(place), first.field_kinds)
+    recipe = choices.recipe(first.detection, first.pixel_metadata, images, bands, str(place), first.field_kinds)
+    if not choices.measures(first.pixel_metadata) or options.dry_run:
+        return recipe
+    preparation = preparation_of(first, place / next(iter(sources)), choices, shared, recipe)
+    with bar("measuring", probe.measured_count(first)) as progress:
+        return with_statistics(recipe, probe.measure(first, preparation, threads, progress))
 
 
 def _counted_if_need_be(sources: Splits, options: Options, shuffle: int | None) -> Splits:
     """A shuffle needs indices, and a dry run gives exact figures where that is quick."""
-    streams = {name: source for name, source in sources.items() if isinstance(source, Stream)}
+    streams = {name: source for name, source in sources.items() if isinstance(source, Streamed)}
     if options.dry_run:
         size = sum(part.size for stream in streams.values() for part in stream.parts)
         is_wanted = size <= _QUICKLY_COUNTED_BYTES
-        return sources | {name: Counted(stream, False) for name, stream in streams.items() if is_wanted}
+        return {**sources, **{name: with_indices(stream) for name, stream in streams.items() if is_wanted}}
     if shuffle is None:
         return sources
     if streams and options.engine == "ray":
         raise OptionError("This source can only be read in order, so --shuffle can't go with --engine ray.")
-    return sources | {name: Counted(stream, True) for name, stream in streams.items()}
+    return {**sources, **{name: with_indices(stream, True) for name, stream in streams.items()}}
 
 
 def preparation_of(
     source: Source, where: Place, choices: Choices, shared: classes.Classes, recipe: Recipe
 ) -> Preparation:
-    boxes_on = choices.options.boxes_on
-    is_upright = (boxes_on or source.boxes_on) == "upright"
-    boxes = Boxes(source.boxes_are_relative, is_upright, bool(boxes_on)) if source.detection else None
+    boxes = choices.boxes(source.boxes_are_relative, source.boxes_on) if source.detection else None
     return choices.preparation(recipe, classes.fitted(shared, source, where), boxes, dict(source.field_kinds))
 
 
@@ -150,26 +174,23 @@ def split_of(
     origin = origin if repaired else categories.with_ids(origin, source.category_ids)
     if not repaired:
         found = {
-            DECLARED_SPLITS: report.declared_splits,
+            DECLARED_SPLITS: report.split_columns,
             LONE_SPLIT: "" if name else report.stated_split,
             FLAGS_MEAN: source.flags_mean,
+            "infer": "none"
+            if options.is_literal
+            else ",".join(each for each in INFERENCES if each in {"layout", *report.inferred}),
         }
         origin = dataclasses.replace(
             origin, options=origin.options | {key: each for key, each in found.items() if each}
         )
-    is_streamed = isinstance(source, Stream)
-    job_class: type[Job] = StreamJob if is_streamed else Job
-    job = job_class(
-        source,
-        preparation,
-        folder,
-        None if is_streamed else shuffled_order(origin.shuffle, source.count),
-        max(origin.samples_per_shard, 1),
-        estimate.typical_bytes,
-        skips,
-        options.shard_bytes,
-        _cuts(repaired),
-    )
+    given = preparation, folder, max(origin.samples_per_shard, 1), estimate.typical_bytes, skips, options.shard_bytes
+    if isinstance(source, Streamed):
+        job: Job = StreamJob(source, *given, _cuts(repaired))
+    else:
+        job = IndexedJob(
+            with_indices(source), *given, _cuts(repaired), order=shuffled_order(origin.shuffle, source.count)
+        )
     draft = Draft(
         folder,
         job.shard_count,
@@ -183,7 +204,8 @@ def split_of(
         left_out=report.counts(),
         kinds=preparation.kinds,
         has_class_names=source.has_class_names,
-        is_streamed=is_streamed,
+        label_key=source.label_key,
+        is_streamed=isinstance(source, Streamed),
     )
     return Split(name, job, draft, estimate)
 

@@ -18,8 +18,8 @@ from packtool.images.bands import Bands
 from packtool.images.traits import SIXTEEN_BIT
 from packtool.kernel import draws
 from packtool.kernel.canvas import Size
-from packtool.sources.splits import Source
-from packtool.sources.streamed import Stream
+from packtool.sources.splits import Indexed, Source
+from packtool.sources.streamed import Streamed
 from packtool.write.convert.bands import BandReading
 from packtool.write.convert.prepare import Preparation, Prepared
 from packtool.write.convert.runs import RUN_BYTES, cut, in_order
@@ -33,27 +33,29 @@ _QUICK_SAMPLES, _MOST_SAMPLES, _WANTED_ERROR = 64, 16_384, 0.015
 _ARRAY_BYTES = 64 << 20
 
 
-def spread(source: Source, count: int, run: int = 1) -> list[int]:
+def spread(source: Indexed, count: int, run: int = 1) -> list[int]:
     """About `count` indices, in runs of neighbours, that depend on nothing but the source's length and parts."""
     if source.count <= count:
         return list(range(source.count))
-    if source.part_firsts:  # only the start of a part is quick to reach
-        firsts = source.part_firsts[:: -(-len(source.part_firsts) // 4)]
+    if source.samples.part_firsts:  # only the start of a part is quick to reach
+        firsts = source.samples.part_firsts[:: -(-len(source.samples.part_firsts) // 4)]
         return sorted({index for first in firsts for index in range(first, source.count)[: count // len(firsts)]})
-    run = max(run, count // 4) if source.is_sequential else run
+    run = max(run, count // 4) if source.samples.is_sequential else run
     starts = draws.uniform(draws.key_of(draws.Purpose.CONVERSION), np.arange(count // run)) * (source.count - run + 1)
     return list(np.unique(starts.astype(np.int64)[:, None] + np.arange(run)).tolist())
 
 
-def _arrays_in(source: Source, indices: Sequence[int]) -> Iterator[Array]:
+def _arrays_in(source: Indexed, indices: Sequence[int]) -> Iterator[Array]:
     """Bad samples are passed over: the conversion reports them."""
     bad = 0
     for index in indices:
         try:
-            yield np.array(source.load(index).image)
+            yield np.array(source.samples.load(index).image)
         except SampleError as error:
             if (bad := bad + 1) == len(indices):
-                raise SourceError(f"{source.where(index)}: {error}. No sample that was tried can be read.") from None
+                raise SourceError(
+                    f"{source.samples.where(index)}: {error}. No sample that was tried can be read."
+                ) from None
 
 
 def some_arrays(source: Source) -> list[Array]:
@@ -65,11 +67,11 @@ def some_arrays(source: Source) -> list[Array]:
         for image in _arrays_in(source, spread(source, min(max(_ARRAY_BYTES // size, 4), 1024))):
             if np.isfinite(image).all():
                 images.append(image)
-            if image.dtype == np.uint8:
+            if image.dtype == np.uint8 and image.max() > 1:
                 break
         if not images:
             raise SourceError(
-                f"{source.where(0)}: its values, and those of the other images tried, hold NaN or infinity."
+                f"{source.samples.where(0)}: its values, and those of the other images tried, hold NaN or infinity."
             )
     return images
 
@@ -79,9 +81,9 @@ def some_bands(source: Source, reading: BandReading, max_pixels: int) -> list[Ba
     source, found, errors = source.sampled(_QUICK_SAMPLES), list[Bands](), []
     for index in spread(source, _QUICK_SAMPLES):
         try:
-            found.append(reading.bands_of(source.load(index).image, max_pixels))
+            found.append(reading.bands_of(source.samples.load(index).image, max_pixels))
         except (SampleError, BadImage) as error:
-            errors.append(f"{source.where(index)}: {error}. No sample that was tried can be read.")
+            errors.append(f"{source.samples.where(index)}: {error}. No sample that was tried can be read.")
         if sum(each.values.nbytes for each in found) > 4 * _ARRAY_BYTES:
             break
     if not found:
@@ -90,18 +92,18 @@ def some_bands(source: Source, reading: BandReading, max_pixels: int) -> list[Ba
 
 
 def try_samples(
-    source: Source, preparation: Preparation, indices: Sequence[int], threads: int, take: Callable[[Prepared], T]
+    source: Indexed, preparation: Preparation, indices: Sequence[int], threads: int, take: Callable[[Prepared], T]
 ) -> Iterator[list[T]]:
     """Run by run. Bad samples are passed over: the conversion reports them."""
-    runs = cut(indices, 1, threads, source.longest_run)
+    runs = cut(indices, 1, threads, source.samples.longest_run)
     return in_order((functools.partial(_tried, source, run, preparation, take) for run in runs), threads)
 
 
-def _tried(source: Source, indices: Sequence[int], preparation: Preparation, take: Callable[[Prepared], T]) -> list[T]:
+def _tried(source: Indexed, indices: Sequence[int], preparation: Preparation, take: Callable[[Prepared], T]) -> list[T]:
     found = []
     for index in indices:
         with contextlib.suppress(SampleError):
-            found.append(take(preparation(source.load(index))))
+            found.append(take(preparation(source.samples.load(index))))
     return found
 
 
@@ -142,7 +144,9 @@ def estimate(source: Source, preparation: Preparation, threads: int, count: int 
     if not len(rows):
         return Estimate(len(indices), len(indices), 200_000, 0, seconds, 0, -1, 200_000, traits)
     image_bytes, field_bytes = rows[:, :2].mean(axis=0).tolist()
-    field_bytes += 12 + float(np.mean([len(source.name(index)) for index in indices[:: len(indices) // 16 + 1]]))
+    field_bytes += 12 + float(
+        np.mean([len(source.samples.name(index)) for index in indices[:: len(indices) // 16 + 1]])
+    )
     error = rows[:, 0].std() / image_bytes * np.sqrt((1 - len(indices) / source.count) / len(rows))
     # A few photos among thumbnails would make every shard small. It is better to cut up those few that they swell.
     median = float(np.median(rows[:, 0]))
@@ -171,16 +175,17 @@ def _has_deep_files(source: Source, preparation: Preparation, threads: int) -> b
     return bool(preparation.stated_range) or SIXTEEN_BIT in estimate(source, preparation, threads).traits
 
 
-def _measured_runs(source: Source, threads: int) -> Iterator[tuple[Source, Sequence[int]]]:
+def _measured_runs(source: Source, threads: int) -> Iterator[tuple[Indexed, Sequence[int]]]:
     """Of a long stream, only the start of each part is read."""
-    if not isinstance(source, Stream):
-        indices = range(source.count) if source.is_sequential else spread(source, MEASURED_SAMPLES)
-        yield from ((source, run) for run in cut(indices, 1, threads, source.longest_run))
+    if isinstance(source, Indexed):
+        indices = range(source.count) if source.samples.is_sequential else spread(source, MEASURED_SAMPLES)
+        yield from ((source, run) for run in cut(indices, 1, threads, source.samples.longest_run))
         return
+    assert isinstance(source, Streamed)
     for part, count in zip(source.parts, source.counts, strict=True):
         most = -(-count * MEASURED_SAMPLES // source.count) if source.count > MEASURED_SAMPLES else math.inf
         for records in source.runs([part], int(min(most, _QUICK_SAMPLES)), RUN_BYTES):
-            yield records, range(records.count)
+            yield source.with_samples(records), range(records.count)
             if (most := most - records.count) <= 0:
                 break
 
@@ -190,10 +195,10 @@ def first_negative(
 ) -> list[Bands]:
     """The first image that needs a sign, or none. It looks at the samples that would be measured."""
 
-    def search(part: Source, indices: Sequence[int]) -> tuple[list[Bands], int]:
+    def search(part: Indexed, indices: Sequence[int]) -> tuple[list[Bands], int]:
         for index in indices:
             with contextlib.suppress(SampleError, BadImage):  # the conversion reports it
-                if is_negative(image := reading.bands_of(part.load(index).image, max_pixels)):
+                if is_negative(image := reading.bands_of(part.samples.load(index).image, max_pixels)):
                     return [image], len(indices)
         return [], len(indices)
 
@@ -207,7 +212,7 @@ def first_negative(
 
 
 def measured_count(source: Source) -> int:
-    is_read_whole = source.is_sequential and not isinstance(source, Stream)
+    is_read_whole = isinstance(source, Indexed) and source.samples.is_sequential
     return source.count if is_read_whole else min(source.count, MEASURED_SAMPLES)
 
 

@@ -3,18 +3,19 @@
 import math
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from packtool.amounts import format_bytes
 from packtool.arrays import Array
-from packtool.errors import SourceError, printable, some, warn
+from packtool.errors import SourceError, printable, some
 from packtool.images import bands
 from packtool.sources.files.text import RAISE_LIMIT
 from packtool.sources.formats.mnist import labels_of
-from packtool.sources.names import split_in
+from packtool.sources.report import Report
+from packtool.sources.vocabulary import split_in
 from packtool.storage.place import Place
 
 _NO_LABELS = r"(?<!class_)(?<!label_)(?<![a-z])(?:ids?|index|indices|files?|filenames?|paths?)$"
@@ -58,11 +59,13 @@ def _words(key: str) -> str:
     return re.sub(r"(training|train|testing|test|validation|valid|val(?!ue))", r"_\1_", key.lower())
 
 
-def is_named_as_labels(key: str) -> bool:
+def is_a_key_of_labels(key: str) -> bool:
     return bool(re.search(r"(?<![a-z])(?:labels?|targets?|y)(?![a-z]|_names)", _words(key)))
 
 
-def labels_for(place: Place, key: str, datasets: Mapping[str, Any], others: list[str], axis: int = 0) -> str | None:
+def labels_for(
+    place: Place, key: str, datasets: Mapping[str, Any], others: list[str], report: Report, axis: int = 0
+) -> str | None:
     """The key of the labels of the images `key`, which `axis` counts. `others` are no labels."""
     count, split = datasets[key].shape[axis], split_in(_words(key))
     own = {
@@ -71,16 +74,16 @@ def labels_for(place: Place, key: str, datasets: Mapping[str, Any], others: list
         and not (posixpath.basename(name) in CLASS_KEYS and is_list_of_classes(each, count))
     }  # fmt: skip
     fitting = [name for name, each in own.items() if 1 <= each.ndim <= 2 and count in each.shape]
-    named = list(filter(is_named_as_labels, own))
+    named = list(filter(is_a_key_of_labels, own))
     candidates = [name for name in fitting if name in named] or named or fitting
     if len(candidates) > 1:
         raise SourceError(f"{place}: the labels could be any of {some(candidates, 12)}. Pass --labels KEY.")
     if candidates and not named:
-        warn(
+        report.note(
             f"{place}: {printable(candidates[0])} is taken as the labels of {printable(key)}. --labels KEY settles it."
         )
     elif not candidates and len(datasets) > len({*others}):
-        warn(f"{place}: nothing looks like the labels of {printable(key)}, so its pack has none. See --labels.")
+        report.note(f"{place}: nothing looks like the labels of {printable(key)}, so its pack has none. See --labels.")
     return next(iter(candidates), None)
 
 
@@ -122,10 +125,24 @@ def read_labels(array: Any, count: int, limit_bytes: int, where: str) -> tuple[A
     return _labels_and_classes(values.reshape(-1) if values.size == count else values.T if is_row else values, where)
 
 
-def remedy_for_unused(key: str, could_be_images: bool, are_images_named: bool, are_labels_named: bool) -> str:
-    """For an unused dataset, if it looks like data, labels or splits."""
-    if re.search(r"split|fold|(?:train|val|test)\w*(?:idx|ind|ids)", key.lower()):
-        return "Lists of splits are not read. For those, pass indices= to the Reader."
-    looks_like_labels = re.search("label|target|mask|box|(?<![a-z])y(?![a-z])", _words(key))
-    is_doubt = (could_be_images and not are_images_named) or (looks_like_labels and not are_labels_named)
-    return "To take one, pass it as --images or --labels." if is_doubt else ""
+def report_unused(
+    kind: str, arrays: Mapping[str, Any], used: Collection[str], candidates: list[str], report: Report
+) -> None:
+    """One that may hold images, labels or splits is a doubt, unless the user has named those."""
+    options = report.options
+    counts = {arrays[key].shape[0] for key in used if key in arrays and arrays[key].ndim}
+    for key in sorted(arrays.keys() - used):
+        report.leave_out(kind, [key], shown=20)
+        is_for_each = arrays[key].ndim and arrays[key].shape[0] in counts
+        if re.search(r"split|(?:train|val|test)\w*(?:idx|ind|ids)", key.lower()):
+            cause = f"{printable(key)} may give the splits, and is not read. For those, pass indices= to the Reader."
+        elif (key in candidates and not options.images) or (
+            is_for_each and re.search("mask|box", key.lower()) and not (options.labels or options.images)
+        ):
+            cause = (
+                f"{printable(key)} may hold images or their targets, and would be left out. Choose with --images and "
+                "--labels."
+            )
+        else:
+            continue
+        report.doubt(cause)

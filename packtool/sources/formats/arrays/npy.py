@@ -15,7 +15,7 @@ from packtool.arrays import Array
 from packtool.errors import PacktoolError, SourceError, printable
 from packtool.extras import needs_extra
 from packtool.images.decode import describe
-from packtool.sources.files.blocks import Ranges
+from packtool.sources.buffers.blocks import Ranges
 from packtool.storage.place import Place
 
 T = TypeVar("T")

@@ -13,7 +13,6 @@ from packtool.arrays import Array
 from packtool.errors import SampleError, SourceError, printable, some
 from packtool.sources.files.text import Malformed, TextFile
 from packtool.sources.formats.arrays.pixel_columns import Layout, layout_of, lines_in, pixels_in, start_of
-from packtool.sources.names import MOST_SPLITS, SPLIT_NAME, is_split, split_in
 from packtool.sources.options import SourceOptions, refuse_options
 from packtool.sources.report import Report
 from packtool.sources.splits import Splits
@@ -21,8 +20,10 @@ from packtool.sources.streamed import Part, Row
 from packtool.sources.tables import columns
 from packtool.sources.tables.labels import BLANKS
 from packtool.sources.tables.records import Declared
-from packtool.sources.tables.sheet import LABEL_HEADINGS, WHOLE, is_number, is_typed_number, plain
+from packtool.sources.tables.sheet import WHOLE, is_number, is_typed_number, plain, with_a_point
 from packtool.sources.tables.streams import streams_of
+from packtool.sources.tables.table import LABEL_HEADINGS
+from packtool.sources.vocabulary import MOST_SPLITS, SPLIT_NAME, is_split, split_in
 from packtool.storage.place import Place
 
 EXTENSIONS = (".csv", ".tsv")
@@ -33,7 +34,7 @@ _NO_LABEL = re.compile(r"(?:image|img)?(?:id|index|name)|file\w*")
 
 def _value(cell: str) -> Any:
     """A code such as 007 stays text."""
-    cell = cell.strip()
+    cell = with_a_point(cell.strip())
     if WHOLE.fullmatch(cell):
         return int(cell)
     if is_number(cell) and not cell.isdecimal():
@@ -99,11 +100,14 @@ def _parts_by_split(text: TextFile, options: SourceOptions, report: Report) -> d
     """FER2013's column Usage always makes splits."""
     layout = layout_of(text, options)
     whole, headings = Lines(text, layout), layout.start.headings
-    if not options.is_given("split_column") and (usage := [key for key in layout.others if plain(key) == "usage"]):
-        options = dataclasses.replace(options, split_column=usage[0])
+    usage = (
+        None
+        if options.is_given("split_column")
+        else next((key for key in layout.others if plain(key) == "usage"), None)
+    )
     others = [column for key, column in layout.others.items() if plain(key) not in _LABEL_HEADINGS]
     split_of = columns.split_of_row(
-        headings, others, lambda: (cells for _, cells in whole.cells()), options, report, text.place
+        headings, others, lambda: (cells for _, cells in whole.cells()), report, text.place, usage
     )
     if not split_of:
         return {"": whole}
@@ -114,7 +118,7 @@ def _parts_by_split(text: TextFile, options: SourceOptions, report: Report) -> d
                 cause = f"it is cut off, or its split is {split[:40]!r}, which can't name a folder"
                 raise Malformed(f"line {line:,}", cause)
             splits[split] = Lines(text, layout, split_of, split)
-    report.guess("splits", f"{some(list(splits))}, by a column of {printable(text.place.name)}")
+    report.read_as("splits", f"{some(list(splits))}, by a column of {printable(text.place.name)}")
     return splits
 
 
@@ -162,7 +166,8 @@ def splits(folder: Place, paths: list[str], options: SourceOptions, report: Repo
     for name, stream in streams.items():
         shape = parts[name].layout.shape
         if _is_emnist(parts[name].place, parts[name].layout):
-            report.guess("layout", "EMNIST, whose images are stored transposed")
-        stream.channels, colour = (1, "a gray") if len(shape) == 2 else (3, "an RGB")
-        report.guess("layout", f"each line is {colour} image of {shape[1]} x {shape[1]}")
+            report.read_as("layout", "EMNIST, whose images are stored transposed")
+        channels, colour = (1, "a gray") if len(shape) == 2 else (3, "an RGB")
+        streams[name] = dataclasses.replace(stream, channels=channels)
+        report.read_as("layout", f"each line is {colour} image of {shape[1]} x {shape[1]}")
     return {**streams}

@@ -19,6 +19,7 @@ from packtool.storage.place import Place
 
 TURNED = "for a box with a rotation, the upright box around it"
 AROUND = "for a polygon or another shape with an area, the box around it"
+NO_CLASS = "object"  # where the labels have no classes
 MASKS_LEFT_OUT = "object(s) of which the mask is not kept: see --with masks"
 KEYPOINTS_LEFT_OUT = "object(s) of which the keypoints are not kept: see --with keypoints"
 
@@ -70,6 +71,7 @@ class Layout(NamedTuple):
     lists_every_image: bool = True
     is_relative: bool = False
     flags_mean: str = ""
+    has_columns: bool = False  # so that options such as --label-column go with it
 
 
 def numbers(value: Any, shape: tuple[int, ...], spot: str, expected: str) -> Array:

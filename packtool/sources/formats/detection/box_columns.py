@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from packtool.errors import some
-from packtool.sources.files.listing import IMAGE_EXTENSIONS
 from packtool.sources.files.text import Malformed, TextFile
 from packtool.sources.options import SourceOptions
+from packtool.sources.tables.boxes import could_be_corners
 from packtool.sources.tables.columns import SplitOfRow
 from packtool.sources.tables.delimited import cut_into_cells
-from packtool.sources.tables.sheet import LABEL_HEADINGS, SNIFFED_ROWS, is_number, is_typed_number, plain
+from packtool.sources.tables.sheet import SNIFFED_ROWS, is_number, is_typed_number, plain
+from packtool.sources.tables.table import LABEL_HEADINGS
+from packtool.sources.vocabulary import IMAGE_EXTENSIONS
 
 # Headings, as `plain` gives them. The best choice comes first, and a choice may be several headings.
 _FILES = "filename file imagename imagepath image imageid imgname imgpath img path filepath frame name id"
@@ -146,10 +148,8 @@ def _by_content(start: Start, label_column: str | None) -> Columns:
 
 
 def _are_corners(start: Start, columns: Columns) -> bool:
-    """Corners are in order. A corner and a size are so only for boxes near the top left."""
     written = [box for box in map(columns.box_in, start.rows) if len(box) == 4 and all(map(is_number, box))]
-    boxes = np.array(written, float).reshape(-1, 4)
-    return bool(10 * (boxes[:, 2:] >= boxes[:, :2]).all(axis=1).sum() >= 9 * len(boxes))
+    return could_be_corners(np.array(written, float).reshape(-1, 4))
 
 
 def _is_class_second(start: Start, columns: list[tuple[str, ...]], chosen: str | None) -> bool:

@@ -10,14 +10,20 @@ import numpy as np
 
 from packtool.errors import OptionError, printable, some
 from packtool.sources.files.text import Malformed, TextFile
-from packtool.sources.formats.detection.annotation import Annotation, Layout, Reading, corners, numbers, stated_size
+from packtool.sources.formats.detection.annotation import (
+    NO_CLASS,
+    Annotation,
+    Layout,
+    Reading,
+    corners,
+    numbers,
+    stated_size,
+)
 from packtool.sources.formats.detection.box_columns import Columns, Start, cell_at, columns_of, start_of
 from packtool.sources.splits import Fault
+from packtool.sources.tables.boxes import FORM_NAMES, as_corners
 from packtool.sources.tables.columns import named, split_of_row
 from packtool.sources.tables.delimited import cut_into_cells
-
-_CLASS = "object"  # where the table has no classes
-_FORM_NAMES = {"xyxy": "two corners", "xywh": "a corner and a size", "cxcywh": "a centre and a size"}
 
 
 def _chosen_columns(start: Start, rows: Callable[[], Iterator[list[str]]], reading: Reading) -> Columns:
@@ -28,13 +34,15 @@ def _chosen_columns(start: Start, rows: Callable[[], Iterator[list[str]]], readi
         columns = columns._replace(label=named(start.headings, len(names), "--label-column", chosen)[0])
     taken = (columns.file, columns.label, *columns.box, *columns.size)
     others = [column for column in range(len(names)) if column not in taken]
-    split = split_of_row(start.headings, others, rows, reading.options, report, reading.file)
+    split = split_of_row(start.headings, others, rows, report, reading.file)
     columns = columns._replace(split=split)
     if columns.label in (columns.file, *columns.box):
         raise OptionError(f"--label-column names a column that holds the names or the boxes of {reading.file}.")
-    report.guess("boxes", f"{_FORM_NAMES[columns.form]}, in {some([names[each] for each in columns.box])}")
+    report.read_as("boxes", f"{FORM_NAMES[columns.form]}, in {some([names[each] for each in columns.box])}")
     has_classes = columns.label is not None
-    report.guess("classes", f"in {printable(names[columns.label or 0])}" if has_classes else f"one, called {_CLASS}")
+    report.read_as(
+        "classes", f"in {printable(names[columns.label or 0])}" if has_classes else f"one, called {NO_CLASS}"
+    )
     for column, heading in enumerate(start.headings):
         if heading and column in others and not (split and column in split.columns):
             remedy = "" if has_classes else "If one holds the classes, pass it as --label-column."
@@ -52,14 +60,6 @@ class _Image(NamedTuple):
     labels: list[str]
 
 
-def _corners(values: list[float], form: str) -> list[float]:
-    if form == "xyxy":
-        return values
-    x, y, width, height = values
-    left, top = (x, y) if form == "xywh" else (x - width / 2, y - height / 2)
-    return [left, top, left + width, top + height]
-
-
 def _add_line(images: dict[str, _Image], name: str, cells: list[str], columns: Columns, width: int, spot: str) -> None:
     """`width` is the count of headings, or 0."""
     is_short = len(cells) <= max(columns.box) and sum(map(bool, cells)) > 1
@@ -74,9 +74,9 @@ def _add_line(images: dict[str, _Image], name: str, cells: list[str], columns: C
     if all(cell.lower() in ("", "nan", "na") for cell in written):
         return
     box = numbers([written], (4,), spot, "a box of four numbers")[0].tolist()
-    if not (label := _CLASS if columns.label is None else cell_at(cells, columns.label)):
+    if not (label := NO_CLASS if columns.label is None else cell_at(cells, columns.label)):
         raise Malformed(spot, "its box has no class")
-    images[name].boxes.extend(_corners(box, columns.form))
+    images[name].boxes.extend(box)
     images[name].labels.append(sys.intern(label))
 
 
@@ -102,11 +102,11 @@ def _read(reading: Reading) -> Iterator[Annotation | Fault]:
     are_numbers = all(re.fullmatch(r"\d{1,6}(?:\.0*)?", label, re.A) for label in labels)
     is_relative = 0 < max((max(image.boxes, default=0) for image in images.values()), default=0) <= 2
     if is_relative:
-        reading.report.guess("boxes", "in 0..1, since none reaches past 2")
+        reading.report.read_as("boxes", "in 0..1, since none reaches past 2")
     for name, image in ((name, image) for name, image in images.items() if name not in faults):
         classes = [int(float(label)) for label in image.labels] if are_numbers else image.labels
         size = stated_size(*image.size[::-1]) if image.size else None
-        boxes = corners(np.array(image.boxes).reshape(-1, 4))
+        boxes = corners(as_corners(np.array(image.boxes).reshape(-1, 4), columns.form))
         yield Annotation(
             (name,), image.spot, boxes, classes, stated_size=size, is_relative=is_relative, split=image.split
         )
@@ -121,4 +121,13 @@ _SIGNS = (
     rf"[^,\n]*{_BOX},.{{0,400}}?{_FILE}",
 )
 _SIGN = rf"(?i)\A\s*(?:{'|'.join(_SIGNS)})"
-CSV = Layout("a table of boxes", ".csv", _SIGN, _read, is_per_image=False, boxes_on="upright", lists_every_image=False)
+CSV = Layout(
+    "a table of boxes",
+    ".csv",
+    _SIGN,
+    _read,
+    is_per_image=False,
+    boxes_on="upright",
+    lists_every_image=False,
+    has_columns=True,
+)

@@ -53,11 +53,11 @@ def report(notes: collections.Counter[str], reading: Reading) -> None:
         report.leave_out(kind, count=0 if reading.options.keeps(what) else notes[what])
     report.leave_out("object(s) of which face, hand and foot points are not kept", count=notes[_MORE_POINTS])
     if notes[_FROM_POINTS]:
-        report.guess("boxes", "for an object with an empty bbox, the box around its keypoints")
+        report.read_as("boxes", "for an object with an empty bbox, the box around its keypoints")
     if notes[_TURNED]:
-        report.guess("boxes", TURNED)
+        report.read_as("boxes", TURNED)
     if notes[_FROM_MASK]:
-        report.guess("boxes", "for an object with an empty bbox, the box around its mask")
+        report.read_as("boxes", "for an object with an empty bbox, the box around its mask")
 
 
 def _is_rectangle(mask: Any, box: list[float]) -> bool:

@@ -38,9 +38,9 @@ def _box(shape: Element, spot: str, reading: Reading) -> list[float]:
     if shape.tag == "box":
         *box, degrees = _attributes(shape, "xtl ytl xbr ybr rotation", spot)
         if degrees % 180:
-            reading.report.guess("boxes", TURNED)
+            reading.report.read_as("boxes", TURNED)
         return around_turned(box, degrees)
-    reading.report.guess("boxes", AROUND)
+    reading.report.read_as("boxes", AROUND)
     if shape.tag == "mask":
         left, top, width, height = _attributes(shape, "left top width height", spot)
         return [left, top, left + width, top + height]

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,42 +11,54 @@ import numpy as np
 from packtool.arrays import Array
 from packtool.errors import SourceError, printable, some
 from packtool.pack.field_types import KEYPOINTS
-from packtool.sources.files.listing import Files, FileSource
+from packtool.sources.files.file_samples import FileSamples
+from packtool.sources.files.listing import Files
 from packtool.sources.files.text import Malformed
-from packtool.sources.formats.detection import image_ids, keypoints, recognise
+from packtool.sources.formats.detection import image_ids, keypoints, label_files
 from packtool.sources.formats.detection.annotation import Annotation, Layout, Reading
-from packtool.sources.formats.detection.recognise import LabelFiles
+from packtool.sources.formats.detection.label_files import LabelFiles
 from packtool.sources.formats.detection.shapes import NO_SHAPE, ObjectShapes
 from packtool.sources.layout import matching
 from packtool.sources.names import composed
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
-from packtool.sources.splits import Fault, Sample, SourceChangedError
+from packtool.sources.splits import Fault, Indexed, Sample, SourceChangedError
 from packtool.storage.place import MissingFileError, Place, UnreadableFileError
 
 MASKS = "masks"  # the field, and the word of --with
 
 
-class Annotated(FileSource):
-    detection = True
-    point_count = 0  # for each object, where `field_kinds` has keypoints
+class Annotated(FileSamples):
+    keeps_masks = False
+    point_count = 0  # for each object, where keypoints are kept
 
     def __init__(self, files: Files, annotations: dict[int, Annotation], declared: list[str], layout: Layout) -> None:
         super().__init__(files, np.array(list(annotations), np.int64))
         self.annotations = list(annotations.values())
-        self.boxes_on, self.flags_mean, self.is_numbered = layout.boxes_on, layout.flags_mean, False
-        self.boxes_are_relative = layout.is_relative or any(each.is_relative for each in self.annotations)
+        self.layout = layout
         written = {label for each in self.annotations for label in each.labels if isinstance(label, str)}
         names = {composed(label).strip() for label in written}
         declared = list(dict.fromkeys(composed(name).strip() for name in declared)) if names else declared
         self.classes = [*declared, *sorted(names - set(declared))] or None
         index_of = {name: index for index, name in enumerate(self.classes or ())}
         self._index_of = {label: index_of[composed(label).strip()] for label in written}
-        of_files = {id(each.category_ids): each.category_ids or {} for each in self.annotations}.values()
-        self.category_ids = {composed(name).strip(): id for ids in reversed(of_files) for name, id in ids.items()}
         stated = [each.image_id for each in self.annotations if each.image_id is not None]
         self._image_ids = (
             image_ids.as_stated(stated) if stated else image_ids.by_names(list(map(self.name, range(self.count))))
+        )
+
+    def split(self, faults: Sequence[Fault] = ()) -> Indexed:
+        of_files = {id(each.category_ids): each.category_ids or {} for each in self.annotations}.values()
+        return Indexed(
+            self,
+            classes=self.classes,
+            is_numbered=False,
+            faults=faults,
+            category_ids={composed(name).strip(): id for ids in reversed(of_files) for name, id in ids.items()},
+            detection=True,
+            flags_mean=self.layout.flags_mean,
+            boxes_are_relative=self.layout.is_relative or any(each.is_relative for each in self.annotations),
+            boxes_on=self.layout.boxes_on,
         )
 
     def _fields(self, index: int) -> dict[str, Any]:
@@ -62,9 +74,9 @@ class Annotated(FileSource):
 
     def _masks_and_keypoints(self, index: int) -> dict[str, Any]:
         each, fields = self.annotations[index], dict[str, Any]()
-        if MASKS in self.field_kinds:
+        if self.keeps_masks:
             fields[MASKS] = each.shapes or ObjectShapes((NO_SHAPE,) * len(each.boxes))
-        if KEYPOINTS.usual_field in self.field_kinds:
+        if self.point_count:
             stack = np.zeros((len(each.boxes), 0, 4)) if each.keypoints is None else each.keypoints
             fields[KEYPOINTS.usual_field] = keypoints.padded(stack, self.point_count)
         return fields
@@ -144,7 +156,7 @@ def read_file(
 
 def is_label_file(file: Place, layout: Layout) -> bool:
     """As against a README, a list of classes, or an empty file."""
-    found = recognise.layout_of(file) if file.is_file() and file.size() else None
+    found = label_files.layout_of(file) if file.is_file() and file.size() else None
     return found is not None and found.name == layout.name
 
 
@@ -166,10 +178,15 @@ def join(
     ]
     shared_files = [] if layout.is_per_image else [found.folder / name for name in found.names]
     beside = {file: _folder_within(files.root, file) for file in shared_files}
-    stated_by = None if layout.is_relative else found.folder / found.names[0] if len(found.names) == 1 else found.folder
     fits = matching.match(
-        len(items), lambda at: _references(items[at], beside.get(items[at].file)), files, numbers, stated_by
+        len(items),
+        lambda at: _references(items[at], beside.get(items[at].file)),
+        files,
+        numbers,
+        not layout.is_relative,
     )
+    if fits.loosely:
+        report.note(f"{printable(found.names[0] if len(found.names) == 1 else found.folder.name)} {fits.loosely}")
     for at, item in enumerate(items):
         content, fitting = item.content, fits[at]
         if layout.is_per_image and not fitting and (is_partial or not is_label_file(item.file, layout)):
@@ -207,6 +224,6 @@ def _references(item: Item, beside: str | None) -> list[str]:
         prefixes = [f"{beside}/", f"{beside}/images/", ""] if beside else [""]
         return [prefix + name for name in (first, *others) for prefix in prefixes]
     parts = first.split("/")
-    mirrored = ["images" if part.lower() in ("labels", "annotations") else part for part in parts[:-1]]
+    mirrored = ["images" if part.lower() in ("labels", "labeltxt", "annotations") else part for part in parts[:-1]]
     tails = ("/".join(parts[at:]) for at in range(1, len(parts)))
     return list(dict.fromkeys([first, "/".join([*mirrored, parts[-1]]), *tails, *others]))

@@ -73,7 +73,7 @@ def _read(reading: Reading) -> Iterator[Annotation]:
             reading.report.leave_out(f"{what} shape(s), which have no box", count=1)
             continue
         if kind != "rectangle":
-            reading.report.guess("boxes", AROUND)
+            reading.report.read_as("boxes", AROUND)
         is_piece = shape.get("group_id") is not None and kind != "rectangle"
         key = label, f"group {shape['group_id']}" if is_piece else spot
         objects.setdefault(key, []).append(_points(shape, kind, spot))

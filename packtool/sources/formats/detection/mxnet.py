@@ -6,20 +6,18 @@ from typing import Any
 import numpy as np
 
 from packtool.arrays import Array
-from packtool.errors import SampleError
+from packtool.errors import SampleError, SourceError, StorageError
 from packtool.sources.formats.detection.image_ids import is_number
-from packtool.sources.formats.recordio import Records
+from packtool.sources.formats.recordio import Records, files_by_split
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
-from packtool.sources.splits import Sample
+from packtool.sources.splits import Indexed, Sample, Splits
 from packtool.storage.place import Place
 
 _SNIFFED_RECORDS = 200
 
 
 class DetectionRecords(Records):
-    detection = True
-
     def __init__(self, places: list[Place], options: SourceOptions, report: Report) -> None:
         super().__init__(places, options, report)
         self._object_width = 5
@@ -32,7 +30,7 @@ class DetectionRecords(Records):
             if index >= _SNIFFED_RECORDS and (reaches or index >= 50 * _SNIFFED_RECORDS):
                 break
         self.boxes_are_relative = not reaches or bool(np.median(reaches) <= 2)
-        report.guess("layout", f"MXNet's records, with boxes in {'0..1' if self.boxes_are_relative else 'pixels'}")
+        report.read_as("layout", f"MXNet's records, with boxes in {'0..1' if self.boxes_are_relative else 'pixels'}")
         report.leave_out("column(s) after each object's class and box", count=self._object_width - 5)
 
     def load(self, index: int) -> Sample:
@@ -48,3 +46,22 @@ class DetectionRecords(Records):
         objects = labels[int(header) :].reshape(-1, int(width))
         objects = objects[objects[:, 0] >= 0]  # -1 is padding
         return {"boxes": objects[:, 1:5], "label": np.minimum(objects[:, 0], 2**31).astype(np.int64)}
+
+
+def splits(place: Place, options: SourceOptions, report: Report) -> Splits:
+    found = {
+        split: DetectionRecords(places, options, report)
+        for split, places in files_by_split(place, options, report).items()
+    }
+    return {
+        split: Indexed(each, detection=True, boxes_are_relative=each.boxes_are_relative)
+        for split, each in found.items()
+    }
+
+
+def has_boxes(file: Place, options: SourceOptions) -> bool:
+    """Nothing marks a label as one of boxes, but few others have that form."""
+    with contextlib.suppress(SourceError, StorageError):
+        records = DetectionRecords([file], options, Report(file, options))
+        return any(len(records.load(index).fields["boxes"]) for index in range(min(records.count, 20)))
+    return False

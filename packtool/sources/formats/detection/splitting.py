@@ -8,11 +8,22 @@ from packtool.errors import SourceError, some
 from packtool.sources.files.listing import Files
 from packtool.sources.formats.detection import joining, voc
 from packtool.sources.formats.detection.annotation import Annotation
-from packtool.sources.formats.detection.recognise import LabelFiles
+from packtool.sources.formats.detection.label_files import LabelFiles
 from packtool.sources.layout.voc_lists import read_lists
-from packtool.sources.names import MOST_SPLITS, SPLIT_NAME, is_same_split, splits_of, training_first
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
+from packtool.sources.vocabulary import (
+    MOST_SPLITS,
+    REST,
+    SPLIT_NAME,
+    holds_illustrations,
+    holds_masks,
+    is_same_split,
+    is_unscored,
+    splits_of,
+    stem_of,
+    training_first,
+)
 from packtool.storage.place import Place
 
 _IMAGE_FOLDERS = {"images", "jpegimages"}
@@ -21,19 +32,21 @@ _OTHER_TASKS = re.compile(r"(?:captions|person_keypoints|stuff|panoptic|image_in
 
 
 def image_folders(files: Files) -> list[str]:
-    """Where some are called images, the others hold masks or the like."""
+    """Where some are called images, the others hold masks or the like, unless those few are strays themselves."""
     folders = [path for path, span in files.folders.items() if span]
-    return [path for path in folders if _IMAGE_FOLDERS & set(path.lower().split("/"))] or folders
+    named = [path for path in folders if _IMAGE_FOLDERS & set(path.lower().split("/"))]
+    others = [path for path in folders if not (holds_masks(path) or holds_illustrations(path) or is_unscored(path))]
+    return named if named and 3 * len(files.under(named)) > len(files.under({*others} - {*named})) else folders
 
 
 def folders_of(split: str, folders: list[str]) -> list[str]:
-    return [path for path, own in splits_of(folders).items() if is_same_split(split, own)]
+    return [path for path, own in splits_of(folders, loosely=True).items() if is_same_split(split, own)]
 
 
 def by_split(found: LabelFiles, options: SourceOptions, report: Report) -> dict[str, list[str]]:
     if not found.layout.is_per_image:
         return _by_names(found, options.keeps("keypoints"), report)
-    groups = by_folders(found)
+    groups = by_folders(found, report)
     return _by_voc_lists(found, report) if found.layout is voc.XML and "" in groups else groups
 
 
@@ -51,19 +64,29 @@ def as_stated(
         raise SourceError(
             f"{found.folder / found.names[0]}, {spot}: its split is {split[:40]!r}, which can't name a folder."
         )
-    report.guess("splits", f"{some(sorted(groups, key=training_first))}, as the labels say")
+    report.read_as("splits", f"{some(sorted(groups, key=training_first))}, as the labels say")
+    report.has_declared_splits = True
     return groups
 
 
-def by_folders(found: LabelFiles) -> dict[str, list[str]]:
-    """For a layout with a file for each image. With label files outside the splits' folders, there are no splits."""
-    groups, split_of = collections.defaultdict(list), splits_of(set(map(posixpath.dirname, found.names)))
+def by_folders(found: LabelFiles, report: Report) -> dict[str, list[str]]:
+    """For a layout with a file for each image. A few label files outside the splits' folders are strays."""
+    groups, split_of = (
+        collections.defaultdict(list),
+        splits_of(set(map(posixpath.dirname, found.names)), not report.options.is_literal),
+    )
     for name in found.names:
         groups[split_of[posixpath.dirname(name)]].append(name)
     rest = groups.pop("", [])
     if groups and not any(joining.is_label_file(found.folder / name, found.layout) for name in rest[:100]):
         return groups
-    return {"": found.names}
+    if len(groups) < 2 or report.options.is_literal:
+        return {"": found.names}
+    if len(rest) > max(len(found.names) // 10, 1):
+        return {**groups, REST: rest}
+    for name in rest:
+        report.leave_out_file("label file(s) outside the splits", found.folder / name)
+    return groups
 
 
 def _by_names(found: LabelFiles, wants_keypoints: bool, report: Report) -> dict[str, list[str]]:
@@ -76,14 +99,16 @@ def _by_names(found: LabelFiles, wants_keypoints: bool, report: Report) -> dict[
     for name in (name for name in found.names if name not in names):
         report.leave_out_file("label file(s) for other tasks", found.folder / name)
     groups = collections.defaultdict(list)
-    for name, split in splits_of(names).items():
+    for name, split in splits_of(names, not report.options.is_literal).items():
         groups[split].append(name)
     groups_kept = {split: [name for name in own if "instances" in name] or own for split, own in groups.items()}
     rest = groups_kept.pop("", [])
     is_outranked = any("instances" in own[0] for own in groups_kept.values()) and not any(
         "instances" in name for name in rest
     )
-    if rest and len(groups_kept) <= 1 and not is_outranked:
+    if rest and len(groups_kept) == 1 and not is_outranked and not report.options.is_literal and len(rest) < 5:
+        groups_kept |= {stem_of(name): [name] for name in rest}
+    elif rest and len(groups_kept) <= 1 and not is_outranked:
         groups_kept = {"": sorted([*rest, *(name for own in groups_kept.values() for name in own)], key=names.index)}
     for name in names:
         if not any(name in own for own in groups_kept.values()):
@@ -106,5 +131,5 @@ def _by_voc_lists(found: LabelFiles, report: Report) -> dict[str, list[str]]:
     ):
         del groups["other"]
     if "other" in groups:
-        report.guess("splits", "other has the images that no list names")
+        report.read_as("splits", "other has the images that no list names")
     return groups

@@ -33,9 +33,9 @@ def _read(reading: Reading) -> Iterator[Annotation]:
                 degrees = numbers([value], (), spot, "a rotation in degrees")[0]
                 boxes[at] = around_turned(boxes[at].tolist(), degrees)
                 if degrees % 180:
-                    reading.report.guess("boxes", TURNED)
+                    reading.report.read_as("boxes", TURNED)
         further = len(item.findall("bndbox")) - 1
-        reading.report.leave_out("box(es) after an object's first", remedy="Give each an <object>.", count=further)
+        reading.report.leave_out("box(es) after an object's first", hint="Give each an <object>.", count=further)
         reading.report.leave_out("part(s) of objects, such as hands", count=len(item.findall("part")))
         flags.append((item.findtext("difficult") or "").strip().lower() in ("1", "true"))
     size = stated_size(root.findtext("size/height"), root.findtext("size/width"))

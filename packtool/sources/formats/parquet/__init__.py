@@ -3,6 +3,6 @@
 `files` reads their rows, `schema` what they declare, and `opening` makes splits of them.
 """
 
-from packtool.sources.formats.parquet.opening import splits
+from packtool.sources.formats.parquet.opening import FORMAT
 
-__all__ = ["splits"]
+__all__ = ["FORMAT"]

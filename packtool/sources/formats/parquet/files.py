@@ -11,8 +11,9 @@ from typing import Any
 
 from packtool.errors import SourceError, printable
 from packtool.images.decode import describe
-from packtool.sources.files.read_ahead import open_in_order
+from packtool.sources.buffers.read_ahead import open_in_order
 from packtool.sources.formats.parquet.schema import declared_by, load_pyarrow
+from packtool.sources.splits import check_record_size
 from packtool.sources.streamed import Part, Row
 from packtool.sources.tables.records import Declared
 from packtool.sources.tables.split_columns import SplitColumns
@@ -23,6 +24,7 @@ EXTENSION = re.compile(
     r"(?<!^cache-[0-9a-f]{16})(?<!^cache-[0-9a-f]{16}_\d{5}_of_\d{5})\.(?:parquet|parq|arrow|feather)$", re.I
 )
 _PARQUET, _ARROW_FILE, _ARROW_STREAM = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
+MAGICS = _PARQUET, _ARROW_FILE, _ARROW_STREAM
 _PART_BYTES, _BATCH_BYTES, _BUFFER_BYTES = 128 << 20, 2 << 20, 1 << 20
 _PRINTED = (datetime.date, datetime.time, datetime.timedelta, decimal.Decimal)
 
@@ -48,7 +50,7 @@ def _open(place: Place, is_read_in_order: bool = False) -> Any:
     return open_in_order(place) if is_read_in_order else place.open()
 
 
-class Table(Part):
+class ArrowPart(Part):
     """`declared` is from the file's schema, and `partition` from its folders. Only the `columns` are read."""
 
     declared: Declared
@@ -86,7 +88,7 @@ def _plain(values: dict[str, Any]) -> dict[str, Any]:
     return {key: str(value) if isinstance(value, _PRINTED) else value for key, value in values.items()}
 
 
-class RowGroups(Table):
+class RowGroups(ArrowPart):
     """Some neighbouring row groups of a Parquet file."""
 
     def __init__(self, place: Place, declared: Declared, groups: list[int], first: int, count: int, size: int) -> None:
@@ -103,7 +105,7 @@ class RowGroups(Table):
                 yield from table.iter_batches(rows, [group], self.columns, use_threads=False)
 
 
-class Arrow(Table):
+class Arrow(ArrowPart):
     """In Arrow's stream format, which save_to_disk writes, or its file format, which is also called Feather."""
 
     def __init__(self, place: Place, is_stream: bool) -> None:
@@ -126,14 +128,18 @@ class Arrow(Table):
                 yield batch.select(self.columns) if self.columns else batch
 
 
-def _row_groups(place: Place) -> list[Table]:
+def _row_groups(place: Place, limit_bytes: int) -> list[ArrowPart]:
     if place.read(max(place.size() - 4, 0), 4) != _PARQUET:
         raise SourceError(f"{place} is cut off: it ends after {place.size():,} bytes, with no footer. Get it again.")
     with _damage_named(place), place.open() as file:
         table = load_pyarrow().parquet.ParquetFile(file)
         declared, about = declared_by(table.schema_arrow), table.metadata
         groups = [about.row_group(number) for number in range(about.num_row_groups)]
-    parts: list[Table] = []
+    for number, group in enumerate(groups):  # a page is inflated whole, before any cell of it can be looked at
+        sizes = (group.column(at).total_uncompressed_size for at in range(group.num_columns))
+        if (size := max(sizes, default=0)) // max(group.num_rows, 1) > limit_bytes and size > _PART_BYTES:
+            check_record_size(size // group.num_rows, limit_bytes, f"{place}, a cell of row group {number:,}")
+    parts: list[ArrowPart] = []
     numbers, first, count, size = list[int](), 0, 0, 0
     for number, group in enumerate(groups):
         numbers, count, size = [*numbers, number], count + group.num_rows, size + group.total_byte_size
@@ -143,8 +149,12 @@ def _row_groups(place: Place) -> list[Table]:
     return [*parts, RowGroups(place, declared, numbers, first, count, size)]
 
 
-def parts_of(place: Place) -> list[Table]:
+def parts_of(limit_bytes: int, place: Place) -> list[ArrowPart]:
     start = place.head(200)
-    if not start.startswith((_PARQUET, _ARROW_FILE, _ARROW_STREAM)):
+    if not start.startswith(MAGICS):
         raise SourceError(f"{place} is not a Parquet or Arrow file: it is {describe(start)}.")
-    return _row_groups(place) if start.startswith(_PARQUET) else [Arrow(place, start.startswith(_ARROW_STREAM))]
+    return (
+        _row_groups(place, limit_bytes)
+        if start.startswith(_PARQUET)
+        else [Arrow(place, start.startswith(_ARROW_STREAM))]
+    )

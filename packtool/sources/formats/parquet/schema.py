@@ -1,11 +1,14 @@
 """What an Arrow schema declares: the columns' types, and from datasets' metadata the images and the classes."""
 
+import contextlib
 import json
 from typing import Any
 
 import numpy as np
+import yaml
 
 from packtool.extras import needs_extra
+from packtool.sources.tables.objects import KEY
 from packtool.sources.tables.records import Declared
 
 
@@ -40,10 +43,32 @@ def _features(schema: Any) -> dict[str, Any]:
 
 def declared_by(schema: Any) -> Declared:
     features = {key: each for key, each in _features(schema).items() if isinstance(each, dict) and key in schema.names}
-    names = {key: each.get("names") for key, each in features.items() if each.get("_type") == "ClassLabel"}
+    inner = features.get(KEY, {})  # which has a feature for each of its own keys
+    features |= {f"{KEY}.{key}": each.get("feature", each) for key, each in inner.items() if isinstance(each, dict)}
+    names = {
+        key: each.get("names")
+        for key, each in features.items()
+        if isinstance(each, dict) and each.get("_type") == "ClassLabel"
+    }
     return Declared(
-        images=[key for key, each in features.items() if each.get("_type") == "Image"],
+        images=[key for key, each in features.items() if isinstance(each, dict) and each.get("_type") == "Image"],
         classes={key: list(map(str, each)) for key, each in names.items() if isinstance(each, list) and each},
         examples={each.name: _example(each.type) for each in schema},
         needless=[name for name in schema.names if name.startswith("__index_level_")],  # pandas' row numbers
     )
+
+
+def classes_on_a_card(text: str) -> dict[str, list[str]]:
+    """By key, from the YAML at the top of a README.md. A card with several configurations says nothing."""
+    found: dict[str, list[str]] = {}
+    with contextlib.suppress(yaml.YAMLError, RecursionError, TypeError, KeyError, IndexError, ValueError):
+        about = yaml.load(text.split("---")[1], yaml.BaseLoader)["dataset_info"]
+        (about,) = about if isinstance(about, list) else [about]
+        features = {each["name"]: each for each in about["features"]}
+        inner = next((each for each in features.get(KEY, {}).values() if isinstance(each, list)), [])
+        for key, feature in (features | {f"{KEY}.{each['name']}": each for each in inner}).items():
+            for kind in (each for each in feature.values() if isinstance(each, dict) and "class_label" in each):
+                names = kind["class_label"]["names"]
+                listed = names if isinstance(names, list) else [names[str(number)] for number in range(len(names))]
+                found |= {key: listed} if all(isinstance(name, str) for name in listed) else {}
+    return found

@@ -6,13 +6,13 @@ import posixpath
 import re
 from typing import Any, NamedTuple
 
-from packtool.errors import SourceError, warn
+from packtool.errors import SourceError
 from packtool.pack.manifest import MAX_CLASSES
 from packtool.sources.files.listing import Files
 from packtool.sources.files.text import Malformed, lines_of, read_json, read_text
-from packtool.sources.names import training_first
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
+from packtool.sources.vocabulary import training_first
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 
@@ -44,7 +44,7 @@ class Row(NamedTuple):
     color: int | None = None  # 0xRRGGBB
 
 
-class Table(NamedTuple):
+class ClassTable(NamedTuple):
     """`is_given` is whether the user named it, as against its lying in the source."""
 
     rows: list[Row]
@@ -56,28 +56,28 @@ class Table(NamedTuple):
         return all(row.color is not None for row in self.rows)
 
 
-def table_of(files: Files, options: SourceOptions, report: Report) -> Table | None:
+def table_of(files: Files, options: SourceOptions, report: Report) -> ClassTable | None:
     """That of --classes, or else one with a usual name in the source."""
     if isinstance(options.classes, tuple):
-        return Table([Row(*each) for each in enumerate(options.classes)], "--classes", True)
+        return ClassTable([Row(*each) for each in enumerate(options.classes)], "--classes", True)
     if options.classes is not None:
         report.use(file := place_of(options.classes))
         try:
-            return Table(read_rows(file, options.max_label_bytes), file.name, True)
+            return ClassTable(read_rows(file, options.max_label_bytes), file.name, True)
         except Malformed as error:
             raise error.fatal(file) from None
     paths = sorted(path for path in files.others if _FILE.fullmatch(posixpath.basename(path).lower()))
-    tables: list[tuple[Place, Table]] = []
-    for file in (files.other(path) for path in sorted(paths, key=training_first)):
+    tables: list[tuple[Place, ClassTable]] = []
+    for file in ((files.root / path) for path in sorted(paths, key=training_first)):
         report.use(file)
         try:
-            tables.append((file, Table(read_rows(file, options.max_label_bytes), file.name, False)))
+            tables.append((file, ClassTable(read_rows(file, options.max_label_bytes), file.name, False)))
         except Malformed as error:
-            warn(f"{error.fatal(file)} It is not used.")
+            report.note(f"{error.fatal(file)} It is not used.")
     return _chosen(tables, report) if tables else None
 
 
-def _chosen(tables: list[tuple[Place, Table]], report: Report) -> Table:
+def _chosen(tables: list[tuple[Place, ClassTable]], report: Report) -> ClassTable:
     first, table = max(tables, key=lambda each: each[1].has_colors)
     for file, other in (each for each in tables if each[1].rows != table.rows):
         if other.file_name == table.file_name:

@@ -4,10 +4,11 @@ import functools
 import re
 from collections.abc import Callable, Sequence
 
-from packtool.errors import SourceError, printable, some, warn
+from packtool.errors import SourceError, printable, some
 from packtool.pack.field_types import IGNORE_INDEX
-from packtool.sources.formats.segmentation import doubts, known, locating, roles
-from packtool.sources.formats.segmentation.class_tables import ADE20K_TABLE, Table
+from packtool.sources import vocabulary
+from packtool.sources.formats.segmentation import doubts, known, locating
+from packtool.sources.formats.segmentation.class_tables import ADE20K_TABLE, ClassTable
 from packtool.sources.formats.segmentation.mask_files import Mask, gray_color
 from packtool.sources.formats.segmentation.survey import MOST_COLORS, Survey
 from packtool.sources.formats.segmentation.values import MaskValues, listed, spelled
@@ -21,7 +22,7 @@ class Decision:
     """`paths` are those of the masks, and `read` gives a mask by its place among them."""
 
     def __init__(
-        self, paths: Sequence[str], read: Callable[[int], Mask], table: Table | None, options: SourceOptions,
+        self, paths: Sequence[str], read: Callable[[int], Mask], table: ClassTable | None, options: SourceOptions,
         report: Report,
     ) -> None:  # fmt: skip
         self._paths, self._read, self._table, self._report = paths, read, table, report
@@ -29,7 +30,9 @@ class Decision:
         self._is_stated = options.mask_values not in (None, "colors")
         rule = self._extended(options.mask_values) if self._is_stated else self._rule(options.mask_values == "colors")
         file_name = self._table.file_name if self._table and rule == self._rule_of_table else ""
-        self.values = MaskValues(rule, self._ignore_index, options.snap_masks, printable(file_name))
+        self.values = MaskValues(
+            rule, self._ignore_index, options.snap_masks or self._has_soft_edges(rule, options), printable(file_name)
+        )
         if rule == "ids" and not self._is_stated:
             doubts.check_void(self._survey, self._ignore_index, self._named_ids(), report.source)
         self.names = self._names_from_table() or self._known_names()
@@ -37,11 +40,21 @@ class Decision:
         self.names = self.names or self._stand_in_names()
         self._tell()
         if not self._is_stated:
-            doubts.warn_of_other_readings(self._survey, self.values, self.names, report.source)
+            doubts.check_other_readings(self._survey, self.values, self.names, report)
 
     @functools.cached_property
     def _survey(self) -> Survey:
         return Survey(self._read, range(len(self._paths)))
+
+    def _has_soft_edges(self, rule: str, options: SourceOptions) -> bool:
+        """Between black and white, the middle is the one sensible place to cut."""
+        if (
+            found := rule == "binary"
+            and not options.is_literal
+            and any(each.is_blurred for each in self._survey.contents)
+        ):
+            self._report.note("The masks have soft edges, which are cut at the middle between black and white.")
+        return found
 
     def _extended(self, rule: str) -> str:
         """The table of --classes may go on from the colours that an earlier pack has."""
@@ -64,7 +77,7 @@ class Decision:
             self._drop_table("its colours are not those of the masks")
         return self._rule_of_own_colors()
 
-    def _has_the_colors_of(self, table: Table) -> bool:
+    def _has_the_colors_of(self, table: ClassTable) -> bool:
         """Black alone says nothing: it is also the id 0."""
         colors = self._survey.colors
         return bool(colors - {0}) and colors <= {row.color for row in table.rows}
@@ -77,7 +90,9 @@ class Decision:
         ids: dict[int, int] = {}
         for row in table.rows:
             if (color := row.color or 0) in ids and table.is_given:
-                warn(f"{printable(table.file_name)} has the colour {spelled(color, True)} twice. The first is taken.")
+                self._report.note(
+                    f"{printable(table.file_name)} has the colour {spelled(color, True)} twice. The first is taken."
+                )
             ids.setdefault(color, self._ignore_index if row.id < 0 else row.id)
         return listed(ids, are_colors=True)
 
@@ -103,7 +118,7 @@ class Decision:
 
     def _drop_table(self, cause: str) -> None:
         assert self._table
-        warn(
+        self._report.note(
             f"{self._report.source}: {printable(self._table.file_name)} is not used, since {cause}. To name the "
             "classes, give a table with --classes."
         )
@@ -153,7 +168,7 @@ class Decision:
 
     def _is_pascal_voc(self) -> bool:
         """Many sets have its layout, so only its own files count."""
-        is_named_so = all(_VOC_STEM.fullmatch(roles.stem_of(path)) for path in self._paths)
+        is_named_so = all(_VOC_STEM.fullmatch(vocabulary.stem_of(path)) for path in self._paths)
         has_its_ids = self.values.rule == "ids" or self.values.rule.startswith(("0,1,2,", "#000000,#800000,"))
         return is_named_so and has_its_ids
 
@@ -166,19 +181,19 @@ class Decision:
     def _tell(self) -> None:
         rule, report = self.values.rule, self._report
         if self._table and self.has_real_names:
-            report.guess("classes", f"from {printable(self._table.file_name)}")
+            report.read_as("classes", f"from {printable(self._table.file_name)}")
         if rule == "ids":
-            report.guess("masks", f"their values are class ids, and {self._ignore_index} is unlabelled")
+            report.read_as("masks", f"their values are class ids, and {self._ignore_index} is unlabelled")
         elif rule == "binary":
-            report.guess("masks", "black is the class 0, and white the class 1")
+            report.read_as("masks", "black is the class 0, and white the class 1")
         elif rule == "cityscapes":
-            report.guess("masks", "Cityscapes' label ids are stored as its 19 train ids")
+            report.read_as("masks", "Cityscapes' label ids are stored as its 19 train ids")
         else:
             pairs = [f"{spelled(value, self.values.is_of_colors)} is {id}" for value, id in self.values.ids.items()]
-            report.guess("masks", some(pairs, 8 if self.values.table else MOST_COLORS))
+            report.read_as("masks", some(pairs, 8 if self.values.table else MOST_COLORS))
         if self.names == known.CITYSCAPES_NAMES:
-            report.guess("masks", "for the 19 classes that are scored, pass --mask-values cityscapes")
+            report.read_as("masks", "for the 19 classes that are scored, pass --mask-values cityscapes")
         if self.names and self.names[0] == "other" and self._ignore_index:
-            report.guess(
+            report.read_as(
                 "masks", "to leave the class 0 out of the loss, as ADE20K's scoring does, pass --ignore-index 0"
             )

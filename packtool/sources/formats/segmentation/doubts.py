@@ -2,12 +2,14 @@
 
 import itertools
 
-from packtool.errors import SourceError, some, warn
+from packtool.errors import SourceError, some
 from packtool.sources.formats.segmentation.mask_files import WHITE, gray_color
 from packtool.sources.formats.segmentation.survey import Survey
 from packtool.sources.formats.segmentation.values import MaskValues, listed
+from packtool.sources.report import Report
 
 _LEAST_GAP = 20  # between gray levels that were chosen to be seen, or between the last class and void
+_IDS = ["--mask-values", "ids"]
 _USUAL_VOIDS = (255, 65535)
 
 
@@ -26,25 +28,32 @@ def check_void(survey: Survey, ignore_index: int, named_ids: list[int], where: o
     )
 
 
-def warn_of_other_readings(survey: Survey, chosen: MaskValues, names: tuple[str, ...] | None, where: object) -> None:
+def check_other_readings(survey: Survey, chosen: MaskValues, names: tuple[str, ...] | None, report: Report) -> None:
     if chosen.rule == "ids":
-        _warn_of_gray_levels(survey, chosen.ignore_index, names, where)
-        if levels := survey.palette_grays:
-            warn(
-                f"{where}: the masks have palettes of grays, whose indices are taken as the class ids. If the levels "
-                f"are the ids, pass --mask-values '{listed({gray_color(level): level for level in levels}, True)}'."
+        _check_gray_levels(survey, chosen.ignore_index, names, report)
+        levels = survey.palette_grays  # those that are far apart were chosen to be looked at
+        if any(high - low < _LEAST_GAP for low, high in itertools.pairwise(levels)):
+            report.doubt(
+                "The masks have palettes of grays, and their indices are not their levels.",
+                {
+                    "If the indices are the class ids": _IDS,
+                    "If the levels are": [
+                        "--mask-values",
+                        listed({gray_color(level): level for level in levels}, True),
+                    ],
+                },
             )
     if chosen.rule != "binary":
         return
     if any(each.is_shown_inverted for each in survey.contents):
-        warn(
-            f"{where}: some masks are TIFFs whose 0 a viewer shows as white. The stored values are taken, as tifffile "
+        report.note(
+            "Some masks are TIFFs whose 0 a viewer shows as white. The stored values are taken, as tifffile "
             "gives them, so 0 is the background. If the object is what shows as white, pass --mask-values 255,0."
         )
     if not survey.needs_colors and any(each.palette.get(0) == WHITE for each in survey.contents):
-        warn(
-            f"{where}: the masks' palettes have white at the index 0, and white is taken as the class 1. If the "
-            "indices are the class ids, pass --mask-values ids."
+        report.doubt(
+            "The masks' palettes have white at the index 0.",
+            {"If white is the object": ["--mask-values", "binary"], "If the indices are the class ids": _IDS},
         )
 
 
@@ -53,16 +62,19 @@ def _are_gray_levels(survey: Survey) -> bool:
     return are_far_apart and len(survey.values) > 1 and not any(each.palette for each in survey.contents)
 
 
-def _warn_of_gray_levels(survey: Survey, ignore_index: int, names: tuple[str, ...] | None, where: object) -> None:
+def _check_gray_levels(survey: Survey, ignore_index: int, names: tuple[str, ...] | None, report: Report) -> None:
     levels = sorted(survey.values)
     if levels == [0, 1, 255] and not any({1, 255} <= each.values for each in survey.contents):
-        warn(
-            f"{where}: some masks have 0 and 1, and others 0 and 255, which is taken as unlabelled. If both mark "
-            "the object, pass --mask-values binary."
+        report.doubt(
+            "Some masks have 0 and 1, and others 0 and 255.",
+            {"If both mark the object": ["--mask-values", "binary"], "If 255 means unlabelled": _IDS},
         )
     is_named = names is not None and all(names[id] != str(id) for id in range(1, len(names)))
     if _are_gray_levels(survey) and {*levels} - {0, 1, ignore_index} and not is_named:
-        warn(
-            f"{where}: the masks have the values {some(levels, 13)}, which are kept as class ids. If they are gray "
-            f"levels, number them from 0 with --mask-values {','.join(map(str, levels))}."
+        report.doubt(
+            f"The masks have the values {some(levels, 13)}, and a loss expects ids that count from 0.",
+            {
+                "If they are gray levels, to number them": ["--mask-values", ",".join(map(str, levels))],
+                "If they are ids": _IDS,
+            },
         )

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from packtool.errors import printable, some
-from packtool.sources.formats.segmentation import roles
+from packtool.sources import vocabulary
 
 CITYSCAPES_IDS, CITYSCAPES_TRAIN_IDS = "_labelIds.png", "_labelTrainIds.png"
 BY_EXTENSION = "the PNG files"
@@ -38,7 +38,7 @@ def _folder_roles(paths: Sequence[str]) -> list[str]:
     """A folder around all the files tells nothing of any of them."""
     folders = [posixpath.dirname(path) for path in paths]
     around = posixpath.commonpath(list(set(folders))) if folders else ""
-    return [roles.role_of_folder(folder.removeprefix(around)) for folder in folders]
+    return [vocabulary.role_of_folder(folder.removeprefix(around)) for folder in folders]
 
 
 def find_masks(paths: Sequence[str], wants_label_ids: bool = False) -> Located:
@@ -51,7 +51,7 @@ def find_masks(paths: Sequence[str], wants_label_ids: bool = False) -> Located:
         )
     if found := _by_folders(paths):
         return found
-    named = [number for number, path in enumerate(paths) if roles.is_named_as_a_mask(path)]
+    named = [number for number, path in enumerate(paths) if vocabulary.is_named_as_a_mask(path)]
     if 0 < len(named) < len(paths):
         return Located(named, [], f"files named like {printable(posixpath.basename(paths[named[0]]))}")
     photos = {posixpath.splitext(path)[0] for path in paths if path.lower().endswith(_LOSSY)}
@@ -76,11 +76,11 @@ def of_cityscapes(paths: Sequence[str], numbers: Sequence[int], wants_label_ids:
 def _by_folders(paths: Sequence[str]) -> Located | None:
     groups = collections.defaultdict(list)
     for number, role in enumerate(_folder_roles(paths)):
-        if role not in ("", roles.IMAGES):
+        if role not in ("", vocabulary.IMAGES):
             groups[role].append(number)
     if not groups:
         return None
-    chosen = [role for role in groups if not roles.is_second_choice(role)] or list(groups)
+    chosen = [role for role in groups if not vocabulary.is_second_choice(role)] or list(groups)
     folders = [posixpath.dirname(paths[groups[role][0]]) + "/" for role in chosen]
     if len(chosen) > 1:
         raise NoMasksError(f"several of its folders may hold the masks: {some(folders)}")
@@ -106,8 +106,8 @@ def find_images(paths: Sequence[str], masks: Sequence[int]) -> Images:
     taken, role_of = set(masks), _folder_roles(paths)
     rest = [number for number in range(len(paths)) if number not in taken]
     images = (
-        [number for number in rest if roles.stem_of(paths[number]).endswith("_leftImg8bit")]
-        or [number for number in rest if role_of[number] == roles.IMAGES]
+        [number for number in rest if vocabulary.stem_of(paths[number]).endswith("_leftImg8bit")]
+        or [number for number in rest if role_of[number] == vocabulary.IMAGES]
         or [number for number in rest if not role_of[number]]
         or rest
     )

@@ -12,7 +12,7 @@ from PIL.TiffImagePlugin import PHOTOMETRIC_INTERPRETATION, SAMPLESPERPIXEL
 from packtool.arrays import Array
 from packtool.errors import BadImage, SampleError, printable
 from packtool.images import bands, decode, jpeg2000, tiff
-from packtool.sources.formats.segmentation.blur import channels_of, values_in
+from packtool.images.blur import channels_of, values_in
 
 WHITE, _GRAY_STEP = 0xFFFFFF, 0x010101
 _ONE_ID = "Save one id for each pixel"

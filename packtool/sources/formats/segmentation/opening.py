@@ -1,22 +1,27 @@
-"""From a folder to a segmentation set's splits, with an account of every file."""
+"""From a folder to a segmentation set's splits."""
 
 import collections
+import itertools
 import posixpath
 
 import numpy as np
 
 from packtool.errors import SourceError, printable, some
-from packtool.sources.archives import opening as archives
-from packtool.sources.files.listing import IMAGE_EXTENSIONS, Files
-from packtool.sources.formats.segmentation import class_tables, locating
+from packtool.pack.field_types import MASK_RUNS
+from packtool.sources import unpacking, vocabulary
+from packtool.sources.files.listing import Files
+from packtool.sources.format import Format, Listing, Sign
+from packtool.sources.formats.segmentation import class_tables, locating, run_lengths, semantic_yaml
 from packtool.sources.formats.segmentation.deciding import Decision
 from packtool.sources.formats.segmentation.locating import Located
+from packtool.sources.formats.segmentation.recognise import a_mask_among
 from packtool.sources.formats.segmentation.source import ImagesWithMasks, MaskReader
 from packtool.sources.formats.segmentation.splitting import split_names
 from packtool.sources.layout import pairing
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
-from packtool.sources.splits import Fault, Splits, share_out
+from packtool.sources.splits import Fault, Indexed, Splits, with_faults
+from packtool.sources.vocabulary import IMAGE_EXTENSIONS
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 
@@ -24,7 +29,7 @@ _NAME_THEM = "Name the masks with --masks: their folder, or a quoted pattern suc
 _OTHER_MASKS = "mask(s) of another kind"
 
 
-def open_set(place: Place, options: SourceOptions, report: Report) -> Splits:
+def splits(place: Place, options: SourceOptions, report: Report) -> Splits:
     if not place.is_dir():
         place.stat()
         raise SourceError(
@@ -33,6 +38,8 @@ def open_set(place: Place, options: SourceOptions, report: Report) -> Splits:
     files = report.add_listing(Files(place, options))
     if not len(files.names):
         raise SourceError(f"{place} holds no image: no file ends in {', '.join(IMAGE_EXTENSIONS[:3])} or the like.")
+    if tables := _tables_of_runs(files, options):
+        return run_lengths.splits(tables, files, report)
     mask_files, located = _masks(files, options, report)
     images = _images(files, [*located.masks, *located.other_masks] if mask_files is files else [], report)
     report.know_images(mask_files, located.masks)
@@ -43,8 +50,8 @@ def open_set(place: Place, options: SourceOptions, report: Report) -> Splits:
     pairs = pairing.pair(paths, mask_paths)
     _check_some_are_paired(place, paths, mask_paths, pairs)
     first, first_mask = next(iter(pairs.mask_of.items()))
-    report.guess("layout", f"the masks are {located.told}")
-    report.guess("layout", printable(f"{paths[first]} goes with {mask_paths[first_mask]}"))
+    report.read_as("layout", f"the masks are {located.told}")
+    report.read_as("layout", printable(f"{paths[first]} goes with {mask_paths[first_mask]}"))
 
     own_masks = [mask_paths[pairs.mask_of[at]] if at in pairs.mask_of else "" for at in range(len(paths))]
     split_of = split_names(paths, own_masks, place, mask_files.root, report)
@@ -57,19 +64,37 @@ def open_set(place: Place, options: SourceOptions, report: Report) -> Splits:
     used = [located.masks[at] for at in pairs.mask_of.values()]
     masks = MaskReader(mask_files, used, options.max_pixels)
     table = class_tables.table_of(files, options, report)
+    table, options = semantic_yaml.applied(files, table, report)
     decision = Decision(
         [mask_files.names[each] for each in used], lambda at: masks.read(used[at]), table, options, report
     )
 
-    members, splits = collections.defaultdict(list), Splits()
+    members, found = collections.defaultdict(list), {}
     for at in pairs.mask_of:
         members[split_of[at] or ""].append(at)
     for split, own in members.items():
         numbers, mask_numbers = np.array([(images[at], located.masks[pairs.mask_of[at]]) for at in own]).T
-        source = splits[split] = ImagesWithMasks(files, numbers, masks, mask_numbers, decision.values)
-        source.classes, source.is_numbered = decision.names, not decision.has_real_names
-    share_out(faults, splits)
-    return splits
+        found[split] = Indexed(
+            ImagesWithMasks(files, numbers, masks, mask_numbers, decision.values, resizes=not options.is_literal),
+            classes=decision.names,
+            is_numbered=not decision.has_real_names,
+            segmentation=True,
+            field_kinds={"mask": MASK_RUNS},
+            settled={"mask_values": decision.values.rule, **({"snap_masks": True} if decision.values.snaps else {})},
+        )
+    return with_faults(found, faults)
+
+
+def _tables_of_runs(files: Files, options: SourceOptions) -> list[Place]:
+    """That of --masks, or else those in the source if it has no images of masks."""
+    if options.masks:
+        return [file] if (file := place_of(options.masks)).is_file() and run_lengths.is_a_table(file) else []
+    tables = [
+        file
+        for path in files.others
+        if path.lower().endswith((".csv", ".tsv")) and run_lengths.is_a_table(file := files.root / path)
+    ]
+    return [] if tables and a_mask_among(files.root, list(files.names), options) else tables
 
 
 def _masks(files: Files, options: SourceOptions, report: Report) -> tuple[Files, Located]:
@@ -80,9 +105,9 @@ def _masks(files: Files, options: SourceOptions, report: Report) -> tuple[Files,
             return files, locating.find_masks(paths, wants_label_ids)
         except locating.NoMasksError as error:
             raise SourceError(f"{files.root}: {error}. {_remedy(files)}") from None
-    given = archives.inside_archive(place_of(options.masks), options, report)
-    if given.is_file() and (packed := archives.archives_at(given, options)):
-        given = archives.as_source(packed, options, report)
+    given = unpacking.inside_archive(place_of(options.masks), options, report)
+    if given.is_file() and (packed := unpacking.archives_at(given, options, report)):
+        given = unpacking.as_source(packed, options, report)
     if not given.is_dir():
         numbers = locating.matching(paths, str(options.masks).removeprefix(f"{files.root}/"))
     elif inside := _path_inside(files.root, given):
@@ -126,7 +151,7 @@ def _images(files: Files, masks: list[int], report: Report) -> list[int]:
             f"{files.root} seems to hold masks alone. Name the images' folder as the source. {_NAME_THEM}"
         )
     remedy = "If they are samples, convert their folder, with --masks."
-    report.leave_out_images("image(s) outside the folders of images and masks", files, strays, remedy)
+    report.leave_unplaced("image(s) outside the folders of images and masks", files, strays, remedy)
     report.leave_out_images(_OTHER_MASKS, files, other_masks)
     report.know_images(files, images)
     return images
@@ -163,3 +188,19 @@ def _unpaired_images(
     remedy = "To pack them for predictions, use packtool convert folder."
     report.leave_out_images("test image(s) without a mask", files, of_the_test, remedy)
     return faults
+
+
+def _recognise(listing: Listing) -> Sign | None:
+    if not listing.images or listing.options.labels:
+        return None
+    if listing.options.masks:
+        return Sign("--masks", is_sure=True, is_own=True)
+    if mask := a_mask_among(listing.folder, listing.images, listing.options):
+        is_sure = bool(vocabulary.role_of_folder(posixpath.dirname(mask))) or not listing.has_class_folders
+        return Sign(f"masks such as {mask}", is_sure)
+    tables = (path for path in listing.others if path.lower().endswith((".csv", ".tsv")))
+    table = next((path for path in itertools.islice(tables, 20) if run_lengths.is_a_table(listing.folder / path)), None)
+    return Sign(f"run lengths in {table}", is_sure=True, is_own=True) if table else None
+
+
+FORMAT = Format(_recognise, splits)

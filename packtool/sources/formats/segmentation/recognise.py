@@ -3,11 +3,13 @@
 import posixpath
 
 from packtool.errors import SampleError
-from packtool.sources.formats.segmentation import blur, locating, mask_files, roles
-from packtool.sources.formats.segmentation.survey import MOST_COLORS
+from packtool.images import blur
+from packtool.sources import vocabulary
+from packtool.sources.formats.segmentation import locating, mask_files
+from packtool.sources.formats.segmentation.survey import MOST_COLORS, content_of
 from packtool.sources.layout import pairing
-from packtool.sources.names import is_split
 from packtool.sources.options import SourceOptions
+from packtool.sources.vocabulary import is_split
 from packtool.storage.place import Place
 
 
@@ -24,19 +26,21 @@ def a_mask_among(folder: Place, paths: list[str], options: SourceOptions) -> str
         return ""
     image, mask = next((images[at], masks[other]) for at, other in pairs.items())
     home = posixpath.dirname(image)
-    if roles.is_second_choice(roles.role_of_folder(posixpath.dirname(mask))):  # such as pictures with boxes drawn in
+    if vocabulary.is_second_choice(
+        vocabulary.role_of_folder(posixpath.dirname(mask))
+    ):  # such as pictures with boxes drawn in
         return ""
     if located.told == locating.BY_EXTENSION:
         return mask if _has_few_values(folder / mask, options) else ""
-    is_a_home_of_images = roles.role_of_folder(home) == roles.IMAGES or is_split(posixpath.basename(home))
+    is_a_home_of_images = vocabulary.role_of_folder(home) == vocabulary.IMAGES or is_split(posixpath.basename(home))
     return mask if is_a_home_of_images or home in ("", posixpath.dirname(mask)) else ""
 
 
 def _in_one_of_several_folders(paths: list[str]) -> str:
     """Beside a folder that is called images. The conversion will ask which of them it is."""
-    role_of = {path: roles.role_of_folder(posixpath.dirname(path)) for path in paths}
-    masks = [path for path, role in role_of.items() if role not in ("", roles.IMAGES)]
-    return masks[0] if masks and roles.IMAGES in role_of.values() else ""
+    role_of = {path: vocabulary.role_of_folder(posixpath.dirname(path)) for path in paths}
+    masks = [path for path, role in role_of.items() if role not in ("", vocabulary.IMAGES)]
+    return masks[0] if masks and vocabulary.IMAGES in role_of.values() else ""
 
 
 def _has_few_values(file: Place, options: SourceOptions) -> bool:
@@ -45,4 +49,4 @@ def _has_few_values(file: Place, options: SourceOptions) -> bool:
         mask = mask_files.read(file.read_small(options.max_record_bytes), options.max_pixels)
     except SampleError:
         return False
-    return len(blur.values_in(mask.values)) <= MOST_COLORS
+    return len(blur.values_in(mask.values)) <= MOST_COLORS or content_of(mask).is_black_and_white

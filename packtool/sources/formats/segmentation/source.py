@@ -1,28 +1,28 @@
 """Images with a mask for each, as a source."""
 
+import contextlib
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from packtool.arrays import Array
 from packtool.errors import SampleError, printable
-from packtool.pack.field_types import MASK_RUNS
-from packtool.sources.archives.opening import in_archive_order
-from packtool.sources.files.listing import Files, FileSource
+from packtool.images import traits
+from packtool.sources.files.file_samples import FileSamples
+from packtool.sources.files.listing import Files
 from packtool.sources.formats.segmentation import mask_files
 from packtool.sources.formats.segmentation.mask_files import Mask
 from packtool.sources.formats.segmentation.values import MaskValues
-from packtool.sources.splits import Sample
+from packtool.sources.splits import Sample, size_of
 
 
 class MaskReader:
     """Reads the masks among `files`. Those in a compressed tar are held, since its order is not the images'."""
 
     def __init__(self, files: Files, numbers: list[int], max_pixels: int) -> None:
-        self.files, self._max_pixels, self._held = files, max_pixels, dict[int, bytes]()
-        ordered = in_archive_order(FileSource(files, np.array(numbers), {"label": numbers}))
-        for index in range(ordered.count) if ordered.is_sequential else ():
-            number = (ordered.listed_fields(index) or {})["label"]
+        self.files, self.max_pixels, self._held = files, max_pixels, dict[int, bytes]()
+        tree, own = files.tree_of_archives, np.array(numbers, np.int64)
+        for number in own[files.archive_order(own)].tolist() if tree and tree.is_sequential else ():
             try:
                 self._held[number] = files.read(number)
             except SampleError:
@@ -33,18 +33,35 @@ class MaskReader:
             data = self._held.get(number) or self.files.read(number)
         except SampleError as error:
             raise SampleError(f"its mask can't be used: {error}") from None
-        return mask_files.read(data, self._max_pixels)
+        return mask_files.read(data, self.max_pixels)
 
 
-class ImagesWithMasks(FileSource):
-    segmentation = True
+def fitted_to(sample: Sample, mask: Array, max_pixels: int) -> Sample:
+    """With its mask. One of the image's aspect and another size is resized, by nearest neighbour."""
+    size: tuple[int, ...] = mask.shape
+    with contextlib.suppress(
+        SampleError
+    ):  # decoding it will tell what is wrong, or it has bands that Pillow can't read
+        size = size_of(sample.image, max_pixels)
+    if mask.shape not in (size, size[::-1]) and abs(size[0] * mask.shape[1] - size[1] * mask.shape[0]) <= max(
+        *size, *mask.shape
+    ):
+        rows, columns = (
+            ((np.arange(new) + 0.5) * old / new).astype(np.intp) for old, new in zip(mask.shape, size, strict=True)
+        )
+        return sample._replace(
+            fields={**sample.fields, "mask": mask[np.ix_(rows, columns)]}, traits=(traits.RESIZED_MASK,)
+        )
+    return sample._replace(fields={**sample.fields, "mask": mask})
 
+
+class ImagesWithMasks(FileSamples):
     def __init__(
-        self, files: Files, numbers: Array, masks: MaskReader, mask_numbers: Array, values: MaskValues
+        self, files: Files, numbers: Array, masks: MaskReader, mask_numbers: Array, values: MaskValues, resizes: bool
     ) -> None:
         super().__init__(files, numbers)
         self.masks, self.mask_numbers, self.values = masks, mask_numbers, values
-        self.field_kinds, self.settled = {"mask": MASK_RUNS}, {"mask_values": values.rule}
+        self._resizes = resizes
 
     def where(self, index: int) -> str:
         return f"{super().where(index)} (with {printable(self.masks.files.names[int(self.mask_numbers[index])])})"
@@ -60,4 +77,7 @@ class ImagesWithMasks(FileSource):
 
     def load(self, index: int) -> Sample:
         mask = self.values.ids_of(self.masks.read(int(self.mask_numbers[index])))
-        return super().load(index)._replace(fields={"mask": mask})
+        sample = super().load(index)
+        return (
+            fitted_to(sample, mask, self.masks.max_pixels) if self._resizes else sample._replace(fields={"mask": mask})
+        )

@@ -3,13 +3,14 @@
 import posixpath
 import re
 
-from packtool.sources.formats.segmentation import roles
+from packtool.amounts import counted
+from packtool.errors import some
+from packtool.sources import vocabulary
 from packtool.sources.layout.voc_lists import read_lists
-from packtool.sources.names import splits_of
 from packtool.sources.report import Report
+from packtool.sources.vocabulary import REST, splits_of
 from packtool.storage.place import Place
 
-_REST = "other"  # the split of images that are in none
 _FOLDERS_OF_LISTS = ("", "splits", "ImageSets", "annotations")
 
 
@@ -23,7 +24,7 @@ def split_names(images: list[str], masks: list[str], root: Place, mask_root: Pla
         listed |= read_lists((mask_root / folder).absolute().parent / "ImageSets/Segmentation", report)
     if listed:
         splits = _by_lists(images, listed, report)
-        return [split if mask or split != _REST else None for split, mask in zip(splits, masks, strict=True)]
+        return [split if mask or split != REST else None for split, mask in zip(splits, masks, strict=True)]
     if splits := _by_folders(images) or _by_folders(masks):  # the images may lie together, and the masks by split
         return [*splits]
     listed = next(filter(None, (read_lists(root / folder, report) for folder in _FOLDERS_OF_LISTS)), {})
@@ -31,17 +32,18 @@ def split_names(images: list[str], masks: list[str], root: Place, mask_root: Pla
 
 
 def _by_lists(paths: list[str], listed: dict[str, str], report: Report) -> list[str]:
-    stems = [roles.stem_of(path) for path in paths]
+    stems = [vocabulary.stem_of(path) for path in paths]
     if listed.keys().isdisjoint(stems):  # Oxford's Pets has the numbers of its classes after each name
         listed = {re.sub(r"(?: -?\d+)+$", "", line): split for line, split in listed.items()}
     absent = sorted(listed.keys() - {*stems})
-    report.leave_out("listed name(s) without an image", absent, "The download may be unfinished.")
-    return [listed.get(stem, _REST) for stem in stems]
+    if absent:
+        report.lacks(f"Its lists of splits name {counted(len(absent), 'missing image')}: {some(absent, 3)}.")
+    return [listed.get(stem, REST) for stem in stems]
 
 
 def _by_folders(paths: list[str]) -> list[str]:
     """Empty if none of them names a split."""
     folders = [posixpath.dirname(path) for path in paths]
-    words = {folder: roles.in_words(folder) for folder in set(folders)}
+    words = {folder: vocabulary.in_words(folder) for folder in set(folders)}
     split_of = splits_of(set(words.values()))
-    return [split_of[words[folder]] or _REST for folder in folders] if any(split_of.values()) else []
+    return [split_of[words[folder]] or REST for folder in folders] if any(split_of.values()) else []

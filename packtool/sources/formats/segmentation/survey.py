@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from packtool.errors import SampleError
+from packtool.images import blur
 from packtool.machine import usable_cores
-from packtool.sources.formats.segmentation import blur, values
+from packtool.sources.formats.segmentation import values
 from packtool.sources.formats.segmentation.mask_files import WHITE, Mask, gray_color
 
 _FIRST_LOOK = 256  # masks
@@ -53,8 +54,9 @@ def _is_nearly_black_and_white(mask: Mask) -> bool:
     channels = blur.channels_of(mask.as_colors())
     is_black, is_white = channels.max(axis=-1) <= _NEAR, channels.min(axis=-1) >= 255 - _NEAR
     between = np.where(is_black | is_white, -1, mask.values.astype(np.int32))
+    most_between = 0.1 if mask.is_jpeg else 0.4  # in a JPEG, a third class is too noisy to be solid
     has_a_third_class = (
-        np.count_nonzero(between >= 0) > 0.1 * between.size or blur.solid_values(between).max(initial=-1) >= 0
+        np.count_nonzero(between >= 0) > most_between * between.size or blur.solid_values(between).max(initial=-1) >= 0
     )
     return bool(is_white.any()) and not has_a_third_class
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from packtool.arrays import Array
 from packtool.errors import SampleError, some
-from packtool.sources.formats.segmentation import blur, known
+from packtool.images import blur
+from packtool.sources.formats.segmentation import known
 from packtool.sources.formats.segmentation.mask_files import WHITE, Mask, gray_color
 
 _FARTHEST_SNAP = 48  # for a value that fills an area. One that is farther from every class is a class of its own

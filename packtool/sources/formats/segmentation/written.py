@@ -1,6 +1,7 @@
 """A mask as a Writer is given it: a path, a file's bytes, a Pillow image, an array or a tensor."""
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from PIL import Image
 
 from packtool.arrays import Array
 from packtool.errors import OptionError, SampleError
+from packtool.images import blur
 from packtool.pack.field_types import IGNORE_INDEX
 from packtool.sources import python_values
 from packtool.sources.formats.segmentation import mask_files
@@ -32,10 +34,10 @@ def written_mask(value: Any, options: SourceOptions) -> Array:
     if options.mask_values == "colors":
         raise OptionError("A Writer sees each mask once, so list the colours: mask_values=['#000000', '#ff0000'].")
     ignore_index = IGNORE_INDEX if options.ignore_index is None else options.ignore_index
-    return MaskValues(options.mask_values or "ids", ignore_index, options.snap_masks).ids_of(_mask_of(value, options))
+    return MaskValues(options.mask_values or "ids", ignore_index, options.snap_masks).ids_of(mask_of(value, options))
 
 
-def _mask_of(value: Any, options: SourceOptions) -> Mask:
+def mask_of(value: Any, options: SourceOptions) -> Mask:
     if isinstance(value, str | os.PathLike):
         place = place_of(value)
         try:
@@ -60,3 +62,9 @@ def dataset_mask(value: Any, options: SourceOptions) -> Any:
     if value.ndim == 3 and 1 in (value.shape[0], value.shape[2]):
         value = value[0] if value.shape[0] == 1 else value[:, :, 0]
     return value.astype(np.uint8) if value.dtype == bool else value
+
+
+def are_black_and_white(masks: Iterable[Any]) -> bool:
+    """Whether these have 0 and 255 and nothing else, which `convert` reads as background and object."""
+    arrays = [each for each in masks if isinstance(each, np.ndarray) and each.ndim == 2 and each.dtype.kind in "iu"]
+    return {value for each in arrays for value in blur.values_in(each).tolist()} == {0, 255}

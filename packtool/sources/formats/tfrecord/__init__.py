@@ -3,6 +3,6 @@
 `frames` reads a file, `example` a record, `objects` its boxes, and `opening` recognises the layout.
 """
 
-from packtool.sources.formats.tfrecord.opening import splits
+from packtool.sources.formats.tfrecord.opening import FORMAT
 
-__all__ = ["splits"]
+__all__ = ["FORMAT"]

@@ -9,7 +9,7 @@ import google_crc32c
 
 from packtool.errors import SampleError, SourceError
 from packtool.images.decode import describe
-from packtool.sources.files.blocks import CutOffError, content_head, inflated, inflation_of
+from packtool.sources.buffers.blocks import CutOffError, content_head, inflated, inflation_of
 from packtool.sources.formats.tfrecord.example import parse_example
 from packtool.sources.options import SourceOptions
 from packtool.sources.splits import check_record_size

@@ -3,22 +3,24 @@
 import contextlib
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from packtool.errors import OptionError, SourceError, printable, warn
-from packtool.sources.archives.opening import labels_place
+from packtool.errors import OptionError, SourceError, printable
 from packtool.sources.files.listing import listing
 from packtool.sources.files.text import Malformed, read_classes, read_json, read_text, repeated
+from packtool.sources.format import Format, Listing, Sign
 from packtool.sources.formats.tfrecord import objects
-from packtool.sources.formats.tfrecord.frames import EXTENSION, NAME_KEYS, Records
+from packtool.sources.formats.tfrecord.frames import EXTENSION, NAME_KEYS, Records, is_tfrecord
 from packtool.sources.formats.tfrecord.objects import ObjectKeys, Objects
 from packtool.sources.layout.shard_sets import shards_in
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
 from packtool.sources.splits import Splits
-from packtool.sources.streamed import Part, Stream
+from packtool.sources.streamed import Part, Streamed
 from packtool.sources.tables.records import Declared, RowLayout
 from packtool.sources.tables.streams import streams_of
+from packtool.sources.unpacking import labels_place
 from packtool.storage.place import MissingFileError, Place
 
 _LABEL = "image/class/label"
@@ -32,11 +34,11 @@ class _Companions:
 
     def __init__(self, parts: Sequence[Part], options: SourceOptions, report: Report) -> None:
         self.folder, self._options, self._report = parts[0].place.parent, options, report
-        self.names = _files_in(self.folder)
+        self.names = _files_in(self.folder, options)
 
     def _used(self, file: Place) -> Place:
         self._report.use(file)
-        self._report.guess("classes", f"from {printable(file.name)}")
+        self._report.read_as("classes", f"from {printable(file.name)}")
         return file
 
     def classes_of(self, key: str) -> list[str] | None:
@@ -90,9 +92,9 @@ class _Companions:
                     part.count = int(own[int(found[2])]) if len(own) == int(found[3]) else None
 
 
-def _files_in(folder: Place) -> list[str]:
+def _files_in(folder: Place, options: SourceOptions) -> list[str]:
     try:
-        return listing(folder)[1]
+        return listing(folder, options)[1]
     except MissingFileError:  # a web server need not list its folders
         return []
 
@@ -114,7 +116,7 @@ def splits(place: Place, options: SourceOptions, report: Report) -> Splits:
         companions[parts[0]] = _Companions(parts, options, report)
         companions[parts[0]].set_counts(parts)
         for part in (part for part in parts if not part.size and part.count is None):
-            warn(f"{part.place} is empty. If its download failed, get it again.")
+            report.lacks(f"{part.place} is empty. If its download failed, get it again.")
 
     def declare(parts: Sequence[Part], rows: list[dict[str, Any]]) -> Declared:
         keys = sorted({key for row in rows for key in row})
@@ -132,20 +134,36 @@ def splits(place: Place, options: SourceOptions, report: Report) -> Splits:
         )
 
     streams = streams_of(*shards, declare, options, report)
-    for stream in streams.values():
+    for split, stream in streams.items():
         if keys := object_keys[stream.parts[0]]:
-            _with_objects(stream, keys, companions[stream.parts[0]], report)
-    return {**streams}
+            streams[split] = _with_objects(stream, keys, companions[stream.parts[0]], report)
+    return streams
 
 
-def _with_objects(stream: Stream, keys: ObjectKeys, companions: _Companions, report: Report) -> None:
+def _with_objects(stream: Streamed, keys: ObjectKeys, companions: _Companions, report: Report) -> Streamed:
     is_tfds = keys.ids == objects.TFDS.ids
     classes = dict(enumerate(companions.classes_of(keys.ids) or ())) if is_tfds else companions.label_map()
     assert isinstance(stream.sample_of, RowLayout)
-    stream.sample_of = Objects(stream.sample_of, keys, classes)
-    stream.detection = stream.boxes_are_relative = stream.has_class_names = True
-    stream.classes, stream.is_numbered = list(classes.values()) or None, False
-    stream.flags_mean = "".join("crowd" if key.endswith("crowd") else "difficult" for key in keys.flags)
-    stream.category_ids = {name: number for number, name in classes.items()}
-    report.guess("boxes", f"in {'TFDS' if is_tfds else 'the Object Detection API'}'s layout")
-    report.guess("classes", "numbered from 0, in the order of their ids")
+    report.read_as("boxes", f"in {'TFDS' if is_tfds else 'the Object Detection API'}'s layout")
+    report.read_as("classes", "numbered from 0, in the order of their ids")
+    return replace(
+        stream,
+        sample_of=Objects(stream.sample_of, keys, classes),
+        detection=True,
+        boxes_are_relative=True,
+        has_class_names=True,
+        classes=list(classes.values()) or None,
+        is_numbered=False,
+        flags_mean="".join("crowd" if key.endswith("crowd") else "difficult" for key in keys.flags),
+        category_ids={name: number for number, name in classes.items()},
+    )
+
+
+def _recognise(listing: Listing) -> Sign | None:
+    file = listing.folder / listing.others[0] if listing.is_one_file else None
+    if file and file.is_file() and (is_tfrecord(listing.start) or is_tfrecord(file.head(12))):
+        return Sign(file.name, is_sure=True)
+    return listing.container(EXTENSION)
+
+
+FORMAT = Format(_recognise, splits)

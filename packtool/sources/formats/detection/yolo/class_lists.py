@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 from packtool.errors import SourceError, printable, some
-from packtool.sources.files.listing import listing
+from packtool.sources.files.listing import listing, path_key
 from packtool.sources.files.text import Malformed, read_classes, read_json
 from packtool.sources.formats.detection.yolo import config
 from packtool.sources.formats.detection.yolo.config import Config
-from packtool.sources.names import is_split
 from packtool.sources.options import SourceOptions
-from packtool.sources.report import Report, path_key
+from packtool.sources.report import Report
+from packtool.sources.vocabulary import is_split
 from packtool.storage.place import Place, UnreadableFileError
 
 _NOTES = "notes.json"
@@ -41,7 +41,7 @@ class ClassLists:
             return self._named
         for each in self._around(folder):
             if path_key(each) not in self._configs:
-                found = config.in_folder(each)
+                found = config.in_folder(each, self._report)
                 self._configs[path_key(each)] = found and config.adopt(found, self._options, self._report)
             if found := self._configs[path_key(each)]:
                 return found
@@ -53,7 +53,7 @@ class ClassLists:
             self._chosen[folder] = chosen = self._choose(folder)
             if chosen:
                 shown = path_key(chosen.file).removeprefix(path_key(self._images) + "/")
-                self._report.guess("classes", f"from {printable(shown)}")
+                self._report.read_as("classes", f"from {printable(shown)}")
         chosen = self._chosen[folder]
         return chosen.names if chosen else ()
 
@@ -87,7 +87,7 @@ class ClassLists:
 
     def _lists_in(self, folder: Place) -> list[ClassList]:
         if path_key(folder) not in self._lists:
-            found = (self._read(folder / name) for name in listing(folder)[1] if _is_list(name))
+            found = (self._read(folder / name) for name in listing(folder, self._options)[1] if _is_list(name))
             self._lists[path_key(folder)] = list(filter(None, found))
         return self._lists[path_key(folder)]
 

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from packtool.errors import SourceError, printable, some, warn
+from packtool.errors import SourceError, printable, some
 from packtool.images.tiff import BANDS_REMEDY
 from packtool.sources.files.listing import listing
 from packtool.sources.files.text import Malformed, read_text
 from packtool.sources.options import SourceOptions
-from packtool.sources.report import Report
+from packtool.sources.report import Report, ignoring
 from packtool.storage.place import Place
 
 EXTENSIONS = (".yaml", ".yml")
@@ -40,6 +40,7 @@ class Config(NamedTuple):
     keypoint_shape: tuple[int, int]
     channels: str
     flip_idx: Any  # as written, since it matters only if keypoints are kept
+    is_roboflows: bool  # which names a test split whether it has one or not
 
 
 def read(file: Place) -> Config:
@@ -54,13 +55,26 @@ def read(file: Place) -> Config:
         entries = entries if isinstance(entries, list) else [entries]
         if entries and all(isinstance(each, str) for each in entries):
             splits.setdefault(split, entries)
-    path, count = keys.get("path", ""), str(keys.get("nc", ""))
+        elif any(isinstance(each, list) for each in entries) and "names" in keys:
+            raise SourceError(f"{file}, key {key}: it should be a path or a list of paths, and has a list in a list.")
+    path, count = keys.get("path", ""), _text(file, keys, "nc", "")
     if splits and re.fullmatch(r"\d{1,6}", count, re.ASCII):  # a model's YAML file has an nc too, and no splits
         keys.setdefault("names", list(map(str, range(int(count)))))
-    return Config(
-        file, path if isinstance(path, str) else "", splits, _names(file, keys), _keypoint_shape(file, keys),
-        str(keys.get("channels", "3")), keys.get("flip_idx"),
-    )  # fmt: skip
+    channels = _text(file, keys, "channels", "3") if splits or "names" in keys else "3"
+    is_roboflows = "roboflow" in keys or splits.get("test") == ["../test/images"]
+    home, names, shape = path if isinstance(path, str) else "", _names(file, keys), _keypoint_shape(file, keys)
+    return Config(file, home, splits, names, shape, channels, keys.get("flip_idx"), is_roboflows)
+
+
+def _text(file: Place, keys: dict[str, Any], key: str, default: str) -> str:
+    """Types are checked before anything is spelled out, since a few aliases can stand for gigabytes."""
+    if not isinstance(value := keys.get(key, default), str):
+        raise SourceError(f"{file}, key {key}: it should be a number.")
+    return value
+
+
+def _is_flat(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(each, str) for each in value)
 
 
 def _names(file: Place, keys: dict[str, Any]) -> list[str]:
@@ -68,14 +82,14 @@ def _names(file: Place, keys: dict[str, Any]) -> list[str]:
     if isinstance(names, dict) and all(re.fullmatch(r"\d{1,6}", key, re.ASCII) for key in names):
         by_number = {int(key): name for key, name in names.items()}
         names = [by_number.get(number, str(number)) for number in range(max(by_number, default=-1) + 1)]
-    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+    if not _is_flat(names):
         raise SourceError(f"{file}, key names: it should be a list of class names.")
-    return names
+    return list(names)
 
 
 def _keypoint_shape(file: Place, keys: dict[str, Any]) -> tuple[int, int]:
     shape = keys.get("kpt_shape", ["0", "2"])
-    if not isinstance(shape, list) or not re.fullmatch(r"\d{1,5} [23]", " ".join(map(str, shape)), re.ASCII):
+    if not _is_flat(shape) or not re.fullmatch(r"\d{1,5} [23]", " ".join(map(str, shape)), re.ASCII):
         raise SourceError(f"{file}, key kpt_shape: it should be a count of points and then 2 or 3, such as [17, 3].")
     count, width = " ".join(shape).split()
     return int(count), int(width)
@@ -85,7 +99,7 @@ def partners(config: Config) -> list[int]:
     """Empty without a flip_idx."""
     written = config.flip_idx or []
     count = config.keypoint_shape[0] or len(written)
-    if written and (not isinstance(written, list) or sorted(map(str, written)) != sorted(map(str, range(count)))):
+    if written and (not _is_flat(written) or sorted(map(str, written)) != sorted(map(str, range(count)))):
         raise SourceError(
             f"{config.file}, key flip_idx: it should have each number from 0 to {count - 1} once. Mend it, or pass "
             "--flip-idx."
@@ -103,10 +117,10 @@ def adopt(config: Config, options: SourceOptions, report: Report) -> Config:
     return config
 
 
-def in_folder(folder: Place) -> Config | None:
+def in_folder(folder: Place, report: Report) -> Config | None:
     """The folder's one YAML file that describes a dataset. Among several that differ, only data.yaml stands out."""
     found = []
-    for name in listing(folder)[1]:
+    for name in listing(folder, report.options)[1]:
         if name.lower().endswith(EXTENSIONS):
             try:
                 config = read(folder / name)
@@ -122,9 +136,12 @@ def in_folder(folder: Place) -> Config | None:
         return chosen
     names = [each.file.name for each in (chosen, *others)]
     if usual:
-        warn(f"{chosen.file} is obeyed, and not {some(names[1:])}. To obey another, name it as SRC.")
+        report.note(f"{chosen.file} is obeyed, and not {some(names[1:])}. To obey another, name it as SRC.")
         return chosen
     if any(each.names != chosen.names for each in others):
         raise Conflict(f"{folder} has YAML files that differ: {some(names)}. Name one as SRC.")
-    warn(f"{folder}: {some(names)} give different splits, so the folders decide. To obey one, name it as SRC.")
+    report.doubt(
+        f"{some(names)} give different splits. Name one of them as SRC.",
+        {f"To obey {printable(names[0])}": ignoring(*names[1:])},
+    )
     return chosen._replace(splits={})

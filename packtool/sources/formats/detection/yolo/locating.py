@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from packtool.errors import SourceError, printable, some, warn
-from packtool.sources.files.listing import IMAGE_EXTENSIONS
+from packtool.errors import SourceError, printable, some
+from packtool.sources.files.listing import path_key
 from packtool.sources.files.text import Malformed, TextFile
 from packtool.sources.formats.detection.yolo.config import Config
-from packtool.sources.names import split_in
-from packtool.sources.report import Report, path_key
+from packtool.sources.report import Report
+from packtool.sources.vocabulary import IMAGE_EXTENSIONS, split_in
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 
@@ -146,7 +146,7 @@ def locate(config: Config, boundary: Place | None, limit_bytes: int, report: Rep
             elif place:
                 splits[split].append(_image_list(place, finder, folders, limit_bytes, report))
     if finder.stale:
-        warn(
+        report.note(
             f"{config.file} names {some(finder.stale[:1])}, which is not there. "
             "Its files were found near the YAML file."
         )

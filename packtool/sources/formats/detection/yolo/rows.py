@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from packtool.arrays import Array
-from packtool.errors import PacktoolError, SourceError, printable, warn
+from packtool.errors import PacktoolError, SourceError, printable
 from packtool.sources.files.text import Malformed, lines_of, read_text
 from packtool.sources.formats.detection import keypoints, shapes
 from packtool.sources.formats.detection.annotation import (
@@ -29,14 +29,12 @@ from packtool.storage.place import Place
 
 _SNIFFED_ROWS = 500
 _FARTHEST_POINT = 10  # sides of the image. In a crop of a picture, a point may lie well outside
-# What a row may hold beside its box, and the remedy where that deserves a warning.
+# What a row may hold beside its box, and a hint.
 _OUTLINE = "object(s) of which the outline is not kept: see --with masks", ""
 _CONFIDENCE = "object(s) of which the confidence is not kept", ""
 _KEYPOINTS = KEYPOINTS_LEFT_OUT, "Only their boxes are stored."
-_FIFTH_NUMBER = (
-    "number(s) after a box",
-    "If they are angles, the boxes are stored unturned. Write four corners instead.",
-)
+_TWICE = "row(s) that repeat another, as Ultralytics drops them", ""
+_MORE_NUMBERS = "object(s) with further numbers after the box", ""
 
 
 def _rows(file: Place, limit_bytes: int) -> Iterator[tuple[str, int, list[float]]]:
@@ -64,26 +62,43 @@ class _LongRows:
         return _some_long_rows(self._files, self._options.max_label_bytes)
 
     @functools.cached_property
+    def are_boxes(self) -> bool:
+        """With further numbers, as a tracker's score and id."""
+        options = self._options
+        are_tracks = all(
+            len(row) == 6 and row[5].is_integer() and row[5] >= 1 and 0 <= row[4] <= 1 for row in self._some
+        )
+        if are_tracks and not (options.yolo_rows or self._declared):
+            cause = "Its rows of 7 numbers may be outlines of three points, or boxes with a score and a track."
+            self._report.doubt(
+                cause, {"For boxes": ["--yolo-rows", "boxes"], "For outlines": ["--yolo-rows", "outlines"]}
+            )
+            return not options.is_literal
+        return options.yolo_rows == "boxes"
+
+    @functools.cached_property
     def are_keypoints(self) -> bool:
         options, report = self._options, self._report
         if options.yolo_rows or self._declared:
             return options.yolo_rows != "outlines"
         is_pose = long_rows.are_keypoints(self._some)
         if is_pose is None and options.keeps("keypoints") != options.keeps("masks"):
-            report.guess("labels", f"long rows hold {options.with_}, as --with says")
+            report.read_as("labels", f"long rows hold {options.with_}, as --with says")
             return options.keeps("keypoints")
         if is_pose is None:
             doubt = f"{report.source}: its long rows may be outlines, or boxes with keypoints."
             if self._config is None:
                 raise SourceError(f"{doubt} Pass --yolo-rows outlines or --yolo-rows keypoints.")
-            warn(f"{doubt} With no kpt_shape, they are outlines to Ultralytics and here. --yolo-rows settles it.")
-        report.guess("labels", f"long rows are {'a box and keypoints' if is_pose else 'outlines'}, by their numbers")
+            report.note(
+                f"{doubt} With no kpt_shape, they are outlines to Ultralytics and here. --yolo-rows settles it."
+            )
+        report.read_as("labels", f"long rows are {'a box and keypoints' if is_pose else 'outlines'}, by their numbers")
         return bool(is_pose)
 
     @functools.cached_property
     def _point_width(self) -> int:
         width = long_rows.point_width(self._some)
-        self._report.guess("labels", f"with no kpt_shape, a keypoint is taken to be {width} numbers")
+        self._report.read_as("labels", f"with no kpt_shape, a keypoint is taken to be {width} numbers")
         return width
 
     def points_in(self, values: list[float], spot: str) -> Array:
@@ -123,8 +138,19 @@ def _box(values: list[float], is_pose: bool, spot: str) -> list[float]:
 
 def _read(reading: Reading, long: _LongRows | None = None) -> Iterator[Annotation]:
     keeps_masks, keeps_keypoints = reading.options.keeps("masks"), reading.options.keeps("keypoints")
-    boxes, labels, outlines, points, unread = [], [], [], [], []
+    boxes, labels, outlines, points, unread = [], [], [], [], list[tuple[str, str]]()
+    seen = set[tuple[float, ...]]()
     for spot, label, values in _rows(reading.file, reading.limit_bytes):
+        if (row := (label, *values)) in seen and not reading.options.is_literal:
+            unread.append(_TWICE)
+            continue
+        seen.add(row)
+        if len(values) == 5 and not 0 <= values[4] <= 1 and reading.options.yolo_rows != "boxes":
+            cause = "Its rows have a fifth number that is no confidence. If it is an angle, write four corners instead."
+            reading.report.doubt(cause, {"To store the boxes unturned": ["--yolo-rows", "boxes"]})
+        if len(values) > 5 and long and long.are_boxes:
+            unread.append(_MORE_NUMBERS)
+            values = values[:4]
         is_pose = len(values) > 5 and long is not None and long.are_keypoints
         is_outline = len(values) > 5 and not is_pose
         points.append(long.points_in(values, spot) if long and is_pose else keypoints.NO_POINTS)
@@ -132,13 +158,13 @@ def _read(reading: Reading, long: _LongRows | None = None) -> Iterator[Annotatio
         outlines.append(shapes.of_relative_outline(values) if is_outline and keeps_masks else shapes.NO_SHAPE)
         labels.append(label)
         if len(values) == 5:
-            unread.append(_CONFIDENCE if 0 <= values[4] <= 1 else _FIFTH_NUMBER)
+            unread.append(_CONFIDENCE if 0 <= values[4] <= 1 else _MORE_NUMBERS)
         elif is_pose and not keeps_keypoints:
             unread.append(_KEYPOINTS)
         elif is_outline and not keeps_masks:
             unread.append(_OUTLINE)
     for kind, remedy in dict.fromkeys(unread):
-        reading.report.leave_out(kind, remedy=remedy, count=unread.count((kind, remedy)))
+        reading.report.leave_out(kind, hint=remedy, count=unread.count((kind, remedy)))
     yield Annotation(
         (reading.reference,), "", corners(np.array(boxes).reshape(-1, 4)), labels,
         shapes=shapes.ObjectShapes(tuple(outlines)) if keeps_masks else None,

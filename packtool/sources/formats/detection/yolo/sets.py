@@ -2,33 +2,35 @@
 
 import posixpath
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from packtool.amounts import counted
 from packtool.arrays import Array
-from packtool.errors import SourceError, printable, some, warn
-from packtool.sources.files.listing import Files, listing
+from packtool.errors import SourceError, printable, some
+from packtool.sources.files.listing import Files, listing, path_key
 from packtool.sources.files.text import listed_classes, repeated
 from packtool.sources.formats.detection import joining, splitting
 from packtool.sources.formats.detection.annotation import Annotation
 from packtool.sources.formats.detection.joining import Annotated, Joined
-from packtool.sources.formats.detection.recognise import LabelFiles
+from packtool.sources.formats.detection.label_files import LabelFiles
 from packtool.sources.formats.detection.yolo import members, rows
 from packtool.sources.formats.detection.yolo.class_lists import ClassLists
 from packtool.sources.formats.detection.yolo.config import Config
 from packtool.sources.formats.detection.yolo.locating import Located
 from packtool.sources.formats.detection.yolo.members import Members
-from packtool.sources.names import composed, is_same_split
+from packtool.sources.names import composed
 from packtool.sources.options import SourceOptions
-from packtool.sources.report import Report, path_key
-from packtool.sources.splits import Fault, Splits, share_out
+from packtool.sources.report import Report
+from packtool.sources.splits import Fault, Splits, with_faults
+from packtool.sources.vocabulary import is_same_split, is_unscored
 from packtool.storage.place import Place
 
 _BACKGROUND = Annotation((), "", np.zeros((0, 4)), [])
 
 
-def label_paths(files: Files) -> dict[int, Place]:
+def label_paths(files: Files, options: SourceOptions) -> dict[int, Place]:
     """Where Ultralytics looks for each image's labels, if a file is there: in labels/ for images/, or beside it."""
     found = {}
     for path, span in files.folders.items():
@@ -36,7 +38,7 @@ def label_paths(files: Files) -> dict[int, Place]:
         before, is_in_images, after = (folder.path + "/").rpartition("/images/")
         mirrored = [folder.with_path(f"{before}/labels/{after}".rstrip("/"))] if is_in_images else []
         for each in [folder, *mirrored] if span else ():
-            names = set(listing(each)[1]) if each.is_dir() else set()
+            names = set(listing(each, options)[1]) if each.is_dir() else set()
             wanted = {
                 number: posixpath.splitext(posixpath.basename(files.names[number]))[0] + ".txt" for number in span
             }
@@ -54,13 +56,15 @@ def declared(
     """The splits of a data.yaml. `found` has the set's YOLO files, for a split whose labels lie in an unusual place."""
     result = Joined()
     by_split = members.by_config(config, located, files, result.faults, report)
-    paths = {} if options.labels else label_paths(files)
+    paths = {} if options.labels else label_paths(files, options)
     wanted = np.unique(np.concatenate([np.zeros(0, np.int64), *by_split.values()])).tolist()
     own = {number: paths[number] for number in wanted if number in paths}
     every = [*own.values(), *(found.folder / name for name in found.names)] if found else list(own.values())
     layout = rows.layout_for(every, config, options, report)
     if twice := repeated(file.path for file in own.values()):
-        warn(f"Images that differ only in their extension share the labels of {some(twice, 3)}, as in Ultralytics.")
+        report.note(
+            f"Images that differ only in their extension share the labels of {some(twice, 3)}, as in Ultralytics."
+        )
     for number, file in own.items():
         for item in joining.read_file(file, files.names[number], layout, [], options, report):
             result.add(number, item, report)
@@ -75,13 +79,13 @@ def declared(
         )
     _leave_out_the_rest(config, files, paths, own, wanted, report)
     lists = ClassLists(files.root, found.folder if found else files.root, config, options, report)
-    return _sources(by_split, result, files, lists, options, report, is_declared=True)
+    return _sources(by_split, result, files, lists, options, report)
 
 
 def _from_elsewhere(found: LabelFiles, bare: Members, files: Files, options: SourceOptions, report: Report) -> Joined:
     """Labels for splits that have none where Ultralytics looks. A label file in no split's folder may be for any."""
     result = Joined()
-    for word, names in splitting.by_folders(found).items():
+    for word, names in splitting.by_folders(found, report).items():
         fitting = [
             numbers
             for split, numbers in bare.items()
@@ -105,7 +109,7 @@ def _leave_out_the_rest(
         report.leave_out_file("label file(s) of those images", paths[number])
     taken = set(paths.values())
     for folder in dict.fromkeys(file.parent for file in own.values()):
-        for file in (folder / name for name in listing(folder)[1] if name.endswith(".txt")):
+        for file in (folder / name for name in listing(folder, report.options)[1] if name.endswith(".txt")):
             if file not in taken and joining.is_label_file(file, rows.TEXT):
                 report.leave_out_file(
                     "label file(s) without an image", file, "If those images are lost, put them back."
@@ -121,7 +125,7 @@ def undeclared(
     found = found._replace(
         layout=rows.layout_for((found.folder / name for name in found.names), config, options, report)
     )
-    groups, folders = splitting.by_folders(found), splitting.image_folders(files)
+    groups, folders = splitting.by_folders(found, report), splitting.image_folders(files)
     result, by_folders = Joined(), {}
     for split, names in groups.items():
         numbers = files.under(splitting.folders_of(split, folders) or folders)
@@ -139,10 +143,10 @@ def undeclared(
             name = "other" if is_listed or (by_lists and not split) else split
             by_split[name] = np.union1d(by_split.get(name, rest), rest)
             if has_lists:
-                warn(
+                report.note(
                     f"{files.root}: no list names {counted(len(rest), 'labelled image')}. They go to the split {name}."
                 )
-    return _sources(by_split, result, files, lists, options, report, is_declared=has_lists)
+    return _sources(by_split, result, files, lists, options, report)
 
 
 def _with_neighbours(numbers: Array, files: Files) -> Array:
@@ -152,30 +156,31 @@ def _with_neighbours(numbers: Array, files: Files) -> Array:
 
 def _sources(
     by_split: Members, result: Joined, files: Files, lists: ClassLists, options: SourceOptions, report: Report,
-    is_declared: bool,
 ) -> Splits:  # fmt: skip
-    sources: Splits = {}
+    sources = {}
     for split, numbers in by_split.items():
-        kept = [number for number in numbers.tolist() if number in result.annotations or number not in result.named]
+        if (
+            not (kept := _with_its_backgrounds(split, numbers, result, files, report))
+            and len(by_split) > 1
+            and not result.named & {*numbers.tolist()}
+        ):
+            continue
         annotations = {number: result.annotations.get(number, _BACKGROUND) for number in kept}
-        _report_backgrounds(
-            split, [number for number in kept if number not in result.named], len(kept), files, report, is_declared
-        )
         folders = {number: result.files[number].parent for number in kept if number in result.annotations}
         names = {folder: lists.names_for(folder) for folder in dict.fromkeys(folders.values())}
         if len(set(names.values())) > 1:  # each label is known by its name in its own folder's list
             for number, folder in folders.items():
                 annotations[number] = _with_names(annotations[number], names[folder], result.files[number])
         classes = _joined(names.values()) if names else list(lists.names_for(files.root))
-        sources[split] = source = Annotated(files, annotations, classes, rows.TEXT)
-        source.is_numbered = len(set(names.values())) <= 1
-        source.category_ids = _numbers_of(classes, options) if source.is_numbered else {}
+        is_numbered, source = len(set(names.values())) <= 1, Annotated(files, annotations, classes, rows.TEXT).split()
+        sources[split] = replace(
+            source, is_numbered=is_numbered, category_ids=_numbers_of(classes, options) if is_numbered else {}
+        )
     lists.report_the_rest()
     report.know_images(files, sorted(result.named))
     if not sources:
         raise SourceError(f"{files.root} has no image in any split.")
-    share_out(result.faults, sources)
-    return sources
+    return with_faults(sources, result.faults)
 
 
 def _numbers_of(classes: list[str], options: SourceOptions) -> dict[str, int]:
@@ -196,15 +201,21 @@ def _with_names(annotation: Annotation, names: tuple[str, ...], file: Place) -> 
     return annotation._replace(labels=[names[label] for label in annotation.labels])
 
 
-def _report_backgrounds(
-    split: str, numbers: list[int], total: int, files: Files, report: Report, is_declared: bool
-) -> None:
-    if numbers:
-        text = f"{len(numbers):,} of {counted(total, f'{split} image'.strip())} without a label file"
-        report.guess("labels", f"{text}, kept as backgrounds")
-        if not is_declared or 2 * len(numbers) > total:
-            examples = some([files.names[number] for number in numbers[:3]])
-            warn(
-                f"{files.root}: {text} ({examples}), kept as having no objects. If they are only unlabelled, "
-                "remove them."
-            )
+def _with_its_backgrounds(split: str, numbers: Array, result: Joined, files: Files, report: Report) -> list[int]:
+    """A split's samples. Where most have no label file, they may be unlabelled and not empty."""
+    kept = [number for number in numbers.tolist() if number in result.annotations or number not in result.named]
+    bare, choice = [number for number in kept if number not in result.named], report.options.backgrounds
+    text = f"{len(bare):,} of {counted(len(kept), f'{split} image'.strip())} without a label file"
+    is_unlabelled_test = len(bare) == len(kept) and is_unscored(split) and not report.options.is_literal
+    if choice == "drop" or (is_unlabelled_test and not choice):
+        report.leave_out_images("image(s) without a label file", files, bare)
+        return [number for number in kept if number in result.named]
+    if bare:
+        report.read_as("labels", f"{text}, kept as backgrounds")
+    if 2 * len(bare) > len(kept) and not choice:
+        choices = {
+            "If nothing is on them": ["--backgrounds", "keep"],
+            "If they are only unlabelled": ["--backgrounds", "drop"],
+        }
+        report.doubt(f"It has {text}: {some([files.names[number] for number in bare[:3]])}.", choices)
+    return kept

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO, Any
 
-from packtool.sources.files.scratch import Scratch
+from packtool.sources.buffers.scratch import Scratch
 from packtool.storage.place import Place
 
 _FIRST_BYTES, _MOST_BYTES, _MOST_REQUESTS = 128 << 10, 8 << 20, 4

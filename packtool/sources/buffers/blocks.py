@@ -15,8 +15,8 @@ import isal.igzip
 import isal.isal_zlib
 
 from packtool.errors import SourceError, printable
-from packtool.sources.files.read_ahead import open_in_order
-from packtool.sources.files.scratch import Scratch
+from packtool.sources.buffers.read_ahead import open_in_order
+from packtool.sources.buffers.scratch import Scratch
 from packtool.storage.place import Place
 
 T = TypeVar("T")
@@ -157,6 +157,10 @@ class Inflated:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Inflated, (self._from_start, self._shuffled)
+
+    def expect_any_order(self) -> None:
+        with self._lock:
+            self._shuffled = True
 
     def read(self, start: int, length: int) -> bytes:
         return _from_blocks(self._piece, start, length)

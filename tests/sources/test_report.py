@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import packtool
 from scripts.sample import write_rec
 from tests.making import cli, column, convert, encoded, left_out, named_labels, noise, put
+from tests.sources.making import refusal
 from tests.sources.test_folder import tree
 from tests.sources.test_imagenet import tar
 from tests.sources.test_mnist import pair
@@ -58,25 +59,24 @@ def test_the_summary_gives_the_readers_size(pictures, out):
         ("a.png.json", "--labels"),
         ("answers.csv", "--labels"),
         ("metadata.csv", "--labels"),
-        ("more.zip", "Convert them by themselves"),
         ("scan.dcm", "packtool.Writer"),
     ],
 )
-def test_what_looks_like_labels_or_data_is_a_warning_with_a_remedy(tmp_path, out, name, remedy):
+def test_what_looks_like_labels_or_data_stops_with_a_remedy(tmp_path, out, name, remedy):
     source = tree(tmp_path / "s", "a.png")
     put(source / name, "1")
-    warning = convert("folder", source, out)
-    assert name in warning and remedy in warning and sum(left_out(out).values()) == 1
+    assert remedy in refusal("folder", source, out)
+    assert convert("folder", source, out, ignore=name) == "" and sum(left_out(out).values()) == 1
 
 
 def test_an_image_with_an_unknown_extension_is_noticed(tmp_path, out):
-    assert "--extensions dat" in convert("folder", tree(tmp_path / "s", "ant/a.png", "ant/b.dat"), out)
+    assert "--extensions dat" in refusal("folder", tree(tmp_path / "s", "ant/a.png", "ant/b.dat"), out)
 
 
 def test_a_split_that_is_still_packed_stops_the_conversion(tmp_path, out):
     source = tree(tmp_path / "s", "val/ant/1.png", "val/bee/1.png")
     put(source / "train/all.zip", "PK")
-    with pytest.raises(packtool.PacktoolError, match=r"train: this split has no image files, and all\.zip"):
+    with pytest.raises(packtool.PacktoolError, match=r"train/all\.zip may hold samples"):
         convert("folder", source, out)
 
 
@@ -109,8 +109,8 @@ def test_a_class_may_be_called_mask(tmp_path, out, paths):
     assert list(named_labels(out)) == list(paths)
 
 
-def test_masks_among_the_images_are_a_warning(tmp_path, out):
-    assert "a/1_mask.png" in convert("folder", tree(tmp_path / "s", "a/1.png", "a/1_mask.png", "b/1.png"), out)
+def test_masks_among_the_images_stop(tmp_path, out):
+    assert "a/1_mask.png" in refusal("folder", tree(tmp_path / "s", "a/1.png", "a/1_mask.png", "b/1.png"), out)
 
 
 def test_sources_that_are_not_folders_of_images_are_accounted_for_too(tmp_path):
@@ -142,12 +142,6 @@ def test_numbered_files_do_not_make_a_class_into_masks(tmp_path, out, classes):
 def test_classes_says_that_masks_are_a_class(tmp_path, out):
     convert("folder", tree(tmp_path / "s", "images/0.png", "masks/0.png"), out, classes=["masks", "images"])
     assert column(out, "label") == [1, 0]
-
-
-@pytest.mark.parametrize("tops", [("Garbage_Train", "Garbage_Test"), ("fold_0", "fold_1")])
-def test_splits_that_are_taken_for_classes_are_a_warning(tmp_path, out, tops):
-    source = tree(tmp_path / "s", *(f"{top}/{name}/a.png" for top in tops for name in ("can", "jar")))
-    assert "hold folders such as can, jar" in convert("folder", source, out)
 
 
 @pytest.mark.parametrize("classes", [None, ["south", "north"]])

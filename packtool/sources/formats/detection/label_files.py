@@ -8,18 +8,32 @@ from typing import NamedTuple
 from packtool.errors import SourceError
 from packtool.images.decode import describe
 from packtool.sources.files.listing import paths_in
-from packtool.sources.files.text import decoded
-from packtool.sources.formats.detection import box_tables, coco, cvat, doctr, funsd, labelme, voc
+from packtool.sources.files.text import Malformed, decoded, text_at_start, whole_characters
+from packtool.sources.formats.detection import (
+    box_lines,
+    box_tables,
+    coco,
+    createml,
+    cvat,
+    doctr,
+    dota,
+    funsd,
+    labelme,
+    objects_column,
+    via,
+    voc,
+)
 from packtool.sources.formats.detection.annotation import Layout
 from packtool.sources.formats.detection.yolo import rows
+from packtool.sources.options import SourceOptions
 from packtool.storage.place import MissingFileError, Place, UnreadableFileError
 
-_FOR_TRAINING = (doctr.PAGES, funsd.FORMS, doctr.SET, coco.INSTANCES, voc.XML, rows.TEXT)
+_FOR_TRAINING = (doctr.PAGES, funsd.FORMS, doctr.SET, coco.INSTANCES, voc.XML, dota.TEXT, rows.TEXT)
 # A dataset often keeps these beside the files that were made from them, so they count only where there is no other.
-_FROM_TOOLS = (labelme.JSON, cvat.XML, box_tables.CSV)
-EXTENSIONS = (".json", ".xml", ".txt", ".csv")
+_FROM_TOOLS = (labelme.JSON, createml.JSON, via.JSON, objects_column.LINES, cvat.XML, box_lines.TEXT, box_tables.CSV)
+EXTENSIONS = (".json", ".jsonl", ".xml", ".txt", ".csv")
 _SNIFFED_FILES, _SNIFFED_BYTES = 40, 1 << 18
-_NAMES = "COCO, Pascal VOC, YOLO, CVAT, LabelMe, docTR, FUNSD or a CSV of boxes"
+_NAMES = "COCO, Pascal VOC, YOLO or another layout that packtool reads"
 _LABEL_STUDIO = r'(?s)\A\s*\[.*"(?:result|rectanglelabels)"'
 
 
@@ -36,21 +50,24 @@ def layout_of(file: Place) -> Layout | None:
 
 
 def layout_in(name: str, start: bytes) -> Layout | None:
-    text = decoded(start)
+    try:
+        text = decoded(whole_characters(start) if len(start) > 4096 else start)
+    except Malformed:
+        return None
     layouts = (each for each in (*_FOR_TRAINING, *_FROM_TOOLS) if name.lower().endswith(each.extension))
     return next((each for each in layouts if re.search(each.sign, text)), None)
 
 
-def in_place(place: Place) -> LabelFiles | None:
+def in_place(place: Place, options: SourceOptions) -> LabelFiles | None:
     """The label files in a folder, or the one that is named."""
     if place.is_dir():
-        return among(place, _paths(place))
+        return among(place, _paths(place, options))
     layout = layout_of(place)
     return LabelFiles(layout, place.parent, [place.name]) if layout else None
 
 
-def _paths(folder: Place) -> list[str]:
-    return [path for path in paths_in(folder, is_quiet=True) if path.lower().endswith(EXTENSIONS)]
+def _paths(folder: Place, options: SourceOptions) -> list[str]:
+    return [path for path in paths_in(folder, options) if path.lower().endswith(EXTENSIONS)]
 
 
 def among(folder: Place, paths: list[str]) -> LabelFiles | None:
@@ -77,42 +94,49 @@ def _among(folder: Place, paths: list[str], layouts: tuple[Layout, ...]) -> Labe
 
 def _votes(files: list[Place], layouts: tuple[Layout, ...]) -> collections.Counter[Layout]:
     """One file that can't be read is reported later, as its sample's fault."""
-    votes, refusal = collections.Counter[Layout](), None
+    votes, of_empty_files, refusal = collections.Counter[Layout](), collections.Counter[Layout](), None
     for file in files:
         try:
-            votes.update(each for each in [layout_of(file)] if each in layouts)
+            (votes if file.size() else of_empty_files).update(each for each in [layout_of(file)] if each in layouts)
         except (MissingFileError, UnreadableFileError) as error:
             refusal = error
     if refusal and not votes:
         raise refusal
-    return votes
+    return votes or (of_empty_files if of_empty_files.total() > 1 or len(files) == 1 else votes)
 
 
 def _is_json(file: Place) -> bool:
     """A failed download among the label files must be reported, and other JSON passed over."""
-    return decoded(file.head(256)).lstrip().startswith(("{", "["))
+    return text_at_start(file, 256).lstrip().startswith(("{", "["))
 
 
-def for_images(images: Place, source: Place, wants_keypoints: bool = False) -> LabelFiles:
+def for_images(images: Place, source: Place, options: SourceOptions) -> LabelFiles:
     """Those under the images' folder, or else where the layouts put them beside it, or in SRC beside its archives."""
     around_archives = [source] if images.is_in_archive and source.is_dir() else []
-    if found := _best_of([images, *_places_beside(images, wants_keypoints), *around_archives]):
+    if found := _best_of([images, *_places_beside(images, options.keeps("keypoints")), *around_archives], options):
         return found
-    _refuse_foreign(images)
+    _refuse_foreign(images, options)
     raise SourceError(f"{images} has no labels of {_NAMES} in it or beside it. Name them with --labels.")
 
 
-def _best_of(places: list[Place]) -> LabelFiles | None:
+def _best_of(places: list[Place], options: SourceOptions) -> LabelFiles | None:
     first = None
-    for found in filter(None, (in_place(place) for place in places if place.is_dir() or place.is_file())):
+    for found in filter(
+        None,
+        (
+            in_place(place, options)
+            for place in places
+            if (place.is_dir() or place.is_file()) and not options.is_ignored(place)
+        ),
+    ):
         if found.layout in _FOR_TRAINING:
             return found
         first = first or found
     return first
 
 
-def beside(images: Place) -> LabelFiles | None:
-    return _best_of(_places_beside(images))
+def beside(images: Place, options: SourceOptions) -> LabelFiles | None:
+    return _best_of(_places_beside(images), options)
 
 
 def _places_beside(images: Place, wants_keypoints: bool = False) -> list[Place]:
@@ -121,29 +145,32 @@ def _places_beside(images: Place, wants_keypoints: bool = False) -> list[Place]:
     tasks = ("person_keypoints", "instances") if wants_keypoints else ("instances", "person_keypoints")
     places += [above / "annotations" / f"{task}_{name}.json" for task in tasks]
     if name.lower() in ("images", "jpegimages"):
-        places += [above / each for each in ("labels", "annotations", "Annotations", "labels.json", "annotations.json")]
+        places += [
+            above / each
+            for each in ("labels", "labelTxt", "annotations", "Annotations", "labels.json", "annotations.json")
+        ]
         places += [above / "annotations.xml"]
     return places
 
 
-def named(place: Place) -> LabelFiles:
+def named(place: Place, options: SourceOptions) -> LabelFiles:
     """Those that --labels names."""
-    if found := in_place(place):
+    if found := in_place(place, options):
         return found
     is_a_table = place.is_file() and (
         place.name.lower().endswith((".csv", ".tsv")) or layout_in(".csv", place.head(4096))
     )
     if is_a_table:  # reading it says what it lacks
         return LabelFiles(box_tables.CSV, place.parent, [place.name])
-    _refuse_foreign(place)
+    _refuse_foreign(place, options)
     if place.is_dir():
         raise SourceError(f"{place} holds no label file of {_NAMES}.")
     raise SourceError(f"{place} is not a label file of {_NAMES}: it is {describe(place.head(200))}.")
 
 
-def _refuse_foreign(place: Place) -> None:
-    for file in [place / path for path in _paths(place)[:_SNIFFED_FILES]] if place.is_dir() else [place]:
-        if file.name.lower().endswith(".json") and re.search(_LABEL_STUDIO, decoded(file.head(_SNIFFED_BYTES))):
+def _refuse_foreign(place: Place, options: SourceOptions) -> None:
+    for file in [place / path for path in _paths(place, options)[:_SNIFFED_FILES]] if place.is_dir() else [place]:
+        if file.name.lower().endswith(".json") and re.search(_LABEL_STUDIO, text_at_start(file, _SNIFFED_BYTES)):
             raise SourceError(
                 f"{file} is Label Studio's own JSON, which packtool does not read. Export the labels as COCO, Pascal "
                 "VOC or YOLO, or pass boxes= to a packtool.Writer."

@@ -1,0 +1,208 @@
+"""Whether the classes are classes at all, and not splits, parts, masks or the other half of a pair."""
+
+import collections
+import contextlib
+import itertools
+import posixpath
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from PIL import Image
+
+from packtool.amounts import counted
+from packtool.arrays import Array
+from packtool.errors import BadImage, SampleError, printable, some
+from packtool.images import decode, traits
+from packtool.sources import vocabulary
+from packtool.sources.checks.patterns import leaving_out
+from packtool.sources.files.file_samples import ImageFiles, image_files
+from packtool.sources.files.listing import Files
+from packtool.sources.files.text import repeated
+from packtool.sources.layout import class_folders, pairing
+from packtool.sources.report import AS_IT_IS, Choices, Report, ignoring
+from packtool.sources.splits import ClassName, Indexed, Splits, in_class_order
+from packtool.sources.tables.sheet import is_number
+from packtool.sources.tables.table import MISSING, check_repeats
+
+_MOST_ROLES = 6  # more folders than this are no set of pairs
+_TRIED_PAIRS, _COMPARED_NAMES, _THUMBNAIL_SIDE, _MOST_IDS = 6, 20_000, 24, 32
+_SCALE = re.compile(r"(?i)[_-]?x\d(?=\.\w+$)")  # as in 0001x4.png
+_AS_CLASSES: Choices = {"If they are classes, list them all in a file": ["--classes", "FILE"], **AS_IT_IS}
+_NO_PAIRS = "Sets with several images to a sample can't be converted yet. Convert each folder by itself"
+
+
+def check(splits: Splits, report: Report) -> None:
+    first = next(iter(splits.values()))
+    if not (own := image_files(first)) or not isinstance(first, Indexed) or first.segmentation:
+        return
+    if class_folders.BY_FOLDERS not in report.readings.get("layout", ()):
+        note_odd_names(first.classes or (), report)
+    elif not {*(first.classes or ())} <= report.known_classes:
+        paths = _paths_by_class(first, own)
+        if not _check_names(paths, own.files, report) and len(paths) <= _MOST_ROLES:
+            _check_pairs(paths, own.files, report)
+    if not first.detection and not report.options.labels and "tables" not in report.inferred:
+        _check_for_masks(own, report)
+
+
+def _paths_by_class(source: Indexed, own: ImageFiles) -> dict[str, dict[str, int]]:
+    """For each class, some of its images: their numbers, by their paths."""
+    found: dict[str, dict[str, int]] = {name: {} for name in source.classes or ()}
+    step = 1 if len(found) <= _MOST_ROLES else source.count // (20 * len(found)) + 1
+    for index in range(0, source.count, step):
+        paths = found[(source.classes or ())[int((source.samples.listed_fields(index) or {})["label"])]]
+        if len(paths) < _COMPARED_NAMES:
+            paths[own.files.names[int(own.numbers[index])]] = int(own.numbers[index])
+    return {name: paths for name, paths in found.items() if paths}
+
+
+def _inner_folders(name: str, paths: Collection[str]) -> set[str]:
+    parts = (f"/{path}".partition(f"/{name}/")[2].split("/") for path in paths)
+    return {each[0] for each in parts if len(each) > 1}
+
+
+def _check_names(paths: dict[str, dict[str, int]], files: Files, report: Report) -> bool:
+    """A class may be called train, or test_tube. Gives whether there is a doubt."""
+    inner = {name: _inner_folders(name, own) for name, own in paths.items()}
+    new = [name for name in paths if name not in report.known_classes]
+    like_splits = [name for name in new if vocabulary.split_in(name, loosely=True)]
+    are_splits = len(like_splits) == len(paths) or any(inner[name] for name in like_splits)
+    are_splits |= len({vocabulary.without_role_words(vocabulary.in_words(name)) for name in like_splits}) == 1
+    if not are_splits or len(like_splits) < max(len(paths) / 2, 2):
+        like_splits = [
+            name for name in like_splits if vocabulary.is_split(name) and (name.lower() != "train" or inner[name])
+        ]
+    uses = collections.Counter(each for names in inner.values() for each in names if not each.isdecimal())
+    shared = sorted(each for each, count in uses.items() if count > 1 and vocabulary.may_be_a_class(each))
+    no_classes = [
+        name for name in new if vocabulary.is_container(name) or vocabulary.is_part(name) or vocabulary.is_fold(name)
+    ]
+    no_classes += [name for name in new if sum(map(vocabulary.is_split, inner[name])) > 1]
+    if len({vocabulary.split_in(name, loosely=True) for name in like_splits}) < len(like_splits):
+        cause = (
+            f"The folders {some(like_splits)} are named as splits of several sets, and would be classes. {_NO_PAIRS}."
+        )
+    elif like_splits:
+        cause = (
+            f"Folders that are named as splits, {some(like_splits)}, would be classes beside "
+            f"{some([name for name in paths if name not in like_splits]) or 'no other'}. Put the classes into folders "
+            "called train, val and test."
+        )
+    elif no_classes and len(paths) <= 2 * len(no_classes) + _MOST_ROLES and len(paths) > 1:
+        cause = (
+            f"The folders {some(list(paths))} would be the classes, and {some(no_classes, 3)} is not named as one. "
+            "Name the folder that holds the classes as SRC."
+        )
+    elif len(shared) >= max(len(paths), 2):
+        cause = (
+            f"The folders {some(list(paths))} would be the classes, and they hold folders of the same names: "
+            f"{some(shared)}. If those are the classes, convert each by itself."
+        )
+    else:
+        return False
+    odd = like_splits or no_classes
+    others = [path for name in paths if name not in odd for path in paths[name]]
+    without = (
+        leaving_out((next(iter(paths[name])) for name in odd), files, others)
+        if odd and len(paths) - len(odd) > 1
+        else {}
+    )
+    report.doubt(cause, {**without, **_AS_CLASSES})
+    return True
+
+
+def _picture(files: Files, number: int, report: Report) -> tuple[Array, bool]:
+    """A small gray copy with a mean of 0 and a length of 1, and whether it is like a mask or a depth map."""
+    image, _, found = decode.decode(files.read(number), report.options.max_pixels, None)
+    assert isinstance(image, np.ndarray)
+    picture = Image.fromarray(image)
+    small = np.asarray(picture.convert("L").resize((_THUMBNAIL_SIDE,) * 2, Image.Resampling.BOX), float).ravel()
+    small = small - small.mean()
+    is_a_map = picture.getcolors(_MOST_IDS) is not None or {traits.SIXTEEN_BIT, traits.GRAY} <= {*found}
+    return small / max(float(np.linalg.norm(small)), 1e-9), is_a_map
+
+
+def _check_pairs(paths: dict[str, dict[str, int]], files: Files, report: Report) -> None:
+    """Folders that all hold 1.png are usual, so the pictures must show it too."""
+    for one, other in itertools.combinations(paths, 2):
+        own, theirs = (
+            [_SCALE.sub("", f"/{path}".partition(f"/{name}/")[2]) for path in paths[name]] for name in (one, other)
+        )
+        pairs = list(pairing.pair(own, theirs).mask_of.items())
+        if len(pairs) < max(0.8 * min(len(own), len(theirs)), 2):
+            continue
+        numbers, pictures = (list(paths[one].values()), list(paths[other].values())), []
+        for pair in pairs[:: -(-len(pairs) // _TRIED_PAIRS)]:
+            with contextlib.suppress(SampleError, BadImage):
+                pictures.append([_picture(files, side[at], report) for side, at in zip(numbers, pair, strict=True)])
+        if len(pictures) < 2:
+            continue
+        both = (
+            f"The folders {printable(one)} and {printable(other)} would be classes, and their files have the same names"
+        )
+        maps = [np.mean([pair[side][1] for pair in pictures]) for side in (0, 1)]
+        likeness = np.array([pair[0][0] for pair in pictures]) @ np.array([pair[1][0] for pair in pictures]).T
+        alike, by_chance = np.diag(likeness).mean(), likeness[~np.eye(len(pictures), dtype=bool)].mean()
+        if abs(maps[0] - maps[1]) > 0.8:
+            masks = (one, other)[int(maps[1] > maps[0])]
+            cause = (
+                f"{both}. Those of {printable(masks)} look like masks or depth maps. For masks, use convert "
+                f"segmentation with --masks {printable(masks)}. {_NO_PAIRS}."
+            )
+        elif (alike > 0.7 and alike - by_chance > 0.3) or any(map(vocabulary.is_one_of_a_pair, (one, other))):
+            cause = f"{both} and seem to show the same scenes. {_NO_PAIRS}."
+        else:
+            continue
+        report.doubt(cause, _AS_CLASSES)
+        return
+
+
+def _check_for_masks(own: ImageFiles, report: Report) -> None:
+    """Among the samples: files that are named as the mask of another."""
+    names = [own.files.names[number] for number in own.numbers[:_COMPARED_NAMES].tolist()]
+    marked = {
+        name: found for name in names if "mask" in name.lower() and (found := vocabulary.without_its_mask_word(name))
+    }
+    stems = {posixpath.splitext(name)[0] for name in names} if marked else set()
+    if masks := [name for name, stem in marked.items() if stem in stems]:
+        cause = (
+            f"The samples would include {counted(len(masks), 'file')} named as another's mask: {some(masks, 2)}. To "
+            "keep them as masks, use packtool convert segmentation."
+        )
+        ending = posixpath.splitext(masks[0])[0].removeprefix(marked[masks[0]])[:5]
+        report.doubt(cause, {"To leave them out": ignoring(f"*{ending}*.*"), **AS_IT_IS})
+
+
+def note_odd_names(classes: Sequence[str], report: Report) -> None:
+    """For names that people typed."""
+    spellings = collections.defaultdict(list)
+    for name in classes:
+        spellings[unicodedata.normalize("NFKC", name).casefold().strip(".,")].append(name)
+    if alike := [" and ".join(names) for key, names in spellings.items() if len(names) > 1 and len(key) > 1]:
+        report.note(f"Some classes differ only in letter case or punctuation, and they stay apart: {some(alike)}.")
+    if 0 < len(odd := [name for name in classes if not is_number(name)]) < len(classes) / 2:
+        report.note(f"Some labels are not numbers ({some(odd)}), so the numbers count as class names too.")
+
+
+def check_named(found: Collection[ClassName], samples: int, key: str, report: Report) -> None:
+    """For the classes of a stream, which only its records name. `key` is that of the label."""
+    names = in_class_order(found)
+    note_odd_names(names, report)
+    if key and not all(map(vocabulary.WNID.fullmatch, names)):
+        check_repeats(len(names), samples, names[0], key, "the records", report)
+    if blanks := sorted(MISSING.intersection(names) - report.known_classes):
+        cause = f"{some(blanks)} marks a missing value, and would be a class. Make those labels null."
+        report.doubt(cause, {"If it is a class, list every class": ["--classes", "FILE"]})
+    if twice := repeated(each.name for each in found if each.number >= 0):
+        choices = {"To keep the numbers": ["--label-column", key]} if key else {}
+        report.doubt(
+            f"{some(sorted(twice))} has several class numbers, which would become one class.", {**choices, **AS_IT_IS}
+        )
+    numbers = sorted({each.number for each in found if each.number >= 0})
+    if numbers and (numbers[0] > 1 or numbers[-1] - numbers[0] >= len(numbers)):
+        report.note(
+            f"The class numbers are {some(numbers, 8)}, and the pack counts those classes from 0 without gaps. To keep "
+            "a place for the others, list every class with --classes."
+        )

@@ -1,0 +1,272 @@
+"""Whether something that the result does not use would change it: its labels, its splits or its samples."""
+
+import contextlib
+import itertools
+import posixpath
+import re
+
+import numpy as np
+
+from packtool.amounts import counted
+from packtool.errors import SourceError, StorageError, printable, some
+from packtool.images.decode import looks_like_an_image
+from packtool.sources import vocabulary
+from packtool.sources.checks.leftovers import ARCHIVES, CONTAINERS, Leftovers
+from packtool.sources.checks.patterns import leaving_out
+from packtool.sources.files.file_samples import FileSamples, ImageFiles, image_files
+from packtool.sources.files.listing import Files
+from packtool.sources.files.text import Malformed
+from packtool.sources.layout import class_folders, matching, name_labels
+from packtool.sources.layout.mentions import TEXTS, Mention, image_test, mentions
+from packtool.sources.report import Choices, Report, ignoring
+from packtool.sources.splits import Indexed, Source, Splits
+from packtool.sources.tables import columns
+from packtool.sources.tables.sheet import SNIFFED_ROWS, Sheet
+from packtool.sources.tables.sheets import sheet_of
+from packtool.sources.vocabulary import is_same_split, split_in, split_of_list
+
+_OTHER_IMAGES = {
+    ".dcm", ".dicom", ".nii", ".mha", ".exr", ".hdr", ".fits", ".svs", ".dng", ".cr2", ".nef", ".arw", ".jxl", ".tga",
+}  # fmt: skip
+_UNFINISHED = {".part", ".partial", ".crdownload", ".download", ".incomplete", ".aria2"}
+_SHEETS = {".xlsx", ".xls", ".ods"}
+_MAY_HOLD_LABELS = {*TEXTS, *_SHEETS, ".mat", ".npy", ".npz", ".pkl", ".pickle", ".h5", ".parquet", ".yaml", ".yml", ""}
+_OF_SPLITS = re.compile(r"split|partition|setid|(?<![a-z])folds?(?![a-z])")
+
+
+def check(leftovers: list[Leftovers], splits: Splits, report: Report) -> None:
+    own = [each for each in map(image_files, splits.values()) if each]
+    _check_images(own, splits, report)
+    for rest in leftovers:
+        _check_data(rest, own, splits, report)
+    first = next(iter(splits.values()))
+    if not (images := image_files(first)) or not first.count:
+        return
+    lacks_labels = not any(each.has_targets or each.has_fields for each in own) and not report.options.label_column
+    if not any(each.has_targets for each in own) and not report.options.label_column:
+        _check_sidecars(leftovers, images, report)
+    if lacks_labels and report.options.name_labels != "none":
+        _check_for_labels(leftovers, images, report)
+    for mention in mentions(images.files, report):
+        _check_mention(mention, images, splits, lacks_labels, report)
+    for rest in leftovers if len(splits) == 1 and not report.options.split_column else ():
+        for extension in {".mat", ".npy", ".npz", ".pkl", *_SHEETS} & rest.others.keys():
+            if paths := [
+                path for path in rest.others[extension] if _OF_SPLITS.search(posixpath.basename(path).lower())
+            ]:
+                cause = (
+                    f"All the images would go into one pack, and {some(paths)} may give their splits. It is not read: "
+                    "write lists such as train.txt."
+                )
+                report.doubt(cause, leaving_out(paths, rest.files))
+
+
+def _used_paths(own: list[ImageFiles], files: Files) -> list[str]:
+    return [files.names[number] for each in own if each.files is files for number in each.numbers.tolist()]
+
+
+def _check_images(own: list[ImageFiles], splits: Splits, report: Report) -> None:
+    """A few strays are usual, and so are figures, and a test set without labels."""
+    for files in dict.fromkeys(files for files, _ in report.unplaced):
+        numbers = np.concatenate([numbers for each, numbers in report.unplaced if each is files])
+        homes = ((path, posixpath.dirname(path)) for path in map(files.names.__getitem__, numbers.tolist()))
+        paths = [
+            path for path, home in homes if not (vocabulary.holds_illustrations(home) or vocabulary.is_unscored(home))
+        ]
+        count = sum(source.count for source in splits.values())
+        if len(paths) > max(count // 10, 3 if own else 20):
+            cause = (
+                f"{counted(len(paths), 'image')} would be left out, beside {count:,} that are used: {some(paths, 3)}. "
+                "If they are samples, move them among those, or convert their folder by itself."
+            )
+            report.doubt(cause, leaving_out(paths, files, _used_paths(own, files) or [""]))
+
+
+def _check_data(rest: Leftovers, own: list[ImageFiles], splits: Splits, report: Report) -> None:
+    files, count = rest.files, sum(source.count for source in splits.values())
+    for extension, paths in rest.others.items():
+        everything: Choices = {"To leave them out": ignoring(f"*{extension}")}
+        if extension in _UNFINISHED:
+            report.doubt(
+                f"{some(list(paths), 3)} seems to be an unfinished download, so samples may be missing.", everything
+            )
+        elif extension in _OTHER_IMAGES and len(paths) > count // 10:
+            cause = (
+                f"{counted(len(paths), f'{extension} file')} would be left out, since that format is not read. A "
+                "packtool.Writer takes their pixels."
+            )
+            report.doubt(cause, everything)
+        elif extension in ARCHIVES or extension in CONTAINERS:
+            if packed := [
+                path
+                for path in itertools.islice(paths, 1000)
+                if _holds_lost_samples(path, extension, files, own, splits, report)
+            ]:
+                cause = (
+                    f"{some(packed, 3)} may hold samples that the result lacks, and is not read. Unpack it, or convert "
+                    "it by itself."
+                )
+                report.doubt(cause, leaving_out(packed, files))
+        elif own and extension not in _MAY_HOLD_LABELS - {"", ".dat"} and _are_images_among_samples(paths[0], files):
+            choices = {
+                "To take them": ["--extensions", extension[1:] or "*"],
+                **leaving_out(paths, files, _used_paths(own, files)),
+            }
+            report.doubt(
+                f"{counted(len(paths), 'file')} such as {printable(paths[0])} would be left out, though they are "
+                "images.",
+                choices,
+            )
+
+
+def _holds_lost_samples(
+    path: str, extension: str, files: Files, own: list[ImageFiles], splits: Splits, report: Report
+) -> bool:
+    """Whether it is named for a split that the result lacks, or is an archive among the samples' own folders."""
+    home, name = posixpath.split(path)
+    if extension in ARCHIVES and len(files.tree(posixpath.join(home, name.partition(".")[0]))):
+        return False  # it has been unpacked
+    split = split_in(path, loosely=True)
+    if split and not vocabulary.is_unscored(split) and not vocabulary.is_named_as_labels(name):
+        names = [*splits, report.stated_split]
+        if extension in ARCHIVES and any(names) and not any(is_same_split(split, each) for each in names):
+            return True
+        if extension in CONTAINERS and not own and not any(is_same_split(split, each) for each in names) and any(names):
+            return True
+    is_beside_classes = class_folders.BY_FOLDERS in report.readings.get("layout", ()) and "/" in path
+    return (
+        extension in ARCHIVES
+        and is_beside_classes
+        and not len(files.tree(home))
+        and bool(len(files.tree(posixpath.dirname(home))))
+        and vocabulary.may_be_a_class(posixpath.basename(home))
+        and not vocabulary.is_unscored(home)
+    )
+
+
+def _are_images_among_samples(path: str, files: Files) -> bool:
+    """The first file of an extension answers for the rest."""
+    with contextlib.suppress(StorageError):
+        return not vocabulary.holds_illustrations(posixpath.dirname(path)) and looks_like_an_image(
+            (files.root / path).head(16)
+        )
+    return False
+
+
+def _check_sidecars(leftovers: list[Leftovers], images: ImageFiles, report: Report) -> None:
+    """For a result without labels."""
+    for rest in leftovers:
+        for extension, paths in rest.sidecars.items():
+            if extension == ".cls" and rest.files.root.is_in_archive:
+                raise SourceError(
+                    f"{rest.files.root} is a webdataset shard: each image's label is in a .cls file. Use packtool "
+                    "convert webdataset, or name a table of labels with --labels."
+                )
+            if 10 * len(paths) >= len(images.numbers) and not (
+                extension == ".txt" and report.options.columns == "none"
+            ):
+                cause = (
+                    f"The images would have no labels, and {counted(len(paths), 'file')} named after them would be "
+                    f"left out: {some([paths[0]])}. For boxes, use convert detection. Otherwise put the labels in one "
+                    "table, and name it with "
+                    "--labels."
+                )
+                report.doubt(cause, {"For the images alone": ignoring(f"*{extension}")})
+
+
+def _check_for_labels(leftovers: list[Leftovers], images: ImageFiles, report: Report) -> None:
+    """For a result that has nothing but images."""
+    for rest in leftovers:
+        mentioning = {each.path for each in mentions(rest.files, report)} if rest.files is images.files else set()
+        for extension in _MAY_HOLD_LABELS & rest.others.keys():
+            silent = [
+                path
+                for path in rest.others[extension]
+                if path not in mentioning and not vocabulary.is_named_as_output(path)
+            ]
+            if likely := [
+                path
+                for path in silent
+                if vocabulary.is_named_as_labels(path) or extension in (*_SHEETS, ".csv", ".tsv")
+            ]:
+                cause = (
+                    f"The images would have no labels, and {some(likely, 3)} may hold them, in a form that is not "
+                    "read. Write a CSV of the images' names and labels, and name it with --labels."
+                )
+                report.doubt(
+                    cause,
+                    leaving_out(likely, rest.files)
+                    if len(likely) < 5
+                    else {
+                        "For the images alone": ignoring(f"*{extension}" if extension else posixpath.dirname(likely[0]))
+                    },
+                )
+    name_labels.check(FileSamples(images.files, images.numbers), report)
+
+
+def _check_mention(mention: Mention, images: ImageFiles, splits: Splits, lacks_labels: bool, report: Report) -> None:
+    path, files, first = mention.path, images.files, next(iter(splits.values()))
+    sheet, ignored = _sheet_of(mention, files, report), leaving_out([path], files)
+    as_labels: Choices = {"To use it": ["--labels", files.root / path]} if sheet else {}
+    is_by_folders = class_folders.BY_FOLDERS in report.readings.get("layout", ())
+    if lacks_labels and mention.has_values:
+        remedy = (
+            ""
+            if sheet
+            else " It is in no format that is read: write a CSV of names and labels, or export boxes as COCO."
+        )
+        report.doubt(
+            f"The images would have no labels, and {printable(path)} says something of them.{remedy}",
+            {**as_labels, **ignored},
+        )
+    elif len(splits) == 1 and _OF_SPLITS.search(posixpath.basename(path).lower()) and not report.options.split_column:
+        if not split_of_list(path) or "partition" in path:
+            report.doubt(
+                f"All the images would go into one pack, and {printable(path)} may give their splits. Write lists such "
+                "as train.txt.",
+                ignored,
+            )
+    elif sheet and is_by_folders and (contradiction := _contradiction(sheet, first, images, report)):
+        report.doubt(f"{printable(path)} contradicts the class folders: {contradiction}.", {**as_labels, **ignored})
+
+
+def _sheet_of(mention: Mention, files: Files, report: Report) -> Sheet | None:
+    with contextlib.suppress(Malformed, StorageError):
+        if mention.has_values and not mention.path.lower().endswith(".xml"):
+            sheet = sheet_of(files.root / mention.path, image_test(files), report.options)
+            return sheet._replace(home=posixpath.dirname(mention.path))
+    return None
+
+
+def _contradiction(sheet: Sheet, source: Source, images: ImageFiles, report: Report) -> str:
+    """Two images of one class folder to which the table gives different labels, if its first rows have such."""
+    assert isinstance(source, Indexed)
+    try:
+        rows = [cells for _, cells in itertools.islice(sheet.rows(), SNIFFED_ROWS) if len(cells) > sheet.image_column]
+        labels = columns.label_columns(sheet)[:1]
+    except SourceError:
+        return ""
+    is_named_so = vocabulary.is_named_as_labels(sheet.file.name) or split_of_list(sheet.file.name)
+    if not labels and is_named_so and {len(row) for row in rows} == {2}:
+        labels = [1 - sheet.image_column]
+    rows = [row for row in rows if labels and labels[0] < len(row)]
+    names = [row[sheet.image_column] for row in rows]
+    if len(set(names)) < len(names):  # it has a row for each object, or for each of several labels
+        return ""
+    fits = matching.match(
+        len(rows), lambda at: [posixpath.join(sheet.home, names[at]), names[at]], images.files, images.files.tree("")
+    )
+    index_of, seen = (
+        {int(images.numbers[at]): at for at in np.flatnonzero(np.isin(images.numbers, fits.numbers)).tolist()},
+        dict[int, int](),
+    )
+    for at, number in enumerate(fits.numbers.tolist()):
+        if number in index_of:
+            label = int((source.samples.listed_fields(index_of[number]) or {})["label"])
+            other, own = seen.setdefault(label, at), rows[at][labels[0]]
+            folder = (source.classes or ())[label]
+            if rows[other][labels[0]] != own:
+                return printable(f"in {folder}, {names[other]} is {rows[other][labels[0]]} and {names[at]} is {own}")
+            if own != folder and own in (source.classes or ()) and not own.isdecimal():
+                return printable(f"{names[at]} lies in {folder}, and is {own}")
+    return ""

@@ -1,0 +1,105 @@
+"""Which text files name a source's images: tables of labels, lists of splits, and whatever else may be either."""
+
+import contextlib
+import posixpath
+import re
+import weakref
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from packtool.errors import StorageError
+from packtool.sources.files.listing import Files, path_key
+from packtool.sources.files.text import lines_of, text_at_start
+from packtool.sources.layout import matching
+from packtool.sources.names import NameSet
+from packtool.sources.report import Report
+from packtool.sources.vocabulary import IMAGE_EXTENSIONS, is_junk, is_named_as_output, split_of_list, stem_of
+
+TEXTS = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".lst", ".list", ".xml", ".dat")
+_MOST_FILES, _SNIFFED_BYTES = 200, 1 << 15
+_UP_TO_AN_EXTENSION = re.compile(rf"\s*(.*?(?:{'|'.join(map(re.escape, IMAGE_EXTENSIONS))}))(?![\w.])", re.I)
+
+
+class Mention(NamedTuple):
+    """A file of which the start names images."""
+
+    path: str
+    has_values: bool  # beside the names
+    text: str  # that start
+
+
+class _ImageNames:
+    """Made when it is first asked, since it takes seconds for a million images."""
+
+    def __init__(self, files: Files) -> None:
+        self._keys = NameSet(map(matching.key_of, files.names))
+        self.found: dict[str, Mention | None] = {}
+
+    def has(self, cell: str) -> bool:
+        return bool(cell) and matching.key_of(cell) in self._keys
+
+
+_of_listing: "weakref.WeakKeyDictionary[Files, _ImageNames]" = weakref.WeakKeyDictionary()
+
+
+def _names_of(files: Files) -> _ImageNames:
+    if files not in _of_listing:
+        _of_listing[files] = _ImageNames(files)
+    return _of_listing[files]
+
+
+def image_test(files: Files) -> Callable[[str], bool]:
+    """Tells whether a cell could name one of the images."""
+    return _names_of(files).has
+
+
+def is_named_after_an_image(path: str, files: Files) -> bool:
+    """As a.txt or a.jpg.txt is. train.txt is a list, even where an image is called train.jpg."""
+    return image_test(files)(stem_of(path)) and split_of_list(path) != stem_of(path).lower()
+
+
+def reference_in(line: str, names_an_image: Callable[[str], bool]) -> str:
+    """The part of a line that names an image, or "". A bare number does only at its start."""
+    cells = [cell.strip(" \"'") for cell in re.split(r"[,;\t|]", line[:4096])]
+    up_to = [found[1] for cell in cells if (found := _UP_TO_AN_EXTENSION.match(cell))]
+    words = [word.strip("\"'") for word in cells[0].split()]
+    candidates = [*up_to, *(each.rpartition(" ")[2] for each in up_to), cells[0], *words[:1]]
+    candidates += [cell for cell in (*cells[1:], *words[1:]) if not cell.isdecimal()]
+    return next(filter(names_an_image, candidates), "")
+
+
+def _mention(path: str, files: Files) -> Mention | None:
+    file, names_an_image = files.root / path, image_test(files)
+    text = text_at_start(file, _SNIFFED_BYTES)
+    if is_nested := text.lstrip().startswith(("{", "[", "<")):
+        pieces = [each for each in re.findall(r'"([^"]*)"|>([^<>]*)<', text) for each in each if each.strip()]
+        references = [each for each in pieces if names_an_image(each)]
+    else:
+        pieces = [line.strip() for line in lines_of(text) if line.strip(" ,;\t")]
+        references = list(filter(None, (reference_in(line, names_an_image) for line in pieces)))
+    share, count = len(references) / max(len(pieces) - 1, 1), len(set(references)) * file.size() / max(len(text), 1)
+    covers_many = 2 * count >= min(len(files.names), 200) or (split_of_list(path) and (is_nested or share >= 0.5))
+    if all(map(str.isdecimal, references)):  # a list of classes has numbers too
+        covers_many = (2 * count >= len(files.names) or split_of_list(path)) and (is_nested or share >= 0.6)
+    if not references or not covers_many:
+        return None
+    bare = sum(piece.strip("\"',;") in {*references} for piece in pieces[:50])
+    return Mention(path, is_nested or 2 * bare < min(len(pieces), 50), text)
+
+
+def mentions(files: Files, report: Report) -> Iterator[Mention]:
+    """Among the files that are not used so far, the shallowest first. A model's output is none."""
+    known, paths = report.known_files(), []
+    for path in files.others:
+        name = posixpath.basename(path)
+        is_text = name.lower().endswith(TEXTS) and not is_junk(name) and not is_named_as_output(path)
+        if is_text and path_key(files.root / path) not in known and not is_named_after_an_image(path, files):
+            paths.append(path)
+    for path in sorted(paths, key=lambda path: (path.count("/"), len(path), path))[:_MOST_FILES]:
+        found = _names_of(files).found
+        if path not in found:
+            found[path] = None
+            with contextlib.suppress(StorageError):  # it is counted among the unused files
+                found[path] = _mention(path, files)
+        if mention := found[path]:
+            yield mention

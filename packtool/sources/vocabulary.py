@@ -1,0 +1,224 @@
+"""What the names of files and folders say: of splits, of masks and images, of parts, and of what is no data."""
+
+import functools
+import itertools
+import posixpath
+import re
+from collections.abc import Collection
+
+TORCHVISION_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
+IMAGE_EXTENSIONS = (*TORCHVISION_EXTENSIONS, ".gif", ".avif", ".jfif", ".jpe", ".jp2", ".mpo", ".pbm", ".pnm", ".heic")
+ROBOFLOW_TABLE = "_classes.csv"  # a column of 0 and 1 for each class
+WNID = re.compile(r"n\d{8}")  # an ImageNet class
+MOST_SPLITS = 100  # that a column may make
+SPLIT_NAME = re.compile(r"[^\W_][\w -]{0,99}")  # what a table may call a split, since it names a folder
+REST = "other"  # the split of images that are in none
+IMAGES = "images"  # the role of a folder that holds no masks
+
+_SPLIT = r"train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|dev|eval"
+_RARER_SPLIT = r"trn|tst|validate|evaluation|h[eo]ldout"
+_SET = r"set|data|dataset|images|imgs|list|labels?|split"  # what may follow a split's word
+_IMAGE_WORD = r"images?|imgs?|leftimg|originals?|inputs?|photos?|rgb"
+_MASK_WORD = (
+    r"masks?|labels?|lbls?|ann|anns|anno|annots?|annotations?|gts?|gtfine|groundtruths?|truths?|targets?|manual|"
+    r"trimaps?|seg|segs|segmaps?|segmentations?|semantic"
+)
+_SPLIT_WORD = r"trainval|train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?"
+_RUN_TOGETHER = re.compile(rf"({_SPLIT_WORD}|seg|segmentation|jpeg)({_IMAGE_WORD}|{_MASK_WORD}|class|object)")
+_OF_THE_WHOLE_SET = {"data", "dataset", "datasets"}
+# Masks of objects, masks that are coloured to be looked at, and second sets of masks.
+_SECOND_CHOICE = re.compile(r"objects?|instances?|panoptic|vis\w*|overlays?|colou?r\w*|rgb|aug|coarse")
+_ANY_WORD = re.compile(rf"(?<![a-z])(?:{_IMAGE_WORD}|{_MASK_WORD}|{_SPLIT_WORD})(?![a-z])")
+_MASK_FILE = re.compile(rf"(?i:(?:^|.*[^a-z])(?:{_MASK_WORD})(?:_?\d)?|(?:{_MASK_WORD})[^a-z].*)|.*_L")
+_PART = re.compile(r"(?:.* )?(?:part|batch|chunk|shard|vol|volume|disk|archive|images|imgs) \d+(?: of \d+)?")
+_FOLD = re.compile(r"(?:.* )?(?:fold|split|subset) \d+")
+_ILLUSTRATIONS = re.compile(
+    r"docs?|documentation|assets?|figs?|figures?|screenshots?|previews?|plots?|results?|outputs?|demos?|examples?|"
+    r"samples?|readme|resources?|media|static|logos?|runs?|logs?|vis|viz|visuali[sz]ations?|predictions?|notebooks?"
+)
+_UNSCORED = re.compile(r"test|testing|pred|predict|inference|unlabell?ed")
+_CONTAINER = re.compile(r"(?:.* )?(?:data|datasets?|data sets?|database)|images|imgs|jpeg images|pictures|raw|input")
+_OF_A_PAIR = {"hr", "lr", "hq", "lq", "depth", "depths", "disparity", "gt", "groundtruth", "truth"}
+_LITTER = {".ds_store", "thumbs.db", "desktop.ini", "__macosx", "@eadir", "lost+found", "$recycle.bin", "__pycache__"}
+
+
+def stem_of(path: str) -> str:
+    return posixpath.splitext(posixpath.basename(path))[0]
+
+
+def words_of(name: str) -> list[str]:
+    """In small letters, and apart where they run together, as in trainImages or valannot."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name).lower()
+    words: list[str] = []
+    for word in re.findall(r"[^\W\d_]+|\d+", spaced):
+        parts = _RUN_TOGETHER.fullmatch(word)
+        words += parts.groups() if parts else [word]
+    return words
+
+
+def in_words(path: str) -> str:
+    return "/".join(" ".join(words_of(name)) for name in path.split("/"))
+
+
+# Splits
+
+
+def is_split(name: str) -> bool:
+    """Whether a folder's whole name is that of a split, such as train, Testing, val2017 or training_set."""
+    return bool(re.fullmatch(rf"(?:seg_)?(?:{_SPLIT})(?:[ _-]?(?:\d+|set|data|images))?", name.lower()))
+
+
+def split_in(path: str, loosely: bool = False) -> str:
+    """The first word of a path that names a split, or "". `loosely` also finds valset, TrainImages and holdout."""
+    match = re.search(rf"(?<![a-z])(trainval|{_SPLIT})(?![a-z])", path.lower())
+    if loosely and not match:
+        match = re.search(rf"(?<![a-z])(trainval|{_SPLIT}|{_RARER_SPLIT})(?:{_SET})?(?![a-z])", in_words(path))
+    word = match[1].removesuffix("ing") if match else ""
+    return {"trn": "train", "tst": "test"}.get(word, word)
+
+
+def names_a_split(text: str) -> bool:
+    """For a table's cell."""
+    return is_split(text) or bool(
+        re.fullmatch(rf"trainval|{_RARER_SPLIT}|(?:public|private)test", re.sub(r"[\W_]", "", text.lower()))
+    )
+
+
+def splits_of(paths: Collection[str], loosely: bool = False) -> dict[str, str]:
+    """The split that each path names. A folder around them all, like test_data/, counts if nothing else does."""
+    whole = {path: split_in(path, loosely) for path in paths}
+    named = [path.split("/") for path in paths if whole[path]]
+    shared = sum(1 for _ in itertools.takewhile(lambda parts: len(set(parts)) == 1, zip(*named, strict=False)))
+    below = {path: split_in("/".join(path.split("/")[shared:]), loosely) if whole[path] else "" for path in paths}
+    return below if len(set(below.values()) - {""}) > 1 else whole
+
+
+def split_of_list(path: str) -> str:
+    """For a file that lists a split, as train.txt, val_list.csv or TestImages.txt. aeroplane_val.txt has one too."""
+    words = " ".join(words_of(stem_of(path)))
+    return "trainval" if re.search(r"\btrain(?:ing)? val", words) else split_in(words, loosely=True)
+
+
+def is_same_split(one: str, other: str) -> bool:
+    """Whether two paths name one split, as valid/ and val.json do."""
+    own, theirs = (split_in(each) or split_in(posixpath.basename(each), loosely=True) for each in (one, other))
+    return bool(own) and own[:3] == theirs[:3]
+
+
+def is_called_train(name: str) -> bool:
+    return split_in(name).startswith("train")
+
+
+def training_first(name: str) -> tuple[bool, str]:
+    """A sort key for splits. The first gives its classes and statistics to the others."""
+    return not is_called_train(name), name
+
+
+# Images and masks
+
+
+def role_of_name(name: str) -> str:
+    """IMAGES, or for a folder of masks its name without the split, or "" if the name tells nothing."""
+    words = words_of(name)
+    if any(re.fullmatch(_MASK_WORD, word) for word in words) and not _OF_THE_WHOLE_SET.intersection(words):
+        return " ".join(word for word in words if not re.fullmatch(_SPLIT_WORD, word))
+    return IMAGES if any(re.fullmatch(_IMAGE_WORD, word) for word in words) else ""
+
+
+@functools.lru_cache(256)
+def role_of_folder(path: str) -> str:
+    """That of the innermost name that has one."""
+    return next(filter(None, map(role_of_name, reversed(path.split("/")))), "")
+
+
+def holds_masks(folder: str) -> bool:
+    return role_of_folder(folder) not in ("", IMAGES)
+
+
+def is_second_choice(role: str) -> bool:
+    return any(map(_SECOND_CHOICE.fullmatch, role.split()))
+
+
+def is_named_as_a_mask(path: str) -> bool:
+    return bool(_MASK_FILE.fullmatch(stem_of(path)))
+
+
+def without_its_mask_word(path: str) -> str:
+    """a/1 for a/1_mask.png, or "" for a name without that word."""
+    return found[1] if (found := re.match(r"(?i)(.+)[_-]mask[^/]*$", path)) else ""
+
+
+def without_role_words(text: str) -> str:
+    """What is left of a name without such words as image, mask and train."""
+    return " ".join(re.findall(r"[^\W_]+", _ANY_WORD.sub(" ", text.lower())))
+
+
+def is_one_of_a_pair(name: str) -> bool:
+    """Such as HR, LR_bicubic or depth."""
+    return bool(_OF_A_PAIR.intersection(words_of(name)))
+
+
+# Folders that are no classes
+
+
+def is_part(name: str) -> bool:
+    """Such as part_003 or images_012, into which a set is cut only to keep its folders small."""
+    return bool(_PART.fullmatch(in_words(name)))
+
+
+def is_fold(name: str) -> bool:
+    return bool(_FOLD.fullmatch(in_words(name)))
+
+
+def is_container(name: str) -> bool:
+    """Such as data or images, which says only that a folder holds the set."""
+    return bool(_CONTAINER.fullmatch(in_words(name)))
+
+
+def holds_illustrations(path: str) -> bool:
+    """Whether a folder, or one above it, is named as those are that a project keeps beside its data."""
+    return any(map(_ILLUSTRATIONS.fullmatch, words_of(path)))
+
+
+def may_be_a_class(name: str) -> bool:
+    """Whether a folder's name says nothing of its role."""
+    is_of_a_tool = re.fullmatch(r".*(?:images?|imgs?|masks?|labels?|segmentation\w*)|obj\w*|\d{4}", name.lower())
+    is_of_the_layout = split_in(name, loosely=True) or is_part(name) or is_container(name) or holds_illustrations(name)
+    return not (is_of_a_tool or is_of_the_layout or role_of_name(name))
+
+
+def is_unscored(path: str) -> bool:
+    """Whether it is named as images are that come without labels."""
+    return any(map(_UNSCORED.fullmatch, words_of(path))) or split_in(path, loosely=True) == "test"
+
+
+# Files
+
+
+def is_declared_table(name: str) -> bool:
+    """The label tables that Hugging Face and Roboflow put beside the images."""
+    return name.lower() in ("metadata.jsonl", "metadata.csv", ROBOFLOW_TABLE)
+
+
+def is_named_as_labels(path: str) -> bool:
+    return bool(re.search(r"label|annot|truth|target|(?<![a-z])(?:gts?|annos?)(?![a-z])", path.lower()))
+
+
+def is_named_as_output(path: str) -> bool:
+    """As a model's predictions are, or Kaggle's sample_submission.csv."""
+    return bool(
+        re.search(r"submi(?:ssion|t)|predict|(?<![a-z])(?:preds?|results?|outputs?|logs?)(?![a-z])", path.lower())
+    )
+
+
+def is_litter(name: str, is_dir: bool) -> bool:
+    """What file managers, notebooks and archivers leave behind."""
+    return name.startswith("." if is_dir else "._") or name.lower() in _LITTER
+
+
+def is_junk(name: str) -> bool:
+    """Whether a file is known to hold neither samples nor labels."""
+    notes = r"(?:readme|licen[sc]e|copying|citation|changelog)(?:[._-].*)?"
+    return is_litter(name, False) or bool(
+        re.fullmatch(rf"{notes}|\.git\w*|\.keep|.*\.(?:cache|md5|sha\d+)", name.lower())
+    )

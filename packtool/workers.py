@@ -1,0 +1,145 @@
+"""Processes that run a function for this one. None outlives it, and one that dies is an error and not a hang."""
+
+import contextlib
+import multiprocessing
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import IO, Any, NamedTuple, Protocol
+
+from packtool.errors import PacktoolError
+
+# multiprocessing's own way to a new interpreter would run the caller's script again.
+_FRESH = (
+    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); import packtool.workers as w; w.serve_on_pipes()"
+)
+Tell = Callable[[Any], object]
+
+
+class _Channel(Protocol):
+    def send(self, message: Any, /) -> None: ...
+
+    def recv(self) -> Any: ...
+
+
+class _Pipes(NamedTuple):
+    incoming: IO[bytes]
+    outgoing: IO[bytes]
+
+    def send(self, message: Any, /) -> None:
+        self.outgoing.write(pickle.dumps(message))
+        self.outgoing.flush()
+
+    def recv(self) -> Any:
+        return pickle.load(self.incoming)
+
+
+class Workers:
+    """Any thread may call it. The call runs `function(*arguments, tell)` in a process that is idle."""
+
+    def __init__(self, channels: list[_Channel], remedy: str) -> None:
+        self._idle, self._remedy = queue.SimpleQueue[_Channel](), remedy
+        for channel in channels:
+            self._idle.put(channel)
+
+    def __call__(self, *arguments: Any, tell: Tell = id) -> Any:
+        channel = self._idle.get()
+        try:
+            channel.send(arguments)
+            while (message := channel.recv())[0] == "told":
+                tell(message[1])
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            raise PacktoolError(f"A worker process has ended, perhaps for lack of memory. {self._remedy}") from None
+        finally:
+            self._idle.put(channel)
+        if message[0] == "failed":
+            raise message[1]
+        return message[1]
+
+
+@contextlib.contextmanager
+def started(function: Callable[..., Any], count: int, remedy: str, inherits: bool = False) -> Iterator[Workers]:
+    """Each is a new interpreter, so `function` must pickle. Where it `inherits`, it is started as a DataLoader's worker
+    is, which on Linux is by a fork: call it then before any thread is started or any lock is taken."""
+    with contextlib.ExitStack() as stack:
+        channels: list[_Channel] = []
+        for _ in range(count):
+            channels.append(_inheriting(function, channels, stack) if inherits else _fresh(function, stack))
+        yield Workers(channels, remedy)
+
+
+def _inheriting(function: Callable[..., Any], earlier: list[_Channel], stack: contextlib.ExitStack) -> _Channel:
+    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else None)
+    near, far = context.Pipe()
+    process = context.Process(
+        target=_serve_as_a_child, args=(function, far, [*earlier, stack.enter_context(near)]), daemon=True
+    )
+    with far:
+        process.start()
+    stack.callback(process.join)
+    stack.callback(process.kill)
+    channel: _Channel = near
+    return channel
+
+
+def _fresh(function: Callable[..., Any], stack: contextlib.ExitStack) -> _Channel:
+    process = subprocess.Popen([sys.executable, "-c", _FRESH], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    stack.callback(_end, process)
+    assert process.stdin and process.stdout
+    channel = _Pipes(process.stdout, process.stdin)
+    with contextlib.suppress(OSError):  # its first call tells that it has ended
+        channel.send(sys.path)
+        channel.send(function)
+    return channel
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    process.kill()
+    with contextlib.suppress(OSError), process:
+        pass
+
+
+def _serve_as_a_child(function: Callable[..., Any], channel: _Channel, parents_ends: list[Any]) -> None:
+    """It ends with its parent, whose ends of the pipes it must therefore not hold."""
+    for each in parents_ends:
+        each.close()
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed()  # or every process would make the same random draws. Python's own module does this itself
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.seed()
+        torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
+    _serve(function, channel.send, channel.recv)
+
+
+def serve_on_pipes() -> None:
+    """A call may take minutes, so a thread waits for the next one, and ends the process when its parent has gone."""
+    channel, calls = _Pipes(sys.stdin.buffer, os.fdopen(os.dup(1), "wb")), queue.SimpleQueue[Any]()
+    os.dup2(2, 1)
+    function = channel.recv()
+
+    def listen() -> None:
+        try:
+            while True:
+                calls.put(channel.recv())
+        finally:
+            os._exit(1)
+
+    threading.Thread(target=listen, daemon=True).start()
+    _serve(function, channel.send, calls.get)
+
+
+def _serve(function: Callable[..., Any], send: Callable[[Any], None], next_call: Callable[[], Any]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            arguments = next_call()
+            try:
+                reply = "done", function(*arguments, lambda news: send(("told", news)))
+            except Exception as error:
+                reply = "failed", error
+            send(reply)
