@@ -52,7 +52,8 @@ def is_blurred(values: Array, are_colors: bool = False) -> bool:
 def _count_near_solid_ones(thin: Array, solid: Array, are_colors: bool) -> int:
     """Ids that are near each other are ordinary, but not those just below a solid 255."""
     if not are_colors:
-        return int(np.count_nonzero((thin >= 224) & (thin < 255))) if 255 in solid and len(solid) <= 8 else 0
+        has_white = 255 in solid or (255 in thin and not solid.any() and len(thin) > 16)  # as a thin crack has
+        return int(np.count_nonzero((thin >= 224) & (thin < 255))) if has_white and len(solid) <= 8 else 0
     distances = np.abs(channels_of(thin[:4096])[:, None] - channels_of(solid[:256])).max(axis=-1)
     return int(np.count_nonzero((distances <= _NEAR_COLOR).any(axis=1)))
 

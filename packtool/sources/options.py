@@ -126,6 +126,11 @@ class SourceOptions:
         ("prefix", "none"),
         kinds=("folder",),
     )
+    class_folders: str | None = option(
+        "Where class folders lie in other folders, as in fruit/apple/: which of them are the classes.",
+        ("outer", "inner"),
+        kinds=("folder",),
+    )
     ignore: Any = option(
         "Leave out the files and folders whose paths end in this, such as extra, notes/old.csv or '*.xml'. It may be "
         "repeated.",

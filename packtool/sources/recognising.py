@@ -1,11 +1,12 @@
 """Which kind of source a path is, for `packtool convert SRC OUT`. Every format is asked."""
 
 import itertools
+import posixpath
 import shlex
 from collections.abc import Callable
 
-from packtool.errors import SourceError, printable
-from packtool.images.decode import describe
+from packtool.errors import SourceError, printable, some
+from packtool.images.decode import describe, looks_like_an_image
 from packtool.sources import unpacking
 from packtool.sources.archives.tar_headers import is_tar
 from packtool.sources.archives.zip import is_zip
@@ -15,7 +16,7 @@ from packtool.sources.format import Listing, Sign, format_named
 from packtool.sources.formats import FORMATS
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
-from packtool.sources.vocabulary import IMAGE_EXTENSIONS
+from packtool.sources.vocabulary import IMAGE_EXTENSIONS, is_junk
 from packtool.storage.place import Place
 
 _LISTED_FILES = 200_000
@@ -32,13 +33,27 @@ def kind_of(place: Place, options: SourceOptions, takes: Callable[[str], bool], 
     if usual in found or len(fitting) == 1:
         return usual if usual in found else next(iter(fitting)), report
     if not fitting:
-        what = "holds no images, arrays or shards" if place.is_dir() else f"is {describe(place.head(200))}"
+        what = _content_of(place, report) if place.is_dir() else f"is {describe(place.head(200))}"
         raise SourceError(f"{place} is no source that packtool knows: it {what}. See packtool convert --help.")
     path = printable(shlex.quote(str(place)))
     choices = "".join(
         f"\n  packtool convert {kind} {path} OUT    ({printable(sign.text)})" for kind, sign in fitting.items()
     )
     raise SourceError(f"{place} could be read in several ways. Name the kind:{choices}")
+
+
+def _content_of(folder: Place, report: Report) -> str:
+    """For a folder that no format knows."""
+    paths = itertools.islice(paths_in(folder, report.options), 200)
+    others = [path for path in paths if not is_junk(posixpath.basename(path))]
+    if images := [path for path in others[:20] if looks_like_an_image((folder / path).head(64))]:
+        report.stop(
+            f"Its images, such as {printable(images[0])}, have no image's extension.",
+            {"To take every file": ["--extensions", "*"]},
+        )
+    return "holds no images, arrays or shards" + (
+        f" by the names of its files, such as {some(others, 3)}" * bool(others)
+    )
 
 
 def _listing_of(folder: Place, report: Report, around: Listing | None = None) -> Listing:

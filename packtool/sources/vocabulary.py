@@ -31,14 +31,19 @@ _SECOND_CHOICE = re.compile(r"objects?|instances?|panoptic|vis\w*|overlays?|colo
 _ANY_WORD = re.compile(rf"(?<![a-z])(?:{_IMAGE_WORD}|{_MASK_WORD}|{_SPLIT_WORD})(?![a-z])")
 _MASK_FILE = re.compile(rf"(?i:(?:^|.*[^a-z])(?:{_MASK_WORD})(?:_?\d)?|(?:{_MASK_WORD})[^a-z].*)|.*_L")
 _PART = re.compile(r"(?:.* )?(?:part|batch|chunk|shard|vol|volume|disk|archive|images|imgs) \d+(?: of \d+)?")
-_FOLD = re.compile(r"(?:.* )?(?:fold|split|subset) \d+")
+_FOLD = re.compile(r"(?:.* )?(?:fold|split|subset|set|seq|sequence|video|vid|clip|session) \d+")
 _ILLUSTRATIONS = re.compile(
     r"docs?|documentation|assets?|figs?|figures?|screenshots?|previews?|plots?|results?|outputs?|demos?|examples?|"
-    r"samples?|readme|resources?|media|static|logos?|runs?|logs?|vis|viz|visuali[sz]ations?|predictions?|notebooks?"
+    r"samples?|readme|resources?|media|static|logos?|runs?|logs?|vis|viz|visuali[sz]ations?|predictions?|notebooks?|"
+    r"overlays?"
 )
 _UNSCORED = re.compile(r"test|testing|pred|predict|inference|unlabell?ed")
 _CONTAINER = re.compile(r"(?:.* )?(?:data|datasets?|data sets?|database)|images|imgs|jpeg images|pictures|raw|input")
 _OF_A_PAIR = {"hr", "lr", "hq", "lq", "depth", "depths", "disparity", "gt", "groundtruth", "truth"}
+_PAIR_WORD = re.compile(
+    r"(?i)(?<![a-z])(?:[hl][rq]|depth|disp|rgb|colou?r|gt|input|target|noisy|clean|blur(?:red|ry)?|sharp|hazy|temp|test)"
+    r"(?![a-z])(?=[^/]*$)"
+)
 _LITTER = {".ds_store", "thumbs.db", "desktop.ini", "__macosx", "@eadir", "lost+found", "$recycle.bin", "__pycache__"}
 
 
@@ -158,6 +163,12 @@ def is_one_of_a_pair(name: str) -> bool:
     return bool(_OF_A_PAIR.intersection(words_of(name)))
 
 
+def without_its_pair_word(path: str) -> str:
+    """a/1_ for a/1_HR.png and for a/1_noisy.jpg, or "" for a name without such a word."""
+    rest, count = _PAIR_WORD.subn("", posixpath.splitext(path)[0])
+    return rest if count else ""
+
+
 # Folders that are no classes
 
 
@@ -167,6 +178,7 @@ def is_part(name: str) -> bool:
 
 
 def is_fold(name: str) -> bool:
+    """Such as fold_1 or video_07."""
     return bool(_FOLD.fullmatch(in_words(name)))
 
 

@@ -260,7 +260,7 @@ def test_a_blurred_mask_is_snapped_unasked_only_between_black_and_white(tmp_path
     if wanted.max() == 1 and not options:
         assert "cut at the middle" in convert("segmentation", tmp_path / "s", out)
     else:
-        assert re.search(r"masks/0.png.*blurred.*--snap-masks", refusal("segmentation", tmp_path / "s", out))
+        assert re.search(r"(?s)blurred.*--snap-masks", refusal("segmentation", tmp_path / "s", out))
         convert("segmentation", tmp_path / "s", out, snap_masks=True, **options)
     (mask,) = masks_of(out)
     assert set(mask.ravel()) == set(wanted.ravel()) and (mask == wanted).mean() > 0.93

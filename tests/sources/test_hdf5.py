@@ -220,8 +220,9 @@ def test_unused_datasets_and_a_fourth_band_are_named(write, out):
 
 def test_twelve_bits_in_an_array_need_their_range_in_a_float_pack(write, out):
     values = np.arange(4096, dtype="u2").reshape(1, 64, 64)
-    assert "--input-range 0-4095" in refusal("hdf5", write(images=values), out, dtype="float32")
-    assert convert("hdf5", write(images=values), out, dtype="float32", input_range="0-4095", overwrite=True) == ""
+    source = write(images=values)
+    assert "--input-range 0-4095" in refusal("hdf5", source, out, dtype="float32")
+    assert convert("hdf5", source, out, dtype="float32", input_range="0-4095", overwrite=True) == ""
     assert np.allclose(batch(out)[0][:, 0], values / 4095, atol=1e-7)
 
 

@@ -86,7 +86,7 @@ class Zip(Archive):
             self.add(member_path(name), info.header_offset, *sizes, info.compress_type, info.CRC)
 
     def read(self, member: Member, start: int, length: int) -> bytes:
-        if member.size <= 4 * BLOCK_BYTES:
+        if member.size <= 4 * BLOCK_BYTES and not start:  # and not the rows of an array, one by one
             return b"".join(self._content(member))[start : start + length]
         if member.method != zipfile.ZIP_STORED:
             blocks = functools.partial(self._blocks, member)

@@ -1,36 +1,27 @@
-"""Whether the classes are classes at all, and not splits, parts, masks or the other half of a pair."""
+"""Whether the classes are classes at all, and not splits, parts or folders around the true ones."""
 
 import collections
-import contextlib
 import itertools
 import posixpath
-import re
 import unicodedata
 from collections.abc import Collection, Sequence
 
-import numpy as np
-from PIL import Image
-
-from packtool.amounts import counted
-from packtool.arrays import Array
-from packtool.errors import BadImage, SampleError, printable, some
-from packtool.images import decode, traits
+from packtool.errors import some
 from packtool.sources import vocabulary
+from packtool.sources.checks import pairs
+from packtool.sources.checks.pairs import AS_CLASSES, COMPARED_NAMES, NO_PAIRS
 from packtool.sources.checks.patterns import leaving_out
 from packtool.sources.files.file_samples import ImageFiles, image_files
 from packtool.sources.files.listing import Files
 from packtool.sources.files.text import repeated
-from packtool.sources.layout import class_folders, pairing
-from packtool.sources.report import AS_IT_IS, Choices, Report, ignoring
+from packtool.sources.layout import class_folders
+from packtool.sources.report import AS_IT_IS, Report
 from packtool.sources.splits import ClassName, Indexed, Splits, in_class_order
 from packtool.sources.tables.sheet import is_number
 from packtool.sources.tables.table import MISSING, check_repeats
 
 _MOST_ROLES = 6  # more folders than this are no set of pairs
-_TRIED_PAIRS, _COMPARED_NAMES, _THUMBNAIL_SIDE, _MOST_IDS = 6, 20_000, 24, 32
-_SCALE = re.compile(r"(?i)[_-]?x\d(?=\.\w+$)")  # as in 0001x4.png
-_AS_CLASSES: Choices = {"If they are classes, list them all in a file": ["--classes", "FILE"], **AS_IT_IS}
-_NO_PAIRS = "Sets with several images to a sample can't be converted yet. Convert each folder by itself"
+_OUTER_OR_INNER = {f"For a class for each {each} folder": ["--class-folders", each] for each in ("outer", "inner")}
 
 
 def check(splits: Splits, report: Report) -> None:
@@ -39,12 +30,14 @@ def check(splits: Splits, report: Report) -> None:
         return
     if class_folders.BY_FOLDERS not in report.readings.get("layout", ()):
         note_odd_names(first.classes or (), report)
-    elif not {*(first.classes or ())} <= report.known_classes:
+    elif not {*(first.classes or ())} <= report.known_classes and not report.options.class_folders:
         paths = _paths_by_class(first, own)
         if not _check_names(paths, own.files, report) and len(paths) <= _MOST_ROLES:
-            _check_pairs(paths, own.files, report)
+            pairs.check_folders(paths, own.files, report)
+        if len(splits) > 1:
+            _check_for_inner_classes(splits, report)
     if not first.detection and not report.options.labels and "tables" not in report.inferred:
-        _check_for_masks(own, report)
+        pairs.check_files(own, report)
 
 
 def _paths_by_class(source: Indexed, own: ImageFiles) -> dict[str, dict[str, int]]:
@@ -53,7 +46,7 @@ def _paths_by_class(source: Indexed, own: ImageFiles) -> dict[str, dict[str, int
     step = 1 if len(found) <= _MOST_ROLES else source.count // (20 * len(found)) + 1
     for index in range(0, source.count, step):
         paths = found[(source.classes or ())[int((source.samples.listed_fields(index) or {})["label"])]]
-        if len(paths) < _COMPARED_NAMES:
+        if len(paths) < COMPARED_NAMES:
             paths[own.files.names[int(own.numbers[index])]] = int(own.numbers[index])
     return {name: paths for name, paths in found.items() if paths}
 
@@ -82,7 +75,7 @@ def _check_names(paths: dict[str, dict[str, int]], files: Files, report: Report)
     no_classes += [name for name in new if sum(map(vocabulary.is_split, inner[name])) > 1]
     if len({vocabulary.split_in(name, loosely=True) for name in like_splits}) < len(like_splits):
         cause = (
-            f"The folders {some(like_splits)} are named as splits of several sets, and would be classes. {_NO_PAIRS}."
+            f"The folders {some(like_splits)} are named as splits of several sets, and would be classes. {NO_PAIRS}."
         )
     elif like_splits:
         cause = (
@@ -98,8 +91,10 @@ def _check_names(paths: dict[str, dict[str, int]], files: Files, report: Report)
     elif len(shared) >= max(len(paths), 2):
         cause = (
             f"The folders {some(list(paths))} would be the classes, and they hold folders of the same names: "
-            f"{some(shared)}. If those are the classes, convert each by itself."
+            f"{some(shared)}. If those are the classes of several sets, convert each by itself."
         )
+        report.doubt(cause, _OUTER_OR_INNER)
+        return True
     else:
         return False
     odd = like_splits or no_classes
@@ -109,70 +104,21 @@ def _check_names(paths: dict[str, dict[str, int]], files: Files, report: Report)
         if odd and len(paths) - len(odd) > 1
         else {}
     )
-    report.doubt(cause, {**without, **_AS_CLASSES})
+    report.doubt(cause, {**without, **AS_CLASSES})
     return True
 
 
-def _picture(files: Files, number: int, report: Report) -> tuple[Array, bool]:
-    """A small gray copy with a mean of 0 and a length of 1, and whether it is like a mask or a depth map."""
-    image, _, found = decode.decode(files.read(number), report.options.max_pixels, None)
-    assert isinstance(image, np.ndarray)
-    picture = Image.fromarray(image)
-    small = np.asarray(picture.convert("L").resize((_THUMBNAIL_SIDE,) * 2, Image.Resampling.BOX), float).ravel()
-    small = small - small.mean()
-    is_a_map = picture.getcolors(_MOST_IDS) is not None or {traits.SIXTEEN_BIT, traits.GRAY} <= {*found}
-    return small / max(float(np.linalg.norm(small)), 1e-9), is_a_map
-
-
-def _check_pairs(paths: dict[str, dict[str, int]], files: Files, report: Report) -> None:
-    """Folders that all hold 1.png are usual, so the pictures must show it too."""
-    for one, other in itertools.combinations(paths, 2):
-        own, theirs = (
-            [_SCALE.sub("", f"/{path}".partition(f"/{name}/")[2]) for path in paths[name]] for name in (one, other)
-        )
-        pairs = list(pairing.pair(own, theirs).mask_of.items())
-        if len(pairs) < max(0.8 * min(len(own), len(theirs)), 2):
-            continue
-        numbers, pictures = (list(paths[one].values()), list(paths[other].values())), []
-        for pair in pairs[:: -(-len(pairs) // _TRIED_PAIRS)]:
-            with contextlib.suppress(SampleError, BadImage):
-                pictures.append([_picture(files, side[at], report) for side, at in zip(numbers, pair, strict=True)])
-        if len(pictures) < 2:
-            continue
-        both = (
-            f"The folders {printable(one)} and {printable(other)} would be classes, and their files have the same names"
-        )
-        maps = [np.mean([pair[side][1] for pair in pictures]) for side in (0, 1)]
-        likeness = np.array([pair[0][0] for pair in pictures]) @ np.array([pair[1][0] for pair in pictures]).T
-        alike, by_chance = np.diag(likeness).mean(), likeness[~np.eye(len(pictures), dtype=bool)].mean()
-        if abs(maps[0] - maps[1]) > 0.8:
-            masks = (one, other)[int(maps[1] > maps[0])]
-            cause = (
-                f"{both}. Those of {printable(masks)} look like masks or depth maps. For masks, use convert "
-                f"segmentation with --masks {printable(masks)}. {_NO_PAIRS}."
-            )
-        elif (alike > 0.7 and alike - by_chance > 0.3) or any(map(vocabulary.is_one_of_a_pair, (one, other))):
-            cause = f"{both} and seem to show the same scenes. {_NO_PAIRS}."
-        else:
-            continue
-        report.doubt(cause, _AS_CLASSES)
-        return
-
-
-def _check_for_masks(own: ImageFiles, report: Report) -> None:
-    """Among the samples: files that are named as the mask of another."""
-    names = [own.files.names[number] for number in own.numbers[:_COMPARED_NAMES].tolist()]
-    marked = {
-        name: found for name in names if "mask" in name.lower() and (found := vocabulary.without_its_mask_word(name))
-    }
-    stems = {posixpath.splitext(name)[0] for name in names} if marked else set()
-    if masks := [name for name, stem in marked.items() if stem in stems]:
-        cause = (
-            f"The samples would include {counted(len(masks), 'file')} named as another's mask: {some(masks, 2)}. To "
-            "keep them as masks, use packtool convert segmentation."
-        )
-        ending = posixpath.splitext(masks[0])[0].removeprefix(marked[masks[0]])[:5]
-        report.doubt(cause, {"To leave them out": ignoring(f"*{ending}*.*"), **AS_IT_IS})
+def _check_for_inner_classes(splits: Splits, report: Report) -> None:
+    """Folders inside the classes are videos or patients if each is in one split, and classes if they are in all."""
+    inner = []
+    for source in itertools.islice(splits.values(), 2):
+        picks = range(0, source.count, source.count // COMPARED_NAMES + 1) if isinstance(source, Indexed) else ()
+        homes = {posixpath.dirname(source.samples.name(at)) for at in picks if isinstance(source, Indexed)}
+        inner.append({home for home in homes if "/" in home and vocabulary.may_be_a_class(posixpath.basename(home))})
+    shared, classes = sorted(inner[0] & inner[1]), next(iter(splits.values())).classes or ()
+    if len({*map(posixpath.basename, shared)}) > len(classes) and 2 * len(shared) > len(inner[1]):
+        cause = f"The classes may be {some(classes, 3)}, or the folders in them: {some(shared, 3)}."
+        report.doubt(cause, _OUTER_OR_INNER)
 
 
 def note_odd_names(classes: Sequence[str], report: Report) -> None:

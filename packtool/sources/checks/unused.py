@@ -15,7 +15,7 @@ from packtool.sources.checks.leftovers import ARCHIVES, CONTAINERS, Leftovers
 from packtool.sources.checks.patterns import leaving_out
 from packtool.sources.files.file_samples import FileSamples, ImageFiles, image_files
 from packtool.sources.files.listing import Files
-from packtool.sources.files.text import Malformed
+from packtool.sources.files.text import Malformed, text_at_start
 from packtool.sources.layout import class_folders, matching, name_labels
 from packtool.sources.layout.mentions import TEXTS, Mention, image_test, mentions
 from packtool.sources.report import Choices, Report, ignoring
@@ -31,6 +31,8 @@ _OTHER_IMAGES = {
 _UNFINISHED = {".part", ".partial", ".crdownload", ".download", ".incomplete", ".aria2"}
 _SHEETS = {".xlsx", ".xls", ".ods"}
 _MAY_HOLD_LABELS = {*TEXTS, *_SHEETS, ".mat", ".npy", ".npz", ".pkl", ".pickle", ".h5", ".parquet", ".yaml", ".yml", ""}
+_A_PATH = re.compile(r"\s*\S*\w[./\\]\w*[^\W\d]")  # at the start of a list
+_FEW = 20  # images, which may be figures
 _OF_SPLITS = re.compile(r"split|partition|setid|(?<![a-z])folds?(?![a-z])")
 
 
@@ -43,22 +45,34 @@ def check(leftovers: list[Leftovers], splits: Splits, report: Report) -> None:
     if not (images := image_files(first)) or not first.count:
         return
     lacks_labels = not any(each.has_targets or each.has_fields for each in own) and not report.options.label_column
-    if not any(each.has_targets for each in own) and not report.options.label_column:
+    # ImageNet and its subsets come with boxes, which a classifier has no use for.
+    is_by_folders = class_folders.BY_FOLDERS in report.readings.get("layout", ())
+    is_by_folders &= not all(map(vocabulary.WNID.match, first.classes or ()))
+    if is_by_folders or not (any(each.has_targets for each in own) or report.options.label_column):
         _check_sidecars(leftovers, images, report)
     if lacks_labels and report.options.name_labels != "none":
         _check_for_labels(leftovers, images, report)
     for mention in mentions(images.files, report):
         _check_mention(mention, images, splits, lacks_labels, report)
     for rest in leftovers if len(splits) == 1 and not report.options.split_column else ():
-        for extension in {".mat", ".npy", ".npz", ".pkl", *_SHEETS} & rest.others.keys():
-            if paths := [
-                path for path in rest.others[extension] if _OF_SPLITS.search(posixpath.basename(path).lower())
-            ]:
-                cause = (
-                    f"All the images would go into one pack, and {some(paths)} may give their splits. It is not read: "
-                    "write lists such as train.txt."
-                )
-                report.doubt(cause, leaving_out(paths, rest.files))
+        _check_for_splits(rest, report)
+
+
+def _check_for_splits(rest: Leftovers, report: Report) -> None:
+    """For a result of one split, and files in which no image was recognised."""
+    mentioning = {each.path for each in mentions(rest.files, report)}
+    paths = [path for kind in _MAY_HOLD_LABELS & rest.others.keys() for path in rest.others[kind]]
+    paths = sorted(path for path in paths if path not in mentioning and not vocabulary.is_named_as_output(path))
+    lists = [path for path in paths if vocabulary.names_a_split(vocabulary.stem_of(path)) and path.endswith(TEXTS)]
+    lists = [path for path in lists[:20] if _A_PATH.match(text_at_start(rest.files.root / path, 1024))]
+    is_of_one = report.stated_split or len({split_of_list(path) for path in lists}) < 2
+    named_so = [path for path in paths if _OF_SPLITS.search(posixpath.basename(path).lower())]
+    if found := named_so if is_of_one else lists:
+        cause = (
+            f"All the images would go into one pack, and {some(found, 3)} may give their splits, in a form that is "
+            "not read. Write lists such as train.txt, with an image's path on each line."
+        )
+        report.doubt(cause, leaving_out(found, rest.files))
 
 
 def _used_paths(own: list[ImageFiles], files: Files) -> list[str]:
@@ -69,12 +83,18 @@ def _check_images(own: list[ImageFiles], splits: Splits, report: Report) -> None
     """A few strays are usual, and so are figures, and a test set without labels."""
     for files in dict.fromkeys(files for files, _ in report.unplaced):
         numbers = np.concatenate([numbers for each, numbers in report.unplaced if each is files])
-        homes = ((path, posixpath.dirname(path)) for path in map(files.names.__getitem__, numbers.tolist()))
         paths = [
-            path for path, home in homes if not (vocabulary.holds_illustrations(home) or vocabulary.is_unscored(home))
+            path
+            for path in map(files.names.__getitem__, numbers.tolist())
+            if not vocabulary.is_unscored(posixpath.dirname(path))
         ]
         count = sum(source.count for source in splits.values())
-        if len(paths) > max(count // 10, 3 if own else 20):
+        pictures = {path for path in paths if vocabulary.holds_illustrations(posixpath.dirname(path))}
+        pictures = pictures if len(pictures) <= max(5 * count, _FEW) else set()
+        named_so = {path for path in paths if path not in pictures and vocabulary.holds_illustrations(path)}
+        pictures |= named_so if len(named_so) <= _FEW else set()
+        paths = [path for path in paths if path not in pictures]
+        if len(paths) > max(count // 10, 3 if own else _FEW):
             cause = (
                 f"{counted(len(paths), 'image')} would be left out, beside {count:,} that are used: {some(paths, 3)}. "
                 "If they are samples, move them among those, or convert their folder by itself."
@@ -154,7 +174,8 @@ def _are_images_among_samples(path: str, files: Files) -> bool:
 
 
 def _check_sidecars(leftovers: list[Leftovers], images: ImageFiles, report: Report) -> None:
-    """For a result without labels."""
+    """For a result that has no labels, or only its folders' names."""
+    lack = "no labels but their folders' names" if images.has_targets else "no labels"
     for rest in leftovers:
         for extension, paths in rest.sidecars.items():
             if extension == ".cls" and rest.files.root.is_in_archive:
@@ -162,16 +183,15 @@ def _check_sidecars(leftovers: list[Leftovers], images: ImageFiles, report: Repo
                     f"{rest.files.root} is a webdataset shard: each image's label is in a .cls file. Use packtool "
                     "convert webdataset, or name a table of labels with --labels."
                 )
-            if 10 * len(paths) >= len(images.numbers) and not (
-                extension == ".txt" and report.options.columns == "none"
-            ):
+            is_declined = extension == ".txt" and report.options.columns == "none"
+            if len(paths) >= len(images.numbers) / (2 if images.has_targets else 10) and not is_declined:
                 cause = (
-                    f"The images would have no labels, and {counted(len(paths), 'file')} named after them would be "
-                    f"left out: {some([paths[0]])}. For boxes, use convert detection. Otherwise put the labels in one "
-                    "table, and name it with "
-                    "--labels."
+                    f"The images would have {lack}, and {counted(len(paths), 'file')} named after them would be left "
+                    f"out, such as {printable(paths[0])}. If they are boxes of a usual layout, use convert "
+                    "detection. Otherwise write them as PNG masks or as one table for --labels, or read them in Python "
+                    "for a packtool.Writer."
                 )
-                report.doubt(cause, {"For the images alone": ignoring(f"*{extension}")})
+                report.doubt(cause, {"To leave them out": ignoring(f"*{extension}")})
 
 
 def _check_for_labels(leftovers: list[Leftovers], images: ImageFiles, report: Report) -> None:

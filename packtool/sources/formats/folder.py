@@ -18,7 +18,7 @@ from packtool.sources.files import patterns
 from packtool.sources.files.file_samples import FileSamples, picked
 from packtool.sources.files.listing import Files
 from packtool.sources.format import Format, Listing, Sign
-from packtool.sources.layout import captions, class_folders, mask_folders
+from packtool.sources.layout import captions, class_folders, figures, mask_folders
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
 from packtool.sources.splits import Indexed, Splits, with_faults
@@ -26,7 +26,15 @@ from packtool.sources.tables import split_lists
 from packtool.sources.tables.joining import JoinedTable
 from packtool.sources.tables.reading import read_tables
 from packtool.sources.unpacking import archives_at, as_source
-from packtool.sources.vocabulary import IMAGE_EXTENSIONS, MOST_SPLITS, WNID, is_called_train, split_in, training_first
+from packtool.sources.vocabulary import (
+    IMAGE_EXTENSIONS,
+    MOST_SPLITS,
+    WNID,
+    is_called_train,
+    is_split,
+    split_in,
+    training_first,
+)
 from packtool.storage.place import Place
 
 
@@ -74,7 +82,10 @@ def _in_listing(files: Files, options: SourceOptions, report: Report) -> Splits:
         )
     wrappers = set() if options.labels else mask_folders.drop_folders(files, report)
     if not options.labels and not options.is_literal:
-        class_folders.drop_illustrations(files, report)
+        figures.drop(files, "", report)
+        for name in filter(is_split, class_folders.filled_folders(files, "")):
+            if name in class_folders.filled_folders(files, name):  # train/train/, as archives unpack
+                figures.drop(files, name, report)
     folders = class_folders.split_folders(files, wrappers, report)
     has_classes = class_folders.has_classes(files, folders[min(folders, key=training_first)], report)
     tables, found = read_tables(files, folders, has_classes, report), dict[str, Indexed]()

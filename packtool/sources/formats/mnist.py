@@ -27,7 +27,7 @@ from packtool.sources.vocabulary import split_in
 from packtool.storage.place import Place
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
-FILE = re.compile(r"(.*?)[-_.]?(images|labels)[-_.](?:idx\d|ubyte)[\w.-]*", re.I)
+FILE = re.compile(r"(.*?)[-_.]?(images|labels)[-_.](?:idx\d|ubyte)[\w.-]*|([xy])_(.+)[-_.]idx\d[\w.-]*", re.I)
 _MOST_SHRINKAGE = 1040, 8000  # no gzip stream, and no xz stream, holds more bytes for each of its own
 
 
@@ -140,6 +140,13 @@ def labels_of(values: Array) -> Array:
         return whole if values.ndim == 1 and np.array_equal(whole, values) else values.astype(np.float32)
 
 
+def _prefix_and_role(match: re.Match[str]) -> tuple[str, str]:
+    """Of train-images-idx3-ubyte, or of X_train-idx3-ubyte."""
+    if match[2]:
+        return match[1].lower(), match[2].lower()
+    return match[4].lower(), "images" if match[3] in "xX" else "labels"
+
+
 def _idx_files(folder: Place, options: SourceOptions) -> dict[tuple[str, str], Place]:
     """By prefix and role. Of x and x.gz the packed one is taken, since its checksum shows damage."""
     folders, files = listing(folder, options)
@@ -155,7 +162,7 @@ def _idx_files(folder: Place, options: SourceOptions) -> dict[tuple[str, str], P
     found = {}
     for path in sorted(paths, key=lambda path: path.endswith((".gz", ".xz"))):
         if (match := FILE.fullmatch(path.rpartition("/")[2])) and not path.endswith((".md5", ".part", ".txt", ".zip")):
-            found[match[1].lower(), match[2].lower()] = folder / path
+            found[_prefix_and_role(match)] = folder / path
     return found
 
 
@@ -164,7 +171,9 @@ def splits(place: Place, options: SourceOptions, report: Report) -> Splits:
     if not place.is_dir():
         place.size()
         match = FILE.fullmatch(place.name)
-        labels = labels or (_idx_files(place.parent, options).get((match[1].lower(), "labels")) if match else None)
+        labels = labels or (
+            _idx_files(place.parent, options).get((_prefix_and_role(match)[0], "labels")) if match else None
+        )
         source = Mnist(place, labels, options, report)
         if labels is None:
             report.note(f"No labels file is beside {place}, so its pack has no labels. Name one with --labels.")
@@ -200,9 +209,10 @@ def splits(place: Place, options: SourceOptions, report: Report) -> Splits:
 
 
 def _recognise(listing: Listing) -> Sign | None:
-    return listing.container(
-        re.compile(f"^{FILE.pattern}$", re.I), *(bytes([0, 0, code, axes]) for code in _TYPES for axes in (3, 4))
-    )
+    """Such a name is no chance, so it outranks copies as .npy files."""
+    magics = (bytes([0, 0, code, axes]) for code in _TYPES for axes in (3, 4))
+    sign = listing.container(re.compile(f"^(?:{FILE.pattern})$", re.I), *magics)
+    return sign._replace(is_sure=True) if sign and not listing.images and not listing.is_one_file else sign
 
 
 FORMAT = Format(_recognise, splits)

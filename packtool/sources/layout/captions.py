@@ -19,11 +19,12 @@ _BOX_ROW = re.compile(r"^\W*(?:\S+[ \t,]+)?(?:[-+]?[\d.]+(?:e[-+]?\d+)?(?:[ \t,]
 
 
 def _paths(source: FileSamples) -> Names:
-    """Of each sample's file, x.txt or x.jpg.txt, or "" where it has none."""
+    """Of each sample's file, x.txt or x.jpg.txt, or "" where it has none. OCR has x.gt.txt for x.nrm.png."""
     texts = NameSet(path for path in source.files.others if path.endswith((".txt", ".TXT")))
     paths = Names()
     for name in (source.files.names[number] for number in source.numbers.data):
-        stems = posixpath.splitext(name)[0], name
+        own = posixpath.splitext(name)[0]
+        stems = own, name, own + ".gt", posixpath.splitext(own)[0] + ".gt"
         paths.append(next((stem + end for stem in stems for end in (".txt", ".TXT") if stem + end in texts), ""))
     return paths
 

@@ -28,48 +28,18 @@ def below(files: Files, base: str) -> Groups:
     return groups
 
 
-def _count(files: Files, paths: list[str]) -> int:
+def image_count(files: Files, paths: list[str]) -> int:
     return sum(len(files.folders[path]) for path in paths)
 
 
-def _filled(files: Files, base: str) -> Groups:
+def filled_folders(files: Files, base: str) -> Groups:
     """Those of `below` that hold an image."""
     return {name: paths for name, paths in below(files, base).items() if any(map(files.folders.get, paths))}
 
 
-def drop_illustrations(files: Files, report: Report) -> None:
-    """A project's folder has figures and results beside its data. They would be classes, and hide the true ones."""
-    base = ""
-    while filled := _filled(files, base):
-        counts = {name: _count(files, paths) for name, paths in filled.items()}
-        largest = max(counts, key=counts.__getitem__)
-        is_deep = sum(bool(files.folders[path]) for path in filled[largest]) > 1
-        is_named_so = vocabulary.is_container(largest) or split_in(largest, loosely=True)
-        if largest in report.known_classes or not (
-            is_named_so or (is_deep and 5 * counts[largest] > 4 * sum(counts.values()))
-        ):
-            return
-        few = max(counts[largest] // 50, min(counts[largest] // 10, 10))
-        strays = [
-            posixpath.join(base, name)
-            for name in filled.keys() - {largest, *report.known_classes}
-            if not split_in(name, loosely=True)
-            and (vocabulary.holds_illustrations(name) or (is_named_so and is_deep and counts[name] <= few))
-        ]
-        for path in sorted(strays):
-            report.leave_out_images("image(s) beside the data", files, files.tree(path))
-        files.forget(strays)
-        if 0 < len(loose := files.folders.get(base, range(0))) <= max(few, min(counts[largest] // 2, 3)):
-            report.leave_out_images("image(s) beside the data", files, loose)
-            files.folders[base] = range(0)
-        if len(filled) - len(strays) > 1:
-            return
-        base = posixpath.join(base, largest)
-
-
 def _unwrapped(files: Files, base: str, wrappers: set[str], report: Report) -> str:
     """Unzipping leaves a lone folder around classes or splits, and some datasets put an images folder in a split."""
-    while not files.folders.get(base) and len(filled := _filled(files, base)) == 1:
+    while not files.folders.get(base) and len(filled := filled_folders(files, base)) == 1:
         (name,) = filled
         inner = posixpath.join(base, name)
         is_wrapper = name.lower() in ("images", posixpath.basename(base).lower()) or (is_split(name) and not base)
@@ -90,7 +60,7 @@ def _loosely_named(files: Files, base: str, filled: Groups, report: Report) -> d
     """The split of each folder such as Waste_Train, where a name alone would be too little."""
     words = {top: word for top in filled.keys() - report.known_classes if (word := split_in(top, loosely=True))}
     rests = {" ".join(each for each in vocabulary.words_of(top) if not split_in(each, loosely=True)) for top in words}
-    has_classes = any(_filled(files, posixpath.join(base, top)) for top in words)
+    has_classes = any(filled_folders(files, posixpath.join(base, top)) for top in words)
     are_apart = len({word[:3] for word in words.values()}) == len(words) > 1 and "train" in words.values()
     fits = (
         are_apart and (has_classes or (len(rests) == 1 and len(words) == len(filled))) and len(filled) <= 2 * len(words)
@@ -101,7 +71,7 @@ def _loosely_named(files: Files, base: str, filled: Groups, report: Report) -> d
 def split_folders(files: Files, wrappers: set[str], report: Report) -> dict[str, str]:
     """The folder of each split. A class may be called train, so a name alone makes no split."""
     base = _unwrapped(files, "", wrappers, report)
-    filled = _filled(files, base)
+    filled = filled_folders(files, base)
     named = {top: top for top in filled if is_split(top)}
     has_classes = any(files.folders[path] for top in named for path in filled[top] if path != posixpath.join(base, top))
     has_training, other_count = any(split_in(top) == "train" for top in named), len(filled) - len(named)
@@ -122,7 +92,10 @@ def split_folders(files: Files, wrappers: set[str], report: Report) -> dict[str,
 
 def _class_groups(files: Files, base: str, report: Report) -> tuple[Groups, list[str], list[str]]:
     """The classes' folders, the folders whose own images are in no class, and the parts that were looked through."""
-    groups, filled, homes = below(files, base), _filled(files, base), [base] if base in files.folders else []
+    groups, filled, homes = below(files, base), filled_folders(files, base), [base] if base in files.folders else []
+    if report.options.class_folders == "inner":
+        inner = (path for paths in filled.values() for path in paths if files.folders[path])
+        return {path.removeprefix(base).lstrip("/"): [path] for path in inner}, homes, []
     if report.options.is_literal:
         return groups, homes, []
     if not filled or not all(vocabulary.is_part(name) and name not in report.known_classes for name in filled):
@@ -137,14 +110,14 @@ def _class_groups(files: Files, base: str, report: Report) -> tuple[Groups, list
     groups = collections.defaultdict(list)
     for part in filled:
         homes.append(home := _unwrapped(files, posixpath.join(base, part), set(), report))
-        for name, paths in _filled(files, home).items():
+        for name, paths in filled_folders(files, home).items():
             groups[name] += paths
     return groups, homes, list(filled)
 
 
 def has_classes(files: Files, base: str, report: Report) -> bool:
     """As against folders that only hold the images, so that a table must say what they are."""
-    names = [name for name, paths in _class_groups(files, base, report)[0].items() if _count(files, paths)]
+    names = [name for name, paths in _class_groups(files, base, report)[0].items() if image_count(files, paths)]
     return len(names) > 1 and not any(vocabulary.is_container(name) or is_split(name) for name in {*names} - {"train"})
 
 

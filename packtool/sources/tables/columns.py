@@ -206,6 +206,8 @@ def _inferred(
         kinds = [all(map(is_number, values[each])) for each in others if len(values[each]) == row_count]
         if kinds.count(True) > 1 and False in kinds:
             raise Malformed("", "it has columns of names and columns of numbers. Pass --label-column, counting from 1")
+        if sorted(kinds) == [False, True] and len(others) == 2 and not report.options.is_literal:
+            return _number_or_name(sheet, {each: values[each] for each in others}, kinds.index(False), report)
         return None
     if named := _by_heading(
         sheet,
@@ -224,6 +226,17 @@ def _inferred(
     choices = {f"For {printable(heading)}": ["--label-column", heading] for heading in headings[:6]}
     choices["For no labels"] = ["--label-column", "none"]
     return report.stop(f"The labels of {sheet.file} could be in any of {some(headings, 12)}.", choices)
+
+
+def _number_or_name(sheet: Sheet, values: dict[int, list[str]], of_names: int, report: Report) -> list[int]:
+    """For two columns without headings. They may be a class's number and its name, or two facts."""
+    one, other = values.values()
+    if len({*one}) == len({*other}) == len({*zip(one, other, strict=True)}):
+        return [list(values)[of_names]]
+    choices = {f"For {printable(cells[0])} and the like": ["--label-column", at + 1] for at, cells in values.items()}
+    return report.stop(
+        f"The labels of {sheet.file} could be in either of two columns, which have no headings.", choices
+    )
 
 
 def _counts_rows(sheet: Sheet, values: dict[int, list[str]]) -> bool:

@@ -96,6 +96,9 @@ def read_sheet(text: TextFile, names_an_image: Callable[[str], bool]) -> Sheet:
     start = [cells for _, cells in itertools.islice(lines(), first + SNIFFED_ROWS)]
     while first and _is_like(start[first - 1], start[first : first + SNIFFED_ROWS], at):
         first -= 1
+    if first > 1 and any(map(is_number, start[first - 1])):  # rows without an image may follow the headings
+        wordy = (row for row in range(first) if all(start[row]) and not any(map(is_number, start[row])))
+        first = max((row + 1 for row in wordy if len(start[row]) == len(start[first])), default=first)
     above = [cells for cells in start[:first] if sum(map(bool, cells)) > 1]
     headings = above[-1] if above and len(above[-1]) > at else []
     if delimiter == " " and len(headings) == len(start[first]) - 1 and at == 0:  # CelebA's heading has no file column

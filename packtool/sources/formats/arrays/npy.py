@@ -118,7 +118,10 @@ def _by_scipy(place: Place, read: Callable[[Any, IO[bytes]], T]) -> T:
     except Exception as error:  # SciPy raises a dozen kinds on damaged files
         if isinstance(error, OSError) and error.errno:  # the system's, and not the file's
             raise place.fault(error) from None
-        raise SourceError(f"{place} is cut off or damaged: {printable(error)}. Get it again.") from None
+        raise SourceError(
+            f"{place} is cut off or damaged, or holds MATLAB objects such as tables ({printable(error)}). Get it "
+            "again, or save it as plain arrays."
+        ) from None
 
 
 class MatVariable(StoredArray):

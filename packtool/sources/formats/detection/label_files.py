@@ -18,6 +18,7 @@ from packtool.sources.formats.detection import (
     doctr,
     dota,
     funsd,
+    icdar,
     labelme,
     objects_column,
     via,
@@ -26,9 +27,20 @@ from packtool.sources.formats.detection import (
 from packtool.sources.formats.detection.annotation import Layout
 from packtool.sources.formats.detection.yolo import rows
 from packtool.sources.options import SourceOptions
+from packtool.sources.vocabulary import IMAGE_EXTENSIONS, stem_of
 from packtool.storage.place import MissingFileError, Place, UnreadableFileError
 
-_FOR_TRAINING = (doctr.PAGES, funsd.FORMS, doctr.SET, coco.INSTANCES, voc.XML, dota.TEXT, rows.TEXT)
+_FOR_TRAINING = (
+    doctr.PAGES,
+    funsd.FORMS,
+    doctr.SET,
+    coco.INSTANCES,
+    voc.XML,
+    dota.TEXT,
+    icdar.TEXT,
+    icdar.CSV,
+    rows.TEXT,
+)
 # A dataset often keeps these beside the files that were made from them, so they count only where there is no other.
 _FROM_TOOLS = (labelme.JSON, createml.JSON, via.JSON, objects_column.LINES, cvat.XML, box_lines.TEXT, box_tables.CSV)
 EXTENSIONS = (".json", ".jsonl", ".xml", ".txt", ".csv")
@@ -61,7 +73,7 @@ def layout_in(name: str, start: bytes) -> Layout | None:
 def in_place(place: Place, options: SourceOptions) -> LabelFiles | None:
     """The label files in a folder, or the one that is named."""
     if place.is_dir():
-        return among(place, _paths(place, options))
+        return among(place, _paths(place, options), options)
     layout = layout_of(place)
     return LabelFiles(layout, place.parent, [place.name]) if layout else None
 
@@ -70,9 +82,18 @@ def _paths(folder: Place, options: SourceOptions) -> list[str]:
     return [path for path in paths_in(folder, options) if path.lower().endswith(EXTENSIONS)]
 
 
-def among(folder: Place, paths: list[str]) -> LabelFiles | None:
-    """The label files of the first layout that these files of a folder have."""
-    return _among(folder, paths, _FOR_TRAINING) or _among(folder, paths, _FROM_TOOLS)
+def among(folder: Place, paths: list[str], options: SourceOptions) -> LabelFiles | None:
+    """The label files of the first layout that these files of a folder have, unless they are only strays."""
+    found = _among(folder, paths, _FOR_TRAINING)
+    if found and not found.layout.is_per_image:
+        return found
+    other = _among(folder, paths, _FROM_TOOLS)
+    if not found or not other or other.layout.is_per_image:
+        return found or other
+    stems = {stem_of(name) for name in found.names}
+    images = (path for path in paths_in(folder, options) if path.lower().endswith(IMAGE_EXTENSIONS))
+    have_one = collections.Counter(stem_of(path) in stems or posixpath.basename(path) in stems for path in images)
+    return other if have_one[False] > 20 * have_one[True] else found
 
 
 def _among(folder: Place, paths: list[str], layouts: tuple[Layout, ...]) -> LabelFiles | None:

@@ -148,7 +148,7 @@ def _as_declared(
     if labels:
         found = label_files.in_place(labels, options)
     else:
-        found = label_files.among(files.root, [path for path in files.others if path.lower().endswith(".txt")])
+        found = label_files.among(files.root, [path for path in files.others if path.lower().endswith(".txt")], options)
     found = found if found and found.layout is rows.TEXT else None
     if found is None and (labels or not sets.label_paths(files, options)):
         return None
@@ -237,13 +237,17 @@ def _recognise(listing: Listing) -> Sign | None:
     if options.labels:
         labels = label_files.in_place(labels_place(options, listing.report) or folder, options)
         return Sign(labels.layout.name, is_sure=True) if labels else None
-    labels = label_files.among(folder, listing.others) or label_files.beside(folder, options)
+    labels = label_files.among(folder, listing.others, options) or label_files.beside(folder, options)
     if not labels and listing.around:
-        labels = label_files.among(listing.around.folder, listing.around.others)
+        labels = label_files.among(listing.around.folder, listing.around.others, options)
     if not labels or (labels.layout.is_relative and not _are_named_after_images(labels, listing.images)):
         return None
     is_declared = any(path.lower().endswith(config.EXTENSIONS) for path in listing.others)
-    return Sign(f"{labels.layout.name}: {labels.names[0]}", is_sure=is_declared or not listing.has_class_folders)
+    is_declared |= not labels.layout.is_per_image and not labels.layout.has_columns  # class folders may have such
+    return Sign(
+        f"{labels.layout.name}: {labels.names[len(labels.names) // 2]}",
+        is_sure=is_declared or not listing.has_class_folders,
+    )
 
 
 FORMAT = Format(_recognise, splits)

@@ -71,10 +71,14 @@ def _check_gray_levels(survey: Survey, ignore_index: int, names: tuple[str, ...]
         )
     is_named = names is not None and all(names[id] != str(id) for id in range(1, len(names)))
     if _are_gray_levels(survey) and {*levels} - {0, 1, ignore_index} and not is_named:
+        numbered = ["--mask-values", ",".join(map(str, levels))]
+        if any(each.is_blurred for each in survey.contents):
+            cause = f"The masks have the gray levels {some(levels, 13)}, with blurred edges."
+            report.stop(cause, {"To number them, and give each pixel the nearest": [*numbered, "--snap-masks"]})
         report.doubt(
             f"The masks have the values {some(levels, 13)}, and a loss expects ids that count from 0.",
             {
-                "If they are gray levels, to number them": ["--mask-values", ",".join(map(str, levels))],
+                "If they are gray levels, to number them": numbered,
                 "If they are ids": _IDS,
             },
         )

@@ -13,7 +13,6 @@ from packtool.sources import vocabulary
 CITYSCAPES_IDS, CITYSCAPES_TRAIN_IDS = "_labelIds.png", "_labelTrainIds.png"
 BY_EXTENSION = "the PNG files"
 _CITYSCAPES_MASK = re.compile(r".*_gt(?:Fine|Coarse)_\w+\.png")
-_LOSSY = (".jpg", ".jpeg", ".webp")
 
 
 class NoMasksError(Exception):
@@ -54,7 +53,7 @@ def find_masks(paths: Sequence[str], wants_label_ids: bool = False) -> Located:
     named = [number for number, path in enumerate(paths) if vocabulary.is_named_as_a_mask(path)]
     if 0 < len(named) < len(paths):
         return Located(named, [], f"files named like {printable(posixpath.basename(paths[named[0]]))}")
-    photos = {posixpath.splitext(path)[0] for path in paths if path.lower().endswith(_LOSSY)}
+    photos = {posixpath.splitext(path)[0] for path in paths if not path.lower().endswith(".png")}
     pngs = [number for number, path in enumerate(paths) if path.lower().endswith(".png")]
     if 2 * sum(posixpath.splitext(paths[number])[0] in photos for number in pngs) >= len(pngs) > 0:
         return Located(pngs, [], BY_EXTENSION)

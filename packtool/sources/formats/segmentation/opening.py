@@ -17,7 +17,7 @@ from packtool.sources.formats.segmentation.locating import Located
 from packtool.sources.formats.segmentation.recognise import a_mask_among
 from packtool.sources.formats.segmentation.source import ImagesWithMasks, MaskReader
 from packtool.sources.formats.segmentation.splitting import split_names
-from packtool.sources.layout import pairing
+from packtool.sources.layout import figures, pairing
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
 from packtool.sources.splits import Fault, Indexed, Splits, with_faults
@@ -43,6 +43,10 @@ def splits(place: Place, options: SourceOptions, report: Report) -> Splits:
     mask_files, located = _masks(files, options, report)
     images = _images(files, [*located.masks, *located.other_masks] if mask_files is files else [], report)
     report.know_images(mask_files, located.masks)
+    if mask_files is files and not options.is_literal and (odd := figures.among(list(files.names))):
+        report.leave_out_images(figures.BESIDE_THE_DATA, files, sorted(odd.intersection([*images, *located.masks])))
+        images = [number for number in images if number not in odd]
+        located = located._replace(masks=[number for number in located.masks if number not in odd])
     report.leave_out_images(_OTHER_MASKS, mask_files, located.other_masks)
 
     paths = [files.names[number] for number in images]
@@ -171,7 +175,8 @@ def _unpaired_images(
 ) -> list[Fault]:
     """Leaves out those that are not meant to have a mask. The others are faults."""
     has_test_masks = any(split_of[at] == "test" for at in pairs.mask_of)
-    unlisted, of_the_test, faults = [], [], []
+    unlisted, of_the_test, pictures, faults = [], [], [], []
+    homes = {posixpath.dirname(files.names[images[at]]) for at in pairs.mask_of}
     for at, number in enumerate(images):
         if at in pairs.mask_of:
             continue
@@ -179,12 +184,15 @@ def _unpaired_images(
             unlisted.append(number)
         elif split_of[at] == "test" and not has_test_masks:
             of_the_test.append(number)
+        elif (home := posixpath.dirname(files.names[number])) not in homes and vocabulary.holds_illustrations(home):
+            pictures.append(number)
         else:
             name, cause = files.names[number], "this image has no mask"
             if at in pairs.doubtful_images:
                 cause = "several images or masks have this name, so its mask is in doubt"
             faults.append(Fault(files.root / name, "", name, cause, at not in pairs.doubtful_images))
     report.leave_out_images("image(s) without a mask, in no list of ImageSets/Segmentation", files, unlisted)
+    report.leave_out_images(figures.BESIDE_THE_DATA, files, pictures)
     remedy = "To pack them for predictions, use packtool convert folder."
     report.leave_out_images("test image(s) without a mask", files, of_the_test, remedy)
     return faults
@@ -197,6 +205,8 @@ def _recognise(listing: Listing) -> Sign | None:
         return Sign("--masks", is_sure=True, is_own=True)
     if mask := a_mask_among(listing.folder, listing.images, listing.options):
         is_sure = bool(vocabulary.role_of_folder(posixpath.dirname(mask))) or not listing.has_class_folders
+        stem = posixpath.splitext(mask)[0] + "."
+        is_sure |= sum(path.startswith(stem) for path in listing.images) > 1  # as `folder`, it would be a sample
         return Sign(f"masks such as {mask}", is_sure)
     tables = (path for path in listing.others if path.lower().endswith((".csv", ".tsv")))
     table = next((path for path in itertools.islice(tables, 20) if run_lengths.is_a_table(listing.folder / path)), None)

@@ -58,7 +58,8 @@ def _is_nearly_black_and_white(mask: Mask) -> bool:
     has_a_third_class = (
         np.count_nonzero(between >= 0) > most_between * between.size or blur.solid_values(between).max(initial=-1) >= 0
     )
-    return bool(is_white.any()) and not has_a_third_class
+    has_white = is_white.any() or (not mask.is_jpeg and channels.min(axis=-1).max() > 127)  # a speck never reaches it
+    return bool(has_white) and not has_a_third_class
 
 
 class Survey:

@@ -1,0 +1,37 @@
+"""ICDAR's text detection, which SROIE and others follow: four corners and a transcription, with commas between them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from packtool.images.geometry import bounding_boxes
+from packtool.sources.files.text import lines_of, read_text
+from packtool.sources.formats.detection import shapes
+from packtool.sources.formats.detection.annotation import TURNED, Annotation, Layout, Reading, numbers
+
+_ILLEGIBLE = "###"
+
+
+def _read(reading: Reading) -> Iterator[Annotation]:
+    outlines, flags = [], []
+    for number, line in enumerate(map(str.strip, lines_of(read_text(reading.file, reading.limit_bytes))), 1):
+        if line:
+            cells = line.split(",")
+            outlines.append(numbers([cells[:8]], (8,), f"line {number:,}", "eight numbers, and then the text")[0])
+            flags.append(cells[-1].strip() == _ILLEGIBLE)
+    reading.report.read_as("boxes", TURNED)
+    reading.report.leave_out("transcription(s)", count=flags.count(False))
+    masks = [shapes.of_polygons([outline], "") for outline in outlines] if reading.options.keeps("masks") else None
+    yield Annotation(
+        (reading.reference, reading.reference.replace("gt_", "", 1)),
+        "",
+        bounding_boxes(np.reshape(outlines, (-1, 4, 2))),
+        ["text"] * len(outlines),
+        flags=np.array(flags, bool),
+        shapes=None if masks is None else shapes.ObjectShapes(tuple(masks)),
+    )
+
+
+_SIGN = r"(?m)^(?:-?[\d.]+ ?, ?){8}(?:[^\W\d]|#)"
+TEXT = Layout("ICDAR", ".txt", _SIGN, _read, is_per_image=True, boxes_on="stored", flags_mean="difficult")
+CSV = TEXT._replace(extension=".csv")
