@@ -166,6 +166,11 @@ class SourceOptions:
     on_error: str = option(
         "What to do about a sample that can't be read. Skipped ones are listed.", ("stop", "skip"), "stop"
     )
+    on_doubt: str = option(
+        "What to do where the result may be wrong. With note, it is converted as the message describes.",
+        ("stop", "note"),
+        "stop",
+    )
     max_pixels: int = option("Refuse an image with more pixels than this, before or after a resize.", "N", 250_000_000)
     max_record_size: int | str = option("Refuse an image file or a record larger than this.", "SIZE", "1GB")
     max_label_size: int | str = option("Refuse a label file larger than this.", "SIZE", "2GB")

@@ -24,7 +24,7 @@ from packtool.storage.place import MissingFileError, Place
 
 _EXAMPLES, _MOST_DOUBTS = 3, 5
 Choices = Mapping[str, Sequence[object]]  # for each thing that the user may want, the flags that ask for it
-AS_IT_IS: Choices = {"To go on all the same": ["--infer", "none"]}
+AS_IT_IS: Choices = {"To go on all the same": ["--on-doubt", "note"]}
 
 
 class Doubt(NamedTuple):
@@ -170,7 +170,7 @@ class Report:
 
     def doubt(self, cause: str, choices: Choices = AS_IT_IS) -> None:
         """`cause` is whole sentences. The caller goes on with the literal reading, and `decide` stops the run."""
-        if self.options.is_literal:
+        if self.options.is_literal or self.options.on_doubt == "note":
             self.note(cause)
         else:
             self._doubts.setdefault(cause, Doubt(cause, choices))

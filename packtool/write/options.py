@@ -39,7 +39,8 @@ _CONFLICTS = (
 )
 _NEEDS = (("mean", "std"), ("std", "mean"), ("fit", "size"), ("discard", "overwrite"), ("changed", "append"))
 HOW_IT_RUNS = (
-    "on_error", "workers", "engine", "address", "dry_run", "overwrite", "append", "repair", "quiet", "discard",
+    "on_error", "on_doubt", "workers", "engine", "address", "dry_run", "overwrite", "append", "repair", "quiet",
+    "discard",
     "changed", "duplicates",
 )  # fmt: skip
 

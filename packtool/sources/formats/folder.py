@@ -20,8 +20,8 @@ from packtool.sources.files.listing import Files
 from packtool.sources.format import Format, Listing, Sign
 from packtool.sources.layout import captions, class_folders, figures, mask_folders
 from packtool.sources.options import SourceOptions
-from packtool.sources.report import Report
-from packtool.sources.splits import Indexed, Splits, with_faults
+from packtool.sources.report import Report, ignoring
+from packtool.sources.splits import Fault, Indexed, Splits, with_faults
 from packtool.sources.tables import split_lists
 from packtool.sources.tables.joining import JoinedTable
 from packtool.sources.tables.reading import read_tables
@@ -189,16 +189,27 @@ def _split(files: Files, base: str, is_alone: bool, tables: list[JoinedTable], r
     if own[0].has_labels:
         return _with_folder_names(own[0].source(numbers, prefix), files, base, own[0].file, report)
     source = class_folders.by_folders(files, base, report)
+    return _with_metadata(source, own[0], report)
+
+
+def _with_metadata(source: Indexed, table: JoinedTable, report: Report) -> Indexed:
+    """For a table that has only fields. An image without a row is a bad sample."""
     samples = source.samples
     assert isinstance(samples, FileSamples)
-    if own[0].has_rows_for(samples.numbers):
-        source = source.with_samples(samples.with_fields(own[0].fields_for(samples.numbers)))
-        return source if source.classes else picked(source, own[0].order_of(samples.numbers))
-    bare = [files.names[number] for number in samples.numbers[~own[0].covers(samples.numbers)].tolist()]
-    choices = {"To leave those images out": ["--labels", own[0].file, "--on-error", "skip"]}
-    choices["To leave the table out"] = ["--ignore", own[0].file.name]
-    report.doubt(f"{own[0].file} has no row for {some(bare, 3) or 'some images'}.", choices)
-    return source
+    if not table.has_rows_for(samples.numbers):
+        files, has_row = samples.files, table.covers(samples.numbers)
+        bare = [files.names[number] for number in samples.numbers[~has_row].tolist()]
+        if report.options.is_literal or not bare:
+            cause = f"{table.file} has no row for {some(bare, 3) or 'some images'}, so it is not used."
+            report.doubt(cause, {"To leave the table out": ignoring(table.file.name)})
+            return source
+        cause = f"{printable(table.file.name)} has no row for it. To do without that table, pass it to --ignore"
+        report.know_images(files, samples.numbers[~has_row])
+        fields = {name: values[has_row] for name, values in samples.fields.items()}
+        samples = FileSamples(files, samples.numbers[has_row], fields, samples.prefix)
+        source = replace(source, faults=[Fault(files.root / name, "", name, cause, True) for name in bare])
+    source = source.with_samples(samples.with_fields(table.fields_for(samples.numbers)))
+    return source if source.classes else picked(source, table.order_of(samples.numbers))
 
 
 def _with_folder_names(source: Indexed, files: Files, base: str, table: Place, report: Report) -> Indexed:
@@ -218,11 +229,17 @@ def _with_folder_names(source: Indexed, files: Files, base: str, table: Place, r
 
 
 def _recognise(listing: Listing) -> Sign | None:
-    """Any images fit. A tar of ImageNet's class folders is too large to list twice."""
+    """Any images fit. ImageNet's class folders are classes, whatever boxes come with them, and a tar of those is too
+    large to list twice."""
     members = listing.first_members
-    if members and all(WNID.fullmatch(posixpath.basename(posixpath.dirname(path))) for path in members):
+    if members and all(map(_is_imagenets, members)):
         return Sign(members[0], is_sure=True)
-    return Sign(f"images such as {listing.images[0]}") if listing.images else None
+    is_sure = listing.has_class_folders and 2 * sum(map(_is_imagenets, listing.images)) > len(listing.images)
+    return Sign(f"images such as {listing.images[0]}", is_sure) if listing.images else None
+
+
+def _is_imagenets(path: str) -> bool:
+    return bool(WNID.fullmatch(posixpath.basename(posixpath.dirname(path))))
 
 
 FORMAT = Format(_recognise, splits)

@@ -98,7 +98,7 @@ class JoinedTable:
             if cell := field.doubtful_comma():
                 report.doubt(
                     f"In {self.file}, {cell} may be a fraction or thousands. Write {printable(name)} without commas.",
-                    {"To keep it as text": ["--infer", "none"]},
+                    {"To keep it as text": ["--on-doubt", "note"]},
                 )
             if lost := sum(field.has_lost_values(self._by_image.of(each)) for each in np.flatnonzero(counts > 1).data):
                 cause = (

@@ -93,7 +93,7 @@ def interpret(rows: Rows, report: Report, is_lst: bool = False) -> Labels:
     if not survey.is_whole and survey.may_be_thousands and len(survey.shortest) < 4:
         report.doubt(
             f"In {rows.files[0]}, the point in {survey.longest} may mark thousands. If it does, take it out.",
-            {"If it is a fraction": ["--infer", "none"]},
+            {"If it is a fraction": ["--on-doubt", "note"]},
         )
     is_ticked = rows.files[0].name.lower() == ROBOFLOW_TABLE and bool(rows.headings)
     if is_ticked or _is_vector(rows, survey, is_list, is_lst):

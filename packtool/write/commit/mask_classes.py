@@ -32,7 +32,7 @@ class MaskIds:
                 f"Its masks have no id but 0 and {IGNORE_INDEX}, which means unlabelled.",
                 {
                     "If they are background and object": ["--mask-values", "binary"],
-                    "If it does": ["--infer", "none"] if is_inherited else ["--mask-values", "ids"],
+                    "If it does": ["--on-doubt", "note"] if is_inherited else ["--mask-values", "ids"],
                 },
             )
         count, names = max(planned.count or 0, self._top_id + 1), planned.names

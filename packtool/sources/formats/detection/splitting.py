@@ -126,6 +126,12 @@ def _by_voc_lists(found: LabelFiles, report: Report) -> dict[str, list[str]]:
         groups[known[folder].get(posixpath.basename(name)[:-4], "other")].append(name)
     if not any(known.values()):
         return {"": found.names}
+    homes = {posixpath.dirname(name) for split, own in groups.items() if split != "other" for name in own}
+    strays = {name for name in groups.get("other", ()) if posixpath.dirname(name) not in homes}
+    if 0 < len(strays) <= max(len(found.names) // 10, 1):
+        groups["other"] = [name for name in groups["other"] if name not in strays]
+        for name in sorted(strays):
+            report.leave_out_file("label file(s) outside the splits", found.folder / name)
     if len(groups) > 1 and not any(
         joining.is_label_file(found.folder / name, voc.XML) for name in groups["other"][:100]
     ):
