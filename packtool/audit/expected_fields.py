@@ -1,6 +1,7 @@
 """Where one sample's boxes, points and masks should lie in a pack. Like expected.py, it shares no geometry with the
 converter."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -124,14 +125,17 @@ class _Mover:
         return np.where(shown < 0, np.int64(self._recipe.ignore_index or 0), mask.ravel()[shown])
 
     def object_masks(self, value: Any, count: int) -> Array:
+        """For each object, a function that draws its mask."""
         shown = self._shown_pixels(self._is_on_other and self._orientation != 1)
-        found = np.zeros((count, *shown.shape), np.uint8)
-        for at in range(count):
+
+        def drawn(at: int) -> Array:
             mask = value.drawn(at, self._drawn_on[::-1]) if isinstance(value, ObjectShapes) else value[at]
             if mask.shape != self._drawn_on[::-1]:
                 raise ValueError("its masks have another size than its image")
-            found[at] = mask.ravel()[shown] * (shown >= 0)
-        return found
+            placed: Array = mask.ravel()[shown] * (shown >= 0)
+            return placed
+
+        return np.array([functools.partial(drawn, at) for at in range(count)], object)
 
     def _plain_mask(self, mask: Array, is_stack: bool, fill: int) -> Array:
         planes, shown = np.moveaxis(mask, 0, -1) if is_stack else mask, self._shown_pixels(False)

@@ -171,11 +171,16 @@ def _plain_fields(pack: Pack, sample: int, fields: dict[str, Any]) -> Iterator[s
             yield _difference(name, stored, wanted)
 
 
+def _stored(pack: Pack, name: str, sample: int) -> Array:
+    kind = pack.manifest.fields[name].kind
+    if isinstance(kind, Runs) and kind.is_per_object:
+        return np.array(kind.each_plane(pack, name, sample), object)
+    found: Array = value_of(pack, name, sample) if isinstance(kind, Runs) else pack.column(name)[sample]
+    return found
+
+
 def _moved_fields(pack: Pack, sample: int, kinds: dict[str, FieldType], wanted: dict[str, Array]) -> Iterator[str]:
-    stored = {
-        name: value_of(pack, name, sample) if isinstance(kinds[name], Runs) else pack.column(name)[sample]
-        for name in wanted
-    }
+    stored = {name: _stored(pack, name, sample) for name in wanted}
     if pack.manifest.detection:
         # Whether a sliver is kept depends on rounding, so neither side's slivers are compared.
         for fields in (stored, wanted):
@@ -199,14 +204,20 @@ def _moved_fields(pack: Pack, sample: int, kinds: dict[str, FieldType], wanted: 
 
 
 def _masks(name: str, own: Array, other: Array) -> Iterator[str]:
-    """One class mask, or a mask for each object. No pixel may differ."""
-    if count := np.count_nonzero(is_wrong := own != other):
-        first = np.unravel_index(is_wrong.argmax(), own.shape)
-        where = f"{f'object {first[0]}, ' if own.ndim == 3 else ''}row {first[-2]}, column {first[-1]}"
-        yield (
-            f"its field {printable(name)} differs from the source's in {counted(int(count), 'pixel')}: at {where} it "
-            f"has {own[first]}, and the source gives {other[first]}"
-        )
+    """One class mask, or for each object a function that draws its mask. No pixel may differ."""
+    are_objects, count, first_fault = own.dtype == object, 0, ""
+    pairs = ((one(), two()) for one, two in zip(own, other, strict=True)) if are_objects else [(own, other)]
+    try:
+        for at, (stored, wanted) in enumerate(pairs):
+            count += int(np.count_nonzero(is_wrong := stored != wanted))
+            if count and not first_fault:
+                first = np.unravel_index(is_wrong.argmax(), stored.shape)
+                where = f"{f'object {at}, ' if are_objects else ''}row {first[0]}, column {first[1]}"
+                first_fault = f"at {where} it has {stored[first]}, and the source gives {wanted[first]}"
+    except (SampleError, ValueError) as error:
+        yield f"the source can't be read: {printable(error)}"
+    if count:
+        yield f"its field {printable(name)} differs from the source's in {counted(count, 'pixel')}: {first_fault}"
 
 
 def _numbers(name: str, own: Array, other: Array, are_keypoints: bool) -> Iterator[str]:

@@ -13,6 +13,7 @@ from packtool.extras import needs_extra
 from packtool.images import decode, geometry, jpeg2000, traits
 
 MOST_BANDS = 64
+_BANDS_OF_THE_LARGEST = 8  # image that --max-pixels allows
 _ORIENTATION, _GDAL_NODATA = 274, 42113  # TIFF tags
 _GRAY, _RGB, _PALETTE, _YCBCR = 1, 2, 3, 6  # a TIFF's photometric interpretations
 _JPEG = 7  # one of its compressions
@@ -180,6 +181,11 @@ def _has_a_page_for_each_row(series: Any) -> bool:
 def _check_size(height: int, width: int, bands: int, max_pixels: int) -> None:
     decode.check_pixels(height, width, max_pixels)
     check_count(bands)
+    if height * width * bands > _BANDS_OF_THE_LARGEST * max_pixels:
+        raise BadImage(
+            f"it is {width:,} x {height:,} with {bands} bands, above the limit of "
+            f"{_BANDS_OF_THE_LARGEST * max_pixels:,} values ({_BANDS_OF_THE_LARGEST} times --max-pixels)"
+        )
 
 
 def _declared_nodata(text: Any) -> float | None:

@@ -1,6 +1,8 @@
 """A field's type, which the manifest and the manual call its *kind*: how it is checked, stored, joined, moved with its
 image and batched. To add one, write its class and list it in FIELD_TYPES."""
 
+import functools
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
@@ -389,6 +391,20 @@ class Runs(FieldType):
         if (found := masks.expanded(data.column(name)[index], shape, self.dtype)) is None:
             raise PackError(f"{data}, sample {index:,}: {masks.NOT_COVERED}. Run packtool verify.")
         return found if self.is_per_object else found[0]
+
+    def each_plane(self, data: HasColumns, name: str, index: int) -> list[Callable[[], Array]]:
+        """For each mask, a function that draws it. All of an image's objects at once may take gigabytes."""
+        runs, size = data.column(name)[index], tuple(data.sizes[index].tolist())
+        ends = runs[:, 0].astype(np.int64).clip(0).cumsum()
+        count = int(self.planes(data, np.array([index]))[0])
+        cuts = ends.searchsorted(np.arange(count + 1) * size[0] * size[1], "right").tolist()
+
+        def drawn(first: int, end: int) -> Array:
+            if (found := masks.expanded(runs[first:end], size, self.dtype)) is None:
+                raise PackError(f"{data}, sample {index:,}: {masks.NOT_COVERED}. Run packtool verify.")
+            return found
+
+        return [functools.partial(drawn, *each) for each in itertools.pairwise(cuts)]
 
     def is_stacked(self, data: HasColumns, name: str, size: Size | None, motion: Motion) -> bool:
         return bool(size) and not self.is_per_object

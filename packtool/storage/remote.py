@@ -146,7 +146,15 @@ class RemotePlace(Place):
             if path != own:  # a console's "create folder" leaves an empty object of the folder's name
                 name = path.rsplit("/", 1)[-1]
                 found[name] = Entry(name, RemotePlace(f"{self.path}/{name}", _stat_of(info), _time_of(info)), is_dir)
+            elif is_dir and (keys := self._keys_after_two_slashes()):
+                raise StorageError(
+                    f"{self} has objects with // in their keys, such as {printable(keys[0])}, which no path can name. "
+                    "Copy them to keys with single slashes."
+                )
         return sorted(found.values())
+
+    def _keys_after_two_slashes(self) -> list[str]:
+        return self._call(lambda system, path: [key for key in system.find(path) if key.startswith(f"{path}//")])
 
     def open(self) -> IO[bytes]:
         return RangeFile.of(self)

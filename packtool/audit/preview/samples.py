@@ -45,7 +45,14 @@ def _spread(pack: Pack, most: int) -> list[int]:
 
 def stored(pack: Pack, shown: dict[str, str], most: int) -> Iterator[Sample]:
     for index in _spread(pack, most):
-        yield Sample(index, image_of(pack, index), {key: value_of(pack, name, index) for key, name in shown.items()})
+        yield Sample(index, image_of(pack, index), {key: _value(pack, name, index) for key, name in shown.items()})
+
+
+def _value(pack: Pack, name: str, index: int) -> Any:
+    """The objects' masks come one at a time."""
+    if pack.manifest.fields[name].kind == OBJECT_RUNS:
+        return (draw() for draw in OBJECT_RUNS.each_plane(pack, name, index))
+    return value_of(pack, name, index)
 
 
 def augmented(pack: Pack, shown: dict[str, str], most: int, recipe: str) -> Iterator[Sample]:

@@ -1,6 +1,7 @@
 """One sample of a preview: its picture with everything drawn on it, and its caption."""
 
 import colorsys
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,8 +29,10 @@ def tile_of(pack: Pack, sample: Sample, side: int) -> Tile:
     picture = Image.fromarray(contrast.as_rgb(sample.image, pack.manifest))
     scale, fields = side / max(picture.size), dict(sample.fields)
     size = max(round(picture.width * scale), 1), max(round(picture.height * scale), 1)
-    for key in fields.keys() & {"mask", "masks"}:
-        fields[key] = overlays.scaled(fields[key], size)
+    if "mask" in fields:
+        fields["mask"] = overlays.scaled(fields["mask"], size)
+    if "masks" in fields:
+        fields["masks"] = map(functools.partial(overlays.scaled, size=size), fields["masks"])
     for key in fields.keys() & {"boxes", "polygons"}:
         fields[key] = np.clip(np.nan_to_num(fields[key] * scale), -side, 2 * side)
     if "keypoints" in fields:
