@@ -29,9 +29,10 @@ def test_a_list_in_a_list_of_a_splits_paths_stops(tmp_path, out):
     assert "a list in a list" in refusal("detection", source, out)
 
 
-def test_a_huge_cell_of_a_parquet_file_is_refused_by_its_footer(tmp_path, out):
-    file = write_parquet(tmp_path / "a.parquet", {"image": [png(0) + bytes(80_000_000)]}, compression="zstd")
-    assert "a cell of row group 0: it has 80" in refusal("parquet", file, out, max_record_size="1MB")
+def test_a_huge_cell_of_a_parquet_file_is_refused_by_its_footer(tmp_path, out, monkeypatch):
+    monkeypatch.setattr("packtool.sources.formats.parquet.files._PART_BYTES", 1_000_000)
+    file = write_parquet(tmp_path / "a.parquet", {"image": [png(0) + bytes(8_000_000)]}, compression="zstd")
+    assert "a cell of row group 0: it has 8.0 MB" in refusal("parquet", file, out, max_record_size="1MB")
 
 
 def test_a_tiff_of_too_many_values_names_the_limit(tmp_path, out):
