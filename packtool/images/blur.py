@@ -37,6 +37,8 @@ def is_blurred(values: Array, are_colors: bool = False) -> bool:
     present = values_in(values)
     if len(present) < 4 or min(values.shape) < 3:
         return False
+    if len(present) >= 64 and not are_colors and is_soft_black_and_white(values):
+        return True
     solid = solid_values(values)
     thin = np.setdiff1d(present, solid)
     if len(thin) < 2 or (not len(solid) and len(present) < _MANY_VALUES):
@@ -63,3 +65,11 @@ def _is_between(levels: Array) -> Array:
     above, middle, below = levels[:-2], levels[1:-1], levels[2:]
     is_between: Array = ((above < middle) & (middle < below)) | ((above > middle) & (middle > below))
     return is_between
+
+
+def is_soft_black_and_white(values: Array) -> bool:
+    """For gray levels: black and a bright level fill areas, and dozens of levels lie between them, as along a road."""
+    if values.dtype != np.uint8 or len(values_in(values)) < 64:
+        return False
+    counts = np.trim_zeros(np.bincount(values.ravel()), "b")
+    return bool(len(counts) > 200 and min(counts[0], counts[-1]) > 3 * counts[1:-1].max())

@@ -20,7 +20,7 @@ _RARER_SPLIT = r"trn|tst|validate|evaluation|h[eo]ldout"
 _SET = r"set|data|dataset|images|imgs|list|labels?|split"  # what may follow a split's word
 _IMAGE_WORD = r"images?|imgs?|leftimg|originals?|inputs?|photos?|rgb"
 _MASK_WORD = (
-    r"masks?|labels?|lbls?|ann|anns|anno|annots?|annotations?|gts?|gtfine|groundtruths?|truths?|targets?|manual|"
+    r"masks?|msks?|labels?|lbls?|ann|anns|anno|annots?|annotations?|gts?|gtfine|groundtruths?|truths?|targets?|manual|"
     r"trimaps?|seg|segs|segmaps?|segmentations?|semantic"
 )
 _SPLIT_WORD = r"trainval|train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?"
@@ -125,7 +125,8 @@ def training_first(name: str) -> tuple[bool, str]:
 def role_of_name(name: str) -> str:
     """IMAGES, or for a folder of masks its name without the split, or "" if the name tells nothing."""
     words = words_of(name)
-    if any(re.fullmatch(_MASK_WORD, word) for word in words) and not _OF_THE_WHOLE_SET.intersection(words):
+    last_words = itertools.takewhile(lambda word: word not in _OF_THE_WHOLE_SET, reversed(words))
+    if any(re.fullmatch(_MASK_WORD, word) for word in last_words):  # and not as in segmentation_data
         return " ".join(word for word in words if not re.fullmatch(_SPLIT_WORD, word))
     return IMAGES if any(re.fullmatch(_IMAGE_WORD, word) for word in words) else ""
 

@@ -73,9 +73,9 @@ def test_options_settle_doubt(source, out):
     assert "they are not corners. Pass --box-format" in refusal("detection", table, out.with_name("other"))
 
 
-def test_classes_that_differ_in_case_are_a_warning(source, out):
+def test_classes_that_differ_in_case_stop(source, out):
     put(source / "boxes.csv", TABLES["Object Detection"].replace("dog", "Cat"))
-    assert "Cat and cat" in convert("detection", source, out)
+    assert "Cat and cat" in refusal("detection", source, out)
 
 
 def test_a_table_for_each_split(tmp_path, out):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import packtool
-from tests.making import cli, column, encoded, is_sound, named_labels, noise
+from tests.making import cli, column, encoded, idx, is_sound, named_labels, noise
 from tests.sources.layouts import BOX, YOLO_ROW, boxed, coco, each, images, outcome, packs_in, via, voc, written
-from tests.sources.making import png, tar, write_parquet
+from tests.sources.making import png, tar, write_parquet, zipped
 
 FOUR = images("images/{a,b,c,d}.png")
 CLASSES = images("{glass,paper}/{1,2,3}.png")
@@ -88,6 +88,18 @@ TABLES_AND_FOLDERS = {
     ),
     "GIFs among JPEGs": (images("{glass,paper}/1.{jpg,gif}"), "4: glass paper"),
     "a README's figures": (images("data/{glass,paper}/{1,2,3}.png", "docs/a.png", "logo.png"), "6: glass paper"),
+    "a table beside a zip": (
+        {"img.zip": zipped(each("img/{}.png", "012", lambda key: png(int(key)))), "t.csv": "id,label\n0,a\n1,b\n2,a"},
+        "3: a b",
+    ),
+    "a PNG named like one of the JPEGs": (
+        images("elm/{a,b,c}.jpg", "oak/{d,e,f}.jpg") | {"oak/d.png": boxed()},
+        "7: elm oak",
+    ),
+    "X_ and y_ for IDX files": (
+        {"X_a-idx3-ubyte": idx(np.stack([boxed(), boxed(9)])), "y_a-idx1-ubyte": idx(np.uint8([0, 1]))},
+        "2",
+    ),
     "a tar for each split": (
         {
             f"{name}set-000.tar": tar({f"{at}.png": png(at), f"{at}.cls": "0"})
@@ -169,6 +181,10 @@ MASKS = {
     "PNG masks beside BMP images": (
         images("{lab,ward}/{1,2}.bmp") | each("{}.png", ["lab/1", "lab/2", "ward/1", "ward/2"], boxed()),
         "4 with masks: background foreground",
+    ),
+    "a folder of any name beside its masks": (
+        images("bag_data/{a,b}.jpg") | each("bag_data_msk/{}.png", "ab", boxed()),
+        "2 with masks: background foreground",
     ),
     "overlays beside the data": (
         images("{train,visualizations}/{a,b}.jpg") | each("train/{}_mask.png", "ab", boxed()),
@@ -306,3 +322,29 @@ def test_twelve_bits_in_sixteen_keep_every_level_and_have_a_usual_spread(tmp_pat
 def test_in_arrays_of_zero_and_one_white_is_white(tmp_path, out):
     converted(tmp_path, out, {"a.npz": lambda path: np.savez(path, x=np.stack([boxed(1)] * 2), y=[0, 1])})
     assert np.array_equal(column(out, "image")[0][..., 0], boxed())
+
+
+def test_a_wide_soft_edge_below_full_white_is_cut_at_the_middle(tmp_path, out):
+    road = np.tile(np.clip(np.arange(400) * 2 - 200, 0, 237).astype(np.uint8), (48, 1))
+    converted(tmp_path, out, {"images/a.png": noise(0, 48, 400), "groundtruth/a.png": road})
+    assert np.array_equal(column(out, "mask")[0], road > 127)
+
+
+def test_captions_that_repeat_are_no_classes(tmp_path, out):
+    texts = [f"a photograph of a house with {at % 25} windows" for at in range(50)]
+    table = "".join(f"{at}.png|{text}\n" for at, text in enumerate(texts))
+    converted(tmp_path, out, each("{}.png", range(50), None) | {"about.txt": table})
+    assert outcome(out) == "50 unlabelled" and column(out, "text") == texts
+
+
+@pytest.mark.parametrize(
+    ("table", "wanted"),
+    [
+        ("file,x,y\na.png,3,4\nb.png,5,6.5\nc.png,7,8", [[3, 4], [5, 6.5], [7, 8]]),
+        ("file;label\na.png;1,5\nb.png;2,25\nc.png;0,75", [1.5, 2.25, 0.75]),
+        ("file,label,weight\n-,-,kg\na.png,1.5,3\nb.png,2.25,4\nc.png,0.75,5", [1.5, 2.25, 0.75]),
+    ],
+)
+def test_measurements_are_numbers(tmp_path, out, table, wanted):
+    converted(tmp_path, out, images("{a,b,c}.png") | {"t.csv": table})
+    assert column(out, "label") == wanted

@@ -1,5 +1,7 @@
 """A doubt stops the run and names a flag for each choice. Each of those is run here, and must give its result."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -16,6 +18,7 @@ from tests.sources.layouts import (
     outcome,
     pages,
     via,
+    voc,
     written,
 )
 from tests.sources.making import png, write_parquet, zipped
@@ -79,6 +82,44 @@ DOUBTS = {
         ["4: Greek Latin", "4: Greek/first Greek/last Latin/first Latin/last"],
     ),
     "classes in the names": (images("{cat,dog}.{1,2,3}.jpg"), "begin with cat, dog", ["6: cat dog", "6 unlabelled"]),
+    "class numbers in the names": (images("{0,1}_7_{1,2,3}.jpg"), "begin with 0, 1", ["6", "6 unlabelled"]),
+    "an empty list of a split": (
+        NAMED | {"train.txt": "e1.png\no1.png", "test.txt": ""},
+        "test.txt is empty",
+        ["6: elm oak"],
+    ),
+    "an empty export": (FLAT | {"via_region_data.json": ""}, "is empty", ["4 unlabelled"]),
+    "a slip in a class's name": (
+        FLAT | {"t.csv": table("file,label", "elm", "Elm", "oak", "oak")},
+        "letter case",
+        ["4: Elm elm oak"],
+    ),
+    "a word among measurements": (
+        FLAT | {"t.csv": table("file,label", 1.5, 2.5, 3.5, "low")},
+        "not numbers",
+        ["4: 1.5 2.5 3.5 low"],
+    ),
+    "two columns of numbers": (
+        FLAT | {"t.csv": table("file,age,mass", "3,4", "5,6", "7,8", "9,10")},
+        "any of age, mass",
+        ["4", "4", "4: age mass", "4 unlabelled"],
+    ),
+    "objects in a JSON array": (
+        FLAT
+        | {
+            "metadata.jsonl": json.dumps(
+                [{"file_name": name, "objects": {"bbox": [[1, 2, 3, 4]]}} for name in FLAT], indent=1
+            )
+        },
+        "column objects",
+        ["4 unlabelled"],
+    ),
+    "copies of a VOC set's images": (
+        images("{JPEGImages,filtered/x,filtered/y,filtered/z}/{a,b}.jpg")
+        | each("Annotations/{}.xml", "ab", lambda key: voc(f"{key}.jpg")),
+        "would be left out",
+        ["2 with 2 boxes: tile"],
+    ),
     "no extension": (images("{elm,oak}/1.happy"), "no image's extension", ["2: elm oak"]),
     "an odd extension": (NAMED | images("elm/x.img"), "though they are images", ["7: elm oak", "6: elm oak"]),
     "an unknown format": (FLAT | each("{}.dcm", "xy", "DICM"), "that format is not read", ["4 unlabelled"]),
@@ -283,3 +324,21 @@ def test_an_image_without_a_row_of_metadata_is_a_bad_sample(tmp_path, out):
     assert outcome(out) == "2: elm oak" and column(out, "age") == [3, 4] and is_sound(out, source)
     assert cli("convert", source, tmp_path / "all", "--ignore", "metadata.csv").status == 0
     assert outcome(tmp_path / "all") == "6: elm oak"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.json", json.dumps(labelme("a.png")).replace("rectangle", "cuboid")),
+        ("via.json", json.dumps(via(["a.png"], {})).replace("rect", "cuboid")),
+    ],
+)
+def test_a_shape_of_an_unknown_kind_is_not_passed_over(tmp_path, out, name, content):
+    status, _, error = cli("convert", written(tmp_path / "s", {"a.png": None, name: content}), out)
+    assert status == 1 and "cuboid" in error
+
+
+def test_a_broken_yaml_file_of_masks_is_not_passed_over(tmp_path, out):
+    files = PHOTOS | each("masks/{}.png", "ab", boxed(1)) | {"data.yaml": "```\nmasks_dir: masks\nnames: [a, b]\n```"}
+    status, _, error = cli("convert", written(tmp_path / "s", files), out)
+    assert status == 1 and "data.yaml is not YAML" in error

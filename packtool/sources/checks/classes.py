@@ -29,7 +29,7 @@ def check(splits: Splits, report: Report) -> None:
     if not (own := image_files(first)) or not isinstance(first, Indexed) or first.segmentation:
         return
     if class_folders.BY_FOLDERS not in report.readings.get("layout", ()):
-        note_odd_names(first.classes or (), report)
+        check_typed_names(first.classes or (), report)
     elif not {*(first.classes or ())} <= report.known_classes and not report.options.class_folders:
         paths = _paths_by_class(first, own)
         if not _check_names(paths, own.files, report) and len(paths) <= _MOST_ROLES:
@@ -121,21 +121,30 @@ def _check_for_inner_classes(splits: Splits, report: Report) -> None:
         report.doubt(cause, _OUTER_OR_INNER)
 
 
-def note_odd_names(classes: Sequence[str], report: Report) -> None:
-    """For names that people typed."""
+def check_typed_names(classes: Sequence[str], report: Report) -> None:
+    """For names that people typed. One slip makes a class of its own, or turns measurements into classes."""
+    if {*classes} <= report.known_classes:
+        return
     spellings = collections.defaultdict(list)
     for name in classes:
         spellings[unicodedata.normalize("NFKC", name).casefold().strip(".,")].append(name)
-    if alike := [" and ".join(names) for key, names in spellings.items() if len(names) > 1 and len(key) > 1]:
-        report.note(f"Some classes differ only in letter case or punctuation, and they stay apart: {some(alike)}.")
+    if alike := [" and ".join(names) for key, names in spellings.items() if len(names) > 1 and len(key) > 2]:
+        cause = (
+            f"Some classes differ only in letter case or punctuation: {some(alike)}. If they are one, spell them alike."
+        )
+        report.doubt(cause, {"To keep them apart": AS_IT_IS["To go on all the same"]})
+    if "" in classes:
+        report.doubt("A class has no name.")
     if 0 < len(odd := [name for name in classes if not is_number(name)]) < len(classes) / 2:
-        report.note(f"Some labels are not numbers ({some(odd)}), so the numbers count as class names too.")
+        cause = f"Some labels are not numbers ({some(odd)}), so the numbers count as class names too."
+        are_measures = any(is_number(name) and not float(name).is_integer() for name in classes)
+        (report.doubt if are_measures else report.note)(cause)
 
 
 def check_named(found: Collection[ClassName], samples: int, key: str, report: Report) -> None:
     """For the classes of a stream, which only its records name. `key` is that of the label."""
     names = in_class_order(found)
-    note_odd_names(names, report)
+    check_typed_names(names, report)
     if key and not all(map(vocabulary.WNID.fullmatch, names)):
         check_repeats(len(names), samples, names[0], key, "the records", report)
     if blanks := sorted(MISSING.intersection(names) - report.known_classes):

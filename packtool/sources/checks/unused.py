@@ -18,6 +18,7 @@ from packtool.sources.files.listing import Files
 from packtool.sources.files.text import Malformed, text_at_start
 from packtool.sources.layout import class_folders, matching, name_labels
 from packtool.sources.layout.mentions import TEXTS, Mention, image_test, mentions
+from packtool.sources.names import Names
 from packtool.sources.report import Choices, Report, ignoring
 from packtool.sources.splits import Indexed, Source, Splits
 from packtool.sources.tables import columns
@@ -50,12 +51,29 @@ def check(leftovers: list[Leftovers], splits: Splits, report: Report) -> None:
     is_by_folders &= not all(map(vocabulary.WNID.match, first.classes or ()))
     if is_by_folders or not (any(each.has_targets for each in own) or report.options.label_column):
         _check_sidecars(leftovers, images, report)
+    for rest in leftovers:
+        _check_for_empty_files(rest, splits, lacks_labels, report)
     if lacks_labels and report.options.name_labels != "none":
         _check_for_labels(leftovers, images, report)
     for mention in mentions(images.files, report):
         _check_mention(mention, images, splits, lacks_labels, report)
     for rest in leftovers if len(splits) == 1 and not report.options.split_column else ():
         _check_for_splits(rest, report)
+
+
+def _check_for_empty_files(rest: Leftovers, splits: Splits, lacks_labels: bool, report: Report) -> None:
+    """A failed export leaves one. An empty list of a split matters only if the others are one pack for it."""
+    extensions = {*TEXTS, ".yaml", ".yml"} & rest.others.keys()
+    for path in (path for extension in sorted(extensions) for path in itertools.islice(rest.others[extension], _FEW)):
+        name = vocabulary.stem_of(path)
+        is_a_list = len(splits) == 1 and not report.stated_split and vocabulary.names_a_split(name)
+        may_label = lacks_labels and (vocabulary.is_named_as_labels(name) or not path.endswith(".txt"))
+        is_wanted = is_a_list or may_label or path in ("data.yaml", "dataset.yaml")
+        if is_wanted and not vocabulary.is_named_as_output(path) and not (rest.files.root / path).size():
+            cause = f"{printable(path)} is empty. If its export or its download failed, get it again."
+            report.doubt(cause, leaving_out([path], rest.files))
+            rest.others[posixpath.splitext(path)[1].lower()] = Names()  # so that it is told only once
+            return
 
 
 def _check_for_splits(rest: Leftovers, report: Report) -> None:
@@ -210,8 +228,9 @@ def _check_for_labels(leftovers: list[Leftovers], images: ImageFiles, report: Re
                 if vocabulary.is_named_as_labels(path) or extension in (*_SHEETS, ".csv", ".tsv")
             ]:
                 cause = (
-                    f"The images would have no labels, and {some(likely, 3)} may hold them, in a form that is not "
-                    "read. Write a CSV of the images' names and labels, and name it with --labels."
+                    f"The images would have no labels, and {some(likely, 3)} may hold them, but it names none of "
+                    "the images, or is in a form that is not read. Write a CSV of the images' names and labels, and "
+                    "name it with --labels."
                 )
                 report.doubt(
                     cause,

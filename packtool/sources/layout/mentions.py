@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from packtool.errors import StorageError
-from packtool.sources.files.listing import Files, path_key
+from packtool.sources.files.listing import Files, listing, path_key
 from packtool.sources.files.text import lines_of, text_at_start
 from packtool.sources.layout import matching
 from packtool.sources.names import NameSet
 from packtool.sources.report import Report
 from packtool.sources.vocabulary import IMAGE_EXTENSIONS, is_junk, is_named_as_output, split_of_list, stem_of
+from packtool.storage.place import Place
 
 TEXTS = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".lst", ".list", ".xml", ".dat")
 _MOST_FILES, _SNIFFED_BYTES = 200, 1 << 15
@@ -68,8 +69,8 @@ def reference_in(line: str, names_an_image: Callable[[str], bool]) -> str:
     return next(filter(names_an_image, candidates), "")
 
 
-def _mention(path: str, files: Files) -> Mention | None:
-    file, names_an_image = files.root / path, image_test(files)
+def _mention(path: str, folder: Place, files: Files) -> Mention | None:
+    file, names_an_image = folder / path, image_test(files)
     text = text_at_start(file, _SNIFFED_BYTES)
     if is_nested := text.lstrip().startswith(("{", "[", "<")):
         pieces = [each for each in re.findall(r'"([^"]*)"|>([^<>]*)<', text) for each in each if each.strip()]
@@ -100,6 +101,15 @@ def mentions(files: Files, report: Report) -> Iterator[Mention]:
         if path not in found:
             found[path] = None
             with contextlib.suppress(StorageError):  # it is counted among the unused files
-                found[path] = _mention(path, files)
+                found[path] = _mention(path, files.root, files)
         if mention := found[path]:
+            yield mention
+
+
+def beside_archives(files: Files, report: Report) -> Iterator[Mention]:
+    """Where SRC is a folder with archives of the images: among the files of SRC itself."""
+    is_around = files.root.is_in_archive and not report.source.is_in_archive and report.source.is_dir()
+    for name in listing(report.source, report.options)[1][:_MOST_FILES] if is_around else ():
+        is_text = name.lower().endswith(TEXTS) and not is_junk(name) and not is_named_as_output(name)
+        if is_text and (mention := _mention(name, report.source, files)):
             yield mention

@@ -11,8 +11,9 @@ from packtool.sources.files.file_samples import FileSamples
 from packtool.sources.report import Report
 from packtool.sources.splits import Indexed
 
-_PREFIX = re.compile(r"(.*?[^\W\d_])[\W_]*\d.*|(\d+)[\W_]+\d+", re.S)
+_PREFIX = re.compile(r"(\d+)[\W_]+\d.*|(.*?[^\W\d_])[\W_]*\d.*", re.S)
 _OF_A_CAMERA = re.compile(r"dscf?n?|pxl|mvimg|frame|screen ?shot.*|whatsapp.*|untitled|download|pic|picture|scan|")
+_A_DATE = re.compile(r"(?:19|20)\d\d|\d{5,}")  # or a long id
 _LEAST_OF_A_CLASS, _SNIFFED_NAMES = 3, 100_000
 
 
@@ -45,7 +46,7 @@ def check(samples: FileSamples, report: Report) -> None:
         name
         for name, count in sorted(counts.items())
         if count >= _LEAST_OF_A_CLASS
-        and not name.isdecimal()
+        and not _A_DATE.fullmatch(name)
         and not _OF_A_CAMERA.fullmatch(vocabulary.without_role_words(name))
     ]
     if len(names) > 1 and sum(counts[name] for name in names) >= 0.9 * len(numbers) and not report.options.name_labels:

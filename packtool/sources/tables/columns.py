@@ -10,14 +10,17 @@ from packtool.errors import OptionError, printable, some
 from packtool.sources.files.text import Malformed
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
-from packtool.sources.tables.sheet import LIST_MARK, SNIFFED_ROWS, TRUTHS, Sheet, is_number, plain
+from packtool.sources.tables.objects import KEY
+from packtool.sources.tables.sheet import LIST_MARK, SNIFFED_ROWS, TRUTHS, Sheet, is_number, is_typed_number, plain
 from packtool.sources.tables.split_columns import SplitColumns
 from packtool.sources.tables.table import LABEL_HEADINGS, Table, field_name
 from packtool.sources.vocabulary import ROBOFLOW_TABLE, is_split
 from packtool.storage.place import Place
 
 _CAPTION = re.compile(r"(?:captions?|text|description|prompt|sentences?|comment|alttext)\d*")
+_COORDINATE = re.compile(r"(?i)(?:.*[\W_])?[xyz](?:[\W_]?\d+)?")  # x, y_3 or nose_x
 _SPLIT = re.compile("k?fold|split|isvalid")
+_NO_LABELS = ["--label-column", "none"]
 _FIELD_RULE = "A field needs a heading of its own."
 
 
@@ -100,7 +103,7 @@ def choose(sheet: Sheet, is_named: bool, report: Report, lacks_labels: bool = Fa
     else:
         may_lack_labels = name.startswith("metadata.") or (bool(listed or split) and not values)
         labels = _inferred(sheet, values, len(rows), may_lack_labels, report)
-        has_captions = options.label_separator is None and _are_captions(sheet, labels, rows)
+        has_captions = options.label_separator is None and _are_captions(sheet, labels, rows, options)
     if labels is None and (listed or split):
         labels = list(values)
     captions = _captions(sheet, labels, values, report) if has_captions else {}
@@ -117,6 +120,9 @@ def choose(sheet: Sheet, is_named: bool, report: Report, lacks_labels: bool = Fa
         report.read_as("fields", f"{some(list(fields), 20)}, from {printable(sheet.file.name)}")
     others = {each: cells for each, cells in rest.items() if cells and each not in (split.columns if split else ())}
     _tell_of_others(sheet, others, set(fields.values()), report)
+    if labels == [] and not (lacks_labels or options.label_column) and KEY in sheet.nested:
+        cause = f"The images would have no labels, and the column {KEY} of {printable(sheet.file.name)} is not read."
+        report.doubt(f"{cause} For boxes, write a record on each line.", {"For the images alone": _NO_LABELS})
     return Columns(labels, fields, next(iter(captions), None), split)
 
 
@@ -220,11 +226,16 @@ def _inferred(
         return others
     if may_lack_labels:
         return []
+    are_numbers = all(is_typed_number(cell) for each in others for cell in values[each])
+    if others and are_numbers and all(_COORDINATE.fullmatch(sheet.headings[each]) for each in others):
+        return others
     if not others:
         raise Malformed("", "it has the names of images, but no labels")
     headings = [sheet.headings[each] for each in others]
     choices = {f"For {printable(heading)}": ["--label-column", heading] for heading in headings[:6]}
-    choices["For no labels"] = ["--label-column", "none"]
+    if are_numbers:
+        choices["For all of them"] = ["--label-column", ",".join(str(each + 1) for each in others)]
+    choices["For no labels"] = _NO_LABELS
     return report.stop(f"The labels of {sheet.file} could be in any of {some(headings, 12)}.", choices)
 
 
@@ -249,7 +260,7 @@ def _is_share(text: str) -> bool:
     return text.lower() in TRUTHS or (is_number(text) and abs(float(text)) <= 1)
 
 
-def _are_captions(sheet: Sheet, labels: list[int] | None, rows: list[list[str]]) -> bool:
+def _are_captions(sheet: Sheet, labels: list[int] | None, rows: list[list[str]], options: SourceOptions) -> bool:
     """Sentences that hardly repeat. Under a heading such as "caption", less is enough."""
     if labels is not None and len(labels) != 1:
         return False
@@ -263,6 +274,10 @@ def _are_captions(sheet: Sheet, labels: list[int] | None, rows: list[list[str]])
     if _CAPTION.fullmatch(heading):
         return len(set(texts)) > len(texts) / 2 and (is_wordy or is_distinct)
     is_list = sum(bool(re.search(r"[|;]|^\[", text)) for text in texts) > len(texts) / 2
+    if not options.is_literal and len(set(texts)) > max(len(texts) / 4, 20):  # a model's captions repeat
+        is_distinct |= "caption" in sheet.file.name.lower() or 2 * sum(len(text.split()) > 5 for text in texts) > len(
+            texts
+        )
     return is_wordy and is_distinct and len(texts) >= 3 and not is_list
 
 

@@ -100,6 +100,8 @@ def read_sheet(text: TextFile, names_an_image: Callable[[str], bool]) -> Sheet:
         wordy = (row for row in range(first) if all(start[row]) and not any(map(is_number, start[row])))
         first = max((row + 1 for row in wordy if len(start[row]) == len(start[first])), default=first)
     above = [cells for cells in start[:first] if sum(map(bool, cells)) > 1]
+    while len(above) > 1 and not any(map(_is_a_heading, above[-1])) and any(map(_is_a_heading, above[-2])):
+        above.pop()  # a row of units
     headings = above[-1] if above and len(above[-1]) > at else []
     if delimiter == " " and len(headings) == len(start[first]) - 1 and at == 0:  # CelebA's heading has no file column
         headings = ["file", *headings]
@@ -114,6 +116,10 @@ def read_sheet(text: TextFile, names_an_image: Callable[[str], bool]) -> Sheet:
             raise error.fatal(text.place) from None
 
     return Sheet(text.place, headings, at, delimiter, rows)
+
+
+def _is_a_heading(cell: str) -> bool:
+    return plain(cell) in LABEL_HEADINGS or bool(plain(cell) and _FILE_HEADINGS.fullmatch(plain(cell)))
 
 
 def _is_like(cells: list[str], rows: list[list[str]], at: int) -> bool:

@@ -63,7 +63,11 @@ class JoinedTable:
         self.file, self.has_labels, self.has_splits = rows.files[0], labels is not None, bool(len(rows.splits))
         self._rows, self._labels, self._files, self._report = rows, labels, files, report
         self.is_named, self.is_of_one_split = is_named, not rows.has_a_split_column
-        self.told = "the table's column" if rows.has_a_split_column else some([file.name for file in rows.files])
+        self.told = (
+            "the table's column"
+            if rows.has_a_split_column
+            else some([*dict.fromkeys(file.name for file in rows.files)])
+        )
         self._codes = np.array(rows.codes, np.int64)
         self._fields = {
             name: Field(cells, name in rows.text_fields, report.options.is_literal)

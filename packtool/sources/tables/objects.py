@@ -50,6 +50,7 @@ class Objects:
         lists = lists_in(row.get(KEY))
         boxes = as_corners(_boxes(lists.get(self.box_key, [])), self.form)
         labels = lists.get(self.label_key, []) if self.label_key else [0] * len(boxes)
+        labels = [int(each) if isinstance(each, float) and each.is_integer() else each for each in labels]
         fits = all(
             isinstance(each, str) if self.are_named else isinstance(each, int | np.integer) and each >= 0
             for each in labels

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from packtool.errors import OptionError, printable, some
 from packtool.sources.files.listing import Files
 from packtool.sources.files.text import Malformed
-from packtool.sources.layout.mentions import image_test, mentions
+from packtool.sources.layout.mentions import beside_archives, image_test, mentions
 from packtool.sources.options import TABLE_OPTIONS, flag_of
 from packtool.sources.report import Report
 from packtool.sources.tables import columns, devkit, rows
@@ -73,9 +73,12 @@ def _named(file: Place, files: Files, report: Report) -> _Read:
 def _found(files: Files, folders: dict[str, str], has_classes: bool, report: Report) -> list[_Read]:
     """The tables that name the images. Beside class folders, only one with a column of splits is wanted."""
     sheets, options = {}, report.options
-    for mention in (each for each in mentions(files, report) if each.has_values):
+    found = [(files.root, each) for each in mentions(files, report) if each.has_values]
+    for folder, mention in found or [
+        (report.source, each) for each in beside_archives(files, report) if each.has_values
+    ]:
         with contextlib.suppress(Malformed, UnreadableFileError):  # then it is an unused file that names the images
-            sheet = sheet_of(files.root / mention.path, image_test(files), options)
+            sheet = sheet_of(folder / mention.path, image_test(files), options)
             sheets[mention.path] = sheet._replace(home=posixpath.dirname(mention.path))
     trial = Report(report.source, replace(options, label_column=None))
     if len(folders) == 1 and not options.split_column:
@@ -96,7 +99,7 @@ def _found(files: Files, folders: dict[str, str], has_classes: bool, report: Rep
     if len({posixpath.basename(path) for path in sheets}) > 1:
         sheets = {path: sheet for path, sheet in sheets.items() if columns.label_columns(sheet)} or sheets
     if len({posixpath.basename(path) for path in sheets}) > 1:
-        choices = {f"To use {printable(path)}": ["--labels", files.root / path] for path in list(sheets)[:5]}
+        choices = {f"To use {printable(path)}": ["--labels", sheets[path].file] for path in list(sheets)[:5]}
         report.stop(f"Several tables name the images: {some(list(sheets))}.", choices)
     if len(sheets) == 1:
         return [_named(next(iter(sheets.values())).file, files, report)]

@@ -30,7 +30,7 @@ def choose_cutter(rows: Rows, report: Report) -> Cutter:
     are_decimals = bool(decimals) and all(map(is_number, cells - decimals)) and rows.delimiter != LIST_MARK
     if (
         are_decimals
-        and (_are_surely_decimals(rows, decimals) or separator is not None)
+        and (_are_surely_decimals(rows, decimals, cells, report) or separator is not None)
         and not (report.options.is_literal and (rows.delimiter == "," or separator))
     ):
         return lambda cell: [with_a_point(cell)] if cell else []
@@ -56,13 +56,15 @@ def _at(pattern: str) -> Cutter:
     return lambda cell: [composed(word) for piece in split(cell) if (word := piece.strip())]
 
 
-def _are_surely_decimals(rows: Rows, decimals: set[str]) -> bool:
-    """As against two labels. No class is numbered 05, and a column called score or age holds no list."""
+def _are_surely_decimals(rows: Rows, decimals: set[str], cells: set[str], report: Report) -> bool:
+    """As against two labels. No class is numbered 05, a column called score or age holds no list, and lists
+    are not all of two."""
     is_a_measure = bool(rows.headings) and not any(
         plain(each) in {*LABEL_HEADINGS} - {"target"} for each in rows.headings
     )
     return (
         is_a_measure
+        or (len(cells) > 2 and cells == decimals and rows.delimiter != "," and not report.options.is_literal)
         or any(re.search(r",0\d", cell) for cell in decimals)
         or all(re.search(r",0+$|,\d{4}", cell) for cell in decimals)
     )

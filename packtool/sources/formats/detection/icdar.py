@@ -15,8 +15,8 @@ _ILLEGIBLE = "###"
 def _read(reading: Reading) -> Iterator[Annotation]:
     outlines, flags = [], []
     for number, line in enumerate(map(str.strip, lines_of(read_text(reading.file, reading.limit_bytes))), 1):
-        if line:
-            cells = line.split(",")
+        if line.strip(","):
+            cells = line.rstrip(",").split(",")
             outlines.append(numbers([cells[:8]], (8,), f"line {number:,}", "eight numbers, and then the text")[0])
             flags.append(cells[-1].strip() == _ILLEGIBLE)
     reading.report.read_as("boxes", TURNED)

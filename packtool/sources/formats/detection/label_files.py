@@ -1,6 +1,7 @@
 """Finds a detection set's label files, and tells their layout from their content."""
 
 import collections
+import contextlib
 import posixpath
 import re
 from typing import NamedTuple
@@ -87,13 +88,21 @@ def among(folder: Place, paths: list[str], options: SourceOptions) -> LabelFiles
     found = _among(folder, paths, _FOR_TRAINING)
     if found and not found.layout.is_per_image:
         return found
-    other = _among(folder, paths, _FROM_TOOLS)
-    if not found or not other or other.layout.is_per_image:
-        return found or other
+    if not found:
+        return _among(folder, paths, _FROM_TOOLS)
+    with contextlib.suppress(MissingFileError, UnreadableFileError):  # that is then one sample's fault
+        other = _among(folder, paths, _FROM_TOOLS)
+        if other and not other.layout.is_per_image and _are_strays(found, options):
+            return other
+    return found
+
+
+def _are_strays(found: LabelFiles, options: SourceOptions) -> bool:
+    """Whether hardly an image has one of these files."""
     stems = {stem_of(name) for name in found.names}
-    images = (path for path in paths_in(folder, options) if path.lower().endswith(IMAGE_EXTENSIONS))
+    images = (path for path in paths_in(found.folder, options) if path.lower().endswith(IMAGE_EXTENSIONS))
     have_one = collections.Counter(stem_of(path) in stems or posixpath.basename(path) in stems for path in images)
-    return other if have_one[False] > 20 * have_one[True] else found
+    return have_one[False] > 20 * have_one[True]
 
 
 def _among(folder: Place, paths: list[str], layouts: tuple[Layout, ...]) -> LabelFiles | None:

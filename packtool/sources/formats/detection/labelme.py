@@ -25,6 +25,7 @@ from packtool.sources.formats.detection.annotation import (
 from packtool.sources.names import composed
 
 _WITH_AN_AREA = ("rectangle", "polygon", "circle", "mask", "rotation", "oriented_rectangle")
+_WITHOUT_AN_AREA = ("point", "points", "line", "linestrip")
 _IGNORED = "__ignore__"  # LabelMe's own label for a region that is no object
 
 
@@ -68,6 +69,8 @@ def _read(reading: Reading) -> Iterator[Annotation]:
         label, kind = composed(member(shape, "label", str, spot)).strip(), str(shape.get("shape_type") or "polygon")
         if not label:
             raise Malformed(spot, "it has no label")
+        if (kind := kind.strip().lower()) not in (*_WITH_AN_AREA, *_WITHOUT_AN_AREA):
+            raise Malformed(spot, f"its shape_type is {printable(kind[:20])!r}, which is not known")
         if kind not in _WITH_AN_AREA or label == _IGNORED:
             what = _IGNORED if label == _IGNORED else printable(kind[:20])
             reading.report.leave_out(f"{what} shape(s), which have no box", count=1)

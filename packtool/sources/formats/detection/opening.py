@@ -243,6 +243,9 @@ def _recognise(listing: Listing) -> Sign | None:
     if not labels or (labels.layout.is_relative and not _are_named_after_images(labels, listing.images)):
         return None
     is_declared = any(path.lower().endswith(config.EXTENSIONS) for path in listing.others)
+    stems = set(map(vocabulary.stem_of, labels.names))
+    homes = {posixpath.dirname(path) for path in listing.images if vocabulary.stem_of(path) in stems}
+    is_declared |= any(posixpath.basename(home).lower() in splitting.IMAGE_FOLDERS for home in homes)
     is_declared |= not labels.layout.is_per_image and not labels.layout.has_columns  # class folders may have such
     return Sign(
         f"{labels.layout.name}: {labels.names[len(labels.names) // 2]}",

@@ -26,7 +26,7 @@ from packtool.sources.vocabulary import (
 )
 from packtool.storage.place import Place
 
-_IMAGE_FOLDERS = {"images", "jpegimages"}
+IMAGE_FOLDERS = {"images", "jpegimages"}
 # What COCO publishes beside its instances.
 _OTHER_TASKS = re.compile(r"(?:captions|person_keypoints|stuff|panoptic|image_info)_")
 
@@ -34,9 +34,10 @@ _OTHER_TASKS = re.compile(r"(?:captions|person_keypoints|stuff|panoptic|image_in
 def image_folders(files: Files) -> list[str]:
     """Where some are called images, the others hold masks or the like, unless those few are strays themselves."""
     folders = [path for path, span in files.folders.items() if span]
-    named = [path for path in folders if _IMAGE_FOLDERS & set(path.lower().split("/"))]
+    named = [path for path in folders if IMAGE_FOLDERS & set(path.lower().split("/"))]
     others = [path for path in folders if not (holds_masks(path) or holds_illustrations(path) or is_unscored(path))]
-    return named if named and 3 * len(files.under(named)) > len(files.under({*others} - {*named})) else folders
+    are_enough = 3 * len(files.under(named)) > len(files.under({*others} - {*named}))
+    return named if named and (are_enough or "jpegimages" in named[0].lower()) else folders
 
 
 def folders_of(split: str, folders: list[str]) -> list[str]:

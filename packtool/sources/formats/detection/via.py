@@ -89,8 +89,10 @@ def _outline(shape: dict[str, Any], spot: str) -> Array | None:
             "a polygon with as many x as y",
         ).T
         return points if len(points) > 2 else None
-    if kind not in _NUMBERS:
+    if kind == "point":
         return None
+    if not isinstance(kind, str) or kind not in _NUMBERS:
+        raise Malformed(spot, f"a region has the shape {printable(repr(kind)[:30])}, which is not known")
     x, y, across, down = numbers([[shape.get(key) for key in _NUMBERS[kind]]], (4,), spot, f"a {kind} of numbers")[
         0
     ].tolist()

@@ -12,9 +12,12 @@ from packtool.sources.options import SourceOptions
 from packtool.sources.vocabulary import is_split
 from packtool.storage.place import Place
 
+_TRIED_PAIRS = 5
+
 
 def a_mask_among(folder: Place, paths: list[str], options: SourceOptions) -> str:
-    """The path of one, or "". Classes may be called face and face_mask, so the images' folders must fit too."""
+    """The path of one, or "". Classes may be called face and face_mask, so the images' folders must fit too,
+    or else the files' content."""
     try:
         located = locating.find_masks(paths)
     except locating.NoMasksError:
@@ -30,10 +33,12 @@ def a_mask_among(folder: Place, paths: list[str], options: SourceOptions) -> str
         vocabulary.role_of_folder(posixpath.dirname(mask))
     ):  # such as pictures with boxes drawn in
         return ""
-    if located.told == locating.BY_EXTENSION:
-        return mask if _has_few_values(folder / mask, options) else ""
     is_a_home_of_images = vocabulary.role_of_folder(home) == vocabulary.IMAGES or is_split(posixpath.basename(home))
-    return mask if is_a_home_of_images or home in ("", posixpath.dirname(mask)) else ""
+    if located.told != locating.BY_EXTENSION and (is_a_home_of_images or home in ("", posixpath.dirname(mask))):
+        return mask
+    tried = list(pairs.items())[:: -(-len(pairs) // _TRIED_PAIRS)] if 4 * len(pairs) >= len(images) else []
+    are_masks = [_has_few_values(folder / masks[other], options) for _, other in tried]
+    return mask if 2 * sum(are_masks) > len(are_masks) else ""
 
 
 def _in_one_of_several_folders(paths: list[str]) -> str:

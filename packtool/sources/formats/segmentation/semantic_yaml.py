@@ -1,6 +1,5 @@
 """Ultralytics' YAML file for masks: its `names`, and a `label_mapping` from the masks' values to class ids."""
 
-import contextlib
 import posixpath
 import re
 from dataclasses import replace
@@ -11,11 +10,21 @@ import yaml
 from packtool.errors import SourceError, printable
 from packtool.pack.field_types import IGNORE_INDEX
 from packtool.sources.files.listing import Files
-from packtool.sources.files.text import Malformed, read_text
+from packtool.sources.files.text import read_text, text_at_start
 from packtool.sources.formats.detection.yolo import config
 from packtool.sources.formats.segmentation.class_tables import ClassTable, Row
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
+from packtool.storage.place import Place
+
+
+def _content(file: Place, path: str) -> dict[str, dict[str, Any]]:
+    """By its path, or nothing for a YAML file of another kind."""
+    if not re.search(r"(?m)^\W*(?:masks_dir|label_mapping)\W*:", text_at_start(file, config.MAX_BYTES)):
+        return {}
+    config.read(file)  # which says what is wrong with it
+    content = yaml.load(read_text(file, config.MAX_BYTES), yaml.BaseLoader)
+    return {path: content} if isinstance(content, dict) else {}
 
 
 def applied(files: Files, table: ClassTable | None, report: Report) -> tuple[ClassTable | None, SourceOptions]:
@@ -23,13 +32,7 @@ def applied(files: Files, table: ClassTable | None, report: Report) -> tuple[Cla
     options, found = report.options, dict[str, dict[str, Any]]()
     for path in files.others if not options.is_literal else ():
         if path.lower().endswith(config.EXTENSIONS) and not posixpath.dirname(path):
-            with contextlib.suppress(yaml.YAMLError, RecursionError, Malformed):
-                content = yaml.load(read_text(files.root / path, config.MAX_BYTES), yaml.BaseLoader)
-                found |= (
-                    {path: content}
-                    if isinstance(content, dict) and content.keys() & {"masks_dir", "label_mapping"}
-                    else {}
-                )
+            found |= _content(files.root / path, path)
     if len(found) != 1:
         return table, options
     ((path, content),) = found.items()

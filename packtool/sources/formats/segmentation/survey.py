@@ -51,6 +51,8 @@ def content_of(mask: Mask) -> Content:
 
 
 def _is_nearly_black_and_white(mask: Mask) -> bool:
+    if not mask.are_colors and mask.palette is None and blur.is_soft_black_and_white(mask.values):
+        return True
     channels = blur.channels_of(mask.as_colors())
     is_black, is_white = channels.max(axis=-1) <= _NEAR, channels.min(axis=-1) >= 255 - _NEAR
     between = np.where(is_black | is_white, -1, mask.values.astype(np.int32))

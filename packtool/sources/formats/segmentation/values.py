@@ -64,6 +64,8 @@ class MaskValues:
         is_of_colors = self.is_of_colors or mask.are_colors
         if self.rule == "binary" and mask.palette is None and 0 <= mask.values.min() <= mask.values.max() <= 1:
             return mask.values
+        if self.rule == "binary" and self.snaps and mask.palette is None and blur.is_soft_black_and_white(mask.values):
+            return (mask.values > 127).astype(np.uint8)
         values, ids = mask.as_colors() if is_of_colors else mask.values, self.ids
         if not self.is_of_colors:
             ids = ids if self.snaps or self.ignore_index in ids else ids | {self.ignore_index: self.ignore_index}
