@@ -193,6 +193,11 @@ def holds_illustrations(path: str) -> bool:
     return any(map(_ILLUSTRATIONS.fullmatch, words_of(path)))
 
 
+def holds_outputs(name: str) -> bool:
+    """Of those names, the ones that no class has."""
+    return any(re.fullmatch(r"outputs?|results?|predictions?|examples?|docs", word) for word in words_of(name))
+
+
 def may_be_a_class(name: str) -> bool:
     """Whether a folder's name says nothing of its role."""
     is_of_a_tool = re.fullmatch(r".*(?:images?|imgs?|masks?|labels?|segmentation\w*)|obj\w*|\d{4}", name.lower())

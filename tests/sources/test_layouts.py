@@ -88,6 +88,7 @@ TABLES_AND_FOLDERS = {
     ),
     "GIFs among JPEGs": (images("{glass,paper}/1.{jpg,gif}"), "4: glass paper"),
     "a README's figures": (images("data/{glass,paper}/{1,2,3}.png", "docs/a.png", "logo.png"), "6: glass paper"),
+    "a script's output among the classes": (images("{a,b,c}/{1,2,3,4,5,6}.png", "output1/x.png"), "18: a b c"),
     "a table beside a zip": (
         {"img.zip": zipped(each("img/{}.png", "012", lambda key: png(int(key)))), "t.csv": "id,label\n0,a\n1,b\n2,a"},
         "3: a b",
@@ -142,6 +143,11 @@ BOXES = {
         },
         "2 with 3 boxes: tile slab",
     ),
+    "a list of objects in a cell": (
+        images("{a,b}.png")
+        | {"t.csv": "id,width,height,things\na,64,48,\"[{'x': 16, 'y': 12, 'width': 32, 'height': 24}]\"\nb,64,48,[]"},
+        "2 with 1 boxes: object",
+    ),
     "DOTA": (
         images("images/{a,b}.png")
         | each("labelTxt/{}.txt", "ab", "imagesource:GoogleEarth\ngsd:0.1\n32 12 48 24 32 36 16 24 tile 0\n"),
@@ -185,6 +191,10 @@ MASKS = {
     "a folder of any name beside its masks": (
         images("bag_data/{a,b}.jpg") | each("bag_data_msk/{}.png", "ab", boxed()),
         "2 with masks: background foreground",
+    ),
+    "a README's figure in images/": (
+        each("last/{}.jpg", range(21), None) | each("last_msk/{}.png", range(21), boxed()) | images("images/task.png"),
+        "21 with masks: background foreground",
     ),
     "overlays beside the data": (
         images("{train,visualizations}/{a,b}.jpg") | each("train/{}_mask.png", "ab", boxed()),

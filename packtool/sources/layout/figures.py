@@ -2,6 +2,7 @@
 
 import collections
 import posixpath
+import statistics
 from collections.abc import Sequence
 
 from packtool.sources import vocabulary
@@ -30,7 +31,10 @@ def drop(files: Files, base: str, report: Report) -> None:
     """A project's folder has figures and results beside its data. They would be classes, and hide the true ones."""
     while filled := filled_folders(files, base):
         counts = {name: image_count(files, paths) for name, paths in filled.items()}
-        largest = max(counts, key=counts.__getitem__)
+        largest, usual = max(counts, key=counts.__getitem__), statistics.median(counts.values())
+        outputs = (name for name in counts.keys() - report.known_classes if vocabulary.holds_outputs(name))
+        _leave_out([posixpath.join(base, name) for name in outputs if 5 * counts[name] < usual], files, report)
+        filled = filled_folders(files, base)
         is_deep = sum(bool(files.folders[path]) for path in filled[largest]) > 1
         is_named_so = vocabulary.is_container(largest) or vocabulary.split_in(largest, loosely=True)
         if largest in report.known_classes or not (
@@ -44,12 +48,16 @@ def drop(files: Files, base: str, report: Report) -> None:
             if not vocabulary.split_in(name, loosely=True)
             and (vocabulary.holds_illustrations(name) or (is_named_so and is_deep and counts[name] <= few))
         ]
-        for path in sorted(strays):
-            report.leave_out_images(BESIDE_THE_DATA, files, files.tree(path))
-        files.forget(strays)
+        _leave_out(strays, files, report)
         if 0 < len(loose := files.folders.get(base, range(0))) <= max(few, min(counts[largest] // 2, 3)):
             report.leave_out_images(BESIDE_THE_DATA, files, loose)
             files.folders[base] = range(0)
         if len(filled) - len(strays) > 1:
             return
         base = posixpath.join(base, largest)
+
+
+def _leave_out(folders: list[str], files: Files, report: Report) -> None:
+    for path in sorted(folders):
+        report.leave_out_images(BESIDE_THE_DATA, files, files.tree(path))
+    files.forget(folders)

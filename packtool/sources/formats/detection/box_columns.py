@@ -1,9 +1,11 @@
 """Which columns of a table hold an image's name, a box and a class, by its headings or else by its first rows."""
 
+import ast
+import contextlib
 import itertools
 import re
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -75,8 +77,34 @@ def _columns_of_files(cells: list[str]) -> list[int]:
     return [column for column, cell in enumerate(cells) if cell.lower().endswith(IMAGE_EXTENSIONS)]
 
 
+def _objects_in(cell: str) -> list[dict[str, Any]] | None:
+    """For a list of dicts, as pandas writes one."""
+    with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        if re.match(r"\[\s*[{\]]", cell) and isinstance(found := ast.literal_eval(cell), list):
+            return found if all(isinstance(each, dict) for each in found) else None
+    return None
+
+
+def lines_of(text: TextFile, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Where a column has a list of each image's objects, their keys become columns, and each gets a row."""
+    first_rows = (cells for _, cells in itertools.islice(cut_into_cells(text, delimiter), SNIFFED_ROWS))
+    lists = (
+        (at, list(found[0])) for cells in first_rows for at, cell in enumerate(cells) if (found := _objects_in(cell))
+    )
+    at, keys = next(lists, (-1, []))
+    for line, cells in cut_into_cells(text, delimiter):
+        if not 0 <= at < len(cells):
+            yield line, cells
+        elif (objects := _objects_in(cells[at])) is None and cells[at]:  # the heading
+            own = [f"box_{key}" if key in ("width", "height") else str(key) for key in keys]
+            yield line, [*cells[:at], *own, *cells[at + 1 :]]
+        else:
+            for each in objects or [{}]:
+                yield line, [*cells[:at], *(str(each.get(key, "")) for key in keys), *cells[at + 1 :]]
+
+
 def _start_with(text: TextFile, delimiter: str) -> Start | None:
-    lines = list(itertools.islice(cut_into_cells(text, delimiter), SNIFFED_ROWS))
+    lines = list(itertools.islice(lines_of(text, delimiter), SNIFFED_ROWS))
     rows = [cells for _, cells in lines]
     first = next((at for at, cells in enumerate(rows) if _has_a_box(cells)), None)
     if first is None:

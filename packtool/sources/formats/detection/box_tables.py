@@ -19,11 +19,10 @@ from packtool.sources.formats.detection.annotation import (
     numbers,
     stated_size,
 )
-from packtool.sources.formats.detection.box_columns import Columns, Start, cell_at, columns_of, start_of
+from packtool.sources.formats.detection.box_columns import Columns, Start, cell_at, columns_of, lines_of, start_of
 from packtool.sources.splits import Fault
 from packtool.sources.tables.boxes import FORM_NAMES, as_corners
 from packtool.sources.tables.columns import named, split_of_row
-from packtool.sources.tables.delimited import cut_into_cells
 
 
 def _chosen_columns(start: Start, rows: Callable[[], Iterator[list[str]]], reading: Reading) -> Columns:
@@ -85,7 +84,7 @@ def _read(reading: Reading) -> Iterator[Annotation | Fault]:
     start = start_of(text)
 
     def lines() -> Iterator[tuple[int, list[str]]]:
-        for line, cells in cut_into_cells(text, start.delimiter):
+        for line, cells in lines_of(text, start.delimiter):
             if line >= start.first_line and cells != start.headings and not cells[0].startswith("# "):
                 yield line, cells
 
@@ -112,7 +111,7 @@ def _read(reading: Reading) -> Iterator[Annotation | Fault]:
         )
 
 
-_HEADING = r"(?<![a-z])(?:x[_ ]?min|bbox|x_?1\b[^\n]{0,40}y_?2\b|x_?cent|x\W+y\W+w|left\W+top)"
+_HEADING = r"(?<![a-z])(?:x[_ ]?min|bbox|x_?1\b[^\n]{0,40}y_?2\b|x_?cent|x\W+y\W+w|left\W+top|\[\{\W+x\W+\d)"
 _FILE = r'\.(?:jpe?g|png|bmp|tiff?|webp|ppm)"?'
 _BOX = r'(?=.{0,100}?[,;\t| "]\d\d)(?:[,;\t|][ "]*-?[\d.]{1,30}"?){4}'  # a row of 0 and 1 is a vector of labels
 _SIGNS = (

@@ -104,11 +104,15 @@ def find_images(paths: Sequence[str], masks: Sequence[int]) -> Images:
     """Sorts the files that are not among `masks`."""
     taken, role_of = set(masks), _folder_roles(paths)
     rest = [number for number in range(len(paths)) if number not in taken]
-    images = (
-        [number for number in rest if vocabulary.stem_of(paths[number]).endswith("_leftImg8bit")]
-        or [number for number in rest if role_of[number] == vocabulary.IMAGES]
-        or [number for number in rest if not role_of[number]]
-        or rest
+    choices = (
+        [number for number in rest if vocabulary.stem_of(paths[number]).endswith("_leftImg8bit")],
+        [number for number in rest if role_of[number] == vocabulary.IMAGES],
+        [number for number in rest if not role_of[number]],
     )
+    enough = (each for each in choices if each and 20 * len(each) >= len(masks))  # images/ may hold a README's
+    images = next(enough, next(filter(None, choices), rest))
     others = sorted({*rest} - {*images})
-    return Images(images, [each for each in others if role_of[each]], [each for each in others if not role_of[each]])
+    are_masks = {each: role_of[each] not in ("", vocabulary.IMAGES) for each in others}
+    return Images(
+        images, [each for each in others if are_masks[each]], [each for each in others if not are_masks[each]]
+    )
