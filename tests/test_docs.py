@@ -115,10 +115,10 @@ def test_the_object_storage_snippets(inputs, server):
 
 def test_the_example_source_converts(tmp_path, out, monkeypatch):
     monkeypatch.setitem(
-        sys.modules, "packtool.sources.one", types.SimpleNamespace(**run_page(ROOT / "docs/architecture.md"))
+        sys.modules, "packtool.sources.formats.one", types.SimpleNamespace(**run_page(ROOT / "docs/architecture.md"))
     )
     monkeypatch.setitem(FORMATS, "one", "")
-    convert("one", put(tmp_path / "a.png", noise(0)), out)
+    packtool.convert(put(tmp_path / "a.png", noise(0)), out)
     assert np.array_equal(column(out, "image"), [noise(0)])
 
 

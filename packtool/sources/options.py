@@ -115,7 +115,7 @@ class SourceOptions:
         ("pixels", "fraction"),
         kinds=("detection", "parquet", "python", "dataset"),
     )
-    backgrounds: str | None = option(
+    unlabelled: str | None = option(
         "For YOLO's images without a label file: keep them as having no objects, or drop them. Default: keep, but "
         "stop if they are most of a split.",
         ("keep", "drop"),

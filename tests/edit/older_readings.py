@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.making import ROOT, encoded, noise, python
-from tests.sources.layouts import YOLO_ROW, boxed, coco, each, images, pages, written
+from tests.sources.layouts import YOLO_ROW, boxed, coco, each, images, labelme, pages, written
 from tests.sources.making import png, tar
 
 ARCHIVE = ROOT / "tests/packs/older-readings.zip"
@@ -50,6 +50,26 @@ CASES = {
         "folder",
         images("{a,b}.png") | {"metadata.csv": "file_name;size\na.png;1,5\nb.png;2,25\n"},
         {"c.png": NEW, "metadata.csv": "file_name;size\na.png;1,5\nb.png;2,25\nc.png;0,5\n"},
+    ),
+    "a column called name": (
+        "folder",
+        images("{a,b}.png") | {"metadata.csv": "file_name,name,age\na.png,x,1\nb.png,y,2\n"},
+        {"c.png": NEW, "metadata.csv": "file_name,name,age\na.png,x,1\nb.png,y,2\nc.png,z,3\n"},
+    ),
+    "metadata without a row": (
+        "folder",
+        CLASSES | {"metadata.csv": "file_name,age\nelm/e1.png,1\n"},
+        {"elm/e3.png": NEW},
+    ),
+    "an unknown shape": (
+        "detection",
+        images("a.png") | {"a.json": {"shapes": [*labelme("a.png")["shapes"], {"label": "x", "shape_type": "cuboid"}]}},
+        {"b.png": NEW, "b.json": labelme("b.png")},
+    ),
+    "no data": (
+        "folder --color all",
+        {"a.tif": encoded(boxed(-9999, 5, np.float32), "TIFF")},
+        {"b.tif": encoded(boxed(-9999, 7, np.float32), "TIFF")},
     ),
     "lists of splits": (
         "folder",

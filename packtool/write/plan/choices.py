@@ -24,7 +24,7 @@ from packtool.write.plan import band_recipes, recipes
 # The options that a manifest keeps, so that the source can be read again in the same way.
 RECORDED = (
     *TABLE_OPTIONS, "extensions", "images", "axes", "boxes_on", "yolo_rows", "box_format", "mask_values", "snap_masks",
-    "ignore_index", "with_", "flip_idx", "nodata", "color", "ignore", "infer", "box_units", "backgrounds",
+    "ignore_index", "with_", "flip_idx", "nodata", "color", "ignore", "infer", "box_units", "unlabelled",
     "name_labels", "class_folders",
 )  # fmt: skip
 _WITH_MASK_FILES = ("segmentation", "anomaly")

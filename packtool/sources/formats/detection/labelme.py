@@ -69,7 +69,8 @@ def _read(reading: Reading) -> Iterator[Annotation]:
         label, kind = composed(member(shape, "label", str, spot)).strip(), str(shape.get("shape_type") or "polygon")
         if not label:
             raise Malformed(spot, "it has no label")
-        if (kind := kind.strip().lower()) not in (*_WITH_AN_AREA, *_WITHOUT_AN_AREA):
+        kind = kind if reading.options.is_literal else kind.strip().lower()
+        if kind not in (*_WITH_AN_AREA, *_WITHOUT_AN_AREA) and not reading.options.is_literal:
             raise Malformed(spot, f"its shape_type is {printable(kind[:20])!r}, which is not known")
         if kind not in _WITH_AN_AREA or label == _IGNORED:
             what = _IGNORED if label == _IGNORED else printable(kind[:20])

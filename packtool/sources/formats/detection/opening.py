@@ -63,7 +63,7 @@ def _check_for_rivals(found: Splits, report: Report) -> None:
     for path in itertools.islice((path for path in unused if path.lower().endswith(label_files.EXTENSIONS)), 20):
         rival, used = label_files.layout_of(files.root / path), own[0].layout
         if rival and rival.is_per_image and rival.name != used.name and (files.root / path).size():
-            keeps_bare = ["--backgrounds", "keep"] if used.is_relative else ["--on-error", "skip"]
+            keeps_bare = ["--unlabelled", "keep"] if used.is_relative else ["--on-error", "skip"]
             choices: Choices = {
                 f"For {rival.name}": ignoring(f"*{used.extension}"),
                 f"For {used.name}": [*ignoring(f"*{rival.extension}"), *keeps_bare],

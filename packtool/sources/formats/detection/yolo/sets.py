@@ -204,7 +204,7 @@ def _with_names(annotation: Annotation, names: tuple[str, ...], file: Place) -> 
 def _with_its_backgrounds(split: str, numbers: Array, result: Joined, files: Files, report: Report) -> list[int]:
     """A split's samples. Where most have no label file, they may be unlabelled and not empty."""
     kept = [number for number in numbers.tolist() if number in result.annotations or number not in result.named]
-    bare, choice = [number for number in kept if number not in result.named], report.options.backgrounds
+    bare, choice = [number for number in kept if number not in result.named], report.options.unlabelled
     text = f"{len(bare):,} of {counted(len(kept), f'{split} image'.strip())} without a label file"
     is_unlabelled_test = len(bare) == len(kept) and is_unscored(split) and not report.options.is_literal
     if choice == "drop" or (is_unlabelled_test and not choice):
@@ -214,8 +214,8 @@ def _with_its_backgrounds(split: str, numbers: Array, result: Joined, files: Fil
         report.read_as("labels", f"{text}, kept as backgrounds")
     if 2 * len(bare) > len(kept) and not choice:
         choices = {
-            "If nothing is on them": ["--backgrounds", "keep"],
-            "If they are only unlabelled": ["--backgrounds", "drop"],
+            "If nothing is on them": ["--unlabelled", "keep"],
+            "If they are only unlabelled": ["--unlabelled", "drop"],
         }
         report.doubt(f"It has {text}: {some([files.names[number] for number in bare[:3]])}.", choices)
     return kept
