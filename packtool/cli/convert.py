@@ -19,7 +19,8 @@ _TOPICS = {
     "Common options": "resize crop size store labels like on_error duplicates dry_run quiet help",
     "A pack that exists": "append changed overwrite discard repair",
     "Pixels": "shrink_only fit interpolation color dtype normalize mean std exif background input_range nodata",
-    "Labels and tables": "classes label_column label_separator missing_label columns split_column name_labels class_folders",
+    "Labels and tables": "classes label_column label_separator missing_label columns split_column name_labels "
+    "class_folders",
     "Masks and keypoints": "masks mask_values snap_masks ignore_index with_ flip_idx",
     "Sources": "ignore on_doubt infer extensions boxes_on box_format box_units yolo_rows unlabelled images axes",
     "Storage": "quality subsampling shuffle shard_size",

@@ -51,6 +51,8 @@ def _content_of(folder: Place, report: Report) -> str:
             f"Its images, such as {printable(images[0])}, have no image's extension.",
             {"To take every file": ["--extensions", "*"]},
         )
+    if packed := [path for path in others if path.lower().endswith((".rar", ".7z"))]:
+        return f"holds {some(packed, 3)}, and only zip and tar archives are read. Unpack it first"
     return "holds no images, arrays or shards" + (
         f" by the names of its files, such as {some(others, 3)}" * bool(others)
     )

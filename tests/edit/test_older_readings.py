@@ -1,6 +1,5 @@
 """A source is read as its pack says that it was, whatever today's defaults are."""
 
-import json
 import shutil
 
 import pytest
@@ -22,25 +21,15 @@ def is_sound(name, out, source):
     return cli("verify", out, "--source", source, "--all", *(flags if "--labels" in flags else ())).status == 0
 
 
-def is_a_float_pack(pack):
-    return json.loads(cli("inspect", pack, "--json").out)["dtype"].startswith("float")
-
-
-@pytest.fixture(params=CASES)
-def name(request):
-    if "--color all" in CASES[request.param][0]:
-        pytest.importorskip("tifffile")
-    return request.param
-
-
 def samples_of(out):
     return {
         (split, name): image.tobytes()
         for split, pack in packs_in(out).items()
-        for name, image in packtool.Dataset(pack, ["name", "image"], normalized=is_a_float_pack(pack))
+        for name, image in packtool.Dataset(pack, ["name", "image"], normalized=True)
     }
 
 
+@pytest.mark.parametrize("name", CASES)
 def test_a_released_pack_is_repaired(tmp_path, out, released, name):
     source, whole = written(tmp_path / "s", CASES[name][1]), content(shutil.copytree(released / name, out))
     for file in [*out.rglob("image-0*"), *out.rglob("label*"), *out.rglob("boxes*")]:
@@ -50,6 +39,7 @@ def test_a_released_pack_is_repaired(tmp_path, out, released, name):
     assert is_sound(name, out, source)
 
 
+@pytest.mark.parametrize("name", CASES)
 def test_a_released_pack_gains_just_the_new_sample(tmp_path, out, released, name):
     _, files, more = CASES[name]
     source, before = written(written(tmp_path / "s", files), more), samples_of(shutil.copytree(released / name, out))

@@ -89,6 +89,23 @@ TABLES_AND_FOLDERS = {
     "GIFs among JPEGs": (images("{glass,paper}/1.{jpg,gif}"), "4: glass paper"),
     "a README's figures": (images("data/{glass,paper}/{1,2,3}.png", "docs/a.png", "logo.png"), "6: glass paper"),
     "a script's output among the classes": (images("{a,b,c}/{1,2,3,4,5,6}.png", "output1/x.png"), "18: a b c"),
+    "the folder that the splits were copied from": (
+        {
+            f"{home}/{at}.png": png(at)
+            for at in range(8)
+            for home in ("pool", f"{'val' if at > 5 else 'train'}/{'ab'[at % 2]}")
+        },
+        "train 6, val 2: a b",
+    ),
+    "GTSRB with a table in each class": (
+        images("{00000,00001}/{00000_00000,00000_00001}.ppm")
+        | each(
+            "0000{0}/GT-0000{0}.csv",
+            "01",
+            lambda id: f"Filename;Width;ClassId\n00000_00000.ppm;9;{id}\n00000_00001.ppm;8;{id}",
+        ),
+        "4: 00000 00001",
+    ),
     "a table beside a zip": (
         {"img.zip": zipped(each("img/{}.png", "012", lambda key: png(int(key)))), "t.csv": "id,label\n0,a\n1,b\n2,a"},
         "3: a b",

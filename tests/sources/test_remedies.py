@@ -174,6 +174,13 @@ DOUBTS = {
         "holds out images",
         ["train 3, val 1: elm oak"],
     ),
+    "a table that lacks some folders": (
+        NAMED
+        | images("raw2/x.png")
+        | {"labels.csv": "file,label\n" + "".join(f"{name},{name[0]}\n" for name in NAMED)},
+        "no image of raw2",
+        ["6: e o", "7: elm oak raw2"],
+    ),
     "two tables": (
         FLAT | {"x.csv": table("file,label", *"ppqq"), "y.csv": table("file,label", *"rsrs")},
         "Several tables",
@@ -342,3 +349,12 @@ def test_a_broken_yaml_file_of_masks_is_not_passed_over(tmp_path, out):
     files = PHOTOS | each("masks/{}.png", "ab", boxed(1)) | {"data.yaml": "```\nmasks_dir: masks\nnames: [a, b]\n```"}
     status, _, error = cli("convert", written(tmp_path / "s", files), out)
     assert status == 1 and "data.yaml is not YAML" in error
+
+
+def test_folders_that_each_have_a_table_are_sets_and_no_classes(tmp_path, out):
+    files = images("{tune,judge}/images/{a,b,c,d}.png") | each(
+        "{}/labels.csv", ["tune", "judge"], table("file,words", *"pqrs")
+    )
+    source = written(tmp_path / "s", files)
+    assert "convert that by itself" in cli("convert", source, out).err
+    assert cli("convert", source / "tune", out).status == 0 and column(out, "words") == list("pqrs")

@@ -11,18 +11,18 @@ from packtool.amounts import counted
 from packtool.errors import SourceError, StorageError, printable, some
 from packtool.images.decode import looks_like_an_image
 from packtool.sources import vocabulary
+from packtool.sources.checks import contradictions
 from packtool.sources.checks.leftovers import ARCHIVES, CONTAINERS, Leftovers
 from packtool.sources.checks.patterns import leaving_out
 from packtool.sources.files.file_samples import FileSamples, ImageFiles, image_files
 from packtool.sources.files.listing import Files
 from packtool.sources.files.text import Malformed, text_at_start
-from packtool.sources.layout import class_folders, matching, name_labels
+from packtool.sources.layout import class_folders, name_labels
 from packtool.sources.layout.mentions import TEXTS, Mention, image_test, mentions
 from packtool.sources.names import Names
 from packtool.sources.report import Choices, Report, ignoring
-from packtool.sources.splits import Indexed, Source, Splits
-from packtool.sources.tables import columns
-from packtool.sources.tables.sheet import SNIFFED_ROWS, Sheet
+from packtool.sources.splits import Indexed, Splits
+from packtool.sources.tables.sheet import Sheet
 from packtool.sources.tables.sheets import sheet_of
 from packtool.sources.vocabulary import is_same_split, split_in, split_of_list
 
@@ -34,6 +34,7 @@ _SHEETS = {".xlsx", ".xls", ".ods"}
 _MAY_HOLD_LABELS = {*TEXTS, *_SHEETS, ".mat", ".npy", ".npz", ".pkl", ".pickle", ".h5", ".parquet", ".yaml", ".yml", ""}
 _A_PATH = re.compile(r"\s*\S*\w[./\\]\w*[^\W\d]")  # at the start of a list
 _FEW = 20  # images, which may be figures
+_COMPARED_BYTES = 1 << 20
 _OF_SPLITS = re.compile(r"split|partition|setid|(?<![a-z])folds?(?![a-z])")
 
 
@@ -112,12 +113,24 @@ def _check_images(own: list[ImageFiles], splits: Splits, report: Report) -> None
         named_so = {path for path in paths if path not in pictures and vocabulary.holds_illustrations(path)}
         pictures |= named_so if len(named_so) <= _FEW else set()
         paths = [path for path in paths if path not in pictures]
+        if len(paths) > count // 10:
+            paths = _without_copies(paths, _used_paths(own, files), files)
         if len(paths) > max(count // 10, 3 if own else _FEW):
             cause = (
                 f"{counted(len(paths), 'image')} would be left out, beside {count:,} that are used: {some(paths, 3)}. "
                 "If they are samples, move them among those, or convert their folder by itself."
             )
             report.doubt(cause, leaving_out(paths, files, _used_paths(own, files) or [""]))
+
+
+def _without_copies(paths: list[str], used: list[str], files: Files) -> list[str]:
+    """Splits are often copied out of one folder. Such a file has a sample's name and bytes."""
+    namesakes = {posixpath.basename(path): path for path in used}
+    pairs = [(path, namesakes[name]) for path in paths if (name := posixpath.basename(path)) in namesakes]
+    tried = pairs[:: len(pairs) // _FEW + 1]
+    starts = ({(files.root / path).head(_COMPARED_BYTES) for path in pair} for pair in tried)
+    are_copies = all(len(each) == 1 for each in starts)
+    return [path for path in paths if posixpath.basename(path) not in namesakes] if are_copies else paths
 
 
 def _check_data(rest: Leftovers, own: list[ImageFiles], splits: Splits, report: Report) -> None:
@@ -265,8 +278,13 @@ def _check_mention(mention: Mention, images: ImageFiles, splits: Splits, lacks_l
                 "as train.txt.",
                 ignored,
             )
-    elif sheet and is_by_folders and (contradiction := _contradiction(sheet, first, images, report)):
-        report.doubt(f"{printable(path)} contradicts the class folders: {contradiction}.", {**as_labels, **ignored})
+    elif sheet and is_by_folders and isinstance(first, Indexed) and (cause := contradictions.of(sheet, first, images)):
+        cause = f"{printable(path)} contradicts the class folders: {cause}."
+        if len(files.tree(sheet.home)) in range(1, len(files.names)):
+            report.doubt(f"{cause} If its folder is a set of its own, convert that by itself.", ignored)
+        else:
+            skipping = ["--on-error", "skip"] if "has no image of" in cause else []
+            report.doubt(cause, {"To use it": [*as_labels["To use it"], *skipping], **ignored})
 
 
 def _sheet_of(mention: Mention, files: Files, report: Report) -> Sheet | None:
@@ -275,37 +293,3 @@ def _sheet_of(mention: Mention, files: Files, report: Report) -> Sheet | None:
             sheet = sheet_of(files.root / mention.path, image_test(files), report.options)
             return sheet._replace(home=posixpath.dirname(mention.path))
     return None
-
-
-def _contradiction(sheet: Sheet, source: Source, images: ImageFiles, report: Report) -> str:
-    """Two images of one class folder to which the table gives different labels, if its first rows have such."""
-    assert isinstance(source, Indexed)
-    try:
-        rows = [cells for _, cells in itertools.islice(sheet.rows(), SNIFFED_ROWS) if len(cells) > sheet.image_column]
-        labels = columns.label_columns(sheet)[:1]
-    except SourceError:
-        return ""
-    is_named_so = vocabulary.is_named_as_labels(sheet.file.name) or split_of_list(sheet.file.name)
-    if not labels and is_named_so and {len(row) for row in rows} == {2}:
-        labels = [1 - sheet.image_column]
-    rows = [row for row in rows if labels and labels[0] < len(row)]
-    names = [row[sheet.image_column] for row in rows]
-    if len(set(names)) < len(names):  # it has a row for each object, or for each of several labels
-        return ""
-    fits = matching.match(
-        len(rows), lambda at: [posixpath.join(sheet.home, names[at]), names[at]], images.files, images.files.tree("")
-    )
-    index_of, seen = (
-        {int(images.numbers[at]): at for at in np.flatnonzero(np.isin(images.numbers, fits.numbers)).tolist()},
-        dict[int, int](),
-    )
-    for at, number in enumerate(fits.numbers.tolist()):
-        if number in index_of:
-            label = int((source.samples.listed_fields(index_of[number]) or {})["label"])
-            other, own = seen.setdefault(label, at), rows[at][labels[0]]
-            folder = (source.classes or ())[label]
-            if rows[other][labels[0]] != own:
-                return printable(f"in {folder}, {names[other]} is {rows[other][labels[0]]} and {names[at]} is {own}")
-            if own != folder and own in (source.classes or ()) and not own.isdecimal():
-                return printable(f"{names[at]} lies in {folder}, and is {own}")
-    return ""

@@ -19,6 +19,7 @@ from packtool.storage.place import Place
 
 _CAPTION = re.compile(r"(?:captions?|text|description|prompt|sentences?|comment|alttext)\d*")
 _COORDINATE = re.compile(r"(?i)(?:.*[\W_])?[xyz](?:[\W_]?\d+)?")  # x, y_3 or nose_x
+_OF_TRANSCRIPTIONS = ("word", "words", "transcription", "transcript", "content")
 _SPLIT = re.compile("k?fold|split|isvalid")
 _NO_LABELS = ["--label-column", "none"]
 _FIELD_RULE = "A field needs a heading of its own."
@@ -271,7 +272,7 @@ def _are_captions(sheet: Sheet, labels: list[int] | None, rows: list[list[str]],
     is_distinct = len(set(texts)) >= 0.9 * len(texts)
     if any(LIST_MARK in text for text in texts) or heading in LABEL_HEADINGS:
         return False
-    if _CAPTION.fullmatch(heading):
+    if _CAPTION.fullmatch(heading) or (heading in _OF_TRANSCRIPTIONS and not options.is_literal):
         return len(set(texts)) > len(texts) / 2 and (is_wordy or is_distinct)
     is_list = sum(bool(re.search(r"[|;]|^\[", text)) for text in texts) > len(texts) / 2
     if not options.is_literal and len(set(texts)) > max(len(texts) / 4, 20):  # a model's captions repeat
