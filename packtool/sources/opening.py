@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from packtool.errors import SourceError, printable, some
 from packtool.sources import unpacking
-from packtool.sources.checks import classes, leftovers, unused
+from packtool.sources.checks import classes, leftovers, mixed_splits, unused
 from packtool.sources.counted import counted_through
 from packtool.sources.files.file_samples import in_archive_order
 from packtool.sources.files.text import listed_classes
@@ -30,6 +30,7 @@ def open_splits(
     found = _named(with_listed_splits(format_named(kind).splits(readable, options, report), report), report)
     unused.check(leftovers.count(found, report), found, report)
     classes.check(found, report)
+    mixed_splits.check(found, report)
     first = next(iter(found))
     found[first] = replace(found[first], faults=[*report.faults, *found[first].faults])
     return {name: in_archive_order(each) if isinstance(each, Indexed) else each for name, each in found.items()}, report

@@ -36,16 +36,17 @@ def test_classes_order_and_pixels_are_imagefolders(tmp_path, out):
     )
     put(source / "a/notes.txt", "text")
     (source / "linked").symlink_to(source / "b/x")
-    warnings, expected = convert("folder", source, out), datasets.ImageFolder(source)
+    notes, expected = convert("folder", source, out, infer="none"), datasets.ImageFolder(source)
     assert packtool.Dataset(out).classes == expected.classes
     assert [(str(source / name), label) for name, label in packtool.Dataset(out, ["name", "label"])] == expected.samples
     assert all(
         np.array_equal(image, np.asarray(other))
         for image, (other, _) in zip(column(out, "image"), expected, strict=True)
     )
-    assert "--extensions gif" in warnings and "1 image outside" in warnings
-    convert("folder", source, out, extensions="gif", overwrite=True)
-    assert "a/no.gif" in column(out, "name")
+    assert "--extensions gif" in notes and "1 image outside" in notes
+    convert("folder", source, tmp_path / "default")
+    assert [name for name in column(tmp_path / "default", "name") if name != "a/no.gif"] == column(out, "name")
+    assert "a/no.gif" in column(tmp_path / "default", "name")
 
 
 def test_litter_shifts_no_class(tmp_path, out):

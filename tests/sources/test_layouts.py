@@ -106,6 +106,11 @@ TABLES_AND_FOLDERS = {
         ),
         "4: 00000 00001",
     ),
+    "a class with a split's word, in a table": (
+        images("{flask,test_tube}/{a,b}.png")
+        | {"t.csv": "file,label\nflask/a,flask\nflask/b,flask\ntest_tube/a,test_tube\ntest_tube/b,test_tube"},
+        "4: flask test_tube",
+    ),
     "a table beside a zip": (
         {"img.zip": zipped(each("img/{}.png", "012", lambda key: png(int(key)))), "t.csv": "id,label\n0,a\n1,b\n2,a"},
         "3: a b",

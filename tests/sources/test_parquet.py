@@ -81,7 +81,7 @@ def test_what_map_cached_beside_the_data_is_no_data(datasets, tmp_path, out):
 @pytest.mark.slow
 def test_unlabelled_samples_stay_so_under_other_classes(datasets, tmp_path, out):
     drawn(datasets, [0, -1, None, 2]).to_parquet(tmp_path / "a.parquet")
-    assert "2 samples without a label" in convert(
+    assert "2 images without a label" in convert(
         "parquet", tmp_path / "a.parquet", out, classes=["ant", "bee", "zebra"]
     )
     assert column(out, "label") == [2, -1, -1, 1]
@@ -94,7 +94,7 @@ def test_lists_of_classes_and_several_class_columns(datasets, tmp_path, out):
     datasets.Dataset.from_dict(
         {"image": [png(0), png(1)], "kinds": [[0, 1], [1, 0]], "style": [1, 0]}, features
     ).to_parquet(source := tmp_path / "a.parquet")
-    assert "any of kinds, style. Pass --label-column" in refusal("parquet", source, out)
+    assert "any of kinds, style." in refusal("parquet", source, out)
     convert("parquet", source, out, label_column="kinds")
     assert list(named_labels(out).values()) == [["a", "b"], ["b", "a"]] and column(out, "style") == [1, 0]
 
@@ -238,9 +238,10 @@ def test_a_column_may_make_the_splits(tmp_path, out):
 
 
 @pytest.mark.slow
-def test_saved_splits_keep_their_names_and_a_lost_one_is_a_warning(datasets, tmp_path, out):
+def test_saved_splits_keep_their_names_and_a_lost_one_stops(datasets, tmp_path, out):
     names = ["clean", "test_easy", "test_hard", "train", "lost"]
     datasets.DatasetDict({name: drawn(datasets, [0]) for name in names}).save_to_disk(tmp_path / "s")
     (tmp_path / "s/lost/data-00000-of-00001.arrow").unlink()
-    assert "lists the split lost" in convert("parquet", tmp_path / "s", out)
+    assert "lists the split lost" in refusal("parquet", tmp_path / "s", out)
+    assert "lists the split lost" in convert("parquet", tmp_path / "s", out, on_error="skip")
     assert sorted(path.name for path in out.iterdir()) == names[:-1]

@@ -181,6 +181,18 @@ DOUBTS = {
         "no image of raw2",
         ["6: e o", "7: elm oak raw2"],
     ),
+    "a held-out folder beside the rest": (
+        images("{images,en_val/images}/{a,b,c,d}.png")
+        | each("{}/labels.csv", ["images", "en_val/images"], table("file,label", *"ppqq")),
+        "en_val/ seem to be held out",
+        ["4: p q", "8: p q"],
+    ),
+    "held-out boxes beside the rest": (
+        images("{all,night_test}/{a,b}.png")
+        | each("{}.txt", ["all/a", "all/b", "night_test/a", "night_test/b"], YOLO_ROW),
+        "night_test/ seem to be held out",
+        ["2 with 2 boxes", "4 with 4 boxes"],
+    ),
     "two tables": (
         FLAT | {"x.csv": table("file,label", *"ppqq"), "y.csv": table("file,label", *"rsrs")},
         "Several tables",

@@ -67,7 +67,9 @@ class Table:
         return len(set(values)) < len(values) or len(values) < 4
 
     def _say_the_same(self, keys: Sequence[str]) -> bool:
-        """As a class's name and its number do."""
+        """As a class's name and its number do. Two columns that each declare classes agree only by chance."""
+        if keys[0] in self.class_columns:
+            return False
         rows = {tuple(map(str, row)) for row in zip(*(self.columns[key] for key in keys), strict=False)}
         return len(rows) > 1 and all(len(set(column)) == len(rows) for column in zip(*rows, strict=True))
 
