@@ -5,18 +5,20 @@ from dataclasses import replace
 
 from packtool.errors import SourceError, printable, some
 from packtool.sources import unpacking
-from packtool.sources.checks import classes, leftovers, mixed_splits, unused
+from packtool.sources.checks import classes, leftovers, mixed_splits, unused_labels, unused_samples
 from packtool.sources.counted import counted_through
 from packtool.sources.files.file_samples import in_archive_order
 from packtool.sources.files.text import listed_classes
 from packtool.sources.format import format_named
 from packtool.sources.formats import DATASET
+from packtool.sources.layout.mentions import ignored_test
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
 from packtool.sources.splits import Indexed, Source, Splits
 from packtool.sources.streamed import Streamed
 from packtool.sources.tables.split_lists import with_listed_splits
 from packtool.sources.vocabulary import training_first
+from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 
 
@@ -26,14 +28,25 @@ def open_splits(
     """Training comes first, and a lone split is called "". The caller has the report decide about its doubts."""
     listed = () if kind == "segmentation" else listed_classes(options)  # there it is a table, which the format reads
     report = Report(place, options, [*listed, *known_classes])
+    if listed and isinstance(options.classes, str):
+        report.know(place_of(options.classes))
     readable = place if kind == DATASET else unpacking.readable(kind, place, options, report)
     found = _named(with_listed_splits(format_named(kind).splits(readable, options, report), report), report)
-    unused.check(leftovers.count(found, report), found, report)
+    rest = leftovers.count(found, report)
+    unused_samples.check(rest, found, report)
+    unused_labels.check(rest, found, report)
     classes.check(found, report)
     mixed_splits.check(found, report)
     first = next(iter(found))
     found[first] = replace(found[first], faults=[*report.faults, *found[first].faults])
+    if options.ignore:
+        found = {name: _without_faults_of_the_ignored(each, report) for name, each in found.items()}
     return {name: in_archive_order(each) if isinstance(each, Indexed) else each for name, each in found.items()}, report
+
+
+def _without_faults_of_the_ignored(source: Source, report: Report) -> Source:
+    is_ignored = ignored_test(report)
+    return replace(source, faults=[each for each in source.faults if not (each.is_unpaired and is_ignored(each.name))])
 
 
 def _named(found: Splits, report: Report) -> dict[str, Source]:

@@ -64,7 +64,7 @@ class SourceOptions:
         "The table's column that says which split each image is in, or none for one pack. Default: a column such as "
         "split or is_valid.",
         "NAME|none",
-        kinds=("imagenet", "folder", "detection", *_OF_ROWS),
+        kinds=("imagenet", "folder", "detection", "segmentation", *_OF_ROWS),
     )
     classes: Any = option(
         "A file of class names, one on each line, in the order of their indices. For segmentation, it may be a table "

@@ -61,10 +61,12 @@ class Report:
     """`known_classes` are those that the user listed, or that the pack has already. Their names raise no doubt."""
 
     def __init__(self, source: Place, options: SourceOptions, known_classes: Iterable[str] = ()) -> None:
-        self.source, self.options, self.known_classes = source, options, frozenset(known_classes)
+        self.source, self.options, self.class_order = source, options, tuple(known_classes)
+        self.known_classes = frozenset(self.class_order)
         self.lone_split = ""  # its name, if the source has only one split and says which
         self.split_columns = ""  # those that made its splits without --split-column
         self.has_declared_splits = False  # a file has made them, and not the names of folders
+        self.split_lists: list[Place] = []  # those that were used
         self.inferred = set[str]()  # the words of --infer by which something was found
         self.readings: dict[str, list[str]] = {}
         self.faults: list[Fault] = []  # those of no one split

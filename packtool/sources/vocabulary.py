@@ -37,6 +37,9 @@ _ILLUSTRATIONS = re.compile(
     r"samples?|readme|resources?|media|static|logos?|runs?|logs?|vis|viz|visuali[sz]ations?|predictions?|notebooks?|"
     r"overlays?"
 )
+_RENDERING = re.compile(
+    r"hist(?:ogram)?|plot|heatmap|gradcam|overlay|pred(?:iction|icted)?|result|thumb(?:nail)?|preview|vis|annotated"
+)
 _UNSCORED = re.compile(r"test|testing|pred|predict|inference|unlabell?ed")
 _CONTAINER = re.compile(r"(?:.* )?(?:data|datasets?|data sets?|database)|images|imgs|jpeg images|pictures|raw|input")
 _OF_A_PAIR = {"hr", "lr", "hq", "lq", "depth", "depths", "disparity", "gt", "groundtruth", "truth"}
@@ -80,6 +83,11 @@ def split_in(path: str, loosely: bool = False) -> str:
         match = re.search(rf"(?<![a-z])(trainval|{_SPLIT}|{_RARER_SPLIT})(?:{_SET})?(?![a-z])", in_words(path))
     word = match[1].removesuffix("ing") if match else ""
     return {"trn": "train", "tst": "test"}.get(word, word)
+
+
+def split_within(name: str) -> str:
+    """For a word that runs on into a split's, as mytrain does. It is a weak sign, since contest does too."""
+    return found[0] if (found := re.search("train|test|valid|val$", name.lower())) else ""
 
 
 def names_a_split(text: str) -> bool:
@@ -196,6 +204,11 @@ def holds_illustrations(path: str) -> bool:
 def holds_outputs(name: str) -> bool:
     """Of those names, the ones that no class has."""
     return any(re.fullmatch(r"outputs?|results?|predictions?|examples?|docs", word) for word in words_of(name))
+
+
+def names_a_rendering(ending: str) -> bool:
+    """Whether the end of a file's name says that a program drew it from another image, as _histogram.png does."""
+    return any(map(_RENDERING.fullmatch, words_of(ending)))
 
 
 def may_be_a_class(name: str) -> bool:

@@ -1,5 +1,7 @@
 """Ordinary datasets convert with no flag and no kind. No check may stop one of these."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -111,6 +113,38 @@ TABLES_AND_FOLDERS = {
         | {"t.csv": "file,label\nflask/a,flask\nflask/b,flask\ntest_tube/a,test_tube\ntest_tube/b,test_tube"},
         "4: flask test_tube",
     ),
+    "lists beside a zip": (
+        {"img.zip": zipped(each("img/{}.png", "abc", lambda key: png(ord(key)))), "t.csv": "id,label\na,p\nb,q\nc,p"}
+        | {"train.txt": "a\nb", "val.txt": "c"},
+        "train 2, val 1: p q",
+    ),
+    "a table of labels and one of splits": (
+        FOUR
+        | {"labels.csv": "file,label\na,p\nb,q\nc,p\nd,q", "splits.csv": "file,split\na,train\nb,train\nc,val\nd,val"},
+        "train 2, val 2: p q",
+    ),
+    "lists whose labels agree with the folders": (
+        CLASSES
+        | {
+            "train.txt": "glass/1.png 0\nglass/2.png 0\npaper/1.png 1\npaper/2.png 1",
+            "val.txt": "glass/3.png 0\npaper/3.png 1",
+        },
+        "train 4, val 2: glass paper",
+    ),
+    "a zip of the same images": (
+        each("{}.png", ["p/1", "p/2", "q/3", "q/4"], lambda key: png(int(key[-1])))
+        | {"all.zip": zipped(each("{}.png", "1234", lambda key: png(int(key))))},
+        "4: p q",
+    ),
+    "classes such as 1.10": (FOUR | {"t.csv": "file,class\na,1.1\nb,1.10\nc,1.1\nd,2.1"}, "4: 1.1 1.10 2.1"),
+    "the classes -1 and 1": (FOUR | {"t.csv": "file,label\na,-1\nb,1\nc,-1\nd,1"}, "4: -1 1"),
+    "a colon after each name": (FOUR | {"t.txt": "a.png: p\nb.png: q\nc.png: p\nd.png: q"}, "4: p q"),
+    "splits whose names run on": (images("my{train,test}/{glass,paper}/1.png"), "train 2, test 2: glass paper"),
+    "a stray folder beside three splits": (
+        images("{train,valid,test}/{a,b}.png", "exit/a.png")
+        | each("{}/_classes.csv", ["train", "valid", "test"], "filename,p,q\na.png,1,0\nb.png,0,1"),
+        "train 2, test 2, valid 2: p q",
+    ),
     "a table beside a zip": (
         {"img.zip": zipped(each("img/{}.png", "012", lambda key: png(int(key)))), "t.csv": "id,label\n0,a\n1,b\n2,a"},
         "3: a b",
@@ -141,6 +175,25 @@ TABLES_AND_FOLDERS = {
 }
 
 BOXES = {
+    "a line for each box of an image": (
+        images("a.png") | {"_annotations.txt": "a.png 16,12,48,36,0\na.png 16,12,48,36,1"},
+        "1 with 2 boxes",
+    ),
+    "the CSV of the VGG Image Annotator": (
+        images("{a,b}.png")
+        | {
+            "via.csv": "#filename,file_size,file_attributes,region_count,region_id,region_shape_attributes,"
+            'region_attributes\na.png,1,{},1,0,"{""name"":""rect"",""x"":16,""y"":12,""width"":32,""height"":24}",'
+            '"{""kind"":""tile""}"\nb.png,1,{},0,0,{},{}'
+        },
+        "2 with 1 boxes: tile",
+    ),
+    "lists beside images that await their labels": (
+        images("{images/a,images/b,todo/1,todo/2,todo/3,todo/4}.png")
+        | each("labels/{}.txt", "ab", YOLO_ROW)
+        | {"my_train.txt": "images/a.png", "my_test.txt": "images/b.png"},
+        "train 1 with 1 boxes, test 1 with 1 boxes",
+    ),
     "CreateML": (
         images("train/{a,b}.png", "valid/c.png")
         | {"train/_annotations.createml.json": [{"image": f"{key}.png", "annotations": CREATE_ML} for key in "ab"]}
@@ -313,6 +366,15 @@ def test_objects_that_cannot_be_corners_have_a_size(tmp_path, out, form):
     files = {"a.png": None, "metadata.jsonl": {"file_name": "a.png", "objects": objects}}
     converted(tmp_path, out, {"a.parquet": lambda path: write_parquet(path, columns)} if form == "Parquet" else files)
     assert (column(out, "boxes"), column(out, "label")) == ([[[36, 30, 56, 42]]], [[1]])
+
+
+@pytest.mark.parametrize("flags", [(), ("--split-column", "split")])
+def test_objects_may_have_a_column_of_splits(tmp_path, out, flags):
+    objects = {"bbox": [[36, 30, 20, 12]], "category": [0]}
+    rows = ({"file_name": f"{split[1]}.png", "split": split, "objects": objects} for split in ("train", "test"))
+    source = written(tmp_path / "s", images("{r,e}.png") | {"metadata.jsonl": "\n".join(map(json.dumps, rows))})
+    assert cli("convert", source, out, *flags).status == 0
+    assert outcome(out) == "train 1 with 1 boxes, test 1 with 1 boxes"
 
 
 def test_a_card_names_the_classes_of_parquet_files(tmp_path, out):

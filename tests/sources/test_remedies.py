@@ -193,6 +193,59 @@ DOUBTS = {
         "night_test/ seem to be held out",
         ["2 with 2 boxes", "4 with 4 boxes"],
     ),
+    "boxes in a cell": (
+        FLAT | {"t.csv": table("id,PredictionString", *["p 1 2 30 40 q 5 6 7 8", "q 1 2 30 40"] * 2)},
+        "seem to hold boxes",
+        ["4: p q"],
+    ),
+    "numbers of boxes in a cell": (
+        FLAT | {"t.csv": table("id,labels", *["0 30 20 50 40"] * 4)},
+        "seem to hold boxes",
+        ["4"],
+    ),
+    "thousands": (FLAT | {"t.csv": table("id,price", *['"1,200"', '"2,500"'] * 2)}, "comma in 1,200", ["4"]),
+    "one image with two labels": (
+        each("{}.png", range(20), None)
+        | {"t.csv": "file,label\n0.png,q\n" + "".join(f"{at}.png,{'pq'[at % 2]}\n" for at in range(20))},
+        "several to 0.png",
+        ["20: p q"],
+    ),
+    "lists with other labels than the folders": (
+        NAMED
+        | {
+            "train.txt": "elm/e1.png 0\nelm/e2.png 1\noak/o1.png 2\noak/o2.png 2",
+            "val.txt": "elm/e3.png 0\noak/o3.png 2",
+        },
+        "train.txt contradicts",
+        ["train 4, val 2: elm oak"],
+    ),
+    "a table for each folder": (
+        NAMED
+        | {f"{name}.csv": "file,litres\n@1.png,7\n@2.png,7\n@3.png,9".replace("@", name[0]) for name in ("elm", "oak")},
+        "give each image its litres",
+        ["6: elm oak"],
+    ),
+    "a zip of further images": (
+        NAMED | {"more.zip": zipped(each("elm/e{}.png", "1234", lambda key: png(int(key))))},
+        "more.zip may hold samples",
+        ["6: elm oak"],
+    ),
+    "labels in Parquet": (
+        each("{}.png", range(20), None)
+        | {"train.parquet": lambda path: write_parquet(path, {"file": ["a.png"], "label": [1]})},
+        "train.parquet may hold them",
+        ["20 unlabelled"],
+    ),
+    "plots among the samples": (
+        NAMED | images("elm/e1_histogram.png", "oak/o1_histogram.png"),
+        "drawn from the others",
+        ["6: elm oak", "8: elm oak"],
+    ),
+    "8 bits among 12": (
+        each("elm/{}.png", "abc", lambda key: boxed(4000, ord(key), np.uint16)) | {"oak/d.png": boxed()},
+        "far brighter",
+        ["4: elm oak"],
+    ),
     "two tables": (
         FLAT | {"x.csv": table("file,label", *"ppqq"), "y.csv": table("file,label", *"rsrs")},
         "Several tables",
@@ -315,6 +368,35 @@ def test_a_rerun_with_the_remedy_needs_no_overwrite(tmp_path, out):
 def test_ignore_fits_the_end_of_a_path(tmp_path, out, pattern, kept):
     assert cli("convert", "folder", written(tmp_path / "s", NAMED), out, "--ignore", pattern).status == 0
     assert len(packtool.Dataset(out, ["name"])) == kept
+
+
+@pytest.mark.parametrize(
+    ("labels", "pattern", "wanted"),
+    [
+        ({"t.csv": "id,label\ne1,p\ne2,p\ne3,p\no1,q\no2,q\no3,q"}, "e1.png", "5: p q"),
+        ({"train.txt": "elm/e1\nelm/e2\noak/o1\noak/o2", "val.txt": "elm/e3\noak/o3"}, "oak", "train 2, val 1: elm"),
+    ],
+)
+def test_an_ignored_image_takes_its_row_with_it(tmp_path, out, labels, pattern, wanted):
+    source = written(tmp_path / "s", NAMED | labels)
+    named = ["--labels", source / "t.csv"] if "t.csv" in labels else []
+    assert cli("convert", source, out, "--ignore", pattern, *named).status == 0
+    assert outcome(out) == wanted
+
+
+@pytest.mark.parametrize(
+    ("row", "flags", "wanted"),
+    [
+        ("0.75,0.75,0.5,0.5", [], [32, 24, 64, 48]),
+        ("0,0,0.5,0.5", [], [0, 0, 32, 24]),
+        ("0.25,0.25,0.5,0.5", ["--box-format", "xywh"], [16, 12, 48, 36]),
+        ("0.5,0.5,0.5,0.5", ["--box-format", "cxcywh"], [16, 12, 48, 36]),
+    ],
+)
+def test_fractions_under_x_and_y_may_be_centres(tmp_path, out, row, flags, wanted):
+    source = written(tmp_path / "s", images("a.png") | {"t.csv": f"file,x,y,w,h\na.png,{row}"})
+    assert ("--box-format xywh or cxcywh" in cli("convert", source, out, "--dry-run").err) == bool(flags)
+    assert cli("convert", source, out, *flags).status == 0 and column(out, "boxes") == [[wanted]]
 
 
 def test_an_append_ignores_what_its_pack_ignored(tmp_path, out):

@@ -13,7 +13,7 @@ from packtool.errors import StorageError
 from packtool.sources import vocabulary
 from packtool.sources.files.file_samples import image_files
 from packtool.sources.files.listing import Files, path_key
-from packtool.sources.layout.mentions import is_named_after_an_image
+from packtool.sources.layout.mentions import TEXTS, is_named_after_an_image
 from packtool.sources.names import Names
 from packtool.sources.report import Report
 from packtool.sources.splits import Splits
@@ -32,6 +32,8 @@ CONTAINERS = {
     ".tfrecords",
     ".record",
 }
+SHEETS = {".xlsx", ".xls", ".ods"}
+MAY_HOLD_LABELS = {*TEXTS, *SHEETS, ".mat", ".npy", ".npz", ".pkl", ".pickle", ".h5", ".parquet", ".yaml", ".yml", ""}
 _HINT_FOR_DATA = "If they hold samples, convert them by themselves."
 _PHOTO_NOTES = {".xmp", ".aae", ".tfw", ".jgw", ".pgw", ".prj"}
 

@@ -104,7 +104,7 @@ def _has_named_partners(names: list[str], report: Report) -> bool:
 
 
 def _check_namesakes(names: list[str], own: ImageFiles, report: Report) -> None:
-    """Files whose names go on from another's, as 01_1stHO.png from 01.jpg, and that look like its mask."""
+    """Files whose names go on from another's, as 01_1stHO.png from 01.jpg, and that are its mask or its plot."""
     first_of, groups = dict[str, int](), collections.defaultdict(list)
     for at, name in enumerate(names):
         first_of.setdefault(posixpath.splitext(name)[0], at)
@@ -112,7 +112,10 @@ def _check_namesakes(names: list[str], own: ImageFiles, report: Report) -> None:
         starts = (name[: found.start()] for found in re.finditer(r"[-_. ](?=[^/]*$)", name))
         if start := next((start for start in starts if first_of.get(start, at) != at), ""):
             groups[name.removeprefix(start)].append((first_of[start], at))
-    endings = []
+    endings, drawn = [], [f"*{glob.escape(each)}" for each in groups if vocabulary.names_a_rendering(each)]
+    if drawn:
+        cause = f"The files {some(drawn)} would be samples, and they seem to be drawn from the others."
+        report.doubt(cause, {"To leave them out": ignoring(*drawn[:8]), **AS_IT_IS})
     for ending, pairs in groups.items():
         if len(pairs) >= max(len(names) / 10, 2):
             pictures = _pictures([own.numbers[list(pair)].tolist() for pair in pairs], own.files, report)

@@ -145,7 +145,7 @@ def _listed_without_labels(files: Files, numbers: Array, report: Report) -> dict
         own = split_lists.images_of(listed, files)[0]
         if len(own) and np.isin(own, numbers).all() and not is_called_train(listed.split):
             found[listed.split] = own
-            report.use(files.root / listed.path)
+            report.use(listed.file)
             report.inferred.add("lists")
     return found
 

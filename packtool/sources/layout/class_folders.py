@@ -59,6 +59,9 @@ def _unwrapped(files: Files, base: str, wrappers: set[str], report: Report) -> s
 def _loosely_named(files: Files, base: str, filled: Groups, report: Report) -> dict[str, str]:
     """The split of each folder such as Waste_Train, where a name alone would be too little."""
     words = {top: word for top in filled.keys() - report.known_classes if (word := split_in(top, loosely=True))}
+    inner = {frozenset(filled_folders(files, posixpath.join(base, top))) for top in filled} if len(filled) < 4 else ()
+    if not words and len(inner) == 1 and min(map(len, inner)) > 1:  # they hold the same classes
+        words = {top: word for top in filled if (word := vocabulary.split_within(top))}
     rests = {" ".join(each for each in vocabulary.words_of(top) if not split_in(each, loosely=True)) for top in words}
     has_classes = any(filled_folders(files, posixpath.join(base, top)) for top in words)
     are_apart = len({word[:3] for word in words.values()}) == len(words) > 1 and "train" in words.values()
@@ -75,7 +78,8 @@ def split_folders(files: Files, wrappers: set[str], report: Report) -> dict[str,
     named = {top: top for top in filled if is_split(top)}
     has_classes = any(files.folders[path] for top in named for path in filled[top] if path != posixpath.join(base, top))
     has_training, other_count = any(split_in(top) == "train" for top in named), len(filled) - len(named)
-    if other_count and not (has_classes and has_training and len(named) > max(other_count, 1)):
+    are_plain = has_classes or (len(named) > 2 and not report.options.is_literal)
+    if other_count and not (are_plain and has_training and len(named) > max(other_count, 1)):
         named = {}
     if not report.options.is_literal and len(loose := _loosely_named(files, base, filled, report)) > len(named):
         named = loose

@@ -4,7 +4,7 @@ import contextlib
 import posixpath
 import re
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from packtool.errors import StorageError
@@ -25,6 +25,7 @@ class Mention(NamedTuple):
     """A file of which the start names images."""
 
     path: str
+    file: Place
     has_values: bool  # beside the names
     text: str  # that start
 
@@ -52,6 +53,14 @@ def _names_of(files: Files) -> _ImageNames:
 def image_test(files: Files) -> Callable[[str], bool]:
     """Tells whether a cell could name one of the images."""
     return _names_of(files).has
+
+
+def ignored_test(report: Report) -> Callable[[str], bool]:
+    """Tells whether a label that has no image names one that --ignore has left out."""
+    paths = [path for files in report.listings for path in files.ignored]
+    keys = {matching.key_of(path) for path in paths if path.lower().endswith(IMAGE_EXTENSIONS)}
+    folders = {posixpath.basename(path[:-1]) for path in paths if path.endswith("/")}
+    return lambda name: matching.key_of(name) in keys or not folders.isdisjoint(matching.parts_of(name)[:-1])
 
 
 def is_named_after_an_image(path: str, files: Files) -> bool:
@@ -85,31 +94,27 @@ def _mention(path: str, folder: Place, files: Files) -> Mention | None:
     if not references or not covers_many:
         return None
     bare = sum(piece.strip("\"',;") in {*references} for piece in pieces[:50])
-    return Mention(path, is_nested or 2 * bare < min(len(pieces), 50), text)
+    return Mention(path, file, is_nested or 2 * bare < min(len(pieces), 50), text)
 
 
 def mentions(files: Files, report: Report) -> Iterator[Mention]:
-    """Among the files that are not used so far, the shallowest first. A model's output is none."""
-    known, paths = report.known_files(), []
-    for path in files.others:
-        name = posixpath.basename(path)
-        is_text = name.lower().endswith(TEXTS) and not is_junk(name) and not is_named_as_output(path)
-        if is_text and path_key(files.root / path) not in known and not is_named_after_an_image(path, files):
-            paths.append(path)
-    for path in sorted(paths, key=lambda path: (path.count("/"), len(path), path))[:_MOST_FILES]:
-        found = _names_of(files).found
-        if path not in found:
-            found[path] = None
-            with contextlib.suppress(StorageError):  # it is counted among the unused files
-                found[path] = _mention(path, files.root, files)
-        if mention := found[path]:
-            yield mention
+    """Among the files that are not used so far, the shallowest first. A model's output is none.
 
-
-def beside_archives(files: Files, report: Report) -> Iterator[Mention]:
-    """Where SRC is a folder with archives of the images: among the files of SRC itself."""
+    Where SRC is a folder with archives of the images, its own files follow.
+    """
     is_around = files.root.is_in_archive and not report.source.is_in_archive and report.source.is_dir()
-    for name in listing(report.source, report.options)[1][:_MOST_FILES] if is_around else ():
-        is_text = name.lower().endswith(TEXTS) and not is_junk(name) and not is_named_as_output(name)
-        if is_text and (mention := _mention(name, report.source, files)):
-            yield mention
+    folders: dict[Place, Iterable[str]] = {files.root: files.others}
+    folders |= {report.source: listing(report.source, report.options)[1]} if is_around else {}
+    known = report.known_files()
+    for folder, others in folders.items():
+        texts = (path for path in others if path.lower().endswith(TEXTS) and not is_named_after_an_image(path, files))
+        paths = [path for path in texts if not is_junk(posixpath.basename(path)) and not is_named_as_output(path)]
+        paths = [path for path in paths if path_key(folder / path) not in known]
+        for path in sorted(paths, key=lambda path: (path.count("/"), len(path), path))[:_MOST_FILES]:
+            found = _names_of(files).found
+            if (key := path_key(folder / path)) not in found:
+                found[key] = None
+                with contextlib.suppress(StorageError):  # it is counted among the unused files
+                    found[key] = _mention(path, folder, files)
+            if mention := found[key]:
+                yield mention

@@ -12,7 +12,7 @@ from packtool.sources.vocabulary import IMAGE_EXTENSIONS
 
 _DELIMITERS = "\t,;| "
 _FILE_HEADINGS = re.compile(r"(?:image|img|file|photo|picture)?(?:s|id|name|path|file|filename|filepath)?")
-_NAME_AND_REST = re.compile(rf"\s*([^\"].*?(?:{'|'.join(map(re.escape, IMAGE_EXTENSIONS))}))\s(.*)", re.I)
+_NAME_AND_REST = re.compile(rf"\s*([^\"].*?(?:{'|'.join(map(re.escape, IMAGE_EXTENSIONS))})):?\s(.*)", re.I)
 
 
 def cut_into_cells(text: TextFile, delimiter: str) -> Iterator[tuple[int, list[str]]]:

@@ -94,6 +94,7 @@ class JoinedTable:
         if labels:
             self._settle_repeats(rows, labels, np.flatnonzero(counts > 1))
 
+        differing = []
         for name, field in self._fields.items():
             if odd := field.odd_cell():
                 report.note(
@@ -105,12 +106,14 @@ class JoinedTable:
                     {"To keep it as text": ["--on-doubt", "note"]},
                 )
             if lost := sum(field.has_lost_values(self._by_image.of(each)) for each in np.flatnonzero(counts > 1).data):
-                cause = (
-                    f"In {self.file}, an image's rows differ in {printable(name)}, and only the first would be kept. "
-                    "For boxes, use convert detection."
-                )
-                report.doubt(cause, {"To leave the other columns out": ["--columns", "none"], **AS_IT_IS})
+                differing.append(name)
                 report.leave_out("value(s) on an image's later rows", count=lost)
+        if differing:
+            cause = (
+                f"In {self.file}, an image's rows differ in {some(differing)}, and only the first would be kept. If "
+                "they are boxes, head their columns xmin, ymin, xmax and ymax."
+            )
+            report.doubt(cause, {"To leave the other columns out": ["--columns", "none"], **AS_IT_IS})
 
     def _cause(self, rows: Rows, row: int, fitting: list[int]) -> str:
         code, name = rows.codes[row], printable(rows.references[row])
@@ -123,6 +126,7 @@ class JoinedTable:
         return f"there is no image {name}"
 
     def _settle_repeats(self, rows: Rows, labels: Labels, repeated: Array) -> None:
+        with_several = set()
         for number in repeated.data:
             first, *later = self._by_image.of(number)
             for row in later:
@@ -130,10 +134,17 @@ class JoinedTable:
                     continue
                 if labels.form in ("whole", "list"):
                     self._is_list = True
+                    with_several.add(rows.references[first])
                 else:
                     cause = f"{printable(rows.references[row])} has other values on an earlier line"
                     self.faults.append(rows.fault(row, cause))
-        if self._is_list and labels.form != "list":
+        if labels.form != "list" and 0 < 20 * len(with_several) <= self._has_row.sum():
+            cause = (
+                f"{printable(self.file.name)} gives one label to nearly every image, and several to "
+                f"{some(sorted(with_several), 3)}. If that is a slip, delete the wrong rows."
+            )
+            self._report.doubt(cause, {"To make every label a list": ["--on-doubt", "note"]})
+        elif self._is_list and labels.form != "list":
             self._report.note(
                 f"{printable(self.file.name)} gives some images several labels, on rows of their own. Every label is a "
                 "list."

@@ -1,6 +1,7 @@
 """What the cells of a label table mean: class names or numbers, one or several, or a vector of values."""
 
 import array
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from packtool.errors import some
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
 from packtool.sources.tables.rows import Rows
-from packtool.sources.tables.separators import Cutter, choose_cutter
+from packtool.sources.tables.separators import BOXES_IN_CELLS, Cutter, choose_cutter
 from packtool.sources.tables.sheet import LIST_MARK, is_number, plain
 from packtool.sources.tables.table import LABEL_HEADINGS, MISSING, check_repeats
 from packtool.sources.vocabulary import ROBOFLOW_TABLE, WNID
@@ -87,14 +88,10 @@ def interpret(rows: Rows, report: Report, is_lst: bool = False) -> Labels:
     is_list |= rows.delimiter == LIST_MARK and any(LIST_MARK in "".join(cells) for cells in rows.entries())
     if survey.has_columns and rows.headings and 0 < 2 * survey.names < survey.numbers:  # a few cells are mistyped
         return _vectors(rows, cut, options, has_columns=True)
-    if not survey.is_numeric:
+    if not survey.is_numeric or _are_codes(rows, survey, report):
         is_one_name = rows.delimiter == " " and not rows.headings and options.label_separator is None
         return _names(rows, cut, is_list and not is_one_name, is_one_name, report)
-    if not survey.is_whole and survey.may_be_thousands and len(survey.shortest) < 4:
-        report.doubt(
-            f"In {rows.files[0]}, the point in {survey.longest} may mark thousands. If it does, take it out.",
-            {"If it is a fraction": ["--on-doubt", "note"]},
-        )
+    _check_numbers(rows, survey, report)
     is_ticked = rows.files[0].name.lower() == ROBOFLOW_TABLE and bool(rows.headings)
     if is_ticked or _is_vector(rows, survey, is_list, is_lst):
         return _vectors(rows, cut, options, survey.has_columns or is_ticked)
@@ -113,6 +110,29 @@ def interpret(rows: Rows, report: Report, is_lst: bool = False) -> Labels:
     if labels.form == "whole" and rows.headings and plain(rows.headings[0]) not in LABEL_HEADINGS:
         check_repeats(survey.numbers, len(rows), survey.longest, _key_of(rows), rows.files[0], report)
     return labels
+
+
+def _are_codes(rows: Rows, survey: _Survey, report: Report) -> bool:
+    """Whether the numbers are classes' names: -1 beside 1 and no other, or a class such as 1.10."""
+    if report.options.is_literal or survey.lengths != {1}:
+        return False
+    if not survey.is_whole:
+        return len(rows.headings) == 1 and plain(rows.headings[0]).startswith(("class", "category"))
+    first = {cell for cells in itertools.islice(rows.entries(), 3) for cell in cells}
+    return first == {"-1", "1"} or "-1" in report.known_classes
+
+
+def _check_numbers(rows: Rows, survey: _Survey, report: Report) -> None:
+    if not survey.is_whole and survey.may_be_thousands:
+        quoted = (cell for cells in rows.entries() for cell in cells if "," in cell and rows.delimiter == ",")
+        if cell := next(quoted, survey.longest if len(survey.shortest) < 4 else ""):
+            mark = "comma" if "," in cell else "point"
+            cause = f"In {rows.files[0]}, the {mark} in {cell} may mark thousands. If it does, take it out."
+            report.doubt(cause, {"If it is a fraction": ["--on-doubt", "note"]})
+    are_in_groups = any(all(length % size == 0 for length in survey.lengths) for size in (4, 5))
+    is_one_cell = survey.widths == {1} and rows.delimiter != LIST_MARK and rows.files[0].name[-4:].lower() != ".lst"
+    if are_in_groups and is_one_cell and survey.is_whole and len(rows) > 3 and len(survey.longest) > 1:
+        report.doubt(f"In {rows.files[0]}, {BOXES_IN_CELLS}", {"If they are classes": ["--on-doubt", "note"]})
 
 
 def _words(cells: list[str], cut: Cutter) -> list[str]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from packtool.errors import OptionError, printable, some
 from packtool.sources.files.listing import Files
 from packtool.sources.files.text import Malformed
-from packtool.sources.layout.mentions import beside_archives, image_test, mentions
+from packtool.sources.layout.mentions import image_test, mentions
 from packtool.sources.options import TABLE_OPTIONS, flag_of
 from packtool.sources.report import Report
 from packtool.sources.tables import columns, devkit, rows
@@ -73,18 +73,16 @@ def _named(file: Place, files: Files, report: Report) -> _Read:
 def _found(files: Files, folders: dict[str, str], has_classes: bool, report: Report) -> list[_Read]:
     """The tables that name the images. Beside class folders, only one with a column of splits is wanted."""
     sheets, options = {}, report.options
-    found = [(files.root, each) for each in mentions(files, report) if each.has_values]
-    for folder, mention in found or [
-        (report.source, each) for each in beside_archives(files, report) if each.has_values
-    ]:
+    found = [each for each in mentions(files, report) if each.has_values]
+    for mention in [each for each in found if each.file.is_in_archive] or found:
         with contextlib.suppress(Malformed, UnreadableFileError):  # then it is an unused file that names the images
-            sheet = sheet_of(folder / mention.path, image_test(files), options)
+            sheet = sheet_of(mention.file, image_test(files), options)
             sheets[mention.path] = sheet._replace(home=posixpath.dirname(mention.path))
     trial = Report(report.source, replace(options, label_column=None))
     if len(folders) == 1 and not options.split_column:
-        sheets = {path: sheet for path, sheet in sheets.items() if columns.split_of_sheet(sheet, trial)} or (
-            {} if has_classes else sheets
-        )
+        labelling = {path: sheet for path, sheet in sheets.items() if not has_classes and columns.label_columns(sheet)}
+        with_splits = (each for each in (labelling or sheets).items() if columns.split_of_sheet(each[1], trial))
+        sheets = dict(with_splits) or ({} if has_classes else sheets)
     elif has_classes and not options.is_given("split_column"):
         sheets = {}
     splits = {path: split_of_list(path) or split_in(posixpath.dirname(path), loosely=True) for path in sheets}

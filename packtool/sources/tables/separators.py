@@ -11,8 +11,12 @@ from packtool.sources.report import Report
 from packtool.sources.tables.rows import Rows
 from packtool.sources.tables.sheet import LIST_MARK, TRUTHS, is_number, plain, with_a_point
 from packtool.sources.tables.table import LABEL_HEADINGS
+from packtool.sources.vocabulary import WNID
 
 Cutter = Callable[[str], list[str]]
+BOXES_IN_CELLS = (
+    "the labels seem to hold boxes. For those, write a line for each box, under filename,xmin,ymin,xmax,ymax,class."
+)
 _SNIFFED_ENTRIES = 100_000
 _LIST_MEMBER = re.compile(r"'([^']*)'|\"([^\"]*)\"|([^\s,'\"]+)")
 
@@ -20,7 +24,9 @@ _LIST_MEMBER = re.compile(r"'([^']*)'|\"([^\"]*)\"|([^\s,'\"]+)")
 def choose_cutter(rows: Rows, report: Report) -> Cutter:
     separator = report.options.label_separator
     cells = {cell for entry in itertools.islice(rows.entries(), _SNIFFED_ENTRIES) for cell in entry if cell}
-    if [heading.lower() for heading in rows.headings] == ["predictionstring"]:  # Kaggle's ImageNet: class, box, ...
+    if [heading.lower() for heading in rows.headings] == ["predictionstring"]:  # Kaggle's: class, box, class, box...
+        if not all(WNID.match(cell) for cell in cells):  # ImageNet's boxes are all of one class
+            report.doubt(f"In {rows.files[0]}, {BOXES_IN_CELLS}", {"For the first class alone": ["--on-doubt", "note"]})
         return lambda cell: cell.split()[:1]
     if len(rows.headings) > 1 and all(cell.lower() in (*TRUTHS, "0", "1") for cell in cells):
         return lambda cell: [TRUTHS.get(cell.lower(), cell)] if cell else []

@@ -5,6 +5,7 @@ They divide any format's result, so Food-101's lists work for boxes and masks to
 
 import collections
 import contextlib
+import itertools
 import posixpath
 import re
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ from packtool.sources.files.file_samples import image_files, picked
 from packtool.sources.files.listing import Files
 from packtool.sources.files.text import Malformed, TextFile, read_json
 from packtool.sources.layout import matching
-from packtool.sources.layout.mentions import Mention, image_test, mentions, reference_in
+from packtool.sources.layout.mentions import Mention, ignored_test, image_test, mentions, reference_in
 from packtool.sources.report import Report, ignoring
 from packtool.sources.splits import Indexed, Source, Splits
 from packtool.sources.tables import columns
@@ -39,6 +40,7 @@ from packtool.sources.vocabulary import (
     stem_of,
     training_first,
 )
+from packtool.storage.place import Place
 
 _CUBS_FLAGS, _CUBS_NAMES = "train_test_split.txt", "images.txt"
 Members = dict[str, Array]  # the numbers of each split's images
@@ -46,6 +48,7 @@ Members = dict[str, Array]  # the numbers of each split's images
 
 class SplitList(NamedTuple):
     path: str
+    file: Place
     split: str
     references: list[str]
 
@@ -61,33 +64,33 @@ def _strings_in(value: object) -> Iterator[str]:
             yield each
 
 
-def _lines(path: str, files: Files, report: Report) -> list[str]:
-    lines = TextFile(files.root / path, report.options.max_label_bytes).lines()
+def _lines(file: Place, report: Report) -> list[str]:
+    lines = TextFile(file, report.options.max_label_bytes).lines()
     return [line.strip() for line in lines if line.strip(" ,;\t\r\n") and not line.startswith("#")]
 
 
 def _lists_in(mention: Mention, files: Files, report: Report) -> Iterator[SplitList]:
-    path, names_an_image, split = mention.path, image_test(files), split_of_list(mention.path)
+    path, file, names_an_image, split = mention.path, mention.file, image_test(files), split_of_list(mention.path)
     if path.lower().endswith(".json") and (split or re.search(r'(?i)"train(?:ing)?"\s*:\s*[\[{]', mention.text)):
-        content = read_json(files.root / path, report.options.max_label_bytes)
+        content = read_json(file, report.options.max_label_bytes)
         keys = [key for key in content if names_a_split(key)] if isinstance(content, dict) else []
         for name, part in ({key.lower(): content[key] for key in keys} if len(keys) > 1 else {split: content}).items():
             strings = _strings_in(part)
             own = [each for each in strings if names_an_image(each) or each.lower().endswith(IMAGE_EXTENSIONS)]
-            yield SplitList(path, name, own)
-    elif mention.has_values and (by_column := _by_a_column(path, files, report)):
-        yield from (SplitList(path, name, references) for name, references in by_column.items())
+            yield SplitList(path, file, name, own)
+    elif mention.has_values and (by_column := _by_a_column(file, files, report)):
+        yield from (SplitList(path, file, name, references) for name, references in by_column.items())
     elif split and not path.lower().endswith(".xml"):
-        lines = _lines(path, files, report)
+        lines = _lines(file, report)
         references = [reference_in(line, names_an_image) for line in lines]
         own = [reference or re.split(r"[,;\t]", line)[0] for reference, line in zip(references, lines, strict=True)]
-        yield SplitList(path, split, own if references[0] else own[1:])  # without its heading
+        yield SplitList(path, file, split, own if references[0] else own[1:])  # without its heading
 
 
-def _by_a_column(path: str, files: Files, report: Report) -> dict[str, list[str]]:
+def _by_a_column(file: Place, files: Files, report: Report) -> dict[str, list[str]]:
     found = collections.defaultdict(list)
     with contextlib.suppress(Malformed):
-        sheet = sheet_of(files.root / path, image_test(files), report.options)
+        sheet = sheet_of(file, image_test(files), report.options)
         options = replace(report.options, label_column=None, split_column=None)
         if report.options.split_column != "none" and (
             split_of := columns.split_of_sheet(sheet, Report(sheet.file, options))
@@ -104,10 +107,13 @@ def _cubs_lists(files: Files, report: Report) -> Iterator[SplitList]:
         if (files.root / (of_names := posixpath.join(posixpath.dirname(path), _CUBS_NAMES))).is_file():
             report.use(files.root / of_names)
             name_of, flags = (
-                dict(line.partition(" ")[::2] for line in _lines(each, files, report)) for each in (of_names, path)
+                dict(line.partition(" ")[::2] for line in _lines(files.root / each, report))
+                for each in (of_names, path)
             )
             for split, flag in (("train", "1"), ("test", "0")):
-                yield SplitList(path, split, [name_of.get(id, id) for id in flags if flags[id].strip() == flag])
+                yield SplitList(
+                    path, files.root / path, split, [name_of.get(id, id) for id in flags if flags[id].strip() == flag]
+                )
 
 
 def unused_lists(files: Files, report: Report) -> list[SplitList]:
@@ -121,7 +127,7 @@ def unused_lists(files: Files, report: Report) -> list[SplitList]:
         try:
             found += (each for each in _lists_in(mention, files, report) if each.split and each.references)
         except Malformed as error:
-            raise error.fatal(files.root / mention.path) from None
+            raise error.fatal(mention.file) from None
     return found
 
 
@@ -166,9 +172,11 @@ def _doubt_the_version(one: str, other: str, lists: list[SplitList], report: Rep
 
 
 def _report_list(listed: SplitList, fits: matching.Matches, files: Files, report: Report) -> None:
-    report.use(files.root / listed.path)
+    report.use(listed.file)
+    report.split_lists.append(listed.file)
     report.read_as("splits", f"{printable(listed.split)} is listed in {printable(listed.path)}")
-    if lost := [listed.references[at] for at in np.flatnonzero(fits.numbers == matching.NONE).tolist()]:
+    unmatched = (listed.references[at] for at in np.flatnonzero(fits.numbers == matching.NONE).tolist())
+    if lost := list(itertools.filterfalse(ignored_test(report), unmatched)):
         report.lacks(f"{printable(listed.path)} lists {counted(len(lost), 'missing image')}: {some(lost, 3)}.")
     for at, fitting in list(fits.several.items())[:1]:
         options = some([files.names[each] for each in fitting], 3)

@@ -48,6 +48,16 @@ def of_samples(samples: int, counts: Mapping[str, int], options: Options, report
         report.doubt(
             f"Its 16-bit images have no value above {white}. With 65535 as white, they would be nearly black.", choices
         )
+    if (
+        traits.WIDENED in counts
+        and "pixels" in report.readings
+        and options.dtype == "uint16"
+        and not options.input_range
+    ):
+        report.doubt(
+            "Its 16-bit images use only their low bits, and others have 8 bits, which would be far brighter.",
+            {"To keep every image's numbers as they are": ["--dtype", "uint16", "--input-range", "0-255"]},
+        )
     if are_most(traits.ZERO_AND_ONE):
         choices = {"If 1 is white": ["--input-range", "0-1"], "If 255 is": ["--input-range", "0-255"]}
         report.doubt("Its images have no values but 0 and 1, so they would be black.", choices)
@@ -157,7 +167,7 @@ def notes_on(samples: int, counts: Mapping[str, int], recipe: Recipe, options: O
         traits.CLIPPED: f"with values outside {input_range}, which became 0 or 255. To keep them, widen --input-range, "
         "or leave out --dtype uint8",
         traits.WIDENED: "of 8 bits scaled up, so that 255 is the pack's white. To keep their numbers as they are, pass "
-        "--input-range 0-255",
+        f"--dtype {recipe.dtype} --input-range 0-255",
         traits.RESIZED_MASK: "with a mask of another size and the same aspect, which was resized by nearest neighbour",
         traits.MORE_PAGES: "with further pages or frames. A TIFF's pages of one size are bands with --color all",
         traits.LOST_PAGES: options.color == "all"

@@ -74,7 +74,8 @@ def plan(
     old = next(iter(existing.values()), None)
     choices = Choices(kind, options, old)
     kernel.chosen_path()
-    sources, report = open_splits(kind, place, choices.options, (old.classes or ()) if old else ())
+    model = old or choices.like
+    sources, report = open_splits(kind, place, choices.options, (model.classes or ()) if model else ())
     if not options.repair:
         report.decide()
     choices.settle_by(next(iter(sources.values())))

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from packtool.arrays import Array
 from packtool.errors import some
 from packtool.sources.files.text import Malformed, TextFile
 from packtool.sources.options import SourceOptions
-from packtool.sources.tables.boxes import could_be_corners
+from packtool.sources.tables.boxes import as_corners, could_be_corners
 from packtool.sources.tables.columns import SplitOfRow
 from packtool.sources.tables.delimited import cut_into_cells
 from packtool.sources.tables.sheet import SNIFFED_ROWS, is_number, is_typed_number, plain
@@ -23,6 +24,7 @@ from packtool.sources.vocabulary import IMAGE_EXTENSIONS
 _FILES = "filename file imagename imagepath image imageid imgname imgpath img path filepath frame name id"
 _CLASSES = ("class", "classname", *LABEL_HEADINGS, "name", "type", "object", "celltype")
 _CORNERS = "xmin ymin xmax ymax, x1 y1 x2 y2, x0 y0 x1 y1, left top right bottom, xtl ytl xbr ybr, minx miny maxx maxy"
+_CORNERS += ", x y x2 y2"
 _STARTS = "x y, xmin ymin, left top, x1 y1, x0 y0"
 _CENTRES = "xcenter ycenter, centerx centery, cx cy, xc yc, xcentre ycentre"
 _IMAGE_SIZES = "imagewidth imageheight, imgwidth imgheight, imgw imgh, width height"
@@ -175,9 +177,13 @@ def _by_content(start: Start, label_column: str | None) -> Columns:
     return _ORDERS[order]
 
 
-def _are_corners(start: Start, columns: Columns) -> bool:
+def _first_boxes(start: Start, columns: Columns) -> Array:
     written = [box for box in map(columns.box_in, start.rows) if len(box) == 4 and all(map(is_number, box))]
-    return could_be_corners(np.array(written, float).reshape(-1, 4))
+    return np.array(written, float).reshape(-1, 4)
+
+
+def _are_corners(start: Start, columns: Columns) -> bool:
+    return could_be_corners(_first_boxes(start, columns))
 
 
 def _is_class_second(start: Start, columns: list[tuple[str, ...]], chosen: str | None) -> bool:
@@ -204,6 +210,19 @@ def _form_by_values(start: Start, columns: Columns) -> str:
     return "xyxy"
 
 
+def _form_of_fractions(start: Start, columns: Columns) -> str:
+    """Under x and y, fractions are as often YOLO's centres. Boxes that would leave the image tell which."""
+    boxes = _first_boxes(start, columns)
+    if plain(start.headings[columns.box[0]]) != "x" or not 0 < boxes.max(initial=0) <= 2:
+        return "xywh"
+    fitting = [form for form in ("xywh", "cxcywh") if (np.abs(as_corners(boxes, form) - 0.5) < 0.51).all()]
+    if len(fitting) != 1:
+        raise Malformed("", "its x and y could be a box's corner or its centre. Pass --box-format xywh or cxcywh")
+    return fitting[0]
+
+
 def columns_of(start: Start, options: SourceOptions) -> Columns:
     columns = _by_headings(start) if start.headings else _by_content(start, options.label_column)
+    if start.headings and columns.form == "xywh" and not (options.box_format or options.is_literal):
+        return columns._replace(form=_form_of_fractions(start, columns))
     return columns._replace(form=options.box_format or columns.form or _form_by_values(start, columns))

@@ -1,6 +1,7 @@
 """A line for each image, with its name and then `xmin,ymin,xmax,ymax,class` for each object, as keras-yolo3 has it.
 
-Roboflow calls the file _annotations.txt, and names the classes in _classes.txt beside it.
+An image may also have several lines. Roboflow calls the file _annotations.txt, and names the classes in _classes.txt
+beside it.
 """
 
 import re
@@ -39,15 +40,19 @@ def _annotation(name: str, rest: str, spot: str, classes: list[str]) -> Annotati
 def _read(reading: Reading) -> Iterator[Annotation | Fault]:
     classes = _classes_beside(reading)
     reading.classes.extend(name for name in classes if name not in reading.classes)
+    images = dict[str, tuple[str, list[str]]]()  # each one's first line, and what its lines say
     for number, line in enumerate(map(str.strip, TextFile(reading.file, reading.limit_bytes).lines()), 1):
-        spot, named = f"line {number:,}", re.match(_NAME, line)
+        spot = f"line {number:,}"
+        if named := re.match(_NAME, line):
+            images.setdefault(named[1], (spot, []))[1].append(line[named.end() :])
+        elif line and not line.startswith("#"):
+            cause = f"it should begin with an image's name, and is {printable(line[:40])}"
+            yield reading.fault(spot, Malformed(spot, cause))
+    for name, (spot, rests) in images.items():
         try:
-            if named:
-                yield _annotation(named[1], line[named.end() :], spot, classes)
-            elif line and not line.startswith("#"):
-                raise Malformed(spot, f"it should begin with an image's name, and is {printable(line[:40])}")
+            yield _annotation(name, " ".join(dict.fromkeys(rests)), spot, classes)
         except Malformed as error:
-            yield reading.fault(named[1] if named else spot, error)
+            yield reading.fault(name, error)
 
 
 _SIGN = r'(?i)\.(?:jpe?g|png|bmp|tiff?|webp|ppm)"?[ \t]+(?:-?[\d.]+, ?){4}\d+(?![\d,.])'

@@ -43,7 +43,16 @@ _FOR_TRAINING = (
     rows.TEXT,
 )
 # A dataset often keeps these beside the files that were made from them, so they count only where there is no other.
-_FROM_TOOLS = (labelme.JSON, createml.JSON, via.JSON, objects_column.LINES, cvat.XML, box_lines.TEXT, box_tables.CSV)
+_FROM_TOOLS = (
+    labelme.JSON,
+    createml.JSON,
+    via.JSON,
+    objects_column.LINES,
+    cvat.XML,
+    box_lines.TEXT,
+    via.CSV,
+    box_tables.CSV,
+)
 EXTENSIONS = (".json", ".jsonl", ".xml", ".txt", ".csv")
 _SNIFFED_FILES, _SNIFFED_BYTES = 40, 1 << 18
 _NAMES = "COCO, Pascal VOC, YOLO or another layout that packtool reads"

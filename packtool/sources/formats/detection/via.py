@@ -1,9 +1,11 @@
-"""The JSON of the VGG Image Annotator, versions 1 and 2: its export of annotations, or a saved project.
+"""The VGG Image Annotator, versions 1 and 2: its export of annotations as JSON or CSV, or a saved project.
 
 A region's attributes are the user's own, so the class is chosen among them as a table's label is.
 """
 
+import json
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +13,7 @@ import numpy as np
 
 from packtool.arrays import Array
 from packtool.errors import OptionError, printable, some
-from packtool.sources.files.text import Malformed, read_json
+from packtool.sources.files.text import Malformed, TextFile, json_faults, read_json
 from packtool.sources.formats.detection import shapes
 from packtool.sources.formats.detection.annotation import (
     AROUND,
@@ -24,8 +26,11 @@ from packtool.sources.formats.detection.annotation import (
     numbers,
 )
 from packtool.sources.splits import Fault
+from packtool.sources.tables.delimited import cut_into_cells
 from packtool.sources.tables.table import Table
 
+_SHAPE = "region_shape_attributes"
+_CSV_SIGN = rf'([,;\t])[ "]*{_SHAPE}'
 _NUMBERS = {
     "rect": ("x", "y", "width", "height"),
     "circle": ("cx", "cy", "r", "r"),
@@ -125,8 +130,25 @@ def _annotation(entry: dict[str, Any], name: str, spot: str, key: str, reading: 
     )
 
 
+def _entries_of_csv(reading: Reading) -> dict[str, Any]:
+    """It has a line for each region, and JSON in its cells."""
+    text, entries = TextFile(reading.file, reading.limit_bytes), dict[str, Any]()
+    delimiter = next((found[1] for line in text.lines() if (found := re.search(_CSV_SIGN, line))), ",")
+    headings: list[str] = []
+    for line, cells in cut_into_cells(text, delimiter):
+        if _SHAPE in cells:
+            headings = [cell.lstrip("#") for cell in cells]
+        elif (row := dict(zip(headings, cells, strict=False))) and (name := row.get("filename")):
+            with json_faults(line - 1):
+                shape, attributes = (json.loads(row.get(key) or "{}") for key in (_SHAPE, "region_attributes"))
+            regions = entries.setdefault(name, {"filename": name, "regions": []})["regions"]
+            regions += [{"shape_attributes": shape, "region_attributes": attributes}] if shape else []
+    return entries
+
+
 def _read(reading: Reading) -> Iterator[Annotation | Fault]:
-    content = read_json(reading.file, reading.limit_bytes)
+    is_csv = reading.file.name.lower().endswith(".csv")
+    content = _entries_of_csv(reading) if is_csv else read_json(reading.file, reading.limit_bytes)
     entries = content.get("_via_img_metadata", content) if isinstance(content, dict) else None
     if not isinstance(entries, dict):
         raise Malformed("", "it should have an entry for each image, with its filename and regions")
@@ -150,3 +172,4 @@ JSON = Layout(
     lists_every_image=False,
     has_columns=True,
 )
+CSV = JSON._replace(extension=".csv", sign=_CSV_SIGN)

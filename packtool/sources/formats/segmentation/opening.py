@@ -18,7 +18,7 @@ from packtool.sources.formats.segmentation.recognise import a_mask_among
 from packtool.sources.formats.segmentation.source import ImagesWithMasks, MaskReader
 from packtool.sources.formats.segmentation.splitting import split_names
 from packtool.sources.layout import figures, pairing
-from packtool.sources.options import SourceOptions
+from packtool.sources.options import SourceOptions, refuse_options
 from packtool.sources.report import Report
 from packtool.sources.splits import Fault, Indexed, Splits, with_faults
 from packtool.sources.vocabulary import IMAGE_EXTENSIONS
@@ -40,6 +40,7 @@ def splits(place: Place, options: SourceOptions, report: Report) -> Splits:
         raise SourceError(f"{place} holds no image: no file ends in {', '.join(IMAGE_EXTENSIONS[:3])} or the like.")
     if tables := _tables_of_runs(files, options):
         return run_lengths.splits(tables, files, report)
+    refuse_options(options, ("split_column",), "a table of run lengths")
     mask_files, located = _masks(files, options, report)
     images = _images(files, [*located.masks, *located.other_masks] if mask_files is files else [], report)
     report.know_images(mask_files, located.masks)

@@ -1,9 +1,11 @@
 """Masks as run lengths in a CSV, as Kaggle has them: a row names an image, perhaps a class, and pairs of numbers.
 
-A pair is a run's first pixel and its length. Pixels are counted from 1, down each column in turn.
+A pair is a run's first pixel and its length. Pixels are counted from 1, down each column in turn, or in some
+tables along each row.
 """
 
 import collections
+import contextlib
 import csv
 import itertools
 import re
@@ -18,11 +20,12 @@ from packtool.pack.field_types import MASK_RUNS
 from packtool.sources import vocabulary
 from packtool.sources.files.file_samples import FileSamples
 from packtool.sources.files.listing import Files
-from packtool.sources.files.text import Malformed, TextFile, text_at_start
+from packtool.sources.files.text import Malformed, TextFile, listed_classes, text_at_start
 from packtool.sources.layout import matching
 from packtool.sources.layout.mentions import image_test
 from packtool.sources.report import Report
-from packtool.sources.splits import Fault, Indexed, Sample, Splits, size_of
+from packtool.sources.splits import Fault, Indexed, Sample, Splits, size_of, with_faults
+from packtool.sources.tables.columns import split_of_row
 from packtool.sources.tables.sheet import plain
 from packtool.sources.tables.table import MISSING, Table
 from packtool.storage.place import Place
@@ -30,7 +33,7 @@ from packtool.storage.place import Place
 _HEADINGS = ("encodedpixels", "rlemask", "rle", "maskrle", "encoding", "segmentation", "annotation", "pixels")
 _RUNS = re.compile(r'[,;\t]\s*"?(?:\d+ \d+ ){2,}\d+ \d+')
 _WITH_ITS_CLASS = re.compile(r"(.+\.\w{3,4})_(.+)")  # as in 0002cc93b.jpg_1
-_SNIFFED_BYTES = 1 << 16
+_SNIFFED_BYTES, _SNIFFED_MASKS = 1 << 16, 20
 
 
 class _Row(NamedTuple):
@@ -38,6 +41,8 @@ class _Row(NamedTuple):
     name: str
     label: str
     runs: Array
+    split: str
+    stated_size: tuple[str, ...]  # its height and width, or nothing
 
 
 def is_a_table(file: Place) -> bool:
@@ -64,7 +69,7 @@ def _cells(text: TextFile) -> Iterator[tuple[int, list[str]]]:
 
 
 def _rows(file: Place, files: Files, report: Report) -> Iterator[_Row]:
-    lines = _cells(TextFile(file, report.options.max_label_bytes))
+    lines = _cells(text := TextFile(file, report.options.max_label_bytes))
     headings, first = next(lines)[1], list(itertools.islice(lines, 200))
     runs = next(at for name in _HEADINGS for at, heading in enumerate(headings) if plain(heading) == name)
     values = {at: [cells[at] for _, cells in first if at < len(cells)] for at in range(len(headings)) if at != runs}
@@ -77,11 +82,13 @@ def _rows(file: Place, files: Files, report: Report) -> Iterator[_Row]:
         raise Malformed("", "none of its first rows names an image of the source")
     others = {headings[at]: cells for at, cells in values.items() if at != image}
     label = next((headings.index(key) for key in Table(file, others, is_for_labels=True).label(report)), None)
-    report.leave_out(
-        f"column(s) of {printable(file.name)}",
-        [key for key in others if label is None or key != headings[label]],
-        shown=20,
+    sides = [at for side in ("height", "width") for at in values if plain(headings[at]) == side]
+    sides, rest = sides if len(sides) == 2 else [], [at for at in values if at not in (image, label)]
+    split_of = split_of_row(
+        headings, rest, lambda: (cells for _, cells in _cells(text) if cells != headings), report, file
     )
+    unused = [headings[at] for at in rest if at not in (*sides, *(split_of.columns if split_of else ()))]
+    report.leave_out(f"column(s) of {printable(file.name)}", unused, shown=20)
     for line, cells in itertools.chain(first, lines):
         cells += [""] * (len(headings) - len(cells))
         joined = _WITH_ITS_CLASS.fullmatch(cells[image]) if label is None else None
@@ -95,19 +102,48 @@ def _rows(file: Place, files: Files, report: Report) -> Iterator[_Row]:
         ):
             raise Malformed(f"line {line:,}", f"its {printable(headings[runs])} should be pairs of whole numbers")
         name, own = joined.groups() if joined else (cells[image], "" if label is None else cells[label])
-        yield _Row(line, name, own.removesuffix(".0"), np.array(words, np.int32).reshape(-1, 2))
+        split, size = split_of(cells) if split_of else "", tuple(cells[at].removesuffix(".0") for at in sides)
+        if split_of and not vocabulary.SPLIT_NAME.fullmatch(split):
+            raise Malformed(f"line {line:,}", f"its split is {split[:40]!r}, which can't name a folder")
+        yield _Row(line, name, own.removesuffix(".0"), np.array(words, np.int32).reshape(-1, 2), split, size)
+
+
+def _flat_mask(rows: list[_Row], id_of: dict[str, int], height: int, width: int) -> Array:
+    flat = np.zeros(height * width, np.int32)
+    for row in rows:
+        if all(map(str.isdecimal, row.stated_size)) and row.stated_size not in ((), (str(height), str(width))):
+            raise SampleError(f"it is {width} x {height}, and its row says {' x '.join(row.stated_size[::-1])}")
+        for first, length in row.runs.tolist():
+            if first < 1 or first - 1 + length > len(flat):
+                raise SampleError(
+                    f"it is {width} x {height}, and a run of its mask has the pixels {first:,} to "
+                    f"{first + length - 1:,}, counted from 1"
+                )
+            run = flat[first - 1 : first - 1 + length]
+            if run.any() and not np.isin(run, (0, id_of[row.label])).all():
+                raise SampleError("the runs of two of its classes overlap, and a mask has one class for each pixel")
+            run[:] = id_of[row.label]
+    return flat
+
+
+class _Masks(NamedTuple):
+    """`rows` has those of each image, by its number."""
+
+    rows: dict[int, list[_Row]]
+    id_of: dict[str, int]
+    are_by_rows: bool
 
 
 class _Images(FileSamples):
-    """`runs` has each image's class ids with their runs."""
-
-    def __init__(self, files: Files, runs: dict[int, list[tuple[int, Array]]], max_pixels: int) -> None:
-        super().__init__(files, np.array(list(runs), np.int64))
-        self._runs, self._max_pixels = list(runs.values()), max_pixels
+    def __init__(self, files: Files, numbers: list[int], masks: _Masks, max_pixels: int) -> None:
+        super().__init__(files, np.array(numbers, np.int64))
+        self._masks, self._max_pixels = masks, max_pixels
 
     def stamps(self, indices: Iterable[int]) -> Iterator[str]:
         for index in indices:
-            yield from (*super().stamps([index]), *(f"{id} {runs.tobytes().hex()}" for id, runs in self._runs[index]))
+            yield from (*super().stamps([index]), str(self._masks.are_by_rows))
+            for row in self._masks.rows[int(self.numbers[index])]:
+                yield f"{self._masks.id_of.get(row.label)} {row.stated_size} {row.runs.tobytes().hex()}"
 
     def listed_fields(self, index: int) -> None:
         return None
@@ -115,84 +151,104 @@ class _Images(FileSamples):
     def load(self, index: int) -> Sample:
         sample = super().load(index)
         height, width = size_of(sample.image, self._max_pixels)
-        flat = np.zeros(height * width, np.int32)
-        for id, runs in self._runs[index]:
-            for first, length in runs.tolist():
-                if first < 1 or first - 1 + length > len(flat):
-                    raise SampleError(
-                        f"it is {width} x {height}, and a run of its mask has the pixels {first:,} to "
-                        f"{first + length - 1:,}, counted from 1"
-                    )
-                run = flat[first - 1 : first - 1 + length]
-                if run.any() and not np.isin(run, (0, id)).all():
-                    raise SampleError("the runs of two of its classes overlap, and a mask has one class for each pixel")
-                run[:] = id
-        return sample._replace(fields={"mask": flat.reshape(width, height).T})
+        flat = _flat_mask(self._masks.rows[int(self.numbers[index])], self._masks.id_of, height, width)
+        mask = flat.reshape(height, width) if self._masks.are_by_rows else flat.reshape(width, height).T
+        return sample._replace(fields={"mask": mask})
 
 
 def splits(tables: list[Place], files: Files, report: Report) -> Splits:
     split_of = {file: vocabulary.split_of_list(file.name) if len(tables) > 1 else "" for file in tables}
     if len({*split_of.values()}) < len(tables):
         raise SourceError(f"{files.root} has several tables of run lengths: {some(tables)}. Name one with --masks.")
-    rows = {}
+    rows, members, faults = dict[int, list[_Row]](), collections.defaultdict[str, list[int]](list), list[Fault]()
     for file in tables:
         report.use(file)
         try:
-            rows[file] = list(_rows(file, files, report))
+            own = _by_image(file, list(_rows(file, files, report)), files, faults, report)
         except Malformed as error:
             raise error.fatal(file) from None
-    labels = sorted(
-        {row.label for own in rows.values() for row in own if len(row.runs) or row.label not in ("", *MISSING)}
-    )
-    are_ids = all(label.isdecimal() and len(label) < 5 and int(label) for label in labels)
-    id_of = {label: int(label) if are_ids else id for id, label in enumerate(labels, 1)}
+        for number, its_rows in own.items():
+            named = sorted({row.split or split_of[file] for row in [*its_rows, *rows.get(number, ())]})
+            if len(named) > 1 or number in rows:
+                raise SourceError(f"{file}: {printable(files.names[number])} is in several splits.")
+            members[named[0] if named else split_of[file]].append(number)
+        rows |= own
+    id_of, classes = _classes([row for own in rows.values() for row in own], report)
+    masks = _Masks(rows, id_of, _are_by_rows(rows, id_of, files, report))
+    order = "along the rows" if masks.are_by_rows else "down the columns"
+    report.read_as("layout", f"the masks are run lengths in {some([each.name for each in tables])}, {order} and from 1")
+    report.has_declared_splits = len(members) > 1
+    found = {
+        split: Indexed(
+            _Images(files, numbers, masks, report.options.max_pixels),
+            classes=classes,
+            is_numbered=False,
+            segmentation=True,
+            field_kinds={"mask": MASK_RUNS},
+            settled={"mask_values": "ids"},
+            is_in_a_tables_order=True,
+        )
+        for split, numbers in (members or {"": []}).items()
+    }
+    return with_faults(found, faults)
+
+
+def _classes(rows: list[_Row], report: Report) -> tuple[dict[str, int], list[str]]:
+    """Each label's id, and the classes. A table has no order of its own, so it takes a pack's or that of --classes."""
+    labels = sorted({row.label for row in rows if len(row.runs) or row.label not in ("", *MISSING)})
+    known = list(listed_classes(report.options) or report.class_order)
+    if {*labels} <= {*known[1:]} and known:
+        return {label: known.index(label, 1) for label in labels}, known
+    are_numbers = all(label.isdecimal() and len(label) < 5 for label in labels)
+    shift = int(are_numbers and 0 in map(int, labels))
+    id_of = {label: int(label) + shift if are_numbers else id for id, label in enumerate(labels, 1)}
+    if known and not (are_numbers or labels == [""]):
+        unknown = some([label for label in labels if label not in known[1:]])
+        raise SourceError(
+            f"{report.source} has {unknown}, and after the background the classes are {some(known[1:])}. List every "
+            "class with --classes, the background first."
+        )
     names = {id: label or "foreground" for label, id in id_of.items()}
-    classes = ["background", *(names.get(id, str(id)) for id in range(1, max(names, default=0) + 1))]
-    report.read_as(
-        "layout", f"the masks are run lengths in {some([file.name for file in tables])}, down the columns and from 1"
-    )
-    return {split_of[file]: _split(file, own, id_of, classes, files, report) for file, own in rows.items()}
+    own = ["background", *(names.get(id, str(id - shift)) for id in range(1, max(names, default=0) + 1))]
+    return id_of, known if len(known) >= len(own) else own
 
 
-def _split(
-    file: Place, rows: list[_Row], id_of: dict[str, int], classes: list[str], files: Files, report: Report
-) -> Indexed:
+def _are_by_rows(rows: dict[int, list[_Row]], id_of: dict[str, int], files: Files, report: Report) -> bool:
+    """Read the wrong way, a shape falls into stripes. A square image can't show that."""
+    area = by_rows = by_columns = 0
+    drawn = (number for number, own in rows.items() if any(len(row.runs) for row in own))
+    for number in itertools.islice(drawn, _SNIFFED_MASKS):
+        with contextlib.suppress(SampleError):  # it is reported with its image
+            height, width = size_of(files.read(number), report.options.max_pixels)
+            flat = _flat_mask(rows[number], id_of, height, width) > 0
+            area += int(flat.sum())
+            by_rows += int((flat[width:] & flat[:-width]).sum())
+            by_columns += int((flat[height:] & flat[:-height]).sum())
+    return 2 * by_rows > area and area - by_columns > 2 * (area - by_rows)
+
+
+def _by_image(
+    file: Place, rows: list[_Row], files: Files, faults: list[Fault], report: Report
+) -> dict[int, list[_Row]]:
     """An image without a row, in a folder of images that have one, has nothing on it."""
     fits = matching.match(len(rows), lambda at: [rows[at].name], files, files.tree(""), is_loose=True)
-    runs, faults = collections.defaultdict[int, list[tuple[int, Array]]](list), []
+    found = collections.defaultdict[int, list[_Row]](list)
     for at, row in enumerate(rows):
         own = [each for each in fits[at] if vocabulary.is_same_split(file.name, files.names[each])] or fits[at]
         if len(own) == 1:
-            runs[own[0]] += [(id_of[row.label], row.runs)] if len(row.runs) else []
+            found[own[0]].append(row)
         else:
             cause = (
                 f"{printable(row.name)} could be several images" if own else f"there is no image {printable(row.name)}"
             )
             faults.append(Fault(file, f"line {row.line:,}", row.name, cause, not own))
-    homes = dict.fromkeys(files.names[number].rpartition("/")[0] for number in runs)
-    bare = [number for number in files.under(homes).tolist() if number not in runs]
-    if (
-        bare
-        and all(len(row.runs) for row in rows)
-        and vocabulary.split_of_list(file.name)
-        and all(map(vocabulary.split_in, homes))
-    ):
+    homes = dict.fromkeys(files.names[number].rpartition("/")[0] for number in found)
+    bare = [number for number in files.under(homes).tolist() if number not in found]
+    are_all_drawn = all(len(row.runs) and not row.split for row in rows)
+    if bare and are_all_drawn and vocabulary.split_of_list(file.name) and all(map(vocabulary.split_in, homes)):
         report.read_as("masks", f"empty for {len(bare):,} of the images, which have no row")
-        runs.update({number: [] for number in bare})
+        found.update({number: [] for number in bare})
     else:
-        report.leave_unplaced(
-            f"image(s) that {printable(file.name)} does not list",
-            files,
-            bare,
-            "If nothing is on them, give each an empty row.",
-        )
-    samples = _Images(files, runs, report.options.max_pixels)
-    return Indexed(
-        samples,
-        classes=classes,
-        faults=faults,
-        segmentation=True,
-        field_kinds={"mask": MASK_RUNS},
-        settled={"mask_values": "ids"},
-        is_in_a_tables_order=True,
-    )
+        kind = f"image(s) that {printable(file.name)} does not list"
+        report.leave_unplaced(kind, files, bare, "If nothing is on them, give each an empty row.")
+    return dict(found)
