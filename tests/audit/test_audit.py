@@ -111,7 +111,7 @@ def test_verify_compares_with_the_source(pictures, tmp_path, out, options):
 @pytest.mark.parametrize("folder", ["exif", "pngsuite", "libjpeg-turbo", "pillow"])
 @pytest.mark.parametrize("options", [{}, {"exif": "apply", "background": "teal", "resize": 24}])
 def test_odd_images_raise_no_false_alarm(data, out, folder, options):
-    convert("folder", data / "images" / folder, out, on_error="skip", **options)
+    convert("folder", data / "images" / folder, out, on_error="skip", on_doubt="note", **options)
     assert cli("verify", out, "--source", data / "images" / folder, "--quiet")[::2] == (0, "")
 
 

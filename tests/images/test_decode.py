@@ -40,7 +40,7 @@ def independent(file):
 @pytest.mark.parametrize("folder", ["exif", "pngsuite", "libjpeg-turbo", "pillow"])
 def test_every_odd_image_matches_an_independent_decode_or_is_refused_with_its_cause(data, out, decoder, folder):
     source = data / "images" / folder
-    convert("folder", source, out, on_error="skip")
+    convert("folder", source, out, on_error="skip", infer="none")
     skipped = {each["name"]: each["reason"] for each in json.loads(cli("inspect", out, "--json").out)["skipped"]}
     assert skipped == (
         {"monkey12.jpg": "it is a 12-bit JPEG, and only 8-bit JPEG is read"} if folder == "libjpeg-turbo" else {}
@@ -88,8 +88,8 @@ def test_sixteen_bits_are_scaled(tmp_path):
 
 
 def test_alpha_is_dropped_unless_there_is_a_background(tmp_path):
-    image = np.array([[[200, 100, 0, 0], [200, 100, 0, 255], [200, 100, 0, 51]]], np.uint8)
-    assert converted(tmp_path, encoded(image)).tolist() == [[[200, 100, 0]] * 3]
+    image = np.array([[[0, 100, 0, 0], [200, 100, 0, 255], [200, 100, 0, 51]]], np.uint8)
+    assert converted(tmp_path, encoded(image)).tolist() == image[:, :, :3].tolist()
     assert converted(tmp_path, encoded(image), background="#0000ff").tolist() == [
         [[0, 0, 255], [200, 100, 0], [40, 20, 204]]
     ]

@@ -42,8 +42,9 @@ def test_ten_bits_in_sixteen(tmp_path, out, values, kind):
         assert cli("verify", out, "--source", source, "--quiet")[::2] == (0, "")
         return warnings
 
-    assert "--input-range 0-1023" in run()
-    assert "--input-range 0-1023" in run(dtype="float32") and np.allclose(floats(out), values / 65535, atol=1e-8)
+    assert run() == "" and np.allclose(floats(out), values / 1023, atol=1e-6)
+    with pytest.raises(packtool.PacktoolError, match="--input-range 0-1023"):
+        run(dtype="float32")
     assert run(dtype="float32", input_range="0-1023") == "" and np.allclose(floats(out), values / 1023, atol=1e-7)
     assert "--dtype float32" in run(input_range="0-1023") and np.allclose(floats(out), values / 1023, atol=0.51 / 255)
     assert json.loads(cli("inspect", out, "--json").out)["recipe"]["input_range"] == "0-1023"
@@ -108,9 +109,10 @@ def test_a_float_pack_of_real_files_is_within_a_level_of_a_uint8_one(data, tmp_p
 )
 def test_further_bands_are_named(tmp_path, out, bands, options, lost):
     source = put(tmp_path / "s/a.tif", tiff(noise(0, channels=bands), **options)).parent
-    status, _, error = cli("convert", "folder", source, out)
+    assert "--color all" in cli("convert", "folder", source, out).err
+    status, _, error = cli("convert", "folder", source, out, "--color", "rgb")
     if status == 0:
-        assert f"left out {lost} band" in error and sum(left_out(out).values()) == lost
+        assert sum(left_out(out).values()) == lost
     else:  # an older Pillow
         assert f"a TIFF with {bands} bands" in error
 
@@ -131,10 +133,10 @@ def test_16_bit_planes_are_not_misread(tmp_path, out):
 def test_further_pages_are_named(tmp_path, out, kind):
     data = encoded(noise(0), kind, save_all=True, append_images=[Image.fromarray(noise(seed)) for seed in (1, 2)])
     source = put(tmp_path / "s/a.png", data).parent
-    assert "2 pages or frames" in cli("convert", "folder", source, out, "--dry-run").out
-    assert "left out 2 pages" in convert("folder", source, out) and np.array_equal(
-        column(out, "image")[0], decoded(data)
-    )
+    assert "further pages or frames" in cli("convert", "folder", source, out).err
+    assert "2 pages or frames" in cli("convert", "folder", source, out, "--color", "rgb", "--dry-run").out
+    convert("folder", source, out, color="rgb")
+    assert np.array_equal(column(out, "image")[0], decoded(data))
     assert left_out(out) == {"pages or frames after a file's first": 2}
 
 
@@ -154,6 +156,7 @@ def test_a_16_bit_tiff_whose_zero_is_white_is_inverted(tmp_path, out, dtype):
     assert np.allclose(floats(out), 200 / 255) and cli("verify", out, "--source", source).status == 0
 
 
-def test_a_drawing_that_is_all_in_its_alpha_is_a_warning(tmp_path, out):
-    source = put(tmp_path / "s/a.png", noise(0, channels=4) * np.array([0, 0, 0, 1], np.uint8)).parent
-    assert "--background" in convert("folder", source, out)
+def test_a_drawing_that_is_all_in_its_alpha_is_drawn_on_white(tmp_path, out):
+    drawing = noise(0, channels=4) * np.array([0, 0, 0, 1], np.uint8)
+    convert("folder", put(tmp_path / "s/a.png", drawing).parent, out)
+    assert np.array_equal(column(out, "image")[0], 255 - drawing[:, :, 3:].repeat(3, axis=2))

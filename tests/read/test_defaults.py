@@ -324,7 +324,7 @@ def test_a_transform_that_wants_the_fields_one_by_one_stops(numbered):
 
 @pytest.mark.parametrize("name", ["obb", "rboxes", "quads", "kpts"])
 def test_positions_under_another_name_are_not_left_behind_by_a_flip(out, name):
-    with pytest.warns(packtool.PacktoolWarning), packtool.Writer(out, resize=8) as writer:
+    with packtool.Writer(out) as writer:
         for count in (1, 2):
             writer.add(noise(16, 16), [0] * count, boxes=[[0, 0, 8, 8]] * count, **{name: np.ones((count, 4, 2))})
     with pytest.raises(PacktoolError, match="seems to lie on its image"):

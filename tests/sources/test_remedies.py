@@ -241,6 +241,11 @@ DOUBTS = {
         "drawn from the others",
         ["6: elm oak", "8: elm oak"],
     ),
+    "12 bits among 8": (
+        images("elm/{a,b}.png") | {"oak/d.png": boxed(4000, 9, np.uint16)},
+        "nearly black",
+        ["3: elm oak"],
+    ),
     "8 bits among 12": (
         each("elm/{}.png", "abc", lambda key: boxed(4000, ord(key), np.uint16)) | {"oak/d.png": boxed()},
         "far brighter",

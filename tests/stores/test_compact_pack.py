@@ -61,12 +61,10 @@ def test_a_low_psnr_is_a_warning(pictures, tmp_path, out):
 
 
 @pytest.mark.parametrize("stated", [{}, {"store": "raw"}])
-def test_rounding_to_8_bits_is_a_warning_in_the_exact_store(out, stated):
-    with (
-        pytest.warns(packtool.PacktoolWarning, match="rounded to 256 levels"),
-        packtool.Writer(out, **stated) as writer,
-    ):
+def test_rounding_to_8_bits_is_counted_in_the_exact_store(out, stated):
+    with packtool.Writer(out, **stated) as writer:
         writer.add(np.full((4, 4), 40_000, np.uint16))
+    assert "1 rounded" in cli("inspect", out).out
 
 
 def test_a_raw_pack_states_no_psnr(mixed):

@@ -39,11 +39,9 @@ def of_samples(samples: int, counts: Mapping[str, int], options: Options, report
     is_rescaled = options.normalize == "measured" and str(options.dtype).startswith("float")
     if (bits := dark_bits(counts, samples)) and not is_rescaled:
         white = (1 << bits) - 1
-        choices = (
-            {"To keep every level": ["--dtype", "uint16"]}
-            if options.store in (None, "raw") and not options.dtype
-            else {}
-        )
+        are_alike = counts.get(traits.SIXTEEN_BIT, samples) == samples
+        may_be_whole = are_alike and options.store in (None, "raw") and not options.dtype
+        choices = {"To keep every level": ["--dtype", "uint16"]} if may_be_whole else {}
         choices[f"If {white} is white"] = ["--input-range", f"0-{white}"]
         report.doubt(
             f"Its 16-bit images have no value above {white}. With 65535 as white, they would be nearly black.", choices

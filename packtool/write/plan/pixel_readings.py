@@ -16,6 +16,7 @@ def options_for(tried: Estimate, options: Options, report: Report) -> dict[str, 
         return {}
     if (
         (bits := dark_bits(counts, samples))
+        and 2 * counts.get(traits.SIXTEEN_BIT, samples) > samples
         and not (options.dtype or options.background)
         and options.store in (None, "raw")
     ):
