@@ -1,5 +1,6 @@
 """From a kind and a path to the source's splits, and the report on them."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -53,12 +54,19 @@ def _named(found: Splits, report: Report) -> dict[str, Source]:
     if len(found) == 1:
         report.lone_split = next(iter(found)) or report.lone_split
         return {"": next(iter(found.values()))}
-    if odd := [name for name in found if not name.strip(".") or "/" in name or "\\" in name or "\0" in name]:
+    if odd := [name for name in found if not _can_name_a_folder(name)]:
         raise SourceError(f"{report.source} has a split called {printable(odd[0])!r}, which can't name a folder.")
     names, report.lone_split = sorted(found, key=training_first), ""
     if "splits" not in report.readings:
         report.read_as("splits", f"{some(names)}, by the names in the source")
     return {name: found[name] for name in names}
+
+
+def _can_name_a_folder(name: str) -> bool:
+    try:
+        return bool(os.fsencode(name).strip(b".")) and not {*"/\\\0"}.intersection(name)
+    except UnicodeEncodeError:  # in this locale
+        return False
 
 
 def with_indices(source: Source, is_shuffled: bool = False) -> Indexed:

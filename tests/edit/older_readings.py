@@ -41,6 +41,23 @@ CASES = {
         images("{1,2}.png") | {"t.csv": "file,label\n1.png,NA\n2.png,elm\n"},
         {"3.png": NEW, "t.csv": "file,label\n1.png,NA\n2.png,elm\n3.png,NA\n"},
     ),
+    **{
+        name: (
+            "folder --labels SRC/t.csv",
+            images("{a,b}.png") | {"t.csv": f"file,{heading}\na.png,{one}\nb.png,{other}\n"},
+            {"c.png": NEW, "t.csv": f"file,{heading}\na.png,{one}\nb.png,{other}\nc.png,{other}\n"},
+        )
+        for name, heading, one, other in (
+            ("the labels -1 and 1", "label", "-1", "1"),
+            ("codes as fractions", "class", "1.1", "2.5"),
+            ("boxes in a cell", "PredictionString", "p 1 2 3 4", "q 1 2 3 4"),
+        )
+    },
+    "fractions under x and y": (
+        "detection",
+        images("a.png") | {"t.csv": "file,x,y,w,h\na.png,0.75,0.75,0.5,0.5\n"},
+        {"b.png": NEW, "t.csv": "file,x,y,w,h\na.png,0.75,0.75,0.5,0.5\nb.png,0.75,0.75,0.5,0.5\n"},
+    ),
     "a number and a name": (
         "folder --labels SRC/t.txt",
         images("{a,b}.png") | {"t.txt": "a.png 7 elm\nb.png 3 oak\n"},

@@ -457,3 +457,12 @@ def test_folders_that_each_have_a_table_are_sets_and_no_classes(tmp_path, out):
     source = written(tmp_path / "s", files)
     assert "convert that by itself" in cli("convert", source, out).err
     assert cli("convert", source / "tune", out).status == 0 and column(out, "words") == list("pqrs")
+
+
+def test_a_slip_in_a_table_of_splits_is_named(tmp_path, out):
+    rows = "".join(
+        f"{name},{'train.' if name == 'elm/e1.png' else 'val' if '3' in name else 'train'}\n" for name in NAMED
+    )
+    files = NAMED | {"splits.csv": "file,split\n" + rows}
+    status, _, error = cli("convert", written(tmp_path / "s", files), out)
+    assert status == 1 and "splits.csv, line 2" in error and "train." in error

@@ -95,8 +95,11 @@ def _by_a_column(file: Place, files: Files, report: Report) -> dict[str, list[st
         if report.options.split_column != "none" and (
             split_of := columns.split_of_sheet(sheet, Report(sheet.file, options))
         ):
-            for _, cells in sheet.rows():
-                if SPLIT_NAME.fullmatch(split := split_of(cells)) and sheet.image_column < len(cells):
+            for line, cells in sheet.rows():
+                if (split := split_of(cells)) and not SPLIT_NAME.fullmatch(split):
+                    cause = f"its split is {split[:40]!r}, which can't name a folder"
+                    raise Malformed(f"line {line:,}", cause).fatal(file)
+                if split and sheet.image_column < len(cells):
                     found[split].append(cells[sheet.image_column])
     return found
 

@@ -30,7 +30,7 @@ from packtool.sources.tables.delimited import cut_into_cells
 from packtool.sources.tables.table import Table
 
 _SHAPE = "region_shape_attributes"
-_CSV_SIGN = rf'([,;\t])[ "]*{_SHAPE}'
+_CSV_SIGN = rf'(?i)([,;\t])[ "]*{_SHAPE}'
 _NUMBERS = {
     "rect": ("x", "y", "width", "height"),
     "circle": ("cx", "cy", "r", "r"),
@@ -136,8 +136,8 @@ def _entries_of_csv(reading: Reading) -> dict[str, Any]:
     delimiter = next((found[1] for line in text.lines() if (found := re.search(_CSV_SIGN, line))), ",")
     headings: list[str] = []
     for line, cells in cut_into_cells(text, delimiter):
-        if _SHAPE in cells:
-            headings = [cell.lstrip("#") for cell in cells]
+        if _SHAPE in map(str.lower, cells):
+            headings = [cell.lstrip("#").lower() for cell in cells]
         elif (row := dict(zip(headings, cells, strict=False))) and (name := row.get("filename")):
             with json_faults(line - 1):
                 shape, attributes = (json.loads(row.get(key) or "{}") for key in (_SHAPE, "region_attributes"))
