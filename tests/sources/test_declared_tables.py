@@ -231,7 +231,9 @@ def test_class_names_of_several_words_stay_classes(tmp_path, out, heading, names
     assert list(named_labels(out).values()) == names
 
 
-def test_one_column_of_numbers_takes_a_missing_label_and_codes_are_a_warning(flat, tmp_path, out):
+def test_one_column_of_numbers_takes_a_missing_label_and_codes_are_a_doubt(flat, tmp_path, out):
     labels = put(tmp_path / "a.csv", table("id,label", ["0012", "", "12", "3"]))
-    assert "0012 is taken as the number 12" in convert("folder", flat, out, labels=labels, missing_label=-1)
+    assert "0012 would be the number 12" in convert(
+        "folder", flat, out, labels=labels, missing_label=-1, on_doubt="note"
+    )
     assert column(out, "label") == [12, -1, 12, 3]

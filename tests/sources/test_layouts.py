@@ -145,6 +145,17 @@ TABLES_AND_FOLDERS = {
         | each("{}/_classes.csv", ["train", "valid", "test"], "filename,p,q\na.png,1,0\nb.png,0,1"),
         "train 2, test 2, valid 2: p q",
     ),
+    "a small split with a table of its own": (
+        each("train/{}.png", range(100, 130), None)
+        | images("val/{a,b}.png")
+        | {
+            "train/t.csv": "".join(f"{at}.png,{'pq'[at % 2]}\n" for at in range(100, 130)),
+            "val/t.csv": "a.png,p\nb.png,q",
+        },
+        "train 30, val 2: p q",
+    ),
+    "held-out splits alone": (images("test/{p,q}/1.png", "val/{p,r}/1.png"), "test 2, val 2: p q r"),
+    "views of each person": (images("{ann,bo,cy}/{1_front,1_left}.png"), "6: ann bo cy"),
     "a table beside a zip": (
         {"img.zip": zipped(each("img/{}.png", "012", lambda key: png(int(key)))), "t.csv": "id,label\n0,a\n1,b\n2,a"},
         "3: a b",

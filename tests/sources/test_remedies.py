@@ -251,6 +251,16 @@ DOUBTS = {
         "far brighter",
         ["4: elm oak"],
     ),
+    "a folder for each sample": (
+        images("{a,b}/x_RAW.jpg") | each("{}_LANE.png", ["a/x", "b/x"], boxed()),
+        "look like the masks",
+        [TWO_MASKS, "2: a b"],
+    ),
+    "digits that were read off": (
+        FLAT | {"t.csv": table("", "0103", "77", "77", "5")},
+        "0103 would be the number 103",
+        ["4 unlabelled", "4"],
+    ),
     "two tables": (
         FLAT | {"x.csv": table("file,label", *"ppqq"), "y.csv": table("file,label", *"rsrs")},
         "Several tables",

@@ -103,24 +103,35 @@ def _has_named_partners(names: list[str], report: Report) -> bool:
     return found
 
 
+def _by_endings(names: list[str]) -> tuple[dict[str, dict[str, int]], set[str]]:
+    """For each ending, such as _1stHO.png or .jpg: the places of its names, by their starts. With those endings that
+    go on from another file's whole name."""
+    stems, added = {posixpath.splitext(name)[0] for name in names}, set[str]()
+    found = collections.defaultdict[str, dict[str, int]](dict)
+    for at, name in enumerate(names):
+        starts = [name[: each.start()] for each in re.finditer(r"[-_. ](?=[^/]*$)", name)]
+        if start := next((start for start in starts[:-1] if start in stems), ""):
+            added.add(name.removeprefix(start))
+        elif len(starts) > 1 and name[len(starts[-2]) + 1].isalpha():
+            found[name.removeprefix(starts[-2])][starts[-2]] = at
+        start = start or posixpath.splitext(name)[0]
+        found[name.removeprefix(start)][start] = at
+    return found, added
+
+
 def _check_namesakes(names: list[str], own: ImageFiles, report: Report) -> None:
-    """Files whose names go on from another's, as 01_1stHO.png from 01.jpg, and that are its mask or its plot."""
-    first_of, groups = dict[str, int](), collections.defaultdict(list)
-    for at, name in enumerate(names):
-        first_of.setdefault(posixpath.splitext(name)[0], at)
-    for at, name in enumerate(names):
-        starts = (name[: found.start()] for found in re.finditer(r"[-_. ](?=[^/]*$)", name))
-        if start := next((start for start in starts if first_of.get(start, at) != at), ""):
-            groups[name.removeprefix(start)].append((first_of[start], at))
-    endings, drawn = [], [f"*{glob.escape(each)}" for each in groups if vocabulary.names_a_rendering(each)]
-    if drawn:
+    """Files whose names begin as another's, as 01_1stHO.png does beside 01.jpg, and that are its mask or its plot."""
+    groups, added = _by_endings(names)
+    if drawn := [f"*{glob.escape(each)}" for each in sorted(added) if vocabulary.names_a_rendering(each)]:
         cause = f"The files {some(drawn)} would be samples, and they seem to be drawn from the others."
         report.doubt(cause, {"To leave them out": ignoring(*drawn[:8]), **AS_IT_IS})
-    for ending, pairs in groups.items():
-        if len(pairs) >= max(len(names) / 10, 2):
-            pictures = _pictures([own.numbers[list(pair)].tolist() for pair in pairs], own.files, report)
-            if pictures and np.mean([other[1] - image[1] for image, other in pictures]) > 0.8:
-                endings.append(f"*{glob.escape(ending)}")
+    least, endings = max(len(names) / 10, 2), list[str]()
+    for one, other in itertools.combinations((each for each in groups if len(groups[each]) >= least), 2):
+        pairs = [[at, groups[other][start]] for start, at in groups[one].items() if start in groups[other]]
+        pictures = _pictures(own.numbers[pairs].tolist(), own.files, report) if len(pairs) >= least else []
+        if pictures and abs(excess := np.mean([second[1] - first[1] for first, second in pictures])) > 0.8:
+            ending = f"*{glob.escape(other if excess > 0 else one)}"
+            endings += [] if ending in endings else [ending]
     if endings:
         choices = {
             f"To take {printable(each)} as masks": ["--masks", each, *ignoring(*sorted({*endings} - {each}))]

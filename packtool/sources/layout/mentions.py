@@ -88,9 +88,10 @@ def _mention(path: str, folder: Place, files: Files) -> Mention | None:
         pieces = [line.strip() for line in lines_of(text) if line.strip(" ,;\t")]
         references = list(filter(None, (reference_in(line, names_an_image) for line in pieces)))
     share, count = len(references) / max(len(pieces) - 1, 1), len(set(references)) * file.size() / max(len(text), 1)
-    covers_many = 2 * count >= min(len(files.names), 200) or (split_of_list(path) and (is_nested or share >= 0.5))
+    around = len(files.tree(posixpath.dirname(path))) or len(files.names)  # it may speak of its own folder alone
+    covers_many = 2 * count >= min(around, 200) or (split_of_list(path) and (is_nested or share >= 0.5))
     if all(map(str.isdecimal, references)):  # a list of classes has numbers too
-        covers_many = (2 * count >= len(files.names) or split_of_list(path)) and (is_nested or share >= 0.6)
+        covers_many = (2 * count >= around or split_of_list(path)) and (is_nested or share >= 0.6)
     if not references or not covers_many:
         return None
     bare = sum(piece.strip("\"',;") in {*references} for piece in pieces[:50])

@@ -53,7 +53,7 @@ class _Survey:
     may_be_thousands: bool = True
     shortest: str = "9" * 9
     longest: str = ""
-    padded: str = ""  # a whole number with a leading zero
+    padded: str = ""  # the longest whole number with a leading zero
     widths: set[int] = field(default_factory=set)  # in cells
     lengths: set[int] = field(default_factory=set)  # in words
 
@@ -72,7 +72,7 @@ class _Survey:
             if is_number(word):
                 value, self.numbers = float(word), self.numbers + 1
                 self.is_whole &= value.is_integer() and abs(value) < 2**53
-                self.padded = word if word[0] == "0" and word[1:].isdecimal() else self.padded
+                self.padded = max(self.padded, word if word[0] == "0" and word[1:].isdecimal() else "", key=len)
                 self.is_binary &= abs(value) <= 1
                 self.may_be_thousands = self.may_be_thousands and bool(re.fullmatch(r"\d{1,3}(?:\.\d{3})?", word))
                 self.shortest, self.longest = min(self.shortest, word, key=len), max(self.longest, word, key=len)
@@ -95,11 +95,12 @@ def interpret(rows: Rows, report: Report, is_lst: bool = False) -> Labels:
     is_ticked = rows.files[0].name.lower() == ROBOFLOW_TABLE and bool(rows.headings)
     if is_ticked or _is_vector(rows, survey, is_list, is_lst):
         return _vectors(rows, cut, options, survey.has_columns or is_ticked)
-    if survey.padded and len(survey.longest) != len(survey.shortest):
-        report.note(
-            f"{rows.files[0]}: {survey.padded} is taken as the number {survey.padded.lstrip('0') or 0}. "
-            "If the labels are codes, "
-            "put a letter before each."
+    fills_a_width = len(survey.padded) <= len(survey.shortest) and len(survey.longest) <= len(survey.padded) + 1
+    if survey.padded and not fills_a_width:
+        report.doubt(
+            f"In {rows.files[0]}, {survey.padded} would be the number {int(survey.padded)}, and its zeros may count. "
+            "If the labels are classes, put a letter before each.",
+            {"To keep them as text": ["--label-column", "none"], "If they are numbers": ["--on-doubt", "note"]},
         )
     blank = [] if options.missing_label is None or is_list else [float(options.missing_label)]
     is_whole = survey.is_whole and all(value.is_integer() for value in blank)

@@ -19,6 +19,7 @@ from packtool.sources.options import INFERENCES
 from packtool.sources.report import Report
 from packtool.sources.splits import Source, Splits
 from packtool.sources.streamed import Streamed
+from packtool.sources.vocabulary import is_called_train
 from packtool.storage.place import Place
 from packtool.stores import Store
 from packtool.write import classes
@@ -108,8 +109,11 @@ def plan(
 
 
 def _shared_classes(sources: Splits, choices: Choices, old: Manifest | None, report: Report) -> classes.Classes:
-    """Those of the training split, unless someone has stated others."""
+    """Those of the training split, or if there is none, of all the splits. Stated ones outrank them."""
     name, first = next(iter(sources.items()))
+    if first.classes and not (first.is_numbered or first.segmentation or is_called_train(name)):
+        more = {each for source in sources.values() for each in source.classes or ()} - {*first.classes}
+        first = replace(first, classes=[*first.classes, *sorted(more)])
     shared = choices.classes or classes.own_classes(
         first, choices.kind, "the training split" if name else "the source", report
     )
