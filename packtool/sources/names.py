@@ -1,6 +1,7 @@
 """Many names in little memory, and how names are compared and sorted."""
 
 import bisect
+import itertools
 import re
 import unicodedata
 import zlib
@@ -18,6 +19,7 @@ class Names:
         self._blocks: list[bytes] = []
         self._open: list[str] = []
         self._last: tuple[int, list[str]] = -1, []
+        self._before_last = self._last  # an image and its mask lie in different blocks
 
     def append(self, name: str) -> None:
         self._open.append(name.replace("\0", "\\x00"))
@@ -34,14 +36,16 @@ class Names:
             return self._open[at]
         last = self._last
         if last[0] != number:
-            self._last = last = (
-                number,
-                zlib.decompress(self._blocks[number]).decode("utf-8", "surrogatepass").split("\0"),
-            )
+            other, self._before_last = self._before_last, last
+            self._last = last = other if other[0] == number else (number, _unpacked(self._blocks[number]))
         return last[1][at]
 
     def __iter__(self) -> Iterator[str]:
-        return map(self.__getitem__, range(len(self)))
+        return itertools.chain.from_iterable(itertools.chain(map(_unpacked, self._blocks[:]), [self._open[:]]))
+
+
+def _unpacked(block: bytes) -> list[str]:
+    return zlib.decompress(block).decode("utf-8", "surrogatepass").split("\0")
 
 
 class NameSet:

@@ -51,7 +51,9 @@ _LITTER = {".ds_store", "thumbs.db", "desktop.ini", "__macosx", "@eadir", "lost+
 
 
 def stem_of(path: str) -> str:
-    return posixpath.splitext(posixpath.basename(path))[0]
+    name = path.rpartition("/")[2]
+    stem = name.rpartition(".")[0]
+    return stem if stem.strip(".") else name
 
 
 def words_of(name: str) -> list[str]:
@@ -154,7 +156,8 @@ def is_second_choice(role: str) -> bool:
 
 
 def is_named_as_a_mask(path: str) -> bool:
-    return bool(_MASK_FILE.fullmatch(stem_of(path)))
+    stem = stem_of(path)
+    return not stem.isdecimal() and bool(_MASK_FILE.fullmatch(stem))
 
 
 def without_its_mask_word(path: str) -> str:

@@ -47,6 +47,8 @@ class Place:
         return printable(self.path)
 
     def __truediv__(self, name: str) -> "Place":
+        if os.sep == "/" and self.path[-1:] not in "/" and name[:1] not in "/":  # the usual case, for every file
+            return Place(f"{self.path}/{name}")
         return Place(os.path.join(self.path, name)) if name else self
 
     @property

@@ -14,6 +14,7 @@ import packtool
 from scripts.benchmark import masks_and_bands
 from scripts.benchmark.scale import write_large_pack
 from scripts.benchmark.setting import FASHION, ratio_row, ratio_table
+from scripts.benchmark.sources import SOURCES
 from scripts.benchmark.storage import serving
 from scripts.benchmark.training import write_documents
 
@@ -37,6 +38,8 @@ def write_packs(work: Path) -> None:
     packtool.convert("mnist", FASHION, work / "fashion", normalize="measured", quiet=True)
     for name, row in masks_and_bands.ROWS.items():
         row.write(work / name / "source", work / name / "pack")
+    for name, write in SOURCES.items():
+        write(work / name)
     write_documents(work)
     write_large_pack(work / "large")
 

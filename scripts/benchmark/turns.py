@@ -19,6 +19,7 @@ import packtool.torch
 from scripts.benchmark import masks_and_bands, recipe_loaders
 from scripts.benchmark.pipelines import first_epoch_seconds, reader
 from scripts.benchmark.setting import THREADS, WORKS, drain, drop_from_cache, seconds_of
+from scripts.benchmark.sources import SOURCES
 
 _FIRST_BATCH = "import sys, packtool; next(iter(packtool.Reader(sys.argv[1], 256, shuffle=True)))"
 
@@ -77,6 +78,13 @@ def _command(*words: str) -> float:
     return seconds_of(lambda: subprocess.run([sys.executable, *words], check=True, capture_output=True))
 
 
+def _convert_unnamed(source: Path, out: Path) -> float:
+    os.sync()
+    seconds = _command("-m", "packtool", "convert", str(source), str(out))
+    shutil.rmtree(out)
+    return seconds
+
+
 def rows(work: Path) -> dict[str, tuple[int, Callable[[], float]]]:
     """For each row: how many turns each side takes, and the function that gives a turn's seconds."""
     raw, fashion, cache = work / "raw", work / "fashion/train", work / "cache"
@@ -103,6 +111,8 @@ def rows(work: Path) -> dict[str, tuple[int, Callable[[], float]]]:
     for name, row in masks_and_bands.ROWS.items():
         opened = functools.partial(row.loaders["packtool"], work / name / "source", work / name / "pack")
         found[row.words] = 9, lambda opened=opened, size=row.batch_size: _some_batches(opened(size), 80)
+    for name in SOURCES:
+        found[f"`convert`, {name}"] = 7, functools.partial(_convert_unnamed, work / name, work / "converted")
     return found | {
         "random resized crop on 1 thread": (9, lambda: _epochs(reader(raw, "random32", threads=1), 2)),
         "whole images, as lists": (11, lambda: _epochs(reader(raw, "centre8", crop=None), 1)),

@@ -22,6 +22,7 @@ from packtool.sources.layout import pairing
 from packtool.sources.report import AS_IT_IS, Choices, Report, ignoring
 
 _TRIED_PAIRS, COMPARED_NAMES, _THUMBNAIL_SIDE, _MOST_IDS = 6, 20_000, 24, 32
+_COMPARED_ENDINGS = 2000  # names that begin alike lie together
 _SCALE = re.compile(r"(?i)[_-]?x\d(?=\.\w+$)")  # as in 0001x4.png
 AS_CLASSES: Choices = {"If they are classes, list them all in a file": ["--classes", "FILE"], **AS_IT_IS}
 NO_PAIRS = "Sets with several images to a sample can't be converted yet. Convert each kind by itself"
@@ -74,7 +75,7 @@ def check_folders(paths: dict[str, dict[str, int]], files: Files, report: Report
 def check_files(own: ImageFiles, report: Report) -> None:
     names = [own.files.names[number] for number in own.numbers[:COMPARED_NAMES].tolist()]
     if not _has_named_masks(names, report) and not _has_named_partners(names, report):
-        _check_namesakes(names, own, report)
+        _check_namesakes(names[:_COMPARED_ENDINGS], own, report)
 
 
 def _has_named_masks(names: list[str], report: Report) -> bool:
@@ -94,6 +95,8 @@ def _has_named_masks(names: list[str], report: Report) -> bool:
 
 def _has_named_partners(names: list[str], report: Report) -> bool:
     """Names that differ only by such words as HR and LR."""
+    if not any(map(vocabulary.without_its_pair_word, names[:: len(names) // _COMPARED_ENDINGS + 1])):
+        return False
     groups = collections.defaultdict(list)
     for name in names:
         groups[vocabulary.without_its_pair_word(name)].append(name)

@@ -61,16 +61,16 @@ def text_at_start(place: Place, length: int) -> str:
         return ""
 
 
-def _check_is_text(start: bytes) -> None:
-    text = decoded(whole_characters(start[:4096]))
+def _check_is_text(start: bytes, text: str) -> None:
     if "\0" in text or re.match(r"\s*(?:version https://git-lfs|<!doctype html|<html|404: not found)", text, re.I):
         raise Malformed("", f"it is not a label file: it is {describe(start)}")
 
 
 def read_text(place: Place, limit_bytes: int) -> str:
     data = place.read_small(limit_bytes, RAISE_LIMIT)
-    _check_is_text(data)
-    return decoded(data)
+    text = decoded(data)
+    _check_is_text(data, text[:4096])
+    return text
 
 
 class TextFile:
@@ -80,7 +80,7 @@ class TextFile:
         self.place = place
         place.check_size(limit_bytes, RAISE_LIMIT)
         start = place.head(4096)
-        _check_is_text(start)
+        _check_is_text(start, decoded(whole_characters(start)))
         telling = next((chunk for chunk in place.chunks() if not chunk.isascii()), b"")
         encoding = _text_and_encoding(whole_characters(telling) if len(telling) >= CHUNK_BYTES else telling)[1]
         self._encoding = "utf-8-sig" if encoding.startswith("utf-8") else encoding

@@ -234,7 +234,8 @@ def _recognise(listing: Listing) -> Sign | None:
     members = listing.first_members
     if members and all(map(_is_imagenets, members)):
         return Sign(members[0], is_sure=True)
-    is_sure = listing.has_class_folders and 2 * sum(map(_is_imagenets, listing.images)) > len(listing.images)
+    tried = listing.images[:: len(listing.images) // 1000 + 1]
+    is_sure = 2 * sum(map(_is_imagenets, tried)) > len(tried) and listing.has_class_folders
     return Sign(f"images such as {listing.images[0]}", is_sure) if listing.images else None
 
 

@@ -57,7 +57,8 @@ def with_captions(whole: Indexed, report: Report) -> Indexed:
     if not isinstance(source, FileSamples):
         return whole
     files = source.files
-    if FIELD in source.fields or options.columns not in (None, "all") or not len(files.others):
+    has_texts = any(path.endswith((".txt", ".TXT")) for path in files.others)
+    if FIELD in source.fields or options.columns not in (None, "all") or not has_texts:
         return whole
     paths = _paths(source)
     given = list(filter(None, paths))

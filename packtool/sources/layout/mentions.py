@@ -1,6 +1,7 @@
 """Which text files name a source's images: tables of labels, lists of splits, and whatever else may be either."""
 
 import contextlib
+import itertools
 import posixpath
 import re
 import weakref
@@ -42,6 +43,7 @@ class _ImageNames:
 
 
 _of_listing: "weakref.WeakKeyDictionary[Files, _ImageNames]" = weakref.WeakKeyDictionary()
+_texts_of_listing: "weakref.WeakKeyDictionary[Files, list[str]]" = weakref.WeakKeyDictionary()
 
 
 def _names_of(files: Files) -> _ImageNames:
@@ -65,7 +67,8 @@ def ignored_test(report: Report) -> Callable[[str], bool]:
 
 def is_named_after_an_image(path: str, files: Files) -> bool:
     """As a.txt or a.jpg.txt is. train.txt is a list, even where an image is called train.jpg."""
-    return image_test(files)(stem_of(path)) and split_of_list(path) != stem_of(path).lower()
+    stem = stem_of(path)
+    return image_test(files)(stem) and not (stem.isalpha() and split_of_list(path) == stem.lower())
 
 
 def reference_in(line: str, names_an_image: Callable[[str], bool]) -> str:
@@ -104,18 +107,25 @@ def mentions(files: Files, report: Report) -> Iterator[Mention]:
     Where SRC is a folder with archives of the images, its own files follow.
     """
     is_around = files.root.is_in_archive and not report.source.is_in_archive and report.source.is_dir()
-    folders: dict[Place, Iterable[str]] = {files.root: files.others}
-    folders |= {report.source: listing(report.source, report.options)[1]} if is_around else {}
-    known = report.known_files()
-    for folder, others in folders.items():
-        texts = (path for path in others if path.lower().endswith(TEXTS) and not is_named_after_an_image(path, files))
-        paths = [path for path in texts if not is_junk(posixpath.basename(path)) and not is_named_as_output(path)]
-        paths = [path for path in paths if path_key(folder / path) not in known]
-        for path in sorted(paths, key=lambda path: (path.count("/"), len(path), path))[:_MOST_FILES]:
-            found = _names_of(files).found
-            if (key := path_key(folder / path)) not in found:
-                found[key] = None
-                with contextlib.suppress(StorageError):  # it is counted among the unused files
-                    found[key] = _mention(path, folder, files)
-            if mention := found[key]:
-                yield mention
+    if files not in _texts_of_listing:  # it may have a label file for each image, so this is done once
+        _texts_of_listing[files] = _texts_among(files.others, files)
+    own = [(files.root, path) for path in _texts_of_listing[files]]
+    beside = _texts_among(listing(report.source, report.options)[1], files) if is_around else []
+    known = report.known_files() if own or beside else ()
+    unused = (
+        each for each in (*own, *((report.source, name) for name in beside)) if path_key(each[0] / each[1]) not in known
+    )
+    for folder, path in itertools.islice(unused, _MOST_FILES):
+        found = _names_of(files).found
+        if (key := path_key(folder / path)) not in found:
+            found[key] = None
+            with contextlib.suppress(StorageError):  # it is counted among the unused files
+                found[key] = _mention(path, folder, files)
+        if mention := found[key]:
+            yield mention
+
+
+def _texts_among(paths: Iterable[str], files: Files) -> list[str]:
+    texts = (path for path in paths if path.lower().endswith(TEXTS) and not is_named_after_an_image(path, files))
+    kept = (path for path in texts if not is_junk(posixpath.basename(path)) and not is_named_as_output(path))
+    return sorted(kept, key=lambda path: (path.count("/"), len(path), path))

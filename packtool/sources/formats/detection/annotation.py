@@ -82,7 +82,7 @@ def numbers(value: Any, shape: tuple[int, ...], spot: str, expected: str) -> Arr
         found = np.array(np.nan)
     if found.shape == (0,):
         return found.reshape(0, *shape)
-    if found.shape[1:] != shape or found.ndim == 0 or not (np.abs(found) < 1e30).all():
+    if found.shape[1:] != shape or found.ndim == 0 or not np.abs(found).max(initial=0) < 1e30:
         raise Malformed(spot, f"it should be {expected}, and is {printable(repr(value)[:80])}")
     return found
 

@@ -35,7 +35,7 @@ class Images(NamedTuple):
 
 def _folder_roles(paths: Sequence[str]) -> list[str]:
     """A folder around all the files tells nothing of any of them."""
-    folders = [posixpath.dirname(path) for path in paths]
+    folders = [path.rpartition("/")[0] for path in paths]
     around = posixpath.commonpath(list(set(folders))) if folders else ""
     return [vocabulary.role_of_folder(folder.removeprefix(around)) for folder in folders]
 
