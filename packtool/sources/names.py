@@ -16,7 +16,7 @@ class Names:
     """A list of text that takes a few bytes an item, so that listing 14 million files costs little memory."""
 
     def __init__(self) -> None:
-        self._blocks: list[bytes] = []
+        self._blocks: list[bytes | str] = []
         self._open: list[str] = []
         self._last: tuple[int, list[str]] = -1, []
         self._before_last = self._last  # an image and its mask lie in different blocks
@@ -26,6 +26,11 @@ class Names:
         if len(self._open) == _BLOCK:
             self._blocks.append(zlib.compress("\0".join(self._open).encode("utf-8", "surrogatepass"), 1))
             self._open = []
+
+    def expect_any_order(self) -> None:
+        """Trades the compression for a quick jump to any item."""
+        for number, block in enumerate(self._blocks):
+            self._blocks[number] = _text_of(block)
 
     def __len__(self) -> int:
         return len(self._blocks) * _BLOCK + len(self._open)
@@ -44,8 +49,12 @@ class Names:
         return itertools.chain.from_iterable(itertools.chain(map(_unpacked, self._blocks[:]), [self._open[:]]))
 
 
-def _unpacked(block: bytes) -> list[str]:
-    return zlib.decompress(block).decode("utf-8", "surrogatepass").split("\0")
+def _text_of(block: bytes | str) -> str:
+    return block if isinstance(block, str) else zlib.decompress(block).decode("utf-8", "surrogatepass")
+
+
+def _unpacked(block: bytes | str) -> list[str]:
+    return _text_of(block).split("\0")
 
 
 class NameSet:

@@ -7,6 +7,7 @@ import itertools
 import posixpath
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from PIL import Image
@@ -22,6 +23,7 @@ from packtool.sources.layout import pairing
 from packtool.sources.report import AS_IT_IS, Choices, Report, ignoring
 
 _TRIED_PAIRS, COMPARED_NAMES, _THUMBNAIL_SIDE, _MOST_IDS = 6, 20_000, 24, 32
+_LEAST_SIDE = 256  # of what is looked at
 _COMPARED_ENDINGS = 2000  # names that begin alike lie together
 _SCALE = re.compile(r"(?i)[_-]?x\d(?=\.\w+$)")  # as in 0001x4.png
 AS_CLASSES: Choices = {"If they are classes, list them all in a file": ["--classes", "FILE"], **AS_IT_IS}
@@ -32,7 +34,8 @@ def _picture(files: Files, number: int, report: Report) -> tuple[Array, bool]:
     """A small gray copy with a mean of 0 and a length of 1, and whether it is like a mask or a depth map."""
     image, _, found = decode.decode(files.read(number), report.options.max_pixels, None)
     assert isinstance(image, np.ndarray)
-    picture = Image.fromarray(image)
+    step = min(image.shape[:2]) // _LEAST_SIDE or 1
+    picture = Image.fromarray(image[::step, ::step])
     small = np.asarray(picture.convert("L").resize((_THUMBNAIL_SIDE,) * 2, Image.Resampling.BOX), float).ravel()
     small = small - small.mean()
     is_a_map = picture.getcolors(_MOST_IDS) is not None or {traits.SIXTEEN_BIT, traits.GRAY} <= {*found}
@@ -147,7 +150,8 @@ def _check_namesakes(names: list[str], own: ImageFiles, report: Report) -> None:
 def _pictures(pairs: Sequence[Sequence[int]], files: Files, report: Report) -> list[list[tuple[Array, bool]]]:
     """Of a few of these pairs of images' numbers."""
     found = []
-    for pair in pairs[:: -(-len(pairs) // _TRIED_PAIRS)]:
-        with contextlib.suppress(SampleError, BadImage):
-            found.append([_picture(files, number, report) for number in pair])
+    with ThreadPoolExecutor(1) as thread:  # a thread keeps its decoder's buffer until it ends
+        for pair in pairs[:: -(-len(pairs) // _TRIED_PAIRS)]:
+            with contextlib.suppress(SampleError, BadImage):
+                found.append(list(thread.map(lambda number: _picture(files, number, report), pair)))
     return found

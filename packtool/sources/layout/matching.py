@@ -134,6 +134,7 @@ class _Index:
 
     def __init__(self, files: Files, numbers: Array) -> None:
         self.files, self._root = files, files.root.name
+        files.names.expect_any_order()  # that of the labels, in which the samples are then read
         hashes, owners = array.array("q"), array.array("q")
         self._folder_tails: set[str] = set()
         folder: list[str] = []
