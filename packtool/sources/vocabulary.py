@@ -32,6 +32,7 @@ _ANY_WORD = re.compile(rf"(?<![a-z])(?:{_IMAGE_WORD}|{_MASK_WORD}|{_SPLIT_WORD})
 _MASK_FILE = re.compile(rf"(?i:(?:^|.*[^a-z])(?:{_MASK_WORD})(?:_?\d)?|(?:{_MASK_WORD})[^a-z].*)|.*_L")
 _PART = re.compile(r"(?:.* )?(?:part|batch|chunk|shard|vol|volume|disk|archive|images|imgs) \d+(?: of \d+)?")
 _FOLD = re.compile(r"(?:.* )?(?:fold|split|subset|set|seq|sequence|video|vid|clip|session) \d+")
+_DAY = re.compile(r"20\d\d([-_.]?)(?:0[1-9]|1[0-2])\1(?:0[1-9]|[12]\d|3[01])")
 _ILLUSTRATIONS = re.compile(
     r"docs?|documentation|assets?|figs?|figures?|screenshots?|previews?|plots?|results?|outputs?|demos?|examples?|"
     r"samples?|readme|resources?|media|static|logos?|runs?|logs?|vis|viz|visuali[sz]ations?|predictions?|notebooks?|"
@@ -190,8 +191,8 @@ def is_part(name: str) -> bool:
 
 
 def is_fold(name: str) -> bool:
-    """Such as fold_1 or video_07."""
-    return bool(_FOLD.fullmatch(in_words(name)))
+    """Such as fold_1, video_07, or the day on which its images were taken."""
+    return bool(_FOLD.fullmatch(in_words(name)) or _DAY.fullmatch(name))
 
 
 def is_container(name: str) -> bool:

@@ -186,6 +186,10 @@ TABLES_AND_FOLDERS = {
 }
 
 BOXES = {
+    "the top before the left": (
+        images("a.png") | {"t.csv": "Image,Label,Top,Left,Width,Height\na.png,tile,12,16,32,24"},
+        "1 with 1 boxes: tile",
+    ),
     "a line for each box of an image": (
         images("a.png") | {"_annotations.txt": "a.png 16,12,48,36,0\na.png 16,12,48,36,1"},
         "1 with 2 boxes",

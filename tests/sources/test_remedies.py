@@ -51,6 +51,7 @@ DOUBTS = {
         ["2: elm oak", "3: elm oak val", "3: elm oak val"],
     ),
     "folds as classes": (images("fold_{1,2}/1.png"), "is not named as one", ["2: fold_1 fold_2"] * 2),
+    "days as classes": (images("{20190121,2019-12-18}/1.png"), "is not named as one", ["2: 2019-12-18 20190121"] * 2),
     "the same scenes": (
         {
             f"{side}/{name}": image[::step, ::step]

@@ -111,7 +111,10 @@ def _read(reading: Reading) -> Iterator[Annotation | Fault]:
         )
 
 
-_HEADING = r"(?<![a-z])(?:x[_ ]?min|bbox|x_?1\b[^\n]{0,40}y_?2\b|x_?cent|x\W+y\W+(?:w|x2)|left\W+top|\[\{\W+x\W+\d)"
+_HEADING = (
+    r"(?<![a-z])(?:x[_ ]?min|bbox|x_?1\b[^\n]{0,40}y_?2\b|x_?cent|x\W+y\W+(?:w|x2)|left\W+top|top\W+left\W+w|"
+    r"\[\{\W+x\W+\d)"
+)
 _FILE = r'\.(?:jpe?g|png|bmp|tiff?|webp|ppm)"?'
 _BOX = r'(?=.{0,100}?[,;\t| "]\d\d)(?:[,;\t|][ "]*-?[\d.]{1,30}"?){4}'  # a row of 0 and 1 is a vector of labels
 _SIGNS = (
