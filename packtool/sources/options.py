@@ -116,8 +116,8 @@ class SourceOptions:
         kinds=("detection", "parquet", "python", "dataset"),
     )
     unlabelled: str | None = option(
-        "For YOLO's images without a label file: keep them as having no objects, or drop them. Default: keep, but "
-        "stop if they are most of a split.",
+        "For images without a label file of YOLO or LabelMe: keep them as having no objects, or drop them. Default: "
+        "YOLO's are kept, unless they are most of a split.",
         ("keep", "drop"),
         kinds=("detection",),
     )

@@ -52,6 +52,11 @@ DOUBTS = {
     ),
     "folds as classes": (images("fold_{1,2}/1.png"), "is not named as one", ["2: fold_1 fold_2"] * 2),
     "days as classes": (images("{20190121,2019-12-18}/1.png"), "is not named as one", ["2: 2019-12-18 20190121"] * 2),
+    "images without a LabelMe file": (
+        images("{a,b,c,d,e}.png") | {"a.json": labelme("a.png")},
+        "4 images without a label file",
+        ["5 with 1 boxes: tile", "1 with 1 boxes: tile"],
+    ),
     "the same scenes": (
         {
             f"{side}/{name}": image[::step, ::step]

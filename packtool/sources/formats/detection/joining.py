@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from packtool.amounts import counted
 from packtool.arrays import Array
 from packtool.errors import SourceError, printable, some
 from packtool.pack.field_types import KEYPOINTS
@@ -26,6 +27,11 @@ from packtool.sources.splits import Fault, Indexed, Sample, SourceChangedError
 from packtool.storage.place import MissingFileError, Place, UnreadableFileError
 
 MASKS = "masks"  # the field, and the word of --with
+KEEP_OR_DROP = {
+    "If nothing is on them": ["--unlabelled", "keep"],
+    "If they are only unlabelled": ["--unlabelled", "drop"],
+}
+_MOST_STRAYS = 3
 
 
 class Annotated(FileSamples):
@@ -196,6 +202,19 @@ def join(
             item = item._replace(content=Fault(item.file, content.spot, content.references[0], cause, not fitting))
         joined.add(fitting[0] if fitting else None, item, report)
     return joined
+
+
+def add_backgrounds(joined: Joined, files: Files, report: Report) -> None:
+    """A labelling tool writes no file for an image on which nothing was drawn, nor for one that nobody has opened."""
+    homes = dict.fromkeys(posixpath.dirname(files.names[number]) for number in sorted(joined.named))
+    bare, choice = [each for each in files.under(homes).tolist() if each not in joined.named], report.options.unlabelled
+    text = f"{counted(len(bare), 'image')} without a label file"
+    if bare and choice == "keep":
+        report.read_as("labels", f"{text}, kept as backgrounds")
+        joined.annotations |= dict.fromkeys(bare, Annotation((), "", np.zeros((0, 4)), []))
+        joined.named.update(bare)
+    elif len(bare) > _MOST_STRAYS and not choice:
+        report.doubt(f"It has {text}: {some([files.names[number] for number in bare[:3]])}.", KEEP_OR_DROP)
 
 
 def _folder_within(root: Place, file: Place) -> str:

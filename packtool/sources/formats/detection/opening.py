@@ -165,6 +165,8 @@ def _by_label_files(found: LabelFiles, files: Files, options: SourceOptions, rep
         own = splitting.folders_of(split, folders)
         numbers, classes = files.under(own or folders), list[str]()
         joined = joining.join(found._replace(names=names), files, numbers, classes, options, report)
+        if found.layout.is_per_image and not found.layout.lists_every_image:
+            joining.add_backgrounds(joined, files, report)
         in_order = dict(sorted(joined.annotations.items())) if found.layout.is_per_image else joined.annotations
         whole = Annotated(files, in_order, classes, found.layout)
         report.know_images(files, sorted(joined.named))

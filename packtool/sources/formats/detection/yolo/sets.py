@@ -213,9 +213,5 @@ def _with_its_backgrounds(split: str, numbers: Array, result: Joined, files: Fil
     if bare:
         report.read_as("labels", f"{text}, kept as backgrounds")
     if 2 * len(bare) > len(kept) and not choice:
-        choices = {
-            "If nothing is on them": ["--unlabelled", "keep"],
-            "If they are only unlabelled": ["--unlabelled", "drop"],
-        }
-        report.doubt(f"It has {text}: {some([files.names[number] for number in bare[:3]])}.", choices)
+        report.doubt(f"It has {text}: {some([files.names[number] for number in bare[:3]])}.", joining.KEEP_OR_DROP)
     return kept
