@@ -122,8 +122,9 @@ class SourceOptions:
         kinds=("detection",),
     )
     name_labels: str | None = option(
-        "For images without class folders: whether the start of a file's name is its class, as in cat.7.jpg.",
-        ("prefix", "none"),
+        "For images without class folders: whether the start of a file's name is its class, as in cat.7.jpg, or the "
+        "whole name is the text that it shows.",
+        ("prefix", "text", "none"),
         kinds=("folder",),
     )
     class_folders: str | None = option(

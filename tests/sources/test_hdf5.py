@@ -248,3 +248,16 @@ def test_gaps_between_mapped_rows_and_a_cut_off_raw_file_are_refused(tmp_path, o
 def test_a_label_past_the_classes_is_a_clear_error(write, out):
     with pytest.raises(packtool.PacktoolError, match="If labels count from 1"):
         convert("hdf5", write(images=IMAGES[:2], labels=[1, 2]), out, classes=["a", "b"])
+
+
+@pytest.mark.parametrize(
+    ("axes", "channels", "order"), [(None, 1, (0, 1, 2, 3)), ("NHWC", 3, (0, 1, 2, 3)), ("NCHW", 3, (0, 3, 1, 2))]
+)
+def test_a_row_may_be_a_square_image(write, out, axes, channels, order):
+    images = np.stack([noise(seed, 16, 16)[..., :channels] for seed in range(20)])
+    convert("hdf5", write(data=images.transpose(order).reshape(20, -1), target=LABELS), out, axes=axes)
+    assert np.array_equal(column(out, "image"), images) and column(out, "label") == LABELS.tolist()
+
+
+def test_rows_of_no_square_are_refused_with_their_shape(write, out):
+    assert "data (20, 2420)" in refusal("hdf5", write(data=np.ones((20, 2420)), target=LABELS), out)

@@ -457,3 +457,34 @@ def test_captions_that_repeat_are_no_classes(tmp_path, out):
 def test_measurements_are_numbers(tmp_path, out, table, wanted):
     converted(tmp_path, out, images("{a,b,c}.png") | {"t.csv": table})
     assert column(out, "label") == wanted
+
+
+def test_a_name_may_be_the_text_that_its_image_shows(tmp_path, out):
+    source = written(tmp_path / "s", images("train/{007,Kö 12}.png", "val/x.y.png"))
+    assert cli("convert", source, out, "--name-labels", "text").status == 0
+    assert column(out / "train", "text") == ["007", "Kö 12"] and column(out / "val", "text") == ["x.y"]
+
+
+@pytest.mark.parametrize(
+    ("names", "height"),
+    [(range(10, 70), 20), ([f"line_{at}" for at in range(9)], 20), (["elm", "oak", "fir", "ash", "yew"], 60)],
+)
+def test_counters_and_the_names_of_photographs_are_no_text(tmp_path, out, names, height):
+    converted(tmp_path, out, {f"{name}.png": noise(at, height, 80) for at, name in enumerate(names)})
+    assert outcome(out) == f"{len(names)} unlabelled"
+
+
+@pytest.mark.parametrize(("name", "wanted"), [("not_defined", "object"), ("elm", "elm")])
+def test_attributes_of_vias_demo_project_are_no_classes(tmp_path, out, name, wanted):
+    quality = dict.fromkeys(["good", "frontal", "good_illumination"], True)
+    labels = via(["a.png"], {"name": name, "type": "unknown", "image_quality": quality})
+    converted(tmp_path, out, {"a.png": None, "via.json": labels})
+    assert outcome(out) == f"1 with 1 boxes: {wanted}"
+
+
+def test_a_second_label_file_of_an_image_may_be_a_copy_and_nothing_else(tmp_path, out):
+    files = images("JPEGImages/{a,b}.jpg") | each("Annotations/{}.xml", "ab", lambda key: voc(f"{key}.jpg"))
+    converted(tmp_path, out, files | {"JPEGImages/a.xml": voc("a.jpg")})
+    assert outcome(out) == "2 with 2 boxes: tile"
+    other = written(tmp_path / "other", files | {"JPEGImages/a.xml": voc("a.jpg", "slab")})
+    assert "has been given its objects already" in cli("convert", other, tmp_path / "no").err

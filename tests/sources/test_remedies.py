@@ -89,6 +89,11 @@ DOUBTS = {
     ),
     "classes in the names": (images("{cat,dog}.{1,2,3}.jpg"), "begin with cat, dog", ["6: cat dog", "6 unlabelled"]),
     "class numbers in the names": (images("{0,1}_7_{1,2,3}.jpg"), "begin with 0, 1", ["6", "6 unlabelled"]),
+    "text in the names": (
+        each("{}.png", ["2b8k7", "7xd5m", "c43b4", "gw53m", "pm363"], lambda key: noise(ord(key[0]), 20, 80)),
+        "shaped as lines of text",
+        ["5 unlabelled"] * 2,
+    ),
     "an empty list of a split": (
         NAMED | {"train.txt": "e1.png\no1.png", "test.txt": ""},
         "test.txt is empty",

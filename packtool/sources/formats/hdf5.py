@@ -22,12 +22,14 @@ from packtool.sources.formats.arrays.array_keys import (
     CLASS_KEYS,
     is_list_of_classes,
     is_planar,
+    keys_of_images,
     labels_for,
     read_labels,
     report_unused,
     splits_of_images,
     text_of,
 )
+from packtool.sources.formats.arrays.flat_images import shape_of_flat
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
 from packtool.sources.splits import (
@@ -93,18 +95,22 @@ class Hdf5(Samples):
         self.facts: dict[str, Any] = {}
         self.count, exported = len(images), json.loads(images.attrs.get(ATTRIBUTE, "{}"))
         self._field_keys: dict[str, str] = dict(exported.get("fields", {}))
+        self._shape: tuple[int, ...] | None = None  # of one image, unless each has its own
         if SHAPES in images.attrs:
             shapes = file[images.attrs[SHAPES]][:1000]
             self._is_planar, self.facts["channels"], shape = False, int(shapes[0, 2]), shapes.max(axis=0).tolist()
             row_bytes = math.prod(shape) * h5py.check_vlen_dtype(images.dtype).itemsize
         else:
             axes, keeps_bands = ("NHWC", True) if exported else (options.axes, options.color == "all")
-            self._is_planar = is_planar(place, key, images.shape, axes, keeps_bands)
-            self.facts["channels"] = 1 if images.ndim == 3 else images.shape[1 if self._is_planar else 3]
+            self._shape = images.shape[1:]
+            if images.ndim == 2:
+                self._shape, axes = shape_of_flat(images.shape[1], axes, f"{place}: {printable(key)}"), None
+            self._is_planar = is_planar(place, key, (self.count, *self._shape), axes, keeps_bands)
+            self.facts["channels"] = 1 if len(self._shape) == 2 else self._shape[0 if self._is_planar else 2]
             row_bytes = math.prod(images.shape[1:]) * images.dtype.itemsize
         check_record_size(row_bytes, options.max_record_bytes, self.where(0))
-        if SHAPES not in images.attrs:
-            height, width = images.shape[2:] if self._is_planar else images.shape[1:3]
+        if self._shape:
+            height, width = self._shape[1:] if self._is_planar else self._shape[:2]
             check_image_size(height, width, options.max_pixels, self.where(0))
         if not images.is_virtual and not images.external and not images.id.get_storage_size():
             raise SourceError(f"{place}: {printable(key)} has the shape {images.shape}, but nothing was written to it.")
@@ -189,7 +195,7 @@ class Hdf5(Samples):
     def load(self, index: int) -> Sample:
         number, row = divmod(index, self._block_rows)
         images, columns = self._blocks.get(number, self._block)
-        image: Array = images[row]
+        image: Array = images[row].reshape(self._shape or images[row].shape)
         fields = {name: values[row] for name, values in columns.items() if name != "name"}
         if self._labels is not None:
             fields["label"] = self._labels[index]
@@ -221,9 +227,7 @@ def _of_file(place: Place, options: SourceOptions, report: Report) -> Splits:
                     f"{place} has no dataset {key!r} for {flag}. It has {some(list(datasets), 20) or 'none'}."
                 )
         exported = [key for key, each in datasets.items() if ATTRIBUTE in each.attrs]
-        candidates = exported or [
-            key for key, each in datasets.items() if each.ndim in (3, 4) and each.dtype.kind in "biuf"
-        ]
+        candidates = exported or keys_of_images(datasets)
         found: dict[str, Source] = {}
         used: set[str] = set()
         for name, key in splits_of_images(place, datasets, candidates, images, labels).items():

@@ -13,6 +13,7 @@ from packtool.arrays import Array
 from packtool.errors import SourceError, printable, some
 from packtool.images import bands
 from packtool.sources.files.text import RAISE_LIMIT
+from packtool.sources.formats.arrays.flat_images import square_side
 from packtool.sources.formats.mnist import labels_of
 from packtool.sources.report import Report
 from packtool.sources.vocabulary import split_in
@@ -87,14 +88,28 @@ def labels_for(
     return next(iter(candidates), None)
 
 
+def keys_of_images(arrays: Mapping[str, Any], maybe_by_columns: Collection[str] = ()) -> list[str]:
+    """Rows of pixels count only where nothing has the axes of images. MATLAB may have a column for each image."""
+    numeric = {key: each for key, each in arrays.items() if each.dtype.kind in "biuf"}
+    flat = [
+        key
+        for key, each in numeric.items()
+        if each.ndim == 2 and min(each.shape) > 1 and not is_a_key_of_labels(key)
+        if square_side(each.shape[1]) or (key in maybe_by_columns and square_side(each.shape[0]))
+    ]
+    return [key for key, each in numeric.items() if each.ndim in (3, 4)] or flat
+
+
 def splits_of_images(
     place: Place, arrays: Mapping[str, Any], candidates: list[str], images: str | None, labels: str | None
 ) -> dict[str, str]:
     """The key of each split's images. `images` and `labels` are the keys that the user gave."""
     keys = [images] if images else candidates
     if not keys:
+        shapes = [f"{key} {each.shape}".strip() for key, each in arrays.items()]
         raise SourceError(
-            f"{place} has no dataset of images, with 3 or 4 axes. It has {some(list(arrays), 20) or 'none'}."
+            f"{place} has no dataset of images, with 3 or 4 axes or with a square image in each row. It has "
+            f"{some(shapes, 20) or 'none'}. If rows are images of another shape, save them as N x H x W."
         )
     names = [split_in(_words(key)) or ("extra" if "extra" in key else "") for key in keys]  # SVHN has that split
     if len(keys) > 1 and (labels or not all(names) or len(set(names)) < len(keys)):

@@ -119,16 +119,8 @@ def _named_labels(arrays: dict[str, StoredArray], options: SourceOptions, report
 
 
 def _candidates(arrays: dict[str, StoredArray]) -> list[str]:
-    """Rows of pixels count only where nothing has the axes of images."""
-    numeric = {key: each for key, each in arrays.items() if each.dtype.kind in "biuf" and each.nbytes}
-    flat = [key for key, each in numeric.items() if each.ndim == 2 and min(each.shape) > 1]
-    flat = [
-        key
-        for key in flat
-        if square_side(arrays[key].shape[1]) or (arrays[key].is_matlab and square_side(len(arrays[key])))
-    ]
-    flat = [key for key in flat if not array_keys.is_a_key_of_labels(key)]
-    return [key for key, each in numeric.items() if each.ndim in (3, 4)] or flat
+    filled = {key: each for key, each in arrays.items() if each.nbytes}
+    return array_keys.keys_of_images(filled, [key for key, each in filled.items() if each.is_matlab])
 
 
 def _counting_axis(images: StoredArray, arrays: dict[str, StoredArray], options: SourceOptions) -> int:

@@ -197,11 +197,18 @@ def join(
         content, fitting = item.content, fits[at]
         if layout.is_per_image and not fitting and (is_partial or not is_label_file(item.file, layout)):
             continue
+        if layout.is_per_image and len(fitting) == 1 and _is_a_copy(item.file, joined.files.get(fitting[0]), options):
+            report.leave_out_file("label file(s) with the same bytes as one that is used", item.file)
+            continue
         joined.named.update(fitting)
         if isinstance(content, Annotation) and (cause := _why_refused(item, fitting, joined, files, layout)):
             item = item._replace(content=Fault(item.file, content.spot, content.references[0], cause, not fitting))
         joined.add(fitting[0] if fitting else None, item, report)
     return joined
+
+
+def _is_a_copy(file: Place, earlier: Place | None, options: SourceOptions) -> bool:
+    return earlier is not None and file.head(options.max_label_bytes) == earlier.head(options.max_label_bytes)
 
 
 def add_backgrounds(joined: Joined, files: Files, report: Report) -> None:

@@ -31,6 +31,8 @@ from packtool.sources.tables.table import Table
 
 _SHAPE = "region_shape_attributes"
 _CSV_SIGN = rf'(?i)([,;\t])[ "]*{_SHAPE}'
+# The attributes of the tool's demo project, which people label in and leave as they are
+_UNTOUCHED = {"name": "not_defined", "type": "unknown", "image_quality": "good, frontal, good_illumination"}
 _NUMBERS = {
     "rect": ("x", "y", "width", "height"),
     "circle": ("cx", "cy", "r", "r"),
@@ -63,7 +65,8 @@ def _class_key(regions: list[dict[str, Any]], reading: Reading) -> str:
     keys = dict.fromkeys(
         key for each in regions if isinstance(each.get("region_attributes"), dict) for key in each["region_attributes"]
     )
-    columns = {key: values for key in keys if any(values := [_attribute(each, key) for each in regions])}
+    columns = {key: [_attribute(each, key) for each in regions] for key in keys}
+    columns = {key: values for key, values in columns.items() if {*values} - {"", _UNTOUCHED.get(key)}}
     if (chosen := reading.options.label_column) and chosen not in (*keys, "none") and regions:
         raise OptionError(
             f"--label-column is {chosen!r}, but the regions of {reading.file} have {some(list(keys), 20)}."
