@@ -488,3 +488,20 @@ def test_a_second_label_file_of_an_image_may_be_a_copy_and_nothing_else(tmp_path
     assert outcome(out) == "2 with 2 boxes: tile"
     other = written(tmp_path / "other", files | {"JPEGImages/a.xml": voc("a.jpg", "slab")})
     assert "has been given its objects already" in cli("convert", other, tmp_path / "no").err
+
+
+def test_a_copy_of_a_file_of_many_images_labels_is_left_out(tmp_path, out):
+    converted(tmp_path, out, FOUR | each("boxes{}.json", ["", " - Copy"], coco([f"{key}.png" for key in "abcd"])))
+    assert outcome(out) == "4 with 4 boxes: tile"
+
+
+def test_a_page_that_shows_the_images_holds_no_labels(tmp_path, out):
+    converted(tmp_path, out, FOUR | {"index.html": "".join(f'<img src="{name}">' for name in FOUR)})
+    assert outcome(out) == "4 unlabelled"
+
+
+def test_drawings_with_soft_edges_are_not_the_photographs_of_those_with_hard_ones(tmp_path, out):
+    soft = boxed()
+    soft[0, :40] = np.arange(40) + 100
+    converted(tmp_path, out, each("cross/{}.png", "123", boxed(0, 255)) | each("ring/{}.png", "123", soft))
+    assert outcome(out) == "6: cross ring"

@@ -94,6 +94,11 @@ DOUBTS = {
         "shaped as lines of text",
         ["5 unlabelled"] * 2,
     ),
+    "labels under a tool's own extension": (
+        FLAT | {"run.catalog": "".join(json.dumps({"image": name, "angle": 0.5}) + "\n" for name in FLAT)},
+        "run.catalog says something of them",
+        ["4 unlabelled"],
+    ),
     "an empty list of a split": (
         NAMED | {"train.txt": "e1.png\no1.png", "test.txt": ""},
         "test.txt is empty",

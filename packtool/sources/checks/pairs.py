@@ -30,8 +30,8 @@ AS_CLASSES: Choices = {"If they are classes, list them all in a file": ["--class
 NO_PAIRS = "Sets with several images to a sample can't be converted yet. Convert each kind by itself"
 
 
-def _picture(files: Files, number: int, report: Report) -> tuple[Array, bool]:
-    """A small gray copy with a mean of 0 and a length of 1, and whether it is like a mask or a depth map."""
+def _picture(files: Files, number: int, report: Report) -> tuple[Array, float]:
+    """A small gray copy with a mean of 0 and a length of 1, and how like a mask or a depth map it is, from 0 to 1."""
     image, _, found = decode.decode(files.read(number), report.options.max_pixels, None)
     assert isinstance(image, np.ndarray)
     step = min(image.shape[:2]) // _LEAST_SIDE or 1
@@ -39,7 +39,9 @@ def _picture(files: Files, number: int, report: Report) -> tuple[Array, bool]:
     small = np.asarray(picture.convert("L").resize((_THUMBNAIL_SIDE,) * 2, Image.Resampling.BOX), float).ravel()
     small = small - small.mean()
     is_a_map = picture.getcolors(_MOST_IDS) is not None or {traits.SIXTEEN_BIT, traits.GRAY} <= {*found}
-    return small / max(float(np.linalg.norm(small)), 1e-9), is_a_map
+    counts = sorted(count for count, _ in picture.getcolors(256) or ())
+    is_a_drawing = sum(counts[-4:]) > 0.98 * picture.width * picture.height  # only its soft edges have more colours
+    return small / max(float(np.linalg.norm(small)), 1e-9), 1 if is_a_map else 0.5 if is_a_drawing else 0
 
 
 def check_folders(paths: dict[str, dict[str, int]], files: Files, report: Report) -> None:
@@ -147,7 +149,7 @@ def _check_namesakes(names: list[str], own: ImageFiles, report: Report) -> None:
         report.doubt(cause, {**choices, "To leave them out": ignoring(*endings)})
 
 
-def _pictures(pairs: Sequence[Sequence[int]], files: Files, report: Report) -> list[list[tuple[Array, bool]]]:
+def _pictures(pairs: Sequence[Sequence[int]], files: Files, report: Report) -> list[list[tuple[Array, float]]]:
     """Of a few of these pairs of images' numbers."""
     found = []
     with ThreadPoolExecutor(1) as thread:  # a thread keeps its decoder's buffer until it ends

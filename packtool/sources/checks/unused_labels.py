@@ -15,7 +15,7 @@ from packtool.sources.files.file_samples import FileSamples, ImageFiles, image_f
 from packtool.sources.files.listing import Files
 from packtool.sources.files.text import Malformed, text_at_start
 from packtool.sources.layout import class_folders, name_labels
-from packtool.sources.layout.mentions import TEXTS, Mention, image_test, mentions
+from packtool.sources.layout.mentions import TEXTS, Mention, image_test, mentions, mentions_in_other_formats
 from packtool.sources.names import Names
 from packtool.sources.report import Choices, Report, ignoring
 from packtool.sources.splits import Indexed, Splits
@@ -43,6 +43,8 @@ def check(leftovers: list[Leftovers], splits: Splits, report: Report) -> None:
         _check_for_empty_files(rest, splits, lacks_labels, report)
     if lacks_labels and report.options.name_labels != "none":
         _check_for_labels(leftovers, images, report)
+    for rest in leftovers if lacks_labels else ():
+        _check_other_formats(rest, images, report)
     for mention in mentions(images.files, report):
         _check_mention(mention, images, splits, lacks_labels, report)
     if is_by_folders:
@@ -133,6 +135,20 @@ def _check_for_labels(leftovers: list[Leftovers], images: ImageFiles, report: Re
                     },
                 )
     name_labels.check(FileSamples(images.files, images.numbers), report)
+
+
+def _check_other_formats(rest: Leftovers, images: ImageFiles, report: Report) -> None:
+    for paths in rest.others.values() if rest.files is images.files else ():
+        found = [
+            each for each in mentions_in_other_formats(itertools.islice(paths, _FEW), rest.files) if each.has_values
+        ]
+        if found:
+            names = [each.path for each in found]
+            cause = (
+                f"The images would have no labels, and {some(names, 3)} says something of them. Name one table of all "
+                "their labels with --labels: a CSV, JSON, or JSON lines."
+            )
+            report.doubt(cause, leaving_out(names, rest.files))
 
 
 def _check_mention(mention: Mention, images: ImageFiles, splits: Splits, lacks_labels: bool, report: Report) -> None:

@@ -18,6 +18,7 @@ from packtool.sources.vocabulary import IMAGE_EXTENSIONS, is_junk, is_named_as_o
 from packtool.storage.place import Place
 
 TEXTS = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".lst", ".list", ".xml", ".dat")
+_PROSE_OR_CODE = (".md", ".rst", ".tex", ".html", ".htm", ".svg", ".log", ".ini", ".py", ".ipynb", ".js", ".sh", ".bat")
 _MOST_FILES, _SNIFFED_BYTES = 200, 1 << 15
 _UP_TO_AN_EXTENSION = re.compile(rf"\s*(.*?(?:{'|'.join(map(re.escape, IMAGE_EXTENSIONS))}))(?![\w.])", re.I)
 
@@ -123,6 +124,15 @@ def mentions(files: Files, report: Report) -> Iterator[Mention]:
                 found[key] = _mention(path, folder, files)
         if mention := found[key]:
             yield mention
+
+
+def mentions_in_other_formats(paths: Iterable[str], files: Files) -> Iterator[Mention]:
+    """Among these files, whatever their extensions: tools make up their own, such as .catalog or .manifest."""
+    for path in paths:
+        if not path.lower().endswith((*TEXTS, *_PROSE_OR_CODE)) and not is_named_as_output(path):
+            with contextlib.suppress(StorageError):
+                if b"\0" not in (files.root / path).head(1024) and (mention := _mention(path, files.root, files)):
+                    yield mention
 
 
 def _texts_among(paths: Iterable[str], files: Files) -> list[str]:

@@ -32,6 +32,7 @@ KEEP_OR_DROP = {
     "If they are only unlabelled": ["--unlabelled", "drop"],
 }
 _MOST_STRAYS = 3
+_COPIES = "label file(s) with the same bytes as one that is used"
 
 
 class Annotated(FileSamples):
@@ -198,7 +199,7 @@ def join(
         if layout.is_per_image and not fitting and (is_partial or not is_label_file(item.file, layout)):
             continue
         if layout.is_per_image and len(fitting) == 1 and _is_a_copy(item.file, joined.files.get(fitting[0]), options):
-            report.leave_out_file("label file(s) with the same bytes as one that is used", item.file)
+            report.leave_out_file(_COPIES, item.file)
             continue
         joined.named.update(fitting)
         if isinstance(content, Annotation) and (cause := _why_refused(item, fitting, joined, files, layout)):
@@ -208,7 +209,21 @@ def join(
 
 
 def _is_a_copy(file: Place, earlier: Place | None, options: SourceOptions) -> bool:
-    return earlier is not None and file.head(options.max_label_bytes) == earlier.head(options.max_label_bytes)
+    if earlier is None or earlier.size() != (size := file.size()) or size > options.max_label_bytes:
+        return False
+    return file.head(size) == earlier.head(size)
+
+
+def without_copies(found: LabelFiles, report: Report) -> list[str]:
+    """Of files for many images. Only within a folder, since the same names may mean other images in another."""
+    kept: dict[str, Place] = {}
+    for name in sorted(found.names, key=len):
+        file = found.folder / name
+        if any(each.parent == file.parent and _is_a_copy(file, each, report.options) for each in kept.values()):
+            report.leave_out_file(_COPIES, file)
+        else:
+            kept[name] = file
+    return [name for name in found.names if name in kept]
 
 
 def add_backgrounds(joined: Joined, files: Files, report: Report) -> None:

@@ -160,6 +160,8 @@ def _as_declared(
 
 def _by_label_files(found: LabelFiles, files: Files, options: SourceOptions, report: Report) -> Splits:
     groups, folders = splitting.by_split(found, options, report), splitting.image_folders(files)
+    if not found.layout.is_per_image:
+        groups = {split: joining.without_copies(found._replace(names=names), report) for split, names in groups.items()}
     sources, scopes = dict[str, Source](), []
     for split, names in groups.items():
         own = splitting.folders_of(split, folders)
