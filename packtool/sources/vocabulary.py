@@ -239,11 +239,19 @@ def is_named_as_labels(path: str) -> bool:
     return bool(re.search(r"label|annot|truth|target|(?<![a-z])(?:gts?|annos?)(?![a-z])", path.lower()))
 
 
+def is_named_as_captions(path: str) -> bool:
+    return "caption" in posixpath.basename(path).lower()
+
+
 def is_named_as_output(path: str) -> bool:
-    """As a model's predictions are, or Kaggle's sample_submission.csv."""
-    return bool(
-        re.search(r"submi(?:ssion|t)|predict|(?<![a-z])(?:preds?|results?|outputs?|logs?)(?![a-z])", path.lower())
-    )
+    """A table such as driving_log.csv is none: it has what was measured as each image was taken."""
+    words = "results?|outputs?" if path.lower().endswith(".csv") else "results?|outputs?|logs?"
+    return is_named_as_predictions(path) or bool(re.search(rf"(?<![a-z])(?:{words})(?![a-z])", path.lower()))
+
+
+def is_named_as_predictions(path: str) -> bool:
+    """As a model's are, or Kaggle's sample_submission.csv."""
+    return bool(re.search(r"submi(?:ssion|t)|predict|(?<![a-z])preds?(?![a-z])", path.lower()))
 
 
 def is_litter(name: str, is_dir: bool) -> bool:

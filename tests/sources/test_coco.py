@@ -100,7 +100,7 @@ def test_every_label_file_is_used_or_named(tmp_path, out):
 
 
 def test_two_files_for_one_image_are_a_conflict(tmp_path, out):
-    coco(coco(tmp_path / "s"), file="b.json")
+    coco(coco(tmp_path / "s"), {"bbox": [1, 2, 3, 4]}, file="b.json")
     with pytest.raises(packtool.PacktoolError, match=r"a\.json and .*b\.json both label.*--labels"):
         convert("detection", tmp_path / "s", out, on_error="skip")
 

@@ -505,3 +505,22 @@ def test_drawings_with_soft_edges_are_not_the_photographs_of_those_with_hard_one
     soft[0, :40] = np.arange(40) + 100
     converted(tmp_path, out, each("cross/{}.png", "123", boxed(0, 255)) | each("ring/{}.png", "123", soft))
     assert outcome(out) == "6: cross ring"
+
+
+@pytest.mark.parametrize("keys", ["abc", ["000", "001", "002"]])
+def test_a_list_of_stems_names_images_and_not_their_masks(tmp_path, out, keys):
+    files = each("images/{}.jpg", keys, None) | each("masks/{}.png", keys, boxed())
+    converted(tmp_path, out, files | {"sets/train.txt": "\n".join(keys[:2]), "sets/test.txt": keys[2]})
+    assert outcome(out) == "train 2 with masks, test 1 with masks: background foreground"
+
+
+def test_a_driving_log_holds_labels(tmp_path, out):
+    rows = "".join(f"/home/pi/IMG0/{key}.jpg,{angle}\n" for key, angle in zip("abc", (0.0, -0.5, 0.25), strict=True))
+    converted(tmp_path, out, images("IMG0/{a,b,c}.jpg") | {"log_0.csv": rows})
+    assert column(out, "label") == [0, -0.5, 0.25]
+
+
+def test_captions_of_a_few_images_show_that_the_folders_may_be_no_classes(tmp_path, out):
+    files = images("kept/{a,b}.png", "made/{c,d,e,f,g}.png") | {"captions.txt": "a.png: An elm.\nb.png: An oak."}
+    status, _, error = cli("convert", written(tmp_path / "s", files), out)
+    assert status == 1 and "the captions in captions.txt" in error

@@ -91,12 +91,42 @@ DOUBTS = {
     "class numbers in the names": (images("{0,1}_7_{1,2,3}.jpg"), "begin with 0, 1", ["6", "6 unlabelled"]),
     "text in the names": (
         each("{}.png", ["2b8k7", "7xd5m", "c43b4", "gw53m", "pm363"], lambda key: noise(ord(key[0]), 20, 80)),
-        "shaped as lines of text",
+        "seem to show text",
         ["5 unlabelled"] * 2,
     ),
     "labels under a tool's own extension": (
         FLAT | {"run.catalog": "".join(json.dumps({"image": name, "angle": 0.5}) + "\n" for name in FLAT)},
         "run.catalog says something of them",
+        ["4 unlabelled"],
+    ),
+    "labels in a file that is named as output": (
+        FLAT | {"results.csv": table("file,label", *"ppqq")},
+        "results.csv says something of them",
+        ["4 unlabelled"],
+    ),
+    "a record for each image, under another name": (
+        FLAT | each("record_{}.json", "1234", {"angle": 0.5}),
+        "4 files such as record_1.json",
+        ["4 unlabelled"],
+    ),
+    "captions beside class folders": (
+        NAMED | {"captions.txt": "".join(f"{name}\ta tall tree, number {at}\n" for at, name in enumerate(NAMED))},
+        "the captions in captions.txt",
+        ["6 unlabelled", "6: elm oak"],
+    ),
+    "nested labels beside another column": (
+        FLAT | {"poses.json": [{"path": name, "origin": "hive", "points": {"0": [1, 2]}} for name in FLAT]},
+        "may be in points",
+        ["4: hive", "4 unlabelled"],
+    ),
+    "a list whose names fit several images": (
+        images("{elm,oak}/{a,b,c}.png") | {"test.txt": "a\nb"},
+        "a could be elm/a.png, oak/a.png",
+        ["6: elm oak"],
+    ),
+    "labels beside a table of pixels": (
+        {"trainImages.csv": "\n".join([",".join(map(str, range(64)))] * 4), "trainLabel.csv": "0\n1\n0\n1"},
+        "trainLabel.csv may hold them",
         ["4 unlabelled"],
     ),
     "an empty list of a split": (

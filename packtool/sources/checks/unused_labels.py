@@ -15,7 +15,7 @@ from packtool.sources.files.file_samples import FileSamples, ImageFiles, image_f
 from packtool.sources.files.listing import Files
 from packtool.sources.files.text import Malformed, text_at_start
 from packtool.sources.layout import class_folders, name_labels
-from packtool.sources.layout.mentions import TEXTS, Mention, image_test, mentions, mentions_in_other_formats
+from packtool.sources.layout.mentions import TEXTS, Mention, image_test, mentions, unlikely_mentions
 from packtool.sources.names import Names
 from packtool.sources.report import Choices, Report, ignoring
 from packtool.sources.splits import Indexed, Splits
@@ -44,7 +44,7 @@ def check(leftovers: list[Leftovers], splits: Splits, report: Report) -> None:
     if lacks_labels and report.options.name_labels != "none":
         _check_for_labels(leftovers, images, report)
     for rest in leftovers if lacks_labels else ():
-        _check_other_formats(rest, images, report)
+        _check_unlikely_files(rest, images, report)
     for mention in mentions(images.files, report):
         _check_mention(mention, images, splits, lacks_labels, report)
     if is_by_folders:
@@ -137,18 +137,20 @@ def _check_for_labels(leftovers: list[Leftovers], images: ImageFiles, report: Re
     name_labels.check(FileSamples(images.files, images.numbers), report)
 
 
-def _check_other_formats(rest: Leftovers, images: ImageFiles, report: Report) -> None:
-    for paths in rest.others.values() if rest.files is images.files else ():
-        found = [
-            each for each in mentions_in_other_formats(itertools.islice(paths, _FEW), rest.files) if each.has_values
-        ]
-        if found:
-            names = [each.path for each in found]
-            cause = (
-                f"The images would have no labels, and {some(names, 3)} says something of them. Name one table of all "
-                "their labels with --labels: a CSV, JSON, or JSON lines."
-            )
-            report.doubt(cause, leaving_out(names, rest.files))
+def _check_unlikely_files(rest: Leftovers, images: ImageFiles, report: Report) -> None:
+    """For a result that has nothing but images: a file of any name that speaks of them, or a record for each."""
+    for extension, paths in rest.others.items() if rest.files is images.files else ():
+        found = [each for each in unlikely_mentions(itertools.islice(paths, _FEW), rest.files) if each.has_values]
+        if extension in MAY_HOLD_LABELS - {""} and len(paths) > max(len(images.numbers) / 2, 3):
+            cause = f"there are {counted(len(paths), 'file')} such as {printable(paths[0])}, which may hold them"
+            choices: Choices = {"To leave them out": ignoring(f"*{extension}")}
+        elif found:
+            cause = f"{some([each.path for each in found], 3)} says something of them"
+            choices = leaving_out([each.path for each in found], rest.files)
+        else:
+            continue
+        remedy = "Name one table of all their labels with --labels: a CSV, JSON, or JSON lines."
+        report.doubt(f"The images would have no labels, and {cause}. {remedy}", choices)
 
 
 def _check_mention(mention: Mention, images: ImageFiles, splits: Splits, lacks_labels: bool, report: Report) -> None:
@@ -180,6 +182,9 @@ def _check_mention(mention: Mention, images: ImageFiles, splits: Splits, lacks_l
         else:
             skipping = ["--on-error", "skip"] if "has no image of" in cause else []
             report.doubt(cause, {"To use it": [*as_labels["To use it"], *skipping], **ignored})
+    elif is_by_folders and mention.has_values and vocabulary.is_named_as_captions(path):
+        cause = f"The folders would be the classes, and the captions in {printable(path)} would be left out."
+        report.doubt(cause, {**as_labels, **ignored})
     elif sheet and is_by_folders and (heading := contradictions.column_of_measures(sheet, first.classes or ())):
         cause = (
             f"The folders would be the classes, and tables of their names give each image its {printable(heading)}. If "

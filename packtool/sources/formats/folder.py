@@ -142,7 +142,7 @@ def _listed_without_labels(files: Files, numbers: Array, report: Report) -> dict
     """Of these images, which have no row: those that a list such as Kaggle's test.csv holds out."""
     found = {}
     for listed in split_lists.unused_lists(files, report) if len(numbers) and report.options.infers("lists") else ():
-        own = split_lists.images_of(listed, files)[0]
+        own = split_lists.images_of(listed, files, numbers)[0]
         if len(own) and np.isin(own, numbers).all() and not is_called_train(listed.split):
             found[listed.split] = own
             report.use(listed.file)

@@ -14,7 +14,15 @@ from packtool.sources.files.text import lines_of, text_at_start
 from packtool.sources.layout import matching
 from packtool.sources.names import NameSet
 from packtool.sources.report import Report
-from packtool.sources.vocabulary import IMAGE_EXTENSIONS, is_junk, is_named_as_output, split_of_list, stem_of
+from packtool.sources.vocabulary import (
+    IMAGE_EXTENSIONS,
+    is_junk,
+    is_named_as_captions,
+    is_named_as_output,
+    is_named_as_predictions,
+    split_of_list,
+    stem_of,
+)
 from packtool.storage.place import Place
 
 TEXTS = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".lst", ".list", ".xml", ".dat")
@@ -94,6 +102,7 @@ def _mention(path: str, folder: Place, files: Files) -> Mention | None:
     share, count = len(references) / max(len(pieces) - 1, 1), len(set(references)) * file.size() / max(len(text), 1)
     around = len(files.tree(posixpath.dirname(path))) or len(files.names)  # it may speak of its own folder alone
     covers_many = 2 * count >= min(around, 200) or (split_of_list(path) and (is_nested or share >= 0.5))
+    covers_many = covers_many or (is_named_as_captions(path) and share >= 0.5)
     if all(map(str.isdecimal, references)):  # a list of classes has numbers too
         covers_many = (2 * count >= around or split_of_list(path)) and (is_nested or share >= 0.6)
     if not references or not covers_many:
@@ -126,10 +135,11 @@ def mentions(files: Files, report: Report) -> Iterator[Mention]:
             yield mention
 
 
-def mentions_in_other_formats(paths: Iterable[str], files: Files) -> Iterator[Mention]:
-    """Among these files, whatever their extensions: tools make up their own, such as .catalog or .manifest."""
+def unlikely_mentions(paths: Iterable[str], files: Files) -> Iterator[Mention]:
+    """Among those of these files that `mentions` passes over for their names, such as run.catalog or results.csv."""
     for path in paths:
-        if not path.lower().endswith((*TEXTS, *_PROSE_OR_CODE)) and not is_named_as_output(path):
+        is_likely = path.lower().endswith(TEXTS) and not is_named_as_output(path)
+        if not (is_likely or path.lower().endswith(_PROSE_OR_CODE) or is_named_as_predictions(path)):
             with contextlib.suppress(StorageError):
                 if b"\0" not in (files.root / path).head(1024) and (mention := _mention(path, files.root, files)):
                     yield mention

@@ -67,10 +67,11 @@ def check(samples: FileSamples, report: Report) -> None:
     if len(names) > 1 and sum(counts[name] for name in names) >= 0.9 * len(numbers):
         cause = f"The images have no labels, and their names begin with {some(names)}."
         report.doubt(cause, {"If those are the classes": ["--name-labels", "prefix"], **_NO_LABELS})
-    elif _are_words(stems := [vocabulary.stem_of(samples.files.names[each]) for each in numbers]) and all(
-        _is_a_strip(samples.files, number, report) for number in numbers[:: len(numbers) // _SNIFFED_IMAGES + 1]
+    elif _are_words(stems := [vocabulary.stem_of(samples.files.names[each]) for each in numbers]) and (
+        "captcha" in samples.files.root.resolved().lower()
+        or all(_is_a_strip(samples.files, each, report) for each in numbers[:: len(numbers) // _SNIFFED_IMAGES + 1])
     ):
-        cause = f"The images have no labels, and are shaped as lines of text. Their names are {some(stems, 3)}."
+        cause = f"The images have no labels, and seem to show text. Their names are {some(stems, 3)}."
         report.doubt(cause, {"If each shows its name": ["--name-labels", "text"], **_NO_LABELS})
 
 

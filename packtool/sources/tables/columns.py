@@ -14,7 +14,7 @@ from packtool.sources.tables.objects import KEY
 from packtool.sources.tables.sheet import LIST_MARK, SNIFFED_ROWS, TRUTHS, Sheet, is_number, is_typed_number, plain
 from packtool.sources.tables.split_columns import SplitColumns
 from packtool.sources.tables.table import LABEL_HEADINGS, Table, field_name
-from packtool.sources.vocabulary import ROBOFLOW_TABLE, is_split
+from packtool.sources.vocabulary import ROBOFLOW_TABLE, is_named_as_captions, is_split
 from packtool.storage.place import Place
 
 _CAPTION = re.compile(r"(?:captions?|text|description|prompt|sentences?|comment|alttext)\d*")
@@ -121,10 +121,22 @@ def choose(sheet: Sheet, is_named: bool, report: Report, lacks_labels: bool = Fa
         report.read_as("fields", f"{some(list(fields), 20)}, from {printable(sheet.file.name)}")
     others = {each: cells for each, cells in rest.items() if cells and each not in (split.columns if split else ())}
     _tell_of_others(sheet, others, set(fields.values()), report)
-    if labels == [] and not (lacks_labels or options.label_column) and KEY in sheet.nested:
-        cause = f"The images would have no labels, and the column {KEY} of {printable(sheet.file.name)} is not read."
-        report.doubt(f"{cause} For boxes, write a record on each line.", {"For the images alone": _NO_LABELS})
+    if sheet.nested and not (lacks_labels or options.label_column):
+        _doubt_nested(sheet, labels, not captions and (is_named or not (labels or fields)), report)
     return Columns(labels, fields, next(iter(captions), None), split)
+
+
+def _doubt_nested(sheet: Sheet, labels: list[int] | None, wants_labels: bool, report: Report) -> None:
+    """`labels` are those that were chosen among the columns that can be read."""
+    name = printable(sheet.file.name)
+    if labels == [] and KEY in sheet.nested:
+        cause = f"The images would have no labels, and the column {KEY} of {name} is not read."
+        report.doubt(f"{cause} For boxes, write a record on each line.", {"For the images alone": _NO_LABELS})
+    elif wants_labels and not label_columns(sheet):
+        cause = f"The labels may be in {some(sheet.nested)} of {name}. Only a packtool.Writer takes nested values."
+        chosen = ",".join(_heading(sheet, each) for each in labels or ())
+        choices = {f"For {printable(chosen)}": ["--label-column", chosen]} if chosen else {}
+        report.doubt(cause, {**choices, "For no labels": _NO_LABELS})
 
 
 def _first_values(sheet: Sheet) -> tuple[list[list[str]], int, dict[int, list[str]]]:
@@ -276,7 +288,7 @@ def _are_captions(sheet: Sheet, labels: list[int] | None, rows: list[list[str]],
         return len(set(texts)) > len(texts) / 2 and (is_wordy or is_distinct)
     is_list = sum(bool(re.search(r"[|;]|^\[", text)) for text in texts) > len(texts) / 2
     if not options.is_literal and len(set(texts)) > max(len(texts) / 4, 20):  # a model's captions repeat
-        is_distinct |= "caption" in sheet.file.name.lower() or 2 * sum(len(text.split()) > 5 for text in texts) > len(
+        is_distinct |= is_named_as_captions(sheet.file.name) or 2 * sum(len(text.split()) > 5 for text in texts) > len(
             texts
         )
     return is_wordy and is_distinct and len(texts) >= 3 and not is_list

@@ -134,13 +134,18 @@ def unused_lists(files: Files, report: Report) -> list[SplitList]:
     return found
 
 
-def images_of(listed: SplitList, files: Files) -> tuple[Array, matching.Matches]:
-    """The numbers of those that it names, in its order, and what fits each of its lines."""
+def images_of(listed: SplitList, files: Files, samples: Array) -> tuple[Array, matching.Matches]:
+    """The numbers of those that it names, in its order, and what fits each of its lines.
+
+    A name means one of `samples` rather than its mask, or another file that is no sample.
+    """
     fits = matching.match(
         len(listed.references), lambda at: [listed.references[at]], files, files.tree(""), is_loose=True
     )
+    is_a_sample = np.isin(np.arange(len(files.names)), samples)
     for at, fitting in list(fits.several.items()):  # val.txt means val/1.png, and not train/1.png
-        fits[at] = [each for each in fitting if is_same_split(listed.split, files.names[each])] or fitting
+        own = [each for each in fitting if is_same_split(listed.split, files.names[each])] or fitting
+        fits[at] = [each for each in own if is_a_sample[each]] or own
     numbers = fits.numbers[fits.numbers >= 0]
     return numbers[np.sort(np.unique(numbers, return_index=True)[1])], fits
 
@@ -181,6 +186,10 @@ def _report_list(listed: SplitList, fits: matching.Matches, files: Files, report
     unmatched = (listed.references[at] for at in np.flatnonzero(fits.numbers == matching.NONE).tolist())
     if lost := list(itertools.filterfalse(ignored_test(report), unmatched)):
         report.lacks(f"{printable(listed.path)} lists {counted(len(lost), 'missing image')}: {some(lost, 3)}.")
+    _doubt_unclear_names(listed, fits, files, report)
+
+
+def _doubt_unclear_names(listed: SplitList, fits: matching.Matches, files: Files, report: Report) -> None:
     for at, fitting in list(fits.several.items())[:1]:
         options = some([files.names[each] for each in fitting], 3)
         cause = f"In {printable(listed.path)}, {printable(listed.references[at])} could be {options}."
@@ -209,13 +218,17 @@ def _divided(source: Indexed, numbers: Array, members: Members, report: Report) 
 def _by_lists(splits: Splits, files: Files, report: Report) -> Splits:
     if not (lists := unused_lists(files, report)):
         return splits
-    found = [(listed, *images_of(listed, files)) for listed in lists]
+    samples = np.concatenate([own.numbers for own in map(image_files, splits.values()) if own])
+    found = [(listed, *images_of(listed, files, samples)) for listed in lists]
     members, rivals = _members([(listed, numbers) for listed, numbers, _ in found])
     home = min(splits, key=training_first)
     source, own = splits[home], image_files(splits[home])
     assert isinstance(source, Indexed) and own
     inside = {split: numbers for split, numbers in members.items() if np.isin(numbers, own.numbers).any()}
     held_out = [split for split in inside if not is_called_train(split)]
+    for listed, _, fits in found if len(splits) == 1 and not held_out else ():
+        if not is_called_train(listed.split):
+            _doubt_unclear_names(listed, fits, files, report)
     if not held_out or all(len(np.intersect1d(inside[split], own.numbers)) == source.count for split in held_out):
         return splits
     if clashing := [split for split in held_out for other in splits if other != home and is_same_split(split, other)]:

@@ -11,10 +11,12 @@ import numpy as np
 
 from packtool.arrays import Array
 from packtool.errors import SampleError, SourceError, printable, some
+from packtool.sources.files.listing import listing
 from packtool.sources.files.text import Malformed, TextFile
+from packtool.sources.formats.arrays.array_keys import is_a_key_of_labels
 from packtool.sources.formats.arrays.pixel_columns import Layout, layout_of, lines_in, pixels_in, start_of
-from packtool.sources.options import SourceOptions, refuse_options
-from packtool.sources.report import Report
+from packtool.sources.options import LABEL_LISTS, SourceOptions, refuse_options
+from packtool.sources.report import Report, ignoring
 from packtool.sources.splits import Splits
 from packtool.sources.streamed import Part, Row
 from packtool.sources.tables import columns
@@ -146,6 +148,14 @@ def among(folder: Place, paths: list[str]) -> list[str]:
     return [path for path in paths if is_split(posixpath.splitext(path)[0]) or holds_pixels(folder / path)]
 
 
+def _doubt_labels_beside(folder: Place, paths: list[str], options: SourceOptions, report: Report) -> None:
+    """For tables that hold nothing but pixels."""
+    beside = [name for name in listing(folder, options)[1] if name.lower().endswith(LABEL_LISTS) and name not in paths]
+    if found := [name for name in beside if is_a_key_of_labels(name)]:
+        cause = f"The images would have no labels, and {some(found, 3)} may hold them. Make them the first column."
+        report.doubt(cause, {"For the images alone": ignoring(*found)})
+
+
 def splits(folder: Place, paths: list[str], options: SourceOptions, report: Report) -> Splits:
     refuse_options(
         options, ("labels", "images"), ".npy, .npz and .mat files. A CSV of pixels needs its labels in a column"
@@ -158,10 +168,12 @@ def splits(folder: Place, paths: list[str], options: SourceOptions, report: Repo
         except Malformed as error:
             raise error.fatal(file) from None
         for split, part in found.items():
-            name = split or split_in(path)
+            name = split or split_in(path) or (split_in(path, loosely=True) if len(paths) > 1 else "")
             if name in parts or (not name and len(paths) > 1):
                 raise SourceError(f"{folder} has several tables of pixels, and not splits: {some(paths)}. Name one.")
             parts[name] = part
+    if not any(part.layout.others for part in parts.values()):
+        _doubt_labels_beside(folder, paths, options, report)
     streams = streams_of({name: [part] for name, part in parts.items()}, {}, _declared, options, report)
     for name, stream in streams.items():
         shape = parts[name].layout.shape
