@@ -524,3 +524,12 @@ def test_captions_of_a_few_images_show_that_the_folders_may_be_no_classes(tmp_pa
     files = images("kept/{a,b}.png", "made/{c,d,e,f,g}.png") | {"captions.txt": "a.png: An elm.\nb.png: An oak."}
     status, _, error = cli("convert", written(tmp_path / "s", files), out)
     assert status == 1 and "the captions in captions.txt" in error
+
+
+def test_paddleocrs_outlines_become_boxes_and_illegible_ones_are_flagged(tmp_path, out):
+    points = [[16, 14], [30, 12], [48, 13], [47, 36], [17, 35]]
+    texts = [{"transcription": text, "points": points, "difficult": False} for text in ("A 1, [b]", "###")]
+    lines = {"train": f"img/a b.png\t{json.dumps(texts)}\nimg/c.png\t[]\n", "test": f"img/d.png\t{json.dumps(texts)}"}
+    converted(tmp_path, out, images("img/{a b,c,d}.png") | each("{}_label.txt", lines, lines.get))
+    assert outcome(out) == "train 2 with 2 boxes, test 1 with 2 boxes: text"
+    assert column(out / "train", "boxes") == [[BOX, BOX], []] and column(out / "train", "flags") == [[False, True], []]

@@ -129,6 +129,11 @@ DOUBTS = {
         "trainLabel.csv may hold them",
         ["4 unlabelled"],
     ),
+    "words that repeat by chance": (
+        each("{}.png", range(200), png(0)) | {"gt.txt": "".join(f"{at}.png w{at % 140}x\n" for at in range(200))},
+        "200 rows have 140",
+        ["200: " + " ".join(sorted(f"w{at}x" for at in range(140))), "200 unlabelled"],
+    ),
     "an empty list of a split": (
         NAMED | {"train.txt": "e1.png\no1.png", "test.txt": ""},
         "test.txt is empty",

@@ -109,7 +109,7 @@ def interpret(rows: Rows, report: Report, is_lst: bool = False) -> Labels:
         values = [float(word) for word in _words(cells, cut) if is_number(word)] or blank
         labels.add(values, "" if values or is_list else "it has no label")
     if labels.form == "whole" and rows.headings and plain(rows.headings[0]) not in LABEL_HEADINGS:
-        check_repeats(survey.numbers, len(rows), survey.longest, _key_of(rows), rows.files[0], report)
+        check_repeats(survey.numbers, len(rows), survey.longest, _key_of(rows), rows.files[0], report, are_names=False)
     return labels
 
 

@@ -86,11 +86,21 @@ def field_name(key: str, keys: Collection[str]) -> str:
     return name
 
 
-def check_repeats(classes: int, rows: int, example: object, key: str, where: object, report: Report) -> None:
-    """Labels that hardly repeat are ids, captions or transcriptions, unless the user has named their column."""
-    if rows >= 20 and classes >= 0.9 * rows and not report.options.label_column:
+def check_repeats(
+    classes: int, rows: int, example: object, key: str, where: object, report: Report, are_names: bool = True
+) -> None:
+    """Labels that hardly repeat are ids, captions or transcriptions, unless the user has named their column.
+
+    In a long table the words of a language repeat by chance, but far less than the faces or whales of a gallery do.
+    """
+    if (
+        rows >= 20
+        and classes >= (0.55 if are_names and rows >= 200 else 0.9) * rows
+        and not report.options.label_column
+    ):
         choices = {
             "If they are classes": ["--label-column", key],
             "To keep them as a field": ["--label-column", "none"],
         }
-        report.doubt(f"In {where}, nearly every row has a label of its own, such as {printable(example)}.", choices)
+        cause = f"In {where}, the labels hardly repeat: {rows:,} rows have {classes:,}, such as {printable(example)}."
+        report.doubt(cause, choices)

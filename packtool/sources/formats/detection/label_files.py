@@ -22,6 +22,7 @@ from packtool.sources.formats.detection import (
     icdar,
     labelme,
     objects_column,
+    paddleocr,
     via,
     voc,
 )
@@ -49,6 +50,7 @@ _FROM_TOOLS = (
     via.JSON,
     objects_column.LINES,
     cvat.XML,
+    paddleocr.TEXT,
     box_lines.TEXT,
     via.CSV,
     box_tables.CSV,
