@@ -463,6 +463,9 @@ def test_a_name_may_be_the_text_that_its_image_shows(tmp_path, out):
     source = written(tmp_path / "s", images("train/{007,Kö 12}.png", "val/x.y.png"))
     assert cli("convert", source, out, "--name-labels", "text").status == 0
     assert column(out / "train", "text") == ["007", "Kö 12"] and column(out / "val", "text") == ["x.y"]
+    written(source, {"val/new.png": noise(9)})
+    assert cli("convert", source, out, "--append").status == 0
+    assert column(out / "val", "text") == ["x.y", "new"]
 
 
 @pytest.mark.parametrize(
