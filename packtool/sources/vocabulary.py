@@ -262,6 +262,7 @@ def is_litter(name: str, is_dir: bool) -> bool:
 def is_junk(name: str) -> bool:
     """Whether a file is known to hold neither samples nor labels."""
     notes = r"(?:readme|licen[sc]e|copying|citation|changelog)(?:[._-].*)?"
+    checksums = r"(?:(?:md5|sha\d+)(?:sums?)?|checksums?)(?:\.txt)?"
     return is_litter(name, False) or bool(
-        re.fullmatch(rf"{notes}|\.git\w*|\.keep|.*\.(?:cache|md5|sha\d+)", name.lower())
+        re.fullmatch(rf"{notes}|{checksums}|\.git\w*|\.keep|.*\.(?:cache|md5|sha\d+)", name.lower())
     )

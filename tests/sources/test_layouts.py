@@ -536,3 +536,31 @@ def test_paddleocrs_outlines_become_boxes_and_illegible_ones_are_flagged(tmp_pat
     converted(tmp_path, out, images("img/{a b,c,d}.png") | each("{}_label.txt", lines, lines.get))
     assert outcome(out) == "train 2 with 2 boxes, test 1 with 2 boxes: text"
     assert column(out / "train", "boxes") == [[BOX, BOX], []] and column(out / "train", "flags") == [[False, True], []]
+
+
+def test_names_become_text_beside_class_folders_too(tmp_path, out):
+    assert (
+        cli("convert", written(tmp_path / "s", images("eu/AB1.png", "us/7XY.png")), out, "--name-labels", "text").status
+        == 0
+    )
+    assert outcome(out) == "2: eu us" and column(out, "text") == ["AB1", "7XY"]
+
+
+@pytest.mark.parametrize("has_masks", [False, True])
+@pytest.mark.parametrize(
+    ("pattern", "names"),
+    [("splits/{}/ids.txt", "train val test"), ("splits/{}", "train val test"), ("{}.txt", "trn val tst")],
+)
+def test_lists_in_rarer_places_keep_the_splits_apart(tmp_path, out, pattern, names, has_masks):
+    files = each("images/{}.jpg", "abcde", None) | each("masks/{}.png", "abcde" if has_masks else "", boxed())
+    lists = dict(zip(names.split(), ["a\nb\nc", "d", "e"], strict=True))
+    converted(tmp_path, out, files | each(pattern, lists, lists.get))
+    stems = {split: "".join(name[-5] for name in column(pack, "name")) for split, pack in packs_in(out).items()}
+    assert stems == {"train": "abc", "val": "d", "test": "e"}
+
+
+@pytest.mark.parametrize("name", ["SHA256SUMS", "md5.txt", "checksums.txt", "files.csv"])
+def test_checksums_and_sizes_are_no_labels(tmp_path, out, name):
+    rows = [f"{path},{at + 900}" if name == "files.csv" else f"{at:032x}  {path}" for at, path in enumerate(FOUR)]
+    converted(tmp_path, out, FOUR | {name: "\n".join(["filename,bytes"] * (name == "files.csv") + rows)})
+    assert outcome(out) == "4 unlabelled"

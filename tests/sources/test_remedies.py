@@ -134,6 +134,11 @@ DOUBTS = {
         "200 rows have 140",
         ["200: " + " ".join(sorted(f"w{at}x" for at in range(140))), "200 unlabelled"],
     ),
+    "text in the names, in one folder": (
+        each("samples/{}.png", ["2b8k7", "7xd5m", "c43b4", "gw53m", "pm363"], lambda key: noise(ord(key[0]), 20, 80)),
+        "seem to show text",
+        ["5: samples"] * 2,
+    ),
     "an empty list of a split": (
         NAMED | {"train.txt": "e1.png\no1.png", "test.txt": ""},
         "test.txt is empty",

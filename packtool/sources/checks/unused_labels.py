@@ -43,6 +43,8 @@ def check(leftovers: list[Leftovers], splits: Splits, report: Report) -> None:
         _check_for_empty_files(rest, splits, lacks_labels, report)
     if lacks_labels and report.options.name_labels != "none":
         _check_for_labels(leftovers, images, report)
+    if is_by_folders and len(first.classes or ()) == 1 and not report.readings.get("fields"):
+        name_labels.check_text(FileSamples(images.files, images.numbers), report)
     for rest in leftovers if lacks_labels else ():
         _check_unlikely_files(rest, images, report)
     for mention in mentions(images.files, report):

@@ -18,7 +18,7 @@ from packtool.sources.files import patterns
 from packtool.sources.files.file_samples import FileSamples, picked
 from packtool.sources.files.listing import Files
 from packtool.sources.format import Format, Listing, Sign
-from packtool.sources.layout import captions, class_folders, figures, mask_folders
+from packtool.sources.layout import captions, class_folders, figures, mask_folders, name_labels
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report, ignoring
 from packtool.sources.splits import Fault, Indexed, Splits, with_faults
@@ -98,7 +98,9 @@ def _in_listing(files: Files, options: SourceOptions, report: Report) -> Splits:
     is_alone = len(folders) == 1 and not found
     for split, base in folders.items():
         found[split] = _split(files, base, is_alone, tables, report)
-    found = {split: captions.with_captions(source, report) for split, source in found.items()}
+    found = {
+        split: captions.with_captions(name_labels.with_texts(source, report), report) for split, source in found.items()
+    }
     for table in (table for table in tables if not table.has_labels and not table.is_named):
         kind = f"row(s) of {printable(table.file.name)} for no one image"
         report.leave_out(kind, [fault.name for fault in table.faults], "If those images are lost, put them back.")

@@ -20,6 +20,8 @@ from packtool.sources.vocabulary import (
     is_named_as_captions,
     is_named_as_output,
     is_named_as_predictions,
+    is_split,
+    split_in,
     split_of_list,
     stem_of,
 )
@@ -80,6 +82,13 @@ def is_named_after_an_image(path: str, files: Files) -> bool:
     return image_test(files)(stem) and not (stem.isalpha() and split_of_list(path) == stem.lower())
 
 
+def listed_split(path: str, files: Files) -> str:
+    """The split that a file would list: by its own name, or as splits/val/ids.txt by a folder without images."""
+    home = posixpath.dirname(path)
+    is_of_lists = is_split(posixpath.basename(home)) and not len(files.tree(home))
+    return split_of_list(path) or (split_in(posixpath.basename(home)) if is_of_lists else "")
+
+
 def reference_in(line: str, names_an_image: Callable[[str], bool]) -> str:
     """The part of a line that names an image, or "". A bare number does only at its start."""
     cells = [cell.strip(" \"'") for cell in re.split(r"[,;\t|]", line[:4096])]
@@ -101,10 +110,10 @@ def _mention(path: str, folder: Place, files: Files) -> Mention | None:
         references = list(filter(None, (reference_in(line, names_an_image) for line in pieces)))
     share, count = len(references) / max(len(pieces) - 1, 1), len(set(references)) * file.size() / max(len(text), 1)
     around = len(files.tree(posixpath.dirname(path))) or len(files.names)  # it may speak of its own folder alone
-    covers_many = 2 * count >= min(around, 200) or (split_of_list(path) and (is_nested or share >= 0.5))
+    covers_many = 2 * count >= min(around, 200) or (listed_split(path, files) and (is_nested or share >= 0.5))
     covers_many = covers_many or (is_named_as_captions(path) and share >= 0.5)
     if all(map(str.isdecimal, references)):  # a list of classes has numbers too
-        covers_many = (2 * count >= around or split_of_list(path)) and (is_nested or share >= 0.6)
+        covers_many = (2 * count >= around or listed_split(path, files)) and (is_nested or share >= 0.6)
     if not references or not covers_many:
         return None
     bare = sum(piece.strip("\"',;") in {*references} for piece in pieces[:50])
@@ -138,14 +147,19 @@ def mentions(files: Files, report: Report) -> Iterator[Mention]:
 def unlikely_mentions(paths: Iterable[str], files: Files) -> Iterator[Mention]:
     """Among those of these files that `mentions` passes over for their names, such as run.catalog or results.csv."""
     for path in paths:
-        is_likely = path.lower().endswith(TEXTS) and not is_named_as_output(path)
+        is_likely = _is_a_text(path) and not is_named_as_output(path)
         if not (is_likely or path.lower().endswith(_PROSE_OR_CODE) or is_named_as_predictions(path)):
             with contextlib.suppress(StorageError):
                 if b"\0" not in (files.root / path).head(1024) and (mention := _mention(path, files.root, files)):
                     yield mention
 
 
+def _is_a_text(path: str) -> bool:
+    """A list that is called just train needs no extension."""
+    return path.lower().endswith(TEXTS) or ("." not in path[-5:] and is_split(posixpath.basename(path)))
+
+
 def _texts_among(paths: Iterable[str], files: Files) -> list[str]:
-    texts = (path for path in paths if path.lower().endswith(TEXTS) and not is_named_after_an_image(path, files))
+    texts = (path for path in paths if _is_a_text(path) and not is_named_after_an_image(path, files))
     kept = (path for path in texts if not is_junk(posixpath.basename(path)) and not is_named_as_output(path))
     return sorted(kept, key=lambda path: (path.count("/"), len(path), path))

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from packtool.errors import BadImage, SampleError, some
+from packtool.errors import BadImage, OptionError, SampleError, some
 from packtool.images.decode import size_of
 from packtool.sources import vocabulary
 from packtool.sources.files.file_samples import FileSamples
@@ -40,15 +40,36 @@ def without_folders(samples: FileSamples, report: Report) -> Indexed:
             report.read_as("layout", "each file's name begins with its class")
             labels = np.array([index_of.get(prefix, -1) for prefix in prefixes])
             return Indexed(samples.with_fields({"label": labels}), classes=classes, is_numbered=False)
-    if choice == "text":
-        texts = Names()
-        for path in paths:
-            texts.append(vocabulary.stem_of(path))
-        report.read_as("fields", f"{captions.FIELD}, from each file's name")
-        return Indexed(samples.with_fields({captions.FIELD: texts}))
     if not report.readings.keys() & {"layout", "labels", "fields"}:
         report.read_as("layout", "images without labels")
     return Indexed(samples)
+
+
+def with_texts(source: Indexed, report: Report) -> Indexed:
+    """Each file's name as a field, if --name-labels says so."""
+    samples = source.samples
+    if report.options.name_labels != "text":
+        return source
+    if not isinstance(samples, FileSamples) or captions.FIELD in samples.fields:
+        raise OptionError(f"--name-labels text does not go with the table of {report.source}. Pass that to --ignore.")
+    texts = Names()
+    for number in samples.numbers.data:
+        texts.append(vocabulary.stem_of(samples.files.names[number]))
+    report.read_as("fields", f"{captions.FIELD}, from each file's name")
+    return source.with_samples(samples.with_fields({captions.FIELD: texts}))
+
+
+def check_text(samples: FileSamples, report: Report) -> None:
+    """For a result that has no labels, or one folder as its only class."""
+    numbers = samples.numbers[:: len(samples.numbers) // _SNIFFED_NAMES + 1].tolist()
+    stems = [vocabulary.stem_of(samples.files.names[each]) for each in numbers]
+    if report.options.name_labels or not _are_words(stems):
+        return
+    tried = numbers[:: len(numbers) // _SNIFFED_IMAGES + 1]
+    is_named_so = "captcha" in samples.files.where(numbers[0]).lower()
+    if is_named_so or all(_is_a_strip(samples.files, each, report) for each in tried):
+        cause = f"The images have no labels, and seem to show text. Their names are {some(stems, 3)}."
+        report.doubt(cause, {"If each shows its name": ["--name-labels", "text"], **_NO_LABELS})
 
 
 def check(samples: FileSamples, report: Report) -> None:
@@ -67,12 +88,8 @@ def check(samples: FileSamples, report: Report) -> None:
     if len(names) > 1 and sum(counts[name] for name in names) >= 0.9 * len(numbers):
         cause = f"The images have no labels, and their names begin with {some(names)}."
         report.doubt(cause, {"If those are the classes": ["--name-labels", "prefix"], **_NO_LABELS})
-    elif _are_words(stems := [vocabulary.stem_of(samples.files.names[each]) for each in numbers]) and (
-        "captcha" in samples.files.root.resolved().lower()
-        or all(_is_a_strip(samples.files, each, report) for each in numbers[:: len(numbers) // _SNIFFED_IMAGES + 1])
-    ):
-        cause = f"The images have no labels, and seem to show text. Their names are {some(stems, 3)}."
-        report.doubt(cause, {"If each shows its name": ["--name-labels", "text"], **_NO_LABELS})
+    else:
+        check_text(samples, report)
 
 
 def _are_words(stems: list[str]) -> bool:

@@ -9,6 +9,7 @@ from packtool.sources.vocabulary import IMAGE_EXTENSIONS
 from packtool.storage.place import Place
 
 _LISTS = {"train": ("train", "trainval"), "val": ("val", "valid", "validation"), "test": ("test",)}
+_RARER_LISTS = {"train": ("training", "trn"), "val": ("dev",), "test": ("testing", "tst")}
 _MAX_LIST_BYTES = 1 << 28
 
 
@@ -16,11 +17,15 @@ def read_lists(folder: Place, report: Report) -> dict[str, str]:
     """The split of each image's stem. trainval.txt stands in for a missing train.txt, less the validation images."""
     split_of: dict[str, str] = {}
     present = {name.lower(): name for name in listing(folder, report.options)[1]} if folder.is_dir() else {}
-    for split, stems in _LISTS.items():
+    has_a_usual_one = any(f"{stem}.txt" in present for stems in _LISTS.values() for stem in stems)
+    for split, usual in _LISTS.items():
+        stems = (*usual, *(_RARER_LISTS[split] if has_a_usual_one and report.options.infers("lists") else ()))
         file = next((folder / present[f"{stem}.txt"] for stem in stems if f"{stem}.txt" in present), None)
         if file is None:
             continue
         report.use(file)
+        if file.name.lower().removesuffix(".txt") not in usual:
+            report.inferred.add("lists")
         report.has_declared_splits = True
         shown = f"ImageSets/{folder.name}/{file.name}" if folder.parent.name == "ImageSets" else file.name
         report.read_as("splits", f"{split} is {printable(shown)}")

@@ -21,6 +21,7 @@ _CAPTION = re.compile(r"(?:captions?|text|description|prompt|sentences?|comment|
 _COORDINATE = re.compile(r"(?i)(?:.*[\W_])?[xyz](?:[\W_]?\d+)?")  # x, y_3 or nose_x
 _OF_TRANSCRIPTIONS = ("word", "words", "transcription", "transcript", "content")
 _SPLIT = re.compile("k?fold|split|isvalid")
+_OF_A_FILE = re.compile(r"(?:file|size|sizein)?bytes|filesize|md5|sha\d+|checksum|hash|url|modified|licen[sc]e")
 _NO_LABELS = ["--label-column", "none"]
 _FIELD_RULE = "A field needs a heading of its own."
 
@@ -235,6 +236,9 @@ def _inferred(
     ):
         return named
     others = [each for each in others if not _SPLIT.fullmatch(plain(sheet.headings[each]))] or others
+    is_a_file_list = others and all(_OF_A_FILE.fullmatch(plain(sheet.headings[each])) for each in others)
+    if is_a_file_list and not report.options.labels:
+        return []
     if len(others) == 1 or (others and all(_is_share(cell) for each in others for cell in values[each])):
         return others
     if may_lack_labels:

@@ -22,7 +22,7 @@ from packtool.sources.files.file_samples import image_files, picked
 from packtool.sources.files.listing import Files
 from packtool.sources.files.text import Malformed, TextFile, read_json
 from packtool.sources.layout import matching
-from packtool.sources.layout.mentions import Mention, ignored_test, image_test, mentions, reference_in
+from packtool.sources.layout.mentions import Mention, ignored_test, image_test, listed_split, mentions, reference_in
 from packtool.sources.report import Report, ignoring
 from packtool.sources.splits import Indexed, Source, Splits
 from packtool.sources.tables import columns
@@ -36,7 +36,6 @@ from packtool.sources.vocabulary import (
     is_split,
     names_a_split,
     split_in,
-    split_of_list,
     stem_of,
     training_first,
 )
@@ -70,7 +69,7 @@ def _lines(file: Place, report: Report) -> list[str]:
 
 
 def _lists_in(mention: Mention, files: Files, report: Report) -> Iterator[SplitList]:
-    path, file, names_an_image, split = mention.path, mention.file, image_test(files), split_of_list(mention.path)
+    path, file, names_an_image, split = mention.path, mention.file, image_test(files), listed_split(mention.path, files)
     if path.lower().endswith(".json") and (split or re.search(r'(?i)"train(?:ing)?"\s*:\s*[\[{]', mention.text)):
         content = read_json(file, report.options.max_label_bytes)
         keys = [key for key in content if names_a_split(key)] if isinstance(content, dict) else []
