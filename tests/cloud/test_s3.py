@@ -181,24 +181,27 @@ def test_a_quarter_cache_with_a_window_downloads_each_shard_once(remote, local, 
 
 
 def test_ranks_share_a_cache_that_a_killed_process_left(remote, local, relay, tmp_path):
+    """The ranks end together. One that left early would drop a download for its next epoch, which another repeats."""
     code = (
-        "import packtool, sys\nprint(sum(int(x.sum()) for x, _ in packtool.Reader(sys.argv[1], 8, shuffle=True, "
-        "dtype='uint8', cache_dir=sys.argv[2], rank=int(sys.argv[3]), world_size=3)))"
+        "import packtool, sys\nreader = packtool.Reader(sys.argv[1], 8, shuffle=True, dtype='uint8', "
+        "cache_dir=sys.argv[2], rank=int(sys.argv[3]), world_size=3)\n"
+        "print(sum(int(x.sum()) for x, _ in reader), flush=True)\nsys.stdin.read()"
     )
     held = threading.Event()
     relay.spoil = lambda path, status, data: ("image-000" in path and held.wait(60), (status, data))[1]
-    with subprocess.Popen([sys.executable, "-c", code, remote, tmp_path, "0"]) as doomed:
+    with subprocess.Popen([sys.executable, "-c", code, remote, tmp_path, "0"], stdin=subprocess.DEVNULL) as doomed:
         while not list(tmp_path.glob("*.partial")) and doomed.poll() is None:
             time.sleep(0.01)
         doomed.kill()
     held.set()
     time.sleep(0.5)
     relay.log.clear()
-    ranks = [
-        subprocess.Popen([sys.executable, "-c", code, remote, tmp_path, str(rank)], stdout=subprocess.PIPE)
-        for rank in range(3)
-    ]
-    assert sum(int(rank.communicate()[0]) for rank in ranks) == np.sum(column(local, "image"))
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    ranks = [subprocess.Popen([sys.executable, "-c", code, remote, tmp_path, str(rank)], **pipes) for rank in range(3)]
+    total = sum(int(rank.stdout.readline()) for rank in ranks)
+    for rank in ranks:
+        rank.communicate()
+    assert total == np.sum(column(local, "image"))
     assert list(downloads(relay).values()) == [1] * 24 and not list(tmp_path.glob("*.partial"))
 
 
