@@ -142,13 +142,14 @@ def _check_for_labels(leftovers: list[Leftovers], images: ImageFiles, report: Re
 def _check_unlikely_files(rest: Leftovers, images: ImageFiles, report: Report) -> None:
     """For a result that has nothing but images: a file of any name that speaks of them, or a record for each."""
     for extension, paths in rest.others.items() if rest.files is images.files else ():
-        found = [each for each in unlikely_mentions(itertools.islice(paths, _FEW), rest.files) if each.has_values]
         if extension in MAY_HOLD_LABELS - {""} and len(paths) > max(len(images.numbers) / 2, 3):
             cause = f"there are {counted(len(paths), 'file')} such as {printable(paths[0])}, which may hold them"
             choices: Choices = {"To leave them out": ignoring(f"*{extension}")}
-        elif found:
-            cause = f"{some([each.path for each in found], 3)} says something of them"
-            choices = leaving_out([each.path for each in found], rest.files)
+        elif found := [
+            each.path for each in unlikely_mentions(itertools.islice(paths, _FEW), rest.files) if each.has_values
+        ]:
+            cause = f"{some(found, 3)} says something of them"
+            choices = leaving_out(found, rest.files)
         else:
             continue
         remedy = "Name one table of all their labels with --labels: a CSV, JSON, or JSON lines."

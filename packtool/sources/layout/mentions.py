@@ -156,7 +156,7 @@ def unlikely_mentions(paths: Iterable[str], files: Files) -> Iterator[Mention]:
 
 def _is_a_text(path: str) -> bool:
     """A list that is called just train needs no extension."""
-    return path.lower().endswith(TEXTS) or ("." not in path[-5:] and is_split(posixpath.basename(path)))
+    return path.lower().endswith(TEXTS) or is_split(posixpath.basename(path))
 
 
 def _texts_among(paths: Iterable[str], files: Files) -> list[str]:

@@ -168,7 +168,7 @@ def splits(folder: Place, paths: list[str], options: SourceOptions, report: Repo
         except Malformed as error:
             raise error.fatal(file) from None
         for split, part in found.items():
-            name = split or split_in(path) or (split_in(path, loosely=True) if len(paths) > 1 else "")
+            name = split or split_in(path, loosely=len(paths) > 1)
             if name in parts or (not name and len(paths) > 1):
                 raise SourceError(f"{folder} has several tables of pixels, and not splits: {some(paths)}. Name one.")
             parts[name] = part
