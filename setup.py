@@ -39,6 +39,7 @@ DEPENDENCIES = [
     "defusedxml>=0.7",
     "ftfy>=6.2",
     "google-crc32c>=1.5",
+    "cloudpickle>=3",
 ]
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from packtool.augment import RandomCrop, RandomResizedCrop
     from packtool.errors import PacktoolError, PacktoolWarning
+    from packtool.preprocess import Preprocess
     from packtool.read.dataset import Dataset
     from packtool.read.reader import Reader
     from packtool.write.conversion import convert
@@ -13,7 +14,8 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 __all__ = [
-    "Dataset", "PacktoolError", "PacktoolWarning", "RandomCrop", "RandomResizedCrop", "Reader", "Writer", "convert"
+    "Dataset", "PacktoolError", "PacktoolWarning", "Preprocess", "RandomCrop", "RandomResizedCrop", "Reader", "Writer",
+    "convert",
 ]  # fmt: skip
 
 # Each name is imported at its first use, so that reading never loads a decoder and --help never loads NumPy.
@@ -21,6 +23,7 @@ _HOMES = {
     "Dataset": "read.dataset",
     "PacktoolError": "errors",
     "PacktoolWarning": "errors",
+    "Preprocess": "preprocess",
     "RandomCrop": "augment",
     "RandomResizedCrop": "augment",
     "Reader": "read.reader",

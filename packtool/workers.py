@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from typing import IO, Any, NamedTuple, Protocol
 
@@ -39,6 +40,10 @@ class _Pipes(NamedTuple):
         return pickle.load(self.incoming)
 
 
+class _WorkersTraceback(Exception):
+    """Where in the worker an error was raised, as text."""
+
+
 class Workers:
     """Any thread may call it. The call runs `function(*arguments, tell)` in a process that is idle."""
 
@@ -58,14 +63,19 @@ class Workers:
         finally:
             self._idle.put(channel)
         if message[0] == "failed":
-            raise message[1]
+            raise message[1] from _WorkersTraceback(message[2])
         return message[1]
+
+
+def can_fork() -> bool:
+    """multiprocessing allows a daemon no children."""
+    return sys.platform == "linux" and not multiprocessing.current_process().daemon
 
 
 @contextlib.contextmanager
 def started(function: Callable[..., Any], count: int, remedy: str, inherits: bool = False) -> Iterator[Workers]:
-    """Each is a new interpreter, so `function` must pickle. Where it `inherits`, it is started as a DataLoader's worker
-    is, which on Linux is by a fork: call it then before any thread is started or any lock is taken."""
+    """Each is a new interpreter, so cloudpickle must take `function`. Where it `inherits`, it is started as a
+    DataLoader's worker is, which on Linux is by a fork: the function must then need no lock that a thread may hold."""
     with contextlib.ExitStack() as stack:
         channels: list[_Channel] = []
         for _ in range(count):
@@ -88,13 +98,16 @@ def _inheriting(function: Callable[..., Any], earlier: list[_Channel], stack: co
 
 
 def _fresh(function: Callable[..., Any], stack: contextlib.ExitStack) -> _Channel:
+    import cloudpickle
+
+    pickled = cloudpickle.dumps(function)
     process = subprocess.Popen([sys.executable, "-c", _FRESH], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     stack.callback(_end, process)
     assert process.stdin and process.stdout
     channel = _Pipes(process.stdout, process.stdin)
     with contextlib.suppress(OSError):  # its first call tells that it has ended
         channel.send(sys.path)
-        channel.send(function)
+        channel.send(pickled)
     return channel
 
 
@@ -112,15 +125,22 @@ def _serve_as_a_child(function: Callable[..., Any], channel: _Channel, parents_e
         numpy.random.seed()  # or every process would make the same random draws. Python's own module does this itself
     if torch := sys.modules.get("torch"):
         torch.default_generator.seed()
-        torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
+    threading.Thread(target=_end_with_the_parent, daemon=True).start()
     _serve(function, channel.send, channel.recv)
+
+
+def _end_with_the_parent() -> None:
+    """Even in a call that never returns."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def serve_on_pipes() -> None:
     """A call may take minutes, so a thread waits for the next one, and ends the process when its parent has gone."""
     channel, calls = _Pipes(sys.stdin.buffer, os.fdopen(os.dup(1), "wb")), queue.SimpleQueue[Any]()
     os.dup2(2, 1)
-    function = channel.recv()
+    function = pickle.loads(channel.recv())
 
     def listen() -> None:
         try:
@@ -135,11 +155,26 @@ def serve_on_pipes() -> None:
 
 def _serve(function: Callable[..., Any], send: Callable[[Any], None], next_call: Callable[[], Any]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if torch := sys.modules.get(
+        "torch"
+    ):  # the cores are shared out already, and a library's threads don't survive a fork
+        torch.set_num_threads(1)
+    if cv2 := sys.modules.get("cv2"):
+        cv2.setNumThreads(0)
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             arguments = next_call()
             try:
-                reply = "done", function(*arguments, lambda news: send(("told", news)))
+                reply: tuple[object, ...] = "done", function(*arguments, lambda news: send(("told", news)))
             except Exception as error:
-                reply = "failed", error
+                reply = "failed", _sendable(error), "\n" + traceback.format_exc()
             send(reply)
+
+
+def _sendable(error: Exception) -> Exception:
+    """Not every exception can be made again from its pickle."""
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:
+        return PacktoolError(f"{type(error).__name__}: {error}")
+    return error

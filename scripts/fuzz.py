@@ -183,7 +183,11 @@ def fuzz_kernel(data: bytes, folder: Path) -> None:
             kernel.render(
                 buffers,
                 location,
-                (kernel.View(program.placing(np.array([row]), *size, format.bicubic), size, (out,)),),
+                (
+                    kernel.View(
+                        program.placing(np.array([row]), *size, program.BILINEAR + format.bicubic), size, (out,)
+                    ),
+                ),
                 format,
                 path,
             )
@@ -254,7 +258,7 @@ def _crop(stored: np.ndarray, store: str | None, shape: tuple[int, ...], path: s
         placement = placement._replace(top=-draws.integers(size[0]), left=-draws.integers(size[1]))
         size = tuple(draws.integers(1, 20, 2).tolist())
     out = np.zeros(format.shape(*size), np.uint8)
-    view = kernel.View(program.placing(placement.table(), *size, format.bicubic), size, (out,))
+    view = kernel.View(program.placing(placement.table(), *size, program.BILINEAR + format.bicubic), size, (out,))
     buffers = kernel.Buffers([(stored.copy(), store_named(store) if store else None)])  # a copy ends at a red zone
     kernel.render(buffers, np.array([[0, 0, stored.nbytes]]), (view,), format, path)
     return out.tobytes()

@@ -13,6 +13,7 @@ import numpy as np
 
 from packtool import kernel
 from packtool.amounts import counted, format_bytes
+from packtool.audit import step_times
 from packtool.errors import OptionError
 from packtool.machine import usable_cores
 from packtool.pack.folders import manifest_at
@@ -31,7 +32,6 @@ class Trial:
     most_batches: int | None
     step_seconds: float
     is_cold: bool
-    has_views: bool = False
 
 
 def drop_from_cache(folder: Place) -> None:
@@ -49,6 +49,11 @@ def _memory(name: str) -> int | None:
             return next((int(line.split()[1]) * 1024 for line in file if line.startswith(name)), None)
     except OSError:
         return None
+
+
+def _cpu_seconds() -> float:
+    """With those of foreign steps' workers, which end with each epoch."""
+    return time.process_time() + os.times().children_user + os.times().children_system
 
 
 def _disk_bytes() -> int:
@@ -72,14 +77,14 @@ def measure(folder: Place, open_reader: Callable[[], Reader], threads: int | Non
             drop_from_cache(folder)
         opened = time.perf_counter()
         reader = reader or open_reader()
-        count, own_waits, cpu_start, disk_start = 0, list[float](), time.process_time(), _disk_bytes()
+        count, own_waits, cpu_start, disk_start = 0, list[float](), _cpu_seconds(), _disk_bytes()
         start = asked = sampled = time.perf_counter()
         while not count or (not trial.is_cold and asked - start < _LEAST_SECONDS):
             for batch in itertools.islice(reader, trial.most_batches):
                 now = time.perf_counter()
                 own_waits.append(now - asked)
                 first_seconds = first_seconds or now - opened
-                count += len(batch[0][0] if trial.has_views else batch[0])
+                count += len(batch[0][0] if reader._settings.augmentation.are_views_listed else batch[0])
                 if now - sampled > 0.05 or not peak:
                     peak, sampled = max(peak, _memory("RssAnon") or 0), now
                 if trial.step_seconds:
@@ -89,10 +94,11 @@ def measure(folder: Place, open_reader: Callable[[], Reader], threads: int | Non
             rates.append(count / (asked - start))
             waits += own_waits
             images, seconds = images + count, seconds + asked - start
-            cpu_seconds += time.process_time() - cpu_start
+            cpu_seconds += _cpu_seconds() - cpu_start
             disk_bytes += _disk_bytes() - disk_start
     assert reader
     reader.close()
+    augmentation = reader._settings.augmentation
     busy, waiting = cpu_seconds / seconds / min(threads or usable_cores(), usable_cores()), sum(waits) / seconds
     is_reading = folder.is_remote or disk_bytes > 1000 * images or disk_bytes > 50e6 * seconds
     limit = (
@@ -119,6 +125,7 @@ def measure(folder: Place, open_reader: Callable[[], Reader], threads: int | Non
         "threads": threads or usable_cores(),
         "kernel": kernel.chosen_path(),
         "limit": limit,
+        "steps": step_times.measure(augmentation) if augmentation.leaves else [],
     }
 
 
@@ -143,5 +150,6 @@ def text(found: dict[str, Any], has_step: bool) -> list[str]:
         f"peak memory       {memory}, beside the page cache",
         f"CPU and disk      {counted(found['threads'], 'thread')} {found['cpu_share']:.0%} busy ({found['kernel']}), "
         f"{format_bytes(found['disk_bytes_per_second'])} a second from the disk",
+        *(step_times.text(found["steps"]) if found["steps"] else []),
         verdicts[found["limit"]],
     ]

@@ -1,9 +1,13 @@
-"""Well-known recipes, for `packtool bench --recipe` and `packtool inspect --preview --recipe`."""
+"""The steps for `packtool bench` and `packtool inspect --preview`: a well-known --recipe, or the user's --augment."""
 
+import importlib.util
+import inspect
+import sys
+from pathlib import Path
 from typing import Any
 
 from packtool import augment
-from packtool.errors import one_of
+from packtool.errors import OptionError, PacktoolError, one_of, printable
 from packtool.kernel.canvas import Size
 from packtool.pack.normalisation import statistics_of
 from packtool.pack.pack import Pack
@@ -75,3 +79,30 @@ def recipe(name: str, size: Size, mean: tuple[float, ...], mixes: bool) -> dict[
     small = augment.RandomResizedCrop([max(side * 3 // 7, 1) for side in size], (0.05, 0.4), interpolation="bicubic")
     larger_views = [_self_supervised(large, jitter, 1.0), _self_supervised(large, jitter, 0.1, solarize=0.2)]
     return {"views": larger_views + [_self_supervised(small, jitter, 0.5)] * 8}
+
+
+def users_steps(text: str) -> object:
+    """From FILE.py:NAME. The file is imported, and a function without arguments is called for its steps."""
+    path, _, name = text.rpartition(":")
+    if not path.endswith(".py") or not name.isidentifier():
+        raise OptionError(f"--augment must be FILE.py:NAME, as in train.py:train_transform, not {text!r}.")
+    file, spec = Path(path), importlib.util.spec_from_file_location("packtool_users_steps", path)
+    if not (file.is_file() and spec and spec.loader):
+        raise PacktoolError(f"{printable(path)} does not exist.")
+    sys.path.insert(0, str(file.parent))  # as when it is run
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+        steps = getattr(module, name)
+        return steps() if inspect.isfunction(steps) and not inspect.signature(steps).parameters else steps
+    except (Exception, SystemExit) as error:
+        raise PacktoolError(
+            f"{printable(text)} can't be loaded: {type(error).__name__}: {printable(str(error))}"
+        ) from None
+
+
+def options_from(recipe: str | None, augment: str | None, pack: Pack, size: Size | None = None) -> dict[str, Any]:
+    """A Reader's `augment` or `views`, from either flag."""
+    if recipe is not None and augment is not None:
+        raise OptionError("Give --recipe or --augment, not both.")
+    return {"augment": users_steps(augment or "")} if recipe is None else options_for(recipe, pack, size)

@@ -1,22 +1,27 @@
 """The steps of `Reader(augment=...)`, with the names and arguments of torchvision.transforms.v2.
 
-torchvision's and timm's own objects are translated to these. docs/augmenting.md describes them all.
+Those of torchvision, timm and Albumentations are translated. docs/augmenting.md describes them all.
 """
 
+from packtool.augment.augmix import AugMix
 from packtool.augment.color import (
+    JPEG,
     ColorJitter,
     GaussianBlur,
+    GaussianNoise,
     RandomAdjustSharpness,
     RandomAutocontrast,
+    RandomChannelPermutation,
     RandomEqualize,
     RandomGrayscale,
     RandomInvert,
     RandomPosterize,
     RandomSolarize,
 )
-from packtool.augment.containers import Compose, RandomApply, RandomChoice
+from packtool.augment.containers import Compose, RandomApply, RandomChoice, RandomOrder
 from packtool.augment.crops import (
     CenterCrop,
+    FiveCrop,
     Letterbox,
     Pad,
     RandomCrop,
@@ -25,28 +30,36 @@ from packtool.augment.crops import (
     RandomShortestSize,
     Resize,
     ScaleJitter,
+    TenCrop,
 )
 from packtool.augment.erasing import RandomErasing
-from packtool.augment.function import Python
+from packtool.augment.foreign.function import Python
 from packtool.augment.mixing import CutMix, MixUp, TimmMixup
 from packtool.augment.policies import AutoAugment, RandAugment, TrivialAugmentWide
 from packtool.augment.sanitizer import SanitizeBoundingBoxes
 from packtool.augment.timm_policies import TimmRandAugment
 from packtool.augment.warps import (
+    ElasticTransform,
     RandomAffine,
     RandomHorizontalFlip,
+    RandomPerspective,
     RandomRotate90,
     RandomRotation,
     RandomVerticalFlip,
 )
 
 __all__ = [
+    "JPEG",
+    "AugMix",
     "AutoAugment",
     "CenterCrop",
     "ColorJitter",
     "Compose",
     "CutMix",
+    "ElasticTransform",
+    "FiveCrop",
     "GaussianBlur",
+    "GaussianNoise",
     "Letterbox",
     "MixUp",
     "Pad",
@@ -56,6 +69,7 @@ __all__ = [
     "RandomAffine",
     "RandomApply",
     "RandomAutocontrast",
+    "RandomChannelPermutation",
     "RandomChoice",
     "RandomCrop",
     "RandomEqualize",
@@ -63,6 +77,8 @@ __all__ = [
     "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomInvert",
+    "RandomOrder",
+    "RandomPerspective",
     "RandomPosterize",
     "RandomResize",
     "RandomResizedCrop",
@@ -74,6 +90,7 @@ __all__ = [
     "Resize",
     "SanitizeBoundingBoxes",
     "ScaleJitter",
+    "TenCrop",
     "TimmMixup",
     "TimmRandAugment",
     "TrivialAugmentWide",

@@ -92,7 +92,7 @@ def interpolation(name: str, value: object) -> str:
         return "random"
     value = getattr(value, "value", value)
     value = _PILLOW_FILTERS.get(value, value) if isinstance(value, int) else value
-    return one_of(name, "nearest" if value == "nearest-exact" else value, (*program.INTERPOLATIONS, "random"))
+    return one_of(name, "nearest" if value == "nearest-exact" else value, (*program.PILLOWS_INTERPOLATIONS, "random"))
 
 
 def antialias(name: str, value: object) -> bool:

@@ -1,7 +1,7 @@
 """Steps that change colours, and leave every pixel in its place."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from packtool.augment import arguments
 from packtool.augment.plan import Samples
 from packtool.augment.step import ChanceStep, Step
 from packtool.errors import OptionError, whole_number
-from packtool.kernel.program import MOST_BLUR_RADIUS, Code
+from packtool.kernel.program import MOST_BLUR_RADIUS, PILLOW_JPEG, ROUNDED, Code
 
 _MOST_FACTOR = 10_000
 
@@ -38,7 +38,7 @@ class ColorJitter(Step):
             return
         codes, amounts = np.array(list(spans)), np.array([samples.uniform(*span) for span in spans.values()])
         amounts[codes == Code.HUE] = np.trunc(amounts[codes == Code.HUE] * 255)
-        for chosen in np.argsort([samples.uniform() for _ in spans], axis=0, kind="stable"):
+        for chosen in samples.orders(len(spans)):
             samples.add(codes[chosen], amounts[chosen, np.arange(len(samples))])
 
 
@@ -47,6 +47,7 @@ class RandomGrayscale(ChanceStep):
     """The image keeps its three channels."""
 
     p: float = 0.1
+    _draws = False
 
     def _apply(self, samples: Samples) -> None:
         samples.add(Code.GRAY)
@@ -77,6 +78,7 @@ class RandomSolarize(ChanceStep):
 
     threshold: float
     p: float = 0.5
+    _draws = False
 
     def _checked(self) -> dict[str, object]:
         return {"threshold": arguments.number("threshold", self.threshold, 0, 256)}
@@ -89,6 +91,7 @@ class RandomSolarize(ChanceStep):
 class RandomPosterize(ChanceStep):
     bits: int
     p: float = 0.5
+    _draws = False
 
     def _checked(self) -> dict[str, object]:
         return {"bits": whole_number("bits", self.bits, 0, 8)}
@@ -101,6 +104,7 @@ class RandomPosterize(ChanceStep):
 class RandomAdjustSharpness(ChanceStep):
     sharpness_factor: float
     p: float = 0.5
+    _draws = False
 
     def _checked(self) -> dict[str, object]:
         return {"sharpness_factor": arguments.number("sharpness_factor", self.sharpness_factor, 0, _MOST_FACTOR)}
@@ -112,6 +116,7 @@ class RandomAdjustSharpness(ChanceStep):
 @dataclass(frozen=True)
 class RandomEqualize(ChanceStep):
     p: float = 0.5
+    _draws = False
 
     def _apply(self, samples: Samples) -> None:
         samples.add(Code.EQUALIZE)
@@ -120,6 +125,7 @@ class RandomEqualize(ChanceStep):
 @dataclass(frozen=True)
 class RandomAutocontrast(ChanceStep):
     p: float = 0.5
+    _draws = False
 
     def _apply(self, samples: Samples) -> None:
         samples.add(Code.AUTOCONTRAST)
@@ -128,6 +134,56 @@ class RandomAutocontrast(ChanceStep):
 @dataclass(frozen=True)
 class RandomInvert(ChanceStep):
     p: float = 0.5
+    _draws = False
 
     def _apply(self, samples: Samples) -> None:
         samples.add(Code.SOLARIZE, 0)
+
+
+def shuffle_channels(samples: Samples) -> None:
+    samples.add(Code.MIX_CHANNELS, *(taken == channel for taken in samples.orders(3) for channel in range(3)))
+
+
+@dataclass(frozen=True)
+class RandomChannelPermutation(Step):
+    _needs_bytes = True
+
+    def _plan(self, samples: Samples) -> None:
+        shuffle_channels(samples)
+
+
+@dataclass(frozen=True)
+class GaussianNoise(Step):
+    """`mean` and `sigma` are in units of 0..1, and the sum is cut to that range."""
+
+    mean: float = 0.0
+    sigma: float = 0.1
+    _is_rounded: bool = field(default=True, kw_only=True, repr=False)  # on uint8, torchvision cuts the noise's fraction
+    _needs_bytes = True
+
+    def _checked(self) -> dict[str, object]:
+        return {
+            "mean": arguments.number("mean", self.mean, -1, 1),
+            "sigma": arguments.number("sigma", self.sigma, 0, 10),
+        }
+
+    def _plan(self, samples: Samples) -> None:
+        samples.add(
+            Code.ADD_NOISE, 255 * self.mean, 255 * self.sigma, mode=ROUNDED * self._is_rounded, key=samples.seeds()
+        )
+
+
+@dataclass(frozen=True)
+class JPEG(Step):
+    """Compresses and decodes the image. `quality` is one number, or the least and the most."""
+
+    quality: Any
+    _needs_bytes = True
+
+    def _checked(self) -> dict[str, object]:
+        given = arguments.sides("quality", self.quality, (1, 2), 1, 100)
+        return {"quality": tuple(map(int, arguments.span("quality", (given[0], given[-1]))))}
+
+    def _plan(self, samples: Samples) -> None:
+        low, high = self.quality
+        samples.add(Code.COMPRESS, low + samples.below(high - low + 1), mode=PILLOW_JPEG)

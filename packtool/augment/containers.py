@@ -1,8 +1,10 @@
-"""Steps that hold other steps. Their members may be torchvision's or timm's: the Reader translates those."""
+"""Steps that hold other steps. Their members may be any library's: the Reader translates those."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
 
 from packtool.augment import arguments
 from packtool.augment.draws import Draws
@@ -55,6 +57,13 @@ class Compose(Step):
         for step in self.transforms:
             yield from step._leaves()
 
+    def _random_steps(self) -> Iterator[Step]:
+        if type(self) is not Compose:
+            yield self
+            return
+        for step in self.transforms:
+            yield from step._random_steps()
+
 
 @dataclass(frozen=True)
 class RandomApply(Compose):
@@ -91,3 +100,36 @@ class RandomChoice(Compose):
     def _size_after(self, size: Size | None) -> Size | None:
         sizes = {step._size_after(size) for step in self.transforms}
         return sizes.pop() if len(sizes) == 1 else None
+
+
+@dataclass(frozen=True)
+class SomeOf(Compose):
+    """`n` of its steps, in their own order or in a random one. With `replace`, one may be chosen several times."""
+
+    n: int = 1
+    replace: bool = False
+    is_sorted: bool = True
+
+    def _turns(self, samples: Drawn) -> Iterator[tuple[Step, Drawn]]:
+        count = len(self.transforms)
+        turns = (
+            np.array([samples.below(count) for _ in range(self.n)]) if self.replace else samples.orders(count)[: self.n]
+        )
+        for chosen in np.sort(turns, axis=0) if self.is_sorted else turns:
+            for at, step in enumerate(self.transforms):
+                yield step, samples.part(chosen == at)
+
+    def _size_after(self, size: Size | None) -> Size | None:
+        return size if all(step._size_after(size) == size for step in self.transforms) else None
+
+
+@dataclass(frozen=True)
+class RandomOrder(SomeOf):
+    """All of its steps, in a random order."""
+
+    n: int = field(default=0, init=False, repr=False)
+    replace: bool = field(default=False, init=False, repr=False)
+    is_sorted: bool = field(default=False, init=False, repr=False)
+
+    def _checked(self) -> dict[str, object]:
+        return super()._checked() | {"n": len(self.transforms)}

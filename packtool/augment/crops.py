@@ -41,27 +41,33 @@ class RandomResizedCrop(_ToSize):
         }
 
     def _plan(self, samples: Samples) -> None:
-        boxes, positions = np.empty((len(samples), 4), np.int64), np.ascontiguousarray(samples.positions)
-        native.resized_crop_boxes(*samples.size, samples.next_key(), positions, self.scale, self.ratio, boxes)
-        samples.resize(tuple(boxes.T), self.size, self.interpolation)
+        samples.resize(resized_crop_boxes(samples, self.scale, self.ratio), self.size, self.interpolation)
+
+
+def resized_crop_boxes(samples: Samples, scale: arguments.Span, ratio: arguments.Span) -> tuple[PerSample, ...]:
+    boxes, positions = np.empty((len(samples), 4), np.int64), np.ascontiguousarray(samples.positions)
+    heights, widths = map(np.ascontiguousarray, samples.size)
+    native.resized_crop_boxes(heights, widths, samples.next_key(), positions, scale, ratio, boxes)
+    return tuple(boxes.T)
 
 
 @dataclass(frozen=True)
-class _Window(_ToSize):
+class Window(_ToSize):
     _is_after_normalize: bool = field(default=False, kw_only=True, repr=False)
 
-    def _crop(self, samples: Samples, top: PerSample, left: PerSample, padding_mode: str) -> None:
+    def _crop(self, samples: Samples, top: PerSample, left: PerSample) -> None:
+        padding_mode = getattr(self, "padding_mode", "constant")
         ends = zip((top, left), self.size, samples.sides, strict=True)
         pads = (np.any((start < 0) | (start + length > side)) for start, length, side in ends)
         if self._is_after_normalize and padding_mode == "constant" and any(pads):
             raise OptionError(
                 f"{type(self).__name__} pads an image after Normalize, which packtool can't. Move it before."
             )
-        samples.crop(top, left, self.size, padding_mode, vars(self)["fill"])
+        samples.crop(top, left, self.size, padding_mode, getattr(self, "fill", (0,)))
 
 
 @dataclass(frozen=True)
-class RandomCrop(_Window):
+class RandomCrop(Window):
     """A box of `size` anywhere in the padded image."""
 
     padding: Any = None
@@ -81,11 +87,11 @@ class RandomCrop(_Window):
                     "Make it smaller, resize first, add padding, or pass pad_if_needed=True."
                 )
             corner.append(samples.below(np.abs(spare) + 1) - before + np.minimum(spare, 0))
-        self._crop(samples, corner[0], corner[1], self.padding_mode)
+        self._crop(samples, corner[0], corner[1])
 
 
 @dataclass(frozen=True)
-class CenterCrop(_Window):
+class CenterCrop(Window):
     """A smaller image is padded with `fill`."""
 
     fill: Any = 0
@@ -93,7 +99,34 @@ class CenterCrop(_Window):
 
     def _plan(self, samples: Samples) -> None:
         top, left = (-center_offset(side, wanted) for side, wanted in zip(samples.sides, self.size, strict=True))
-        self._crop(samples, top, left, "constant")
+        self._crop(samples, top, left)
+
+
+@dataclass(frozen=True)
+class Corner(Window):
+    """One of FiveCrop's. With `bottom` and `right`, it lies at those edges."""
+
+    bottom: bool
+    right: bool
+    _draws = False
+
+    def _plan(self, samples: Samples) -> None:
+        down, across = (side - wanted for side, wanted in zip(samples.sides, self.size, strict=True))
+        if np.min([down, across]) < 0:
+            raise OptionError(f"Five crops of {self.size} don't fit an image with a side of {np.min(samples.size)}.")
+        self._crop(samples, down * self.bottom, across * self.right)
+
+
+@dataclass(frozen=True)
+class FiveCrop(_ToSize):
+    """Five views: the top left, top right, bottom left and bottom right corners, and the middle."""
+
+
+@dataclass(frozen=True)
+class TenCrop(FiveCrop):
+    """FiveCrop's views, and then those of the mirrored image."""
+
+    vertical_flip: bool = False
 
 
 @dataclass(frozen=True)
@@ -117,31 +150,15 @@ class Pad(Step):
 
 
 @dataclass(frozen=True)
-class _Resizing(Step):
-    size: Any
-    interpolation: Any = "bilinear"
-    _moves_pixels = _sets_size = _may_follow_normalize = True
-    _draws = False
-
-    def _resized(self, heights: PerSample, widths: PerSample) -> Sides:
-        raise NotImplementedError
-
-    def _size_after(self, size: Size | None) -> Size | None:
-        if size is None:
-            return None
-        height, width = self._resized(*np.array(size))
-        return int(height), int(width)
-
-    def _plan(self, samples: Samples) -> None:
-        samples.resize((0, 0, *samples.sides), self._resized(*samples.sides), self.interpolation)
-
-
-@dataclass(frozen=True)
-class Resize(_Resizing):
+class Resize(Step):
     """One number is the short side, and (height, width) the whole size. `max_size` limits the long side."""
 
+    size: Any
+    interpolation: Any = "bilinear"
     max_size: int | None = None
     antialias: bool | None = True
+    _moves_pixels = _sets_size = _may_follow_normalize = True
+    _draws = False
 
     def _checked(self) -> dict[str, object]:
         if self.size is None and self.max_size is not None:
@@ -153,7 +170,13 @@ class Resize(_Resizing):
         return {"size": size if len(size) == 2 else size[0], "max_size": most}
 
     def _size_after(self, size: Size | None) -> Size | None:
-        return self.size if isinstance(self.size, tuple) else super()._size_after(size)
+        if size is None and not isinstance(self.size, tuple):
+            return None
+        height, width = self._resized(*np.array(size or self.size))
+        return int(height), int(width)
+
+    def _plan(self, samples: Samples) -> None:
+        samples.resize((0, 0, *samples.sides), self._resized(*samples.sides), self.interpolation)
 
     def _resized(self, heights: PerSample, widths: PerSample) -> Sides:
         if isinstance(self.size, tuple):
@@ -166,19 +189,6 @@ class Resize(_Resizing):
             short = np.where(is_limited, np.maximum(self.max_size * short // long, 1), short)
             long = np.where(is_limited, self.max_size, long)
         return np.where(widths <= heights, long, short), np.where(widths <= heights, short, long)
-
-
-@dataclass(frozen=True)
-class ResizeKeepRatio(_Resizing):
-    """timm's step. With `longest` at 0 the image covers `size`, and at 1 it fits inside."""
-
-    longest: float = 0.0
-
-    def _resized(self, heights: PerSample, widths: PerSample) -> Sides:
-        ratios = heights / self.size[0], widths / self.size[1]
-        ratio = np.maximum(*ratios) * self.longest + np.minimum(*ratios) * (1 - self.longest)
-        height, width = (np.maximum(np.rint(side / ratio), 1).astype(np.int64) for side in (heights, widths))
-        return height, width
 
 
 class ToRandomSize(Step):

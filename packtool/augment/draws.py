@@ -60,6 +60,10 @@ class Draws:
         chosen: Integers = (totals / totals[-1]).searchsorted(self.uniform(), "right")
         return chosen
 
+    def orders(self, count: int) -> Integers:
+        """`count` rows. Each sample's column is a shuffle of the numbers below that."""
+        return np.argsort([self.uniform() for _ in range(count)], axis=0, kind="stable")
+
     def normal(self) -> Doubles:
         drawn: Doubles = np.sqrt(-2 * np.log1p(-self.uniform())) * np.cos(self.uniform(0, 2 * math.pi))
         return drawn
@@ -68,6 +72,13 @@ class Draws:
         """Beta(alpha, alpha), which is one gamma's share of two."""
         difference = self.part()._log_gamma(alpha) - self.part()._log_gamma(alpha)
         shares: Doubles = 0.5 + 0.5 * np.tanh(difference / 2)
+        return shares
+
+    def dirichlet(self, alpha: float, count: int) -> Doubles:
+        """`count` rows of shares that add up to 1."""
+        logs = np.array([self.part()._log_gamma(alpha) for _ in range(count)])
+        weights = np.exp(logs - logs.max(axis=0))
+        shares: Doubles = weights / weights.sum(axis=0)
         return shares
 
     def _log_gamma(self, shape: float) -> Doubles:

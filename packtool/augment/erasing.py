@@ -32,6 +32,7 @@ class RandomErasing(ChanceStep):
     count: Any = field(default=1, kw_only=True)
     # If it stands before the steps that normalise: the stored levels that 0 and 1 mean where it stands.
     _levels: tuple[float, float] | None = field(default=None, kw_only=True, repr=False)
+    _erases = _may_follow_normalize = True
 
     def _checked(self) -> dict[str, object]:
         if isinstance(self.value, str):
@@ -71,4 +72,4 @@ class RandomErasing(ChanceStep):
             values = [each / (255 / (high - low)) + low / 255 for each in self.value * (3 // len(self.value))]
         mode = (program.NOISE if self.value == "random" else 0) | (program.BEFORE_NORMALIZE if self._levels else 0)
         fits = (tall > 0) & (tall < heights) & (wide > 0) & (wide < widths)
-        samples.add(program.Code.ERASE, top, left, tall, wide, *values, samples.seeds(), mode=mode, only=fits)
+        samples.add(program.Code.ERASE, top, left, tall, wide, *values, mode=mode, key=samples.seeds(), only=fits)

@@ -1,40 +1,48 @@
 """One view's steps: translated, checked for their order, and with the normalisation taken out."""
 
 import dataclasses
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 from packtool import augment
-from packtool.arrays import Integers
-from packtool.augment import arguments, color
+from packtool.arrays import Array, Bools, Bytes, Integers
+from packtool.augment.containers import SomeOf
 from packtool.augment.conversions import Conversions, is_conversion
-from packtool.augment.crops import ToRandomSize
-from packtool.augment.plan import Plan, Samples, needs_a_picture
+from packtool.augment.crops import Corner
+from packtool.augment.foreign.step import Foreign
+from packtool.augment.origins import origin
+from packtool.augment.plan import Plan, Samples
 from packtool.augment.sanitizer import without_sanitizers
 from packtool.augment.step import Step
-from packtool.augment.translators import (
-    check_mask_fill,
-    check_version,
-    fill_of,
-    members_in_order,
-    origin,
-    refusal,
-    translated,
-)
+from packtool.augment.target_rules import LimitBoxes, TargetRules, rules_of, sets_box_format
+from packtool.augment.translation import Translation, TryOut
+from packtool.augment.translators import flattened
+from packtool.augment.translators.surroundings import Fields
 from packtool.errors import OptionError
+from packtool.images.geometry import has_area
 from packtool.images.statistics import Statistics
 from packtool.kernel.program import Program
 from packtool.pack import Recipe
+from packtool.pack.field_types import BOXES_FIELD, HasColumns, UncutKeypoints
+from packtool.pack.moved_batch import MovedBatch
+
+_NO_FIELDS = Fields()
 
 
 @dataclass(frozen=True)
 class Pipeline:
     steps: augment.Compose  # for each sample
-    mix: Step | None = None  # for each batch, after them
-    statistics: Statistics | None = None  # None if the steps choose no normalisation
-    dtype: str | None = None  # of the tensors that the steps would have ended in
-    sanitizer: augment.SanitizeBoundingBoxes | None = None
+    recipe: Recipe = field(compare=False)  # of the pixels that reach the batch: the pack's, or a foreign step's
+    mix: Step | None  # for each batch, after them
+    statistics: Statistics | None  # None if the steps choose no normalisation
+    dtype: str | None  # of the tensors that the steps would have ended in
+    sanitizer: augment.SanitizeBoundingBoxes | None
+    rules: TargetRules
+    mask_fill: int | None  # in place of the pack's
+    fields: Fields
+    gives_tensors: bool  # as the steps would have, by themselves
+    shares_draws: bool = False  # with the other views, as five crops of one picture do
 
     @property
     def _last_steps(self) -> list[Step]:
@@ -44,107 +52,96 @@ class Pipeline:
     def leaves(self) -> list[Step]:
         return [leaf for step in (self.steps, *self._last_steps) for leaf in step._leaves()]
 
+    @property
+    def foreign(self) -> list[Foreign]:
+        return [step for step in self.steps._leaves() if isinstance(step, Foreign)]
+
     def __str__(self) -> str:
         return str([*self.steps.transforms, *self._last_steps])
 
     def program(self, plan: Plan, key: int, positions: Integers) -> Program:
-        plan.functions = [step._call for step in self.steps._leaves() if isinstance(step, augment.Python)]
         self.steps._plan(Samples(plan, key, positions))
         return plan.program()
 
+    def moved(
+        self,
+        data: HasColumns,
+        indices: Integers,
+        program: Program,
+        borrow: Callable[[str, int], Bytes],
+        sanitizes: bool,
+    ) -> MovedBatch:
+        """The fields that follow the image. Its sanitizer counts only at the end."""
+        kinds, sanitizer = dict(self.fields.following), self.sanitizer if sanitizes else None
+        if self.rules.keeps_outside_points:
+            kinds |= {name: UncutKeypoints() for name, kind in kinds.items() if kind.target == "keypoints"}
 
-def pipeline_of(steps: object, recipe: Recipe, gives_floats: bool, mask_fills: tuple[int, ...] = ()) -> Pipeline:
+        def keeps(boxes: Array) -> Bools:
+            return has_area(boxes) & sanitizer._keeps(boxes) if sanitizer else has_area(boxes)
+
+        has_objects = data.manifest.detection and BOXES_FIELD in kinds
+        return MovedBatch(data, indices, program, kinds, keeps if has_objects else None, self.mask_fill, borrow)
+
+
+def pipeline_of(
+    steps: object, recipe: Recipe, gives_floats: bool, fields: Fields = _NO_FIELDS, try_out: TryOut | None = None
+) -> Pipeline:
     """`steps` is what the caller gave: a list, a Compose or one step."""
-    _check_mask_fills(steps, mask_fills)
-    given = list(_flattened(steps))
-    so_far, at_the_end = (Conversions(recipe.channels, recipe.value_range) for _ in range(2))
-    for each in filter(is_conversion, given):
-        at_the_end.read(each)
-    statistics = at_the_end.chosen()
-    has_units = gives_floats and at_the_end.is_tensor  # without any conversion, a value is in the batch's units
-    chosen: list[Step] = []
-    for each in given:
-        if is_conversion(each):
-            so_far.read(each)
-            continue
-        step = _step(each, so_far, is_before_normalizing=has_units and not so_far.normalize)
-        if any(step._leaves()):
-            chosen.append(step)
-    chosen, sanitizer = without_sanitizers(chosen)
+    given, rules = [each for each in flattened(steps, fields.names) if not sets_box_format(each)], rules_of(steps)
+    conversions = [origin(each)[1] for each in given if is_conversion(each)]
+    has_units = gives_floats and conversions[-1:] not in ([], ["ToPILImage"])
+    translation = Translation(recipe, fields, has_units, try_out)
+    translation.read(given)
+    chosen, sanitizer = without_sanitizers(translation.steps)
     mix = chosen.pop() if chosen and all(step._mixes for step in chosen[-1]._leaves()) else None
+    chosen = _with_limits(chosen, rules) if fields.have("boxes") else chosen
     _check_order(augment.Compose(chosen), is_erased=False)
     if mix:
         _check_one_mix(mix)
-    dtype = at_the_end.dtype or ("uint8" if at_the_end.is_tensor else None)
-    return Pipeline(augment.Compose(chosen), mix, statistics, dtype, sanitizer)
+    end = translation.so_far
+    dtype = end.dtype or ("uint8" if end.is_tensor else None)
+    return Pipeline(
+        augment.Compose(chosen), translation.recipe, mix, end.chosen(), dtype, sanitizer, rules, translation.mask_fill,
+        fields, end.image_type.endswith("tensor"),
+    )  # fmt: skip
 
 
-def _check_mask_fills(given: object, fills: tuple[int, ...]) -> None:
-    for each in _flattened(given):
-        check_mask_fill(each, fills)
-        if origin(each)[1] in ("RandomApply", "RandomChoice"):
-            _check_mask_fills(list(getattr(each, "transforms", ())), fills)
+def views_of(steps: object, *arguments: Any) -> list[Pipeline]:
+    """`pipeline_of` for one view, or for each of those that a FiveCrop or a TenCrop at the end makes."""
+    given = list(flattened(steps))
+    at = next((at for at, each in enumerate(given) if origin(each)[1] in ("FiveCrop", "TenCrop")), None)
+    if at is None or not (isinstance(given[at], Step) or all(map(is_conversion, given[at + 1 :]))):
+        return [pipeline_of(steps, *arguments)]
+    size, is_upside_down = given[at].size, getattr(given[at], "vertical_flip", None)
+    crops = [
+        *(Corner(size, bottom, right) for bottom in (False, True) for right in (False, True)),
+        augment.CenterCrop(size),
+    ]
+    flip = augment.RandomVerticalFlip(1) if is_upside_down else augment.RandomHorizontalFlip(1)
+    views = [
+        [*given[:at], first, crop, *given[at + 1 :]]
+        for first in (None, flip)[: 1 if is_upside_down is None else 2]
+        for crop in crops
+    ]
+    return [dataclasses.replace(pipeline_of(each, *arguments), shares_draws=True) for each in views]
 
 
-def _flattened(given: object) -> Iterator[object]:
-    check_version(given)
-    members = members_in_order(given)
-    if members is None:
-        yield given
-    for member in members or ():
-        yield from _flattened(member)
+def normalizes(steps: object, recipe: Recipe) -> bool:
+    """Whether they have a Normalize that does more than scale to 0..1."""
+    found = Conversions(recipe.channels, recipe.value_range, recipe.dtype)
+    for each in flattened(steps):
+        if origin(each)[1] == "Normalize" and is_conversion(each):
+            found.read(each)
+    return bool(found.normalize and not found.normalize.is_unit)
 
 
-def _step(given: Any, before: Conversions, is_before_normalizing: bool) -> Step:
-    """With its members translated too, and its numbers in the kernel's units."""
-    if is_conversion(given):
-        raise refusal(given, "it would run for only some of the samples", "Move it to the end of the steps.")
-    if members_in_order(given) is not None:
-        return augment.Compose([_step(each, before, is_before_normalizing) for each in _flattened(given)])
-    step = translated(given, before.channels, before.image_type)
-    if isinstance(step, augment.Compose):
-        return dataclasses.replace(
-            step, transforms=[_step(each, before, is_before_normalizing) for each in step.transforms]
-        )
-    if isinstance(step, augment.RandomErasing):
-        low, high = (before.value_range or (0, 255)) if before.scaled_by else (0, 1)
-        step = dataclasses.replace(step, _levels=(low, high) if is_before_normalizing else None)
-    elif before.normalize and isinstance(step, augment.CenterCrop | augment.RandomCrop):
-        step = dataclasses.replace(step, _is_after_normalize=True)
-    elif before.normalize and not step._may_follow_normalize:
-        raise refusal(
-            given, "it comes after Normalize, and packtool runs it on plain pixels", "Move it before Normalize."
-        )
-    elif before.scaled_by and step is not given:
-        step = _in_levels(step, given, before.image_type)
-    if before.is_tensor and getattr(given, "antialias", True) is None:
-        raise refusal(
-            given, "on a tensor, antialias=None means none, and packtool always antialiases", "Pass antialias=True."
-        )
-    is_resize = isinstance(step, augment.Resize | augment.RandomResizedCrop | ToRandomSize) and step is not given
-    if before.is_tensor and is_resize and getattr(given.interpolation, "value", given.interpolation) in ("nearest", 0):
-        raise refusal(
-            given, "on a tensor, NEAREST picks other pixels than Pillow and packtool do", "Use NEAREST_EXACT."
-        )
-    if before.channels not in (1, 3) and type(step).__module__ == color.__name__:  # however rarely it applies
-        raise OptionError(f"{type(step).__name__} {needs_a_picture(before.channels)}")
-    for name in ("fill", "value"):
-        if before.channels != 3 and isinstance(levels := getattr(step, name, None), tuple) and len(levels) == 3:
-            channels = "one channel" if before.channels == 1 else f"{before.channels} bands"
-            raise OptionError(f"{type(step).__name__}: {name} has three numbers, and the images have {channels}.")
-    return step
-
-
-def _in_levels(step: Any, given: object, image_type: str) -> Any:
-    """After ToTensor, a fill and a threshold are in 0..1."""
-    if isinstance(step, augment.RandomSolarize):
-        return dataclasses.replace(step, threshold=min(step.threshold * 255, 256))
-    if fill := fill_of(given, image_type):
-        shares = arguments.several(
-            "After ToTensor, fill", fill if arguments.is_sequence(fill) else [fill], (1, 3), 0, 1
-        )
-        return dataclasses.replace(step, fill=[round(each * 255) for each in shares])
-    return step
+def _with_limits(steps: list[Step], rules: TargetRules) -> list[Step]:
+    """Albumentations measures boxes after each step, and only the first or one that moves them can tell anew."""
+    if not rules.limits:
+        return steps
+    moving = [at for at, step in enumerate(steps) if any(leaf._moves_pixels for leaf in step._leaves())]
+    places, limit = {0, *moving} if rules.limits_each_step else {max(moving, default=0)}, LimitBoxes(rules.limits)
+    return [each for at, step in enumerate(steps) for each in (step, limit)[: 1 + (at in places)]] or [limit]
 
 
 def _check_order(step: Step, is_erased: bool) -> bool:
@@ -152,17 +149,19 @@ def _check_order(step: Step, is_erased: bool) -> bool:
     if isinstance(step, augment.RandomChoice):
         return True in [_check_order(each, is_erased) for each in step.transforms]
     if isinstance(step, augment.Compose):
-        for each in step.transforms:
+        for each in step.transforms * (2 if isinstance(step, SomeOf) else 1):
             is_erased = _check_order(each, is_erased)
         return is_erased
     if step._mixes:
         raise _misplaced_mix(step)
-    if is_erased and not isinstance(step, augment.RandomErasing):
+    if isinstance(step, augment.FiveCrop):
+        raise OptionError(f"{type(step).__name__} makes views, so it can't be inside another step, or come twice.")
+    if is_erased and not (step._erases or isinstance(step, Foreign)):
         raise OptionError(
             f"{type(step).__name__} comes after RandomErasing, which packtool does as it normalises. "
             "Move RandomErasing after it."
         )
-    return isinstance(step, augment.RandomErasing)
+    return step._erases
 
 
 def _check_one_mix(step: Step) -> None:

@@ -1,7 +1,7 @@
 """Steps draw their random numbers for many samples at once, and so write a program for the kernel."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,19 @@ from packtool.errors import OptionError
 from packtool.kernel import program
 from packtool.kernel.band_formats import has_float_tiles
 from packtool.kernel.canvas import MAX_SIDE, OutputFormat, PerSample, Placement, whole
-from packtool.kernel.program import BILINEAR, Code, Function, Program
+from packtool.kernel.program import BILINEAR, Code, Program
+
+if TYPE_CHECKING:
+    from packtool.augment.foreign.step import Foreign
 
 Fill = tuple[int, ...]  # one level for all the channels, or one for each
 Sides = tuple[PerSample, PerSample]  # heights and widths
+
+
+NOT_ON_FLOATS = (
+    "needs uint8 pixels here, and the pack holds normalised floats. These allow steps that move pixels, erasing and "
+    "mixing. Convert the source with --dtype uint8."
+)
 
 
 class NeedsBytes(Exception):
@@ -27,18 +36,12 @@ def needs_a_picture(channels: int) -> str:
 
 def _check_allowed(code: PerSample, format: OutputFormat) -> None:
     """Any values can be moved and erased."""
-    if not has_float_tiles(format) or np.isin(code, (Code.PLACE, Code.CROP, Code.WARP, Code.ERASE)).all():
+    if not has_float_tiles(format) or np.all((code <= Code.ELASTIC) | (code >= Code.LIMIT_BOXES) | (code == Code.HOLE)):
         return
-    is_python = np.all(code == Code.PYTHON)
-    if not is_python and format.channels not in (1, 3):
+    if format.channels not in (1, 3):
         raise NeedsBytes(needs_a_picture(format.channels))
     if format.source_dtype.startswith("float"):
-        raise NeedsBytes(
-            "needs uint8 pixels here, and the pack holds normalised floats. These allow steps that move pixels, "
-            "erasing and mixing. Convert the source with --dtype uint8."
-        )
-    if is_python and format.source_dtype != "uint8":
-        raise NeedsBytes("needs uint8 pixels, and the pack holds 16 bits. Use transform=, which gets each batch.")
+        raise NeedsBytes(NOT_ON_FLOATS)
 
 
 def _check_sides(sides: Iterable[PerSample], most: int) -> None:
@@ -64,13 +67,18 @@ class Plan:
     Whatever is the same for every sample stays one number, so those steps cost next to nothing.
     """
 
-    def __init__(self, count: int, size: Sides, format: OutputFormat) -> None:
-        self.count, self.format = count, format
+    def __init__(
+        self,
+        count: int,
+        size: Sides,
+        format: OutputFormat,
+        run_foreign: "Callable[[Foreign, Samples], None] | None" = None,
+    ) -> None:
+        self.count, self.format, self.run_foreign = count, format, run_foreign
         self.placement, self.start, self.size = whole(*size), Start(*size), size
         self.is_uncut = True  # no placement has been cropped or resized yet
         self.op_counts: PerSample = 1
         self.point_shifts: Array | None = None  # see Program
-        self.functions: list[Function] = []
         self._added: list[tuple[Integers, Integers, Records]] = []
 
     def add(self, rows: Integers, ops: Records) -> None:
@@ -82,10 +90,10 @@ class Plan:
     def program(self) -> Program:
         _check_sides((*self.start[:2], self.placement.placed_height, self.placement.placed_width), MAX_SIDE)
         height, width, mode, mirrored_first = self.start
-        found = program.placing(self.placement.table(), height, width, mode != BILINEAR, mirrored_first)
+        found = program.placing(self.placement.table(), height, width, mode, mirrored_first)
         if self._added:
             found = self._with_added_ops(found.for_each(self.count))
-        return found._replace(point_shifts=self.point_shifts)
+        return found._replace(point_shifts=None if self.point_shifts is None else self.point_shifts.copy())
 
     def _with_added_ops(self, starts: Program) -> Program:
         ends = np.cumsum(self.op_counts)
@@ -95,7 +103,24 @@ class Plan:
         for rows, turns, added in self._added:
             ops.view(as_bytes)[firsts[rows] + turns] = added.view(as_bytes)
         _check_sides((ops["height"], ops["width"]), program.MOST_TILE_SIDE)
-        return Program(starts.placements, np.stack([firsts, ends], axis=1), ops, tuple(self.functions))
+        return _with_turns_joined(Program(starts.placements, np.stack([firsts, ends], axis=1), ops))
+
+
+def _with_turns_joined(planned: Program) -> Program:
+    """A turn only renames pixels, so the turn or the projection after it can read them where they were."""
+    ops, ranges = planned.ops, planned.ranges
+    while True:
+        is_turn = ops["code"] == Code.TURN
+        joins = np.flatnonzero(is_turn[:-1] & (is_turn[1:] | (ops["code"][1:] == Code.PROJECT)))
+        if not len(joins := joins[~is_turn[joins - 1]]):
+            return planned._replace(ranges=ranges, ops=ops)
+        turns, later = (ops["values"][at, :9].reshape(-1, 3, 3) for at in (joins, joins + 1))
+        later[:, 2, 2] = 1
+        ops["values"][joins + 1, :6] = (turns[:, :2] @ later).reshape(-1, 6)
+        ranges, ops = (
+            ranges - joins.searchsorted(ranges),
+            np.delete(ops.view(f"V{ops.itemsize}"), joins).view(program.OP),
+        )
 
 
 class Samples(Draws):
@@ -119,7 +144,7 @@ class Samples(Draws):
 
     def add(
         self, code: PerSample, *values: PerSample, mode: PerSample = 0, size: Sides | None = None, fill: Fill = (0,),
-        only: PerSample = True,
+        only: PerSample = True, key: PerSample = 0, border: str = "constant",
     ) -> None:  # fmt: skip
         """An op for each sample, or for those where `only` is true."""
         if not len(self) or not np.any(only):
@@ -132,6 +157,7 @@ class Samples(Draws):
         if any(fill):
             low, high = self.plan.format.value_range
             ops["values"][:, program.FILL] = np.multiply(fill, (high - low) / 255) + low
+        ops["values"][:, program.KEY], ops["values"][:, program.BORDER_MODE] = key, program.BORDERS.index(border)
         for at, value in enumerate(values):
             ops["values"][:, at] = value
         self.plan.add(*((self.rows[only], ops[only]) if np.ndim(only) else (self.rows, ops)))
@@ -147,7 +173,7 @@ class Samples(Draws):
             return
         mode = self._mode_of(interpolation)
         p, (heights, widths) = self._placement(), self.sides
-        merges = self._have_no_op()
+        merges = self._have_no_op() & (mode < program.FIRST_CALLED)
         if not self.plan.is_uncut:
             is_plain_crop = (p.placed_height == p.box_height) & (p.placed_width == p.box_width)
             is_covered = (p.top <= 0) & (p.left <= 0) & (p.top + p.box_height >= heights)
@@ -181,20 +207,42 @@ class Samples(Draws):
         (flips,) = self._own([plan.placement.flip])
         plan.placement = plan.placement._replace(flip=self._changed([plan.placement.flip], [flips ^ 1], merges)[0])
         if not np.all(merges):
-            self.add(Code.PLACE, 0, 0, *self.sides, 1, mode=BILINEAR, only=np.logical_not(merges))
+            self.add(Code.TURN, -1, 0, self.sides[1], 0, 1, 0, only=np.logical_not(merges))
         self._move_point_shifts(-1, 0, 0, 1)
+
+    def turn(self, transposes: PerSample = 0, upwards: PerSample = 0, leftwards: PerSample = 0) -> None:
+        """It mirrors the rows' order, or the columns', and then transposes. Each argument is 0 or 1."""
+        (heights, widths), across, down = self.sides, 1 - 2 * leftwards, 1 - 2 * upwards
+        x = across * (1 - transposes), across * transposes, leftwards * widths
+        y = down * transposes, down * (1 - transposes), upwards * heights
+        size = heights + (widths - heights) * transposes, widths + (heights - widths) * transposes
+        self.add(Code.TURN, *x, *y, size=size, only=(transposes | upwards | leftwards) != 0)
+        self._move_point_shifts(*x[:2], *y[:2])
+
+    def project(self, matrix: Sequence[PerSample], interpolation: str, border: str, fill: Fill) -> None:
+        """As `warp`, with OpenCV's rounding and borders. Two more numbers in the matrix make it a perspective."""
+        self.add(Code.PROJECT, *matrix, mode=self._mode_of(interpolation), border=border, fill=fill)
+        self._move_point_shifts(*matrix[:2], *matrix[3:5])
 
     def warp(self, matrix: tuple[PerSample, ...], interpolation: str, fill: Fill, size: Sides | None = None) -> None:
         """The matrix is Pillow's: two rows of three that take a point of the result to one of the image."""
+        if interpolation == "lanczos":
+            raise OptionError("Lanczos is only for resizing. For a step that turns or shears, use bicubic.")
         mode = self._mode_of(interpolation)
         self.add(Code.WARP, *matrix, mode=mode, size=size, fill=fill)
         self._move_point_shifts(*matrix[:2], *matrix[3:5])
 
-    def shift_keypoints(self, right: int, down: int) -> None:
+    def restart(self, sizes: Integers, with_targets: bool) -> None:
+        """From the images that a foreign step has given, which have a row each in `sizes`."""
+        self.add(Code.FOREIGN, mode=program.WITH_TARGETS * with_targets, size=(sizes[:, 0], sizes[:, 1]))
+        if with_targets and self.plan.point_shifts is not None:
+            self.plan.point_shifts[self.rows] = 0
+
+    def shift_keypoints(self, right: PerSample, down: PerSample) -> None:
         """Them alone, by these pixels."""
         if self.plan.point_shifts is None:
             self.plan.point_shifts = np.zeros((self.plan.count, 2))
-        self.plan.point_shifts[self.rows] += right, down
+        self.plan.point_shifts[self.rows] += np.column_stack(np.broadcast_arrays(right, down))
 
     def _move_point_shifts(self, xx: PerSample, xy: PerSample, yx: PerSample, yy: PerSample) -> None:
         """The matrix takes a step in the result to one in the image."""

@@ -42,7 +42,7 @@ def apply_named(samples: Samples, name: str, amounts: Any, interpolation: str, f
         samples.add(_CODES[name], amounts)
 
 
-def _rung(start: Any, end: Any, count: int, at: Array) -> Array:
+def rung(start: Any, end: Any, count: int, at: Array) -> Array:
     """torch.linspace(start, end, count)[at]. Its float32 rounding shows where the result is cut to a whole number."""
     start, end = (np.asarray(each, np.float32) for each in (start, end))
     step = ((end - start) / np.float32(count - 1)).astype(np.float64)
@@ -75,13 +75,13 @@ class _Policy(Step):
         if name == "Posterize":
             return np.rint(8 - bins.astype(np.float32) / np.float32((count - 1) / most.dropped_bits))
         if name == "Solarize":
-            return np.ceil(_rung(255, 0, count, bins) if self._is_v1 else 255 * _rung(1, 0, count, bins))
+            return np.ceil(rung(255, 0, count, bins) if self._is_v1 else 255 * rung(1, 0, count, bins))
         if name.startswith("Translate"):
             side = samples.size[1] if name == "TranslateX" else samples.size[0]
-            return samples.signs() * np.trunc(_rung(0, most.shift_pixels or 150 / 331 * side, count, bins))
+            return samples.signs() * np.trunc(rung(0, most.shift_pixels or 150 / 331 * side, count, bins))
         if name.startswith("Shear") or name == "Rotate":
-            return samples.signs() * _rung(0, most.degrees if name == "Rotate" else most.shear, count, bins)
-        return 1 + samples.signs() * _rung(0, most.enhancement, count, bins) if name in ENHANCEMENTS else 0
+            return samples.signs() * rung(0, most.degrees if name == "Rotate" else most.shear, count, bins)
+        return 1 + samples.signs() * rung(0, most.enhancement, count, bins) if name in ENHANCEMENTS else 0
 
     def _apply_any(self, samples: Samples, bins: Array, bin_count: int) -> None:
         chosen = samples.below(len(NAMES))

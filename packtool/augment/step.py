@@ -19,9 +19,15 @@ class Step:
     _sets_size: ClassVar[bool] = False  # then the pack's default crop is not applied
     _may_follow_normalize: ClassVar[bool] = False  # it gives the same before and after
     _mixes: ClassVar[bool] = False
+    _erases: ClassVar[bool] = False  # as the image is normalised, so only erasing can come after it
     _is_flip: ClassVar[bool] = False
+    _mirrors: ClassVar[bool] = False  # at times, though it is no flip
+    _needs_bytes: ClassVar[bool] = False  # gray or RGB of 8 bits
+    _hides_targets: ClassVar[bool] = False  # it moves pixels in a way that no box or mask can follow
+    _distorts: ClassVar[bool] = False  # only masks that the kernel draws can follow it
+    _changes_targets: ClassVar[bool] = False  # though it moves no pixel
     _drops_objects: ClassVar[bool] = False
-    _draws: ClassVar[bool] = True  # random numbers, beside those of its interpolation
+    _draws: ClassVar[bool] = True  # random numbers, beside its chance and its interpolation
 
     def __post_init__(self) -> None:
         """Check the arguments, and keep each in one form."""
@@ -41,8 +47,13 @@ class Step:
 
     @property
     def _is_random(self) -> bool:
-        """Whether it may put a sample's pixels in other places from one epoch to the next."""
-        return self._draws and not (self._is_flip and vars(self)["p"] in (0, 1))
+        """Whether it may do something else to a sample from one epoch to the next."""
+        return self._draws or 0 < getattr(self, "p", 1) < 1 or getattr(self, "interpolation", "") == "random"
+
+    @property
+    def _mask_fill(self) -> int | None:
+        """What it pads masks with, where that is not the pack's to say."""
+        return None
 
     def _plan(self, samples: Samples) -> None:
         raise NotImplementedError
@@ -57,6 +68,11 @@ class Step:
     def _leaves(self) -> Iterator["Step"]:
         """This step, or those inside it."""
         yield self
+
+    def _random_steps(self) -> Iterator["Step"]:
+        """The outermost of them that draw."""
+        if self._is_random:
+            yield self
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,9 @@ def command(
             help="Augment with deit, trivial, simclr, dino, deeplab or lsj. --crop 160 then sets its size.",
         ),
     ] = None,
+    augment: Annotated[
+        str | None, typer.Option(metavar="FILE.py:NAME", help="Augment with your own steps. The file is imported.")
+    ] = None,
     dtype: Annotated[str, typer.Option(metavar="float32|float16|uint8", help="The batches' type.")] = "float32",
     layout: Annotated[str, typer.Option(metavar="NCHW|NHWC", help="The batches' axes.")] = "NCHW",
     threads: Annotated[
@@ -88,11 +91,15 @@ def command(
 
     images = {"crop": _crop(crop), "flip": flip}
     if recipe is not None:
-        from packtool.audit.recipes import options_for
+        from packtool.audit.recipes import options_from
 
         if flip or not (crop == "pack" or isinstance(images["crop"], tuple)):
             raise OptionError("A recipe has its own crop and flip. With it, --crop takes only a size, such as 160.")
-        images = options_for(recipe, Pack(pack, images=False), None if crop == "pack" else images["crop"])
+        images = options_from(recipe, augment, Pack(pack, images=False), None if crop == "pack" else images["crop"])
+    elif augment is not None:
+        from packtool.audit.recipes import users_steps
+
+        images["augment"] = users_steps(augment)
 
     fields = fields_with_shapes(Pack(pack, images=False).manifest)
 
@@ -107,6 +114,6 @@ def command(
         place_of(pack),
         open_reader,
         threads,
-        bench.Trial(warmup, iterations, batches, step_ms / 1000, cold, "views" in images),
+        bench.Trial(warmup, iterations, batches, step_ms / 1000, cold),
     )
     print(json.dumps(found, indent=1) if as_json else "\n".join(bench.text(found, step_ms > 0)))

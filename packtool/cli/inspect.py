@@ -24,6 +24,9 @@ def command(
             help="Show the samples as a recipe augments them: deit, trivial, simclr, dino, deeplab or lsj.",
         ),
     ] = None,
+    augment: Annotated[
+        str | None, typer.Option(metavar="FILE.py:NAME", help="Show them as your own steps augment them.")
+    ] = None,
     against: Annotated[
         str | None, typer.Option(metavar="OTHER", help="List the samples that this other pack has too.")
     ] = None,
@@ -35,15 +38,16 @@ def command(
     from packtool.pack.pack import Pack
     from packtool.storage.paths import place_of
 
-    if recipe is not None and not preview:
-        raise OptionError("--recipe says what --preview shows, so it needs --preview SHEET.png.")
+    if (recipe, augment) != (None, None) and not preview:
+        flag = "--augment" if recipe is None else "--recipe"
+        raise OptionError(f"{flag} says what --preview shows, so it needs --preview SHEET.png.")
     packs = {split: Pack(place.path) for split, place in packs_at(place_of(pack)).items()}
     other = Pack(against, images=False) if against else None
     facts = {split: summary.facts(each, other) for split, each in packs.items()}
     if preview:
-        from packtool.audit.preview.sheet import write_preview
+        from packtool.audit.previews import write
 
-        for note in write_preview(next(iter(packs.values())), place_of(preview), recipe):
+        for note in write(next(iter(packs.values())), place_of(preview), recipe, augment):
             print(note, file=sys.stderr)
     if not as_json:
         print("\n\n".join("\n".join(summary.text(packs[split], found, other)) for split, found in facts.items()))

@@ -1,6 +1,6 @@
 """How sizes, boxes, points and masks follow an image that is resized, cropped or turned. Sizes are torchvision's."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -10,6 +10,7 @@ from packtool.kernel.canvas import Placement, Size, whole
 from packtool.kernel.program import PADDING_MODES, Code, Program
 
 _ROUNDING = 1e-3  # pixels. A point on the picture's edge is still inside
+_CORNERS = np.array([[0, 1], [2, 1], [2, 3], [0, 3]])  # of a box
 
 
 def short_side_size(height: int, width: int, short_side: int) -> Size:
@@ -76,7 +77,7 @@ def place_mask(mask: Array, placement: Placement, canvas: Size, fill: int) -> Ar
 
 
 class Warp(NamedTuple):
-    """An image of this size is warped. The 2 x 3 matrix takes a point of the result to one of the image."""
+    """An image of this size is warped. The 3 x 3 matrix takes a point of the result to one of the image."""
 
     height: int
     width: int
@@ -86,13 +87,15 @@ class Warp(NamedTuple):
 def warp_points(points: Array, warp: Warp, canvas: Size) -> Array:
     """As place_points."""
     moved = points.astype(np.float32)
-    moved[..., :2] = (points[..., :2] - warp.matrix[:, 2]) @ np.linalg.inv(warp.matrix[:, :2]).T
+    forwards = np.linalg.inv(warp.matrix)
+    projected = points[..., :2] @ forwards[:, :2].T + forwards[:, 2]
+    moved[..., :2] = projected[..., :2] / projected[..., 2:]
     return moved
 
 
 def warp_boxes(boxes: Array, warp: Warp, canvas: Size) -> Array:
     """The box around each one's four corners, cut at the canvas's edge. One that had no area gains none."""
-    corners = warp_points(boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]], warp, canvas)
+    corners = warp_points(boxes[:, _CORNERS], warp, canvas)
     moved: Array = bounding_boxes(corners).clip(0, canvas[::-1] * 2).astype(np.float32)
     moved[~has_area(boxes), 2:] = moved[~has_area(boxes), :2]
     return moved
@@ -101,7 +104,8 @@ def warp_boxes(boxes: Array, warp: Warp, canvas: Size) -> Array:
 def warp_mask(mask: Array, warp: Warp, canvas: Size, fill: int) -> Array:
     """As place_mask."""
     rows, columns = np.arange(canvas[0])[:, None] + 0.5, np.arange(canvas[1]) + 0.5
-    x, y = (np.floor(across * columns + down * rows + offset).astype(np.int64) for across, down, offset in warp.matrix)
+    *points, depths = (across * columns + down * rows + offset for across, down, offset in warp.matrix)
+    x, y = (np.floor(each / depths).astype(np.int64) for each in points)
     moved: Array = mask[y.clip(0, warp.height - 1), x.clip(0, warp.width - 1)]
     moved[(x < 0) | (x >= warp.width) | (y < 0) | (y >= warp.height)] = np.array(fill).astype(mask.dtype)
     return moved
@@ -130,12 +134,32 @@ class Extension(NamedTuple):
         return np.ix_(*axes)
 
 
+class BoxLimits(NamedTuple):
+    """What a box needs to stay. `min_visibility` is the share of it that the moves since the last limits left."""
+
+    min_area: float = 0
+    min_visibility: float = 0
+    min_width: float = 0
+    min_height: float = 0
+    max_accept_ratio: float = 0  # of its sides, or 0 for any
+
+    def keeps(self, boxes: Array, visibility: Array) -> Array:
+        width, height = (boxes[:, 2:] - boxes[:, :2]).T + 1e-4
+        is_even = np.maximum(width / height, height / width) <= (self.max_accept_ratio or np.inf)
+        is_large = (width * height >= self.min_area) & (width >= self.min_width) & (height >= self.min_height)
+        kept: Array = is_even & is_large & (visibility >= self.min_visibility - 1e-6)
+        return kept
+
+
 Move = Placement | Warp | Extension
-Moves = list[tuple[Move, Size]]  # what happens to one image, and its size after each
+Moves = list[tuple[Move | BoxLimits, Size]]  # what happens to one image, and its size after each
 
 
 def moves_of(program: Program, count: int) -> Iterator[Moves]:
-    """For each of its samples: whatever moves its pixels, in order, and the size after each."""
+    """For each of its samples: whatever moves its pixels, in order, and the size after each.
+
+    A LENS, GRID or ELASTIC op has no move. Those are planned only where nothing but the kernel's masks follows them.
+    """
     program = program.for_each(count)
     for placement, (first, end) in zip(program.placements.tolist(), program.ranges.tolist(), strict=True):
         (_, _, height, width, _), *ops = program.ops[first:end].tolist()
@@ -147,15 +171,16 @@ def moves_of(program: Program, count: int) -> Iterator[Moves]:
             elif code == Code.CROP:
                 window = window_of(values, mode, before)
                 moves.append((window.placement if window.mode == "constant" else window, size))
-            elif code == Code.WARP:
-                moves.append((Warp(*before, values[:6].reshape(2, 3)), size))
+            elif code in (Code.WARP, Code.TURN, Code.PROJECT):
+                moves.append((Warp(*before, np.append(values[:8], 1).reshape(3, 3)), size))
+            elif code == Code.LIMIT_BOXES:
+                moves.append((BoxLimits(*values[: len(BoxLimits._fields)]), size))
         yield moves
 
 
 def placement_of(values: Array, before: Size, after: Size) -> Placement:
     """Of a PLACE op."""
-    *box, flip = values[:5].astype(int).tolist()
-    return Placement._make([*before, *box, *after, 0, 0, flip])
+    return Placement._make([*before, *values[:4].astype(int).tolist(), *after, 0, 0, 0])
 
 
 def window_of(values: Array, mode: int, before: Size) -> Extension:
@@ -165,7 +190,7 @@ def window_of(values: Array, mode: int, before: Size) -> Extension:
 
 def mirrors(move: Move) -> bool:
     if isinstance(move, Warp):
-        return bool(np.linalg.det(move.matrix[:, :2]) < 0)
+        return bool(np.linalg.det(move.matrix) < 0)
     return isinstance(move, Placement) and bool(move.flip)
 
 
@@ -180,6 +205,25 @@ def move_boxes(boxes: Array, move: Move, canvas: Size) -> Array:
     if isinstance(move, Warp):
         return warp_boxes(boxes, move, canvas)
     return place_boxes(boxes, move.placement if isinstance(move, Extension) else move, canvas)
+
+
+def boxes_after(boxes: Array, moves: Moves) -> Array:
+    """One that fails some limits is left with no area."""
+    visibility, has_limits = np.ones(len(boxes)), any(isinstance(move, BoxLimits) for move, _ in moves)
+    for move, canvas in moves:
+        if isinstance(move, BoxLimits):
+            boxes, visibility = boxes * move.keeps(boxes, visibility)[:, None], np.ones(len(boxes))
+            continue
+        boxes, before = move_boxes(boxes, move, canvas), boxes
+        if has_limits:
+            uncut = bounding_boxes(placed(before[:, _CORNERS], move, canvas))
+            visibility *= _areas(boxes) / np.maximum(_areas(uncut), 1e-9)
+    return boxes
+
+
+def _areas(boxes: Array) -> Array:
+    areas: Array = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+    return areas
 
 
 def move_mask(mask: Array, move: Move, canvas: Size, fill: int) -> Array:
@@ -241,6 +285,20 @@ def stored_points(points: Array, orientation: int, stored_size: Size) -> Array:
 def undoing(orientation: int) -> int:
     """Every turn undoes itself, but for the two quarter turns."""
     return {6: 8, 8: 6}.get(orientation, orientation)
+
+
+def _centre_and_size(boxes: Array) -> Array:
+    return np.concatenate([(boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:] - boxes[..., :2]], axis=-1)
+
+
+# From corners in pixels, given the image's width, height, width and height. The last two are Albumentations' names.
+BOX_FORMATS: dict[str, Callable[[Array, Array], Array]] = {
+    "xyxy": lambda boxes, sides: boxes,
+    "xywh": lambda boxes, sides: np.concatenate([boxes[..., :2], boxes[..., 2:] - boxes[..., :2]], axis=-1),
+    "cxcywh": lambda boxes, sides: _centre_and_size(boxes),
+    "yolo": lambda boxes, sides: _centre_and_size(boxes / sides),
+    "albumentations": lambda boxes, sides: boxes / sides,
+}
 
 
 def bounding_boxes(points: Array) -> Array:

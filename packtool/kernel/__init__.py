@@ -12,9 +12,9 @@ import numpy as np
 from packtool.arrays import Array, Floats, Integers, Records
 from packtool.errors import BadImage, DamagedSampleError, OptionError, PacktoolError
 from packtool.kernel import _native as native
-from packtool.kernel import band_formats, float_color
+from packtool.kernel import called
 from packtool.kernel.canvas import DTYPES, OutputFormat, Placement, Size
-from packtool.kernel.program import NOISE_VALUES, OP, Function, Program, placing
+from packtool.kernel.program import BILINEAR, NOISE_VALUES, Program, placing
 
 if TYPE_CHECKING:
     from packtool.stores import Store
@@ -44,13 +44,15 @@ class View(NamedTuple):
     outputs: tuple[Array, ...]
     mixes: Records | None = None  # a MIX row for each sample. Only those that are written then have a canvas
 
-    def for_native(self, format: OutputFormat) -> tuple[object, ...]:
+    def for_native(self) -> tuple[object, ...]:
         program = self.program
-        call = functools.partial(_call_function, program.functions) if program.functions else None
-        if band_formats.has_float_tiles(format):
-            call = functools.partial(_change_floats, program.functions, format)
         table = None if program.only_places and self.mixes is None else noise()
-        return program.placements, self.size, self.outputs, (program.ops, program.ranges, self.mixes, table, call)
+        return (
+            program.placements,
+            self.size,
+            self.outputs,
+            (program.ops, program.ranges, self.mixes, table, called.changed),
+        )
 
 
 @functools.cache
@@ -63,16 +65,13 @@ def chosen_path() -> str:
 
 
 def run(function: Callable[..., tuple[int, str] | None], path: str, *arguments: object) -> None:
-    """One of C's tasks, with this thread's scratch memory. What a Python step raises comes through as it is."""
-    # It is taken away meanwhile, since a Python step may call the kernel while its own tile lies there.
-    scratch = vars(_this_thread).pop("scratch", None) or native.scratch()
+    """One of C's tasks, with this thread's scratch memory."""
+    if not hasattr(_this_thread, "scratch"):
+        _this_thread.scratch = native.scratch()
     try:
-        damage = function(PATHS.index(path or chosen_path()), scratch, *arguments)
-    except _StepsValueError as carrier:
-        raise carrier.args[0] from carrier.args[0].__cause__
+        damage = function(PATHS.index(path or chosen_path()), _this_thread.scratch, *arguments)
     except ValueError as error:
         raise PacktoolError(f"The kernel refused its input: {error}.") from None
-    _this_thread.scratch = scratch
     if damage:
         raise DamagedSampleError(*damage)
 
@@ -81,7 +80,7 @@ def render(buffers: Buffers, locations: Integers, views: Sequence[View], format:
     """Decode each sample once, and draw it for each view. `locations` has rows of (buffer, first byte, bytes)."""
     if buffers.is_decoded_in_python:
         buffers, locations = _decoded(buffers, locations, views[0].program.placements, format)
-    tables = tuple([view.for_native(format) for view in views])
+    tables = tuple([view.for_native() for view in views])
     run(native.render, path or chosen_path(), buffers.for_native, locations, tables, format.for_native)
 
 
@@ -96,7 +95,7 @@ def draw(image: Array, placement: Placement, size: Size, format: OutputFormat, p
 
 @functools.lru_cache(1024)  # most of a source's images have one of a few sizes
 def _one_placed(placement: Placement, height: int, width: int, bicubic: bool) -> Program:
-    return placing(np.array([placement], np.int64), height, width, bicubic)
+    return placing(np.array([placement], np.int64), height, width, BILINEAR + bicubic)
 
 
 @functools.cache
@@ -122,25 +121,3 @@ def _decoded(
             raise DamagedSampleError(row, str(error)) from None
     plain = np.array([(at, 0, image.nbytes) for at, image in enumerate(images)], np.int64)
     return Buffers((image, None) for image in images), plain
-
-
-class _StepsValueError(Exception):
-    """Carries one past `run`, which would take it for the kernel's refusal."""
-
-
-def _call_function(functions: Sequence[Function], op: bytes, planes: bytes, size: Size) -> Array:
-    number, seed = np.frombuffer(op, OP)["values"][0, :2].astype(np.int64).tolist()
-    image = np.frombuffer(planes, np.uint8).reshape(-1, *size).transpose(1, 2, 0).copy()
-    try:
-        return np.ascontiguousarray(functions[number](image, seed).transpose(2, 0, 1))
-    except ValueError as error:
-        raise _StepsValueError(error) from None
-
-
-def _change_floats(functions: Sequence[Function], format: OutputFormat, op: bytes, planes: bytes, size: Size) -> Array:
-    tile = np.frombuffer(planes, np.float32).reshape(-1, *size).transpose(1, 2, 0)
-    try:
-        changed = float_color.changed(tile, np.frombuffer(op, OP)[0], functions, band_formats.of_float_tiles(format))
-    except ValueError as error:
-        raise _StepsValueError(error) from None
-    return np.ascontiguousarray(changed.transpose(2, 0, 1))

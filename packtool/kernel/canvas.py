@@ -8,7 +8,7 @@ import numpy as np
 
 from packtool.arrays import Floats, Integers
 
-MAX_SIDE = 1 << 24
+MAX_SIDE, MAX_CHANNELS = 1 << 24, 64
 Size = tuple[int, int]
 PerSample: TypeAlias = Any  # one number for all the samples, or an array with one for each. NumPy takes both alike
 # NumPy has no bfloat16, so its bits travel as uint16. The order is that of Type in kernel.h.
@@ -87,4 +87,4 @@ class OutputFormat:
     def for_native(self) -> tuple[object, ...]:
         types = map(_TYPES.index, (self.source_dtype, self.dtype))
         nodata = 1 << 20 if self.nodata is None else self.nodata  # no value of 16 bits equals that
-        return self.scale_and_bias, *types, self.planar, self.bicubic, self.clip, self.stream, nodata
+        return self.scale_and_bias, *types, self.planar, self.clip, self.stream, self.value_range, nodata

@@ -1,21 +1,41 @@
 """A program says how each sample of a view is augmented: a list of ops, with every random number already drawn."""
 
 import enum
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from packtool.arrays import Array, Doubles, Integers, Records
-from packtool.kernel.canvas import PerSample
+from packtool.arrays import Doubles, Integers, Records
+from packtool.kernel.canvas import PerSample, whole
 
-MOST_TILE_SIDE, MOST_BLUR_RADIUS, NOISE_VALUES = 1 << 15, 127, 4096
-INTERPOLATIONS = ("nearest", "bilinear", "bicubic")
-BILINEAR = INTERPOLATIONS.index("bilinear")
+MOST_TILE_SIDE, MOST_BLUR_RADIUS, MOST_GRID_CELLS, NOISE_VALUES = 1 << 15, 127, 255, 4096
+PILLOWS_INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "lanczos")
+INTERPOLATIONS = (
+    *PILLOWS_INTERPOLATIONS,
+    "opencv-linear",
+    "opencv-cubic",
+    "opencv-area",
+    "opencv-lanczos",
+    "opencv-nearest",
+)
+BILINEAR, FIRST_CALLED = INTERPOLATIONS.index("bilinear"), INTERPOLATIONS.index("opencv-cubic")  # see called.py
 PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
-GAUSSIAN, BOX = 0, 1
+BORDERS = (
+    *PADDING_MODES,
+    "cut",
+)  # OpenCV blends a constant with the image's edge, and Pillow cuts from one to the other
+GAUSSIAN, BOX, REFLECTED_BOX = range(3)
+APART, STACKED, SAME = range(3)  # an ELASTIC's two shifts: of their own noise; of two halves of one; or equal
+NO_MEAN, WHOLE_MEAN, GRAY_MEAN = range(3)
+TRUNK, BRANCH, LAST_BRANCH = range(3)
+PILLOW_JPEG, JPEG, WEBP = range(3)
+SHARED, ROUNDED = 1, 2  # bits of ADD_NOISE's mode: the channels get the same; it is rounded, and not cut
+IN_MASKS = 1  # a HOLE's mode, where masks get their fill there too
+WITH_TARGETS = 1  # a FOREIGN's mode, where the step was given the targets and has moved them
 NOISE, BEFORE_NORMALIZE = 1, 2  # bits of an erasure's mode: it is filled with noise; its values are in 0..1 units
-FILL = slice(6, 9)  # of an op's values: the colour of pixels that nothing covers
+# Places among an op's values: the key of its random numbers, the colour of pixels that nothing covers, and its border.
+KEY, FILL, BORDER_MODE = 7, slice(8, 11), 11
 MIRRORED_FIRST = 0  # of START's values: a flip came before the resize. That decides between two equally near pixels
 
 
@@ -23,30 +43,49 @@ class Code(enum.IntEnum):
     """What an op does, and what its `values` are. tile.h has the same list."""
 
     START = 0  # draws the sample's placement on a tile. The mode is an interpolation. See MIRRORED_FIRST
-    PLACE = enum.auto()  # top, left, height and width of a box to resize; then whether to mirror it
+    PLACE = enum.auto()  # top, left, height and width of a box to resize
     CROP = enum.auto()  # top and left of a window. The mode says what it shows beyond the tile
     WARP = enum.auto()  # two rows of three, which take a point of the result to one of the tile
+    TURN = enum.auto()  # the same, for a flip, a transposition or a quarter turn
+    PROJECT = enum.auto()  # three rows of three, but for the last 1. This and the next three have a border
+    LENS = enum.auto()  # the weights of a radius's 2nd and 4th powers, its units across and down, and an offset
+    GRID = enum.auto()  # the count of cells, the least and the most that one stretches, and whether they fill the side
+    ELASTIC = enum.auto()  # the sigma and reach of the noise's blur, its gains across and down, and APART or the like
     BRIGHTNESS = enum.auto()  # a factor
     CONTRAST = enum.auto()  # a factor
     SATURATION = enum.auto()  # a factor
     HUE = enum.auto()  # a turn, in 255ths
     GRAY = enum.auto()
     SHARPNESS = enum.auto()  # a factor
-    BLUR = enum.auto()  # sigma or, in the mode BOX, a radius; then how many pixels it reaches across and down
+    BLUR = enum.auto()  # sigma or, for a box, a radius; then how many pixels it reaches across and down
     SOLARIZE = enum.auto()  # the least level that is inverted
     SOLARIZE_ADD = enum.auto()  # what levels below 128 gain
     POSTERIZE = enum.auto()  # the bits to keep
     AUTOCONTRAST = enum.auto()
     EQUALIZE = enum.auto()
-    PYTHON = enum.auto()  # the number of a function, and a seed for it
+    SCALE = enum.auto()  # a gain and then an offset for each channel, and the weight of the mean that the mode names
+    GAMMA = enum.auto()  # an exponent
+    CURVE = enum.auto()  # the lower and then the upper control point of each channel's Bezier curve
+    SHIFT_HSV = enum.auto()  # whole steps of OpenCV's hue, saturation and value
+    MIX_CHANNELS = enum.auto()  # three rows of three
+    ADD_NOISE = enum.auto()  # a mean and a sigma, in levels
+    ADD_BRANCH = enum.auto()  # the tile's weight in a sum. A BRANCH goes back to the TRUNK, and the last gives the sum
+    HOLE = enum.auto()  # a box that gets the fill
+    MOTION_BLUR = enum.auto()  # the kernel's side, and its line's angle, two ends and shift. called.py runs these seven
+    FILTER = enum.auto()  # three rows of three weights
+    MEDIAN = enum.auto()  # the window's side
+    CLAHE = enum.auto()  # the limit, and the counts of cells across and down
+    EQUALIZE_HISTOGRAM = enum.auto()
+    COMPRESS = enum.auto()  # the quality. The mode is the codec
+    DOWNSCALE = enum.auto()  # the scale, and OpenCV's interpolations down and up
+    LIMIT_BOXES = enum.auto()  # changes no pixel: a geometry.BoxLimits
+    FOREIGN = enum.auto()  # changes no pixel: a foreign step has made the tile. See `after_foreign`
     ERASE = enum.auto()  # a box, a value for each channel, and the key of its noise. See NOISE for its mode
 
 
 # An op's height and width are the tile's after it. tile.h and program.h declare the same two rows.
-OP = np.dtype([("code", "i4"), ("mode", "i4"), ("height", "i4"), ("width", "i4"), ("values", "f8", 9)])
+OP = np.dtype([("code", "i4"), ("mode", "i4"), ("height", "i4"), ("width", "i4"), ("values", "f8", 12)])
 MIX = np.dtype([("partner", "i4"), ("is_written", "i4"), ("box", "i4", 4), ("own_share", "f4")])
-
-Function = Callable[[Array, int], Array]  # is given uint8 H x W x C and a seed
 
 
 class Program(NamedTuple):
@@ -58,7 +97,6 @@ class Program(NamedTuple):
     placements: Integers  # a Placement.table()
     ranges: Integers  # a sample's first op, and the end of its ops
     ops: Records
-    functions: tuple[Function, ...] = ()
     point_shifts: Doubles | None = None  # for each sample, the x and y by which its keypoints move at the end
 
     @property
@@ -73,14 +111,13 @@ class Program(NamedTuple):
         return len(self.ops) == 1
 
     def of_rows(self, rows: slice | Integers) -> "Program":
-        placements, ranges, ops, functions, shifts = self
+        placements, ranges, ops, shifts = self
         if len(placements) == len(ranges) == 1 and shifts is None:
             return self
         return Program(
             placements[rows] if len(placements) > 1 else placements,
             ranges[rows] if len(ranges) > 1 else ranges,
             ops,
-            functions,
             None if shifts is None else shifts[rows],
         )
 
@@ -89,13 +126,28 @@ class Program(NamedTuple):
         placements, ranges = (each if len(each) == count else each.repeat(count, 0) for each in self[:2])
         return self._replace(placements=placements, ranges=ranges)
 
+    def after_foreign(self, least_mode: int = 0) -> "Program":
+        """What is left to do for each sample after its last FOREIGN op, to the image that the step gave.
+
+        With WITH_TARGETS it is what is left for the targets, which only some of those steps have moved.
+        """
+        marks = np.flatnonzero((self.ops["code"] == Code.FOREIGN) & (self.ops["mode"] >= least_mode))
+        if not len(marks):
+            return self
+        last = np.append(marks, -1)[marks.searchsorted(self.ranges[:, 1]) - 1]
+        rows = np.flatnonzero(last >= self.ranges[:, 0])
+        placements, ranges, ops, last = self.placements.copy(), self.ranges.copy(), self.ops.copy(), last[rows]
+        placements[rows], ranges[rows, 0] = whole(ops["height"][last], ops["width"][last]).table(), last
+        ops["code"][last], ops["mode"][last] = Code.START, BILINEAR
+        return self._replace(placements=placements, ranges=ranges, ops=ops)
+
 
 def placing(
-    placements: Integers, height: PerSample, width: PerSample, bicubic: PerSample = False, mirrored_first: PerSample = 0
+    placements: Integers, height: PerSample, width: PerSample, mode: PerSample = BILINEAR, mirrored_first: PerSample = 0
 ) -> Program:
     """A program that draws each sample on a canvas of this size, and does no more."""
-    ops = np.zeros(np.broadcast(height, width, bicubic, mirrored_first).size, OP)
-    ops["height"], ops["width"], ops["mode"] = height, width, BILINEAR + bicubic
+    ops = np.zeros(np.broadcast(height, width, mode, mirrored_first).size, OP)
+    ops["height"], ops["width"], ops["mode"] = height, width, mode
     ops["values"][:, MIRRORED_FIRST] = mirrored_first
     return Program(placements, np.arange(len(ops))[:, None] + (0, 1), ops)
 
@@ -123,4 +175,4 @@ def joined(programs: Sequence[Program], counts: Sequence[int]) -> Program:
     if any(each.point_shifts is not None for each in programs):
         own = zip((each.point_shifts for each in programs), counts, strict=True)
         shifts = np.concatenate([np.zeros((count, 2)) if each is None else each for each, count in own])
-    return Program(placements, ranges, ops, next(filter(None, (each.functions for each in programs)), ()), shifts)
+    return Program(placements, ranges, ops, shifts)

@@ -1,5 +1,6 @@
 """A field's values for every sample."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -66,6 +67,24 @@ class RaggedColumn(Column):
             return [self[index] for index in indices.tolist()]
         data, spans = self.values.data, zip(self.starts[indices].data, self.starts[indices + 1].data, strict=True)
         return [str(data[start:end], "utf-8", "surrogateescape") for start, end in spans]
+
+
+class ListedColumn(Column):
+    """An array in memory for each sample."""
+
+    def __init__(self, field: Field, arrays: list[Array]) -> None:
+        self.field, self._arrays = field, arrays
+
+    @functools.cached_property
+    def values(self) -> Array:  # type: ignore[override]
+        return np.concatenate([each.ravel() for each in self._arrays])
+
+    @functools.cached_property
+    def starts(self) -> Integers:  # type: ignore[override]
+        return np.cumsum([0, *(each.size for each in self._arrays)])
+
+    def __getitem__(self, index: int) -> Any:
+        return self._arrays[index].copy()
 
 
 def only(column: Column, is_kept: Bools) -> Column:

@@ -85,6 +85,7 @@ class FieldType:
     can_be_stated: ClassVar[bool] = True  # by a Writer's `kinds`
     is_placed: ClassVar[bool] = False  # it belongs to the image's pixels, and moves with them
     is_per_object: ClassVar[bool] = False  # in a detection pack it has a row for each box, which goes when that does
+    target: ClassVar[str] = ""  # what augmentation libraries take it for: boxes, points, keypoints, mask or masks
     is_encoded: ClassVar[bool] = False  # what is stored is not what a caller gets
 
     # Checked.
@@ -152,6 +153,15 @@ class FieldType:
         """Objects that are cropped away are still there."""
         return value
 
+    def after(self, value: Array, moves: geometry.Moves) -> Array:
+        for move, canvas in moves:
+            value = value if isinstance(move, geometry.BoxLimits) else self.moved(value, move, canvas)
+        return value
+
+    def stored_again(self, value: Array, before: Array) -> Array:
+        """A value as a caller gets it, which a foreign step has made of the stored one `before`."""
+        return value
+
     def padding(self, manifest: "Manifest") -> int | None:
         """For pixels: their value where the image is padded."""
         return None
@@ -196,7 +206,7 @@ class PerObject(FieldType):
 
 
 class Boxes(FieldType):
-    name, shape_in_words = "boxes", "N x 4"
+    name, shape_in_words, target = "boxes", "N x 4", "boxes"
     is_placed = is_per_object = True
 
     def _has_shape(self, shapes: Shapes) -> bool:
@@ -208,9 +218,12 @@ class Boxes(FieldType):
     def moved(self, value: Array, move: Move, canvas: Size) -> Array:
         return geometry.move_boxes(value, move, canvas)
 
+    def after(self, value: Array, moves: geometry.Moves) -> Array:
+        return geometry.boxes_after(value, moves)
+
 
 class Points(FieldType):
-    name = "points"
+    name = target = "points"
     shape_in_words = "an array whose last axis is x, y and perhaps one more. Reshape a flat list, as to N x 17 x 3"
     is_placed = is_per_object = True
 
@@ -251,7 +264,7 @@ class RotatedBoxes(Points):
 class Keypoints(Points):
     """Each point is stored with a fourth number: the point that takes its place in a mirror, or -1."""
 
-    name = usual_field = "keypoints"
+    name = usual_field = target = "keypoints"
     shape_in_words, is_encoded = "K x 3 for each object: x, y and visibility", True
 
     def _has_shape(self, shapes: Shapes) -> bool:
@@ -291,6 +304,13 @@ class Keypoints(Points):
     def _given(self, stored: Array) -> Array:
         return np.ascontiguousarray(stored[..., :3])
 
+    def stored_again(self, value: Array, before: Array) -> Array:
+        stored = np.full((*value.shape[:-1], 4), -1, before.dtype)
+        stored[..., :3] = value
+        if before.size and stored.size:
+            stored[..., 3] = before.reshape(-1, *before.shape[-2:])[0, :, 3]
+        return stored
+
     def form(self, name: str, field: "Field") -> str:
         return f"{field.shape[-2] or 'N'} keypoints{' for each object' if len(field.shape) > 2 else ''}"
 
@@ -307,10 +327,20 @@ class Keypoints(Points):
         return values
 
 
+class UncutKeypoints(Keypoints):
+    """Keypoints as they are read where the steps keep those that leave the picture."""
+
+    def _placed(self, points: Array, move: Move, canvas: Size) -> Array:
+        moved = geometry.placed(points, move, canvas)
+        moved[moved[..., 2] == 0, :2] = 0
+        return moved
+
+
 class Mask(FieldType):
     """Pixels that are stored whole, and moved in NumPy."""
 
     name, shape_in_words, is_placed = "mask", "the image's H x W, with or without channels", True
+    target = "mask"
 
     def _has_shape(self, shapes: Shapes) -> bool:
         return shapes.have_image_axes
@@ -346,6 +376,7 @@ class Mask(FieldType):
 
 class ObjectMasks(Mask):
     name, shape_in_words, is_per_object = "object_masks", "N x the image's H x W", True
+    target = "masks"
 
     def _has_shape(self, shapes: Shapes) -> bool:
         return shapes.axes == 3 and bool((shapes.values[:, 1:] == shapes.images).all())
@@ -392,6 +423,9 @@ class Runs(FieldType):
             raise PackError(f"{data}, sample {index:,}: {masks.NOT_COVERED}. Run packtool verify.")
         return found if self.is_per_object else found[0]
 
+    def stored_again(self, value: Array, before: Array) -> Array:
+        return masks.runs_of(value if self.is_per_object else [value])
+
     def each_plane(self, data: HasColumns, name: str, index: int) -> list[Callable[[], Array]]:
         """For each mask, a function that draws it. All of an image's objects at once may take gigabytes."""
         runs, size = data.column(name)[index], tuple(data.sizes[index].tolist())
@@ -417,7 +451,7 @@ class Runs(FieldType):
         shapes = np.column_stack([[np.count_nonzero(each) for each in kept], sizes]).astype(np.int64)
         ends = shapes.prod(axis=1).cumsum()
         out = batch.borrow(name, int(ends[-1]) * np.dtype(self.dtype).itemsize).view(self.dtype)
-        fill = self.padding(batch.data.manifest) or 0
+        fill = (self.padding(batch.data.manifest) or 0) if batch.mask_fill is None else batch.mask_fill
         masks.draw(masks.MaskTask(column.values.reshape(-1, 2), spans, program, np.concatenate(kept), fill), out)
         if is_stacked:
             return out.reshape(len(indices), *sizes[0])
@@ -427,6 +461,7 @@ class Runs(FieldType):
 
 class MaskRuns(Runs):
     name, shape_in_words, label, dtype = "mask_runs", "the image's H x W, in whole numbers", "class ids", "int64"
+    target = "mask"
 
     def form(self, name: str, field: "Field") -> str:
         return "a class mask"
@@ -440,7 +475,7 @@ class MaskRuns(Runs):
 
 class ObjectRuns(Runs):
     name, shape_in_words, label, dtype = "object_runs", "N x the image's H x W", "one for each box", "uint8"
-    usual_field, is_per_object = "masks", True
+    usual_field, target, is_per_object = "masks", "masks", True
 
     def is_usual(self, value: Array) -> bool:
         return value.ndim == 3 and value.dtype == np.uint8

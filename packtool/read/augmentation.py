@@ -5,7 +5,7 @@ import functools
 import hashlib
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,23 +13,32 @@ import numpy as np
 
 from packtool import augment
 from packtool.amounts import format_bytes
-from packtool.arrays import Integers
+from packtool.arrays import Array, Integers
 from packtool.augment import arguments
-from packtool.augment.pipeline import Pipeline, pipeline_of
-from packtool.augment.plan import Plan
+from packtool.augment.foreign.step import Foreign
+from packtool.augment.pipeline import Pipeline, pipeline_of, views_of
+from packtool.augment.plan import Plan, Sides
 from packtool.augment.step import Step
 from packtool.augment.translators import members_in_order
+from packtool.augment.translators.surroundings import Fields
 from packtool.errors import OptionError, warn
 from packtool.kernel.band_formats import has_float_tiles
 from packtool.kernel.canvas import OutputFormat, Size
 from packtool.kernel.draws import Purpose, key_of
 from packtool.kernel.program import Program
 from packtool.machine import memory_bytes
+from packtool.pack.field_types import BOXES_FIELD, FieldType
 from packtool.read.data import Data
 from packtool.read.normalisation import Normalisation, chosen_normalisation, leaves_it_to_the_pack
 from packtool.read.soft_labels import SoftLabels, soft_labels_for
+from packtool.read.stages import Stored, format_of
+from packtool.read.trial import Trial
 
-_TRIED_SAMPLES, _SEARCHED_SAMPLES = 256, 1 << 21
+_TRIED_SAMPLES, _FOREIGN_SAMPLES, _SEARCHED_SAMPLES = 256, 12, 1 << 21
+_ONE_SIZE = (
+    "End with a step that sets the size, such as CenterCrop(224) or RandomResizedCrop(224), or pass crop=None for a "
+    "list."
+)
 
 
 class ImageOptions(NamedTuple):
@@ -41,6 +50,7 @@ class ImageOptions(NamedTuple):
     planar: bool
     normalize: object
     label_smoothing: float
+    stacks: bool = True  # the images make one array, so they need one size unless `crop` is None
 
 
 class Reading(NamedTuple):
@@ -50,6 +60,18 @@ class Reading(NamedTuple):
     fields: tuple[str, ...]
     selection: Integers | None
     largest_batch: int
+    trial: Trial
+
+
+def reading_of(
+    data: Data, fields: tuple[str, ...], selection: Integers | None, largest_batch: int, isolates: bool = True,
+    load: Callable[[Integers], Stored] | None = None,
+) -> Reading:  # fmt: skip
+    """`load` gives samples, where they are not the pack's."""
+    indices = _spread(data, selection, _FOREIGN_SAMPLES // 2)
+    return Reading(
+        data, fields, selection, largest_batch, Trial(load or functools.partial(Stored.of, data), indices, isolates)
+    )
 
 
 @dataclass(frozen=True)
@@ -68,14 +90,29 @@ class Augmentation:
     def leaves(self) -> list[Step]:
         return [step for view in self.views for step in view.leaves]
 
+    @functools.cached_property
+    def foreign(self) -> list[Foreign]:
+        return [step for view in self.views for step in view.foreign]
+
+    @property
+    def following(self) -> Mapping[str, FieldType]:
+        return self.views[0].fields.following
+
+    def unstacked(self, images: Array) -> Array:
+        """Where a foreign step gives a stack of crops, the kernel has taken their planes for those of one image."""
+        gives = self.foreign[-1].findings.gives if self.foreign else None
+        return (
+            images.reshape(*images.shape[:-3], gives.crops, -1, *images.shape[-2:]) if gives and gives.crops else images
+        )
+
     @property
     def needs_float_canvases(self) -> bool:
         """Erasing and mixing come after the normalising, so a device can't do that later."""
-        return any(step._mixes or isinstance(step, augment.RandomErasing) for step in self.leaves)
+        return any(step._mixes or step._erases for step in self.leaves)
 
     @functools.cached_property
     def digest(self) -> str:
-        """For a saved state. A Python step counts by its function's name."""
+        """For a saved state. A foreign step counts by its name."""
         statistics = self.normalisation.of_steps
         text = " ".join([*map(str, self.views), str(statistics and (statistics.mean, statistics.std))])
         return hashlib.sha256(text.encode("utf-8", "backslashreplace")).hexdigest()[:16]
@@ -106,14 +143,28 @@ class Augmentation:
 
     def _planned(self, indices: Integers, positions: Integers, seed: int, epoch: int) -> list[Program]:
         sides = self.data.size or self.data.sizes[indices].T.astype(np.int64, order="C")
-        return [
-            view.program(
-                Plan(len(indices), (sides[0], sides[1]), self.format),
-                key_of(seed, epoch, Purpose.AUGMENT, number),
-                positions,
+        return self.planned_for((sides[0], sides[1]), positions, seed, epoch)
+
+    def planned_for(self, sides: Sides, positions: Integers, seed: int, epoch: int) -> list[Program]:
+        """Foreign steps are passed over."""
+        programs = []
+        for number, view in enumerate(self.views):
+            plan = Plan(len(positions), sides, self.format)
+            programs.append(view.program(plan, self.key_of(number, seed, epoch), positions))
+            if not view.foreign:
+                self.check_size(number, programs[-1])
+        return programs
+
+    def key_of(self, view: int, seed: int, epoch: int) -> int:
+        return key_of(seed, epoch, Purpose.AUGMENT, 0 if self.views[view].shares_draws else view)
+
+    def check_size(self, view: int, program: Program) -> None:
+        """Some steps' one size is known only from the samples that they were tried on."""
+        if (size := self.sizes[view]) and len(others := program.sizes[(program.sizes != size).any(axis=1)]):
+            raise OptionError(
+                f"The steps gave images of {size[0]} x {size[1]}, and now one of {others[0, 0]} x {others[0, 1]}. "
+                f"{_ONE_SIZE}"
             )
-            for number, view in enumerate(self.views)
-        ]
 
 
 def steps_of_views(steps: object, views: object) -> list[object]:
@@ -136,11 +187,26 @@ def _copied(steps: object) -> object:
     return list(map(_copied, steps)) if type(steps) is list else steps
 
 
+def fields_of(data: Data, names: tuple[str, ...]) -> Fields:
+    kinds = {name: data.manifest.fields[name].kind for name in names if name in data.manifest.fields}
+    following = {name: kind for name, kind in kinds.items() if kind.is_placed or kind.is_per_object}
+    if data.manifest.detection and any(kind.is_per_object for kind in kinds.values()):  # those say which objects stay
+        following[BOXES_FIELD] = data.manifest.fields[BOXES_FIELD].kind
+    paddings = (kind.padding(data.manifest) for kind in kinds.values())
+    return Fields(names, following, tuple(each for each in paddings if each is not None))
+
+
 def read_steps(reading: Reading, options: ImageOptions, views: Sequence[object]) -> tuple[Pipeline, ...]:
-    manifest = reading.data.manifest
-    paddings = (manifest.fields[name].kind.padding(manifest) for name in reading.fields if name in manifest.fields)
-    mask_fills = tuple(each for each in paddings if each is not None)
-    return tuple(pipeline_of(each, reading.data.recipe, options.dtype != "uint8", mask_fills) for each in views)
+    fields, recipe, gives_floats = (
+        fields_of(reading.data, reading.fields),
+        reading.data.recipe,
+        options.dtype != "uint8",
+    )
+    crops = dict.fromkeys([None, recipe.default_crop]) if leaves_it_to_the_pack(options.crop) else [options.crop]
+    try_out = functools.partial(
+        reading.trial.findings, fields, [[] if each is None else [_crop_step(each)] for each in crops]
+    )
+    return tuple(view for each in views for view in views_of(each, recipe, gives_floats, fields, try_out))
 
 
 def checked_augmentation(
@@ -148,7 +214,7 @@ def checked_augmentation(
 ) -> Augmentation:
     """`steps` has those of each view. `earlier` is the augmentation whose place this one takes."""
     data, as_read = reading.data, read_steps(reading, options, steps)
-    kept = earlier.normalisation.of_steps if earlier else None
+    kept, are_views = earlier.normalisation.of_steps if earlier else None, are_views or len(as_read) > 1
     _check_dtype(data, as_read, options, is_chosen=bool(kept))
     normalisation = chosen_normalisation(data, options.normalize, as_read, kept)
     if normalisation.doubt and options.dtype != "uint8" and "image" in reading.fields:
@@ -158,13 +224,20 @@ def checked_augmentation(
     mixes = [step for view in views for step in view.leaves if step._mixes]
     if mixes and are_views:
         raise OptionError(f"{type(mixes[0]).__name__} mixes labels too, so it can't go with views.")
-    if None in sizes and (mixes or ("image" in reading.fields and options.crop is not None)):
-        raise _differing_sizes(data, has_steps=any(view.leaves for view in as_read))
     labels = None
     if mixes or options.label_smoothing:
         labels = soft_labels_for(data, reading.fields, reading.selection, mixes, options.label_smoothing)
-    found = Augmentation(data, views, as_read, are_views, sizes, _format(normalisation, options), normalisation, labels)
-    tried = _tried_programs(found, reading.selection)
+    # It is streamed, since by the time that a batch is used it would have left the caches anyway.
+    format = dataclasses.replace(
+        format_of(normalisation.recipe, options.dtype or "float32", options.planar), stream=True
+    )
+    found = Augmentation(data, views, as_read, are_views, sizes, format, normalisation, labels)
+    tried = _tried_programs(found, reading)
+    if None in sizes and (mixes or ("image" in reading.fields and options.crop is not None and options.stacks)):
+        seen = [np.unique(each.sizes, axis=0).tolist() for each in tried]
+        if max(map(len, seen)) > 1:
+            raise _differing_sizes(data, has_steps=any(view.leaves for view in as_read))
+        found = dataclasses.replace(found, sizes=tuple((height, width) for ((height, width),) in seen))
     found = dataclasses.replace(found, pixels=tuple(math.ceil(each.sizes.prod(axis=1).mean()) for each in tried))
     _check_memory(found, tried, reading)
     if "image" in reading.fields and not earlier:
@@ -190,20 +263,6 @@ def check_successor(earlier: Augmentation, later: Augmentation, options: ImageOp
             f"The batches so far were {before}, and these steps end in ToTensor without a Normalize, which means 0..1. "
             "To keep the normalisation, take that step out. To have 0..1 throughout, pass normalize='unit'."
         )
-
-
-def _format(normalisation: Normalisation, options: ImageOptions) -> OutputFormat:
-    recipe = normalisation.recipe
-    return OutputFormat(
-        recipe.scale_and_bias(),
-        source_dtype=recipe.dtype,
-        dtype=options.dtype or "float32",
-        planar=options.planar,
-        clip=recipe.input_range != "normalized" and not recipe.value_range,
-        value_range=recipe.value_range or (0, 255),
-        nodata=recipe.nodata,
-        stream=True,  # by the time that a batch is used, it would have left the caches anyway
-    )
 
 
 def _after_crop_and_flip(reading: Reading, options: ImageOptions, view: Pipeline) -> Pipeline:
@@ -235,8 +294,7 @@ def _crop_step(crop: object) -> Step:
 def _differing_sizes(data: Data, has_steps: bool) -> OptionError:
     if has_steps:
         return OptionError(
-            f"After the steps, the images of {data} may differ in size, so they make no single array. End with a step "
-            "that sets the size, such as CenterCrop(224) or RandomResizedCrop(224), or pass crop=None for a list."
+            f"After the steps, the images of {data} may differ in size, so they make no single array. {_ONE_SIZE}"
         )
     (low, narrow), (high, wide) = data.sizes.min(axis=0), data.sizes.max(axis=0)
     return OptionError(
@@ -254,7 +312,11 @@ def _check_dtype(data: Data, views: Sequence[Pipeline], options: ImageOptions, i
         )
     wants_floats = options.dtype or is_chosen or not leaves_it_to_the_pack(options.normalize)
     for view in views:
-        if options.dtype == "uint8" and view.statistics:
+        if (view.recipe.dtype, view.recipe.channels) != (views[0].recipe.dtype, views[0].recipe.channels):
+            raise OptionError("A foreign step gives floats or other channels in one view, so one must in every view.")
+        if any(step.findings.gives and step.findings.gives.crops for step in view.foreign) and not options.planar:
+            raise OptionError("A stack of crops has its channels first, so it can't go with layout='NHWC'.")
+        if options.dtype == "uint8" and (view.statistics or view.recipe.dtype != "uint8"):
             raise OptionError(
                 "dtype='uint8' gives plain pixels, and the steps scale or normalise them. Leave one of the two out."
             )
@@ -278,16 +340,23 @@ def _needs_floats(step: Step) -> bool:
     return type(step) is augment.MixUp or bool(getattr(step, "mixup_alpha", 0))
 
 
-def _tried_programs(augmentation: Augmentation, selection: Integers | None) -> list[Program]:
+def _spread(data: Data, selection: Integers | None, count: int) -> Integers:
+    """So many samples from all over."""
+    places = np.arange(count) * (data.samples if selection is None else len(selection)) // count
+    return places if selection is None else selection[places]
+
+
+def _tried_programs(augmentation: Augmentation, reading: Reading) -> list[Program]:
     """Trying some samples now, and those of the least and the greatest sides, brings most errors before any loop."""
-    data = augmentation.data
-    count = data.samples if selection is None else len(selection)
-    places = np.arange(_TRIED_SAMPLES) * count // _TRIED_SAMPLES
+    data, selection = reading.data, reading.selection
+    indices = _spread(data, selection, _FOREIGN_SAMPLES if augmentation.foreign else _TRIED_SAMPLES)
     if not data.size:
-        stride = count // _SEARCHED_SAMPLES + 1
+        stride = (data.samples if selection is None else len(selection)) // _SEARCHED_SAMPLES + 1
         sides = (data.sizes[::stride] if selection is None else data.sizes[selection[::stride]]).T
-        places = np.append(places, [find(each) * stride for each in sides for find in (np.argmin, np.argmax)])
-    indices = places if selection is None else selection[places]
+        places = [find(each) * stride for each in sides for find in (np.argmin, np.argmax)]
+        indices = np.append(indices, places if selection is None else selection[places])
+    if augmentation.foreign:
+        return reading.trial.programs(augmentation.views, indices)
     return augmentation.programs(indices, np.arange(len(indices)), seed=0, epoch=0)
 
 

@@ -1,4 +1,4 @@
-"""The one maker of batches: a source gives the buffers that samples lie in, and one call of the kernel draws them."""
+"""The maker of batches: a source gives the buffers that samples lie in, and one call of the kernel draws them."""
 
 import functools
 import itertools
@@ -39,7 +39,7 @@ class BatchMaker:
         spans = self._schedule.spans(steps)
         images, mixing = self._empty_images(spans), self._mixing(spans)
         self._draw(spans, images, mixing, 0, 1)
-        return self._finish(steps, spans, images, mixing)
+        return self._finish(steps, spans, self._of_views(spans, images), mixing)
 
     def in_parts(self, steps: range, parts: int) -> tuple[list[Callable[[], None]], Callable[[], list[Batch]]]:
         """For one large batch: calls that several threads can make at once, and the one that then gives the batch."""
@@ -56,7 +56,7 @@ class BatchMaker:
             self._draw(spans, images, mixing(), part, parts)
 
         def finish() -> list[Batch]:
-            return self._finish(steps, spans, images, mixing())
+            return self._finish(steps, spans, self._of_views(spans, images), mixing())
 
         return [functools.partial(draw, part) for part in range(parts)], finish
 
@@ -107,12 +107,15 @@ class BatchMaker:
         with self._source.open(run) as (buffers, locations):
             render(self._settings.data, run.indices[rows], buffers, locations[rows], views, self._delivery.format)
 
-    def _finish(self, steps: range, spans: list[slice], images: Images, mixing: Mixing | None) -> list[Batch]:
+    def _finish(self, steps: range, spans: list[slice], views: list[Columns], mixing: Mixing | None) -> list[Batch]:
         """Each batch's images with its other fields, as the caller will get them."""
         schedule, settings, first = self._schedule, self._settings, spans[0].start
         indices = schedule.indices[first : spans[-1].stop]
         rows = [slice(span.start - first, span.stop - first) for span in spans] if first else spans
-        columns = self._of_views(spans, images) | self._soft_labels(indices, rows, mixing)
+        columns = views[0]
+        if self._augmentation.are_views_listed:
+            columns = {name: list(map(list, zip(*(view[name] for view in views), strict=True))) for name in views[0]}
+        columns |= self._soft_labels(indices, rows, mixing)
         for name in set(settings.fields) - columns.keys():
             values = indices.copy() if name == "index" else settings.data.column(name).take(indices)
             is_shared = len(spans) > 1 and getattr(values, "ndim", 1) > 1  # one batch that is kept would hold them all
@@ -123,18 +126,17 @@ class BatchMaker:
             return [stage(batch, schedule, step) for batch, step in zip(batches, steps, strict=True)]
         return batches
 
-    def _of_views(self, spans: list[slice], images: Images) -> Columns:
+    def _of_views(self, spans: list[slice], images: Images) -> list[Columns]:
         """The images, and the fields that follow them."""
         views: list[Columns] = [{"image": each} for each in images]
         views = views or [{"image": [None] * len(spans)} for _ in self._augmentation.views]
         if targets := self._settings.targets:
             runs = [self._schedule.run(span.start, span.stop) for span in spans]
             for view, columns in enumerate(views):
-                moved = [targets.of(run.indices, run.programs[view], view, self._memory) for run in runs]
+                data, borrow = self._settings.data, self._memory.borrow
+                moved = [targets.of(data, run.indices, run.programs[view], view, borrow) for run in runs]
                 columns |= {name: [each[name] for each in moved] for name in moved[0]}
-        if not self._augmentation.are_views_listed:
-            return views[0]
-        return {name: list(map(list, zip(*(view[name] for view in views), strict=True))) for name in views[0]}
+        return views
 
     def _soft_labels(self, indices: Integers, rows: list[slice], mixing: Mixing | None) -> Columns:
         if not (soft := self._augmentation.labels):

@@ -3,7 +3,10 @@
 from __future__ import annotations  # help() then shows them as they are written
 
 import functools
+import importlib
 import operator
+import random
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from packtool.arrays import Array, Integers
+from packtool.augment.foreign.image_types import IMAGE_TYPES, takes_no_arrays
 from packtool.errors import OptionError, one_of, some
 from packtool.kernel import band_formats
 from packtool.pack import Recipe
@@ -21,11 +25,13 @@ from packtool.pack.pack import Pack
 from packtool.pack.samples import image_of, value_of
 from packtool.pack.usual_fields import ORIGINAL_SIZE
 from packtool.read import probe, sides
+from packtool.read.augmentation import ImageOptions
 from packtool.read.data import Data, checked_fields, opened
-from packtool.read.image_types import IMAGE_TYPES, takes_no_arrays
 from packtool.read.joined_packs import packs_of
 from packtool.read.order import checked_selection
 from packtool.read.settings import Settings
+from packtool.read.single_samples import SingleSamples
+from packtool.read.stages import Stored
 from packtool.storage import PathLike
 
 Transform = Callable[[Any], Any]
@@ -39,9 +45,13 @@ class Dataset:
     With `normalized=True` the image is normalised float32 instead. A float pack has nothing else, so it needs that.
     `indices` selects samples. Boxes and masks can't follow a transform, so with those, one that seems to move pixels is
     refused, unless `moves_pixels=False` says that it doesn't.
+
+    `augment` takes a Reader's steps in place of a transform. A sample is then what a Reader would give for it:
+    C x H x W and normalised once, with its boxes and masks following.
     """
 
     _is_a_readers = False
+    _steps: SingleSamples | None = None
 
     def __init__(
         self,
@@ -49,6 +59,7 @@ class Dataset:
         fields: Sequence[str] | Mapping[str, str] | None = None,
         transform: Transform | None = None,
         *,
+        augment: object = None,
         indices: ArrayLike | None = None,
         image: str | None = None,
         normalized: bool = False,
@@ -59,7 +70,17 @@ class Dataset:
         pack, self.fields = opened(path, fields, bool(verify), label_offset)
         self._pack, self._keys = pack, tuple(fields) if isinstance(fields, Mapping) else None
         self._selection, self._moves_pixels = checked_selection(indices, pack.samples), moves_pixels
-        self._normalized, self._given_type = normalized, None if image is None else one_of("image", image, IMAGE_TYPES)
+        self._normalized, self._given_type = (
+            normalized,
+            None if image is None else one_of("image", image, ("array", "pil", "tensor")),
+        )
+        if augment is not None:
+            if image == "pil":
+                raise OptionError('With augment=, an image is C x H x W for the model, so it can\'t be "pil".')
+            options = ImageOptions("pack", False, "float32" if normalized else None, True, "pack", 0.0)
+            self._steps = SingleSamples(pack, self.fields, self._selection, options, augment)
+            self._use_transform(transform)
+            return
         if pack.recipe.normalized and not normalized and "image" in self.fields:
             raise OptionError(
                 f"{pack} holds normalised {pack.recipe.dtype}, and most transforms would normalise it again. "
@@ -83,6 +104,8 @@ class Dataset:
     def _use_transform(self, transform: Transform | None) -> None:
         if transform and not callable(transform):
             raise OptionError(f"transform must be a function of one image, such as a Compose, not {transform!r}.")
+        if transform and self._steps:
+            raise OptionError("Give augment or transform, not both. Any function of an image can be among the steps.")
         other_type = "pil" if self._fits_pillow else "tensor"
         image_type = self._given_type or (
             other_type if takes_no_arrays(transform) and not self._normalized else "array"
@@ -135,15 +158,44 @@ class Dataset:
     def _index_at(self, place: int) -> int:
         return place if self._selection is None else int(self._selection[place])
 
-    def __getitem__(self, index: int) -> Any:
+    def _checked_index(self, index: int) -> int:
         number = operator.index(index)
         if not -len(self) <= number < len(self):
             raise IndexError(
                 f"This Dataset of {self._pack} has {len(self):,} samples, so there is no sample {number:,}."
             )
-        sample = tuple(self._value(name, self._index_at(number % len(self))) for name in self.fields)
+        return self._index_at(number % len(self))
+
+    def __getitem__(self, index: int) -> Any:
+        return self._samples([self._checked_index(index)])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Any]:
+        """A DataLoader asks for a whole batch by this name, and steps are planned for it in the time of one sample."""
+        if type(self).__getitem__ is not Dataset.__getitem__:
+            return [self[index] for index in indices]
+        return self._samples(list(map(self._checked_index, indices)))
+
+    def _samples(self, indices: list[int]) -> list[Any]:
+        samples = [
+            tuple(own[name] if name in own else self._value(name, index) for name in self.fields)
+            for index, own in zip(indices, self._augmented(indices), strict=True)
+        ]
         self._pack.check_intact()
-        return dict(zip(self._keys, sample, strict=True)) if self._keys else sample
+        return [dict(zip(self._keys, each, strict=True)) for each in samples] if self._keys else samples
+
+    def _augmented(self, indices: list[int]) -> list[dict[str, Any]]:
+        """The seed comes from the generator that a DataLoader seeds for each worker and epoch."""
+        if not self._steps or not indices:
+            return [{}] * len(indices)
+        torch, view = sys.modules.get("torch"), self._steps.augmentation.views[0]
+        seed = int(torch.randint(1 << 53, (), device="cpu")) if torch else random.getrandbits(53)
+        samples = self._steps.of(Stored.of(self._pack, np.array(indices)), seed)
+        if (self._given_type or ("tensor" if view.gives_tensors else "array")) == "tensor":
+            as_tensor = importlib.import_module("torch").from_numpy
+            for sample in samples:
+                image = sample["image"]
+                sample["image"] = list(map(as_tensor, image)) if isinstance(image, list) else as_tensor(image)
+        return samples
 
     def _value(self, name: str, index: int) -> Any:
         if name != "image":

@@ -27,7 +27,7 @@ class DiskSource:
         # Rows that a random crop leaves out are wanted in a later epoch, if the pack can stay in memory until then.
         crops = [step for step in views[0].leaves if step._sets_size][:1]
         is_worth_it = any(not crop._is_random or pack_bytes >= (memory_bytes() or 0) for crop in crops)
-        self._skips_rows = len(views) == 1 and is_worth_it
+        self._skips_rows = len(views) == 1 and is_worth_it and not views[0].foreign
         self._announced = 0  # threads may race for this, which at worst announces a sample twice
 
     @contextlib.contextmanager

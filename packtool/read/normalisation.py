@@ -17,8 +17,11 @@ class Normalisation(NamedTuple):
     recipe: Recipe  # the pack's, with the statistics that were chosen
     of_steps: Statistics | None  # if steps have chosen them
     doubt: str = ""  # why the pack's own are no answer, where nothing has chosen others
+    is_foreign: bool = False
 
     def __str__(self) -> str:
+        if self.is_foreign:
+            return "with the values that the last foreign step gives"
         if self.recipe.normalized:
             return "as the pack was normalised"
         return f"normalised once, to {_described(statistics_of(self.recipe))}"
@@ -28,13 +31,20 @@ def chosen_normalisation(
     data: Data, normalize: object, views: Sequence[Pipeline], earlier: Statistics | None
 ) -> Normalisation:
     """`earlier` is what the steps before these chose. It stays, unless these have a Normalize."""
+    if views[0].recipe.normalized and not data.recipe.normalized:
+        if not leaves_it_to_the_pack(normalize) and not (normalize == "unit" and views[0].recipe.mean is None):
+            raise OptionError(
+                f"{views[0].foreign[-1]} gives floats, which the Reader takes as they are, so normalize= would not "
+                "apply. Leave it out, or have that step give uint8."
+            )
+        return Normalisation(views[0].recipe, None, is_foreign=True)
     found = [view.statistics for view in views if view.statistics]
     if differing := [each for each in found if not _agree(each, found[0])]:
         raise OptionError(
             f"The views must share one normalisation, and have {_described(found[0])}, and {_described(differing[0])}."
         )
     chosen = found[0] if found and not (earlier and found[0].is_unit) else earlier
-    recipe = data.recipe
+    recipe = views[0].recipe
     if not leaves_it_to_the_pack(normalize):
         recipe = with_other_statistics(recipe, normalize, str(data))
         if chosen and not chosen.is_unit and not _agree(chosen, statistics_of(recipe)):
@@ -43,7 +53,12 @@ def chosen_normalisation(
             )
         return Normalisation(recipe, None)
     if not chosen:
-        doubt = data.doubts.statistics
+        has_other_channels = recipe.channels != data.recipe.channels
+        doubt = (
+            "The steps change the channels, so the pack's statistics don't fit."
+            if has_other_channels
+            else data.doubts.statistics
+        )
         return Normalisation(
             recipe, None, doubt and f"{doubt} Choose with normalize=, alike for each of a model's Readers."
         )

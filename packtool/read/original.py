@@ -4,13 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from packtool import augment
 from packtool.arrays import Array, Bools, Integers
-from packtool.augment.step import Step
+from packtool.augment.foreign.step import Foreign
 from packtool.errors import OptionError
 from packtool.images import geometry, traits
-from packtool.images.geometry import Moves
-from packtool.kernel.canvas import Size
+from packtool.images.geometry import Move
+from packtool.kernel.canvas import Placement, Size
 from packtool.pack.field_types import KEYPOINTS
 from packtool.pack.pack import Pack
 from packtool.pack.placement import placement_for
@@ -22,7 +21,7 @@ from packtool.read.joined_packs import JoinedPacks
 
 def to_original(augmentation: Augmentation, values: Any, index: Any) -> Any:
     """For one sample, or with a batch's indices, for each of its samples. A tensor gives a tensor."""
-    _check_unrandom(augmentation)
+    check_unrandom(augmentation)
     if not isinstance(indices := _plain(index), list | tuple):
         return _of_sample(augmentation, values, indices)
     if len(values) != len(indices):
@@ -96,13 +95,20 @@ class _Mapping(NamedTuple):
 
 
 def _of_sample(augmentation: Augmentation, values: Any, index: Any) -> Any:
-    samples, is_tensor = augmentation.data.samples, hasattr(values, "detach")
+    samples = augmentation.data.samples
     if not isinstance(index, int) or not 0 <= index < samples:
         raise OptionError(f"index must be a sample's, as the field index has it, below {samples:,}, not {index!r}.")
-    data, indices = augmentation.data, np.array([index])
+    data = augmentation.data
     pack, own = data.owner_of(index) if isinstance(data, JoinedPacks) else (data, index)
-    (of_reader,) = geometry.moves_of(augmentation.programs(indices, indices, 0, 0)[0], 1)
-    mapping = _mapping([*_of_the_pack(pack, own), *of_reader], _label_orientation(pack, own))
+    return undone(augmentation, values, *_of_the_pack(pack, own), _label_orientation(pack, own))
+
+
+def undone(augmentation: Augmentation, values: Any, placement: Placement, stored: Size, orientation: int) -> Any:
+    """For an image that the conversion has placed so. See _Mapping for `orientation`."""
+    data, is_tensor = augmentation.data, hasattr(values, "detach")
+    (of_reader,) = geometry.moves_of(augmentation.planned_for(stored, np.zeros(1, np.int64), 0, 0)[0], 1)
+    moves = [(move, size) for move, size in of_reader if not isinstance(move, geometry.BoxLimits)]
+    mapping = _mapping([(placement, stored), *moves], orientation)
     values = values.detach() if is_tensor else np.asarray(values)
     shape = tuple(values.shape) if tuple(values.shape) != (0,) else (0, 4)
     size = mapping.steps[-1].size
@@ -135,7 +141,7 @@ def _hidden_value(data: Data, masks: Any) -> int:
     return paddings[0] if are_ids and paddings and (masks.ndim == 2 or not manifest.detection) else 0
 
 
-def _mapping(moves: Moves, orientation: int) -> _Mapping:
+def _mapping(moves: list[tuple[Move, Size]], orientation: int) -> _Mapping:
     steps = []
     for move, size in moves:
         corners = np.array([[0, 0], [move.width, move.height]], np.float64)
@@ -144,7 +150,7 @@ def _mapping(moves: Moves, orientation: int) -> _Mapping:
     return _Mapping(moves[0][0][:2], orientation, steps)
 
 
-def _of_the_pack(pack: Pack, index: int) -> Moves:
+def _of_the_pack(pack: Pack, index: int) -> tuple[Placement, Size]:
     recipe, field, stored = pack.recipe, pack.manifest.fields.get(ORIGINAL_SIZE), tuple(pack.sizes[index].tolist())
     has_sizes = field is not None and field.shape == (2,)
     if not has_sizes and (recipe.resize or recipe.size or recipe.crop):
@@ -152,7 +158,7 @@ def _of_the_pack(pack: Pack, index: int) -> Moves:
     placement, size = placement_for(recipe, *map(int, pack.column(ORIGINAL_SIZE)[index] if has_sizes else stored))
     if size != stored:
         raise OptionError(f"{pack} was made from images that had been resized already, so that can't be undone.")
-    return [(placement, size)]
+    return placement, size
 
 
 def _label_orientation(pack: Pack, index: int) -> int:
@@ -166,14 +172,14 @@ def _label_orientation(pack: Pack, index: int) -> int:
     return 1
 
 
-def _check_unrandom(augmentation: Augmentation) -> None:
-    if causes := ["views"] if len(augmentation.views) > 1 else _random_moves(augmentation.views[0].steps):
-        raise OptionError(
-            f"to_original can't undo {causes[0]}. Evaluate with a Reader that does the same to a sample every time."
+def check_unrandom(augmentation: Augmentation) -> None:
+    steps = augmentation.views[0].steps
+    moving = [each for each in steps._random_steps() if any(leaf._moves_pixels for leaf in each._leaves())]
+    moving += [leaf for leaf in steps._leaves() if leaf._mirrors]  # a transposition, which no scaling undoes
+    if moving or len(augmentation.views) > 1:
+        name = (
+            "views" if not moving else repr(moving[0]) if isinstance(moving[0], Foreign) else type(moving[0]).__name__
         )
-
-
-def _random_moves(step: Step) -> list[str]:
-    if type(step) is augment.Compose:
-        return [name for each in step.transforms for name in _random_moves(each)]
-    return [type(step).__name__] if step._is_random and any(each._moves_pixels for each in step._leaves()) else []
+        raise OptionError(
+            f"to_original can't undo {name}. Evaluate with a Reader that does the same to a sample every time."
+        )

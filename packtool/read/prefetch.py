@@ -4,12 +4,15 @@ import collections
 import functools
 import math
 import os
+import weakref
 from collections.abc import Hashable
 from typing import NamedTuple
 
 from packtool.machine import ranks_sharing_cores, usable_cores
 from packtool.read.batches import BatchMaker
 from packtool.read.disk import DiskSource
+from packtool.read.foreign_batches import ForeignBatchMaker
+from packtool.read.foreign_workers import ForeignWorkers
 from packtool.read.memory import BatchMemory
 from packtool.read.schedule import Schedule
 from packtool.read.settings import Batch, Delivery, Settings
@@ -33,6 +36,9 @@ class Pace(NamedTuple):
 def choose_pace(settings: Settings, threads: int, image_bytes: int) -> Pace:
     """Work is counted as the bytes that the kernel could write in the same time."""
     samples, prefetch, data = settings.largest_batch, settings.prefetch, settings.data
+    if settings.augmentation.foreign:  # a loop's workers start with it, so that they see the steps as they are then
+        ahead = prefetch or min(2 * threads, max(_PREFETCH_BYTES // (samples * image_bytes), 2))
+        return Pace(1, min(math.ceil(threads / ahead), samples), tasks_ahead=ahead, next_epoch_tasks=0)
     work = samples * (image_bytes + data.store.decoding_cost * int(data.sizes[0].prod(dtype=int)))
     parts = work // _PART_BYTES
     if prefetch:  # with few batches ahead, only parts can keep the threads busy
@@ -51,7 +57,7 @@ def choose_pace(settings: Settings, threads: int, image_bytes: int) -> Pace:
 
 
 class Resources:
-    """What a Reader has in one process: its threads, its batches' memory, and any fetcher of shards."""
+    """What a Reader has in one process: its threads, its batches' memory, and any fetcher of shards or workers."""
 
     def __init__(self, settings: Settings, delivery: Delivery, destination: Hashable, world_size: int) -> None:
         self.process, self.delivery, self.destination = os.getpid(), delivery, destination
@@ -70,10 +76,14 @@ class Resources:
         fetches = delivery.format and (settings.cache or settings.order.window)
         self.fetcher = ShardFetcher(settings, world_size) if fetches else None
         self.new_source = self.fetcher.source if self.fetcher else DiskSource
-        self.threads = ThreadPool(min(threads, pace.tasks_ahead * pace.parts), when_idle=self.memory.forget)
+        self.thread_count = min(threads, pace.tasks_ahead * pace.parts)
+        self.threads = ThreadPool(self.thread_count, when_idle=self.memory.forget)
+        self.workers = weakref.WeakSet[ForeignWorkers]()
 
     def close(self) -> None:
         if self.process == os.getpid():
+            for workers in list(self.workers):
+                workers.close()
             stop(self.threads, *([self.fetcher.threads] if self.fetcher else []))
 
 
@@ -83,7 +93,11 @@ class EpochQueue:
     def __init__(self, resources: Resources, schedule: Schedule) -> None:
         self.resources, self.schedule = resources, schedule
         source = resources.new_source(schedule) if resources.delivery.format else None
-        self._maker = BatchMaker(schedule, resources.delivery, source, resources.memory)
+        parts = schedule, resources.delivery, source, resources.memory
+        self._maker = BatchMaker(*parts)
+        if (foreign := schedule.settings.augmentation.foreign) and (source or schedule.settings.targets):
+            resources.workers.add(workers := ForeignWorkers(foreign, resources.thread_count))
+            self._maker = ForeignBatchMaker(*parts, workers)
         self._tasks: collections.deque[Task[list[Batch]]] = collections.deque()
         self._next_step = 0
 

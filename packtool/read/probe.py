@@ -1,4 +1,4 @@
-"""Finds out whether a Dataset's transform moves pixels, since boxes and masks can't follow it."""
+"""Finds out whether a function of the image alone moves pixels, since boxes and masks can't follow it."""
 
 import itertools
 import re
@@ -13,12 +13,18 @@ _TRIES, _BLOCK, _COMPARED_SIDE = 32, 4, 128
 _MOVING_STEPS = re.compile("Flip|Crop|Resize|Rotat|Affine|Perspective|Pad|Zoom|Augment|AugMix|Elastic|ScaleJitter")
 
 
+def is_a_moving_step(transform: object) -> bool:
+    return type(transform).__module__.startswith(("torchvision.", "timm.")) and bool(
+        _MOVING_STEPS.search(repr(transform))
+    )
+
+
 def moves_pixels(transform: object, run: Callable[[Array], object], shape: tuple[int, int, int], dtype: str) -> bool:
     """A library's steps are known by their names. Any other function is `run` on a random pattern, several times.
 
     Whatever it does to colours, the result matches the pattern best where it lies unshifted, unless it was moved.
     """
-    if type(transform).__module__.startswith(("torchvision.", "timm.")) and _MOVING_STEPS.search(repr(transform)):
+    if is_a_moving_step(transform):
         return True
     size, block = shape[:2], _BLOCK if min(shape[:2]) >= 8 * _BLOCK else 1
     rows, columns = (np.arange(side) // block for side in size)

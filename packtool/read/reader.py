@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import os
 import secrets
+import time
 import weakref
 from collections.abc import Callable, Generator, Hashable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
@@ -22,15 +23,16 @@ from packtool.machine import Ranks, given_ranks
 from packtool.read import arguments
 from packtool.read.augmentation import (
     ImageOptions,
-    Reading,
     check_successor,
     checked_augmentation,
     read_steps,
+    reading_of,
     steps_of_views,
 )
 from packtool.read.cursor import Cursor, Loop
 from packtool.read.data import opened
 from packtool.read.dataset import Dataset, dataset_of
+from packtool.read.levels import denormalized, normalized
 from packtool.read.order import checked_order
 from packtool.read.original import to_original
 from packtool.read.prefetch import EpochQueue, Resources
@@ -41,9 +43,10 @@ from packtool.read.settings import Batch, Delivery, Settings
 from packtool.read.sharing import Sharing
 from packtool.read.state import check_resumable, other_steps, restored, state_of
 from packtool.read.targets import checked_targets
-from packtool.read.transform import CheckedTransform, normalized
+from packtool.read.transform import CheckedTransform
 from packtool.read.whole_shards import checked_cache
 from packtool.storage import PathLike
+from packtool.storage.paths import place_of
 
 Self = TypeVar("Self", bound="Reader")
 SEED_BITS = 53  # so that a state is exact as JSON in any language
@@ -91,7 +94,7 @@ class Reader:
         crop: the first step: "pack" for the pack's default, a size for the centre, None for whole images, a RandomCrop
             or a RandomResizedCrop.
         flip: the next step: mirror half of the images.
-        augment: the other steps, from packtool.augment, torchvision or timm.
+        augment: the other steps, from packtool.augment, torchvision, timm or Albumentations, or any callable.
         views: in place of `augment`, a list with the steps of each view of a sample.
         label_smoothing: give a value for each class, smoothed by this much.
         label_offset: added to every label.
@@ -111,7 +114,8 @@ class Reader:
         verify: check each sample against its digest as it is read.
     """
 
-    _backend, _has_looped = Backend(), False
+    _backend, _has_looped, _waited_seconds = Backend(), False, 0.0
+    _box_format: str | None = None  # in place of any that the steps have
 
     def __init__(
         self,
@@ -164,7 +168,7 @@ class Reader:
             normalize,
             probability("label_smoothing", label_smoothing),
         )
-        self._reading = Reading(data, names, order.selection, min(batch_size, order.count))
+        self._reading = reading_of(data, names, order.selection, min(batch_size, order.count))
         self._given_steps = steps_of_views(augment, views)
         augmentation = checked_augmentation(self._reading, self._options, self._given_steps, views is not None, None)
         self._settings = Settings(
@@ -178,7 +182,7 @@ class Reader:
             prefetch=None if prefetch is None else whole_number("prefetch", prefetch, 1, 2**62),
             cache=checked_cache(data, order, "image" in names, cache_dir, cache_size),
             augmentation=augmentation,
-            targets=checked_targets(augmentation, names),
+            targets=checked_targets(augmentation, names, self._box_format),
             transform=None if transform is None else CheckedTransform(transform, names, keys, check_transform),
         )
         self._backend.check(self._settings)
@@ -206,6 +210,7 @@ class Reader:
         cursor, settings = self._cursor, self._settings
         keys = None if settings.transform else settings.keys  # a transform is given the dict
         samples = settings.order.count
+        asked = time.perf_counter()
         self._begin(loop)
         queue, step = self._queue_for(loop.epoch, loop.position), 0
         self._next_queue = None
@@ -214,7 +219,8 @@ class Reader:
                 queue, step = self._queue_for(loop.epoch, loop.position), 0
             schedule, pace, in_caller = queue.schedule, queue.resources.pace, queue.resources.delivery.in_caller
             batches = queue.take()
-            if free_slots := queue.top_up(pace.tasks_ahead):
+            self._waited_seconds += time.perf_counter() - asked
+            if (free_slots := queue.top_up(pace.tasks_ahead)) and pace.next_epoch_tasks:
                 self._next_queue = self._queue_for(loop.epoch + 1, 0)
                 self._next_queue.top_up(min(free_slots, pace.next_epoch_tasks))
             batches.reverse()  # so that each is let go as it is handed over
@@ -233,6 +239,7 @@ class Reader:
                         self._note_real_loop(schedule)
                         self._seed.note_whole_epoch()
                 yield dict(zip(keys, batches.pop(), strict=True)) if keys else batches.pop()
+            asked = time.perf_counter()
         self._seed.note_whole_epoch()
         cursor.finish(loop)
 
@@ -321,7 +328,7 @@ class Reader:
         given, earlier = steps_of_views(steps, views), self._settings.augmentation
         augmentation = checked_augmentation(self._reading, self._options, given, views is not None, earlier)
         check_successor(earlier, augmentation, self._options, self._has_looped)
-        targets = checked_targets(augmentation, self._settings.fields)
+        targets = checked_targets(augmentation, self._settings.fields, self._box_format)
         self._change(augmentation=augmentation, targets=targets)
         self._given_steps, self._cursor.has_new_steps = given, True
 
@@ -436,6 +443,11 @@ class Reader:
         return self._settings.augmentation.labels is not None
 
     @arguments.Told
+    def waited_seconds(self) -> float:
+        """How long all its loops so far have waited for their batches."""
+        return self._waited_seconds
+
+    @arguments.Told
     def sampler(self) -> Sampler:
         """This rank's samples as positions in `dataset`, with a `set_epoch`."""
         return Sampler(self)
@@ -453,6 +465,16 @@ class Reader:
     def normalize(self, images: Any) -> Any:
         """uint8 images in this Reader's layout, as the float32 that it would have given for them."""
         return normalized(images, self._normalising_format())
+
+    def denormalize(self, images: Any) -> Any:
+        """This Reader's float images as plain pixels again: uint8, or float32 in the units of a 16-bit pack."""
+        return denormalized(images, self._settings.augmentation)
+
+    def preview(self, path: PathLike) -> None:
+        """Write a sheet of some samples as the steps leave them, with the labels, boxes and masks that it reads."""
+        from packtool.read import preview  # which needs Pillow
+
+        preview.write(self._settings, self.seed, place_of(path))
 
     def _normalising_format(self) -> OutputFormat:
         if doubt := self._settings.augmentation.normalisation.doubt:

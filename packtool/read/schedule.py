@@ -24,7 +24,7 @@ class Run(NamedTuple):
     first: int
     indices: Integers
     locations: Integers
-    programs: list[Program]  # one for each view
+    programs: list[Program]  # one for each view. With foreign steps there are none, since those decide what follows
 
 
 class Schedule:
@@ -121,7 +121,10 @@ class Schedule:
                 first = number * self._block_size
                 indices = self.indices[first : first + self._block_size]
                 positions = self.positions(first, len(indices))
-                programs = self.settings.augmentation.programs(indices, positions, self.seed, self.epoch)
+                augmentation = self.settings.augmentation
+                programs = (
+                    [] if augmentation.foreign else augmentation.programs(indices, positions, self.seed, self.epoch)
+                )
                 self._blocks[number] = Run(first, indices, self.settings.data.locate(indices), programs)
             return self._blocks[number]
 

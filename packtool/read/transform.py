@@ -1,4 +1,4 @@
-"""The caller's own work on batches: a `transform`, watched for normalising twice, and `reader.normalize`."""
+"""The caller's own work on batches: a `transform`, watched for normalising twice."""
 
 import functools
 import inspect
@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from packtool.amounts import counted
 from packtool.arrays import Floats
 from packtool.errors import OptionError
 from packtool.kernel.canvas import OutputFormat
@@ -171,28 +170,3 @@ def _first_images(value: Any, depth: int = 0) -> Floats | None:
         return None
     start = value[None] if value.ndim == 3 else value[:8]
     return np.array(start if isinstance(start, np.ndarray) else start.detach().float().cpu().numpy(), np.float32)
-
-
-def scale_and_bias_for(images: Any, format: OutputFormat) -> Floats:
-    """Shaped for these images, an array or a tensor, which must be plain pixels."""
-    if format.source_dtype != "uint8" or not str(images.dtype).endswith("uint8"):
-        raise OptionError(
-            f"normalize() takes the uint8 pixels of a uint8 pack, and got {images.dtype}. "
-            "Floats from a Reader are normalised already."
-        )
-    if images.ndim < 3 or images.shape[-3 if format.planar else -1] != format.channels:
-        raise OptionError(
-            f"normalize() takes {'NCHW' if format.planar else 'NHWC'} images of {counted(format.channels, 'channel')}"
-            f", as this Reader gives them, and got the shape {tuple(images.shape)}."
-        )
-    return format.scale_and_bias[:, :, None, None] if format.planar else format.scale_and_bias
-
-
-def normalized(images: Any, format: OutputFormat) -> Any:
-    if isinstance(images, list):
-        return [normalized(image, format) for image in images]
-    scale, bias = scale_and_bias_for(np.asarray(images), format)
-    values = np.asarray(images).astype(np.float32, order="C")
-    values *= scale
-    values += bias
-    return values

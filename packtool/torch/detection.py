@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from packtool.augment.pipeline import pipeline_of
+from packtool.augment.pipeline import normalizes
 from packtool.errors import OptionError
 from packtool.pack import CROWD, FLAGS_MEAN
 from packtool.pack.normalisation import statistics_of
@@ -40,6 +40,8 @@ class DetectionReader(Reader):
             Reader leaves them out, and an unshuffled one keeps them for scoring.
     """
 
+    _box_format = "xyxy"
+
     def __init__(
         self, path: PathLike | Sequence[PathLike], batch_size: int, *, crowds: bool | None = None, **options: Any
     ) -> None:
@@ -53,7 +55,7 @@ class DetectionReader(Reader):
                 f"{data} is normalised, and a detector would do that again. Convert it with --dtype uint8."
             )
         steps = None if "normalize" in options else options.get("augment")
-        if steps and (chosen := pipeline_of(steps, data.recipe, gives_floats=True).statistics) and not chosen.is_unit:
+        if normalizes(steps, data.recipe):
             raise OptionError(
                 "torchvision's detectors normalise for themselves, so take Normalize out of the steps. For a model "
                 "that does not, pass normalize= in its place."

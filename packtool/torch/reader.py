@@ -13,9 +13,9 @@ from torch.distributed.device_mesh import DeviceMesh
 from packtool.errors import OptionError
 from packtool.machine import Ranks
 from packtool.read import reader
+from packtool.read.levels import scale_and_bias_for
 from packtool.read.schedule import Schedule
 from packtool.read.settings import Batch
-from packtool.read.transform import scale_and_bias_for
 from packtool.storage import PathLike
 from packtool.torch import running_loader
 from packtool.torch.backend import TorchBackend

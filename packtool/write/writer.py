@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import io
 import math
 import os
 import weakref
@@ -12,9 +11,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from packtool.arrays import Array
 from packtool.errors import BadImage, OptionError, SampleError, SourceError, printable, some, warn
-from packtool.images import decode, geometry, traits
+from packtool.images import decode, traits
 from packtool.pack import Skipped
 from packtool.pack.field_types import BOXES_FIELD, MASK_RUNS
 from packtool.pack.normalisation import with_statistics
@@ -38,7 +36,7 @@ from packtool.write.commit.draft import Draft
 from packtool.write.commit.finishing import checked_manifests
 from packtool.write.commit.target import Target
 from packtool.write.convert import arrays
-from packtool.write.convert.prepare import Preparation, Prepared
+from packtool.write.convert.prepare import Preparation, Prepared, as_a_file
 from packtool.write.convert.receipt import Receipt, receipt_of
 from packtool.write.convert.shards import ShardWriter
 from packtool.write.edit import losses, siblings
@@ -165,7 +163,10 @@ class Writer:
         if "label" in fields and fields["label"].size and self._classes.count is None:
             forms["label's kind"] = "names" if names else "numbers"
         self._check_forms(forms)
-        pixels, found = self._image_of(image), list[str]()
+        found = list[str]()
+        pixels = python_values.image_of(image, self._options.max_record_bytes, self._options.color == "all")
+        if isinstance(pixels, Image.Image) and self._options.keeps_bands:
+            pixels = as_a_file(pixels)
         if isinstance(pixels, Image.Image) and BOXES_FIELD in fields and decode.orientation_of(pixels) != 1:
             if not self._options.boxes_on:
                 raise SampleError(
@@ -175,7 +176,7 @@ class Writer:
             pixels = pixels_or_file(pixels)
         preparation = self._preparation or self._plan(pixels, fields, has_class_mask)
         if isinstance(pixels, Image.Image):
-            pixels, found = self._from_pillow(pixels, preparation)
+            pixels, found = preparation.from_pillow(pixels)
         is_gray = isinstance(pixels, np.ndarray) and pixels.shape[2] == 1
         if preparation.recipe.channels == 1 and not (is_gray or self._options.color or self._choices.like):
             raise SampleError("it is in colour, and the first image was gray. Pass color='rgb' or color='gray'")
@@ -212,14 +213,6 @@ class Writer:
                     self._choices.settle({"mask_values": "binary"})
                     self._options = self._choices.options
 
-    def _image_of(self, image: Any) -> Any:
-        """Where bands are kept, a Pillow image goes the way of a file, which keeps every level."""
-        pixels = python_values.image_of(image, self._options.max_record_bytes, self._options.color == "all")
-        if not isinstance(pixels, Image.Image) or not self._options.keeps_bands:
-            return pixels
-        pixels.save(buffer := io.BytesIO(), "TIFF" if pixels.mode in ("I", "F", "CMYK") else "PNG", compress_level=0)
-        return buffer.getvalue()
-
     def _check_forms(self, forms: dict[str, str]) -> None:
         own, first = ({name for name in each if name != "label's kind"} for each in (forms, self._forms))
         if self._preparation and own != first:
@@ -231,27 +224,6 @@ class Writer:
             if self._forms.get(name, form) != form:
                 hint = ". With no objects, give an empty array of as many axes" if BOXES_FIELD in forms else ""
                 raise SampleError(f"its {name} is {form}, and the first sample's is {self._forms[name]}{hint}")
-
-    def _from_pillow(self, picture: Image.Image, preparation: Preparation) -> tuple[Array | bytes, list[str]]:
-        recipe = preparation.recipe
-        if picture.mode[0] in "IF" and (preparation.stated_range or recipe.normalized):  # as a file, with every level
-            picture.save(buffer := io.BytesIO(), "TIFF")
-            return buffer.getvalue(), []
-        if recipe.input_range != "0-255":
-            raise SampleError(
-                f"it is a Pillow image, and the other images are arrays of the range {recipe.input_range}"
-            )
-        decode.check_pixels(picture.height, picture.width, preparation.max_pixels)
-        try:
-            image, _, found = decode.from_pillow(picture, recipe.background)
-        except (OSError, ValueError, SyntaxError) as error:
-            raise SampleError(f"its image is cut off or damaged ({printable(error)})") from None
-        if (orientation := decode.orientation_of(picture)) != 1:
-            found.append(traits.ROTATED)
-            image = geometry.upright(image, orientation) if recipe.exif == "apply" else image
-        if picture.mode.startswith("I;16"):
-            found += traits.darkness(int(image.max()) << 8)
-        return image, found
 
     def _plan(self, image: Any, fields: dict[str, Any], has_class_mask: bool) -> Preparation:
         """From the first sample."""

@@ -50,3 +50,33 @@ def same(one, other):
     if isinstance(one, list | tuple):
         return len(one) == len(other) and all(map(same, one, other))
     return np.array_equal(one, other)
+
+
+def near_an_edge(mask, reach):
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(mask, reach, "edge"), (2 * reach + 1,) * 2)
+    return windows.min(axis=(2, 3)) != windows.max(axis=(2, 3))
+
+
+# Its colours say where each pixel came from.
+RAMPS = np.dstack([*(np.indices((57, 62)) * 4 + 8), np.full((57, 62), 200)]).astype(np.uint8)
+
+
+def chance_of_equal_pixels(ours, theirs):
+    """Of two lists of images, by their sizes, means and roughness, and by some pixels and their differences.
+
+    Each number is blurred by a few levels, since the two sides may round differently.
+    """
+    from scipy import stats
+
+    rng = np.random.default_rng(0)
+
+    def numbers(image):
+        image = image.astype(float)
+        rows, columns = ((np.array([0.02, 0.3, 0.5, 0.55, 0.97]) * side).astype(int) for side in image.shape[:2])
+        pixels, roughness = image[rows][:, columns], np.abs(np.diff(image, axis=1)).mean()
+        differences = pixels[2, 2] - pixels[3, 3], pixels[2, 2] - pixels[2, 2, ::-1]
+        return np.concatenate([image.shape, image.mean(axis=(0, 1)), [roughness], pixels.ravel(), *differences])
+
+    ours, theirs = (np.array(list(map(numbers, side))) for side in (ours, theirs))
+    chances = stats.ks_2samp(*(each + rng.normal(0, 3, each.shape) for each in (ours, theirs)), method="asymp").pvalue
+    return chances.min() * len(chances)

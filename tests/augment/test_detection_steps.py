@@ -109,9 +109,10 @@ def test_a_segmentation_scripts_transform_gives_its_image_and_mask(objects):
     assert np.allclose(images[0], pixels, atol=1e-5) and np.array_equal(masks[0], classes)
 
 
-def test_another_fill_for_masks_is_refused_only_where_masks_are_read(objects):
+def test_another_fill_for_masks_makes_a_step_foreign_only_where_masks_are_read(objects):
     step = v2.Pad(2, fill={tv_tensors.Image: 9, tv_tensors.Mask: 0})
-    with pytest.raises(PacktoolError, match="its fill for masks is 0, and packtool's is 255"):
-        Reader(objects[0], 1, augment=step, fields=["image", "mask"])
+    reader = Reader(objects[0], 1, augment=step, fields=["image", "mask"])
+    assert "Foreign(Pad)" in repr(reader) and not next(iter(reader))[1][0, :2].any()
+    assert "Foreign" not in repr(Reader(objects[0], 1, augment=step, fields=["image", "masks"]))
     images, masks = next(iter(Reader(objects[0], 1, augment=step, fields=["image", "masks"], **PLAIN)))
     assert (images[0, :2] == 9).all() and not masks[0][:, :2].any()

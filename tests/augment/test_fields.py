@@ -71,12 +71,6 @@ def test_boxes_move_as_torchvisions_do_and_one_that_leaves_is_dropped(marked):
         assert labels[0].tolist() == [4] and np.allclose(boxes[0], step(given), atol=1e-3)
 
 
-def test_another_fill_for_a_mask_is_refused(marked):
-    v2, tv_tensors = (pytest.importorskip(f"torchvision.{name}") for name in ("transforms.v2", "tv_tensors"))
-    with pytest.raises(PacktoolError, match=r"RandomRotation.*fill for masks is 0"):
-        read(marked, augment=v2.RandomRotation(5, fill={tv_tensors.Mask: 0, "others": 9}))
-
-
 def test_with_views_each_field_that_moves_has_a_value_for_each_view(marked):
     _, boxes, labels, _, masks = read(marked, views=[[], [A.RandomHorizontalFlip(1), A.CenterCrop(36)]])
     assert [each[0][0].tolist() for each in boxes] == [list(BOX), [11, 6, 27, 20]]

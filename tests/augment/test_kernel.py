@@ -109,7 +109,7 @@ def test_every_path_draws_the_same_masks_and_bands(bands_and_masks, step, monkey
 
 
 def op(code, *values, size=(4, 6)):
-    return code, 0, *size, (*values, *[0] * (9 - len(values)))
+    return code, 0, *size, (*values, *[0] * (12 - len(values)))
 
 
 def planned(ops, size=(4, 6), ranges=None):
@@ -128,7 +128,7 @@ def test_the_kernel_refuses_a_program_that_does_not_fit():
     start = op(Code.START)
     assert np.array_equal(render([start, op(Code.SOLARIZE, 0)]), 255 - noise(0, 4, 6))
     wrong_ops = [
-        op(Code.START), op(99), op(Code.PYTHON), op(Code.GRAY, size=(4, 7)), op(Code.CROP, size=(4, 7)),
+        op(Code.START), op(99), op(Code.GRAY, size=(4, 7)), op(Code.CROP, size=(4, 7)),
         op(Code.PLACE, 1, 0, 4, 6), op(Code.PLACE, 0, 0, 0, 6), op(Code.ERASE, 0, 1, 4, 6), op(Code.ERASE, -1, 0, 1, 1),
         op(Code.WARP, np.nan), op(Code.WARP, 1e30), op(Code.BLUR, 1, 128, 1), op(Code.BLUR, 0, 1, 1),
     ]  # fmt: skip
@@ -154,7 +154,7 @@ def test_any_warp_that_is_accepted_shows_only_the_image_and_the_fill():
         size, other = (tuple(rng.choice(SIDES, 2).tolist()) for _ in range(2))
         image, out = np.full((*size, 3), 200, np.uint8), np.zeros((*other, 3), np.uint8)
         ops = np.array(
-            [op(Code.START, size=size), op(Code.WARP, *rng.choice(numbers, 6), 7, 7, 7, size=other)], program.OP
+            [op(Code.START, size=size), op(Code.WARP, *rng.choice(numbers, 6), 0, 0, 7, 7, 7, size=other)], program.OP
         )
         ops["mode"][1] = rng.integers(3)
         view = kernel.View(Program(whole(*size).table(), np.array([[0, 2]]), ops), other, (out,))

@@ -42,13 +42,13 @@ def without(space, name):
         (v1.RandAugment, "_augmentation_space", lambda method: lambda *given: without(method(*given), "Rotate")),
     ],
 )
-def test_a_policy_that_has_been_edited_is_refused(pack, kind, name, edit, monkeypatch):
+def test_a_policy_that_has_been_edited_runs_as_itself(pack, kind, name, edit, monkeypatch):
     step = kind()
-    assert len(augmented(pack, step)) == 1
+    assert "Foreign" not in repr(Reader(pack, 1, augment=step))
     for owner in [step, kind] if name.isupper() else [step]:
-        with monkeypatch.context() as patch, pytest.raises(PacktoolError, match="have been edited"):
+        with monkeypatch.context() as patch:
             patch.setattr(owner, name, edit(getattr(step, name)))
-            augmented(pack, step if owner is step else kind())
+            assert f"Foreign({kind.__name__})" in repr(Reader(pack, 1, augment=step if owner is step else kind()))
 
 
 @pytest.mark.parametrize(
@@ -69,9 +69,8 @@ def test_a_dict_of_fills_is_read_by_the_type_that_the_image_has_there(pack, fill
 def test_a_fill_for_others_beside_the_images_own_is_the_masks(out):
     with packtool.Writer(out) as writer:
         writer.add(IMAGE, mask=np.ones((6, 7), int))
-    with pytest.raises(PacktoolError, match="its fill for masks is 0"):
-        Reader(out, 1, augment=v2.Pad(2, {tv.Image: 99, "others": 0}))
-    assert next(iter(Reader(out, 1, augment=v2.Pad(2, {tv.Image: 99, "others": 255}))))[1][0, 0, 0] == 255
+    for fill in 0, 255:
+        assert next(iter(Reader(out, 1, augment=v2.Pad(2, {tv.Image: 99, "others": fill}))))[1][0, 0, 0] == fill
 
 
 @pytest.mark.parametrize(

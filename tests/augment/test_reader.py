@@ -181,8 +181,8 @@ def test_set_augment_holds_from_the_next_loop_and_keeps_the_order(squares):
             assert growing.state_dict() == state
     assert same(first, epoch(0, augment=STEPS)) and same(list(growing), epoch(1, augment=larger))
     growing.set_augment(views=[STEPS] * 2)
-    with pytest.raises(PacktoolError, match="can't be translated"):
-        growing.set_augment([print])
+    with pytest.raises(PacktoolError, match="it is a class"):
+        growing.set_augment([A.RandomInvert])
     assert same(list(growing), epoch(2, views=[STEPS] * 2))
     growing.set_augment(None)
     assert same(list(growing), epoch(3))
@@ -192,7 +192,6 @@ def test_a_python_step_runs_in_its_place_with_its_samples_own_generator(squares,
     images, pack = squares
 
     def halve(image, rng):
-        packtool.Dataset(pack)[0]  # the kernel again, from inside the kernel
         return np.full_like(image[::2, ::2], rng.integers(256)) ^ image[::2, ::2]
 
     steps = [A.RandomInvert(1), A.Python(halve, size=12), A.RandomVerticalFlip(1)]
@@ -256,7 +255,7 @@ def test_repr_shows_the_steps_and_the_normalisation(squares):
         ({"augment": [A.MixUp(), A.CenterCrop(8)]}, "must be the last step"),
         ({"augment": [A.CenterCrop(8), A.RandomApply([A.MixUp(), A.CutMix()])]}, "the only one that mixes"),
         ({"augment": [A.CenterCrop(8), A.RandomChoice([A.MixUp(), A.RandomInvert()])]}, "must be the last step"),
-        ({"augment": [A.RandomErasing(), A.CenterCrop(8)]}, "CenterCrop comes after RandomErasing"),
+        ({"augment": [A.RandomErasing(), A.CenterCrop(8)]}, "CenterCrop.*comes after RandomErasing"),
         ({"views": [[A.CenterCrop(8), A.MixUp()]]}, "can't go with views"),
         ({"augment": A.MixUp(), "crop": 8, "dtype": "uint8"}, "not whole levels"),
         ({"augment": A.MixUp(), "crop": 8, "fields": ["image"]}, "the field label"),
@@ -277,7 +276,7 @@ def test_a_wrong_call_is_refused_with_its_remedy(mixed, options, message):
     ("make", "message"),
     [
         (lambda: A.RandomHorizontalFlip(2), "RandomHorizontalFlip: p must be a number from 0 to 1, not 2"),
-        (lambda: A.Resize(8, "lanczos"), "interpolation must be one of"),
+        (lambda: A.Resize(8, "hamming"), "interpolation must be one of"),
         (lambda: A.GaussianBlur(4), "must be odd"),
         (lambda: A.ColorJitter(hue=0.6), "hue must be a number from 0 to 0.5"),
         (lambda: A.RandAugment(2, 31), "magnitude must be a whole number from 0 to 30"),

@@ -109,47 +109,14 @@ def test_steps_that_end_in_uint8_stop_until_a_dtype_is_chosen(pack):
     assert np.abs(found - np.stack([transform(picture(image)) for image in IMAGES]).astype(int)).max() <= 1
 
 
-class Brighter(v2.ColorJitter):
-    pass
-
-
-class Own(A.RandomInvert):
-    pass
-
-
-class Reversed(v1.Compose):
-    pass
-
-
-def hooked():
-    step = v2.RandomInvert()
-    step.register_forward_hook(print)
-    return step
-
-
 @pytest.mark.parametrize(
     ("steps", "message"),
     [
-        ([v2.RandomPerspective()], "RandomPerspective can't be translated.*augment.Python"),
-        ([v1.RandomApply([v1.Lambda(abs)])], "Lambda can't be translated.*augment.Python"),
-        ([np.flipud], "flipud can't be translated.*augment.Python"),
-        ([Brighter()], "Brighter.*subclass of ColorJitter.*augment.Python"),
-        ([Own()], "Own.*subclass of RandomInvert"),
-        (Reversed([]), "Reversed.*subclass of Compose"),
-        ([hooked()], "RandomInvert.*hook"),
-        ([v2.Resize(8, v2.InterpolationMode.LANCZOS)], "Resize.*interpolation.*'lanczos'.*augment.Python"),
-        ([v2.Resize(8, antialias=False)], "Resize.*antialias=False"),
-        ([v1.ToTensor(), v1.Resize(8, antialias=None)], "antialias=None"),
-        ([v2.ToImage(), v2.Resize(8, v2.InterpolationMode.NEAREST)], "NEAREST_EXACT"),
         ([v2.SanitizeBoundingBoxes(), v2.Resize(9)], "after the steps that crop"),
         ([v1.ToTensor(), NORMALIZE, v1.CenterCrop(9)], "pads an image after Normalize"),
         ([NORMALIZE, v1.ToTensor()], "Move it before"),
         ("deit", "'deit' is none"),
-        ([v2.Grayscale()], "--color gray"),
         ([v2.MixUp(labels_getter=lambda batch: batch[2])], "labels_getter"),
-        (timm_data.create_transform(8, True, auto_augment="augmix-m5"), "AugMixAugment can't be translated"),
-        (timm_data.create_transform(8, True, train_crop_mode="rkrc"), "ResizeKeepRatio.*random scale"),
-        (timm_data.create_transform(8, True, re_prob=0.1, re_num_splits=2), "num_splits"),
         ([timm_data.FastCollateMixup(mode="half")], "'half'"),
         ([SCALE, v1.ToTensor()], "ToTensor scales the pixels to 0..1, and ToDtype has"),
         ([v1.ToTensor(), NORMALIZE, NORMALIZE], "two Normalizes"),
@@ -157,11 +124,9 @@ def hooked():
         ([v2.ToImage(), v2.ToDtype(torch.float32), NORMALIZE], "Pass scale=True"),
         ([v2.ToImage(), v2.ToDtype(torch.float32)], "Pass scale=True"),
         ([v2.ToImage(), v2.ToDtype(torch.float16, True)], "Pass dtype='float16'"),
-        ([v1.ToTensor(), v1.RandomApply([NORMALIZE])], "only some of the samples"),
-        ([v1.ToTensor(), NORMALIZE, v1.ColorJitter(0.1)], "ColorJitter.*comes after Normalize"),
     ],
 )
-def test_what_cannot_be_translated_is_refused_by_name(pack, steps, message):
+def test_what_would_give_wrong_values_is_refused_by_name(pack, steps, message):
     with pytest.raises(PacktoolError, match=message):
         Reader(pack, 3, crop=8, augment=steps)
 

@@ -25,7 +25,7 @@ int main(int count, char **arguments) {
     Fault fault;
     while (fread(settings, sizeof settings, 1, stdin) && fread(&placement, sizeof placement, 1, stdin)) {
         Canvas format = {.source_type = settings[0], .type = settings[1], .channels = settings[2], .planar = settings[5],
-                         .bicubic = settings[6], .clip = settings[7], .stream = settings[8], .nodata = settings[11]};
+                         .interpolation = BILINEAR + settings[6], .clip = settings[7], .stream = settings[8], .nodata = settings[11]};
         int64_t in_bytes = placement.height * placement.width * format.channels * type_bytes(format.source_type);
         int64_t out_bytes = (int64_t)settings[3] * settings[4] * format.channels * type_bytes(format.type);
         uint8_t *image = malloc(in_bytes), *out = malloc(out_bytes);
@@ -36,7 +36,7 @@ int main(int count, char **arguments) {
         Location location = {0, 0, buffer.memory.bytes};
         Memory output = {out, out_bytes};
         View view = {&placement, 1, settings[3], settings[4], &output, 1, {0}, {{0}, NULL, NULL, NULL}};
-        Op ops[16] = {{START, format.bicubic ? BICUBIC : BILINEAR, settings[3], settings[4], {0}}};
+        Op ops[16] = {{START, format.interpolation, settings[3], settings[4], {0}}};
         static const float noise[NOISE_VALUES];
         OpRange range = {0, settings[9]};
         if (range.end > 16 || fread(ops, sizeof(Op), range.end, stdin) != (size_t)range.end) return 1;

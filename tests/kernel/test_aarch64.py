@@ -30,7 +30,8 @@ def emulated(tmp_path_factory):
         given = []
         for at, (image, placement, size, format) in enumerate(cases):
             ops = programs[at] if programs else np.empty(0)
-            _, source_type, type, *switches, nodata = format.for_native
+            _, source_type, type, planar, clip, stream, _, nodata = format.for_native
+            switches = planar, format.bicubic, clip, stream
             numbers = source_type, type, format.channels, *size, *switches, len(ops), is_compact, nodata
             settings = struct.pack("<12i11q", *numbers, *placement)
             given += [settings, format.scale_and_bias.tobytes(), image.tobytes(), ops.tobytes()]

@@ -41,7 +41,7 @@ def _pixel_numbers(of_view: Program, row: int) -> Array:
         elif op["code"] == Code.CROP:
             rows, columns = geometry.window_of(op["values"], op["mode"], before).indices(size)
             numbers = np.where((rows < 0) | (columns < 0), np.int32(-1), numbers[rows, columns])
-        elif op["code"] == Code.WARP:
+        elif op["code"] in (Code.WARP, Code.TURN):
             matrix, picture = op["values"][:6].tolist(), Image.fromarray(numbers)
             numbers = np.asarray(picture.transform(size[::-1], Image.Transform.AFFINE, matrix, fillcolor=-1))
     return numbers

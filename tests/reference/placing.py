@@ -97,4 +97,8 @@ def cast(canvas: Array, format: OutputFormat) -> Array:
 
 def placed_view(placements: Array, size: Size, outputs: tuple[Array, ...], bicubic: bool = False) -> kernel.View:
     """A view that only places. With a size of (0, 0), each canvas has that of its placed image."""
-    return kernel.View(program.placing(placements, *(size if any(size) else placements.T[6:8]), bicubic), size, outputs)
+    return kernel.View(
+        program.placing(placements, *(size if any(size) else placements.T[6:8]), program.BILINEAR + bicubic),
+        size,
+        outputs,
+    )

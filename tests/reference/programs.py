@@ -10,10 +10,10 @@ from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 from packtool import kernel
 from packtool.arrays import Array
 from packtool.images import geometry
-from packtool.kernel import band_formats, draws, float_color, program
+from packtool.kernel import band_formats, draws, program
 from packtool.kernel.canvas import OutputFormat, Placement
 from packtool.kernel.program import Code, Program
-from tests.reference import placing
+from tests.reference import float_color, placing
 
 _ENHANCERS: dict[int, Any] = {
     Code.BRIGHTNESS: ImageEnhance.Brightness,
@@ -53,12 +53,10 @@ def _picture(image: Array, of_view: Program, row: int, format: OutputFormat) -> 
     )
     tile = placing.draw(image, Placement(*of_view.placements[row].tolist()), (start["height"], start["width"]), plain)
     for op in (op for op in ops if op["code"] != Code.ERASE):
-        if op["code"] in (Code.PLACE, Code.CROP, Code.WARP):
+        if op["code"] in (Code.PLACE, Code.CROP, Code.WARP, Code.TURN):
             tile = _moved(tile, op, plain)
         elif has_floats:
-            tile = float_color.changed(tile, op, of_view.functions, plain)
-        elif op["code"] == Code.PYTHON:
-            tile = of_view.functions[int(op["values"][0])](tile.copy(), int(op["values"][1]))
+            tile = float_color.changed(tile, op, plain)
         else:
             tile = _changed(tile, op)
     if format.dtype != "uint8":

@@ -182,7 +182,8 @@ AVX2 static void finish(void) { _mm_sfence(); }
 
 const Path *avx2_path(void) {
     static const Path path = {"avx2", split, merge, reverse, tabulate, filter_columns,
-                              filter_rows, normalize_rows, normalize, widen, narrow, change_tile, write_jittered,
+                              filter_rows, normalize_rows, normalize, widen, narrow, change_tile,
+                              change_by_tables, map_row, map_nearest, write_jittered,
                               blend, normalize_blended, expand_compact, compress_compact, widen_bands, filter_bands,
                               add_rows, stream_rows, fill_ids, stream_bytes, finish};
     if (!cpu_has(YMM_STATE, bit_AVX2, 0)) return NULL;

@@ -82,7 +82,8 @@ INLINE void eight_weights(__m256i fraction, int taps, __m256i weights[4]) {
 INLINE void interpolate_squares(const uint32_t *words, size_t pitch, int taps, size_t count, const WarpedRow *row) {
     const WarpedRow own = *row;
     for (size_t at = 0; at < count; at += 8) {
-        __m256i across[4], down[4], zero = _mm256_setzero_si256(), totals[3] = {zero, zero, zero};
+        __m256i across[4], down[4], zero = _mm256_setzero_si256(), half = _mm256_set1_epi32(own.half);
+        __m256i totals[3] = {half, half, half};
         eight_weights(load(own.rights + at), taps, across), eight_weights(load(own.downs + at), taps, down);
         for (int y = 0; y < taps; y++) {
             __m256i sums[3] = {zero, zero, zero};

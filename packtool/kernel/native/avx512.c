@@ -57,7 +57,7 @@ typedef struct {
 INLINE size_t group_bytes(int taps) { return sizeof(Group) + taps / 2 * sizeof(__m512i); }
 
 static inline int has_two_taps(const Filter *filter) {
-    return !filter->is_bicubic && filter->taps == 2 && filter->shift == 14;
+    return filter->is_tent && filter->taps == 2 && filter->shift == 14;
 }
 
 /* The least of `count` firsts, which only rise or only fall. */

@@ -63,7 +63,7 @@ static void write_row(const Path *path, const Canvas *canvas, const Patch *patch
 int draw_bands(const Path *path, const Canvas *canvas, const Patch *patch, Scratch *scratch, uint8_t *out) {
     Filter columns, rows;
     BandScaling scaling;
-    if (!make_filters(patch, canvas->bicubic, scratch, &columns, &rows)) return 0;
+    if (!make_filters(patch, canvas->interpolation, scratch, &columns, &rows)) return 0;
     if (patch->box_width == patch->placed_width) keep_first_taps(&columns);
     if (patch->box_height == patch->placed_height) keep_first_taps(&rows);
     if (!tabulate(&columns, scratch)) return 0;

@@ -88,7 +88,7 @@ static int resize(Pen *pen, const Patch *patch, Scratch *scratch) {
     Filter columns, rows;
     for (int row = 0; !patch->plane_pitch && row < ROWS_AHEAD && row < patch->box_height; row++)
         prefetch_bytes(patch->box + row * patch->stride, (size_t)patch->box_width * channels);
-    if (!make_filters(patch, pen->canvas->bicubic, scratch, &columns, &rows) || !path->tabulate(&columns, scratch))
+    if (!make_filters(patch, pen->canvas->interpolation, scratch, &columns, &rows) || !path->tabulate(&columns, scratch))
         return 0;
     int inputs = columns.end - columns.begin, source_rows = rows.end - rows.begin, ring_size = 2;
     while (ring_size < rows.taps) ring_size *= 2;
@@ -105,7 +105,7 @@ static int resize(Pen *pen, const Patch *patch, Scratch *scratch) {
     int has_short_cut = path->normalize_rows && (pen->canvas->planar || channels == 1);
     for (int row = 0, filtered = 0; row < rows.count; row++) {
         int first = rows.first[row], taps = rows.length[row] + (rows.length[row] & 1);
-        for (; filtered < first + rows.length[row]; filtered++) {
+        for (filtered = filtered < first ? first : filtered; filtered < first + rows.length[row]; filtered++) {
             const uint8_t *pixels = source + filtered * patch->stride;
             if (!patch->plane_pitch && filtered + ROWS_AHEAD < source_rows)
                 prefetch_bytes(pixels + ROWS_AHEAD * patch->stride, (size_t)inputs * channels);

@@ -1,12 +1,15 @@
-/* Pillow's antialiased resampling weights, in fixed point. tests/reference/placing.py makes the same numbers, step for step. */
+/* Resampling weights, in fixed point. tests/reference/placing.py makes the same numbers, step for step. */
 #include <math.h>
 #include <string.h>
 
 #include "kernel.h"
 
-static inline double weigh(double distance, int bicubic) {
+static inline double sinc(double x) { return x == 0.0 ? 1.0 : sin(x * 3.14159265358979323846) / (x * 3.14159265358979323846); }
+
+static inline double weigh(double distance, int interpolation) {
     double x = fabs(distance);
-    if (!bicubic) return x < 1.0 ? 1.0 - x : 0.0;
+    if (!overshoots(interpolation)) return x < 1.0 ? 1.0 - x : 0.0;
+    if (interpolation == LANCZOS) return x < 3.0 ? sinc(x) * sinc(x / 3.0) : 0.0;
     if (x < 1.0) return (1.5 * x - 2.5) * x * x + 1.0;
     return x < 2.0 ? (((x - 5.0) * x + 8.0) * x - 4.0) * -0.5 : 0.0;
 }
@@ -53,11 +56,12 @@ static inline void quantize_three(const Filter *filter, int taps, const double *
 }
 
 /* The filter for outputs start .. start + count of a resize from `inputs` to `outputs`, last first if `flip`. */
-static int make_filter(int inputs, int outputs, int start, int count, int flip, int bicubic, Scratch *scratch,
+static int make_filter(int inputs, int outputs, int start, int count, int flip, int interpolation, Scratch *scratch,
                        Slot slot, Filter *filter) {
-    if (inputs == outputs) bicubic = 0; /* the same weights, with fewer zeros */
-    double scale = (double)inputs / outputs, stretch = scale > 1.0 ? scale : 1.0;
-    double support = (bicubic ? 2.0 : 1.0) * stretch, shrink = 1.0 / stretch;
+    if (inputs == outputs) interpolation = BILINEAR; /* the same weights, with fewer zeros */
+    double scale = (double)inputs / outputs, stretch = scale > 1.0 && interpolation != OPENCV_LINEAR ? scale : 1.0;
+    int is_linear = !overshoots(interpolation);
+    double support = (is_linear ? 1.0 : interpolation == BICUBIC ? 2.0 : 3.0) * stretch, shrink = 1.0 / stretch;
     size_t most_taps = (size_t)(2.0 * support) + 4, slots = padded(count);
     size_t weight_bytes = (slots * most_taps + 16) * sizeof(int16_t); /* vector loads run a little past the end */
     size_t bytes = (most_taps + slots) * sizeof(double) + 2 * slots * sizeof(int32_t) + weight_bytes;
@@ -76,19 +80,19 @@ static int make_filter(int inputs, int outputs, int start, int count, int flip, 
         longest = length[i] > longest ? length[i] : longest;
     }
     int taps = longest + (longest & 1), lowest = flip ? count - 1 : 0, highest = count - 1 - lowest;
-    *filter = (Filter){count, taps, fraction_bits(stretch), longest, bicubic, first[lowest],
+    *filter = (Filter){count, taps, fraction_bits(stretch), longest, is_linear && stretch >= scale, first[lowest],
                        first[highest] + length[highest], first, length, weights, NULL, 0};
 
     memset(weights, 0, (slots * taps + 16) * sizeof(int16_t));
-    if (!bicubic && longest <= 2) {
+    if (is_linear && longest <= 2) {
         quantize_three(filter, 2, centers, shrink);
-    } else if (!bicubic && longest == 3) {
+    } else if (is_linear && longest == 3) {
         quantize_three(filter, 4, centers, shrink);
     } else {
         for (int i = 0; i < count; i++) {
             double total = 0.0;
             for (int tap = 0; tap < length[i]; tap++)
-                totals[tap] = total += weigh((first[i] + tap - centers[i] + 0.5) * shrink, bicubic);
+                totals[tap] = total += weigh((first[i] + tap - centers[i] + 0.5) * shrink, interpolation);
             quantize(totals, length[i], filter->shift, weights + (size_t)i * taps);
         }
     }
@@ -97,9 +101,9 @@ static int make_filter(int inputs, int outputs, int start, int count, int flip, 
     return 1;
 }
 
-int make_filters(const Patch *patch, int bicubic, Scratch *scratch, Filter *columns, Filter *rows) {
-    return make_filter(patch->box_width, patch->placed_width, patch->first_column, patch->columns, patch->flip, bicubic,
-                       scratch, COLUMN_FILTER, columns) &&
-           make_filter(patch->box_height, patch->placed_height, patch->first_row, patch->rows, 0, bicubic, scratch,
+int make_filters(const Patch *patch, int interpolation, Scratch *scratch, Filter *columns, Filter *rows) {
+    return make_filter(patch->box_width, patch->placed_width, patch->first_column, patch->columns, patch->flip,
+                       interpolation, scratch, COLUMN_FILTER, columns) &&
+           make_filter(patch->box_height, patch->placed_height, patch->first_row, patch->rows, 0, interpolation, scratch,
                        ROW_FILTER, rows);
 }

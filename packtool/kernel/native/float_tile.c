@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lookup.h"
+#include "map.h"
 #include "program.h"
 
 static inline float *plane_of(const Tile *tile, int channel) { return (float *)tile->planes + channel * pixel_count(tile); }
@@ -15,7 +16,7 @@ static inline float fill_of(const Canvas *canvas, const Op *op, int channel) {
 static int resize(const Path *path, const Canvas *format, const Tile *from, const Op *op, Scratch *scratch,
                   const Tile *to) {
     Canvas plane = {.source_type = FLOAT32, .type = FLOAT32, .channels = 1, .height = to->height, .width = to->width,
-                    .bicubic = op->mode == BICUBIC, .clip = format->clip, .is_of_bands = is_of_bands(format)};
+                    .interpolation = op->mode, .clip = format->clip, .is_of_bands = is_of_bands(format)};
     Placement placement = placement_of_op(op, from->height, from->width);
     for (int channel = 0; channel < to->channels; channel++) {
         Image image = {(const uint8_t *)plane_of(from, channel), from->width * sizeof(float), 0, 0, 0};
@@ -36,9 +37,10 @@ static int is_in_order(const Lookup *lookup) {
     return lookup->columns != NULL;
 }
 
-static int pick_nearest(const Canvas *format, const Tile *from, const Op *op, Scratch *scratch, const Tile *to) {
+static int pick_nearest(const Path *path, const Canvas *format, const Tile *from, const Op *op, Scratch *scratch,
+                        const Tile *to) {
     Lookup lookup;
-    if (!lookup_start(&lookup, from->height, from->width, scratch) || !lookup_op(&lookup, op, scratch)) return 0;
+    if (!lookup_start(&lookup, from->height, from->width, scratch) || !lookup_op(path, &lookup, op, scratch)) return 0;
     int moves_whole_rows = is_in_order(&lookup), width = to->width;
     for (int channel = 0; channel < to->channels; channel++) {
         const float *source = plane_of(from, channel);
@@ -96,17 +98,54 @@ static inline void warp_smoothly(const Canvas *format, const Tile *from, const O
     }
 }
 
-Status change_float_tile(const Path *path, const Program *program, const Canvas *format, const Op *op, Tile *tile,
-                         Scratch *scratch) {
+/* Bilinear. With CUT the fill begins at the tile's edge, and otherwise it is blended with that. */
+static int remap(const Path *path, const Canvas *format, const Tile *from, const Op *op, Scratch *scratch, const Tile *to) {
+    Map map;
+    if (!make_map(&map, op, from->height, from->width, scratch)) return 0;
+    int padding = border_of(op) == CONSTANT ? CONSTANT : EDGE;
+    for (size_t row = 0, at = 0; row < (size_t)to->height; row++) {
+        path->map_row(&map, (int)row);
+        for (int column = 0; column < to->width; column++, at++) {
+            float x = map.xs[column], y = map.ys[column], right = x - floorf(x), down = y - floorf(y), weights[4];
+            ptrdiff_t taps[4];
+            for (int tap = 0; tap < 4; tap++) {
+                int own_x = padded_index((int)floorf(x) + tap % 2, from->width, padding);
+                int own_y = padded_index((int)floorf(y) + tap / 2, from->height, padding);
+                int is_fill = own_x < 0 || own_y < 0 || x == OUTSIDE || y == OUTSIDE;
+                taps[tap] = is_fill ? -1 : (ptrdiff_t)own_y * from->width + own_x;
+                weights[tap] = (tap % 2 ? right : 1 - right) * (tap / 2 ? down : 1 - down);
+            }
+            for (int channel = 0; channel < to->channels; channel++) {
+                float sum = 0;
+                for (int tap = 0; tap < 4; tap++)
+                    sum += weights[tap] * (taps[tap] < 0 ? fill_of(format, op, channel) : plane_of(from, channel)[taps[tap]]);
+                plane_of(to, channel)[at] = sum;
+            }
+        }
+    }
+    return 1;
+}
+
+static void fill_float_hole(const Canvas *format, const Tile *tile, const Op *op) {
+    const double *box = op->values;
+    for (int channel = 0; channel < tile->channels; channel++) {
+        float fill = fill_of(format, op, channel), *corner = plane_of(tile, channel) + (size_t)box[0] * tile->width + (int)box[1];
+        for (size_t row = 0; row < (size_t)box[2]; row++)
+            for (size_t x = 0; x < (size_t)box[3]; x++) corner[row * tile->width + x] = fill;
+    }
+}
+
+int change_float_tile(const Path *path, const Canvas *format, const Op *op, Tile *tile, Scratch *scratch) {
+    if (op->code == HOLE) return fill_float_hole(format, tile, op), 1;
+    if (!moves_pixels(op)) return recolor_floats(format, op, tile, scratch);
     const Tile from = *tile;
-    *tile = (Tile){NULL, from.channels, op->height, op->width, (Slot)(from.slot ^ 1)};
-    tile->planes = scratch_get(scratch, tile->slot, tile->channels * pixel_count(tile) * sizeof(float));
-    if (!tile->planes) return NO_MEMORY;
-    if (!moves_pixels(op)) return program->call(program->context, op, &from, tile, sizeof(float)) ? DONE : RAISED;
+    *tile = next_tile_of(&from, op, sizeof(float), scratch);
+    if (!tile->planes) return 0;
     if (op->code == PLACE && (op->values[2] != op->height || op->values[3] != op->width))
-        return resize(path, format, &from, op, scratch, tile) ? DONE : NO_MEMORY;
-    if (op->code != WARP || op->mode == NEAREST) return pick_nearest(format, &from, op, scratch, tile) ? DONE : NO_MEMORY;
+        return resize(path, format, &from, op, scratch, tile);
+    if (op->mode == NEAREST || (op->code != WARP && !has_map(op))) return pick_nearest(path, format, &from, op, scratch, tile);
+    if (has_map(op)) return remap(path, format, &from, op, scratch, tile);
     if (op->mode == BILINEAR) warp_smoothly(format, &from, op, 2, tile);
     else warp_smoothly(format, &from, op, 4, tile);
-    return DONE;
+    return 1;
 }

@@ -54,7 +54,7 @@ static int copy(const Path *path, const Canvas *canvas, const Patch *patch, Scra
 
 /* Bicubic overshoots. Pillow cuts that at black and white after each pass, and so does this. */
 static void clip(const Canvas *canvas, float *pixels, size_t count) {
-    for (int channel = 0; canvas->clip && canvas->bicubic && channel < canvas->channels; channel++) {
+    for (int channel = 0; canvas->clip && overshoots(canvas->interpolation) && channel < canvas->channels; channel++) {
         float black = canvas->planes[channel].bias[0], white = 255.0f * canvas->planes[channel].scale[0] + black;
         for (size_t at = channel; at < count; at += canvas->channels)
             pixels[at] = pixels[at] < black ? black : pixels[at] > white ? white : pixels[at];
@@ -76,7 +76,7 @@ static inline void filter_columns(const Filter *filter, const float *pixels, int
 
 static int resize(const Path *path, const Canvas *canvas, const Patch *patch, Scratch *scratch, uint8_t *out) {
     Filter columns, rows;
-    if (!make_filters(patch, canvas->bicubic, scratch, &columns, &rows)) return 0;
+    if (!make_filters(patch, canvas->interpolation, scratch, &columns, &rows)) return 0;
     size_t count = (size_t)columns.count * canvas->channels;
     size_t inputs = (size_t)(columns.end - columns.begin) * canvas->channels;
     float *wide = scratch_get(scratch, PLANES, inputs * sizeof(float));

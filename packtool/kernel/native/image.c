@@ -59,7 +59,7 @@ static inline int loses_far_more_rows(int64_t rows_lost, int64_t columns_lost) {
 
 /* Along one axis: from some outputs of a resize to the inputs that the widest filter takes for them. */
 static void widen_to_inputs(int *first, int *end, int inputs, int64_t outputs) {
-    double scale = (double)inputs / outputs, reach = 2 * (scale > 1 ? scale : 1) + 1;
+    double scale = (double)inputs / outputs, reach = 3 * (scale > 1 ? scale : 1) + 1;
     *first = clamp((int64_t)(*first * scale - reach), inputs), *end = clamp((int64_t)(*end * scale + reach), inputs);
 }
 
@@ -129,7 +129,7 @@ static int draw(const Path *path, const Canvas *canvas, const Patch *patch, Scra
    the passes, so there the order shows. With bilinear it moves a value by one level at most. */
 static inline int height_goes_first(const Canvas *canvas, const Patch *patch) {
     int rows_lost = patch->box_height - patch->placed_height, columns_lost = patch->box_width - patch->placed_width;
-    return canvas->bicubic && !is_of_bands(canvas) && loses_far_more_rows(rows_lost, columns_lost);
+    return overshoots(canvas->interpolation) && !is_of_bands(canvas) && loses_far_more_rows(rows_lost, columns_lost);
 }
 
 static int draw_height_first(const Path *path, const Canvas *canvas, const Patch *patch, Scratch *scratch, uint8_t *out) {

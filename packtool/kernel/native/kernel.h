@@ -15,6 +15,9 @@ enum { MAX_SIDE = 1 << 24, MAX_CHANNELS = 64, CACHE_LINE = 64, KEPT_SLOT_BYTES =
 
 typedef enum { UINT8, FLOAT16, FLOAT32, BFLOAT16, UINT16, INT16 } Type; /* the last two are only read */
 
+/* Pillow's four, and OpenCV's, which don't antialias. Those from OPENCV_CUBIC on are left to OpenCV itself. */
+typedef enum { NEAREST, BILINEAR, BICUBIC, LANCZOS, OPENCV_LINEAR, OPENCV_CUBIC } Interpolation;
+
 /* One row of canvas.Placement: a box of the image is resized and laid on the canvas, which may cut it. */
 typedef struct {
     int64_t height, width;
@@ -41,9 +44,10 @@ typedef struct {
 typedef struct {
     Type source_type, type;
     int channels, height, width;
-    int planar, bicubic, clip, stream;
+    int planar, interpolation, clip, stream;
     int is_of_bands; /* for one plane of such an image: see is_of_bands() */
     int32_t nodata;
+    float black, white;        /* the stored values that count as 0 and 1 */
     const float *scale, *bias; /* one for each channel */
     Scaling interleaved, planes[3];
 } Canvas;
@@ -83,7 +87,7 @@ typedef struct {
 typedef struct {
     int count, taps, shift;
     int longest;    /* of the lengths. `taps` is that, made even */
-    int is_bicubic; /* only then may a weight be negative */
+    int is_tent;    /* no weight is negative, and no input is passed over */
     int begin, end; /* the inputs used; first[] counts from begin */
     int32_t *first, *length;
     int16_t *weights;
@@ -96,7 +100,7 @@ typedef struct {
 typedef enum {
     TILE, NEXT_TILE, PARTNER_TILE, NEXT_PARTNER_TILE, LOOKUP, NEXT_LOOKUP,
     COLUMN_FILTER, ROW_FILTER, FILTER_TABLE, PLANES, RING, RING_ROWS, RESULT, SPARE, HALFWAY, ENCODED, DECODED,
-    SLOT_COUNT
+    MAP, BRANCHES, SLOT_COUNT
 } Slot;
 typedef struct {
     void *memory[SLOT_COUNT];
@@ -105,6 +109,7 @@ typedef struct {
 
 typedef struct Op Op; /* see tile.h */
 typedef struct Tile Tile;
+typedef struct Map Map; /* see map.h */
 
 /* The steps that an instruction set supplies, most of them over one row. Planes lie `pitch` values apart. */
 typedef struct {
@@ -125,6 +130,9 @@ typedef struct {
     void (*widen)(const void *halves, size_t count, float *out);
     void (*narrow)(const float *values, size_t count, Type type, int stream, void *out);
     int (*change_tile)(const Op *op, Tile *tile, Scratch *scratch);
+    void (*change_by_tables)(const Op *first, const Op *end, const Tile *tile);
+    void (*map_row)(const Map *map, int row);
+    void (*map_nearest)(const Map *map, int row, int32_t *offsets);
     /* A short cut for change_tile with all these ops and then normalize. It may be NULL, and gives 0 for ops
        that it does not take. */
     int (*write_jittered)(const Op *first, const Op *end, const Tile *tile, const Canvas *canvas, uint8_t *out);
@@ -154,6 +162,8 @@ const Path *avx2_path(void); /* NULL where the CPU or the compiler lacks it */
 const Path *avx512_path(void), *neon_path(void); /* likewise */
 
 static inline size_t type_bytes(Type type) { return type == UINT8 ? 1 : type == FLOAT32 ? 4 : 2; }
+
+static inline int overshoots(int interpolation) { return interpolation == BICUBIC || interpolation == LANCZOS; }
 
 /* Whether bands.c draws it. */
 static inline int is_of_bands(const Canvas *canvas) {
@@ -192,7 +202,7 @@ static inline uint8_t *canvas_at(const Canvas *canvas, uint8_t *out, int channel
 /* Functions that return int give 0 when memory runs out. */
 void *scratch_get(Scratch *scratch, Slot slot, size_t bytes);
 void scratch_free(Scratch *scratch, size_t kept_bytes); /* each slot of `kept_bytes` or more */
-int make_filters(const Patch *patch, int bicubic, Scratch *scratch, Filter *columns, Filter *rows);
+int make_filters(const Patch *patch, int interpolation, Scratch *scratch, Filter *columns, Filter *rows);
 int draw_bytes(const Path *path, const Canvas *canvas, const Patch *patch, Scratch *scratch, uint8_t *out);
 int draw_floats(const Path *path, const Canvas *canvas, const Patch *patch, Scratch *scratch, uint8_t *out);
 

@@ -2,6 +2,9 @@
 #include "lookup.h"
 
 #include <math.h>
+#include <string.h>
+
+#include "map.h"
 
 static int32_t *make_room(Lookup *next, const Lookup *before, int height, int width, size_t count, Scratch *scratch) {
     *next = (Lookup){height, width, before->source_width, NULL, NULL, NULL, (Slot)(before->slot ^ 1)};
@@ -42,8 +45,10 @@ int lookup_spell_out(Lookup *lookup, Scratch *scratch) {
     if (before.offsets) return 1;
     int32_t *out = make_room(lookup, &before, before.height, before.width, (size_t)before.height * before.width, scratch);
     lookup->offsets = out;
-    for (int y = 0; out && y < before.height; y++)
-        for (int x = 0; x < before.width; x++) *out++ = lookup_at(&before, y, x);
+    for (int y = 0; out && y < before.height; y++, out += before.width) {
+        int32_t start = before.rows[y] * before.source_width;
+        for (int x = 0; x < before.width; x++) out[x] = (start | before.columns[x]) < 0 ? -1 : start + before.columns[x];
+    }
     return out != NULL;
 }
 
@@ -120,12 +125,35 @@ static int warp(Lookup *lookup, const Op *op, Scratch *scratch) {
     return 1;
 }
 
-int lookup_op(Lookup *lookup, const Op *op, Scratch *scratch) {
+/* Each pixel has an offset into the picture so far, which becomes one into the source. */
+static int remap(const Path *path, Lookup *lookup, const Op *op, Scratch *scratch) {
+    Map map;
+    if (!lookup_spell_out(lookup, scratch)) return 0;
+    const Lookup before = *lookup;
+    int32_t *out = make_room(lookup, &before, op->height, op->width, (size_t)op->height * op->width, scratch);
+    if (!(lookup->offsets = out) || !make_map(&map, op, before.height, before.width, scratch)) return 0;
+    for (int row = 0, width = op->width; row < op->height; row++, out += width) {
+        path->map_nearest(&map, row, out);
+        for (int x = 0; x < width; x++) out[x] = out[x] < 0 ? -1 : before.offsets[out[x]];
+    }
+    return 1;
+}
+
+static int cut_hole(Lookup *lookup, const double *box, Scratch *scratch) {
+    if (!lookup_spell_out(lookup, scratch)) return 0;
+    for (size_t row = (size_t)box[0]; row < (size_t)box[0] + (size_t)box[2]; row++)
+        memset(lookup->offsets + row * lookup->width + (int)box[1], -1, (size_t)box[3] * sizeof *lookup->offsets);
+    return 1;
+}
+
+int lookup_op(const Path *path, Lookup *lookup, const Op *op, Scratch *scratch) {
     if (op->code == PLACE) {
         Placement placement = placement_of_op(op, lookup->height, lookup->width);
         return lookup_place(lookup, &placement, 0, op->height, op->width, scratch);
     }
     if (op->code == CROP) return crop(lookup, op, scratch);
-    if (op->code != WARP) return 1;
+    if (has_map(op)) return remap(path, lookup, op, scratch);
+    if (op->code == HOLE && op->mode == IN_MASKS) return cut_hole(lookup, op->values, scratch);
+    if (op->code != WARP && op->code != TURN) return 1;
     return (op->values[1] == 0 && op->values[3] == 0 ? scale : warp)(lookup, op, scratch);
 }

@@ -18,8 +18,8 @@ int lookup_start(Lookup *lookup, int height, int width, Scratch *scratch);
 /* `is_mirrored_first` says that the image was mirrored before it was resized, and not after. That decides ties. */
 int lookup_place(Lookup *lookup, const Placement *placement, int is_mirrored_first, int height, int width,
                  Scratch *scratch);
-/* An op that moves no pixel changes nothing. */
-int lookup_op(Lookup *lookup, const Op *op, Scratch *scratch);
+/* An op that moves no pixel changes nothing, but for a HOLE that is IN_MASKS. */
+int lookup_op(const Path *path, Lookup *lookup, const Op *op, Scratch *scratch);
 /* After this it has `offsets`. */
 int lookup_spell_out(Lookup *lookup, Scratch *scratch);
 

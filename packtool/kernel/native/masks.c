@@ -172,12 +172,12 @@ static int draw_by_pixels(const Drawing *drawing, Cursor cursor, int64_t place, 
     return 1;
 }
 
-static int make_lookup(const MaskTask *task, size_t sample, Scratch *scratch, Lookup *lookup) {
+static int make_lookup(const Path *path, const MaskTask *task, size_t sample, Scratch *scratch, Lookup *lookup) {
     const Placement *p = &task->placements[sample];
     const Op *op = task->program.ops + task->program.ranges[sample].first;
     int is_made = lookup_start(lookup, (int)p->height, (int)p->width, scratch) &&
                   lookup_place(lookup, p, op->values[0] != 0, op->height, op->width, scratch);
-    while (is_made && op < last_op(&task->program, sample)) is_made = lookup_op(lookup, ++op, scratch);
+    while (is_made && op < last_op(&task->program, sample)) is_made = lookup_op(path, lookup, ++op, scratch);
     return is_made;
 }
 
@@ -189,7 +189,7 @@ static int draw_sample(const Path *path, const MaskTask *task, size_t sample, co
     const MaskSpan *span = &task->spans[sample];
     Drawing drawing = {.path = path, .task = task, .end_run = span->end_run};
     drawing.height = (int)task->placements[sample].height, drawing.width = (int)task->placements[sample].width;
-    if (!make_lookup(task, sample, scratch, &drawing.lookup) || !find_edges(&drawing, scratch)) return 0;
+    if (!make_lookup(path, task, sample, scratch, &drawing.lookup) || !find_edges(&drawing, scratch)) return 0;
     if (!drawing.edges && !(lookup_spell_out(&drawing.lookup, scratch) && find_pieces(&drawing, scratch))) return 0;
     drawing.line_bytes = drawing.lookup.width * value_bytes(task);
     if (!(drawing.line = scratch_get(scratch, RESULT, drawing.line_bytes + CACHE_LINE))) return 0;

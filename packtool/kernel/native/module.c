@@ -131,32 +131,30 @@ static int format_of(PyObject *values, void *format) {
     static const float zeros[MAX_CHANNELS];
     static const float ones[MAX_CHANNELS] = {SIXTEEN_ONES, SIXTEEN_ONES, SIXTEEN_ONES, SIXTEEN_ONES};
     int source_type, type;
-    if (!PyArg_ParseTuple(values, "O&iippppi", table_of, &scaling, &source_type, &type, &canvas->planar, &canvas->bicubic,
-                          &canvas->clip, &canvas->stream, &canvas->nodata))
+    if (!PyArg_ParseTuple(values, "O&iippp(ff)i", table_of, &scaling, &source_type, &type, &canvas->planar, &canvas->clip,
+                          &canvas->stream, &canvas->black, &canvas->white, &canvas->nodata))
         return 0;
     int64_t channels = scaling.bytes / (2 * sizeof(float));
     if (channels < 1 || channels > MAX_CHANNELS || (unsigned)source_type > INT16 || source_type == BFLOAT16 ||
         (unsigned)type > BFLOAT16 || (source_type != UINT8 && type == UINT8))
         return refuse("there is no such format");
     canvas->source_type = (Type)source_type, canvas->type = (Type)type, canvas->channels = (int)channels;
-    canvas->is_of_bands = 0;
+    canvas->is_of_bands = 0, canvas->interpolation = BILINEAR;
     set_scaling(canvas, (const float *)scaling.start, (const float *)scaling.start + channels);
     if (type == UINT8 && is_of_bands(canvas)) set_scaling(canvas, ones, zeros); /* they pass through floats as levels */
     return 1;
 }
 
 /* A PythonCall. The function gets the op and the tile's planes as bytes, with the tile's size, and gives the new planes. */
-static int call_python(void *function, const Op *op, const Tile *from, const Tile *to, size_t value_bytes) {
+static int call_python(void *function, const Op *op, const Tile *from, const Tile *to) {
     PyGILState_STATE state = PyGILState_Ensure();
-    PyObject *given =
-        PyBytes_FromStringAndSize((const char *)from->planes, from->channels * pixel_count(from) * value_bytes);
+    PyObject *given = PyBytes_FromStringAndSize((const char *)from->planes, from->channels * pixel_count(from));
     PyObject *op_bytes = given ? PyBytes_FromStringAndSize((const char *)op, sizeof *op) : NULL;
     PyObject *result = NULL;
     if (op_bytes) result = PyObject_CallFunction(function, "OO(ii)", op_bytes, given, from->height, from->width);
     Memory planes;
     int ok = result && memory_of(result, &planes) &&
-             ((size_t)planes.bytes == to->channels * pixel_count(to) * value_bytes ||
-              refuse("a Python step gave another size"));
+             ((size_t)planes.bytes == to->channels * pixel_count(to) || refuse("a called op gave another size"));
     if (ok) memcpy(to->planes, planes.start, planes.bytes);
     Py_DecRef(given), Py_DecRef(op_bytes), Py_DecRef(result);
     PyGILState_Release(state);

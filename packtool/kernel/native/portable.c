@@ -159,6 +159,7 @@ static void stream_bytes(const uint8_t *bytes, size_t count, uint8_t *out) { mem
 static void finish(void) {}
 
 const Path portable_path = {"portable", split, merge, reverse, tabulate, filter_columns,
-                            filter_rows, NULL, normalize, widen, narrow, change_tile, NULL, blend, NULL,
+                            filter_rows, NULL, normalize, widen, narrow, change_tile,
+                            change_by_tables, map_row, map_nearest, NULL, blend, NULL,
                             expand_compact, compress_compact, widen_bands, filter_bands, add_rows, NULL,
                             fill_ids, stream_bytes, finish};

@@ -11,27 +11,32 @@ static int box_fits(const double *box, const Op *tile) {
 }
 
 static int values_fit(const Op *op) {
+    int has_key = op->code == GRID || op->code == ELASTIC || op->code == ADD_NOISE;
     for (int at = 0; at < OP_VALUES; at++)
-        if (!between(op->values[at], -(1 << 22), 1 << 22)) return 0;
+        if (!(has_key && at == KEY ? between(op->values[at], 0, 0x1p53) : between(op->values[at], -(1 << 22), 1 << 22)))
+            return 0;
     return 1;
 }
 
 int move_fits(const Op *op, const Op *before) {
-    if (!moves_pixels(op)) return op->height == before->height && op->width == before->width;
-    return values_fit(op) && (op->code != PLACE || box_fits(op->values, before));
+    const double *values = op->values;
+    int keeps_size = op->height == before->height && op->width == before->width;
+    if (!moves_pixels(op) && op->code != HOLE) return keeps_size;
+    if (!values_fit(op)) return 0;
+    if (op->code == TURN && is_transposing(op)) return op->height == before->width && op->width == before->height;
+    if (op->code == GRID) return keeps_size && between(values[0], 1, MOST_GRID_CELLS);
+    if (op->code == ELASTIC) return keeps_size && values[0] > 0 && between(values[1], 0, MOST_TILE_SIDE);
+    if ((op->code == PLACE || op->code == HOLE) && !box_fits(values, before)) return 0;
+    return keeps_size || (op->code != TURN && op->code != HOLE);
 }
 
 static int op_fits(const Op *op, const Op *before, const Program *program, const Canvas *format) {
-    int keeps_size = op->height == before->height && op->width == before->width;
-    if (op->code == ERASE) return keeps_size && box_fits(op->values, before) && between(op->values[7], 0, 0x1p53);
-    if (before->code == ERASE) return 0;
-    if (moves_pixels(op)) return move_fits(op, before);
-    if (op->code == PYTHON || has_float_tiles(format)) return program->call != NULL;
-    if (!values_fit(op)) return 0;
-    if (op->code == BLUR && !(op->values[0] > 0 && between(op->values[1], 0, MOST_BLUR_RADIUS) &&
-                              between(op->values[2], 0, MOST_BLUR_RADIUS)))
-        return 0;
-    return keeps_size && between(op->code, BRIGHTNESS, EQUALIZE);
+    if (!move_fits(op, before) || !between(op->code, PLACE, ERASE)) return 0;
+    if (op->code == ERASE) return box_fits(op->values, before) && between(op->values[KEY], 0, 0x1p53);
+    if (before->code == ERASE || !values_fit(op) || (is_called(op) && !program->call)) return 0;
+    if (has_float_tiles(format) && (is_called(op) || op->code > EQUALIZE) && op->code != HOLE && !is_mark(op)) return 0;
+    return op->code != BLUR || (op->values[0] > 0 && between(op->values[1], 0, MOST_BLUR_RADIUS) &&
+                                between(op->values[2], 0, MOST_BLUR_RADIUS));
 }
 
 static int mix_fits(const Mix *mixes, size_t sample, size_t count, int height, int width) {
@@ -58,9 +63,9 @@ int program_fits(const Program *program, size_t count, const Canvas *format, int
     return 1;
 }
 
-/* Resizes a box of each plane, and perhaps mirrors it. */
+/* Resizes a box of each plane. */
 static int place(const Path *path, const Tile *from, const Op *op, Scratch *scratch, const Tile *to) {
-    Canvas plane = {.channels = 1, .height = to->height, .width = to->width, .bicubic = op->mode == BICUBIC};
+    Canvas plane = {.channels = 1, .height = to->height, .width = to->width, .interpolation = op->mode};
     Placement placement = placement_of_op(op, from->height, from->width);
     for (int channel = 0; channel < to->channels; channel++) {
         Image image = {tile_row(from, channel, 0), (size_t)from->width, 0, 0, 0};
@@ -88,16 +93,38 @@ static void crop(const Tile *from, const Op *op, const Tile *to) {
     }
 }
 
-static Status run_op(const Path *path, const Program *program, const Op *op, Tile *tile, Scratch *scratch) {
-    if (op->code != PLACE && op->code != CROP && op->code != PYTHON)
-        return path->change_tile(op, tile, scratch) ? DONE : NO_MEMORY;
+static int change_byte_tile(const Path *path, const Program *program, const Op *op, Tile *tile, Scratch *scratch) {
+    if (op->code == ADD_NOISE) return add_noise(tile, op, program->noise), 1;
+    if (op->code == HOLE) return fill_hole(tile, op), 1;
+    if (op->code == ADD_BRANCH) return add_branch(tile, op, scratch);
+    if (op->code != PLACE && op->code != CROP && op->code != TURN) return path->change_tile(op, tile, scratch);
     Tile from = *tile;
     *tile = next_tile(&from, op, scratch);
-    if (!tile->planes) return NO_MEMORY;
-    if (op->code == PLACE) return place(path, &from, op, scratch, tile) ? DONE : NO_MEMORY;
-    if (op->code == PYTHON) return program->call(program->context, op, &from, tile, 1) ? DONE : RAISED;
-    crop(&from, op, tile);
-    return DONE;
+    if (!tile->planes) return 0;
+    if (op->code == PLACE) return place(path, &from, op, scratch, tile);
+    if (op->code == TURN) turn_tile(path, &from, op, tile);
+    else crop(&from, op, tile);
+    return 1;
+}
+
+static Status run_op(const Path *path, const Program *program, const Canvas *format, const Op *op, Tile *tile,
+                     Scratch *scratch) {
+    if (is_mark(op)) return DONE;
+    if (is_called(op)) {
+        Tile from = *tile;
+        *tile = next_tile(&from, op, scratch);
+        if (!tile->planes) return NO_MEMORY;
+        return program->call(program->context, op, &from, tile) ? DONE : RAISED;
+    }
+    int is_done = has_float_tiles(format) ? change_float_tile(path, format, op, tile, scratch)
+                                          : change_byte_tile(path, program, op, tile, scratch);
+    return is_done ? DONE : NO_MEMORY;
+}
+
+/* The last of the ops from `op` on that one table can stand for. */
+static const Op *last_with_table(const Op *op, const Op *end) {
+    while (op + 1 < end && has_table(op + 1) && op[1].mode == NO_MEAN) op++;
+    return op;
 }
 
 /* Draws the stored image onto a tile in `slot`, as `start` says. */
@@ -133,8 +160,12 @@ Status run_program(const Path *path, const Program *program, size_t sample, cons
     int has_short_cut = path->write_jittered && !program->mixes && !has_float_tiles(format);
     for (op++; op < end && op->code != ERASE; op++) {
         if (has_short_cut && path->write_jittered(op, end, &picture.tile, &canvas, out)) return DONE;
-        Status status = has_float_tiles(format) ? change_float_tile(path, program, format, op, &picture.tile, scratch)
-                                                : run_op(path, program, op, &picture.tile, scratch);
+        if (has_table(op)) {
+            const Op *first = op;
+            path->change_by_tables(first, (op = last_with_table(op, end)) + 1, &picture.tile);
+            continue;
+        }
+        Status status = run_op(path, program, format, op, &picture.tile, scratch);
         if (status != DONE) return status;
     }
     picture.erasures = op;

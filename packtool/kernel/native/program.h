@@ -17,8 +17,8 @@ typedef struct {
     float own_share;
 } Mix;
 
-/* Runs a PYTHON op, or on a float tile any op that moves no pixel. Gives 0 if the function raised. */
-typedef int (*PythonCall)(void *context, const Op *op, const Tile *from, const Tile *to, size_t value_bytes);
+/* Runs an op that is_called. Gives 0 if the function raised. */
+typedef int (*PythonCall)(void *context, const Op *op, const Tile *from, const Tile *to);
 
 typedef struct {
     const Op *ops;
@@ -59,11 +59,17 @@ static inline int is_fused(const Program *program, size_t sample) {
 
 static inline int has_float_tiles(const Canvas *format) { return format->source_type != UINT8 || is_of_bands(format); }
 
-/* Whether an op's move, if it has one, can be made on the tile that the op before it left. */
+/* Whether an op's move or hole, if it has one, can be made on the tile that the op before it left. */
 int move_fits(const Op *op, const Op *before);
 
-Status change_float_tile(const Path *path, const Program *program, const Canvas *format, const Op *op, Tile *tile,
-                         Scratch *scratch);
+/* These give 0 when memory runs out. */
+int change_float_tile(const Path *path, const Canvas *format, const Op *op, Tile *tile, Scratch *scratch);
+int recolor_floats(const Canvas *format, const Op *op, const Tile *tile, Scratch *scratch);
+int add_branch(const Tile *tile, const Op *op, Scratch *scratch);
+
+void turn_tile(const Path *path, const Tile *from, const Op *op, const Tile *to);
+void add_noise(const Tile *tile, const Op *op, const float *quantiles);
+void fill_hole(const Tile *tile, const Op *op);
 
 /* `height` and `width` are those of every canvas, or 0. */
 int program_fits(const Program *program, size_t count, const Canvas *format, int height, int width);

@@ -149,7 +149,7 @@ typedef struct {
 
 static inline void prepare(Drawing *drawing, const Task *task, const View *view, size_t sample) {
     drawing->canvas.height = canvas_height(view, sample), drawing->canvas.width = canvas_width(view, sample);
-    drawing->canvas.bicubic = first_op(&view->program, sample)->mode == BICUBIC;
+    drawing->canvas.interpolation = first_op(&view->program, sample)->mode;
     drawing->bytes = canvas_bytes(task, view, sample);
     drawing->is_fused = is_fused(&view->program, sample);
 }

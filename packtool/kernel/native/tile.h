@@ -3,21 +3,30 @@
 #ifndef PACKTOOL_TILE_H
 #define PACKTOOL_TILE_H
 
+#include <math.h>
+
 #include "kernel.h"
 
 /* program.py has the same list, and says what `mode` and `values` mean for each. */
 typedef enum {
-    START, PLACE, CROP, WARP, BRIGHTNESS, CONTRAST, SATURATION, HUE, GRAY, SHARPNESS, BLUR, SOLARIZE, SOLARIZE_ADD,
-    POSTERIZE, AUTOCONTRAST, EQUALIZE, PYTHON, ERASE
+    START, PLACE, CROP, WARP, TURN, PROJECT, LENS, GRID, ELASTIC,
+    BRIGHTNESS, CONTRAST, SATURATION, HUE, GRAY, SHARPNESS, BLUR, SOLARIZE, SOLARIZE_ADD, POSTERIZE, AUTOCONTRAST, EQUALIZE,
+    SCALE, GAMMA, CURVE, SHIFT_HSV, MIX_CHANNELS, ADD_NOISE, ADD_BRANCH, HOLE,
+    MOTION_BLUR, FILTER, MEDIAN, CLAHE, EQUALIZE_HISTOGRAM, COMPRESS, DOWNSCALE,
+    LIMIT_BOXES, FOREIGN, ERASE
 } OpCode;
 
-enum { NEAREST, BILINEAR, BICUBIC };
-enum { CONSTANT, EDGE, REFLECT, SYMMETRIC };
-enum { GAUSSIAN, BOX };
+enum { CONSTANT, EDGE, REFLECT, SYMMETRIC, CUT };
+enum { GAUSSIAN, BOX, REFLECTED_BOX };
+enum { APART, STACKED, SAME };
+enum { NO_MEAN, WHOLE_MEAN, GRAY_MEAN };
+enum { TRUNK, BRANCH, LAST_BRANCH };
+enum { SHARED = 1, ROUNDED = 2 };
+enum { IN_MASKS = 1 };
 enum { NOISE = 1, BEFORE_NORMALIZE = 2 };
-enum { OP_VALUES = 9, FILL = 6 /* where the colour of uncovered pixels begins among the values */ };
+enum { KEY = 7, FILL = 8, BORDER_MODE = 11, OP_VALUES = 12 }; /* places among an op's values */
 enum { WEIGHT_BITS = 11, WHOLE = 1 << WEIGHT_BITS };
-enum { MOST_TILE_SIDE = 1 << 15, MOST_BLUR_RADIUS = 127, NOISE_VALUES = 4096 };
+enum { MOST_TILE_SIDE = 1 << 15, MOST_BLUR_RADIUS = 127, MOST_GRID_CELLS = 255, NOISE_VALUES = 4096 };
 
 struct Op {
     int32_t code, mode;
@@ -37,6 +46,7 @@ typedef struct {
     uint32_t *offsets, *gathered; /* of each pixel's first tap among the source's words; and the taps */
     int32_t *rights, *downs;      /* each pixel's fractions, of WHOLE */
     uint8_t *levels;              /* the result: a row of `pitch` for each channel */
+    int32_t half;                 /* of a level, where sums are rounded. Pillow cuts them */
 } WarpedRow;
 
 static inline size_t pixel_count(const Tile *tile) { return (size_t)tile->height * tile->width; }
@@ -46,19 +56,41 @@ static inline uint8_t *tile_row(const Tile *tile, int channel, int row) {
 }
 
 /* Room for the result of an op that can't work in place. A vector may run past its end. `planes` may be NULL. */
-static inline Tile next_tile(const Tile *tile, const Op *op, Scratch *scratch) {
+static inline Tile next_tile_of(const Tile *tile, const Op *op, size_t value_bytes, Scratch *scratch) {
     Tile next = {NULL, tile->channels, op->height, op->width, (Slot)(tile->slot ^ 1)};
-    next.planes = scratch_get(scratch, next.slot, next.channels * pixel_count(&next) + CACHE_LINE);
+    next.planes = scratch_get(scratch, next.slot, next.channels * pixel_count(&next) * value_bytes + CACHE_LINE);
     return next;
 }
 
-static inline int moves_pixels(const Op *op) { return op->code == PLACE || op->code == CROP || op->code == WARP; }
+static inline Tile next_tile(const Tile *tile, const Op *op, Scratch *scratch) { return next_tile_of(tile, op, 1, scratch); }
+
+static inline int moves_pixels(const Op *op) { return op->code >= PLACE && op->code <= ELASTIC; }
+static inline int has_map(const Op *op) { return op->code >= PROJECT && op->code <= ELASTIC; }
+static inline int has_table(const Op *op) { return op->code >= SCALE && op->code <= CURVE; }
+static inline int is_mark(const Op *op) { return op->code == LIMIT_BOXES || op->code == FOREIGN; }
+static inline int is_transposing(const Op *turn) { return turn->values[0] == 0; }
+
+/* Whether called.py makes its pixels, with one call of OpenCV's or Pillow's. */
+static inline int is_called(const Op *op) {
+    if (op->code == PLACE || op->code == PROJECT) return op->mode >= OPENCV_CUBIC;
+    return op->code >= MOTION_BLUR && op->code <= DOWNSCALE;
+}
+
+/* A BLUR's first value is a Gaussian's sigma, or a box's radius, which may end partway through a pixel. */
+static inline double blur_weight(const Op *blur, int distance) {
+    double spread = blur->values[0];
+    if (blur->mode == GAUSSIAN) return exp(-0.5 * (distance / spread) * (distance / spread));
+    return fmin(fmax(spread + 1.0 - distance, 0.0), 1.0);
+}
+
+/* torchvision and OpenCV reflect the image at its edges, and Pillow's box blur repeats the edge. */
+static inline int blur_padding(const Op *blur) { return blur->mode == BOX ? EDGE : REFLECT; }
 
 /* Of a PLACE op on a tile of this size. */
 static inline Placement placement_of_op(const Op *op, int height, int width) {
     const double *box = op->values;
     return (Placement){height, width, (int64_t)box[0], (int64_t)box[1], (int64_t)box[2], (int64_t)box[3],
-                       op->height, op->width, 0, 0, op->values[4] != 0};
+                       op->height, op->width, 0, 0, 0};
 }
 
 static inline int gray_of(uint32_t red, uint32_t green, uint32_t blue) {

@@ -32,19 +32,13 @@ typedef struct {
     uint16_t weights[MOST_BLUR_RADIUS + 1];
 } Bell;
 
-/* `spread` is a Gaussian's sigma, or a box's radius, which may end partway through a pixel. */
-INLINE double exact_weight(int shape, double spread, int distance) {
-    if (shape == GAUSSIAN) return exp(-0.5 * (distance / spread) * (distance / spread));
-    return fmin(fmax(spread + 1.0 - distance, 0.0), 1.0);
-}
-
 /* Weights are rounded from the outside in, so that they add up to one and a Gaussian's far ones vanish. */
-LOOP Bell bell_of(int shape, double spread, int radius) {
+LOOP Bell bell_of(const Op *op, int radius) {
     Bell bell = {0, {0}};
     double exact[MOST_BLUR_RADIUS + 1], total = 1.0, outside = 0.0;
     for (int distance = 1; distance <= radius; distance++)
-        total += 2.0 * (exact[distance] = exact_weight(shape, spread, distance));
-    int before = 0, unit = shape == GAUSSIAN ? 16 : 1;
+        total += 2.0 * (exact[distance] = blur_weight(op, distance));
+    int before = 0, unit = op->mode == GAUSSIAN ? 16 : 1;
     for (int distance = radius; distance > 0; distance--) {
         int now = (int)((outside += exact[distance]) / total * (65536 / unit) + 0.5);
         bell.weights[distance] = (uint16_t)(unit * (now - before));
@@ -91,13 +85,12 @@ LOOP void round_to_levels(const uint16_t *__restrict values, size_t count, uint8
         out[at] = (uint8_t)smaller((uint16_t)(values[at] + (1 << (BLUR_BITS - 1))) >> BLUR_BITS, 255);
 }
 
-/* torchvision's Gaussian blur reflects the image at its edges, and Pillow's box blur repeats the edge. */
 LOOP int blur(const Tile *tile, const Op *op, Scratch *scratch) {
     enum { MARGIN = MOST_BLUR_RADIUS + 1 };
-    Bell across = bell_of(op->mode, op->values[0], (int)op->values[1]);
-    Bell down = bell_of(op->mode, op->values[0], (int)op->values[2]);
+    Bell across = bell_of(op, (int)op->values[1]);
+    Bell down = bell_of(op, (int)op->values[2]);
     if (!across.radius && !down.radius) return 1;
-    int height = tile->height, width = tile->width, padding = op->mode == GAUSSIAN ? REFLECT : EDGE;
+    int height = tile->height, width = tile->width, padding = blur_padding(op);
     size_t pitch = padded(width);
     const uint16_t *columns[2 * MARGIN];
     const uint16_t **rows = scratch_get(scratch, RING_ROWS, ((size_t)height + 2 * MARGIN) * sizeof *rows);

@@ -6,10 +6,12 @@
 #include <math.h>
 #include <string.h>
 
-#include "tile.h"
+#include "map.h"
 #include "tile_color.h"
 #include "tile_filter.h"
+#include "tile_opencv.h"
 #include "tile_warp.h"
+#include "tile_map.h"
 
 LOOP void change_color(const Op *op, const Tile *tile) {
     size_t count = pixel_count(tile), all = tile->channels * count;
@@ -21,6 +23,8 @@ LOOP void change_color(const Op *op, const Tile *tile) {
     else if (op->code == SATURATION && is_rgb) saturate(planes, count, factor);
     else if (op->code == HUE && is_rgb) turn_hue(planes, planes + count, planes + 2 * count, count, number);
     else if (op->code == GRAY && is_rgb) make_gray(planes, planes + count, planes + 2 * count, count);
+    else if (op->code == SHIFT_HSV && is_rgb) shift_hsv(planes, planes + count, planes + 2 * count, count, op->values);
+    else if (op->code == MIX_CHANNELS && is_rgb) mix_channels(planes, planes + count, planes + 2 * count, count, op->values);
     else if (op->code == SOLARIZE && number < 256) solarize(planes, all, (uint8_t)number);
     else if (op->code == SOLARIZE_ADD) add_to_dark(planes, all, (uint8_t)number);
     else if (op->code == POSTERIZE) keep_bits(planes, all, (uint8_t)(0xff00 >> clamped(number, 0, 8)));
@@ -32,6 +36,7 @@ LOOP int change_tile(const Op *op, Tile *tile, Scratch *scratch) {
     if (op->code == BLUR) return blur(tile, op, scratch);
     if (op->code == SHARPNESS) return sharpen(tile, (float)op->values[0], scratch);
     if (op->code == WARP) return warp(tile, op, scratch);
+    if (has_map(op)) return remap(tile, op, scratch);
     change_color(op, tile);
     return 1;
 }

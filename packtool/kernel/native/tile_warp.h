@@ -171,34 +171,33 @@ INLINE void gather(const uint32_t *words, size_t pitch, Taps taps, size_t count,
 }
 
 INLINE uint8_t interpolated(const uint32_t *around, size_t apart, Taps taps, const int32_t *across, const int32_t *down,
-                            int channel) {
+                            int32_t half, int channel) {
     int32_t values[4], of_rows[4];
     for (int row = 0; row < taps.down; row++) {
         for (int tap = 0; tap < taps.across; tap++) values[tap] = around[row * apart + tap] >> 8 * channel & 255;
         of_rows[row] = taps.across == 1 ? values[0] : weighed_sum(values, across, taps.across);
     }
     if (taps.down == 1) return (uint8_t)of_rows[0];
-    return warped_level(weighed_sum(of_rows, down, taps.down), taps.across == 1 ? WEIGHT_BITS : 2 * WEIGHT_BITS,
+    return warped_level(weighed_sum(of_rows, down, taps.down) + half, taps.across == 1 ? WEIGHT_BITS : 2 * WEIGHT_BITS,
                         taps.down);
 }
 
 INLINE void interpolate(const WarpedRow *row, Taps taps, int channels, size_t count, uint8_t *__restrict red,
                         uint8_t *__restrict green, uint8_t *__restrict blue) {
     const uint32_t *gathered = row->gathered;
-    const int32_t *rights = row->rights, *downs = row->downs;
+    const int32_t *rights = row->rights, *downs = row->downs, half = row->half;
     for (size_t at = 0, apart = row->pitch * taps.across; at < count; at++) {
         int32_t across[4], down[4];
         weights_of(rights[at], taps.across, across), weights_of(downs[at], taps.down, down);
-        red[at] = interpolated(gathered + at * taps.across, apart, taps, across, down, 0);
+        red[at] = interpolated(gathered + at * taps.across, apart, taps, across, down, half, 0);
         if (channels == 1) continue;
-        green[at] = interpolated(gathered + at * taps.across, apart, taps, across, down, 1);
-        blue[at] = interpolated(gathered + at * taps.across, apart, taps, across, down, 2);
+        green[at] = interpolated(gathered + at * taps.across, apart, taps, across, down, half, 1);
+        blue[at] = interpolated(gathered + at * taps.across, apart, taps, across, down, half, 2);
     }
 }
 
-INLINE void warp_row(const uint32_t *words, size_t pitch, Point point, Point step, Taps taps, int channels,
-                     size_t count, const WarpedRow *row) {
-    locate(point, step, (uint32_t)pitch, count, row->offsets, row->rights, row->downs);
+/* From the row's offsets and fractions to its levels. */
+INLINE void sample_row(const uint32_t *words, size_t pitch, Taps taps, int channels, size_t count, const WarpedRow *row) {
     for (size_t at = count; at % 8; at++) row->offsets[at] = 0;
 #ifdef HAS_INTERPOLATE_SQUARES
     if (taps.across > 1) return interpolate_squares(words, pitch, taps.across, count, row);
@@ -208,16 +207,23 @@ INLINE void warp_row(const uint32_t *words, size_t pitch, Point point, Point ste
     else interpolate(row, taps, 3, padded(count), row->levels, row->levels + row->pitch, row->levels + 2 * row->pitch);
 }
 
+INLINE int make_warped_row(WarpedRow *row, const Op *op, Taps taps, Scratch *scratch) {
+    size_t pitch = padded(op->width);
+    uint32_t *memory = scratch_get(scratch, RING, pitch * (4 + taps.across * taps.down) * sizeof *memory);
+    if (!memory) return 0;
+    *row = (WarpedRow){.pitch = pitch, .offsets = memory, .gathered = memory + 4 * pitch};
+    row->rights = (int32_t *)memory + pitch, row->downs = row->rights + pitch, row->levels = (uint8_t *)(row->downs + pitch);
+    return 1;
+}
+
 INLINE int warp_with(Tile *tile, const Op *op, const double *matrix, Taps taps, Scratch *scratch) {
     Tile from = *tile;
     int is_shift = matrix[0] == 1 && matrix[3] == 0 && (taps.across == 1 || taps.down == 1);
     size_t word_pitch = (size_t)from.width + 2 * BORDER, word_rows = is_shift ? 1 : from.height + 2 * BORDER;
     size_t pitch = padded(op->width);
     uint32_t *words = scratch_get(scratch, HALFWAY, (word_pitch * word_rows + 32) * sizeof *words);
-    uint32_t *memory = scratch_get(scratch, RING, pitch * (4 + taps.across * taps.down) * sizeof *memory);
-    if (!words || !memory) return 0;
-    WarpedRow row = {.pitch = pitch, .offsets = memory, .gathered = memory + 4 * pitch};
-    row.rights = (int32_t *)memory + pitch, row.downs = row.rights + pitch, row.levels = (uint8_t *)(row.downs + pitch);
+    WarpedRow row;
+    if (!words || !make_warped_row(&row, op, taps, scratch)) return 0;
     if (!is_shift) {
         pack_words(&from, words);
         from.slot ^= 1; /* the words are a copy, so the result can take the place of the tile, which is in the cache */
@@ -233,7 +239,10 @@ INLINE int warp_with(Tile *tile, const Op *op, const double *matrix, Taps taps, 
         if (count) {
             Point point = {first_tap(coordinate(matrix, inside.begin, y), taps.across),
                            first_tap(coordinate(matrix + 3, inside.begin, y), taps.down)};
-            if (!is_shift) warp_row(words, word_pitch, point, step, taps, from.channels, count, &row);
+            if (!is_shift) {
+                locate(point, step, (uint32_t)word_pitch, count, row.offsets, row.rights, row.downs);
+                sample_row(words, word_pitch, taps, from.channels, count, &row);
+            }
             for (int channel = 0; is_shift && channel < from.channels; channel++)
                 shift_row(&from, channel, point, taps, count, (uint8_t *)words, row.levels + channel * pitch);
         }

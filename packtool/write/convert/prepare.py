@@ -2,16 +2,18 @@
 
 import dataclasses
 import functools
+import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from packtool import kernel
 from packtool.arrays import Array
-from packtool.errors import BadImage, SampleError
+from packtool.errors import BadImage, SampleError, printable
 from packtool.images import decode, geometry, jpeg, statistics, traits
 from packtool.images.psnr import psnr_of
 from packtool.kernel.canvas import MAX_SIDE, OutputFormat, Placement, Size
@@ -30,6 +32,12 @@ from packtool.write.convert.targets import Change, TargetRules, Targets
 from packtool.write.options import bounds_of
 
 
+def as_a_file(picture: Image.Image) -> bytes:
+    """Which keeps every level and band."""
+    picture.save(buffer := io.BytesIO(), "TIFF" if picture.mode in ("I", "F", "CMYK") else "PNG", compress_level=0)
+    return buffer.getvalue()
+
+
 class Prepared(NamedTuple):
     """`values` is the image as its store has encoded it. `traits` are the odd kinds that it is of.
 
@@ -38,6 +46,7 @@ class Prepared(NamedTuple):
 
     values: Array
     size: Size
+    original_size: Size  # as it was decoded and turned
     digest: int
     fields: dict[str, Any]
     traits: list[str]
@@ -97,6 +106,29 @@ class Preparation:
         except BadImage as error:
             raise SampleError(str(error)) from None
 
+    def from_pillow(self, picture: Image.Image) -> tuple[Array | bytes, list[str]]:
+        """As a Sample's image, and its traits."""
+        recipe = self.recipe
+        if self.bands:
+            return as_a_file(picture), []
+        if picture.mode[0] in "IF" and (self.stated_range or recipe.normalized):
+            return as_a_file(picture), []
+        if recipe.input_range != "0-255":
+            raise SampleError(
+                f"it is a Pillow image, and the other images are arrays of the range {recipe.input_range}"
+            )
+        decode.check_pixels(picture.height, picture.width, self.max_pixels)
+        try:
+            image, _, found = decode.from_pillow(picture, recipe.background)
+        except (OSError, ValueError, SyntaxError) as error:
+            raise SampleError(f"its image is cut off or damaged ({printable(error)})") from None
+        if (orientation := decode.orientation_of(picture)) != 1:
+            found.append(traits.ROTATED)
+            image = geometry.upright(image, orientation) if recipe.exif == "apply" else image
+        if picture.mode.startswith("I;16"):
+            found += traits.darkness(int(image.max()) << 8)
+        return image, found
+
     def fields_of(self, sample: Sample) -> dict[str, Any] | None:
         """The fields that it would be stored with, or None if only decoding its image can tell. Raises SampleError."""
         if not (self.boxes or self.kinds or [each for each in sample.fields.values() if getattr(each, "ndim", 0) > 1]):
@@ -139,7 +171,9 @@ class Preparation:
         psnr = None if error is None else psnr_of(error, values.size)
         turn = geometry.undoing(orientation) if change.is_turned else orientation
         last_fields = self._last_fields(sample, image.shape[:2], turn if traits.TURNED_LABELS in found else 1)
-        return Prepared(data, size, digest(data), fields, found, psnr, class_names or (), last_fields, moments)
+        return Prepared(
+            data, size, image.shape[:2], digest(data), fields, found, psnr, class_names or (), last_fields, moments
+        )
 
     def statistics_of(self, moments: Array) -> statistics.Statistics:
         """From the sum of some samples' moments."""

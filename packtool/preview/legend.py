@@ -9,10 +9,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from packtool.arrays import Array
-from packtool.audit.preview import lettering, overlays
-from packtool.audit.preview.lettering import LINE
-from packtool.audit.preview.overlays import Colour
 from packtool.pack.description import short_name
+from packtool.preview import lettering, overlays
+from packtool.preview.lettering import LINE
+from packtool.preview.overlays import Colour
 
 _MOST_ENTRIES, _ENTRY_WIDTH, _SWATCH = 60, 190, 12
 

@@ -9,10 +9,11 @@ from PIL import Image, ImageDraw
 
 from packtool.amounts import counted
 from packtool.arrays import Array
-from packtool.audit.preview import contrast, lettering, overlays
-from packtool.audit.preview.legend import Legend
-from packtool.audit.preview.samples import Sample
-from packtool.pack.pack import Pack
+from packtool.pack import Manifest
+from packtool.pack.field_types import HasColumns
+from packtool.preview import contrast, lettering, overlays
+from packtool.preview.legend import Legend
+from packtool.preview.samples import Sample
 
 _MOST_NAMED_BOXES = 30
 
@@ -25,8 +26,8 @@ class Tile(NamedTuple):
     fields: dict[str, Any]
 
 
-def tile_of(pack: Pack, sample: Sample, side: int) -> Tile:
-    picture = Image.fromarray(contrast.as_rgb(sample.image, pack.manifest))
+def tile_of(manifest: Manifest, sample: Sample, side: int) -> Tile:
+    picture = Image.fromarray(contrast.as_rgb(sample.image, manifest))
     scale, fields = side / max(picture.size), dict(sample.fields)
     size = max(round(picture.width * scale), 1), max(round(picture.height * scale), 1)
     if "mask" in fields:
@@ -63,10 +64,10 @@ def _shares(label: Array, classes: list[str]) -> list[str]:
     ]
 
 
-def caption(pack: Pack, tile: Tile, legend: Legend) -> str:
+def caption(pack: HasColumns, tile: Tile, legend: Legend) -> str:
     classes, label = list(pack.manifest.classes or ()), tile.fields.get("label", [])
     if pack.manifest.detection:
-        return counted(len(tile.fields["boxes"]), "box")
+        return counted(len(tile.fields["boxes"]), "box") if "boxes" in tile.fields else ""
     if "label" not in tile.fields and "mask" in tile.fields:
         ids, counts = np.unique(tile.fields["mask"], return_counts=True)
         shares = sorted(zip((counts / counts.sum()).tolist(), ids.tolist(), strict=True), reverse=True)[:4]
@@ -76,12 +77,12 @@ def caption(pack: Pack, tile: Tile, legend: Legend) -> str:
     return ", ".join(_shares(label, classes) if is_soft else _names(label, classes)[:20])
 
 
-def draw(pack: Pack, tile: Tile, legend: Legend, shown: dict[str, str]) -> None:
+def draw(pack: HasColumns, tile: Tile, legend: Legend, shown: dict[str, str]) -> None:
     picture, fields = tile.picture, tile.fields
     if "mask" in fields:
         overlays.draw_class_mask(picture, fields["mask"], legend.colours, legend.ignore_index)
         overlays.name_classes(picture, fields["mask"], {id: legend.names[id] for id in legend.colours})
-    if pack.manifest.detection:
+    if "boxes" in fields:
         _draw_objects(picture, fields, list(pack.manifest.classes or ()))
     if "keypoints" in fields and fields["keypoints"].size:
         count = fields["keypoints"].shape[-2]

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
 from packtool.arrays import Array
-from packtool.audit.preview import lettering
+from packtool.preview import lettering
 
 Colour = tuple[int, int, int]
 KEYPOINTS_NOTE = "Keypoints: of a mirror pair, the first is green and the second orange. A hidden one is a ring."

@@ -1,5 +1,6 @@
-"""The types in which a Dataset can give an image."""
+"""The types in which a foreign step or a Dataset's transform can get an image."""
 
+import importlib
 from collections.abc import Callable
 
 import numpy as np
@@ -25,11 +26,24 @@ def _as_tensor(image: Array) -> object:
     return torch.from_numpy(np.ascontiguousarray(image.transpose(2, 0, 1)))
 
 
+def _as_tv_tensor(image: Array) -> object:
+    return importlib.import_module("torchvision.tv_tensors").Image(_as_tensor(image))
+
+
 IMAGE_TYPES: dict[str, Callable[[Array], object]] = {
     "array": lambda image: image,
     "pil": _as_pillow,
     "tensor": _as_tensor,
+    "tv_tensor": _as_tv_tensor,
 }
+
+
+def image_type_of(image: object) -> str | None:
+    if isinstance(image, np.ndarray):
+        return "array"
+    if hasattr(image, "detach"):
+        return "tv_tensor" if type(image).__name__ == "Image" else "tensor"
+    return "pil" if hasattr(image, "getbands") else None
 
 
 def takes_no_arrays(transform: object) -> bool:

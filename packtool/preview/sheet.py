@@ -1,37 +1,53 @@
 """Lays a preview's tiles out in rows, and writes the file."""
 
+import dataclasses
+import functools
 import io
 import math
+from collections.abc import Callable, Iterable
 
 from PIL import ExifTags, Image, ImageDraw
 
-from packtool.audit.preview import contrast, legend, overlays, samples, tiles
-from packtool.audit.preview.lettering import LINE, font, legible
 from packtool.errors import OptionError, PacktoolError
+from packtool.pack import Recipe
+from packtool.pack.field_types import HasColumns
 from packtool.pack.pack import Pack
 from packtool.pack.usual_fields import is_segmentation
+from packtool.preview import contrast, legend, overlays, samples, tiles
+from packtool.preview.lettering import LINE, font, legible
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
 
 _GAP, _GROUND = 6, (235, 235, 235)
 _MARK = "packtool inspect --preview"
+Choose = Callable[[int], Iterable[samples.Sample]]  # gives at most so many
 
 
-def write_preview(pack: Pack, file: Place, recipe: str | None = None) -> list[str]:
-    """Of samples spread evenly over the pack. Gives the notes that the sheet has on its bands."""
+def write_stored(pack: Pack, file: Place) -> list[str]:
+    """Of samples spread evenly over the pack."""
+    shown = samples.shown_fields(pack.manifest)
+    return write_preview(
+        pack, [pack.folder.path], file, shown, functools.partial(samples.stored, pack, shown), pack.recipe
+    )
+
+
+def write_preview(
+    pack: HasColumns, folders: list[str], file: Place, shown: dict[str, str], choose: Choose, recipe: Recipe
+) -> list[str]:
+    """`recipe` says how floats were normalised. Gives the notes that the sheet has on its bands."""
     kind = {"png": "PNG", "jpg": "JPEG", "jpeg": "JPEG", "webp": "WEBP"}.get(file.name.lower().rpartition(".")[2])
     if kind is None:
-        raise OptionError(f"--preview must name a .png, .jpg or .webp file, not {file}.")
-    if place_of(pack.folder.path).contains(file):
+        raise OptionError(f"A preview must be a .png, .jpg or .webp file, not {file}.")
+    if any(place_of(folder).contains(file) for folder in folders):
         raise PacktoolError(
             f"{file} is inside the pack, which holds nothing but its own files. Name a file outside it."
         )
     if file.is_file() and not _is_a_sheet(file):
         raise PacktoolError(f"{file} exists, and is no sheet that packtool wrote. Name another file, or delete it.")
-    notes = [contrast.note(pack.recipe)] if contrast.is_stretched(pack.recipe) else []
+    notes = [contrast.note(recipe)] if contrast.is_stretched(recipe) else []
     exif = Image.Exif()
     exif[ExifTags.Base.Software] = _MARK
-    _sheet(pack, recipe, notes).save(buffer := io.BytesIO(), kind, exif=exif)
+    _sheet(pack, shown, choose, recipe, notes).save(buffer := io.BytesIO(), kind, exif=exif)
     file.write(buffer.getvalue())
     return notes
 
@@ -44,11 +60,9 @@ def _is_a_sheet(file: Place) -> bool:
         return False
 
 
-def _sheet(pack: Pack, recipe: str | None, notes: list[str]) -> Image.Image:
-    shown = samples.shown_fields(pack)
+def _sheet(pack: HasColumns, shown: dict[str, str], choose: Choose, recipe: Recipe, notes: list[str]) -> Image.Image:
     side, columns, most = (380, 4, 12) if shown.keys() - {"label"} else (252, 6, 24) if notes else (160, 8, 40)
-    chosen = samples.augmented(pack, shown, most, recipe) if recipe else samples.stored(pack, shown, most)
-    drawn = [tiles.tile_of(pack, each, side) for each in chosen]
+    drawn = [tiles.tile_of(dataclasses.replace(pack.manifest, recipe=recipe), each, side) for each in choose(most)]
     classes = pack.manifest.classes if is_segmentation(pack.manifest) else None
     masks = [tile.fields["mask"] for tile in drawn if "mask" in shown]
     key = legend.legend_of(masks, classes or (), pack.manifest.ignore_index)

@@ -1,28 +1,20 @@
-"""The ops that move no pixel, for tiles of floats: colour on 16-bit gray or RGB, and a Python step on 8-bit bands.
+"""Colour ops on tiles of floats, by the formulas that torchvision has for float tensors. See float_color.c."""
 
-The formulas are those that torchvision has for float tensors, so no level is lost. They run in NumPy.
-"""
-
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from packtool.arrays import Array
 from packtool.kernel.canvas import OutputFormat
-from packtool.kernel.program import GAUSSIAN, Code, Function
+from packtool.kernel.program import GAUSSIAN, Code
 
 
-def changed(tile: Array, op: Any, functions: Sequence[Function], format: OutputFormat) -> Array:
+def changed(tile: Array, op: Any, format: OutputFormat) -> Array:
     """The tile is normalised float32 H x W x C, and so is the result."""
     (scale, bias), (low, high) = format.scale_and_bias, format.value_range
     black, span = bias + np.float32(low) * scale, np.float32(high - low) * scale
     unit = (tile - black) / span
-    if op["code"] == Code.PYTHON:
-        levels = np.rint(unit * 255).clip(0, 255).astype(np.uint8, order="C")
-        unit = functions[int(op["values"][0])](levels, int(op["values"][1])) / np.float32(255)
-    else:
-        unit = _recolored(unit, op["code"], op["mode"], op["values"].tolist()).clip(0, 1)
+    unit = _recolored(unit, op["code"], op["mode"], op["values"].tolist()).clip(0, 1)
     return (unit * span + black).astype(np.float32)  # type: ignore[no-any-return]
 
 

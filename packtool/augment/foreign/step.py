@@ -1,0 +1,175 @@
+"""The step that stands for some foreign ones. Where it is planned, the samples so far are drawn and handed over."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from packtool.arrays import Array
+from packtool.augment.foreign import conventions
+from packtool.augment.foreign.function import Python, Sample
+from packtool.augment.foreign.generators import Generators
+from packtool.augment.foreign.image_types import IMAGE_TYPES, image_type_of
+from packtool.augment.origins import name_of
+from packtool.augment.plan import Samples
+from packtool.augment.step import Step
+from packtool.augment.translators.albumentations import Member
+from packtool.errors import OptionError, printable
+from packtool.images.statistics import Statistics
+from packtool.kernel.canvas import Size
+from packtool.pack import Recipe
+from packtool.pack.field_types import BOXES_FIELD
+
+
+class Form(NamedTuple):
+    """What kind of image a step gives."""
+
+    image_type: str
+    dtype: str  # float32 stands for any floats
+    channels: int
+    is_planar: bool
+    crops: int = 0  # where it stacks several, as after FiveCrop
+
+    def __str__(self) -> str:
+        return f"{self.dtype} with {self.channels} channel(s)"
+
+
+class Findings(NamedTuple):
+    """What some foreign steps were seen to do, on a few samples."""
+
+    takes: str  # the image type that they worked with
+    gives: Form | None  # None for what is no image
+    resizes: bool = False
+    moves_pixels: bool = False
+    hides_targets: bool = False  # it moves the image without them
+
+
+def form_of(image: Any, channels: int) -> Form | None:
+    """Tensors have their channels first and arrays last, unless only the other end can be the channels."""
+    if not (image_type := image_type_of(image)):
+        return None
+    values = as_array(image)
+    if values.ndim not in (2, 3, 4) or values.dtype.kind not in "uif" or not values.size:
+        return None
+    dtype, shape = "float32" if values.dtype.kind == "f" else values.dtype.name, values.shape
+    if values.ndim != 3:
+        return (
+            Form(image_type, dtype, 1, False) if values.ndim == 2 else Form(image_type, dtype, shape[1], True, shape[0])
+        )
+    first, last = (side in (1, 3, channels) for side in shape[::2])
+    is_planar = first if first != last else image_type.endswith("tensor")
+    return Form(image_type, dtype, shape[0] if is_planar else shape[2], is_planar)
+
+
+def as_array(image: Any) -> Array:
+    is_tensor = hasattr(image, "detach")
+    return np.asarray(image.detach().float() if is_tensor and image.is_floating_point() else image)
+
+
+@dataclass(frozen=True)
+class Foreign(Step):
+    """Its members run one after another, as themselves."""
+
+    members: tuple[Any, ...]
+    recipe: Recipe = field(compare=False)  # of the pixels that it is given
+    statistics: Statistics | None  # with which those have been made floats, if they have
+    findings: Findings
+    kinds: conventions.Kinds  # of the fields that it is given with the image
+    after: Recipe = field(compare=False)  # of the pixels that it gives
+
+    @property
+    def _python(self) -> Python | None:
+        return self.members[0] if isinstance(self.members[0], Python) else None
+
+    @property
+    def _sets_size(self) -> bool:  # type: ignore[override]
+        return self.findings.resizes
+
+    @property
+    def _moves_pixels(self) -> bool:  # type: ignore[override]
+        return self.findings.moves_pixels
+
+    @property
+    def _hides_targets(self) -> bool:  # type: ignore[override]
+        return self.findings.hides_targets
+
+    @property
+    def _changes_targets(self) -> bool:  # type: ignore[override]
+        return bool(self.kinds)
+
+    def __repr__(self) -> str:
+        own = (each.step if isinstance(each, Member) else each for each in self.members)
+        return repr(self._python) if self._python else f"Foreign({', '.join(map(name_of, own))})"
+
+    def _size_after(self, size: Size | None) -> Size | None:
+        python = self._python
+        return None if python is None else python.size or (None if python.targets else size)
+
+    def _plan(self, samples: Samples) -> None:
+        if samples.plan.run_foreign:  # without it, the plan is only asked where pixels go
+            samples.plan.run_foreign(self, samples)
+
+    @property
+    def takes_planes(self) -> bool:
+        """Whether it is to be given C x H x W, and not H x W x C."""
+        return self.findings.takes.endswith("tensor")
+
+    @property
+    def takes_every_field(self) -> bool:
+        return bool(self._python and self._python.targets)
+
+    def runner(self) -> Callable[[Sample, int], Sample]:
+        """A function of one sample and its seed, for this process. It gives the image as its members leave it."""
+        return functools.partial(
+            self._run, Generators(self.members), list(map(conventions.takes_targets, self.members))
+        )
+
+    def _run(self, generators: Generators, take_targets: Sequence[bool], sample: Sample, seed: int) -> Sample:
+        generators.seed(seed)
+        image = sample["image"].transpose(1, 2, 0) if self.takes_planes else sample["image"]
+        found = {**sample, "image": IMAGE_TYPES[self.findings.takes](image)}
+        plain = {name: np.copy(value) for name, value in sample.items() if name != "image" and name not in self.kinds}
+        for member, takes_targets in zip(self.members, take_targets, strict=True):
+            found = conventions.call(member, found, self.kinds if takes_targets else {}, seed)
+        for name, value in plain.items():
+            if not np.array_equal(found.pop(name), value, equal_nan=value.dtype.kind == "f"):
+                raise OptionError(
+                    f"{self} has changed the field {printable(name)}, which does not belong to the image's pixels or "
+                    "objects. Change that in a transform=."
+                )
+        return found
+
+    def checked(self, sample: Sample) -> Sample:
+        """With arrays for the kernel. Stored values are H x W x C, and floats stay as they are laid out."""
+        expected, form = self.findings.gives, form_of(sample["image"], self.recipe.channels)
+        assert expected
+        if form is None or (form.dtype, form.channels, form.crops) != (
+            expected.dtype,
+            expected.channels,
+            expected.crops,
+        ):
+            raise OptionError(
+                f"{self} gave {form or type(sample['image']).__name__} for one sample, and {expected} for those that "
+                "it was tried on. It must give one kind of image every time."
+            )
+        values = as_array(sample["image"]).astype(form.dtype, copy=False)
+        planes = values.reshape(-1, *values.shape[-2:]) if form.is_planar else np.atleast_3d(values).transpose(2, 0, 1)
+        image = planes if self.gives_planes else planes.transpose(1, 2, 0)
+        targets = {name: self._target(sample, name, planes.shape[1:]) for name in self.kinds}
+        return {"image": np.ascontiguousarray(image), **targets}
+
+    @property
+    def gives_planes(self) -> bool:
+        return self.after.normalized and bool(self.findings.gives and self.findings.gives.is_planar)
+
+    def _target(self, sample: Sample, name: str, size: tuple[int, ...]) -> Array:
+        value, kind = np.asarray(sample[name]), self.kinds[name]
+        if kind.target == "masks" and not len(value):
+            value = np.zeros((0, *size), value.dtype)
+        is_apart = kind.target in ("mask", "masks") and size not in (value.shape[:2], value.shape[-2:])
+        if is_apart or (kind.is_per_object and BOXES_FIELD in self.kinds and len(value) != len(sample[BOXES_FIELD])):
+            what = f"an image of {size[0]} x {size[1]}" if is_apart else f"{len(sample[BOXES_FIELD])} boxes"
+            raise OptionError(f"{self} gave {what}, and the field {printable(name)} in the shape {value.shape}.")
+        return value.reshape(-1, 4) if kind.target == "boxes" else value

@@ -1,0 +1,101 @@
+"""Albumentations 2.0.8's objects as steps that follow its own arithmetic, which is OpenCV's."""
+
+import copy
+import dataclasses
+import inspect
+from types import SimpleNamespace
+from typing import Any
+
+from packtool import augment
+from packtool.augment.containers import SomeOf
+from packtool.augment.origins import Untranslatable, descends_from, librarys_class, origin
+from packtool.augment.step import Step
+from packtool.augment.translators.albumentations import color, crops, warps
+from packtool.augment.translators.albumentations.step import Translated
+from packtool.augment.translators.surroundings import Surroundings
+
+STEPS: dict[str, type[Translated]] = {
+    name: kind
+    for module in (crops, warps, color)
+    for name, kind in vars(module).items()
+    if getattr(kind, "__module__", "") == module.__name__ and isinstance(kind, type) and not name.startswith("_")
+}
+_IN_ORDER = ("Compose", "ReplayCompose", "Sequential")
+_NO_ARGUMENTS = {"p", "params", "processors", "seed", "random_generator", "py_random", "invalid_args", "transforms"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Member:
+    """Of a container, which calls it with keywords. Where it `is_forced`, its turn has come, whatever its own `p`."""
+
+    step: Any
+    is_forced: bool
+
+    def __call__(self, **data: object) -> Any:
+        return self.step(force_apply=True, **data) if self.is_forced else self.step(**data)
+
+
+def is_its(given: object) -> bool:
+    return isinstance(given, Member) or descends_from(given, "albumentations")
+
+
+def _members(container: Any) -> list[Any]:
+    return [each if is_its(each) else Member(each, is_forced=False) for each in container.transforms]
+
+
+def members_in_order(given: Any) -> list[Any] | None:
+    name, p = origin(given)[1], getattr(given, "p", 1)
+    if p <= 0 and name != "OneOrOther":
+        return []
+    return _members(given) if name in _IN_ORDER and p >= 1 else None
+
+
+def other_images(given: Any) -> set[str]:
+    """The fields that a Compose's additional_targets call images. Those get its colour steps too."""
+    targets = given.additional_targets if descends_from(given, "albumentations", "BaseCompose") else {}
+    return {name for name, kind in targets.items() if kind == "image"}
+
+
+def _with_its_chance(given: Any) -> Step | None:
+    """A step of any class that heeds its `p` as Albumentations does, as a draw of packtool's and the step itself."""
+    heeds = all(
+        getattr(type(given), name).__module__.startswith("albumentations.") for name in ("__call__", "should_apply")
+    )
+    return augment.RandomApply([Member(given, is_forced=True)], given.p) if heeds and given.p < 1 else None
+
+
+def translated(given: Any, surroundings: Surroundings) -> Step:
+    given, is_forced = (given.step, given.is_forced) if isinstance(given, Member) else (given, False)
+    library, name = origin(given)
+    if library and descends_from(given, "albumentations", "BaseCompose"):
+        if other_images(given) & {*surroundings.fields.names}:
+            raise Untranslatable("it has a second image")
+        return _container(given, name, 1 if is_forced else given.p)
+    if (
+        descends_from(given, "albumentations", "BasicTransform")
+        and not is_forced
+        and (chance := _with_its_chance(given))
+    ):
+        return chance
+    if library and name == "NoOp":
+        return augment.Compose([])
+    if library != "albumentations" or name not in STEPS or given.replay_mode:
+        raise Untranslatable("packtool has no such step")
+    own = {key: value for key, value in vars(given).items() if key not in _NO_ARGUMENTS and not key.startswith("_")}
+    step = STEPS[name].of(SimpleNamespace(**copy.deepcopy(own)), surroundings)
+    defaults = inspect.signature(librarys_class(given) or type(given)).parameters
+    shown = (f"{key}={own[key]!r}" for key in defaults if key in own and own[key] != defaults[key].default)
+    return dataclasses.replace(step, text=f"A.{name}({', '.join(shown)})")
+
+
+def _container(given: Any, name: str, p: float) -> Step:
+    members, forced = _members(given), [Member(each, is_forced=True) for each in given.transforms]
+    if name == "OneOrOther":
+        return augment.RandomChoice([forced[0], forced[-1]], [given.p, 1 - given.p])
+    if name == "OneOf" and members:
+        members = [augment.RandomChoice(forced, given.transforms_ps)]
+    elif name in ("SomeOf", "RandomOrder"):
+        members, p = [SomeOf(members, given.n, given.replace, is_sorted=name == "SomeOf")], given.p
+    elif name not in (*_IN_ORDER, "OneOf"):
+        raise Untranslatable("packtool has no such container")
+    return augment.RandomApply(members, p) if p < 1 else augment.Compose(members)

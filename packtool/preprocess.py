@@ -1,0 +1,117 @@
+"""packtool.Preprocess: for serving, a new image as a validation Reader would have given it."""
+
+from __future__ import annotations  # help() then shows them as they are written
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+import numpy as np
+from PIL import Image
+
+from packtool.arrays import Array, Integers
+from packtool.augment.foreign.step import Foreign
+from packtool.errors import OptionError, SampleError, one_of, printable
+from packtool.kernel.canvas import Size
+from packtool.pack import Manifest
+from packtool.pack.folders import manifest_at
+from packtool.pack.pack import Doubts
+from packtool.pack.placement import placement_for
+from packtool.read import arguments
+from packtool.read.augmentation import ImageOptions
+from packtool.read.data import Data
+from packtool.read.original import check_unrandom, undone
+from packtool.read.single_samples import SingleSamples
+from packtool.read.stages import Stored
+from packtool.sources import python_values
+from packtool.sources.splits import Sample
+from packtool.storage import PathLike
+from packtool.storage.paths import place_of
+from packtool.write.classes import Classes
+from packtool.write.convert.prepare import Prepared
+from packtool.write.options import Options
+from packtool.write.plan.choices import Choices
+
+_TRIED_SIDE = 1024  # of the blank image that the steps are checked on, unless the pack has one size
+
+
+class _NoSamples:
+    """What the steps need to know of a pack, from its manifest alone."""
+
+    doubts, samples, size = Doubts(), 1, None
+
+    def __init__(self, manifest: Manifest, where: str) -> None:
+        self.manifest, self.recipe, self._where = manifest, manifest.recipe, where
+        self.sizes = np.array([manifest.image.size or placement_for(self.recipe, _TRIED_SIDE, _TRIED_SIDE)[1]])
+
+    def __str__(self) -> str:
+        return self._where
+
+    def check_intact(self) -> None:
+        pass
+
+    def blank(self, indices: Integers) -> Stored:
+        image = np.zeros((*self.sizes[0], self.recipe.channels), self.recipe.dtype)
+        return Stored(cast(Data, self), indices, [(image, None)] * len(indices), self.sizes[indices])
+
+
+class Preprocess:
+    """`preprocess(image)` repeats the pack's conversion and then the steps, and gives one model-ready array.
+
+    The image is a path, a file's bytes, a Pillow image or an RGB array. Only the pack's manifest is read.
+    The other arguments are those of the validation Reader, and the steps must not be random.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        *,
+        augment: object = None,
+        crop: str | int | tuple[int, int] | None = "pack",
+        dtype: object = None,
+        layout: str = "NCHW",
+        normalize: str | tuple[Sequence[float] | float, Sequence[float] | float] = "pack",
+    ) -> None:
+        manifest = manifest_at(place := place_of(path))
+        pack, self._options = _NoSamples(manifest, str(place)), Options()
+        self._data = cast(Data, pack)
+        self._preparation = Choices("python", self._options, manifest).preparation(manifest.recipe, Classes(), None, {})
+        dtype = None if dtype is None else one_of("dtype", arguments.dtype_name(dtype), ("float32", "float16", "uint8"))
+        options = ImageOptions(crop, False, dtype, one_of("layout", layout, ("NCHW", "NHWC")) == "NCHW", normalize, 0.0)
+        self._steps = SingleSamples(self._data, ("image",), None, options, augment, pack.blank)
+        for view in self._steps.augmentation.views:
+            if random := [each for each in view.steps._random_steps() if not isinstance(each, Foreign)]:
+                raise OptionError(f"{random[0]!r} is random, and Preprocess is for the steps of validation.")
+
+    def __call__(self, image: Any) -> Array | list[Array]:
+        """After FiveCrop or TenCrop it gives a list."""
+        prepared, store = self._prepared(image)[0], self._preparation.store
+        images = [(np.ascontiguousarray(prepared.values), None if store.is_plain else store)]
+        stored = Stored(self._data, np.zeros(1, np.int64), images, np.array([prepared.size]))
+        found: Array | list[Array] = self._steps.of(stored, seed=0)[0]["image"]
+        return found
+
+    def to_original(self, values: Any, image: Any) -> Any:
+        """Boxes, points or masks on what this gave for `image`, in that image's own pixels.
+
+        Its (height, width) may stand for the image, which then need not be decoded again.
+        """
+        check_unrandom(self._steps.augmentation)
+        is_size = isinstance(image, tuple | list) and len(image) == 2 and np.ndim(image) == 1
+        height, width = map(int, image) if is_size else self._prepared(image)[1]
+        return undone(self._steps.augmentation, values, *placement_for(self._data.recipe, height, width), 1)
+
+    def _prepared(self, image: Any) -> tuple[Prepared, Size]:
+        """As the pack would have stored it, and its size before that."""
+        preparation = self._preparation
+        try:
+            pixels = python_values.image_of(image, self._options.max_record_bytes, preparation.bands is not None)
+            prepared = preparation(
+                Sample(preparation.from_pillow(pixels)[0] if isinstance(pixels, Image.Image) else pixels, {})
+            )
+        except SampleError as error:
+            where = printable(str(image)) if hasattr(image, "__fspath__") or isinstance(image, str) else "The image"
+            raise SampleError(f"{where} can't be used: {error}.") from None
+        return prepared, prepared.original_size
+
+    def __repr__(self) -> str:
+        return f"<packtool.Preprocess for {self._data}, {self._steps.augmentation}>"

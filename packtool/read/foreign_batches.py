@@ -1,0 +1,100 @@
+"""The maker of batches for steps with foreign ones among them, which can't be planned ahead."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from packtool.kernel.canvas import DTYPES
+from packtool.read.batches import BatchMaker, Columns
+from packtool.read.disk import DiskSource
+from packtool.read.memory import BatchMemory
+from packtool.read.schedule import Schedule
+from packtool.read.settings import Batch, Delivery
+from packtool.read.stages import Call, Drawing, Stored, staged
+from packtool.read.whole_shards import ShardSource
+
+
+class _Part(NamedTuple):
+    """Of one view of a batch."""
+
+    drawing: Drawing
+    targets: dict[str, Any]
+
+
+class ForeignBatchMaker(BatchMaker):
+    """A task is one batch. Each of its parts takes some samples through the foreign steps, and the last draws them."""
+
+    def __init__(
+        self, schedule: Schedule, delivery: Delivery, source: DiskSource | ShardSource | None, memory: BatchMemory,
+        call: Call,
+    ) -> None:  # fmt: skip
+        super().__init__(schedule, delivery, source, memory)
+        self._call = call
+
+    def make(self, steps: range) -> list[Batch]:
+        (part,), finish = self.in_parts(steps, 1)
+        part()
+        return finish()
+
+    def in_parts(self, steps: range, parts: int) -> tuple[list[Callable[[], None]], Callable[[], list[Batch]]]:
+        (span,) = self._schedule.spans(steps)
+        edges = sorted({span.start + (span.stop - span.start) * part // parts for part in range(parts + 1)})
+        done: dict[int, list[_Part]] = {}
+
+        def stage(first: int, end: int) -> None:
+            done[first] = self._staged(first, end)
+
+        def finish() -> list[Batch]:
+            mixing, of_views = self._mixing([span]), zip(*map(done.pop, edges[:-1]), strict=True)
+            views = [self._columns(view, parts, mixing) for view, parts in enumerate(of_views)]
+            return self._finish(steps, [span], views, mixing)
+
+        return [functools.partial(stage, *each) for each in itertools.pairwise(edges)], finish
+
+    def _staged(self, first: int, end: int) -> list[_Part]:
+        schedule, augmentation, targets = self._schedule, self._augmentation, self._settings.targets
+        run, positions, parts = schedule.run(first, end), schedule.positions(first, end - first), []
+        if self._source:
+            with self._source.open(run) as (buffers, locations):
+                stored = Stored.in_buffers(augmentation.data, run.indices, buffers, locations)
+        else:
+            stored = Stored.of(augmentation.data, run.indices)
+        for number, view in enumerate(augmentation.views):
+            key = augmentation.key_of(number, schedule.seed, schedule.epoch)
+            drawing, fields, indices, program = staged(view, stored, key, positions, self._call, self._memory.borrow)
+            augmentation.check_size(number, drawing.program)
+            parts.append(
+                _Part(drawing, targets.of(fields, indices, program, number, self._memory.borrow) if targets else {})
+            )
+        return parts
+
+    def _columns(self, view: int, parts: tuple[_Part, ...], mixing: Any) -> Columns:
+        columns: Columns = {"image": [self._images(view, Drawing.joined([each.drawing for each in parts]), mixing)]}
+        for name, first in parts[0].targets.items():
+            values = [each.targets[name] for each in parts]
+            joined = (
+                first
+                if len(parts) == 1
+                else [*itertools.chain(*values)]
+                if isinstance(first, list)
+                else np.concatenate(values)
+            )
+            columns[name] = [joined]
+        return columns
+
+    def _images(self, view: int, drawing: Drawing, mixing: Any) -> object:
+        format, size, count = self._delivery.format, self._augmentation.sizes[view], len(drawing.stored.indices)
+        if format is None:
+            return None
+        if not size:
+            return list(map(self._augmentation.unstacked, drawing.arrays(format, self._memory.borrow)))
+        (images,) = self._memory.lend(view, [count], format.shape(*size), DTYPES[format.dtype])
+        if mixing:
+            rows, mixes, outputs = mixing.for_kernel([images], 0, 1)
+            drawing.render(outputs, size, format, np.arange(count)[rows], mixes)
+        else:
+            drawing.render([images], size, format)
+        return self._augmentation.unstacked(images)

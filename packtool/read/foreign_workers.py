@@ -1,0 +1,107 @@
+"""Foreign steps run in processes: they hold the GIL, and draw from generators that the whole process shares."""
+
+import contextlib
+import functools
+import mmap
+import os
+import pickle
+import queue
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from packtool.arrays import Bytes
+from packtool.augment.foreign.function import Sample
+from packtool.augment.foreign.step import Foreign
+from packtool.read.stages import Borrow
+
+T = TypeVar("T")
+_ROOM_BYTES, _LEAST_SHARED_BYTES, _ALIGNMENT = 64 << 20, 4096, 64  # a room's pages count only once they are used
+_Parcel = tuple[bytes, list[slice]]  # a pickle, and where its large arrays lie in a room
+
+
+def _remedy(steps: Sequence[Foreign]) -> str:
+    return f"Or one of {', '.join(sorted(set(map(repr, steps))))} has crashed it. To see how, call that step by itself."
+
+
+def in_a_worker(function: Callable[[], T], steps: Sequence[Foreign]) -> T:
+    """For trying foreign steps out, so that neither their draws nor a crash touch this process."""
+    from packtool import workers  # a plain read is spared multiprocessing's import
+
+    with workers.started(lambda tell: function(), 1, _remedy(steps), workers.can_fork()) as call:
+        result: T = call()
+        return result
+
+
+class _Room:
+    """Memory that a process and its forks share, filled from the start. What does not fit goes through the pipe."""
+
+    def __init__(self, memory: Bytes) -> None:
+        self.memory, self.used = memory, 0
+
+    def put(self, sample: Sample) -> _Parcel:
+        places: list[slice] = []
+
+        def stays_in_the_pickle(buffer: pickle.PickleBuffer) -> bool:
+            values = np.frombuffer(buffer.raw(), np.uint8)
+            if not _LEAST_SHARED_BYTES <= len(values) <= len(self.memory) - self.used:
+                return True
+            places.append(slice(self.used, self.used + len(values)))
+            self.memory[places[-1]] = values
+            self.used += len(values) + -len(values) % _ALIGNMENT
+            return False
+
+        return pickle.dumps(sample, 5, buffer_callback=stays_in_the_pickle), places
+
+
+class _Service:
+    """A worker's side. Each of its rooms has one half for each way."""
+
+    def __init__(self, steps: Sequence[Foreign], rooms: list[Bytes]) -> None:
+        self._steps, self._rooms, self._runners = steps, rooms, dict[int, Any]()
+
+    def __call__(self, number: int, room: int, parcels: list[_Parcel], seeds: list[int], tell: object) -> Any:
+        step, (given, results) = self._steps[number], map(_Room, self._rooms[room])
+        if number not in self._runners:
+            self._runners[number] = step.runner()
+        # Copies, since a step may keep what it is given.
+        samples = (
+            pickle.loads(data, buffers=[given.memory[each].copy() for each in places]) for data, places in parcels
+        )
+        return [results.put(step.checked(each)) for each in map(self._runners[number], samples, seeds)], results.used
+
+
+class ForeignWorkers:
+    """A stages.Call for `count` threads at once. Its processes have the steps as they are now, and end with it."""
+
+    def __init__(self, steps: Sequence[Foreign], count: int) -> None:
+        from packtool import workers
+
+        forks, stack = workers.can_fork(), contextlib.ExitStack()
+        self._numbers, self._free = {id(step): at for at, step in enumerate(steps)}, queue.LifoQueue[int]()
+        self._rooms = [
+            np.frombuffer(mmap.mmap(-1, _ROOM_BYTES) if forks else b"", np.uint8).reshape(2, -1) for _ in range(count)
+        ]
+        for room in range(count):
+            self._free.put(room)
+        self.close = weakref.finalize(self, functools.partial(_close, stack, os.getpid()))
+        self._call = stack.enter_context(workers.started(_Service(steps, self._rooms), count, _remedy(steps), forks))
+
+    def __call__(self, step: Foreign, samples: list[Sample], seeds: list[int], borrow: Borrow) -> list[Sample]:
+        room = self._free.get()
+        try:
+            given, results = self._rooms[room]
+            parcels, used = self._call(self._numbers[id(step)], room, list(map(_Room(given).put, samples)), seeds)
+            own = borrow("results", used)
+            own[:] = results[:used]
+        finally:
+            self._free.put(room)
+        return [pickle.loads(data, buffers=[own[each] for each in places]) for data, places in parcels]
+
+
+def _close(stack: contextlib.ExitStack, owner: int) -> None:
+    if os.getpid() == owner:  # a fork has a copy, and the processes are not its own
+        stack.close()
+    stack.pop_all()

@@ -1,0 +1,49 @@
+"""A Reader's steps without its threads and batches, for a Dataset and for Preprocess."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from packtool.arrays import Integers
+from packtool.errors import OptionError
+from packtool.read.augmentation import ImageOptions, checked_augmentation, read_steps, reading_of
+from packtool.read.data import Data
+from packtool.read.stages import InThisProcess, Stored, fresh_memory, staged
+from packtool.read.targets import checked_targets
+
+
+class SingleSamples:
+    """With no `dtype` among the options, steps that end in plain pixels give those."""
+
+    def __init__(
+        self, data: Data, fields: tuple[str, ...], selection: Integers | None, options: ImageOptions, steps: object,
+        load: Callable[[Integers], Stored] | None = None,
+    ) -> None:  # fmt: skip
+        reading = reading_of(data, fields, selection, 1, isolates=False, load=load)
+        views = read_steps(reading, options, [steps])
+        if any(view.mix for view in views):
+            raise OptionError("MixUp and CutMix mix whole batches, which only a Reader has. Leave them out here.")
+        if not options.dtype and options.normalize == "pack" and views[0].dtype == "uint8" and not views[0].statistics:
+            options = options._replace(dtype="uint8")
+        self.augmentation = checked_augmentation(reading, options._replace(stacks=False), [steps], False, None)
+        self._targets, self._call = checked_targets(self.augmentation, fields), InThisProcess()
+
+    def of(self, stored: Stored, seed: int) -> list[dict[str, Any]]:
+        """Each sample's image, and the fields that follow it. With several views, each is a list."""
+        augmentation, positions, views = self.augmentation, np.arange(len(stored.indices)), []
+        for number, view in enumerate(augmentation.views):
+            drawing, fields, indices, program = staged(
+                view, stored, augmentation.key_of(number, seed, 0), positions, self._call, fresh_memory
+            )
+            images = map(augmentation.unstacked, drawing.arrays(augmentation.format, fresh_memory))
+            views.append(
+                {
+                    "image": list(images),
+                    **(self._targets.of(fields, indices, program, number, fresh_memory) if self._targets else {}),
+                }
+            )
+        stored.data.check_intact()
+        if len(views) == 1:
+            return [{name: values[at] for name, values in views[0].items()} for at in positions]
+        return [{name: [view[name][at] for view in views] for name in views[0]} for at in positions]

@@ -1,0 +1,230 @@
+"""Takes samples through a view's steps where foreign ones are among them, or where there is no Reader.
+
+At each foreign step, the kernel draws what has been planned so far. The step's results take the place of the stored
+images, and planning goes on from those.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from packtool import kernel
+from packtool.arrays import Array, Bytes, Integers, Records
+from packtool.augment.foreign.function import Sample
+from packtool.augment.foreign.generators import global_states_kept
+from packtool.augment.foreign.step import Foreign
+from packtool.augment.pipeline import Pipeline
+from packtool.augment.plan import Plan, Samples
+from packtool.errors import PacktoolError
+from packtool.kernel import band_formats, program
+from packtool.kernel.canvas import DTYPES, OutputFormat, Size, whole
+from packtool.kernel.program import Program
+from packtool.pack import Recipe
+from packtool.pack.columns import Column, ListedColumn
+from packtool.pack.field_types import HasColumns
+from packtool.pack.normalisation import with_statistics
+from packtool.pack.samples import cause_of, check_digests, stored_bytes, value_of
+from packtool.read.data import Data
+from packtool.read.joined_packs import JoinedPacks
+from packtool.stores import Store
+
+Image = tuple[Array, Store | None]  # as the kernel takes it
+Borrow = Callable[[object, int], Bytes]  # gives so many bytes for some use
+Call = Callable[[Foreign, list[Sample], list[int], Borrow], list[Sample]]  # runs a step on samples, with their seeds
+_HANDED_BYTES = 4 << 20  # at a time, so that they are still in the cache when the step reads them
+
+
+def fresh_memory(use: object, size: int) -> Bytes:
+    return np.empty(size, np.uint8)
+
+
+def format_of(recipe: Recipe, dtype: str = "float32", planar: bool = False) -> OutputFormat:
+    return OutputFormat(
+        recipe.scale_and_bias(),
+        source_dtype=recipe.dtype,
+        dtype=dtype,
+        planar=planar,
+        clip=recipe.input_range != "normalized" and not recipe.value_range,
+        value_range=recipe.value_range or (0, 255),
+        nodata=recipe.nodata,
+    )
+
+
+class Stored(NamedTuple):
+    """Some samples of a pack, wherever their bytes lie."""
+
+    data: Data
+    indices: Integers
+    images: list[Image]
+    sizes: Integers
+
+    @classmethod
+    def of(cls, data: Data, indices: Integers) -> "Stored":
+        owners = (data.owner_of(each) if isinstance(data, JoinedPacks) else (data, each) for each in indices.tolist())
+        images = [(stored_bytes(pack, index), None if pack.store.is_plain else pack.store) for pack, index in owners]
+        return cls(data, indices, images, data.sizes[indices])
+
+    @classmethod
+    def in_buffers(cls, data: Data, indices: Integers, buffers: kernel.Buffers, locations: Integers) -> "Stored":
+        if data.verify:
+            check_digests(data, indices, buffers, locations)
+        places = ((*buffers.each[number], start, length) for number, start, length in locations.tolist())
+        images = [(array[start : start + length], store) for array, store, start, length in places]
+        return cls(data, indices, images, data.sizes[indices])
+
+
+class HeldFields:
+    """The fields of some samples, once a foreign step has changed those of any. Their indices count from 0."""
+
+    def __init__(self, stored: Stored, names: Sequence[str]) -> None:
+        self.manifest, self.samples, self.sizes = stored.data.manifest, len(stored.indices), stored.sizes
+        columns = {name: stored.data.column(name) for name in names}
+        self.values = {name: [column[each] for each in stored.indices.tolist()] for name, column in columns.items()}
+
+    def column(self, name: str) -> Column:
+        return ListedColumn(self.manifest.fields[name], self.values[name])
+
+
+class Drawing(NamedTuple):
+    """What is left to do for some samples' images, once their foreign steps have run."""
+
+    stored: Stored
+    program: Program
+    are_planes: bool  # the images are C x H x W floats
+
+    @classmethod
+    def joined(cls, parts: Sequence["Drawing"]) -> "Drawing":
+        first, counts = parts[0], [len(each.stored.indices) for each in parts]
+        indices = np.concatenate([each.stored.indices for each in parts])
+        stored = first.stored._replace(
+            indices=indices, images=[image for each in parts for image in each.stored.images]
+        )
+        return first._replace(stored=stored, program=program.joined([each.program for each in parts], counts))
+
+    def render(
+        self, outputs: Sequence[Array], size: Size, format: OutputFormat, rows: Integers | None = None,
+        mixes: Records | None = None,
+    ) -> None:  # fmt: skip
+        rows = np.arange(len(self.stored.images)) if rows is None else rows
+        images, planned = [self.stored.images[row] for row in rows.tolist()], self.program.of_rows(rows)
+        if self.are_planes and format.planar and mixes is None and (np.diff(planned.ranges) == 1).all():
+            heights, widths = (planned.sizes * (format.channels, 1)).T  # one tall plane needs no rearranging
+            planned, size = program.placing(whole(heights, widths).table(), heights, widths), (0, 0)
+            format = dataclasses.replace(format, scale_and_bias=band_formats.identity(1))
+        elif self.are_planes:
+            images = [(np.ascontiguousarray(planes.transpose(1, 2, 0)), None) for planes, _ in images]
+        locations = np.array([(at, 0, array.nbytes) for at, (array, _) in enumerate(images)], np.int64)
+        try:
+            kernel.render(
+                kernel.Buffers(images), locations, [kernel.View(planned, size, tuple(outputs), mixes)], format
+            )
+        except PacktoolError as error:
+            raise cause_of(error, self.stored.data, self.stored.indices[rows]) from error.__cause__
+
+    def arrays(self, format: OutputFormat, borrow: Borrow, rows: Integers | None = None) -> list[Array]:
+        """Each image at its own size."""
+        planned = self.program.for_each(len(self.stored.images))
+        shapes = [format.shape(*size) for size in planned.sizes[slice(None) if rows is None else rows].tolist()]
+        counts, dtype = list(map(math.prod, shapes)), np.dtype(DTYPES[format.dtype])
+        values = borrow("drawn", sum(counts) * dtype.itemsize).view(dtype)
+        self.render([values], (0, 0), format, rows)
+        return [
+            part.reshape(shape)
+            for part, shape in zip(np.split(values, np.cumsum(counts[:-1], dtype=int)), shapes, strict=True)
+        ]
+
+
+class Staged(NamedTuple):
+    drawing: Drawing
+    fields: HasColumns  # from which the targets go on, with their indices in it and the program that is left for them
+    indices: Integers
+    program: Program
+
+
+class _Stages:
+    def __init__(self, view: Pipeline, stored: Stored, call: Call, borrow: Borrow) -> None:
+        self._view, self._call, self._borrow = view, call, borrow
+        self._stored, self._are_planes = stored._replace(images=list(stored.images)), False
+        self._held: HeldFields | None = None
+
+    def so_far(self, planned: Program) -> Staged:
+        stored, of_targets = self._stored, planned.after_foreign(program.WITH_TARGETS)
+        indices = np.arange(len(stored.indices)) if self._held else stored.indices
+        drawing = Drawing(stored, planned.after_foreign(), self._are_planes)
+        return Staged(drawing, self._held or stored.data, indices, of_targets)
+
+    def run(self, step: Foreign, samples: Samples) -> None:
+        if step.kinds and not self._held:
+            self._held = HeldFields(self._stored, list(step.kinds))
+        before, seeds = self.so_far(samples.plan.program()), samples.seeds().tolist()
+        heights, widths = samples.size
+        count = max(
+            _HANDED_BYTES // int((heights * widths).max() * step.recipe.channels * (4 if step.statistics else 1)), 1
+        )
+        sizes = []
+        for first in range(0, len(samples), count):
+            rows = samples.rows[first : first + count]
+            results = self._call(step, self._given(step, before, rows), seeds[first : first + count], self._borrow)
+            for row, result in zip(rows.tolist(), results, strict=True):
+                image = result.pop("image")
+                self._stored.images[row] = image, None
+                sizes.append(image.shape[1:] if step.gives_planes else image.shape[:2])
+                for name, value in result.items():
+                    assert self._held
+                    self._held.values[name][row] = step.kinds[name].stored_again(value, self._held.values[name][row])
+        self._are_planes, samples.plan.format = step.gives_planes, format_of(step.after)
+        samples.restart(np.array(sizes, np.int64), with_targets=bool(step.kinds))
+
+    def _given(self, step: Foreign, before: Staged, rows: Integers) -> list[Sample]:
+        samples: list[Sample] = [{"image": image} for image in self._images(step, before.drawing, rows)]
+        if step.kinds:
+            batch = self._view.moved(before.fields, rows, before.program.of_rows(rows), self._borrow, sanitizes=False)
+            for name in step.kinds:
+                for sample, value in zip(samples, batch.kinds[name].batch(name, batch, False), strict=True):
+                    sample[name] = value
+        data, names = self._stored.data, self._view.fields.names if step.takes_every_field else ()
+        for name in (each for each in names if each != "image" and each not in step.kinds):
+            for sample, index in zip(samples, self._stored.indices[rows].tolist(), strict=True):
+                sample[name] = index if name == "index" else value_of(data, name, index)
+        return samples
+
+    def _images(self, step: Foreign, drawing: Drawing, rows: Integers) -> list[Array]:
+        """As the step's place in its recipe has them."""
+        recipe, planar = step.recipe, step.takes_planes
+        if step.statistics:
+            return drawing.arrays(
+                format_of(with_statistics(recipe, step.statistics), planar=planar), self._borrow, rows
+            )
+        if recipe.dtype == "uint8":
+            plain = dataclasses.replace(
+                format_of(recipe, "uint8", planar), scale_and_bias=band_formats.identity(recipe.channels)
+            )
+            return drawing.arrays(plain, self._borrow, rows)
+        scale, bias = recipe.scale_and_bias()[:, :, None, None] if planar else recipe.scale_and_bias()
+        limits, floats = np.iinfo(recipe.dtype), drawing.arrays(format_of(recipe, planar=planar), self._borrow, rows)
+        return [np.rint((each - bias) / scale).clip(limits.min, limits.max).astype(recipe.dtype) for each in floats]
+
+
+def staged(view: Pipeline, stored: Stored, key: int, positions: Integers, call: Call, borrow: Borrow) -> Staged:
+    stages, (heights, widths) = _Stages(view, stored, call, borrow), stored.sizes.T.astype(np.int64, order="C")
+    plan = Plan(len(positions), (heights, widths), format_of(stored.data.recipe), stages.run)
+    return stages.so_far(view.program(plan, key, positions))
+
+
+class InThisProcess:
+    """A Call with no workers, for a process that is one already."""
+
+    def __init__(self) -> None:
+        self._runners: dict[int, tuple[Foreign, Any]] = {}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return InThisProcess, ()
+
+    def __call__(self, step: Foreign, samples: list[Sample], seeds: list[int], borrow: Borrow) -> list[Sample]:
+        if id(step) not in self._runners:
+            self._runners[id(step)] = step, step.runner()
+        with global_states_kept():
+            return [step.checked(each) for each in map(self._runners[id(step)][1], samples, seeds)]

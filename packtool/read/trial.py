@@ -1,0 +1,145 @@
+"""Tries foreign steps on a few samples, to learn what they take and give before a Reader is planned around them."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from packtool import augment
+from packtool.arrays import Array, Integers
+from packtool.augment.conversions import is_conversion
+from packtool.augment.foreign.conventions import only_recolours, takes_targets
+from packtool.augment.foreign.function import Sample
+from packtool.augment.foreign.generators import global_states_kept
+from packtool.augment.foreign.step import Findings, Foreign, as_array, form_of
+from packtool.augment.pipeline import Pipeline, pipeline_of
+from packtool.augment.step import Step
+from packtool.augment.translators.surroundings import Fields
+from packtool.kernel.program import Program
+from packtool.read import probe
+from packtool.read.foreign_workers import in_a_worker
+from packtool.read.stages import Borrow, InThisProcess, Stored, fresh_memory, staged
+
+T = TypeVar("T")
+
+
+class _Reached(Exception):
+    """Carries the samples, as the step that is tried would get them, out of the planning."""
+
+
+class Trial:
+    """`load` gives the samples. With `isolates`, the steps run in a process of their own."""
+
+    def __init__(self, load: Callable[[Integers], Stored], indices: Integers, isolates: bool) -> None:
+        self._load, self._indices, self._isolates = load, indices, isolates
+        self._known: dict[object, tuple[Foreign, Findings]] = {}  # the step is kept, so that its members' ids are
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_known": {}}
+
+    def _run(self, function: Callable[[], T], steps: Sequence[Foreign]) -> T:
+        if self._isolates:
+            return in_a_worker(function, steps)
+        with global_states_kept():
+            return function()
+
+    def programs(self, views: Sequence[Pipeline], indices: Integers) -> list[Program]:
+        """What is left for the kernel after the foreign steps."""
+
+        def run() -> list[Program]:
+            stored, positions = self._load(indices), np.arange(len(indices))
+            return [staged(view, stored, 0, positions, InThisProcess(), fresh_memory).drawing.program for view in views]
+
+        return self._run(run, [step for view in views for step in view.foreign])
+
+    def findings(
+        self,
+        fields: Fields,
+        starts: Sequence[list[Step]],
+        before: list[Step],
+        step: Foreign,
+        image_types: Sequence[str],
+    ) -> Findings:
+        """A translation.TryOut. `starts` are the Reader's first steps, as they may turn out to be."""
+        key = *map(id, step.members), step.recipe.channels, step.statistics, image_types[0]
+        if key not in self._known:
+            self._known[key] = step, self._run(lambda: self._try(fields, starts, before, step, image_types), [step])
+        return self._known[key][1]
+
+    def _try(
+        self,
+        fields: Fields,
+        starts: Sequence[list[Step]],
+        before: list[Step],
+        step: Foreign,
+        image_types: Sequence[str],
+    ) -> Findings:
+        stored, errors, found = self._load(self._indices), [], list[Findings]()
+        view = pipeline_of([], stored.data.recipe, True, fields)
+        for image_type in image_types:
+            own = dataclasses.replace(step, findings=step.findings._replace(takes=image_type))
+            for start in starts:
+                try:
+                    whole = dataclasses.replace(view, steps=augment.Compose([*start, *before, own]))
+                    found.append(_findings(own, _samples_for(own, whole, stored), fields))
+                except Exception as error:
+                    errors.append(error)
+            if found:
+                return found[0]._replace(resizes=any(each.resizes for each in found))
+        raise _likeliest(errors)
+
+
+def _likeliest(errors: list[Exception]) -> Exception:
+    """An image of the wrong type mostly gives one of these two, which would hide the step's real fault."""
+    return min(errors, key=lambda error: isinstance(error, TypeError | AttributeError))
+
+
+def _samples_for(step: Foreign, view: Pipeline, stored: Stored) -> list[Sample]:
+    others = InThisProcess()
+
+    def call(own: Foreign, samples: list[Sample], seeds: list[int], borrow: Borrow) -> list[Sample]:
+        if own is step:
+            raise _Reached(samples)
+        return others(own, samples, seeds, borrow)
+
+    try:
+        staged(view, stored, 0, np.arange(len(stored.indices)), call, fresh_memory)
+    except _Reached as reached:
+        samples: list[Sample] = reached.args[0]
+    return samples
+
+
+def _findings(step: Foreign, samples: list[Sample], fields: Fields) -> Findings:
+    sizes = [sample["image"].shape[1:] if step.takes_planes else sample["image"].shape[:2] for sample in samples]
+    first = samples[0]["image"].copy()
+    images = [each["image"] for each in map(step.runner(), samples, range(len(samples)))]
+    forms = [form_of(image, step.recipe.channels) for image in images]
+    if images[0] is None:
+        raise TypeError(f"{step} gave None, and not an image.")
+    if not (form := forms[0]) or None in forms:
+        return Findings(step.findings.takes, None)
+    shapes = (as_array(image).shape for image in images)
+    resizes = sizes != [shape[-2:] if form.is_planar else shape[:2] for shape in shapes]
+    moves = not all(map(only_recolours, step.members))
+    hides = moves and bool(fields.following) and _moves_the_image_alone(step, first)
+    if fields.following and not step.kinds:
+        moves = hides
+    return Findings(step.findings.takes, form, resizes, moves or resizes, hides or (resizes and not step.kinds))
+
+
+def _moves_the_image_alone(step: Foreign, image: Array) -> bool:
+    """Whether any of the members that get no targets moves pixels."""
+    alone = tuple(each for each in step.members if is_conversion(each) or not takes_targets(each))
+    if all(is_conversion(each) or only_recolours(each) for each in alone):
+        return False
+    run, seeds = dataclasses.replace(step, members=alone, kinds={}).runner(), iter(range(1 << 30))
+    height, width, channels = image.transpose(1, 2, 0).shape if step.takes_planes else image.shape
+
+    def changed(pattern: Array) -> Any:
+        pattern = pattern / np.float32(255) if step.statistics else pattern
+        return run({"image": pattern.transpose(2, 0, 1).copy() if step.takes_planes else pattern}, next(seeds))["image"]
+
+    return any(map(probe.is_a_moving_step, alone)) or probe.moves_pixels(
+        None, changed, (height, width, channels), image.dtype.name
+    )
