@@ -1,6 +1,7 @@
 """Processes that run a function for this one. None outlives it, and one that dies is an error and not a hang."""
 
 import contextlib
+import gc
 import multiprocessing
 import os
 import pickle
@@ -125,6 +126,7 @@ def _serve_as_a_child(function: Callable[..., Any], channel: _Channel, parents_e
         numpy.random.seed()  # or every process would make the same random draws. Python's own module does this itself
     if torch := sys.modules.get("torch"):
         torch.default_generator.seed()
+    gc.freeze()  # or a collection would go through all of the parent's objects, and copy their pages
     threading.Thread(target=_end_with_the_parent, daemon=True).start()
     _serve(function, channel.send, channel.recv)
 

@@ -1,5 +1,7 @@
 """Which library's step an object is. A class is known by its module and name."""
 
+import functools
+
 from packtool.errors import OptionError, printable
 
 _LIBRARIES = {
@@ -20,7 +22,12 @@ class Untranslatable(Exception):
 
 
 def library_of(kind: type) -> str | None:
-    return next((name for start, name in _LIBRARIES.items() if kind.__module__.startswith(start)), None)
+    return _library_with(kind.__module__)
+
+
+@functools.cache
+def _library_with(module: str) -> str | None:
+    return next((name for start, name in _LIBRARIES.items() if module.startswith(start)), None)
 
 
 def descends_from(given: object, library: str, name: str = "") -> bool:

@@ -15,7 +15,7 @@ import numpy as np
 from packtool.arrays import Bytes
 from packtool.augment.foreign.function import Sample
 from packtool.augment.foreign.step import Foreign
-from packtool.read.stages import Borrow
+from packtool.read.stages import Borrow, Make
 
 T = TypeVar("T")
 _ROOM_BYTES, _LEAST_SHARED_BYTES, _ALIGNMENT = 64 << 20, 4096, 64  # a room's pages count only once they are used
@@ -39,18 +39,26 @@ class _Room:
     """Memory that a process and its forks share, filled from the start. What does not fit goes through the pipe."""
 
     def __init__(self, memory: Bytes) -> None:
-        self.memory, self.used = memory, 0
+        self.memory, self.used, self._address = memory, 0, memory.ctypes.data
+
+    def borrow(self, use: object, size: int) -> Bytes:
+        if size > len(self.memory) - self.used:
+            return np.empty(size, np.uint8)
+        start, self.used = self.used, self.used + size + -size % _ALIGNMENT
+        return self.memory[start : start + size]
 
     def put(self, sample: Sample) -> _Parcel:
         places: list[slice] = []
 
         def stays_in_the_pickle(buffer: pickle.PickleBuffer) -> bool:
             values = np.frombuffer(buffer.raw(), np.uint8)
-            if not _LEAST_SHARED_BYTES <= len(values) <= len(self.memory) - self.used:
-                return True
-            places.append(slice(self.used, self.used + len(values)))
-            self.memory[places[-1]] = values
-            self.used += len(values) + -len(values) % _ALIGNMENT
+            start = values.ctypes.data - self._address
+            if not 0 <= start < self.used:
+                if not _LEAST_SHARED_BYTES <= len(values) <= len(self.memory) - self.used:
+                    return True
+                start = self.used
+                self.borrow(None, len(values))[:] = values
+            places.append(slice(start, start + len(values)))
             return False
 
         return pickle.dumps(sample, 5, buffer_callback=stays_in_the_pickle), places
@@ -89,11 +97,11 @@ class ForeignWorkers:
         self.close = weakref.finalize(self, functools.partial(_close, stack, os.getpid()))
         self._call = stack.enter_context(workers.started(_Service(steps, self._rooms), count, _remedy(steps), forks))
 
-    def __call__(self, step: Foreign, samples: list[Sample], seeds: list[int], borrow: Borrow) -> list[Sample]:
+    def __call__(self, step: Foreign, make: Make, seeds: list[int], borrow: Borrow) -> list[Sample]:
         room = self._free.get()
         try:
-            given, results = self._rooms[room]
-            parcels, used = self._call(self._numbers[id(step)], room, list(map(_Room(given).put, samples)), seeds)
+            given, results = _Room(self._rooms[room][0]), self._rooms[room][1]
+            parcels, used = self._call(self._numbers[id(step)], room, list(map(given.put, make(given.borrow))), seeds)
             own = borrow("results", used)
             own[:] = results[:used]
         finally:

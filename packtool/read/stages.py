@@ -5,6 +5,7 @@ images, and planning goes on from those.
 """
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -33,7 +34,8 @@ from packtool.stores import Store
 
 Image = tuple[Array, Store | None]  # as the kernel takes it
 Borrow = Callable[[object, int], Bytes]  # gives so many bytes for some use
-Call = Callable[[Foreign, list[Sample], list[int], Borrow], list[Sample]]  # runs a step on samples, with their seeds
+Make = Callable[[Borrow], list[Sample]]  # draws some samples into that memory
+Call = Callable[[Foreign, Make, list[int], Borrow], list[Sample]]  # runs a step on them, with their seeds
 _HANDED_BYTES = 4 << 20  # at a time, so that they are still in the cache when the step reads them
 
 
@@ -167,7 +169,8 @@ class _Stages:
         sizes = []
         for first in range(0, len(samples), count):
             rows = samples.rows[first : first + count]
-            results = self._call(step, self._given(step, before, rows), seeds[first : first + count], self._borrow)
+            make = functools.partial(self._given, step, before, rows)
+            results = self._call(step, make, seeds[first : first + count], self._borrow)
             for row, result in zip(rows.tolist(), results, strict=True):
                 image = result.pop("image")
                 self._stored.images[row] = image, None
@@ -178,10 +181,10 @@ class _Stages:
         self._are_planes, samples.plan.format = step.gives_planes, format_of(step.after)
         samples.restart(np.array(sizes, np.int64), with_targets=bool(step.kinds))
 
-    def _given(self, step: Foreign, before: Staged, rows: Integers) -> list[Sample]:
-        samples: list[Sample] = [{"image": image} for image in self._images(step, before.drawing, rows)]
+    def _given(self, step: Foreign, before: Staged, rows: Integers, borrow: Borrow) -> list[Sample]:
+        samples: list[Sample] = [{"image": image} for image in _images_for(step, before.drawing, rows, borrow)]
         if step.kinds:
-            batch = self._view.moved(before.fields, rows, before.program.of_rows(rows), self._borrow, sanitizes=False)
+            batch = self._view.moved(before.fields, rows, before.program.of_rows(rows), borrow, sanitizes=False)
             for name in step.kinds:
                 for sample, value in zip(samples, batch.kinds[name].batch(name, batch, False), strict=True):
                     sample[name] = value
@@ -191,21 +194,20 @@ class _Stages:
                 sample[name] = index if name == "index" else value_of(data, name, index)
         return samples
 
-    def _images(self, step: Foreign, drawing: Drawing, rows: Integers) -> list[Array]:
-        """As the step's place in its recipe has them."""
-        recipe, planar = step.recipe, step.takes_planes
-        if step.statistics:
-            return drawing.arrays(
-                format_of(with_statistics(recipe, step.statistics), planar=planar), self._borrow, rows
-            )
-        if recipe.dtype == "uint8":
-            plain = dataclasses.replace(
-                format_of(recipe, "uint8", planar), scale_and_bias=band_formats.identity(recipe.channels)
-            )
-            return drawing.arrays(plain, self._borrow, rows)
-        scale, bias = recipe.scale_and_bias()[:, :, None, None] if planar else recipe.scale_and_bias()
-        limits, floats = np.iinfo(recipe.dtype), drawing.arrays(format_of(recipe, planar=planar), self._borrow, rows)
-        return [np.rint((each - bias) / scale).clip(limits.min, limits.max).astype(recipe.dtype) for each in floats]
+
+def _images_for(step: Foreign, drawing: Drawing, rows: Integers, borrow: Borrow) -> list[Array]:
+    """As the step's place in its recipe has them."""
+    recipe, planar = step.recipe, step.takes_planes
+    if step.statistics:
+        return drawing.arrays(format_of(with_statistics(recipe, step.statistics), planar=planar), borrow, rows)
+    if recipe.dtype == "uint8":
+        levels = band_formats.identity(recipe.channels)
+        return drawing.arrays(
+            dataclasses.replace(format_of(recipe, "uint8", planar), scale_and_bias=levels), borrow, rows
+        )
+    scale, bias = recipe.scale_and_bias()[:, :, None, None] if planar else recipe.scale_and_bias()
+    limits, floats = np.iinfo(recipe.dtype), drawing.arrays(format_of(recipe, planar=planar), borrow, rows)
+    return [np.rint((each - bias) / scale).clip(limits.min, limits.max).astype(recipe.dtype) for each in floats]
 
 
 def staged(view: Pipeline, stored: Stored, key: int, positions: Integers, call: Call, borrow: Borrow) -> Staged:
@@ -223,8 +225,8 @@ class InThisProcess:
     def __reduce__(self) -> tuple[object, ...]:
         return InThisProcess, ()
 
-    def __call__(self, step: Foreign, samples: list[Sample], seeds: list[int], borrow: Borrow) -> list[Sample]:
+    def __call__(self, step: Foreign, make: Make, seeds: list[int], borrow: Borrow) -> list[Sample]:
         if id(step) not in self._runners:
             self._runners[id(step)] = step, step.runner()
         with global_states_kept():
-            return [step.checked(each) for each in map(self._runners[id(step)][1], samples, seeds)]
+            return [step.checked(each) for each in map(self._runners[id(step)][1], make(borrow), seeds)]

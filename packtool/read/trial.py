@@ -19,7 +19,7 @@ from packtool.augment.translators.surroundings import Fields
 from packtool.kernel.program import Program
 from packtool.read import probe
 from packtool.read.foreign_workers import in_a_worker
-from packtool.read.stages import Borrow, InThisProcess, Stored, fresh_memory, staged
+from packtool.read.stages import Borrow, InThisProcess, Make, Stored, fresh_memory, staged
 
 T = TypeVar("T")
 
@@ -98,10 +98,10 @@ def _likeliest(errors: list[Exception]) -> Exception:
 def _samples_for(step: Foreign, view: Pipeline, stored: Stored) -> list[Sample]:
     others = InThisProcess()
 
-    def call(own: Foreign, samples: list[Sample], seeds: list[int], borrow: Borrow) -> list[Sample]:
+    def call(own: Foreign, make: Make, seeds: list[int], borrow: Borrow) -> list[Sample]:
         if own is step:
-            raise _Reached(samples)
-        return others(own, samples, seeds, borrow)
+            raise _Reached(make(borrow))
+        return others(own, make, seeds, borrow)
 
     try:
         staged(view, stored, 0, np.arange(len(stored.indices)), call, fresh_memory)
@@ -114,7 +114,7 @@ def _findings(step: Foreign, samples: list[Sample], fields: Fields) -> Findings:
     sizes = [sample["image"].shape[1:] if step.takes_planes else sample["image"].shape[:2] for sample in samples]
     first = samples[0]["image"].copy()
     images = [each["image"] for each in map(step.runner(), samples, range(len(samples)))]
-    forms = [form_of(image, step.recipe.channels) for image in images]
+    forms = [form_of(image, as_array(image), step.recipe.channels) for image in images]
     if images[0] is None:
         raise TypeError(f"{step} gave None, and not an image.")
     if not (form := forms[0]) or None in forms:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from packtool.augment.origins import descends_from
+from packtool.kernel.draws import key_of
 
 _MOST_SEARCHED, _LONGEST_LIST = 20_000, 256
 
@@ -24,7 +25,10 @@ class Generators:
     def __init__(self, steps: Iterable[object]) -> None:
         self._torch, self._cv2 = sys.modules.get("torch"), sys.modules.get("cv2")
         self._kinds = random.Random, np.random.RandomState, np.random.Generator, getattr(self._torch, "Generator", ())
-        self._found = list(self._search(list(steps)))
+        found, shared = list(self._search(list(steps))), (np.random.default_rng(), random.Random())
+        self._of_albumentations = [each for each in found if not isinstance(each, self._kinds)]
+        self._shared, self._found = shared, [each for each in found if isinstance(each, self._kinds)]
+        self._found += shared if self._of_albumentations else ()
 
     def _search(self, waiting: list[object]) -> Iterator[Any]:
         seen: set[int] = set()
@@ -43,18 +47,24 @@ class Generators:
             self._torch.default_generator.manual_seed(seed)
         if self._cv2:
             self._cv2.setRNGSeed(seed % 2**31)
-        shared = None
+        for each in self._of_albumentations:
+            each.random_generator, each.py_random = self._shared
         for number, each in enumerate(self._found, 1):
-            own = seed + number * 0x9E3779B97F4A7C1
+            own = key_of(seed, number)
             if isinstance(each, np.random.Generator):
-                each.bit_generator.state = type(each.bit_generator)(own).state
+                each.bit_generator.state = _state_for(each.bit_generator, own)
             elif isinstance(each, random.Random | np.random.RandomState):
                 each.seed(own % 2**32)
-            elif hasattr(each, "manual_seed"):
-                each.manual_seed(own % 2**63)
             else:
-                shared = shared or (np.random.default_rng(own), random.Random(own))
-                each.random_generator, each.py_random = shared
+                each.manual_seed(own % 2**63)
+
+
+def _state_for(bits: Any, seed: int) -> Any:
+    """Making a generator takes longer than many a step, so the usual one's state is written out."""
+    if not isinstance(bits, np.random.PCG64):
+        return type(bits)(seed).state
+    state = {"state": seed << 64 | key_of(seed), "inc": 2 * seed + 1}
+    return {"bit_generator": "PCG64", "state": state, "has_uint32": 0, "uinteger": 0}
 
 
 def _has_albumentations_state(given: object) -> bool:

@@ -46,11 +46,10 @@ class Findings(NamedTuple):
     hides_targets: bool = False  # it moves the image without them
 
 
-def form_of(image: Any, channels: int) -> Form | None:
-    """Tensors have their channels first and arrays last, unless only the other end can be the channels."""
+def form_of(image: Any, values: Array, channels: int) -> Form | None:
+    """`values` is it `as_array`. Tensors have their channels first and arrays last, unless only the other end fits."""
     if not (image_type := image_type_of(image)):
         return None
-    values = as_array(image)
     if values.ndim not in (2, 3, 4) or values.dtype.kind not in "uif" or not values.size:
         return None
     dtype, shape = "float32" if values.dtype.kind == "f" else values.dtype.name, values.shape
@@ -64,8 +63,9 @@ def form_of(image: Any, channels: int) -> Form | None:
 
 
 def as_array(image: Any) -> Array:
-    is_tensor = hasattr(image, "detach")
-    return np.asarray(image.detach().float() if is_tensor and image.is_floating_point() else image)
+    """What is no image gives no values."""
+    is_float_tensor = hasattr(image, "detach") and image.is_floating_point()
+    return np.asarray(image.detach().float() if is_float_tensor else image if image_type_of(image) else ())
 
 
 @dataclass(frozen=True)
@@ -143,18 +143,18 @@ class Foreign(Step):
 
     def checked(self, sample: Sample) -> Sample:
         """With arrays for the kernel. Stored values are H x W x C, and floats stay as they are laid out."""
-        expected, form = self.findings.gives, form_of(sample["image"], self.recipe.channels)
-        assert expected
-        if form is None or (form.dtype, form.channels, form.crops) != (
-            expected.dtype,
-            expected.channels,
-            expected.crops,
+        values, expected = as_array(sample["image"]), self.findings.gives
+        form = form_of(sample["image"], values, self.recipe.channels)
+        if (
+            not form
+            or not expected
+            or form._replace(image_type=expected.image_type, is_planar=expected.is_planar) != expected
         ):
             raise OptionError(
                 f"{self} gave {form or type(sample['image']).__name__} for one sample, and {expected} for those that "
                 "it was tried on. It must give one kind of image every time."
             )
-        values = as_array(sample["image"]).astype(form.dtype, copy=False)
+        values = values.astype(form.dtype, copy=False)
         planes = values.reshape(-1, *values.shape[-2:]) if form.is_planar else np.atleast_3d(values).transpose(2, 0, 1)
         image = planes if self.gives_planes else planes.transpose(1, 2, 0)
         targets = {name: self._target(sample, name, planes.shape[1:]) for name in self.kinds}
