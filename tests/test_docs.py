@@ -15,6 +15,7 @@ from PIL import Image, ImageOps
 
 import packtool
 from packtool import tiny
+from packtool.augment.translators.albumentations import STEPS
 from packtool.pack.field_types import FIELD_TYPES
 from packtool.pack.manifest import SCHEMA
 from packtool.sources.formats import FORMATS
@@ -29,6 +30,7 @@ from tests.stores import nibbles
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 NEEDS = {
     "pytorch.md": ["timm"], "augmenting.md": ["timm"], "reading.md": ["torchvision"],
+    "albumentations.md": ["albumentations", "torch"], "foreign-steps.md": ["torchvision"],
     "frameworks.md": ["timm", "accelerate", "transformers", "keras"], "objects.md": ["torch", "pycocotools"],
 }  # fmt: skip
 
@@ -61,7 +63,8 @@ def inputs(tmp_path, monkeypatch):
 
 
 def make_packs_for(name):
-    if name in ("reading.md", "augmenting.md"):
+    if name in ("reading.md", "augmenting.md", "albumentations.md", "foreign-steps.md"):
+        put(Path("train.py"), "import packtool\ntrain_transform = [packtool.augment.RandomResizedCrop(64)]")
         convert("imagenet", "val.rec", "out")
         shutil.copytree(ROOT / "tests/packs/version-1/detection", "objects")
     if name == "segmentation.md":
@@ -152,3 +155,5 @@ def test_the_format_page_gives_every_key_and_the_manual_every_kind():
 def test_the_manual_names_every_step():
     page = (ROOT / "docs/augmenting.md").read_text()
     assert [name for name in packtool.augment.__all__ if f"`{name}" not in page] == []
+    page = (ROOT / "docs/albumentations.md").read_text()
+    assert [name for name in STEPS if f"`{name}`" not in page] == []

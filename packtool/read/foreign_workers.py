@@ -1,11 +1,13 @@
 """Foreign steps run in processes: they hold the GIL, and draw from generators that the whole process shares."""
 
 import contextlib
+import ctypes
 import functools
 import mmap
 import os
 import pickle
 import queue
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -19,6 +21,7 @@ from packtool.read.stages import Borrow, Make
 
 T = TypeVar("T")
 _ROOM_BYTES, _LEAST_SHARED_BYTES, _ALIGNMENT = 64 << 20, 4096, 64  # a room's pages count only once they are used
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _Parcel = tuple[bytes, list[slice]]  # a pickle, and where its large arrays lie in a room
 
 
@@ -64,6 +67,13 @@ class _Room:
         return pickle.dumps(sample, 5, buffer_callback=stays_in_the_pickle), places
 
 
+def _keep_freed_memory() -> None:
+    """Or glibc gives a step's temporaries back to the system, and each sample pays for their pages again."""
+    if set_option := sys.platform == "linux" and getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(_M_TRIM_THRESHOLD, 256 << 20)
+        set_option(_M_MMAP_THRESHOLD, 32 << 20)
+
+
 class _Service:
     """A worker's side. Each of its rooms has one half for each way."""
 
@@ -73,6 +83,7 @@ class _Service:
     def __call__(self, number: int, room: int, parcels: list[_Parcel], seeds: list[int], tell: object) -> Any:
         step, (given, results) = self._steps[number], map(_Room, self._rooms[room])
         if number not in self._runners:
+            _keep_freed_memory()
             self._runners[number] = step.runner()
         # Copies, since a step may keep what it is given.
         samples = (

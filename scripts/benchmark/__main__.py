@@ -11,7 +11,8 @@ from scripts.benchmark.setting import originals
 from scripts.sample import write_rec
 
 PARTS = (
-    "recipes", "any_recipe", "public_pipelines", "masks_and_bands", "steps", "accuracy", "fidelity", "compare", "targets",
+    "recipes", "any_recipe", "public_pipelines", "masks_and_bands", "steps", "accuracy", "fidelity", "compare",
+    "targets",
     "serial", "training", "disk", "storage", "scale", "memory", "containers", "changing", "zig", "release",
 )  # fmt: skip
 

@@ -222,7 +222,8 @@ PIPELINES = {
         A.Normalize(),
         ToTensorV2(),
     ])),
-    "sahil-sharma-50/Panoptic-Segmentation-on-Dendrites-and-Dendritic-Spines:src/models/MaskRCNN/transforms.py": ("segmentation", lambda: A.Compose([
+    "sahil-sharma-50/Panoptic-Segmentation-on-Dendrites-and-Dendritic-Spines:src/models/MaskRCNN/transforms.py":
+        ("segmentation", lambda: A.Compose([
         A.HorizontalFlip(p=0.5),
         A.VerticalFlip(p=0.5),
         A.ColorJitter(brightness=0.2, contrast=0.2, saturation=0.2, hue=0.2, p=0.5),
@@ -239,7 +240,8 @@ PIPELINES = {
         A.Resize(128, 128),
         ToTensorV2(),
     ])),
-    "samir-dadah/Lane-detection-in-self-driving-cars-using-MobileNetV3:Segmentation.py": ("segmentation", lambda: A.Compose([
+    "samir-dadah/Lane-detection-in-self-driving-cars-using-MobileNetV3:Segmentation.py":
+        ("segmentation", lambda: A.Compose([
         A.GaussNoise(std_range=(0.01, 0.05), per_channel=False, p=0.2),
         A.OneOf([
             A.CLAHE(p=1),
@@ -295,7 +297,8 @@ PIPELINES = {
     ])),
 
     # Albumentations: detection
-    "jhj9109/Segmentation_ObjectDetection:trash/faster_rcnn/faster_rcnn_r50_fpn_dcn_ciou_adam2_trash_aug1.py": ("detection", lambda: A.Compose([
+    "jhj9109/Segmentation_ObjectDetection:trash/faster_rcnn/faster_rcnn_r50_fpn_dcn_ciou_adam2_trash_aug1.py":
+        ("detection", lambda: A.Compose([
         A.RandomResizedCrop(size=(512, 512), scale=(0.75, 1), p=1),
         A.HorizontalFlip(p=0.5),
     ], bbox_params=A.BboxParams(format="pascal_voc", label_fields=["gt_labels"], min_visibility=0.0))),
@@ -305,7 +308,8 @@ PIPELINES = {
         A.Normalize(mean=(0.485,), std=(0.229,)),
         ToTensorV2(),
     ], bbox_params=A.BboxParams(format="pascal_voc", label_fields=["category_ids"]))),
-    "aladdinpersson/Machine-Learning-Collection:ML/Pytorch/object_detection/YOLOv3/config.py": ("detection", lambda: A.Compose([
+    "aladdinpersson/Machine-Learning-Collection:ML/Pytorch/object_detection/YOLOv3/config.py":
+        ("detection", lambda: A.Compose([
         A.LongestMaxSize(max_size=457),
         A.PadIfNeeded(min_height=457, min_width=457, border_mode=cv2.BORDER_CONSTANT),
         A.RandomCrop(width=416, height=416),
@@ -334,7 +338,8 @@ PIPELINES = {
     ], bbox_params={"format": "pascal_voc", "label_fields": ["labels"]})),
 
     # Albumentations: keypoints
-    "ZhijuCen/chinese-plate-recognition-ccpd-remaster:plate_detection/data/augmentation.py": ("keypoints", lambda: A.Compose([
+    "ZhijuCen/chinese-plate-recognition-ccpd-remaster:plate_detection/data/augmentation.py":
+        ("keypoints", lambda: A.Compose([
         A.Resize(320, 320),
         A.InvertImg(p=0.5),
         A.ToGray(p=0.5),
@@ -418,7 +423,8 @@ PIPELINES = {
         T.ToTensor(),
         T.Normalize([0.5] * 3, [0.5] * 3),
     ])),
-    "LeoHsuProgrammingLab/2023-Fall-Deep_Learning_in_Computer_Vision:hw1/p2_code/data_aug.py": ("classification", lambda: T.Compose([
+    "LeoHsuProgrammingLab/2023-Fall-Deep_Learning_in_Computer_Vision:hw1/p2_code/data_aug.py":
+        ("classification", lambda: T.Compose([
         T.Resize((128, 128)),
         T.RandomHorizontalFlip(),
         T.RandomGrayscale(p=0.2),

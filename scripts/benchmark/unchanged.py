@@ -104,7 +104,8 @@ def reader(recipe: Recipe, threads: int = THREADS) -> Any:
     images = [samples[at][0] for at in range(60)]
     return packtool.torch.Reader(
         recipe.pack, BATCH, shuffle=True, threads=threads, fields=FIELDS[recipe.task],
-        indices=np.tile(np.arange(_IMAGES), _ENDLESS), crop="pack" if len({each.shape for each in images}) == 1 else None,
+        indices=np.tile(np.arange(_IMAGES), _ENDLESS),
+        crop="pack" if len({each.shape for each in images}) == 1 else None,
         dtype="uint8" if "uint8" in str(images[0].dtype) else None,
         **{"views" if isinstance(recipe.steps, list) else "augment": recipe.steps},
     )  # fmt: skip

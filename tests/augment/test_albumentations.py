@@ -26,22 +26,27 @@ def affine(**more):
 
 
 COLOURS = [
-    A.RandomBrightnessContrast(just(0.13), just(-0.2), p=1), A.RandomBrightnessContrast(just(-0.3), just(0.4), False, p=1),
-    A.RandomGamma(just(73), p=1), A.RGBShift(just(-13.5), just(7.7), just(40), p=1), A.MultiplicativeNoise(just(1.2), p=1),
-    A.HueSaturationValue(just(-13.4), just(21.7), just(-9.5), p=1), A.HueSaturationValue(just(170), just(-60), just(30), p=1),
+    A.RandomBrightnessContrast(just(0.13), just(-0.2), p=1),
+    A.RandomBrightnessContrast(just(-0.3), just(0.4), False, p=1),
+    A.RandomGamma(just(73), p=1), A.RGBShift(just(-13.5), just(7.7), just(40), p=1),
+    A.MultiplicativeNoise(just(1.2), p=1),
+    A.HueSaturationValue(just(-13.4), just(21.7), just(-9.5), p=1),
+    A.HueSaturationValue(just(170), just(-60), just(30), p=1),
     A.RandomToneCurve(0, p=1), A.InvertImg(p=1), A.Solarize(just(0.4), p=1), A.Posterize(3, p=1), A.Equalize(p=1),
     A.ToGray(p=1), A.CLAHE(just(3), (4, 6), p=1), A.Blur(just(7), p=1), A.MedianBlur(just(5), p=1),
     A.GaussianBlur(0, just(2.1), p=1), A.GaussianBlur(just(5), just(3), p=1), A.Sharpen(just(0.3), just(0.7), p=1),
     A.Emboss(just(0.4), just(0.5), p=1), A.MotionBlur(just(9), False, just(33), just(0.4), p=1),
     A.MotionBlur(just(5), False, just(200), just(-0.7), p=1), A.GaussNoise(just(0), just(0.1), p=1),
     A.ImageCompression("jpeg", just(40), p=1), A.ImageCompression("webp", just(60), p=1), A.Downscale(just(0.4), p=1),
-    *(A.ColorJitter(**{"brightness": just(1), "contrast": just(1), "saturation": just(1), "hue": just(0), name: just(value)}, p=1)
+    *(A.ColorJitter(**{"brightness": just(1), "contrast": just(1), "saturation": just(1), "hue": just(0),
+       name: just(value)}, p=1)
       for name, value in {"brightness": 1.3, "contrast": 0.6, "saturation": 1.7, "hue": -0.21}.items()),
     A.Sequential([A.RandomGamma(just(140), p=1), A.RGBShift(just(9), just(-9), just(3), p=1),
                   A.RandomBrightnessContrast(just(0.1), just(0.1), False, p=1)], p=1),
 ]  # fmt: skip
 MOVES = [
-    A.HorizontalFlip(1), A.VerticalFlip(1), A.Transpose(1), A.CenterCrop(29, 30), A.LongestMaxSize(50), A.SmallestMaxSize(50),
+    A.HorizontalFlip(1), A.VerticalFlip(1), A.Transpose(1), A.CenterCrop(29, 30), A.LongestMaxSize(50),
+    A.SmallestMaxSize(50),
     A.LongestMaxSize(max_size_hw=(40, None)), A.RandomScale(just(0.3), p=1), A.Resize(9, 11), A.Resize(24, 150),
     *(A.Resize(*size, interpolation) for interpolation in range(6) for size in ((27, 31), (101, 160))),
     A.Resize(40, 40, area_for_downscale="image"), A.RandomResizedCrop((30, 20), just(1), just(9)),
@@ -49,15 +54,19 @@ MOVES = [
     A.CenterCrop(71, 50, pad_if_needed=True, fill=9, fill_mask=3), A.RandomCrop(99, 140, True, "bottom_left"),
     A.PadIfNeeded(None, None, 32, 25, "top_right"), A.Rotate(just(-33), p=1, fill=77, fill_mask=2),
     A.ShiftScaleRotate(just(0.1), just(0.2), just(15), p=1), A.Affine(translate_px=just(7), p=1),
-    A.Affine(just(1.5), keep_ratio=True, p=1), affine(interpolation=cv2.INTER_CUBIC), affine(interpolation=cv2.INTER_LANCZOS4),
-    A.Sequential([A.Transpose(1), A.HorizontalFlip(1), A.VerticalFlip(1), affine(), A.VerticalFlip(1), A.Transpose(1)], 1),
+    A.Affine(just(1.5), keep_ratio=True, p=1), affine(interpolation=cv2.INTER_CUBIC),
+    affine(interpolation=cv2.INTER_LANCZOS4),
+    A.Sequential([A.Transpose(1), A.HorizontalFlip(1), A.VerticalFlip(1), affine(), A.VerticalFlip(1), A.Transpose(1)],
+     1),
 ]  # fmt: skip
 WITHOUT_BOXES = [
-    *(A.PadIfNeeded(99, 139, border_mode=border) for border in BORDERS), *(affine(border_mode=each) for each in BORDERS),
+    *(A.PadIfNeeded(99, 139, border_mode=border) for border in BORDERS),
+    *(affine(border_mode=each) for each in BORDERS),
     *(A.OpticalDistortion(just(k), mode=mode, p=1, border_mode=each, fill=50)
       for k, each in ((0.6, BORDERS[0]), (-0.4, BORDERS[3])) for mode in ("camera", "fisheye")),
     A.GridDistortion(4, just(0.2), p=1), A.GridDistortion(3, just(0.25), normalized=False, p=1, border_mode=BORDERS[2]),
-    A.ElasticTransform(0, p=1), A.SafeRotate(just(30), p=1), A.CoarseDropout(just(2), just(999), just(999), 7.9, 4, p=1),
+    A.ElasticTransform(0, p=1), A.SafeRotate(just(30), p=1),
+    A.CoarseDropout(just(2), just(999), just(999), 7.9, 4, p=1),
 ]  # fmt: skip
 
 

@@ -86,8 +86,10 @@ def unnormalised(**options):
     ("step", "image"),
     [
         *((step, RAMPS) for step in (
-            v1.RandomPerspective(), v2.RandomPerspective(0.9, 1, fill=200), v2.Compose([v2.ElasticTransform(150, 4), v2.CenterCrop(24)]),
-            v1.Compose([v1.ElasticTransform([30.0, 60.0], 1.5), v2.CenterCrop(24)]), v2.RandomChannelPermutation(), unnormalised(train_crop_mode="rkrc"),
+            v1.RandomPerspective(), v2.RandomPerspective(0.9, 1, fill=200),
+            v2.Compose([v2.ElasticTransform(150, 4), v2.CenterCrop(24)]),
+            v1.Compose([v1.ElasticTransform([30.0, 60.0], 1.5), v2.CenterCrop(24)]), v2.RandomChannelPermutation(),
+            unnormalised(train_crop_mode="rkrc"),
             unnormalised(train_crop_mode="rkrr", scale=(0.3, 3)),
             v1.RandomOrder([v1.RandomInvert(1), v1.ColorJitter((0.5, 0.5)), v1.RandomSolarize(90, 0.7)]),
         )),
