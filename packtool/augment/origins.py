@@ -22,7 +22,7 @@ class Untranslatable(Exception):
 
 
 def library_of(kind: type) -> str | None:
-    return _library_with(kind.__module__)
+    return _library_with(str(kind.__module__))
 
 
 @functools.cache

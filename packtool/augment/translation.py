@@ -1,5 +1,6 @@
 """Goes through a view's steps in order. Each becomes one of packtool's, or else a foreign step."""
 
+import contextlib
 import dataclasses
 import inspect
 import itertools
@@ -125,8 +126,9 @@ class Translation:
             foreign = self._foreign(list(itertools.takewhile(_runs_as_itself, given)))
         if not (gives := foreign.findings.gives):
             raise refusal(
-                foreign.members[-1], "what it gives is not one image",
-                "For several pictures of a sample, give the steps of each as views=[steps, other_steps].",
+                foreign.members[-1], f"it gives {foreign.findings.instead}, which is not one image of numbers",
+                "For several pictures of a sample, give the steps of each as views=[steps, other_steps]. Any other "
+                "change to its shape or type can be made to whole batches, in a transform=.",
             )  # fmt: skip
         self.steps.append(foreign)
         self.recipe, self.so_far = foreign.after, _none_yet(foreign.after)
@@ -181,8 +183,9 @@ class Translation:
         if len(normalizes) + bool(self.so_far.normalize) > 1:
             raise OptionError(TWO_NORMALIZES)
         found, known = Conversions(form.channels, recipe.value_range, recipe.dtype), self.so_far.normalize
-        for each in filter(is_conversion, normalizes):
-            found.read(each)
+        with contextlib.suppress(OptionError):  # the steps before it may have left any units
+            for each in filter(is_conversion, normalizes):
+                found.read(each)
         known = found.normalize or known
         mean, std = (known.mean, known.std) if known and len(known.mean) == channels else (None, None)
         return Recipe(channels, "float32", True, mean, std, "normalized", default_crop=recipe.default_crop)

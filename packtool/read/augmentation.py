@@ -21,13 +21,14 @@ from packtool.augment.plan import Plan, Sides
 from packtool.augment.step import Step
 from packtool.augment.translators import members_in_order
 from packtool.augment.translators.surroundings import Fields
-from packtool.errors import OptionError, warn
+from packtool.errors import OptionError, printable, warn
 from packtool.kernel.band_formats import has_float_tiles
 from packtool.kernel.canvas import OutputFormat, Size
 from packtool.kernel.draws import Purpose, key_of
 from packtool.kernel.program import Program
 from packtool.machine import memory_bytes
 from packtool.pack.field_types import BOXES_FIELD, FieldType
+from packtool.pack.normalisation import statistics_of
 from packtool.read.data import Data
 from packtool.read.normalisation import Normalisation, chosen_normalisation, leaves_it_to_the_pack
 from packtool.read.soft_labels import SoftLabels, soft_labels_for
@@ -248,7 +249,7 @@ def checked_augmentation(
 def check_successor(earlier: Augmentation, later: Augmentation, options: ImageOptions, has_looped: bool) -> None:
     """Raises if `set_augment` would change more, or less, than it seems to."""
     had_crop, has_crop = (
-        any(isinstance(step, augment.RandomResizedCrop) for view in each.as_read for step in view.leaves)
+        any(type(step).__name__ == "RandomResizedCrop" for view in each.as_read for step in view.leaves)
         for each in (earlier, later)
     )
     if isinstance(options.crop, augment.RandomResizedCrop) and has_crop and not had_crop:
@@ -257,6 +258,15 @@ def check_successor(earlier: Augmentation, later: Augmentation, options: ImageOp
             "Build the Reader with its first crop in augment=, and set_augment then replaces it."
         )
     chosen, before = later.normalisation.of_steps, earlier.normalisation
+    after = later.normalisation
+    # A foreign step's floats have a scale that only a Normalize can vouch for.
+    is_unknown = not (chosen and not chosen.is_unit) if before.is_foreign else after.recipe.mean is None
+    was_unit = not before.is_foreign and statistics_of(before.recipe).is_unit
+    if has_looped and before.is_foreign != after.is_foreign and is_unknown and not was_unit:
+        raise OptionError(
+            f"The batches so far came {before}, and with these steps they would come {after}. To keep their scale, "
+            "end both with the same Normalize."
+        )
     is_the_same = np.array_equal(earlier.format.scale_and_bias, later.format.scale_and_bias)
     if has_looped and chosen and chosen.is_unit and not is_the_same:
         raise OptionError(
@@ -322,6 +332,18 @@ def _check_dtype(data: Data, views: Sequence[Pipeline], options: ImageOptions, i
             )
         if options.dtype in (None, "float32") and view.dtype in ("float16", "bfloat16"):
             raise OptionError(f"The steps end in {view.dtype}. Pass dtype={view.dtype!r} to the Reader too.")
+        for foreign in (each for each in view.foreign if each.other_images):
+            is_alike = foreign.after.normalized or options.dtype == "uint8"
+            if not is_alike or (foreign.findings.gives and foreign.findings.gives.is_planar != options.planar):
+                raise OptionError(
+                    f"{printable(min(foreign.other_images))} comes as the Compose leaves it, and the image would not. End "
+                    "the Compose with Normalize and ToTensorV2, or without them pass dtype='uint8' and layout='NHWC'."
+                )
+        if view.dtype == "uint8" and not view.statistics and not wants_floats and view.recipe.dtype != "uint8":
+            raise OptionError(
+                f"The steps end in tensors of plain values, and the Reader gives those of {data} only as floats that "
+                "are normalised already. If your code does not normalise them again, pass dtype='float32'."
+            )
         if view.dtype == "uint8" and not view.statistics and not wants_floats:
             raise OptionError(
                 "The steps end in uint8 tensors, and the Reader would give floats that are normalised already. If "

@@ -19,7 +19,7 @@ from packtool.augment.foreign.generators import global_states_kept
 from packtool.augment.foreign.step import Foreign
 from packtool.augment.pipeline import Pipeline
 from packtool.augment.plan import Plan, Samples
-from packtool.errors import PacktoolError
+from packtool.errors import OptionError, PacktoolError
 from packtool.kernel import band_formats, program
 from packtool.kernel.canvas import DTYPES, OutputFormat, Size, whole
 from packtool.kernel.program import Program
@@ -178,6 +178,15 @@ class _Stages:
                 for name, value in result.items():
                     assert self._held
                     self._held.values[name][row] = step.kinds[name].stored_again(value, self._held.values[name][row])
+        if (
+            self._view.fields.following
+            and not step.kinds
+            and not step._hides_targets
+            and not np.array_equal(sizes, np.transpose(samples.size))
+        ):
+            raise OptionError(
+                f"{step} has changed an image's size, and gets only the image, so its targets can't follow."
+            )
         self._are_planes, samples.plan.format = step.gives_planes, format_of(step.after)
         samples.restart(np.array(sizes, np.int64), with_targets=bool(step.kinds))
 

@@ -1,5 +1,6 @@
 """Tries foreign steps on a few samples, to learn what they take and give before a Reader is planned around them."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -12,7 +13,7 @@ from packtool.augment.conversions import is_conversion
 from packtool.augment.foreign.conventions import only_recolours, takes_targets
 from packtool.augment.foreign.function import Sample
 from packtool.augment.foreign.generators import global_states_kept
-from packtool.augment.foreign.step import Findings, Foreign, as_array, form_of
+from packtool.augment.foreign.step import Findings, Foreign, as_array, described, form_of
 from packtool.augment.pipeline import Pipeline, pipeline_of
 from packtool.augment.step import Step
 from packtool.augment.translators.surroundings import Fields
@@ -82,7 +83,7 @@ class Trial:
             for start in starts:
                 try:
                     whole = dataclasses.replace(view, steps=augment.Compose([*start, *before, own]))
-                    found.append(_findings(own, _samples_for(own, whole, stored), fields))
+                    found.append(_findings(own, _samples_for(own, whole, stored), fields, not self._isolates))
                 except Exception as error:
                     errors.append(error)
             if found:
@@ -110,7 +111,8 @@ def _samples_for(step: Foreign, view: Pipeline, stored: Stored) -> list[Sample]:
     return samples
 
 
-def _findings(step: Foreign, samples: list[Sample], fields: Fields) -> Findings:
+def _findings(step: Foreign, samples: list[Sample], fields: Fields, is_curious: bool) -> Findings:
+    """Whether it moves pixels takes a while to find out, so that is done only for targets, or if it `is_curious`."""
     sizes = [sample["image"].shape[1:] if step.takes_planes else sample["image"].shape[:2] for sample in samples]
     first = samples[0]["image"].copy()
     images = [each["image"] for each in map(step.runner(), samples, range(len(samples)))]
@@ -118,13 +120,16 @@ def _findings(step: Foreign, samples: list[Sample], fields: Fields) -> Findings:
     if images[0] is None:
         raise TypeError(f"{step} gave None, and not an image.")
     if not (form := forms[0]) or None in forms:
-        return Findings(step.findings.takes, None)
+        return Findings(step.findings.takes, None, instead=described(images[forms.index(None)]))
     shapes = (as_array(image).shape for image in images)
     resizes = sizes != [shape[-2:] if form.is_planar else shape[:2] for shape in shapes]
     moves = not all(map(only_recolours, step.members))
     hides = moves and bool(fields.following) and _moves_the_image_alone(step, first)
     if fields.following and not step.kinds:
         moves = hides
+    elif is_curious and moves and not any(map(takes_targets, step.members)):
+        with contextlib.suppress(Exception):  # it may not take a random pattern
+            moves = _moves_the_image_alone(step, first)
     return Findings(step.findings.takes, form, resizes, moves or resizes, hides or (resizes and not step.kinds))
 
 

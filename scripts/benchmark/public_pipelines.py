@@ -17,7 +17,7 @@ def report(work: Path) -> str:
     rows, ratios = [], []
     for name, (task, steps) in PIPELINES.items():
         recipe = Recipe(steps(), pack_of(work, (32, 32) if name.startswith(_TINY) else (384, 512)), task)
-        (ours, theirs), foreign = both_rates(recipe, 1), ", ".join(foreign_steps(recipe))
+        (ours, theirs), foreign = both_rates(recipe, 1, seconds=1), ", ".join(foreign_steps(recipe))
         ratios.append(ours / theirs)
         rows.append([name.partition(":")[0], task, f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.1f} x", foreign])
         print(rows[-1], file=sys.stderr, flush=True)

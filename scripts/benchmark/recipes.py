@@ -20,7 +20,7 @@ _ROUNDS, _LEAST_SECONDS, _PEERS_IMAGES = 3, 2.0, 500
 _LEAST_BATCHES = 2 * THREADS  # a DataLoader's workers take turns, so a stretch is whole rounds of them
 
 
-def settled_rate(loader: Any, batch_size: int = BATCH) -> float:
+def settled_rate(loader: Any, batch_size: int = BATCH, seconds: float = _LEAST_SECONDS) -> float:
     """Samples a second, from when the loader has settled."""
 
     def endless() -> Iterator[Any]:
@@ -29,7 +29,7 @@ def settled_rate(loader: Any, batch_size: int = BATCH) -> float:
 
     def stretch() -> float:
         count, start = 0, time.perf_counter()
-        while count < _LEAST_BATCHES or count % THREADS or time.perf_counter() - start < _LEAST_SECONDS:
+        while count < _LEAST_BATCHES or count % THREADS or time.perf_counter() - start < seconds:
             next(batches)
             count += 1
         return count * batch_size / (time.perf_counter() - start)

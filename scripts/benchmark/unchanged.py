@@ -126,16 +126,18 @@ def in_turns(rounds: int, **measures: Callable[[], Any]) -> dict[str, list[Any]]
     return found
 
 
-def rate_of(make: Callable[..., Any], *arguments: Any) -> Callable[[], float]:
-    return lambda: settled_rate(make(*arguments), BATCH)
+def rate_of(make: Callable[..., Any], *arguments: Any, seconds: float = 2) -> Callable[[], float]:
+    return lambda: settled_rate(make(*arguments), BATCH, seconds)
 
 
 def rates(rounds: int, **measures: Callable[[], float]) -> dict[str, float]:
     return {name: statistics.median(each) for name, each in in_turns(rounds, **measures).items()}
 
 
-def both_rates(recipe: Recipe, rounds: int) -> tuple[float, float]:
-    found = rates(rounds, ours=rate_of(reader, recipe), theirs=rate_of(data_loader, recipe))
+def both_rates(recipe: Recipe, rounds: int, seconds: float = 2) -> tuple[float, float]:
+    found = rates(
+        rounds, ours=rate_of(reader, recipe, seconds=seconds), theirs=rate_of(data_loader, recipe, seconds=seconds)
+    )
     return found["ours"], found["theirs"]
 
 

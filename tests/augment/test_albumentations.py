@@ -200,6 +200,8 @@ def test_an_additional_image_gets_the_colour_steps_too(out):
     steps = A.Compose([affine(), COLOURS[0]], additional_targets={"clean": "image", "edges": "mask"})
     expected = steps(image=IMAGE, clean=255 - IMAGE, edges=MASK.astype(np.uint8))
     assert same(first(out, steps, list(expected), is_native=False), list(expected.values()))
+    with pytest.raises(PacktoolError, match="clean comes as the Compose leaves it"):
+        Reader(out, 1, augment=steps, fields=["image", "clean"])
     assert errors(first(out, steps, ["image"]), [expected["image"]]).max() <= 2
 
 

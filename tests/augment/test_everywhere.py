@@ -92,7 +92,7 @@ def test_preprocess_gives_a_new_image_what_validation_got_from_the_manifest_alon
 
 
 def test_preprocess_takes_boxes_and_masks_back_to_the_image(objects):
-    steps, image = [augment.Letterbox((32, 32))], photo(2, 60, 82)
+    steps, image = [lambda image: image.convert("RGB"), augment.Letterbox((32, 32))], photo(2, 60, 82)
     reader = Reader(objects, 4, augment=steps, fields=["boxes", "mask"])
     boxes, masks = (each[2] for each in next(iter(reader)))
     preprocess = Preprocess(objects, augment=steps)

@@ -63,6 +63,11 @@ def stacked(crops):
         ([v1.Grayscale(), CROP, SCALE, lambda image: image.repeat(3, 1, 1), NORMALIZE], "<lambda>, Normalize"),
         ([v2.ToImage(), v2.Resize((30, 30), antialias=False), v2.ToDtype(torch.float32, True)], "Resize"),
         ([v1.Resize((30, 30), v1.InterpolationMode.HAMMING), SCALE], "Resize"),
+        ([CROP, lambda image: image.convert("HSV"), v1.RandomHorizontalFlip(1), lambda image: image.convert("RGB"),
+          SCALE],
+         "<lambda>, RandomHorizontalFlip, <lambda>, ToTensor"),
+        ([CROP, SCALE, lambda image: image[[2, 1, 0]] * 255, v1.Normalize([103, 116, 123], [57] * 3)],
+         "<lambda>, Normalize"),
         ([v1.FiveCrop(40), v1.Lambda(stacked)], "FiveCrop, Lambda"),
         ([CROP, SCALE, timm_data.random_erasing.RandomErasing(0, num_splits=2, device="cpu")], "RandomErasing"),
     ],
@@ -217,7 +222,7 @@ def test_views_each_have_their_own_foreign_steps(pack):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"augment": lambda image: [image, image]}, "not one image.*views="),
+        ({"augment": lambda image: [image, image]}, "gives a list, which is not one image.*views="),
         ({"augment": lambda image: np.asarray(image, np.int64)}, "gives int64"),
         ({"augment": [SCALE, abs], "normalize": "imagenet"}, "normalize= would not apply"),
         ({"augment": [SCALE, abs], "dtype": "uint8"}, "gives plain pixels"),
@@ -324,7 +329,11 @@ def test_each_box_still_holds_its_mask(marked, step):
 
 def test_a_joint_transform_gets_its_mask_as_it_gets_the_image(marked):
     ((images, masks),) = Reader(
-        marked, 5, augment=lambda image, mask: (image.rotate(180), mask.rotate(180)), fields=["image", "mask"], **PLAIN
+        marked,
+        5,
+        augment=lambda image, mask=None: (image.rotate(180), mask.rotate(180)),
+        fields=["image", "mask"],
+        **PLAIN,
     )
     assert same(images[0], IMAGE[::-1, ::-1]) and same(masks[0], MASK[::-1, ::-1])
 
@@ -337,6 +346,10 @@ def test_a_joint_transform_gets_its_mask_as_it_gets_the_image(marked):
         (v1.RandomPerspective(0.01, 0.01, 3), "boxes can't follow"),
         ([v2.ToImage(), v2.ToDtype(torch.float32, True), NORMALIZE, v2.GaussianBlur(3), lambda image: image.flip(2)],
          "boxes can't follow"),
+        (lambda image, target: (image,
+          target | {"boxes": v2.functional.convert_bounding_box_format(target["boxes"], new_format="XYWH")}),
+         "ends before it begins"),
+        (lambda image, target: (image, target | {"mask": target["mask"] / 255}), "mask values that are not whole"),
         (v2.AugMix(), "boxes can't follow AugMix"),
         (augment.Python(lambda sample, rng: sample | {"boxes": sample["boxes"][:1]}, targets=True),
          "gave 1 boxes, and the field label"),
@@ -355,3 +368,22 @@ def test_a_function_that_only_recolours_leaves_the_targets_to_the_kernel(marked)
     plain = [steps[0], augment.RandomInvert(), steps[2]]
     found, expected = (next(iter(Reader(marked, 5, seed=0, augment=each, fields=FIELDS))) for each in (steps, plain))
     assert same(found[1:], expected[1:])
+
+
+def test_a_rare_change_of_size_does_not_leave_the_targets_behind(marked):
+    is_tried = [True]
+    reader = Reader(marked, 5, crop=None, augment=lambda image: image if is_tried[0] else image.resize((9, 9)))
+    is_tried[0] = False
+    with pytest.raises(PacktoolError, match="has changed an image's size"):
+        list(reader)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [([SCALE, abs], []), ([SCALE, abs], [SCALE]), ([SCALE, NORMALIZE], [SCALE, abs]), ([], [SCALE, abs])],
+)
+def test_new_steps_cannot_change_the_scale_through_a_foreign_steps_floats(pack, before, after):
+    list(reader := Reader(pack, 1, crop=8, augment=before))
+    with pytest.raises(PacktoolError, match="the same Normalize"):
+        reader.set_augment(after)
+    reader.set_augment([SCALE, abs, NORMALIZE])

@@ -1,5 +1,6 @@
 """Programs in the kernel: its paths agree on any size, and it refuses what would reach outside its memory."""
 
+import contextlib
 import itertools
 
 import numpy as np
@@ -160,6 +161,43 @@ def test_any_warp_that_is_accepted_shows_only_the_image_and_the_fill():
         view = kernel.View(Program(whole(*size).table(), np.array([[0, 2]]), ops), other, (out,))
         kernel.render(kernel.Buffers([(image, None)]), np.array([[0, 0, image.nbytes]]), [view], format)
         assert set(np.unique(out)) <= {7, 200}
+
+
+def any_op(rng, size):
+    """Its numbers are mostly usable, and often at a limit."""
+    code = rng.choice([Code.PLACE, *range(Code.TURN, Code.ELASTIC + 1), Code.BLUR, *range(Code.SCALE, Code.HOLE + 1)])
+    values = rng.choice([0, 1, -1, 2, 3, 0.5, 1e-9, 7, 255, 2**22, -(2**22), 0.333, 31.5], 12)
+    values[program.BORDER_MODE], mode = rng.integers(6), program.TRUNK if code == Code.ADD_BRANCH else rng.integers(5)
+    after = tuple(rng.choice(SIDES, 2).tolist()) if code in (Code.PLACE, Code.PROJECT, Code.LENS) else size
+    if code in (Code.PLACE, Code.HOLE):
+        values[:4] = *(corner := rng.integers(size)), *(rng.integers(size - corner) + 1)
+    if code in (Code.GRID, Code.ELASTIC, Code.BLUR, Code.ADD_NOISE):
+        values[:3], values[program.KEY] = rng.choice([1, 2, 5, 40, 127], 3), rng.integers(2**22)
+    return code, mode, *(size[::-1] if code == Code.TURN and not values[0] else after), tuple(values)
+
+
+@pytest.mark.parametrize(("channels", "dtype"), [(3, "uint8"), (1, "uint8"), (3, "uint16")])
+def test_any_ops_that_are_accepted_give_the_same_on_every_path(channels, dtype):
+    """Under scripts/sanitized, this also shows that none reaches outside its memory."""
+    rng, accepted = np.random.default_rng(0), 0
+    format = OutputFormat(np.ones((2, channels), np.float32), dtype, "float32")
+    for _ in range(1200):
+        size = tuple(rng.choice(SIDES, 2).tolist())
+        ops, image = [op(Code.START, size=size)], noise(0, *size, channels).astype(dtype)
+        for _ in range(2):
+            ops.append(any_op(rng, ops[-1][2:4]))
+        own, runs, found = planned(ops, size), masks.runs_of([image[..., 0]]), []
+        for path in kernel.PATHS:
+            out, mask = np.empty((*ops[-1][2:4], channels), np.float32), np.empty(np.prod(ops[-1][2:4]), np.int64)
+            view, location = kernel.View(own, out.shape[:2], (out,)), np.array([[0, 0, image.nbytes]])
+            with contextlib.suppress(PacktoolError):
+                kernel.render(kernel.Buffers([(image, None)]), location, [view], format, path)
+                masks.draw(masks.MaskTask(runs, np.array([[0, len(runs), 1]]), own, np.ones(1, bool), -1), mask, path)
+                found.append(out.tobytes() + mask.tobytes())
+                assert np.isin(mask, [-1, *image[..., 0].ravel()]).all()
+        assert len(found) in (0, len(kernel.PATHS)) and len(set(found)) <= 1, ops
+        accepted += bool(found)
+    assert accepted > 300
 
 
 def recolored(image, code, amount, path):

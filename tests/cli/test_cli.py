@@ -77,6 +77,7 @@ def test_the_public_names_are_these():
         "Dataset",
         "PacktoolError",
         "PacktoolWarning",
+        "Preprocess",
         "RandomCrop",
         "RandomResizedCrop",
         "Reader",

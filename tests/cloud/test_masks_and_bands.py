@@ -26,5 +26,7 @@ def test_a_bucket_gives_the_local_bytes_and_batches(server, url, tmp_path, out, 
         convert("segmentation", source, pack, color="all", shard_size="16kB", **options)
     assert objects(server, f"{url}-out") == content(out) and cli("verify", f"{url}-out").status == 0
     steps = [augment.ScaleJitter((32, 32)), augment.RandomCrop(32, pad_if_needed=True)]
+    if masks == "inside":
+        steps.insert(1, augment.Python(lambda image, rng: image // 2, moves_pixels=False))
     local, remote = (next(iter(packtool.Reader(pack, 4, seed=0, augment=steps))) for pack in (out, f"{url}-out"))
     assert all(map(np.array_equal, local, remote)) and local[0].shape == (4, 5, 32, 32)

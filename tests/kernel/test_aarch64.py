@@ -57,12 +57,26 @@ def test_compact_is_written_and_read_as_the_twin_does_on_aarch64(emulated):
     assert emulated("neon", cases, is_compact=True) == b"".join(expected)
 
 
-def test_augmenting_gives_this_machines_bytes_on_aarch64(emulated):
-    steps = [
+def as_torchvision():
+    return [
         augment.RandomResizedCrop((21, 40)), augment.ColorJitter(1, 1, 1, 0.5), augment.GaussianBlur(9),
         augment.TimmRandAugment(p=1, magnitude_std=9, interpolation="random"), augment.TrivialAugmentWide(),
         augment.RandomCrop(33, 9, padding_mode="reflect"), augment.RandomErasing(value="rand"),
     ]  # fmt: skip
+
+
+def as_albumentations():
+    A = pytest.importorskip("albumentations")
+    return [
+        A.RandomResizedCrop((21, 40)), A.RandomScale((-0.9, 0)), A.D4(), A.Perspective(border_mode=4),
+        A.GridDistortion(1),
+        A.OpticalDistortion(0.5), A.ColorJitter(), A.HueSaturationValue(), augment.Resize((33, 33), "lanczos"),
+    ]  # fmt: skip
+
+
+@pytest.mark.parametrize("recipe", [as_torchvision, as_albumentations])
+def test_augmenting_gives_this_machines_bytes_on_aarch64(emulated, recipe):
+    steps = recipe()
     image, format = noise(0, 50, 60), OutputFormat(np.full((2, 3), 0.3, np.float32), dtype="float32", planar=True)
     count, outputs = 300, np.empty((300, 3, 33, 33), np.float32)
     plan = Plan(count, (50, 60), format)

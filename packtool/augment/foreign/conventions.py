@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,6 +17,17 @@ from packtool.errors import OptionError, printable
 from packtool.pack.field_types import BOXES_FIELD, FieldType
 
 Kinds = Mapping[str, FieldType]  # of the fields that follow the image
+_NAMES_OF_TARGETS = {
+    "target",
+    "targets",
+    "mask",
+    "masks",
+    "label",
+    "labels",
+    "lbl",
+    "seg",
+    "gt",
+}  # where it is optional
 
 
 def only_recolours(step: object) -> bool:
@@ -29,7 +41,10 @@ def takes_targets(step: Any) -> bool:
         return step.targets
     if is_its(step):
         return not only_recolours(step)
-    return takes(step, 2) and (descends_from(step, "v2") or not takes(step, 1))
+    if not takes(step, 2):
+        return False
+    second = list(inspect.signature(getattr(step, "forward", step)).parameters)[1:2]
+    return descends_from(step, "v2") or not takes(step, 1) or bool({*second} & _NAMES_OF_TARGETS)
 
 
 def call(step: Any, sample: Sample, kinds: Kinds, seed: int) -> Sample:
@@ -167,6 +182,6 @@ def _from_tv_tensor(given: Any, before: Array, kind: FieldType, name: str) -> Ar
                 f"A foreign step has dropped some of the field {printable(name)}. Leave it to the Reader."
             )
         return np.concatenate([value[..., :2], before[..., 2:]], axis=-1)
-    if kind.target == "mask" and before.ndim == 2:
+    if kind.target == "mask" and before.ndim == 2 and value.shape[:-2] in ((1,), (1, 1)):
         return value.reshape(value.shape[-2:])
     return np.moveaxis(value, 0, 2) if _has_channels_last(before, kind) else value

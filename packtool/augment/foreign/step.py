@@ -15,12 +15,14 @@ from packtool.augment.foreign.image_types import IMAGE_TYPES, image_type_of
 from packtool.augment.origins import name_of
 from packtool.augment.plan import Samples
 from packtool.augment.step import Step
-from packtool.augment.translators.albumentations import Member
+from packtool.augment.translators.albumentations import Member, other_images
 from packtool.errors import OptionError, printable
 from packtool.images.statistics import Statistics
 from packtool.kernel.canvas import Size
 from packtool.pack import Recipe
 from packtool.pack.field_types import BOXES_FIELD
+
+_PLAIN_MODES = ("L", "RGB", "RGBA", "I;16", "I", "F")  # any other would be lost on its way through the kernel
 
 
 class Form(NamedTuple):
@@ -44,11 +46,12 @@ class Findings(NamedTuple):
     resizes: bool = False
     moves_pixels: bool = False
     hides_targets: bool = False  # it moves the image without them
+    instead: str = ""  # what it gave, where that is no image
 
 
 def form_of(image: Any, values: Array, channels: int) -> Form | None:
     """`values` is it `as_array`. Tensors have their channels first and arrays last, unless only the other end fits."""
-    if not (image_type := image_type_of(image)):
+    if not (image_type := image_type_of(image)) or (image_type == "pil" and image.mode not in _PLAIN_MODES):
         return None
     if values.ndim not in (2, 3, 4) or values.dtype.kind not in "uif" or not values.size:
         return None
@@ -60,6 +63,13 @@ def form_of(image: Any, values: Array, channels: int) -> Form | None:
     first, last = (side in (1, 3, channels) for side in shape[::2])
     is_planar = first if first != last else image_type.endswith("tensor")
     return Form(image_type, dtype, shape[0] if is_planar else shape[2], is_planar)
+
+
+def described(given: Any) -> str:
+    if image_type_of(given) == "pil":
+        return f"a Pillow image of the mode {given.mode}"
+    details = f" of {given.dtype} in the shape {tuple(given.shape)}" if image_type_of(given) else ""
+    return f"a {type(given).__name__}{details}"
 
 
 def as_array(image: Any) -> Array:
@@ -117,6 +127,11 @@ class Foreign(Step):
         return self.findings.takes.endswith("tensor")
 
     @property
+    def other_images(self) -> set[str]:
+        """The fields that it treats as it does the image."""
+        return {name for each in self.members for name in other_images(each)} & self.kinds.keys()
+
+    @property
     def takes_every_field(self) -> bool:
         return bool(self._python and self._python.targets)
 
@@ -132,7 +147,12 @@ class Foreign(Step):
         found = {**sample, "image": IMAGE_TYPES[self.findings.takes](image)}
         plain = {name: np.copy(value) for name, value in sample.items() if name != "image" and name not in self.kinds}
         for member, takes_targets in zip(self.members, take_targets, strict=True):
-            found = conventions.call(member, found, self.kinds if takes_targets else {}, seed)
+            try:
+                found = conventions.call(member, found, self.kinds if takes_targets else {}, seed)
+            except Exception as error:
+                given = described(found["image"])
+                error.__notes__ = [*getattr(error, "__notes__", ()), f"In the step {self}, which was given {given}."]
+                raise
         for name, value in plain.items():
             if not np.array_equal(found.pop(name), value, equal_nan=value.dtype.kind == "f"):
                 raise OptionError(
@@ -151,7 +171,7 @@ class Foreign(Step):
             or form._replace(image_type=expected.image_type, is_planar=expected.is_planar) != expected
         ):
             raise OptionError(
-                f"{self} gave {form or type(sample['image']).__name__} for one sample, and {expected} for those that "
+                f"{self} gave {form or described(sample['image'])} for one sample, and {expected} for those that "
                 "it was tried on. It must give one kind of image every time."
             )
         values = values.astype(form.dtype, copy=False)
@@ -172,4 +192,14 @@ class Foreign(Step):
         if is_apart or (kind.is_per_object and BOXES_FIELD in self.kinds and len(value) != len(sample[BOXES_FIELD])):
             what = f"an image of {size[0]} x {size[1]}" if is_apart else f"{len(sample[BOXES_FIELD])} boxes"
             raise OptionError(f"{self} gave {what}, and the field {printable(name)} in the shape {value.shape}.")
-        return value.reshape(-1, 4) if kind.target == "boxes" else value
+        if kind.target == "boxes" and ((value := value.reshape(-1, 4))[:, 2:] < value[:, :2] - 1).any():
+            raise OptionError(
+                f"{self} gave a box that ends before it begins. The Reader takes corners in pixels from a step. For "
+                "another format, end with ConvertBoundingBoxFormat, or convert the boxes in a transform=."
+            )
+        if kind.is_encoded and kind.target != "keypoints" and value.dtype.kind == "f" and (value % 1).any():
+            raise OptionError(
+                f"{self} gave the field {printable(name)} values that are not whole, as ToTensor does to a mask. The "
+                "Reader takes ids from a step, so make floats of them in a transform=."
+            )
+        return value
