@@ -21,14 +21,7 @@ from packtool.errors import OptionError, one_of, whole_number
 from packtool.kernel.canvas import OutputFormat
 from packtool.machine import Ranks, given_ranks
 from packtool.read import arguments
-from packtool.read.augmentation import (
-    ImageOptions,
-    check_successor,
-    checked_augmentation,
-    read_steps,
-    reading_of,
-    steps_of_views,
-)
+from packtool.read.augmentation import ImageOptions
 from packtool.read.cursor import Cursor, Loop
 from packtool.read.data import opened
 from packtool.read.dataset import Dataset, dataset_of
@@ -42,6 +35,13 @@ from packtool.read.seed import BEGUN_AT, Seed, check_same_order
 from packtool.read.settings import Batch, Delivery, Settings
 from packtool.read.sharing import Sharing
 from packtool.read.state import check_resumable, other_steps, restored, state_of
+from packtool.read.step_arguments import (
+    check_successor,
+    checked_augmentation,
+    read_steps,
+    reading_of,
+    steps_of_views,
+)
 from packtool.read.targets import checked_targets
 from packtool.read.transform import CheckedTransform
 from packtool.read.whole_shards import checked_cache

@@ -7,9 +7,10 @@ import numpy as np
 
 from packtool.arrays import Integers
 from packtool.errors import OptionError
-from packtool.read.augmentation import ImageOptions, checked_augmentation, read_steps, reading_of
+from packtool.read.augmentation import ImageOptions
 from packtool.read.data import Data
 from packtool.read.stages import InThisProcess, Stored, fresh_memory, staged
+from packtool.read.step_arguments import checked_augmentation, read_steps, reading_of
 from packtool.read.targets import checked_targets
 
 
