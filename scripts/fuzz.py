@@ -209,7 +209,7 @@ def _moves(draws: np.random.Generator, height: int, width: int) -> program.Progr
     for op, before in zip(ops[1:], sizes, strict=False):
         op["code"] = draws.choice([program.Code.PLACE, program.Code.CROP, program.Code.WARP])
         op["mode"] = draws.integers(4 if op["code"] == program.Code.CROP else 3)
-        op["values"] = draws.normal(size=9) * (1, 1, 30, 1, 1, 30, 1, 1, 1) * draws.integers(2, size=9)
+        op["values"][:9] = draws.normal(size=9) * (1, 1, 30, 1, 1, 30, 1, 1, 1) * draws.integers(2, size=9)
         if op["code"] == program.Code.PLACE:
             op["values"][:4] = *(corner := draws.integers(before)), *draws.integers(1, before - corner + 1)
         if draws.random() < 0.1:

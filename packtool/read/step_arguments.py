@@ -221,8 +221,9 @@ def _check_dtype(data: Data, views: Sequence[Pipeline], options: ImageOptions, i
             is_alike = foreign.after.normalized or options.dtype == "uint8"
             if not is_alike or (foreign.findings.gives and foreign.findings.gives.is_planar != options.planar):
                 raise OptionError(
-                    f"{printable(min(foreign.other_images))} comes as the Compose leaves it, and the image would not. End "
-                    "the Compose with Normalize and ToTensorV2, or without them pass dtype='uint8' and layout='NHWC'."
+                    f"{printable(min(foreign.other_images))} comes as the Compose leaves it, and the image would "
+                    "not. End the Compose with Normalize and ToTensorV2, or without them pass dtype='uint8' and "
+                    "layout='NHWC'."
                 )
         if view.dtype == "uint8" and not view.statistics and not wants_floats and view.recipe.dtype != "uint8":
             raise OptionError(
