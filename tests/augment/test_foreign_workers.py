@@ -13,7 +13,7 @@ import pytest
 
 from packtool import PacktoolError, Reader, augment
 from tests.augment.making import PLAIN, pack_of
-from tests.making import python
+from tests.making import heed_ctrl_c, python
 
 
 def its_process(image, rng):
@@ -85,7 +85,10 @@ list(reader)"""
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_a_step_that_never_returns_ends_with_its_program(squares, number):
     with subprocess.Popen(
-        [sys.executable, "-c", STUCK, squares[1]], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        [sys.executable, "-c", STUCK, squares[1]],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        preexec_fn=heed_ctrl_c,
     ) as program:
         worker = int(program.stdout.readline())
         program.send_signal(number)

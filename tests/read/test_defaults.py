@@ -262,7 +262,7 @@ def test_the_line_that_convert_prints_shuffles_a_training_split(tmp_path, out):
     ],
 )
 def test_absurd_steps_stop_before_memory_is_asked_for(numbered, steps, monkeypatch):
-    monkeypatch.setattr("packtool.read.augmentation.memory_bytes", lambda: 4 << 30)
+    monkeypatch.setattr("packtool.read.step_arguments.memory_bytes", lambda: 4 << 30)
     with pytest.raises(PacktoolError):
         Reader(numbered, 8, augment=steps())
 
