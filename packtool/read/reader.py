@@ -240,6 +240,7 @@ class Reader:
                         self._seed.note_whole_epoch()
                 yield dict(zip(keys, batches.pop(), strict=True)) if keys else batches.pop()
             asked = time.perf_counter()
+        self._has_looped = True
         self._seed.note_whole_epoch()
         cursor.finish(loop)
 

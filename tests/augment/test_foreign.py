@@ -382,8 +382,9 @@ def test_a_rare_change_of_size_does_not_leave_the_targets_behind(marked):
     ("before", "after"),
     [([SCALE, abs], []), ([SCALE, abs], [SCALE]), ([SCALE, NORMALIZE], [SCALE, abs]), ([], [SCALE, abs])],
 )
-def test_new_steps_cannot_change_the_scale_through_a_foreign_steps_floats(pack, before, after):
-    list(reader := Reader(pack, 1, crop=8, augment=before))
+@pytest.mark.parametrize("batches", [1, 3])
+def test_new_steps_cannot_change_the_scale_through_a_foreign_steps_floats(pack, before, after, batches):
+    list(reader := Reader(pack, 1, indices=[0] * batches, crop=8, augment=before))
     with pytest.raises(PacktoolError, match="the same Normalize"):
         reader.set_augment(after)
     reader.set_augment([SCALE, abs, NORMALIZE])
