@@ -87,7 +87,14 @@ def pipeline_of(
     steps: object, recipe: Recipe, gives_floats: bool, fields: Fields = _NO_FIELDS, try_out: TryOut | None = None
 ) -> Pipeline:
     """`steps` is what the caller gave: a list, a Compose or one step."""
-    given, rules = [each for each in flattened(steps, fields.names) if not sets_box_format(each)], rules_of(steps)
+    return _pipeline(list(flattened(steps, fields.names)), rules_of(steps), recipe, gives_floats, fields, try_out)
+
+
+def _pipeline(
+    flat: list[Any], rules: TargetRules, recipe: Recipe, gives_floats: bool, fields: Fields, try_out: TryOut | None
+) -> Pipeline:
+    """`rules` are those of the containers that `flat` has been taken out of."""
+    given = [each for each in flat if not sets_box_format(each)]
     conversions = [origin(each)[1] for each in given if is_conversion(each)]
     has_units = gives_floats and conversions[-1:] not in ([], ["ToPILImage"])
     translation = Translation(recipe, fields, has_units, try_out)
@@ -106,12 +113,13 @@ def pipeline_of(
     )  # fmt: skip
 
 
-def views_of(steps: object, *arguments: Any) -> list[Pipeline]:
+def views_of(steps: object, recipe: Recipe, gives_floats: bool, fields: Fields, try_out: TryOut) -> list[Pipeline]:
     """`pipeline_of` for one view, or for each of those that a FiveCrop or a TenCrop at the end makes."""
-    given = list(flattened(steps))
+    given = list(flattened(steps, fields.names))
+    arguments = rules_of(steps), recipe, gives_floats, fields, try_out
     at = next((at for at, each in enumerate(given) if origin(each)[1] in ("FiveCrop", "TenCrop")), None)
     if at is None or not (isinstance(given[at], Step) or all(map(is_conversion, given[at + 1 :]))):
-        return [pipeline_of(steps, *arguments)]
+        return [_pipeline(given, *arguments)]
     size, is_upside_down = given[at].size, getattr(given[at], "vertical_flip", None)
     crops = [
         *(Corner(size, bottom, right) for bottom in (False, True) for right in (False, True)),
@@ -119,11 +127,11 @@ def views_of(steps: object, *arguments: Any) -> list[Pipeline]:
     ]
     flip = augment.RandomVerticalFlip(1) if is_upside_down else augment.RandomHorizontalFlip(1)
     views = [
-        [*given[:at], first, crop, *given[at + 1 :]]
-        for first in (None, flip)[: 1 if is_upside_down is None else 2]
+        [*given[:at], *first, crop, *given[at + 1 :]]
+        for first in ([], [flip])[: 1 if is_upside_down is None else 2]
         for crop in crops
     ]
-    return [dataclasses.replace(pipeline_of(each, *arguments), shares_draws=True) for each in views]
+    return [dataclasses.replace(_pipeline(each, *arguments), shares_draws=True) for each in views]
 
 
 def normalizes(steps: object, recipe: Recipe) -> bool:

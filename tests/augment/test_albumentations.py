@@ -274,3 +274,21 @@ def test_every_translated_step_has_an_original_and_a_test():
 
     tested = {name(each) for each in (*COLOURS, *MOVES, *WITHOUT_BOXES, *RANDOM)}
     assert STEPS.keys() <= tested and all(hasattr(A, each) for each in STEPS)
+
+
+@pytest.mark.parametrize("crops", [packtool.augment.FiveCrop(32), packtool.augment.TenCrop(32)])
+def test_five_and_ten_crops_heed_the_bbox_params_before_them(out, crops):
+    with packtool.Writer(out) as writer:
+        boxes = np.array([[4, 4, 10, 12], [20, 20, 22, 22]], np.float32)
+        writer.add(np.zeros((32, 32, 3), np.uint8), label=np.array([0, 1]), boxes=boxes)
+    steps = A.Compose([A.Resize(32, 32)], bbox_params=A.BboxParams("coco", min_area=10))
+    ((_, views),) = Reader(out, 1, fields=["image", "boxes"], augment=[steps, crops])
+    assert [view[0].tolist() for view in views[:5]] == [[[4, 4, 6, 8]]] * 5
+
+
+def test_five_crops_keep_a_second_image_in_step(out):
+    with packtool.Writer(out, kinds={"other": "mask"}) as writer:
+        writer.add(black := np.zeros((32, 32, 3), np.uint8), 0, other=black)
+    steps = [A.Compose([A.InvertImg(p=1)], additional_targets={"other": "image"}), packtool.augment.FiveCrop(8)]
+    ((images, others),) = Reader(out, 1, fields=["image", "other"], augment=steps, dtype="uint8", layout="NHWC")
+    assert np.unique(images).tolist() == np.unique(others).tolist() == [255]
