@@ -11,7 +11,6 @@ from PIL import Image
 from packtool.arrays import Array, Integers
 from packtool.augment.foreign.step import Foreign
 from packtool.errors import OptionError, SampleError, one_of, printable
-from packtool.kernel.canvas import Size
 from packtool.pack import Manifest
 from packtool.pack.folders import manifest_at
 from packtool.pack.pack import Doubts
@@ -84,7 +83,7 @@ class Preprocess:
 
     def __call__(self, image: Any) -> Array | list[Array]:
         """After FiveCrop or TenCrop it gives a list."""
-        prepared, store = self._prepared(image)[0], self._preparation.store
+        prepared, store = self._prepared(image), self._preparation.store
         images = [(np.ascontiguousarray(prepared.values), None if store.is_plain else store)]
         stored = Stored(self._data, np.zeros(1, np.int64), images, np.array([prepared.size]))
         found: Array | list[Array] = self._steps.of(stored, seed=0)[0]["image"]
@@ -97,21 +96,20 @@ class Preprocess:
         """
         check_unrandom(self._steps.augmentation)
         is_size = isinstance(image, tuple | list) and len(image) == 2 and np.ndim(image) == 1
-        height, width = map(int, image) if is_size else self._prepared(image)[1]
+        height, width = map(int, image) if is_size else self._prepared(image).original_size
         return undone(self._steps.augmentation, values, *placement_for(self._data.recipe, height, width), 1)
 
-    def _prepared(self, image: Any) -> tuple[Prepared, Size]:
-        """As the pack would have stored it, and its size before that."""
+    def _prepared(self, image: Any) -> Prepared:
+        """As the pack would have stored it."""
         preparation = self._preparation
         try:
             pixels = python_values.image_of(image, self._options.max_record_bytes, preparation.bands is not None)
-            prepared = preparation(
+            return preparation(
                 Sample(preparation.from_pillow(pixels)[0] if isinstance(pixels, Image.Image) else pixels, {})
             )
         except SampleError as error:
             where = printable(str(image)) if hasattr(image, "__fspath__") or isinstance(image, str) else "The image"
             raise SampleError(f"{where} can't be used: {error}.") from None
-        return prepared, prepared.original_size
 
     def __repr__(self) -> str:
         return f"<packtool.Preprocess for {self._data}, {self._steps.augmentation}>"

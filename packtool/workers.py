@@ -157,9 +157,8 @@ def serve_on_pipes() -> None:
 
 def _serve(function: Callable[..., Any], send: Callable[[Any], None], next_call: Callable[[], Any]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if torch := sys.modules.get(
-        "torch"
-    ):  # the cores are shared out already, and a library's threads don't survive a fork
+    # The cores are shared out already, and a library's threads don't survive a fork.
+    if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)
     if cv2 := sys.modules.get("cv2"):
         cv2.setNumThreads(0)

@@ -9,8 +9,8 @@ from packtool.augment import arguments
 from packtool.augment.plan import Samples
 from packtool.augment.policies import ENHANCEMENTS, NAMES, apply_named, rung
 from packtool.augment.step import Step
-from packtool.augment.warps import matrix_through
-from packtool.errors import one_of, whole_number
+from packtool.augment.warps import matrix_through, nearest_or_bilinear
+from packtool.errors import whole_number
 from packtool.kernel import program
 from packtool.kernel.program import Code
 
@@ -49,13 +49,12 @@ class AugMix(_Chains):
     _is_v1: bool = field(default=False, kw_only=True, repr=False)
 
     def _checked(self) -> dict[str, object]:
-        name = arguments.interpolation("interpolation", self.interpolation)
         return {
             "severity": whole_number("severity", self.severity, 1, _BINS),
             "mixture_width": whole_number("mixture_width", self.mixture_width, 1, _MOST_CHAINED),
             "chain_depth": whole_number("chain_depth", self.chain_depth, -1, _MOST_CHAINED),
             "alpha": arguments.number("alpha", self.alpha, 1e-6),
-            "interpolation": one_of("interpolation", name, ("nearest", "bilinear")),
+            **nearest_or_bilinear(self.interpolation),
         }
 
     def _plan(self, samples: Samples) -> None:

@@ -164,7 +164,7 @@ class RandomAffine(Step):
         samples.warp(matrix_through(inverse, (x, y), (x + right, y + down)), self.interpolation, self.fill)
 
 
-def _nearest_or_bilinear(interpolation: object) -> dict[str, object]:
+def nearest_or_bilinear(interpolation: object) -> dict[str, object]:
     name = arguments.interpolation("interpolation", interpolation)
     return {"interpolation": one_of("interpolation", name, ("nearest", "bilinear"))}
 
@@ -181,7 +181,7 @@ class RandomPerspective(ChanceStep):
 
     def _checked(self) -> dict[str, object]:
         scale = arguments.probability("distortion_scale", self.distortion_scale)
-        return {"distortion_scale": scale} | _nearest_or_bilinear(self.interpolation)
+        return {"distortion_scale": scale} | nearest_or_bilinear(self.interpolation)
 
     def _apply(self, samples: Samples) -> None:
         corners, sides = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]), samples.size[::-1]
@@ -208,7 +208,7 @@ class ElasticTransform(Step):
         )
         if sigma[0] != sigma[-1]:
             raise OptionError(f"sigma must be the same across and down, not {self.sigma!r}.")
-        return {"alpha": (alpha[0], alpha[-1]), "sigma": sigma[0]} | _nearest_or_bilinear(self.interpolation)
+        return {"alpha": (alpha[0], alpha[-1]), "sigma": sigma[0]} | nearest_or_bilinear(self.interpolation)
 
     def _plan(self, samples: Samples) -> None:
         gains = (each / 2 / math.sqrt(3) for each in self.alpha)  # its noise is uniform, and in halves of the sides

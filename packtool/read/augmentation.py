@@ -67,10 +67,8 @@ class Augmentation:
 
     def unstacked(self, images: Array) -> Array:
         """Where a foreign step gives a stack of crops, the kernel has taken their planes for those of one image."""
-        gives = self.foreign[-1].findings.gives if self.foreign else None
-        return (
-            images.reshape(*images.shape[:-3], gives.crops, -1, *images.shape[-2:]) if gives and gives.crops else images
-        )
+        crops = self.foreign[-1].stacked_crops if self.foreign else 0
+        return images.reshape(*images.shape[:-3], crops, -1, *images.shape[-2:]) if crops else images
 
     @property
     def needs_float_canvases(self) -> bool:

@@ -209,7 +209,7 @@ def _check_dtype(data: Data, views: Sequence[Pipeline], options: ImageOptions, i
     for view in views:
         if (view.recipe.dtype, view.recipe.channels) != (views[0].recipe.dtype, views[0].recipe.channels):
             raise OptionError("A foreign step gives floats or other channels in one view, so one must in every view.")
-        if any(step.findings.gives and step.findings.gives.crops for step in view.foreign) and not options.planar:
+        if any(step.stacked_crops for step in view.foreign) and not options.planar:
             raise OptionError("A stack of crops has its channels first, so it can't go with layout='NHWC'.")
         if options.dtype == "uint8" and (view.statistics or view.recipe.dtype != "uint8"):
             raise OptionError(

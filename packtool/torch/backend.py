@@ -37,9 +37,7 @@ class TorchBackend(Backend):
     def check(self, settings: Settings) -> None:
         if self._channels_last and not settings.augmentation.format.planar:
             raise OptionError("torch.channels_last is a way to store NCHW tensors, so it can't go with layout='NHWC'.")
-        if self._channels_last and any(
-            each.findings.gives and each.findings.gives.crops for each in settings.augmentation.foreign
-        ):
+        if self._channels_last and any(each.stacked_crops for each in settings.augmentation.foreign):
             raise OptionError("A stack of crops has its channels first, so it can't go with torch.channels_last.")
         if self._is_resident and "image" in settings.fields:
             check_can_be_resident(settings.augmentation)

@@ -12,7 +12,7 @@ from packtool.arrays import Array
 from packtool.augment.foreign.function import Python, Sample, takes
 from packtool.augment.foreign.image_types import IMAGE_TYPES, image_type_of, takes_no_arrays
 from packtool.augment.origins import descends_from, name_of
-from packtool.augment.translators.albumentations import Member, is_its, other_images
+from packtool.augment.translators.albumentations import Member, is_its, other_images, unwrapped
 from packtool.errors import OptionError, printable
 from packtool.pack.field_types import BOXES_FIELD, FieldType
 
@@ -32,7 +32,7 @@ _NAMES_OF_TARGETS = {
 
 def only_recolours(step: object) -> bool:
     """Whether its class says so."""
-    return descends_from(step.step if isinstance(step, Member) else step, "albumentations", "ImageOnlyTransform")
+    return descends_from(unwrapped(step), "albumentations", "ImageOnlyTransform")
 
 
 def takes_targets(step: Any) -> bool:
@@ -72,7 +72,7 @@ def _narrow(mask: Array) -> Array:
 
 def _with_keywords(step: Any, sample: Sample, kinds: Kinds) -> Sample:
     """As Albumentations' Compose calls a member: boxes in 0..1, points of five numbers, and each with its number."""
-    own, image = step.step if isinstance(step, Member) else step, sample["image"]
+    own, image = unwrapped(step), sample["image"]
     data = {"image": np.atleast_3d(image) if image_type_of(image) == "pil" else image}
     height, width = data["image"].shape[:2]
     if others := set(_named(kinds, "boxes")) - {BOXES_FIELD}:

@@ -15,7 +15,7 @@ from packtool.augment.foreign.image_types import IMAGE_TYPES, image_type_of
 from packtool.augment.origins import name_of
 from packtool.augment.plan import Samples
 from packtool.augment.step import Step
-from packtool.augment.translators.albumentations import Member, other_images
+from packtool.augment.translators.albumentations import other_images, unwrapped
 from packtool.errors import OptionError, printable
 from packtool.images.statistics import Statistics
 from packtool.kernel.canvas import Size
@@ -110,7 +110,7 @@ class Foreign(Step):
         return bool(self.kinds)
 
     def __repr__(self) -> str:
-        own = (each.step if isinstance(each, Member) else each for each in self.members)
+        own = map(unwrapped, self.members)
         return repr(self._python) if self._python else f"Foreign({', '.join(map(name_of, own))})"
 
     def _size_after(self, size: Size | None) -> Size | None:
@@ -179,6 +179,11 @@ class Foreign(Step):
         image = planes if self.gives_planes else planes.transpose(1, 2, 0)
         targets = {name: self._target(sample, name, planes.shape[1:]) for name in self.kinds}
         return {"image": np.ascontiguousarray(image), **targets}
+
+    @property
+    def stacked_crops(self) -> int:
+        """How many it gives in one array, or 0 for a plain image."""
+        return self.findings.gives.crops if self.findings.gives else 0
 
     @property
     def gives_planes(self) -> bool:

@@ -35,6 +35,11 @@ class Member:
         return self.step(force_apply=True, **data) if self.is_forced else self.step(**data)
 
 
+def unwrapped(given: Any) -> Any:
+    """The step itself, where it is a Member."""
+    return given.step if isinstance(given, Member) else given
+
+
 def is_its(given: object) -> bool:
     return isinstance(given, Member) or descends_from(given, "albumentations")
 
