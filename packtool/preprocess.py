@@ -82,7 +82,7 @@ class Preprocess:
                 raise OptionError(f"{random[0]!r} is random, and Preprocess is for the steps of validation.")
 
     def __call__(self, image: Any) -> Array | list[Array]:
-        """After FiveCrop or TenCrop it gives a list."""
+        """After a step that makes several pictures, such as FiveCrop, it gives a list."""
         prepared, store = self._prepared(image), self._preparation.store
         images = [(np.ascontiguousarray(prepared.values), None if store.is_plain else store)]
         stored = Stored(self._data, np.zeros(1, np.int64), images, np.array([prepared.size]))

@@ -37,6 +37,8 @@ def _rows(augmentation: Augmentation) -> list[dict[str, Any]]:
     data, count = augmentation.data, min(_MOST_PIXELS // max(augmentation.pixels) + 1, _MOST_SAMPLES)
     stored, rows = Stored.of(data, np.arange(count) * data.samples // count), []
     for number, view in enumerate(augmentation.views):
+        if view.sibling and view.foreign:  # those steps run once, for the first
+            continue
         timed, steps, before = (
             functools.partial(_seconds, augmentation, view, stored),
             view.steps.transforms,

@@ -42,7 +42,7 @@ class Pipeline:
     mask_fill: int | None  # in place of the pack's
     fields: Fields
     gives_tensors: bool  # as the steps would have, by themselves
-    shares_draws: bool = False  # with the other views, as five crops of one picture do
+    sibling: int = 0  # its place among the views that one step makes, as FiveCrop does. Those share their draws
 
     @property
     def _last_steps(self) -> list[Step]:
@@ -55,6 +55,11 @@ class Pipeline:
     @property
     def foreign(self) -> list[Foreign]:
         return [step for step in self.steps._leaves() if isinstance(step, Foreign)]
+
+    @property
+    def pictures(self) -> int:
+        """How many its last foreign step gives for a sample."""
+        return self.foreign[-1].findings.pictures if self.foreign else 1
 
     def __str__(self) -> str:
         return str([*self.steps.transforms, *self._last_steps])
@@ -114,12 +119,13 @@ def _pipeline(
 
 
 def views_of(steps: object, recipe: Recipe, gives_floats: bool, fields: Fields, try_out: TryOut) -> list[Pipeline]:
-    """`pipeline_of` for one view, or for each of those that a FiveCrop or a TenCrop at the end makes."""
+    """`pipeline_of` for one view, or for each that a FiveCrop, a TenCrop or a foreign step at the end makes."""
     given = list(flattened(steps, fields.names))
     arguments = rules_of(steps), recipe, gives_floats, fields, try_out
     at = next((at for at, each in enumerate(given) if origin(each)[1] in ("FiveCrop", "TenCrop")), None)
     if at is None or not (isinstance(given[at], Step) or all(map(is_conversion, given[at + 1 :]))):
-        return [_pipeline(given, *arguments)]
+        whole = _pipeline(given, *arguments)
+        return [_with_picture(whole, picture) for picture in range(whole.pictures)]
     size, is_upside_down = given[at].size, getattr(given[at], "vertical_flip", None)
     crops = [
         *(Corner(size, bottom, right) for bottom in (False, True) for right in (False, True)),
@@ -131,7 +137,15 @@ def views_of(steps: object, recipe: Recipe, gives_floats: bool, fields: Fields, 
         for first in ([], [flip])[: 1 if is_upside_down is None else 2]
         for crop in crops
     ]
-    return [dataclasses.replace(_pipeline(each, *arguments), shares_draws=True) for each in views]
+    return [dataclasses.replace(_pipeline(each, *arguments), sibling=number) for number, each in enumerate(views)]
+
+
+def _with_picture(view: Pipeline, picture: int) -> Pipeline:
+    steps = [
+        dataclasses.replace(step, picture=picture) if isinstance(step, Foreign) and step.findings.pictures > 1 else step
+        for step in view.steps.transforms
+    ]
+    return dataclasses.replace(view, steps=augment.Compose(steps), sibling=picture)
 
 
 def normalizes(steps: object, recipe: Recipe) -> bool:

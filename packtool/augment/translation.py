@@ -59,7 +59,7 @@ class Translation:
             if self.so_far.dtype or is_conversion(given) or self._is_erased:
                 raise
             foreign = self._foreign([given])
-            if foreign.after != self.recipe or not foreign.findings.gives:
+            if foreign.after != self.recipe or not _gives_one_image(foreign):
                 raise
             return foreign
 
@@ -116,20 +116,23 @@ class Translation:
         return step
 
     def _read_foreign(self, given: list[Any]) -> int:
-        """Gives how many of the steps it took. Once the image is floats or no image, that is all the rest."""
+        """Gives how many of the steps it took. Once the image is floats or not one image, that is all the rest."""
         if isinstance(given[0], Step):
             cause = "a step in it must run as itself on floats, or changes what kind of image it is"
             raise refusal(given[0], cause, "Use that library's own container, or move the step out of this one.")
         together = list(itertools.takewhile(self._is_plain_callable, given)) or given[:1]
         foreign = None if self.so_far.dtype else self._foreign(together)
-        if foreign is None or foreign.after.normalized or not foreign.findings.gives:
+        if foreign is None or foreign.after.normalized or not _gives_one_image(foreign):
             foreign = self._foreign(list(itertools.takewhile(_runs_as_itself, given)))
         if not (gives := foreign.findings.gives):
             raise refusal(
                 foreign.members[-1], f"it gives {foreign.findings.instead}, which is not one image of numbers",
-                "For several pictures of a sample, give the steps of each as views=[steps, other_steps]. Any other "
-                "change to its shape or type can be made to whole batches, in a transform=.",
+                "For several pictures of a sample, give the steps of each as views=[steps, other_steps], or have a "
+                "step that takes no targets give a list of images of one kind. Any other change to its shape or type "
+                "can be made to whole batches, in a transform=.",
             )  # fmt: skip
+        if foreign.findings.pictures > 1 and (later := given[len(foreign.members) :]):
+            raise refusal(later[0], f"it comes after {foreign}, which gives several pictures", "Move it before that.")
         self.steps.append(foreign)
         self.recipe, self.so_far = foreign.after, _none_yet(foreign.after)
         if gives.image_type.endswith("tensor"):
@@ -193,6 +196,10 @@ class Translation:
 
 def _none_yet(recipe: Recipe) -> Conversions:
     return Conversions(recipe.channels, recipe.value_range, recipe.dtype)
+
+
+def _gives_one_image(step: Foreign) -> bool:
+    return bool(step.findings.gives) and step.findings.pictures == 1
 
 
 def _inside(given: Any) -> list[Any]:

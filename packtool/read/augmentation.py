@@ -113,15 +113,15 @@ class Augmentation:
     def planned_for(self, sides: Sides, positions: Integers, seed: int, epoch: int) -> list[Program]:
         """Foreign steps are passed over."""
         programs = []
-        for number, view in enumerate(self.views):
-            plan = Plan(len(positions), sides, self.format)
-            programs.append(view.program(plan, self.key_of(number, seed, epoch), positions))
+        for number, (view, key) in enumerate(zip(self.views, self.keys(seed, epoch), strict=True)):
+            programs.append(view.program(Plan(len(positions), sides, self.format), key, positions))
             if not view.foreign:
                 self.check_size(number, programs[-1])
         return programs
 
-    def key_of(self, view: int, seed: int, epoch: int) -> int:
-        return key_of(seed, epoch, Purpose.AUGMENT, 0 if self.views[view].shares_draws else view)
+    def keys(self, seed: int, epoch: int) -> list[int]:
+        """Of each view's draws."""
+        return [key_of(seed, epoch, Purpose.AUGMENT, at - view.sibling) for at, view in enumerate(self.views)]
 
     def check_size(self, view: int, program: Program) -> None:
         """Some steps' one size is known only from the samples that they were tried on."""

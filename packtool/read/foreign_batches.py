@@ -13,7 +13,7 @@ from packtool.read.disk import DiskSource
 from packtool.read.memory import BatchMemory
 from packtool.read.schedule import Schedule
 from packtool.read.settings import Batch, Delivery
-from packtool.read.stages import Call, Drawing, Stored, staged
+from packtool.read.stages import Call, Drawing, Stored, staged_views
 from packtool.read.whole_shards import ShardSource
 
 
@@ -62,9 +62,9 @@ class ForeignBatchMaker(BatchMaker):
                 stored = Stored.in_buffers(augmentation.data, run.indices, buffers, locations)
         else:
             stored = Stored.of(augmentation.data, run.indices)
-        for number, view in enumerate(augmentation.views):
-            key = augmentation.key_of(number, schedule.seed, schedule.epoch)
-            drawing, fields, indices, program = staged(view, stored, key, positions, self._call, self._memory.borrow)
+        keys = augmentation.keys(schedule.seed, schedule.epoch)
+        views = staged_views(augmentation.views, keys, stored, positions, self._call, self._memory.borrow)
+        for number, (drawing, fields, indices, program) in enumerate(views):
             augmentation.check_size(number, drawing.program)
             parts.append(
                 _Part(drawing, targets.of(fields, indices, program, number, self._memory.borrow) if targets else {})

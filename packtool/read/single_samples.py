@@ -9,7 +9,7 @@ from packtool.arrays import Integers
 from packtool.errors import OptionError
 from packtool.read.augmentation import ImageOptions
 from packtool.read.data import Data
-from packtool.read.stages import InThisProcess, Stored, fresh_memory, staged
+from packtool.read.stages import InThisProcess, Stored, fresh_memory, staged_views
 from packtool.read.step_arguments import checked_augmentation, read_steps, reading_of
 from packtool.read.targets import checked_targets
 
@@ -33,10 +33,10 @@ class SingleSamples:
     def of(self, stored: Stored, seed: int) -> list[dict[str, Any]]:
         """Each sample's image, and the fields that follow it. With several views, each is a list."""
         augmentation, positions, views = self.augmentation, np.arange(len(stored.indices)), []
-        for number, view in enumerate(augmentation.views):
-            drawing, fields, indices, program = staged(
-                view, stored, augmentation.key_of(number, seed, 0), positions, self._call, fresh_memory
-            )
+        found = staged_views(
+            augmentation.views, augmentation.keys(seed, 0), stored, positions, self._call, fresh_memory
+        )
+        for number, (drawing, fields, indices, program) in enumerate(found):
             images = map(augmentation.unstacked, drawing.arrays(augmentation.format, fresh_memory))
             views.append(
                 {

@@ -7,7 +7,7 @@ images, and planning goes on from those.
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +36,7 @@ Image = tuple[Array, Store | None]  # as the kernel takes it
 Borrow = Callable[[object, int], Bytes]  # gives so many bytes for some use
 Make = Callable[[Borrow], list[Sample]]  # draws some samples into that memory
 Call = Callable[[Foreign, Make, list[int], Borrow], list[Sample]]  # runs a step on them, with their seeds
-_HANDED_BYTES = 4 << 20  # at a time, so that they are still in the cache when the step reads them
+_HANDED_BYTES = 16 << 20  # each way at a time. A round trip costs about as much as ten small samples
 
 
 def fresh_memory(use: object, size: int) -> Bytes:
@@ -163,21 +163,19 @@ class _Stages:
             self._held = HeldFields(self._stored, list(step.kinds))
         before, seeds = self.so_far(samples.plan.program()), samples.seeds().tolist()
         heights, widths = samples.size
-        count = max(
-            _HANDED_BYTES // int((heights * widths).max() * step.recipe.channels * (4 if step.statistics else 1)), 1
-        )
-        sizes = []
+        given_bytes = int((heights * widths).max() * step.recipe.channels * (4 if step.statistics else 1))
+        count, sizes = max(_HANDED_BYTES // max(given_bytes, step.findings.result_bytes), 1), []
         for first in range(0, len(samples), count):
             rows = samples.rows[first : first + count]
             make = functools.partial(self._given, step, before, rows)
             results = self._call(step, make, seeds[first : first + count], self._borrow)
             for row, result in zip(rows.tolist(), results, strict=True):
-                image = result.pop("image")
+                image = result["image"][step.picture]
                 self._stored.images[row] = image, None
-                sizes.append(image.shape[1:] if step.gives_planes else image.shape[:2])
-                for name, value in result.items():
+                sizes.append(step.size_of(image))
+                for name, kind in step.kinds.items():
                     assert self._held
-                    self._held.values[name][row] = step.kinds[name].stored_again(value, self._held.values[name][row])
+                    self._held.values[name][row] = kind.stored_again(result[name], self._held.values[name][row])
         if (
             self._view.fields.following
             and not step.kinds
@@ -223,6 +221,26 @@ def staged(view: Pipeline, stored: Stored, key: int, positions: Integers, call: 
     stages, (heights, widths) = _Stages(view, stored, call, borrow), stored.sizes.T.astype(np.int64, order="C")
     plan = Plan(len(positions), (heights, widths), format_of(stored.data.recipe), stages.run)
     return stages.so_far(view.program(plan, key, positions))
+
+
+def staged_views(
+    views: Sequence[Pipeline], keys: Sequence[int], stored: Stored, positions: Integers, call: Call, borrow: Borrow
+) -> Iterator[Staged]:
+    """Siblings have the same foreign steps and draws, so those run for the first, and the others take its results."""
+    results: list[list[Sample]] = []
+
+    def recorded(*arguments: Any) -> list[Sample]:
+        results.append(call(*arguments))
+        return results[-1]
+
+    for view, key in zip(views, keys, strict=True):
+        if not view.sibling:
+            results.clear()
+        yield staged(view, stored, key, positions, _replaying(iter(results)) if view.sibling else recorded, borrow)
+
+
+def _replaying(results: Iterator[list[Sample]]) -> Call:
+    return lambda *arguments: next(results)
 
 
 class InThisProcess:

@@ -128,6 +128,11 @@ def checked_augmentation(
     _check_memory(found, tried, reading)
     if "image" in reading.fields and not earlier:
         _warn_of_padding(data, options.crop)
+    for view in (each for each in views if each.pictures > 1 and not each.sibling and options.stacks):
+        warn(
+            f"{view.foreign[-1]} makes its {view.pictures} pictures by itself, so it is no faster than in a "
+            "DataLoader. For the kernel to make them, give the steps of each as views=[steps, other_steps]."
+        )
     return found
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -13,14 +14,14 @@ from packtool.augment.conversions import is_conversion
 from packtool.augment.foreign.conventions import only_recolours, takes_targets
 from packtool.augment.foreign.function import Sample
 from packtool.augment.foreign.generators import global_states_kept
-from packtool.augment.foreign.step import Findings, Foreign, as_array, described, form_of
+from packtool.augment.foreign.step import Findings, Foreign, Form, as_array, described, form_of, pictures_in
 from packtool.augment.pipeline import Pipeline, pipeline_of
 from packtool.augment.step import Step
 from packtool.augment.translators.surroundings import Fields
 from packtool.kernel.program import Program
 from packtool.read import probe
 from packtool.read.foreign_workers import in_a_worker
-from packtool.read.stages import Borrow, InThisProcess, Make, Stored, fresh_memory, staged
+from packtool.read.stages import Borrow, InThisProcess, Make, Stored, fresh_memory, staged, staged_views
 
 T = TypeVar("T")
 
@@ -49,8 +50,9 @@ class Trial:
         """What is left for the kernel after the foreign steps."""
 
         def run() -> list[Program]:
-            stored, positions = self._load(indices), np.arange(len(indices))
-            return [staged(view, stored, 0, positions, InThisProcess(), fresh_memory).drawing.program for view in views]
+            stored, positions, keys = self._load(indices), np.arange(len(indices)), [0] * len(views)
+            found = staged_views(views, keys, stored, positions, InThisProcess(), fresh_memory)
+            return [each.drawing.program for each in found]
 
         return self._run(run, [step for view in views for step in view.foreign])
 
@@ -115,36 +117,52 @@ def _findings(step: Foreign, samples: list[Sample], fields: Fields, is_curious: 
     """Whether it moves pixels takes a while to find out, so that is done only for targets, or if it `is_curious`."""
     sizes = [sample["image"].shape[1:] if step.takes_planes else sample["image"].shape[:2] for sample in samples]
     first = samples[0]["image"].copy()
-    images = [each["image"] for each in map(step.runner(), samples, range(len(samples)))]
-    forms = [form_of(image, as_array(image), step.recipe.channels) for image in images]
-    if images[0] is None:
+    results = [each["image"] for each in map(step.runner(), samples, range(len(samples)))]
+    if results[0] is None:
         raise TypeError(f"{step} gave None, and not an image.")
+    forms = [_one_form(result, step) for result in results]
     if not (form := forms[0]) or None in forms:
-        return Findings(step.findings.takes, None, instead=described(images[forms.index(None)]))
-    shapes = (as_array(image).shape for image in images)
-    resizes = sizes != [shape[-2:] if form.is_planar else shape[:2] for shape in shapes]
-    moves = not all(map(only_recolours, step.members))
-    hides = moves and bool(fields.following) and _moves_the_image_alone(step, first)
+        return Findings(step.findings.takes, None, instead=described(results[forms.index(None)]))
+    arrays = [list(map(as_array, pictures_in(result))) for result in results]
+    resizes = any(
+        size != (each.shape[-2:] if form.is_planar else each.shape[:2])
+        for size, own in zip(sizes, arrays, strict=True)
+        for each in own
+    )
+    moves, pictures = not all(map(only_recolours, step.members)), len(arrays[0])
+    hides = moves and bool(fields.following) and _moves_the_image_alone(step, first, pictures)
     if fields.following and not step.kinds:
         moves = hides
     elif is_curious and moves and not any(map(takes_targets, step.members)):
         with contextlib.suppress(Exception):  # it may not take a random pattern
-            moves = _moves_the_image_alone(step, first)
-    return Findings(step.findings.takes, form, resizes, moves or resizes, hides or (resizes and not step.kinds))
+            moves = _moves_the_image_alone(step, first, pictures)
+    return Findings(
+        step.findings.takes, form, resizes, moves or resizes, hides or (resizes and not step.kinds),
+        pictures=pictures, result_bytes=max(sum(each.nbytes for each in own) for own in arrays),
+    )  # fmt: skip
 
 
-def _moves_the_image_alone(step: Foreign, image: Array) -> bool:
-    """Whether any of the members that get no targets moves pixels."""
+def _one_form(result: Any, step: Foreign) -> Form | None:
+    """Several pictures must be of one kind. Targets that come back with them would belong to none."""
+    pictures = [result] if step.kinds else pictures_in(result)
+    forms = {form_of(each, as_array(each), step.recipe.channels) for each in pictures}
+    return forms.pop() if len(forms) == 1 else None
+
+
+def _moves_the_image_alone(step: Foreign, image: Array, pictures: int) -> bool:
+    """Whether any of the members that get no targets moves pixels, in any of the pictures."""
     alone = tuple(each for each in step.members if is_conversion(each) or not takes_targets(each))
     if all(is_conversion(each) or only_recolours(each) for each in alone):
         return False
     run, seeds = dataclasses.replace(step, members=alone, kinds={}).runner(), iter(range(1 << 30))
     height, width, channels = image.transpose(1, 2, 0).shape if step.takes_planes else image.shape
 
-    def changed(pattern: Array) -> Any:
+    def changed(picture: int, pattern: Array) -> Any:
         pattern = pattern / np.float32(255) if step.statistics else pattern
-        return run({"image": pattern.transpose(2, 0, 1).copy() if step.takes_planes else pattern}, next(seeds))["image"]
+        found = run({"image": pattern.transpose(2, 0, 1).copy() if step.takes_planes else pattern}, next(seeds))
+        return pictures_in(found["image"])[picture : picture + 1]  # which a shorter list leaves empty
 
-    return any(map(probe.is_a_moving_step, alone)) or probe.moves_pixels(
-        None, changed, (height, width, channels), image.dtype.name
+    return any(map(probe.is_a_moving_step, alone)) or any(
+        probe.moves_pixels(None, functools.partial(changed, picture), (height, width, channels), image.dtype.name)
+        for picture in range(pictures)
     )

@@ -126,12 +126,13 @@ def _on_one_core(recipe: Recipe) -> Any:
 
 
 def _against_the_library(work: Path) -> str:
-    small, large, rows = pack_of(work, None), pack_of(work, (384, 512)), []
+    small, large, views, rows = pack_of(work, None), pack_of(work, (384, 512)), dinov2(), []
     for words, recipe in {
         "the competition recipe, 224": Recipe(competition(224), small),
         "the competition recipe, 384": Recipe(competition(384), large),
         "the medical recipe, with a mask, 512": Recipe(medical(), large, "segmentation"),
-        "DINOv2's views, with its subclass": Recipe(dinov2(), small),
+        "DINOv2's views, with its subclass": Recipe(views, small),
+        "the same, inside one function": Recipe(lambda image: [view(image) for view in views], small),
     }.items():
         ours, theirs = both_rates(recipe, _ROUNDS)
         rows.append([words, f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.1f} x"])

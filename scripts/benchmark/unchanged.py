@@ -80,7 +80,8 @@ class _InMemory(torch.utils.data.Dataset):  # type: ignore[type-arg]
         if isinstance(sample, dict):
             found = self.steps(**sample)
             return [found[key] for key in ("image", "mask", "bboxes", "keypoints") if key in found]
-        return [view(sample) for view in self.steps] if isinstance(self.steps, list) else [self.steps(sample)]
+        found = [view(sample) for view in self.steps] if isinstance(self.steps, list) else self.steps(sample)
+        return found if isinstance(found, list) else [found]
 
 
 def _collate(samples: list[list[Any]]) -> list[Any]:

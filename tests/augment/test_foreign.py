@@ -222,7 +222,7 @@ def test_views_each_have_their_own_foreign_steps(pack):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"augment": lambda image: [image, image]}, "gives a list, which is not one image.*views="),
+        ({"augment": lambda image: {"image": image}}, "gives a dict, which is not one image.*views="),
         ({"augment": lambda image: np.asarray(image, np.int64)}, "gives int64"),
         ({"augment": [SCALE, abs], "normalize": "imagenet"}, "normalize= would not apply"),
         ({"augment": [SCALE, abs], "dtype": "uint8"}, "gives plain pixels"),

@@ -47,6 +47,13 @@ class Findings(NamedTuple):
     moves_pixels: bool = False
     hides_targets: bool = False  # it moves the image without them
     instead: str = ""  # what it gave, where that is no image
+    pictures: int = 1  # several come as a list, and each makes a view
+    result_bytes: int = 0  # the most for one sample
+
+
+def pictures_in(given: Any) -> list[Any]:
+    """The members of a list of several, or else just what was given."""
+    return list(given) if isinstance(given, list | tuple) and len(given) > 1 else [given]
 
 
 def form_of(image: Any, values: Array, channels: int) -> Form | None:
@@ -69,6 +76,8 @@ def described(given: Any) -> str:
     if image_type_of(given) == "pil":
         return f"a Pillow image of the mode {given.mode}"
     details = f" of {given.dtype} in the shape {tuple(given.shape)}" if image_type_of(given) else ""
+    if len(pictures := pictures_in(given)) > 1:
+        details = f" of {len(pictures)} ({'; '.join(dict.fromkeys(map(described, pictures)))})"
     return f"a {type(given).__name__}{details}"
 
 
@@ -88,6 +97,7 @@ class Foreign(Step):
     findings: Findings
     kinds: conventions.Kinds  # of the fields that it is given with the image
     after: Recipe = field(compare=False)  # of the pixels that it gives
+    picture: int = 0  # which one its view takes, where it gives several
 
     @property
     def _python(self) -> Python | None:
@@ -162,23 +172,35 @@ class Foreign(Step):
         return found
 
     def checked(self, sample: Sample) -> Sample:
-        """With arrays for the kernel. Stored values are H x W x C, and floats stay as they are laid out."""
-        values, expected = as_array(sample["image"]), self.findings.gives
-        form = form_of(sample["image"], values, self.recipe.channels)
+        """With arrays for the kernel. Its image is a list of them, even of one."""
+        if len(pictures := pictures_in(sample["image"])) != (count := self.findings.pictures):
+            raise OptionError(
+                f"{self} gave {described(sample['image'])} for one sample, and {count} picture(s) for those that it "
+                "was tried on. It must give as many every time."
+            )
+        images = list(map(self._for_the_kernel, pictures))
+        return {"image": images, **{name: self._target(sample, name, self.size_of(images[0])) for name in self.kinds}}
+
+    def size_of(self, image: Array) -> tuple[int, ...]:
+        """Of one that is `checked`."""
+        return image.shape[1:] if self.gives_planes else image.shape[:2]
+
+    def _for_the_kernel(self, image: Any) -> Array:
+        """Stored values are H x W x C, and floats stay as they are laid out."""
+        values, expected = as_array(image), self.findings.gives
+        form = form_of(image, values, self.recipe.channels)
         if (
             not form
             or not expected
             or form._replace(image_type=expected.image_type, is_planar=expected.is_planar) != expected
         ):
             raise OptionError(
-                f"{self} gave {form or described(sample['image'])} for one sample, and {expected} for those that "
-                "it was tried on. It must give one kind of image every time."
+                f"{self} gave {form or described(image)} for one sample, and {expected} for those that it was "
+                "tried on. It must give one kind of image every time."
             )
         values = values.astype(form.dtype, copy=False)
         planes = values.reshape(-1, *values.shape[-2:]) if form.is_planar else np.atleast_3d(values).transpose(2, 0, 1)
-        image = planes if self.gives_planes else planes.transpose(1, 2, 0)
-        targets = {name: self._target(sample, name, planes.shape[1:]) for name in self.kinds}
-        return {"image": np.ascontiguousarray(image), **targets}
+        return np.ascontiguousarray(planes if self.gives_planes else planes.transpose(1, 2, 0))
 
     @property
     def stacked_crops(self) -> int:
