@@ -1,7 +1,8 @@
 """One view's steps: translated, checked for their order, and with the normalisation taken out."""
 
 import dataclasses
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +11,7 @@ from packtool.arrays import Array, Bools, Bytes, Integers
 from packtool.augment.containers import SomeOf
 from packtool.augment.conversions import Conversions, is_conversion
 from packtool.augment.crops import Corner
-from packtool.augment.foreign.step import Foreign
+from packtool.augment.foreign.step import Findings, Foreign
 from packtool.augment.origins import origin
 from packtool.augment.plan import Plan, Samples
 from packtool.augment.sanitizer import without_sanitizers
@@ -58,8 +59,8 @@ class Pipeline:
 
     @property
     def pictures(self) -> int:
-        """How many its last foreign step gives for a sample."""
-        return self.foreign[-1].findings.pictures if self.foreign else 1
+        """Where its last foreign step gives a list of them."""
+        return self.foreign[-1].findings.pictures if self.foreign else 0
 
     def __str__(self) -> str:
         return str([*self.steps.transforms, *self._last_steps])
@@ -102,7 +103,7 @@ def _pipeline(
     given = [each for each in flat if not sets_box_format(each)]
     conversions = [origin(each)[1] for each in given if is_conversion(each)]
     has_units = gives_floats and conversions[-1:] not in ([], ["ToPILImage"])
-    translation = Translation(recipe, fields, has_units, try_out)
+    translation = Translation(recipe, fields, has_units, try_out and functools.partial(_tried_if_in_order, try_out))
     translation.read(given)
     chosen, sanitizer = without_sanitizers(translation.steps)
     mix = chosen.pop() if chosen and all(step._mixes for step in chosen[-1]._leaves()) else None
@@ -118,6 +119,12 @@ def _pipeline(
     )  # fmt: skip
 
 
+def _tried_if_in_order(try_out: TryOut, before: list[Step], step: Foreign, image_types: Sequence[str]) -> Findings:
+    """The trial runs the steps before it, and a misplaced one can't be planned."""
+    _check_order(augment.Compose([each for each in before if not each._drops_objects]), is_erased=False)
+    return try_out(before, step, image_types)
+
+
 def views_of(steps: object, recipe: Recipe, gives_floats: bool, fields: Fields, try_out: TryOut) -> list[Pipeline]:
     """`pipeline_of` for one view, or for each that a FiveCrop, a TenCrop or a foreign step at the end makes."""
     given = list(flattened(steps, fields.names))
@@ -125,7 +132,7 @@ def views_of(steps: object, recipe: Recipe, gives_floats: bool, fields: Fields, 
     at = next((at for at, each in enumerate(given) if origin(each)[1] in ("FiveCrop", "TenCrop")), None)
     if at is None or not (isinstance(given[at], Step) or all(map(is_conversion, given[at + 1 :]))):
         whole = _pipeline(given, *arguments)
-        return [_with_picture(whole, picture) for picture in range(whole.pictures)]
+        return [_with_picture(whole, picture) for picture in range(whole.pictures)] or [whole]
     size, is_upside_down = given[at].size, getattr(given[at], "vertical_flip", None)
     crops = [
         *(Corner(size, bottom, right) for bottom in (False, True) for right in (False, True)),
@@ -142,7 +149,7 @@ def views_of(steps: object, recipe: Recipe, gives_floats: bool, fields: Fields, 
 
 def _with_picture(view: Pipeline, picture: int) -> Pipeline:
     steps = [
-        dataclasses.replace(step, picture=picture) if isinstance(step, Foreign) and step.findings.pictures > 1 else step
+        dataclasses.replace(step, picture=picture) if isinstance(step, Foreign) and step.findings.pictures else step
         for step in view.steps.transforms
     ]
     return dataclasses.replace(view, steps=augment.Compose(steps), sibling=picture)

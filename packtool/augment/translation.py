@@ -128,11 +128,12 @@ class Translation:
             raise refusal(
                 foreign.members[-1], f"it gives {foreign.findings.instead}, which is not one image of numbers",
                 "For several pictures of a sample, give the steps of each as views=[steps, other_steps], or have a "
-                "step that takes no targets give a list of images of one kind. Any other change to its shape or type "
-                "can be made to whole batches, in a transform=.",
+                "step that takes no targets give a list of images with one type and the same channels. Any other "
+                "change to its shape or type can be made to whole batches, in a transform=.",
             )  # fmt: skip
-        if foreign.findings.pictures > 1 and (later := given[len(foreign.members) :]):
-            raise refusal(later[0], f"it comes after {foreign}, which gives several pictures", "Move it before that.")
+        if foreign.findings.pictures and (later := given[len(foreign.members) :]):
+            remedy = "Move it before that, or if it mixes batches, leave it out."
+            raise refusal(later[0], f"it comes after {foreign}, which gives several pictures", remedy)
         self.steps.append(foreign)
         self.recipe, self.so_far = foreign.after, _none_yet(foreign.after)
         if gives.image_type.endswith("tensor"):
@@ -199,7 +200,7 @@ def _none_yet(recipe: Recipe) -> Conversions:
 
 
 def _gives_one_image(step: Foreign) -> bool:
-    return bool(step.findings.gives) and step.findings.pictures == 1
+    return bool(step.findings.gives) and not step.findings.pictures
 
 
 def _inside(given: Any) -> list[Any]:

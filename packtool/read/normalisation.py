@@ -18,6 +18,7 @@ class Normalisation(NamedTuple):
     of_steps: Statistics | None  # if steps have chosen them
     doubt: str = ""  # why the pack's own are no answer, where nothing has chosen others
     is_foreign: bool = False
+    set_aside: Statistics | None = None  # those of earlier steps, while a foreign step's floats need none
 
     def __str__(self) -> str:
         if self.is_foreign:
@@ -37,7 +38,7 @@ def chosen_normalisation(
                 f"{views[0].foreign[-1]} gives floats, which the Reader takes as they are, so normalize= would not "
                 "apply. Leave it out, or have that step give uint8."
             )
-        return Normalisation(views[0].recipe, None, is_foreign=True)
+        return Normalisation(views[0].recipe, None, is_foreign=True, set_aside=earlier)
     found = [view.statistics for view in views if view.statistics]
     if differing := [each for each in found if not _agree(each, found[0])]:
         raise OptionError(

@@ -185,7 +185,7 @@ class Reader:
             targets=checked_targets(augmentation, names, self._box_format),
             transform=None if transform is None else CheckedTransform(transform, names, keys, check_transform),
         )
-        self._backend.check(self._settings)
+        self._check_settings(self._settings)
         kernel.chosen_path()  # so that a wrong PACKTOOL_KERNEL is reported here, and not from a thread
         self._sharing = Sharing(given_ranks(rank, world_size), None if distributed is None else bool(distributed))
         self._seed = Seed.of(seed, self._backend.draw_seed, f"{data.digest[:16]}/{order.fingerprint}/{batch_size}")
@@ -365,9 +365,13 @@ class Reader:
             self._seed = Seed(whole_number("default_seed", default_seed, 0), is_drawn=False, is_default=True)
         self._seed.offer(*self._peers())
 
+    def _check_settings(self, settings: Settings) -> None:
+        """Raises if this kind of Reader can't deliver them."""
+        self._backend.check(settings)
+
     def _change(self, **changes: Any) -> None:
         if any(getattr(self._settings, name) is not value for name, value in changes.items()):
-            self._backend.check(settings := dataclasses.replace(self._settings, **changes))
+            self._check_settings(settings := dataclasses.replace(self._settings, **changes))
             self._settings, self._resources, self._next_queue = settings, None, None
 
     def state_dict(self) -> dict[str, Any]:

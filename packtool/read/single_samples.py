@@ -45,6 +45,6 @@ class SingleSamples:
                 }
             )
         stored.data.check_intact()
-        if len(views) == 1:
+        if not augmentation.are_views_listed:
             return [{name: values[at] for name, values in views[0].items()} for at in positions]
         return [{name: [view[name][at] for view in views] for name in views[0]} for at in positions]

@@ -36,7 +36,7 @@ Image = tuple[Array, Store | None]  # as the kernel takes it
 Borrow = Callable[[object, int], Bytes]  # gives so many bytes for some use
 Make = Callable[[Borrow], list[Sample]]  # draws some samples into that memory
 Call = Callable[[Foreign, Make, list[int], Borrow], list[Sample]]  # runs a step on them, with their seeds
-_HANDED_BYTES = 16 << 20  # each way at a time. A round trip costs about as much as ten small samples
+_HANDED_BYTES = 16 << 20  # each way at a time. A round trip costs some milliseconds
 
 
 def fresh_memory(use: object, size: int) -> Bytes:

@@ -100,7 +100,8 @@ def checked_augmentation(
 ) -> Augmentation:
     """`steps` has those of each view. `earlier` is the augmentation whose place this one takes."""
     data, as_read = reading.data, read_steps(reading, options, steps)
-    kept, are_views = earlier.normalisation.of_steps if earlier else None, are_views or len(as_read) > 1
+    kept = earlier.normalisation.of_steps or earlier.normalisation.set_aside if earlier else None
+    are_views = are_views or len(as_read) > 1 or bool(as_read[0].pictures)
     _check_dtype(data, as_read, options, is_chosen=bool(kept))
     normalisation = chosen_normalisation(data, options.normalize, as_read, kept)
     if normalisation.doubt and options.dtype != "uint8" and "image" in reading.fields:
@@ -128,7 +129,7 @@ def checked_augmentation(
     _check_memory(found, tried, reading)
     if "image" in reading.fields and not earlier:
         _warn_of_padding(data, options.crop)
-    for view in (each for each in views if each.pictures > 1 and not each.sibling and options.stacks):
+    for view in (each for each in views if each.pictures and not each.sibling and options.stacks):
         warn(
             f"{view.foreign[-1]} makes its {view.pictures} pictures by itself, so it is no faster than in a "
             "DataLoader. For the kernel to make them, give the steps of each as views=[steps, other_steps]."
@@ -150,12 +151,14 @@ def check_successor(earlier: Augmentation, later: Augmentation, options: ImageOp
     chosen, before = later.normalisation.of_steps, earlier.normalisation
     after = later.normalisation
     # A foreign step's floats have a scale that only a Normalize can vouch for.
-    is_unknown = not (chosen and not chosen.is_unit) if before.is_foreign else after.recipe.mean is None
+    has_normalize = chosen and any(view.statistics and not view.statistics.is_unit for view in later.as_read)
+    is_unknown = not has_normalize if before.is_foreign else after.recipe.mean is None
     was_unit = not before.is_foreign and statistics_of(before.recipe).is_unit
     if has_looped and before.is_foreign != after.is_foreign and is_unknown and not was_unit:
         raise OptionError(
             f"The batches so far came {before}, and with these steps they would come {after}. To keep their scale, "
-            "end both with the same Normalize."
+            "end both with the same Normalize, as a step of its own: one inside a function or class of yours is not "
+            "seen. Or build a new Reader."
         )
     is_the_same = np.array_equal(earlier.format.scale_and_bias, later.format.scale_and_bias)
     if has_looped and chosen and chosen.is_unit and not is_the_same:

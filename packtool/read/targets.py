@@ -78,6 +78,8 @@ def _check_can_follow(name: str, step: Step) -> None:
             "It moves pixels, and gets only the image. Give it the targets too, with Python(function, targets=True). "
             "If it leaves every pixel in its place, use Python(function, moves_pixels=False)."
         )
+        if isinstance(step, Foreign) and step.findings.pictures:
+            remedy = "It moves pixels, and gets only the image. Give its parts as views=, or take that out of fields=."
         raise OptionError(
             f"The field {printable(name)} can't follow {step!r}. "
             + (remedy if isinstance(step, Foreign) else "Leave one of the two out.")

@@ -14,7 +14,16 @@ from packtool.augment.conversions import is_conversion
 from packtool.augment.foreign.conventions import only_recolours, takes_targets
 from packtool.augment.foreign.function import Sample
 from packtool.augment.foreign.generators import global_states_kept
-from packtool.augment.foreign.step import Findings, Foreign, Form, as_array, described, form_of, pictures_in
+from packtool.augment.foreign.step import (
+    Findings,
+    Foreign,
+    Form,
+    as_array,
+    described,
+    form_of,
+    list_length,
+    pictures_in,
+)
 from packtool.augment.pipeline import Pipeline, pipeline_of
 from packtool.augment.step import Step
 from packtool.augment.translators.surroundings import Fields
@@ -129,7 +138,7 @@ def _findings(step: Foreign, samples: list[Sample], fields: Fields, is_curious: 
         for size, own in zip(sizes, arrays, strict=True)
         for each in own
     )
-    moves, pictures = not all(map(only_recolours, step.members)), len(arrays[0])
+    moves, pictures = not all(map(only_recolours, step.members)), list_length(results[0])
     hides = moves and bool(fields.following) and _moves_the_image_alone(step, first, pictures)
     if fields.following and not step.kinds:
         moves = hides
@@ -164,5 +173,5 @@ def _moves_the_image_alone(step: Foreign, image: Array, pictures: int) -> bool:
 
     return any(map(probe.is_a_moving_step, alone)) or any(
         probe.moves_pixels(None, functools.partial(changed, picture), (height, width, channels), image.dtype.name)
-        for picture in range(pictures)
+        for picture in range(pictures or 1)
     )

@@ -15,7 +15,7 @@ from packtool.pack.usual_fields import IMAGE_ID, ORIGINAL_SIZE
 from packtool.read.cursor import Loop
 from packtool.read.data import Data, opened
 from packtool.read.joined_packs import JoinedPacks, packs_of
-from packtool.read.settings import Batch
+from packtool.read.settings import Batch, Settings
 from packtool.storage import PathLike
 from packtool.torch.reader import Reader, shows_options_of
 
@@ -73,6 +73,13 @@ class DetectionReader(Reader):
         self._crowds = crowds
         if crowds is None and self._settings.order.shuffle:
             _check_flags_are_known(data)
+
+    def _check_settings(self, settings: Settings) -> None:
+        if settings.augmentation.are_views_listed:
+            raise OptionError(
+                "A DetectionReader gives one image for each sample, and these steps make several pictures. Use Reader."
+            )
+        super()._check_settings(settings)
 
     def _batches(self, loop: Loop) -> Generator[Batch, None, None]:
         keeps_crowds = not self._settings.order.shuffle if self._crowds is None else self._crowds

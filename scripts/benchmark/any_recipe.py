@@ -17,7 +17,7 @@ from torchvision import transforms as T
 from scripts.benchmark.setting import MEAN, STD, THREADS, table
 from scripts.benchmark.unchanged import A, Recipe, both_rates, data_loader, pack_of, rate_of, rates, reader
 
-_ROUNDS = 3
+_ROUNDS = 7
 
 
 def _finished(*steps: Any) -> Any:

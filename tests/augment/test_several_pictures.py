@@ -15,6 +15,7 @@ from tests.making import cli
 
 torch = pytest.importorskip("torch")
 T = pytest.importorskip("torchvision.transforms")
+v2 = pytest.importorskip("torchvision.transforms.v2")
 pytestmark = pytest.mark.filterwarnings("ignore:.*pictures by itself:packtool.PacktoolWarning")
 FLOATS = [T.ToTensor(), T.Normalize((0.4, 0.5, 0.6), (0.2, 0.3, 0.25))]
 
@@ -47,6 +48,39 @@ def test_plain_pictures_are_normalised_once(squares):
     found = Reader(squares[1], 20, augment=Pictures(ImageOps.flip, ImageOps.mirror), **options)
     flips = [[augment.RandomVerticalFlip(1)], [augment.RandomHorizontalFlip(1)]]
     assert same(list(found), list(Reader(squares[1], 20, views=flips, **options)))
+
+
+def test_a_list_of_one_stays_a_list(squares):
+    images, pack = squares
+    step = Pictures(ImageOps.flip)
+    assert same(next(iter(Reader(pack, 53, augment=step, **PLAIN)))[0], [images[:, ::-1]])
+    assert same(packtool.Preprocess(pack, augment=step, **PLAIN)(images[0]), [images[0, ::-1]])
+
+
+@pytest.mark.parametrize("has_looped", [False, True])
+def test_an_earlier_normalize_outlasts_a_step_that_gives_floats(squares, has_looped):
+    reader = Reader(squares[1], 53, augment=FLOATS)
+    expected, _ = next(iter(reader))
+    reader.set_augment(Pictures(T.ToTensor(), T.ToTensor()))
+    if has_looped:
+        list(reader)
+        with pytest.raises(PacktoolError, match="keep their scale"):
+            reader.set_augment(None)
+    else:
+        reader.set_augment(None)
+        assert same(next(iter(reader))[0], expected)
+
+
+@pytest.mark.parametrize("steps", [Pictures(T.ToTensor(), T.ToTensor()), augment.FiveCrop(8)])
+def test_a_detection_reader_has_no_views(out, squares, steps):
+    with packtool.Writer(out) as writer:
+        writer.add(squares[0][0], [0], boxes=np.float32([[1, 2, 20, 21]]))
+    with pytest.raises(PacktoolError, match=r"DetectionReader.*several pictures"):
+        packtool.torch.DetectionReader(out, 1, augment=steps)
+    reader = packtool.torch.DetectionReader(out, 1)
+    with pytest.raises(PacktoolError, match=r"DetectionReader.*several pictures"):
+        reader.set_augment(steps)
+    assert next(iter(reader))[0][0].shape == (3, 24, 24)
 
 
 def test_the_steps_run_once_for_a_sample_and_its_pictures_share_the_earlier_draws(squares):
@@ -98,7 +132,8 @@ def test_a_mask_follows_pictures_whose_pixels_stay(with_masks):
 @pytest.mark.parametrize(
     ("step", "message"),
     [
-        (Pictures(ImageOps.invert, ImageOps.mirror), "mask can't follow"),
+        (Pictures(ImageOps.invert, ImageOps.mirror), "mask can't follow.*views="),
+        ([Pictures(ImageOps.invert, ImageOps.invert), v2.ToImage()], "ToImage takes one image.*a list of 2"),
         (lambda image, mask: ([image, image], mask), "a list of 2.*takes no targets"),
     ],
 )
@@ -111,12 +146,14 @@ def test_a_mask_that_could_not_follow_each_is_refused(with_masks, step, message)
     ("steps", "message"),
     [
         (lambda image: (image, 3), r"a tuple of 2 \(a Pillow image of the mode RGB; a int\), which is not one image"),
-        (Pictures(T.ToTensor(), ImageOps.flip), "a Tensor.*a Pillow image.*of one kind"),
+        (Pictures(T.ToTensor(), ImageOps.flip), "a Tensor.*a Pillow image.*one type"),
         (lambda image: [image] * random.randint(2, 9), "as many every time"),
         (T.RandomApply([two_crops]), "as many every time"),
         ([two_crops, augment.RandomHorizontalFlip()], "RandomHorizontalFlip.*comes after Foreign.two_crops"),
         ([two_crops, augment.MixUp()], "MixUp.*comes after"),
         ([two_crops, T.FiveCrop(4)], "several pictures"),
+        ([augment.MixUp(), two_crops], "MixUp mixes whole batches"),
+        ([augment.RandomApply([augment.FiveCrop(8)]), ImageOps.flip], "FiveCrop makes views"),
     ],
 )
 def test_what_makes_no_views_is_refused(squares, steps, message):

@@ -47,13 +47,17 @@ class Findings(NamedTuple):
     moves_pixels: bool = False
     hides_targets: bool = False  # it moves the image without them
     instead: str = ""  # what it gave, where that is no image
-    pictures: int = 1  # several come as a list, and each makes a view
+    pictures: int = 0  # where it gives a list of them. Each makes a view
     result_bytes: int = 0  # the most for one sample
 
 
+def list_length(given: Any) -> int:
+    """0 for what is no list."""
+    return len(given) if isinstance(given, list | tuple) else 0
+
+
 def pictures_in(given: Any) -> list[Any]:
-    """The members of a list of several, or else just what was given."""
-    return list(given) if isinstance(given, list | tuple) and len(given) > 1 else [given]
+    return list(given) if list_length(given) else [given]
 
 
 def form_of(image: Any, values: Array, channels: int) -> Form | None:
@@ -76,8 +80,8 @@ def described(given: Any) -> str:
     if image_type_of(given) == "pil":
         return f"a Pillow image of the mode {given.mode}"
     details = f" of {given.dtype} in the shape {tuple(given.shape)}" if image_type_of(given) else ""
-    if len(pictures := pictures_in(given)) > 1:
-        details = f" of {len(pictures)} ({'; '.join(dict.fromkeys(map(described, pictures)))})"
+    if list_length(given):
+        details = f" of {len(given)} ({'; '.join(dict.fromkeys(map(described, given)))})"
     return f"a {type(given).__name__}{details}"
 
 
@@ -157,6 +161,11 @@ class Foreign(Step):
         found = {**sample, "image": IMAGE_TYPES[self.findings.takes](image)}
         plain = {name: np.copy(value) for name, value in sample.items() if name != "image" and name not in self.kinds}
         for member, takes_targets in zip(self.members, take_targets, strict=True):
+            if takes_targets and self.kinds and not image_type_of(found["image"]):
+                raise OptionError(
+                    f"{name_of(unwrapped(member))} takes one image with its targets, and the step before it gives "
+                    f"{described(found['image'])}. Move it before that step, or inside it."
+                )
             try:
                 found = conventions.call(member, found, self.kinds if takes_targets else {}, seed)
             except Exception as error:
@@ -173,12 +182,13 @@ class Foreign(Step):
 
     def checked(self, sample: Sample) -> Sample:
         """With arrays for the kernel. Its image is a list of them, even of one."""
-        if len(pictures := pictures_in(sample["image"])) != (count := self.findings.pictures):
+        if list_length(sample["image"]) != (count := self.findings.pictures):
+            expected = f"a list of {count}" if count else "one picture"
             raise OptionError(
-                f"{self} gave {described(sample['image'])} for one sample, and {count} picture(s) for those that it "
-                "was tried on. It must give as many every time."
+                f"{self} gave {described(sample['image'])} for one sample, and {expected} for those that it was "
+                "tried on. It must give as many every time."
             )
-        images = list(map(self._for_the_kernel, pictures))
+        images = list(map(self._for_the_kernel, pictures_in(sample["image"])))
         return {"image": images, **{name: self._target(sample, name, self.size_of(images[0])) for name in self.kinds}}
 
     def size_of(self, image: Array) -> tuple[int, ...]:
