@@ -26,6 +26,7 @@ from packtool.augment.foreign.step import (
 )
 from packtool.augment.pipeline import Pipeline, pipeline_of
 from packtool.augment.step import Step
+from packtool.augment.translators.albumentations import identity
 from packtool.augment.translators.surroundings import Fields
 from packtool.kernel.program import Program
 from packtool.read import probe
@@ -74,7 +75,7 @@ class Trial:
         image_types: Sequence[str],
     ) -> Findings:
         """A translation.TryOut. `starts` are the Reader's first steps, as they may turn out to be."""
-        key = *map(id, step.members), step.recipe.channels, step.statistics, image_types[0]
+        key = *map(identity, step.members), step.recipe.channels, step.statistics, image_types[0]
         if key not in self._known:
             self._known[key] = step, self._run(lambda: self._try(fields, starts, before, step, image_types), [step])
         return self._known[key][1]

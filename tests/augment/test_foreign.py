@@ -1,6 +1,7 @@
 """A step that the kernel lacks runs as itself, on what its place in the recipe would give it."""
 
 import functools
+import multiprocessing
 import random
 
 import numpy as np
@@ -388,3 +389,26 @@ def test_new_steps_cannot_change_the_scale_through_a_foreign_steps_floats(pack, 
     with pytest.raises(PacktoolError, match="the same Normalize"):
         reader.set_augment(after)
     reader.set_augment([SCALE, abs, NORMALIZE])
+
+
+@pytest.mark.parametrize(
+    "around",
+    [
+        lambda blank: A.Lambda(image=blank),
+        lambda blank: A.Lambda(image=blank, p=0.5),
+        lambda blank: A.OneOf([A.Lambda(image=blank), A.HorizontalFlip()], p=1),
+        lambda blank: v1.RandomApply([blank]),
+    ],
+)
+def test_a_loop_does_not_try_a_step_out_again(squares, around):
+    calls = multiprocessing.Value("i")
+
+    def blank(image, **_):
+        with calls.get_lock():
+            calls.value += 1
+        return np.zeros_like(image)
+
+    reader = Reader(squares[1], 53, augment=around(blank), seed=0, **PLAIN)
+    calls.value = 0
+    blanks = sum(not image.any() for _ in range(2) for images, _ in reader for image in images)
+    assert calls.value == blanks > 0

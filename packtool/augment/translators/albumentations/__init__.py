@@ -40,6 +40,11 @@ def unwrapped(given: Any) -> Any:
     return given.step if isinstance(given, Member) else given
 
 
+def identity(given: object) -> object:
+    """Like `id`, but the same for the Members that each reading of a container makes anew."""
+    return (id(given.step), given.is_forced) if isinstance(given, Member) else id(given)
+
+
 def is_its(given: object) -> bool:
     return isinstance(given, Member) or descends_from(given, "albumentations")
 
