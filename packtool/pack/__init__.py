@@ -1,6 +1,7 @@
 """What a pack says of itself, as the rest of packtool sees it. manifest.py reads it, and encoding.py writes it."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from packtool.pack.field_types import IGNORE_INDEX, FieldType
 from packtool.storage import File
 
 VERSION = 2  # of the format
+IMAGE = "image"  # the role of a sample's first image
 DECLARED_SPLITS = "declared_splits"  # among an origin's options: the table's column that made the splits unasked
 LONE_SPLIT = "lone_split"  # and what the source of a lone pack calls its one split
 FLAGS_MEAN, CROWD = "flags_mean", "crowd"  # and what the field flags says of an object, where that is known
@@ -41,12 +43,25 @@ class Recipe:
     value_range: tuple[float, float] | None = None
     nodata: int | None = None
     ignore_index: int | None = None
+    depth: bool = False
 
     def scale_and_bias(self) -> Floats:
         """Two rows with a column for each channel: level * scale + bias is (level / 255 - mean) / std."""
         mean, std = np.array([self.mean or [0.0] * self.channels, self.std or [1.0] * self.channels])
         low, high = self.value_range or (0, 255)  # a range stands in for the 255
         return np.array([1 / ((high - low) * std), 0 - (mean + low / (high - low)) / std], np.float32)
+
+
+@dataclass(frozen=True)
+class Role:
+    """One of the images that each sample has. Its sides are to those of `image` as the two numbers of `scale`."""
+
+    recipe: Recipe
+    scale: tuple[int, int] = (1, 1)
+    psnr: tuple[float, float] | None = None
+
+    def scaled(self, sides: Any) -> Any:
+        return sides if self.scale == (1, 1) else sides * self.scale[0] // self.scale[1]
 
 
 @dataclass(frozen=True)
@@ -105,6 +120,7 @@ class Manifest:
     skipped: tuple[Skipped, ...] = ()
     fields: dict[str, Field]
     image: Images
+    roles: dict[str, Role] = field(default_factory=dict)  # of a sample's images after the first
     edits: File | None = None  # what --append and relabel did. Reading needs neither this nor `spare`, a copy to repair
     spare: File | None = None
     history: tuple[File, ...] = ()  # of an edited pack. See history.py
@@ -113,6 +129,14 @@ class Manifest:
     @property
     def ignore_index(self) -> int:
         return IGNORE_INDEX if self.recipe.ignore_index is None else self.recipe.ignore_index
+
+    @property
+    def all_roles(self) -> dict[str, Role]:
+        return {IMAGE: Role(self.recipe, psnr=self.psnr), **self.roles}
+
+    @property
+    def shard_dtype(self) -> str:
+        return "uint8" if self.roles else self.recipe.dtype
 
     def column_files(self) -> list[File]:
         files = [self.image.shapes, self.image.lengths, self.image.digests, self.image.kept, self.edits, self.spare]

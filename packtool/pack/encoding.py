@@ -10,14 +10,17 @@ from packtool.pack.manifest import SCHEMA, OrNull, digest_of
 
 def needs_of(manifest: Manifest) -> list[str]:
     """The features without which a reader would misread this pack."""
-    needs = ["field-kinds"]
-    if manifest.recipe.store != "raw":
-        needs.append(f"store:{manifest.recipe.store}")
+    needs, recipes = ["field-kinds"], [role.recipe for role in manifest.all_roles.values()]
+    needs += dict.fromkeys(f"store:{recipe.store}" for recipe in recipes if recipe.store != "raw")
     if manifest.image.kept:
         needs.append("dropped-samples")
     needs += dict.fromkeys(need for field in manifest.fields.values() for need in field.kind.needs)
-    if manifest.recipe.value_range or manifest.recipe.channels not in (1, 3):
+    if any(recipe.value_range or recipe.channels not in (1, 3) for recipe in recipes):
         needs.append("bands")
+    if manifest.roles:
+        needs.append("roles")
+    if any(recipe.depth for recipe in recipes):
+        needs.append("depth")
     return needs
 
 

@@ -3,19 +3,20 @@
 import hashlib
 import json
 import re
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from packtool.errors import REPAIR, NewerFormatError, PackError, printable, some
 from packtool.kernel.canvas import MAX_SIDE
-from packtool.pack import VERSION, Field, Images, Manifest, Origin, Recipe, Shard, Skipped, older
+from packtool.pack import VERSION, Field, Images, Manifest, Origin, Recipe, Role, Shard, Skipped, older, roles
 from packtool.pack.field_types import FIELD_TYPES, FieldType
 from packtool.storage import File
 from packtool.stores import STORES, store_named
 
-FEATURES = {"field-kinds", "dropped-samples", "mask-runs", "bands"}  # what `needs` may list, beside the stores
-MANIFEST, MAX_MANIFEST_BYTES, MAX_CLASSES = "manifest.json", 1 << 30, 1 << 26
+# What `needs` may list, beside the stores.
+FEATURES = {"field-kinds", "dropped-samples", "mask-runs", "bands", "roles", "depth"}
+MANIFEST, MAX_MANIFEST_BYTES, MAX_CLASSES, MOST_SCALE = "manifest.json", 1 << 30, 1 << 26, 64
 DATA_FILE = re.compile(r"(?:image|field)-\d{1,9}(?:-[a-z]{1,9})?-[0-9a-f]{16}\.npy", re.ASCII)
 NAMED_RANGES = {"0-255", "0-1", "0-65535", "normalized"}
 NUMBERS = {"bool", "float16", "float32", "float64", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))}
@@ -33,6 +34,7 @@ SCHEMA: dict[type, dict[str, Any]] = {
         "samples": int, "detection": bool, "class_count": int, "classes": OrNull([str]), "recipe": Recipe,
         "origin": Origin, "counts": {str: int}, "skipped": [Skipped], "fields": {str: Field}, "image": Images,
         "psnr": OrNull((float, float)), "edits": OrNull(File), "spare": OrNull(File), "history": [File],
+        "roles": {str: Role},
     },
     Recipe: {
         "channels": set(range(1, 65)), "dtype": {"uint8", "uint16", "int16", "float16", "float32"}, "normalized": bool,
@@ -41,7 +43,9 @@ SCHEMA: dict[type, dict[str, Any]] = {
         "size": OrNull((int, int)), "fit": {"stretch", "pad"}, "interpolation": {"bilinear", "bicubic"},
         "exif": {"apply", "ignore"}, "background": OrNull((int, int, int)), "store": STORES.keys(),
         "quality": OrNull(int), "default_crop": OrNull(int), "shrink_only": bool, "subsampling": OrNull({"444"}),
+        "depth": bool,
     },
+    Role: {"recipe": Recipe, "scale": (int, int), "psnr": OrNull((float, float))},
     Origin: {"kind": str, "split": str, "options": {str: str}, "shuffle": OrNull(int), "samples_per_shard": int},
     Skipped: {"position": OrNull(int), "name": str, "reason": str},
     Field: {"dtype": {"text", *NUMBERS}, "shape": [OrNull(int)], "values": File, "shapes": OrNull(File),
@@ -116,11 +120,9 @@ def _read(schema: Any, value: Any, key: str) -> Any:
 
 
 def _check(manifest: Manifest) -> None:
-    recipe, image, fields = manifest.recipe, manifest.image, manifest.fields
-    store, mean, std = store_named(recipe.store), recipe.mean or (), recipe.std or ()
-    sides = [*(image.size or ()), *(recipe.size or ()), recipe.resize, recipe.crop, recipe.default_crop]
-    has_statistics = len(mean) == len(std) == recipe.channels and min(std) >= (1e-20 if recipe.value_range else 1e-6)
-    (low, high), is_picture = recipe.value_range or (0, 255), recipe.channels in (1, 3)
+    image, fields = manifest.image, manifest.fields
+    for role in manifest.all_roles.values():
+        _check_rules(_rules_of(role))
     dropped = (stored := sum(each.samples for each in image.shards)) - manifest.samples
     rules = {
         "a file name is not one that packtool writes": all(
@@ -129,22 +131,41 @@ def _check(manifest: Manifest) -> None:
         "a file is listed twice": len({file.name for file in manifest.files()}) == len(manifest.files()),
         "the shards don't add up to its samples": 0 < manifest.samples <= stored and (dropped > 0) == bool(image.kept),
         "a shard is empty": all(each.samples for each in image.shards),
-        "a size is out of range": all(1 <= side <= MAX_SIDE for side in sides if side is not None),
+        "a size is out of range": all(1 <= side <= MAX_SIDE for side in image.size or ()),
         "the images need either a size or shapes": (image.size is None) != (image.shapes is None),
-        "the lengths don't go with the store": (image.lengths is None) != (store.length(1, 1, 1) is None),
+        "the lengths don't go with the store": bool(image.lengths) == roles.lists_lengths(manifest),
+        "there are too many classes": manifest.class_count <= MAX_CLASSES,
+        "the classes differ from their count": manifest.classes is None
+        or len(manifest.classes) == manifest.class_count,
+        "a field has a reserved name": not {"image", "index"} & fields.keys(),
+        "a role has the name of a field": not {"image", "index", *fields} & manifest.roles.keys(),
+        "the names are missing": "name" in fields and fields["name"].dtype == "text",
+        "the boxes are missing": not manifest.detection or ("boxes" in fields and fields["boxes"].shape == (None, 4)),
+        "a field's shape contradicts its files": all(map(_is_sound, fields.values())),
+    }
+    _check_rules(rules)
+
+
+def _rules_of(role: Role) -> dict[str, object]:
+    recipe = role.recipe
+    store, mean, std = store_named(recipe.store), recipe.mean or (), recipe.std or ()
+    sides = [*(recipe.size or ()), recipe.resize, recipe.crop, recipe.default_crop]
+    has_statistics = len(mean) == len(std) == recipe.channels and min(std) >= (1e-20 if recipe.value_range else 1e-6)
+    (low, high), is_picture = recipe.value_range or (0, 255), recipe.channels in (1, 3)
+    return {
+        "a size is out of range": all(1 <= side <= MAX_SIDE for side in sides if side is not None),
+        "a role's scale is out of range": all(1 <= each <= MOST_SCALE for each in role.scale),
         "float pixels, and no others, are normalised": recipe.normalized == recipe.dtype.startswith("float"),
         "this store holds only 8-bit gray or RGB": store.is_plain or (recipe.dtype == "uint8" and is_picture),
         "the range of the values is empty": high - low > 1e-12,
         "the statistics don't fit the channels": has_statistics or (recipe.normalized and recipe.mean is recipe.std),
         "the statistics are not in units of 0..1": recipe.value_range or max(map(abs, (0, *mean, *std))) <= 1,
-        "there are too many classes": manifest.class_count <= MAX_CLASSES,
-        "the classes differ from their count": manifest.classes is None
-        or len(manifest.classes) == manifest.class_count,
-        "a field has a reserved name": not {"image", "index"} & fields.keys(),
-        "the names are missing": "name" in fields and fields["name"].dtype == "text",
-        "the boxes are missing": not manifest.detection or ("boxes" in fields and fields["boxes"].shape == (None, 4)),
-        "a field's shape contradicts its files": all(map(_is_sound, fields.values())),
+        "depth is not in its own units": not recipe.depth
+        or (recipe.dtype != "uint8" and (low, high, *mean, *std) == (0, 1, 0, 1)),
     }
+
+
+def _check_rules(rules: Mapping[str, object]) -> None:
     for broken, holds in rules.items():
         if not holds:
             raise ValueError(broken)

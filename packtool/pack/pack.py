@@ -11,7 +11,7 @@ import numpy as np
 from packtool.arrays import Array, Integers
 from packtool.errors import REPAIR, PackError, printable
 from packtool.kernel import Buffers
-from packtool.pack import Manifest, manifest, older
+from packtool.pack import IMAGE, Manifest, manifest, older, roles
 from packtool.pack.columns import Column, RaggedColumn, reshaped, starts_of
 from packtool.pack.encoding import encode
 from packtool.pack.field_types import BOXES_FIELD, PLAIN, Shapes
@@ -76,7 +76,7 @@ class Pack:
         image, count = self.manifest.image, self.samples
         stored = sum(shard.samples for shard in image.shards)
         self._open(image.shapes, "int32", (stored, 2))
-        self._open(image.lengths, "int32", (stored, 1))
+        self._open(image.lengths, "int32", (stored, len(self.manifest.all_roles)))
         self._open(image.digests, "uint64", (stored,))
         self._open(image.kept, "int64", (count,))
         for field in self.manifest.fields.values():
@@ -86,7 +86,7 @@ class Pack:
         for file in self.manifest.history:
             self._open(file, "uint8", None)
         for shard in image.shards if with_shards else ():
-            self._open(shard.file, self.recipe.dtype, None)
+            self._open(shard.file, self.manifest.shard_dtype, None)
 
     def _open(self, file: File | None, dtype: str, shape: tuple[Any, ...] | None) -> None:
         """With no shape, the values are flat."""
@@ -98,14 +98,18 @@ class Pack:
             self._layouts[file] = dtype, shape
 
     def _index_images(self) -> None:
-        image, pixel_bytes = self.manifest.image, self.recipe.channels * np.dtype(self.recipe.dtype).itemsize
+        image = self.manifest.image
         self.shard_firsts = self._shard_rows = np.cumsum([0, *(shard.samples for shard in image.shards)])
         self.shard_bytes = np.array([shard.file.bytes for shard in image.shards])
         self.sizes = self.array(image.shapes) if image.shapes else np.array([image.size])
-        if not 1 <= self.sizes.min() <= self.sizes.max() <= self.store.max_side:
-            raise PackError(f"{self} holds an impossible image size. {REPAIR}")
+        for role in self.manifest.all_roles.values():
+            fits = (
+                self.sizes.min() >= 1 and role.scaled(int(self.sizes.max())) <= store_named(role.recipe.store).max_side
+            )
+            if not fits or (role.scale[1] > 1 and (self.sizes % role.scale[1]).any()):
+                raise PackError(f"{self} holds an impossible image size. {REPAIR}")
         self.sizes = np.broadcast_to(self.sizes, (self._shard_rows[-1], 2))
-        length_of: Any = None if image.lengths else functools.partial(self.store.length, pixel_bytes=pixel_bytes)
+        length_of = functools.partial(roles.sample_length, self.manifest)
         total = sum(self.shard_bytes.tolist()) - HEADER_BYTES * len(image.shards)
         self._starts: Array | None = None
         if file := image.lengths or image.shapes:
@@ -157,7 +161,7 @@ class Pack:
         return Shapes(shapes(name), self.sizes, shapes(BOXES_FIELD)[:, 0] if self.manifest.detection else None)
 
     def locate(self, indices: Integers) -> Integers:
-        """The kernel's table of where images lie: for each, its shard, its first byte in that file, and its bytes."""
+        """The kernel's table of where samples lie: for each, its shard, its first byte in that file, and its bytes."""
         return self.locate_rows(indices if self.rows is None else self.rows[indices])
 
     def locate_rows(self, indices: Integers) -> Integers:
@@ -169,11 +173,26 @@ class Pack:
         locations[:, 2] = self._length if self._starts is None else self._starts[indices + 1] - starts
         return locations
 
+    def locate_role(self, role: str, indices: Integers, locations: Integers) -> Integers:
+        """From where these samples lie, in any buffers, to where their images of one role do."""
+        if not self.manifest.roles:
+            return locations
+        if lengths := self.manifest.image.lengths:
+            rows = self.array(lengths)[indices if self.rows is None else self.rows[indices]]
+        else:
+            rows = self.sizes[indices]
+        return roles.narrowed(self.manifest, role, locations, rows)
+
+    def decoder_of(self, role: str = IMAGE, shard: int = 0) -> Store | None:
+        """The store that must decode a role's images, or None for plain pixels."""
+        store = store_named(self.manifest.roles[role].recipe.store) if role != IMAGE else self.store
+        return None if store.is_plain else store
+
     def buffer(self, number: int, cache: Cache | None = None) -> tuple[Array, Store | None]:
         """A shard's file, with the store that must decode it. One in object storage comes through the cache."""
         file = self.manifest.image.shards[number].file
         data = cache.get(self.folder, file) if cache else self.folder.content(file)  # type: ignore[arg-type]
-        return data, None if self.store.is_plain else self.store
+        return data, self.decoder_of()
 
     @functools.cached_property
     def buffers(self) -> Buffers:

@@ -7,10 +7,12 @@ import numpy as np
 from packtool.arrays import Array
 from packtool.errors import REPAIR, BadImage, DamagedSampleError, PackError, PacktoolError
 from packtool.kernel import Buffers, native
+from packtool.pack import IMAGE
 from packtool.pack.field_types import HasColumns
 from packtool.pack.pack import Pack
 from packtool.storage import LocalFolder
 from packtool.storage.checksum import digest
+from packtool.stores import RAW
 
 
 def digests_of(pack: Pack, indices: Any = slice(None)) -> Array:
@@ -75,12 +77,22 @@ def stored_bytes(pack: Pack, index: int) -> Array:
     return downloaded
 
 
-def image_of(pack: Pack, index: int) -> Array:
-    """H x W x C, in the pack's dtype. The caller owns it."""
-    data = stored_bytes(pack, index)
-    height, width = pack.sizes[index].tolist()
+def role_bytes(pack: Pack, index: int, role: str, stored: Array) -> Array:
+    """One image's part of a sample's `stored_bytes`."""
+    if not pack.manifest.roles:
+        return stored
+    _, start, length = pack.locate_role(role, np.array([index]), np.zeros((1, 3), np.int64))[0].tolist()
+    return stored[start : start + length]
+
+
+def image_of(pack: Pack, index: int, role: str = IMAGE) -> Array:
+    """H x W x C, in the role's dtype. The caller owns it."""
+    data, own = role_bytes(pack, index, role, stored_bytes(pack, index)), pack.manifest.all_roles[role]
+    height, width = map(own.scaled, pack.sizes[index].tolist())
     try:
-        return pack.store.decode(data, (height, width, pack.recipe.channels), pack.recipe.dtype).copy()
+        return (
+            (pack.decoder_of(role) or RAW).decode(data, (height, width, own.recipe.channels), own.recipe.dtype).copy()
+        )
     except BadImage as error:
         raise PackError(f"{pack}, sample {index:,}: {error}. Run packtool verify.") from None
     finally:

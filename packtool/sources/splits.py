@@ -52,7 +52,8 @@ def in_class_order(found: Iterable[ClassName]) -> list[str]:
 class Sample(NamedTuple):
     """`image` is an encoded file, or H x W x C values. `stated_size` is what the annotation says of the image.
 
-    `traits` are counted in the manifest, as those of images/traits.py are.
+    `traits` are counted in the manifest, as those of images/traits.py are. `roles` has its other images, each in one
+    of the same two forms.
     """
 
     image: bytes | Array
@@ -60,6 +61,7 @@ class Sample(NamedTuple):
     stated_size: Size | None = None
     traits: tuple[str, ...] = ()
     image_id: int | str | None = None
+    roles: Mapping[str, bytes | Array] = {}
 
 
 class Fault(NamedTuple):
@@ -144,6 +146,8 @@ class Source(abc.ABC):
     field_kinds: Mapping[str, FieldType] = field(default_factory=dict)  # beyond a detection set's usual four
     settled: Mapping[str, Any] = field(default_factory=dict)  # options that it has worked out. The pack records them
     category_ids: Mapping[str, int | str] = field(default_factory=dict)  # by the classes' names, if it has its own
+    roles: Sequence[str] = ()  # of each sample's images after the first
+    depth_roles: Collection[str] = ()  # those of them that hold depth, which may include "image"
     segmentation: bool = False  # its classes are those of its masks, whose ids stay as they are
     detection: bool = False
     flags_mean: str = ""  # what its field flags says of an object: "crowd", "difficult" or "occluded"
