@@ -195,9 +195,13 @@ def _is_16_bit_gray(picture: Any) -> bool:
     return bool(picture.mode.startswith("I;16") or (picture.mode == "I" and picture.format in ("PPM", "PNG")))
 
 
+def is_gray(picture: Any) -> bool:
+    return bool(picture.mode in ("1", "L", "LA") or picture.mode[0] in "IF")
+
+
 def _traits_of(picture: Any) -> list[str]:
     kinds = {
-        traits.GRAY: picture.mode in ("1", "L", "LA") or picture.mode[0] in "IF",
+        traits.GRAY: is_gray(picture),
         "palette": picture.mode in ("P", "PA"),
         "CMYK": picture.mode == "CMYK",
         traits.SIXTEEN_BIT: _is_16_bit_gray(picture),

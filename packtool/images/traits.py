@@ -21,6 +21,9 @@ GUESSED_UPRIGHT = "boxes assumed to fit the upright picture"
 ODD_MASK_IDS = "with a mask value that is no class"
 TURNED_LABELS = "with labels turned to fit"
 NO_DATA = "with NaN or no-data values"
+HOLES = "with NaN, infinity or no-data values, stored as holes"
+EXCESS = "cut to a whole multiple of the smallest image"
+TURNED_TO_FIT = "with another EXIF rotation than its image"
 CLIPPED = "with values outside the input range"
 BAND_PAGES = "with pages as bands"
 ROW_PAGES = "with a page for each row"
@@ -47,6 +50,11 @@ CROPPED_BOXES = LEFT_OUT + "box(es) outside the crop"
 def darkness(brightest: float) -> list[str]:
     """The trait of a 16-bit image that uses at most a quarter of its range, or none."""
     return [name for bits, name in DARK.items() if brightest < 1 << bits][:1]
+
+
+def in_role(trait: str, role: str) -> str:
+    """Its name for one of a sample's images after the first."""
+    return f"{trait} [{role}]"
 
 
 def inflected(count: int, text: str) -> str:

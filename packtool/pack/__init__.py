@@ -44,6 +44,7 @@ class Recipe:
     nodata: int | None = None
     ignore_index: int | None = None
     depth: bool = False
+    grid: int = 1
 
     def scale_and_bias(self) -> Floats:
         """Two rows with a column for each channel: level * scale + bias is (level / 255 - mean) / std."""
@@ -76,6 +77,7 @@ class Images:
     shapes: File | None = None
     lengths: File | None = None  # where the store can't tell them from the sizes
     digests: File
+    role_digests: File | None = None  # where a sample has several images
     shards: tuple[Shard, ...]
     kept: File | None = None  # where samples were dropped: for each of the others, its row among the stored images
 
@@ -139,7 +141,8 @@ class Manifest:
         return "uint8" if self.roles else self.recipe.dtype
 
     def column_files(self) -> list[File]:
-        files = [self.image.shapes, self.image.lengths, self.image.digests, self.image.kept, self.edits, self.spare]
+        image = self.image
+        files = [image.shapes, image.lengths, image.digests, image.role_digests, image.kept, self.edits, self.spare]
         files += [file for each in self.fields.values() for file in (each.values, each.shapes)]
         return [file for file in (*files, *self.history) if file]
 

@@ -1,17 +1,20 @@
 """A manifest in plain words."""
 
 import json
+import keyword
 import re
 from collections.abc import Mapping
+from fractions import Fraction
 
 from packtool.amounts import counted, format_bytes
 from packtool.errors import printable
 from packtool.images import traits
 from packtool.images.traits import inflected
 from packtool.kernel.canvas import Size
-from packtool.pack import LONE_SPLIT, Manifest, Recipe
+from packtool.pack import IMAGE, LONE_SPLIT, Manifest, Recipe, Role
 from packtool.pack.manifest import NAMED_RANGES
 from packtool.pack.normalisation import statistics_of
+from packtool.pack.roles import as_role
 from packtool.pack.usual_fields import fields_with_shapes, is_segmentation
 from packtool.storage.place import Place
 from packtool.stores import store_named
@@ -64,7 +67,24 @@ def reader_size(recipe: Recipe, stored: Size | None) -> tuple[str, str]:
 
 
 def channels(recipe: Recipe) -> str:
-    return {1: "gray", 3: "RGB"}.get(recipe.channels, f"{recipe.channels} bands")
+    return "depth" if recipe.depth else {1: "gray", 3: "RGB"}.get(recipe.channels, f"{recipe.channels} bands")
+
+
+def scale_in_words(scale: Fraction) -> str:
+    """It goes before the name of the other role."""
+    return "the size of" if scale == 1 else f"{scale}{' times' if scale > 1 else ' of'} the size of"
+
+
+def role_rows(roles: Mapping[str, Role]) -> Rows:
+    """For a pack whose samples have several images. `roles` begin with the first."""
+    rows, has_a_store = [], any(role.recipe.store != "raw" for role in roles.values())
+    for name, role in roles.items() if len(roles) > 1 else ():
+        words = [channels(role.recipe), role.recipe.dtype]
+        words += [] if name == IMAGE else [f"{scale_in_words(Fraction(*role.scale))} image"]
+        if has_a_store:
+            words.append("stays raw" if role.recipe.store == "raw" else f"in the {role.recipe.store} store")
+        rows.append(("roles" if name == IMAGE else "", f"{printable(name)}: {', '.join(words)}"))
+    return rows
 
 
 def short_name(name: str) -> str:
@@ -75,7 +95,7 @@ def short_name(name: str) -> str:
 def value_rows(manifest: Manifest) -> Rows:
     """For a pack of 16-bit or float bands: the range that counts as 0..1, and what marks a missing value."""
     recipe = manifest.recipe
-    if not recipe.value_range:
+    if not recipe.value_range or recipe.depth:
         return []
     low, high = recipe.value_range
     span = "in their own units" if (low, high) == (0, 1) else f"{low:g} to {high:g} counts as 0 to 1"
@@ -93,7 +113,19 @@ def source_range(manifest: Manifest) -> str:
 
 
 def normalisation(manifest: Manifest) -> str:
+    """Where a sample has several images, it has a line for each way in which they are treated."""
+    if not manifest.roles:
+        return _normalisation(manifest)
+    names: dict[str, list[str]] = {}
+    for name in manifest.all_roles:
+        names.setdefault(_normalisation(as_role(manifest, name)), []).append(printable(name))
+    return "\n".join(f"{', '.join(roles)}: {text}" for text, roles in names.items())
+
+
+def _normalisation(manifest: Manifest) -> str:
     recipe = manifest.recipe
+    if recipe.depth:
+        return "The depth stays in its own units, and is not normalised. A hole is 0."
     mean, std = (", ".join(f"{value:g}" for value in values or ()) for values in (recipe.mean, recipe.std))
     figures = f"mean {mean}; std {std}" if recipe.mean else "by statistics that it does not state"
     if recipe.mean and recipe.channels > _LISTED_BANDS:
@@ -133,8 +165,9 @@ def left_out_of_source(counts: Mapping[str, int]) -> dict[str, int]:
 
 def left_out_of_samples(counts: Mapping[str, int], recipe: Recipe) -> dict[str, int]:
     found = _marked(counts, traits.LEFT_OUT)
-    if traits.ALPHA in counts and not recipe.background and traits.LOST_BANDS not in counts:
-        found[inflected(counts[traits.ALPHA], "alpha band(s)")] = counts[traits.ALPHA]
+    for key in (key for key in counts if key.partition(" [")[0] == traits.ALPHA and not recipe.background):
+        if traits.LOST_BANDS + (role := key.removeprefix(traits.ALPHA)) not in counts:
+            found[inflected(counts[key], "alpha band(s)") + role] = counts[key]
     return found
 
 
@@ -152,8 +185,10 @@ def image_kinds(counts: Mapping[str, int]) -> dict[str, int]:
 def findings(manifest: Manifest, with_source: bool = True) -> Rows:
     """What the store lost, the kinds of image that the source held, what was left out, and what was skipped."""
     rows = []
-    if manifest.psnr:
-        rows.append(("PSNR", "{:.1f} dB on average, and {:.1f} dB in the worst image".format(*manifest.psnr)))
+    for name, role in manifest.all_roles.items():
+        if role.psnr:
+            figures = "{:.1f} dB on average, and {:.1f} dB in the worst image".format(*role.psnr)
+            rows.append(("PSNR", f"{printable(name)}: {figures}" if manifest.roles else figures))
     if kinds := sorted(image_kinds(manifest.counts).items(), key=lambda item: -item[1]):
         rows.append(("source", ", ".join(f"{count:,} {printable(inflected(count, kind))}" for kind, count in kinds)))
     of_source = left_out_of_source(manifest.counts) if with_source else {}
@@ -175,6 +210,9 @@ def _crop_argument(manifest: Manifest) -> str:
         return ""
     if manifest.detection or is_segmentation(manifest):
         return ", crop=None"
+    if manifest.roles:  # so that the largest role's crop is of the usual size
+        largest = max(role.recipe.grid for role in manifest.all_roles.values())
+        return f", crop={max(min(side // recipe.grid, 224 // largest), 1) * recipe.grid}"
     if recipe.shrink_only:  # a crop alone would show each image at another scale
         return f", augment=[packtool.augment.Resize({side * 8 // 7}), packtool.augment.CenterCrop({side})]"
     return f", crop={side}"
@@ -191,13 +229,14 @@ def reader_line(folder: Place, manifest: Manifest) -> str:
     is_given = {"images": True, "boxes": manifest.detection, "labels": "label" in manifest.fields}
     is_given["masks"] = is_segmentation(manifest)
     names = [name for name in is_given if is_given[name]]
+    names[1:1] = [name if name.isidentifier() and not keyword.iskeyword(name) else "_" for name in manifest.roles]
     crop, fields = _crop_argument(manifest), ""
     if listed := fields_with_shapes(manifest):
         names, fields = names + listed[len(names) :], f", fields={json.dumps(listed)}"
     path = repr(str(folder) if folder.is_remote else folder.path)
     path = f'"{path[1:-1]}"' if '"' not in path else path
     shuffle = ", shuffle=True" if _is_for_training(folder, manifest) else ""
-    batch_size = 8 if manifest.detection or is_given["masks"] else 256
+    batch_size = 8 if manifest.detection or is_given["masks"] or manifest.roles else 256
     return (
         f"for {', '.join(names)}{',' if len(names) == 1 else ''} in packtool.Reader({path}, "
         f"batch_size={batch_size}{shuffle}{crop}{fields}): ..."

@@ -43,7 +43,7 @@ SCHEMA: dict[type, dict[str, Any]] = {
         "size": OrNull((int, int)), "fit": {"stretch", "pad"}, "interpolation": {"bilinear", "bicubic"},
         "exif": {"apply", "ignore"}, "background": OrNull((int, int, int)), "store": STORES.keys(),
         "quality": OrNull(int), "default_crop": OrNull(int), "shrink_only": bool, "subsampling": OrNull({"444"}),
-        "depth": bool,
+        "depth": bool, "grid": int,
     },
     Role: {"recipe": Recipe, "scale": (int, int), "psnr": OrNull((float, float))},
     Origin: {"kind": str, "split": str, "options": {str: str}, "shuffle": OrNull(int), "samples_per_shard": int},
@@ -52,7 +52,7 @@ SCHEMA: dict[type, dict[str, Any]] = {
             "kind": FieldType},
     Images: {
         "size": OrNull((int, int)), "shapes": OrNull(File), "lengths": OrNull(File), "digests": File, "shards": [Shard],
-        "kept": OrNull(File),
+        "kept": OrNull(File), "role_digests": OrNull(File),
     },
     Shard: {"file": File, "samples": int},
     File: {"name": str, "bytes": int, "xxh3": str},
@@ -154,7 +154,8 @@ def _rules_of(role: Role) -> dict[str, object]:
     (low, high), is_picture = recipe.value_range or (0, 255), recipe.channels in (1, 3)
     return {
         "a size is out of range": all(1 <= side <= MAX_SIDE for side in sides if side is not None),
-        "a role's scale is out of range": all(1 <= each <= MOST_SCALE for each in role.scale),
+        "a role's scale is out of range": all(1 <= each <= MOST_SCALE for each in (*role.scale, recipe.grid)),
+        "a size is off its grid": not any(side % max(recipe.grid, 1) for side in sides if side),
         "float pixels, and no others, are normalised": recipe.normalized == recipe.dtype.startswith("float"),
         "this store holds only 8-bit gray or RGB": store.is_plain or (recipe.dtype == "uint8" and is_picture),
         "the range of the values is empty": high - low > 1e-12,

@@ -78,6 +78,7 @@ class Pack:
         self._open(image.shapes, "int32", (stored, 2))
         self._open(image.lengths, "int32", (stored, len(self.manifest.all_roles)))
         self._open(image.digests, "uint64", (stored,))
+        self._open(image.role_digests, "uint64", (stored, len(self.manifest.all_roles)))
         self._open(image.kept, "int64", (count,))
         for field in self.manifest.fields.values():
             dtype = "uint8" if field.dtype == "text" else field.dtype

@@ -1,15 +1,48 @@
 """Where a sample's images lie among its bytes. Each has a *role*, and the first role is `image`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from packtool.arrays import Array, Integers
+from packtool.errors import OptionError
+from packtool.images import traits
 from packtool.pack import IMAGE, Manifest, Role
 from packtool.stores import store_named
 
+_RESERVED_NAMES = (IMAGE, "index", "name", "label", "boxes", "size", "original_size", "crop_top_left", "pixel_mask")
+OWN_OPTIONS = ("color", "input_range", "nodata")  # of an origin. For a role after the first, the key is ROLE/OPTION
 _ALIGNMENT = 4  # of each image of a sample that has several, so that floats can be read in place
+
+
+def check_names(later_roles: Iterable[str], fields: Collection[str] = ()) -> None:
+    if taken := [name for name in later_roles if name in _RESERVED_NAMES or name in fields or "/" in name]:
+        raise OptionError(
+            f"A role can't be called {taken[0]!r}: that is a field's name, or has a slash. Choose another."
+        )
+
+
+def as_role(manifest: Manifest, name: str) -> Manifest:
+    """What the manifest would say if its samples had only this role's image. Its files are still the whole pack's."""
+    if not manifest.roles:
+        return manifest
+    role, options = manifest.all_roles[name], manifest.origin.options
+    if name != IMAGE:
+        own = {key: options[f"{name}/{key}"] for key in OWN_OPTIONS if f"{name}/{key}" in options}
+        options = {key: value for key, value in options.items() if key not in OWN_OPTIONS} | own
+    origin, counts = replace(manifest.origin, options=options), counts_of(manifest.counts, name, manifest.roles)
+    return replace(manifest, recipe=role.recipe, psnr=role.psnr, origin=origin, counts=counts, roles={})
+
+
+def counts_of(counts: Mapping[str, int], name: str, later_roles: Collection[str]) -> dict[str, int]:
+    """One role's traits. Those of a sample as a whole go with the first."""
+    if name == IMAGE:
+        marks = tuple(traits.in_role("", each) for each in later_roles)
+        return {key: count for key, count in counts.items() if not key.endswith(marks)}
+    mark = traits.in_role("", name)
+    return {key.removesuffix(mark): count for key, count in counts.items() if key.endswith(mark)}
 
 
 def padded(lengths: Any) -> Any:

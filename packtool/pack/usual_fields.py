@@ -52,7 +52,7 @@ def fields_with_shapes(manifest: Manifest) -> list[str] | None:
         for kind in (OBJECT_RUNS, KEYPOINTS, ROTATED_BOXES)
         if kind.usual_field in fields and fields[kind.usual_field].kind == kind
     ]
-    usual = ["image", BOXES_FIELD, "label"] if "label" in fields else ["image", BOXES_FIELD]
+    usual = [*manifest.all_roles, BOXES_FIELD, *(["label"] if "label" in fields else [])]
     return usual + shapes if manifest.detection and shapes else None
 
 

@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,9 @@ from PIL import Image
 from packtool.arrays import Array
 from packtool.errors import OptionError, SampleError, one_of, printable
 from packtool.images import bands, blur
+from packtool.pack import IMAGE
 from packtool.pack.field_types import BOXES_FIELD, FIELD_TYPES, MASK_RUNS, STATED_TYPES, FieldType
+from packtool.pack.roles import check_names
 from packtool.pack.usual_fields import DETECTION_TYPES
 from packtool.sources.report import Report
 from packtool.sources.tables.boxes import as_corners
@@ -143,6 +145,33 @@ def checked_kinds(kinds: Any) -> dict[str, FieldType]:
         name: STATED_TYPES[one_of(f"The kind of {printable(name)}", kind, STATED_TYPES)]
         for name, kind in (kinds or {}).items()
     }
+
+
+def checked_roles(roles: Any) -> tuple[str, ...]:
+    """Those after the first, which may be listed too."""
+    names: list[Any] = list(roles) if isinstance(roles, list | tuple) else [None]
+    names = names[1:] if names[:1] == [IMAGE] else names
+    if not all(isinstance(name, str) and name for name in names) or len(set(names)) < len(names):
+        raise OptionError(f"roles must list the names of a sample's further images, as in ['target'], not {roles!r}.")
+    check_names(names)
+    return tuple(names)
+
+
+def depth_among(roles: Iterable[str]) -> list[str]:
+    return [name for name in roles if "depth" in name.lower() or "disparity" in name.lower()]
+
+
+def taken_roles(fields: dict[str, Any], roles: Iterable[str], limit_bytes: int) -> dict[str, Any]:
+    """Their images, which are taken out of `fields`."""
+    images = {}
+    for name in roles:
+        if (value := fields.pop(name, None)) is None:
+            raise SampleError(f"it has no {printable(name)}, which is among the Writer's roles")
+        try:
+            images[name] = image_of(value, limit_bytes, keeps_bands=True)
+        except SampleError as error:
+            raise SampleError(f"as for its {printable(name)}, {error}") from None
+    return images
 
 
 def check_kinds_against(kinds: dict[str, FieldType], fields: dict[str, Any]) -> None:

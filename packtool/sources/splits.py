@@ -14,6 +14,7 @@ from packtool.errors import BadImage, SampleError, SourceError
 from packtool.images import decode
 from packtool.images.decode import check_pixels
 from packtool.kernel.canvas import Size
+from packtool.pack import IMAGE
 from packtool.pack.field_types import FieldType
 from packtool.sources.vocabulary import is_same_split, training_first
 from packtool.storage.place import Place
@@ -62,6 +63,10 @@ class Sample(NamedTuple):
     traits: tuple[str, ...] = ()
     image_id: int | str | None = None
     roles: Mapping[str, bytes | Array] = {}
+
+    @property
+    def images(self) -> dict[str, bytes | Array]:
+        return {IMAGE: self.image, **self.roles}
 
 
 class Fault(NamedTuple):
@@ -148,6 +153,8 @@ class Source(abc.ABC):
     category_ids: Mapping[str, int | str] = field(default_factory=dict)  # by the classes' names, if it has its own
     roles: Sequence[str] = ()  # of each sample's images after the first
     depth_roles: Collection[str] = ()  # those of them that hold depth, which may include "image"
+    role_metadata: Mapping[str, PixelMetadata] = field(default_factory=dict)  # of the roles after the first
+    role_settled: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # and their `settled`
     segmentation: bool = False  # its classes are those of its masks, whose ids stay as they are
     detection: bool = False
     flags_mean: str = ""  # what its field flags says of an object: "crowd", "difficult" or "occluded"

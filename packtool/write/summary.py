@@ -45,6 +45,7 @@ def of_a_conversion(planned: Plan, manifests: list[Manifest], duplicates: list[s
     ]
     for split, manifest in zip(splits, manifests, strict=True):
         rows = [
+            *description.role_rows(manifest.all_roles),
             description.reader_size(manifest.recipe, manifest.image.size),
             *description.findings(manifest, with_source=False),
         ]

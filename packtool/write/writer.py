@@ -1,19 +1,21 @@
 """packtool.Writer: a pack from anything that Python can loop over."""
 
+import collections
 import contextlib
 import dataclasses
 import math
 import os
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from packtool.arrays import Array
 from packtool.errors import BadImage, OptionError, SampleError, SourceError, printable, some, warn
 from packtool.images import decode, traits
-from packtool.pack import Skipped
+from packtool.pack import IMAGE, Skipped
 from packtool.pack.field_types import BOXES_FIELD, MASK_RUNS
 from packtool.pack.normalisation import with_statistics
 from packtool.sources import python_values
@@ -42,6 +44,7 @@ from packtool.write.convert.shards import ShardWriter
 from packtool.write.edit import losses, siblings
 from packtool.write.options import checked
 from packtool.write.plan.choices import Choices
+from packtool.write.plan.role_recipes import RoleFacts, recipes_for
 
 _NOT_FOR_A_WRITER = ("shuffle", "workers", "engine", "address", "dry_run", "repair", "changed")
 _HELD_SAMPLES = 256
@@ -51,17 +54,21 @@ class Writer:
     """`with Writer(path, **options) as writer: writer.add(image=array, label=3)`. The options are `convert`'s.
 
     The pack appears when the block ends without an exception, or at `close()`. `kinds` says how fields move with
-    their image, as in {"depth": "mask"}. docs/converting.md has the details.
+    their image, as in {"depth": "mask"}. `roles` names each sample's further images, as in ["target"].
+    docs/converting.md has the details.
     """
 
-    def __init__(self, path: PathLike, *, kinds: Mapping[str, str] | None = None, **options: Any) -> None:
+    def __init__(
+        self, path: PathLike, *, kinds: Mapping[str, str] | None = None, roles: Sequence[str] = (), **options: Any
+    ) -> None:
         if refused := [name for name in _NOT_FOR_A_WRITER if name in options]:
             raise OptionError(f"A Writer takes samples as they come, so it has no {refused[0]}.")
         if options.get("append"):
             raise OptionError("A Writer can't append. Write a second pack, and give the Reader a list of both.")
         chosen = dataclasses.replace(checked("python", options), quiet=True)
         self._choices, self._kinds = Choices("python", chosen), python_values.checked_kinds(kinds)
-        if self._choices.options.normalize == "measured" and not self._choices.options.keeps_bands:
+        self._roles = python_values.checked_roles(roles)
+        if self._choices.options.normalize == "measured" and not self._choices.options.keeps_bands and not self._roles:
             _check_measurable(chosen.dtype or "uint8", chosen.store or "raw")
             self._choices.settle({"dtype": "uint8"})
         self._options, self._classes = self._choices.options, self._choices.classes or Classes()
@@ -69,7 +76,7 @@ class Writer:
         self._preparation: Preparation | None = None
         self._forms: dict[str, str] = {}
         self._has_names, self._has_lists = False, self._choices.labels_are_lists
-        self._moments: Any = 0
+        self._moments = collections.defaultdict[str, Any](int)
         self._offered = self._shards = 0
         self._held: list[tuple[Prepared, str]] = []
         self._parts: list[Receipt] = []
@@ -90,8 +97,8 @@ class Writer:
     def add(self, image: Any, label: Any = None, *, name: str | None = None, **fields: Any) -> None:
         """Add one sample. Each must have the same fields: numbers, arrays or text. `boxes=` makes a detection pack.
 
-        `image` is an array, a tensor, a Pillow image, an encoded file's bytes or its path. After a refused sample the
-        Writer can go on.
+        `image` is an array, a tensor, a Pillow image, an encoded file's bytes or its path, and so is each role's
+        image. After a refused sample the Writer can go on.
         """
         if self._target is None:
             raise OptionError("This Writer is closed.")
@@ -100,7 +107,8 @@ class Writer:
         position, self._offered = self._offered, self._offered + 1
         name = str(position if name is None else name)
         try:
-            sample = self._prepare(image, label, fields)
+            others = python_values.taken_roles(fields, self._roles, self._options.max_record_bytes)
+            sample = self._prepare(image, label, fields, others)
         except (SampleError, BadImage) as error:
             if self._options.on_error == "stop":
                 raise SampleError(f"{self._folder}, sample {printable(name)}: {error}.") from None
@@ -145,7 +153,7 @@ class Writer:
         if target:
             _drop(target)
 
-    def _prepare(self, image: Any, label: Any, given: dict[str, Any]) -> Prepared:
+    def _prepare(self, image: Any, label: Any, given: dict[str, Any], others: dict[str, Any]) -> Prepared:
         names, index_of = python_values.names_in(label), self._index_of
         if names:
             if new := [name for name in dict.fromkeys(names) if name not in index_of]:
@@ -164,8 +172,10 @@ class Writer:
             forms["label's kind"] = "names" if names else "numbers"
         self._check_forms(forms)
         found = list[str]()
-        pixels = python_values.image_of(image, self._options.max_record_bytes, self._options.color == "all")
-        if isinstance(pixels, Image.Image) and self._options.keeps_bands:
+        pixels = python_values.image_of(
+            image, self._options.max_record_bytes, self._options.color == "all" or bool(others)
+        )
+        if isinstance(pixels, Image.Image) and self._options.keeps_bands and not others:
             pixels = as_a_file(pixels)
         if isinstance(pixels, Image.Image) and BOXES_FIELD in fields and decode.orientation_of(pixels) != 1:
             if not self._options.boxes_on:
@@ -174,21 +184,23 @@ class Writer:
                     "boxes_on='stored' for the one that Pillow gives, or boxes_on='upright'"
                 )
             pixels = pixels_or_file(pixels)
-        preparation = self._preparation or self._plan(pixels, fields, has_class_mask)
+        if others:
+            pixels, others = _without_pillow(pixels), {name: _without_pillow(each) for name, each in others.items()}
+        preparation = self._preparation or self._plan(pixels, others, fields, has_class_mask)
         if isinstance(pixels, Image.Image):
             pixels, found = preparation.from_pillow(pixels)
         is_gray = isinstance(pixels, np.ndarray) and pixels.shape[2] == 1
-        if preparation.recipe.channels == 1 and not (is_gray or self._options.color or self._choices.like):
+        if preparation.recipe.channels == 1 and not (is_gray or others or self._options.color or self._choices.like):
             raise SampleError("it is in colour, and the first image was gray. Pass color='rgb' or color='gray'")
         may_be_no_class_mask = mask is not None and not has_class_mask and not self._preparation
-        preparation, sample = _prepared(preparation, Sample(pixels, fields), may_be_no_class_mask)
+        preparation, sample = _prepared(preparation, Sample(pixels, fields, roles=others), may_be_no_class_mask)
         sample.traits.extend(found)
         inks = [colour for colour, trait in traits.INK.items() if trait in sample.traits]
         if inks and not self._preparation and not self._choices.like and not self._options.is_literal:
             self._choices.settle({"background": (255 * (inks[0] == "white"),) * 3})
             self._options = self._choices.options
             return self._prepare(
-                image, names if isinstance(label, list) and names else names[0] if names else label, given
+                image, names if isinstance(label, list) and names else names[0] if names else label, given, others
             )
         is_uint8 = isinstance(pixels, np.ndarray) and pixels.dtype == np.uint8 and not preparation.stated_range
         if (
@@ -225,10 +237,10 @@ class Writer:
                 hint = ". With no objects, give an empty array of as many axes" if BOXES_FIELD in forms else ""
                 raise SampleError(f"its {name} is {form}, and the first sample's is {self._forms[name]}{hint}")
 
-    def _plan(self, image: Any, fields: dict[str, Any], has_class_mask: bool) -> Preparation:
+    def _plan(self, image: Any, others: dict[str, Any], fields: dict[str, Any], has_class_mask: bool) -> Preparation:
         """From the first sample."""
         images, reading = [image] if isinstance(image, np.ndarray) else [], self._choices.band_reading
-        if not reading and not all(np.isfinite(each).all() for each in images):
+        if not reading and not others and not all(np.isfinite(each).all() for each in images):
             raise SampleError("its image holds NaN or infinity. With color='all', those are missing values")
         python_values.check_kinds_against(self._kinds, fields)
         python_values.refuse_mask_paths({name: value for name, value in fields.items() if name not in self._kinds})
@@ -237,27 +249,36 @@ class Writer:
             name: value for name, value in fields.items() if name not in self._kinds or name in ("label", BOXES_FIELD)
         }
         kinds = python_values.usual_kinds(unstated, has_class_mask, self._report) | self._kinds
-        bands = [reading.bands_of(image, self._options.max_pixels)] if reading else []
-        recipe = self._choices.recipe(detection, PixelMetadata(), images, bands, where, kinds)
-        if measures := self._choices.measures(PixelMetadata()):
-            _check_measurable(recipe.dtype, recipe.store)
-        preparation = self._choices.preparation(
-            recipe, self._classes, self._choices.boxes() if detection else None, kinds
-        )
+        choices, recipes = self._choices, {}
+        if others:
+            choices.roles.clear()  # of a first sample that was refused
+            facts = RoleFacts((IMAGE, *others), python_values.depth_among(others), {}, detection, kinds, where)
+            recipes = recipes_for(facts, [Sample(image, fields, roles=others)], choices)
+            recipe = recipes.pop(IMAGE)
+        else:
+            bands = [reading.bands_of(image, self._options.max_pixels)] if reading else []
+            recipe = choices.recipe(detection, PixelMetadata(), images, bands, where, kinds)
+        preparation = choices.preparation(recipe, self._classes, choices.boxes() if detection else None, kinds, recipes)
+        return preparation.with_each(self._measuring_if_need_be)
+
+    def _measuring_if_need_be(self, role: str, preparation: Preparation) -> Preparation:
+        if measures := self._choices.roles.get(role, self._choices).measures(PixelMetadata()):
+            _check_measurable(preparation.recipe.dtype, preparation.recipe.store)
         return dataclasses.replace(preparation, measures=measures)
 
     def _store(self, sample: Prepared, name: str) -> None:
         assert self._preparation
         if self._shard is None:
-            self._shard = ShardWriter(self._folder, self._shards, self._preparation.recipe.dtype, math.inf)
+            self._shard = ShardWriter(self._folder, self._shards, self._preparation.shard_dtype, math.inf)
         self._shard.write([sample.values])
-        if self._preparation.measures:
-            self._moments += sample.moments
+        for role, each in sample.images.items():
+            if each.moments is not None:
+                self._moments[role] += each.moments
         self._held.append((sample._replace(values=np.broadcast_to(0, sample.values.shape)), name))
         if len(self._held) == _HELD_SAMPLES:
             self._fold()
             if not self._shards and len(self._parts) == 1:  # before much work is spent
-                checks.of_samples(_HELD_SAMPLES, self._parts[0].counts, self._options, self._report)
+                checks.of_samples(_HELD_SAMPLES, self._parts[0].counts, self._roles, self._options, self._report)
                 self._report.decide()
         if self._shard.bytes + sample.values.nbytes > self._options.shard_bytes:
             self._finish_shard()
@@ -265,7 +286,7 @@ class Writer:
     def _fold(self) -> None:
         assert self._preparation
         samples, names = [sample for sample, _ in self._held], [name for _, name in self._held]
-        self._parts.append(receipt_of(samples, names, [], self._preparation.store))
+        self._parts.append(receipt_of(samples, names, [], self._preparation))
         self._held = []
 
     def _finish_shard(self) -> None:
@@ -278,16 +299,14 @@ class Writer:
         if self._preparation is None:
             first = f" The first was skipped: {self._skipped[0].reason}." if self._skipped else ""
             raise SourceError(f"No sample was added, so there is no pack at {self._folder}.{first}")
-        recipe, classes, relabel = self._preparation.recipe, self._classes, None
-        if self._preparation.measures:
-            recipe = with_statistics(recipe, self._preparation.statistics_of(self._moments))
+        preparation, classes, relabel = self._preparation.with_each(self._as_measured), self._classes, None
         if self._has_names and classes.count is None:  # sorted, as folders are
             classes = Classes(tuple(sorted(self._index_of)), len(self._index_of))
             relabel = np.argsort([self._index_of[name] for name in classes.names or ()]).astype(np.int64).take
         return Draft(
             self._folder,
             self._shards,
-            recipe,
+            preparation.recipe,
             classes,
             self._choices.origin(),
             self._preparation.boxes is not None,
@@ -295,7 +314,22 @@ class Writer:
             tuple(self._skipped),
             relabel,
             kinds=self._preparation.kinds,
+            roles=preparation.stored_roles,
         )
+
+    def _as_measured(self, role: str, preparation: Preparation) -> Preparation:
+        if not preparation.measures:
+            return preparation
+        found = preparation.statistics_of(self._moments[role])
+        return dataclasses.replace(preparation, recipe=with_statistics(preparation.recipe, found))
+
+
+def _without_pillow(image: bytes | Array | Image.Image) -> bytes | Array:
+    """Roles are lined up by their EXIF, so that must stay with the pixels."""
+    if not isinstance(image, Image.Image):
+        return image
+    found: bytes | Array = np.atleast_3d(np.asarray(image)) if image.mode in ("I", "F") else pixels_or_file(image)
+    return found
 
 
 def _prepared(preparation: Preparation, sample: Sample, may_be_no_class_mask: bool) -> tuple[Preparation, Prepared]:

@@ -3,15 +3,16 @@
 `of_samples` runs on a few samples before the work, and `of_pack` on all of them before a manifest is published.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from packtool.amounts import counted
 from packtool.errors import SourceError, printable, some, warn
 from packtool.images import traits
-from packtool.pack import Manifest, Recipe
+from packtool.pack import IMAGE, Manifest, Recipe
 from packtool.pack.description import source_range
 from packtool.pack.field_types import BOXES_FIELD, IGNORE_INDEX, how_to_state
 from packtool.pack.pack import value_count
+from packtool.pack.roles import as_role, counts_of
 from packtool.pack.usual_fields import is_segmentation
 from packtool.sources.report import Choices, Report
 from packtool.sources.vocabulary import is_called_train, is_unscored
@@ -30,9 +31,15 @@ def dark_bits(counts: Mapping[str, int], samples: int) -> int:
     return max(dark) if 2 * sum(dark.values()) > max(counts.get(traits.SIXTEEN_BIT, samples), samples // 10) else 0
 
 
-def of_samples(samples: int, counts: Mapping[str, int], options: Options, report: Report) -> None:
+def of_samples(
+    samples: int, counts: Mapping[str, int], roles: Collection[str], options: Options, report: Report
+) -> None:
     """Whether decoding lost most of what the files held, or a field was stored where it does not belong."""
+    for name in (IMAGE, *roles):
+        _of_one_role(samples, counts_of(counts, name, roles), options, report)
 
+
+def _of_one_role(samples: int, counts: Mapping[str, int], options: Options, report: Report) -> None:
     def are_most(trait: str) -> bool:
         return 2 * counts.get(trait, 0) > samples
 
@@ -87,9 +94,9 @@ def of_samples(samples: int, counts: Mapping[str, int], options: Options, report
 
 def of_pack(folder: Place, manifest: Manifest, options: Options, report: Report) -> None:
     counts, split, boxes = manifest.counts, manifest.origin.split, _box_count(manifest)
-    of_samples(manifest.samples, counts, options, report)
-    for text in notes_on(manifest.samples, counts, manifest.recipe, options, source_range(manifest)):
-        report.note(f"{printable(split)}: {text}" if split else text)
+    of_samples(manifest.samples, counts, manifest.roles, options, report)
+    for name in manifest.all_roles:
+        _of_pixels(folder, as_role(manifest, name), name if manifest.roles else "", options, report)
     if 0 < boxes <= 1.1 * counts.get(traits.TINY_BOXES, 0) and not options.box_units:
         report.doubt(_AS_PIXELS, _UNITS)
     if (empty := counts.get(traits.EMPTY_BOXES, 0)) > boxes + counts.get(traits.CROPPED_BOXES, 0):
@@ -117,15 +124,23 @@ def of_pack(folder: Place, manifest: Manifest, options: Options, report: Report)
         )
     if is_segmentation(manifest):
         _of_masks(manifest, options, report)
-    if manifest.psnr and manifest.psnr[0] < _LOW_PSNR:
-        warn(
-            f"{folder}: the {manifest.recipe.store} store changes these images visibly, to a PSNR of "
-            f"{manifest.psnr[0]:.1f} dB. It suits photographs. To keep the pixels exact, use --store raw."
-        )
     if manifest.skipped and options.quiet:  # so that there is no summary to list them
         warn(
             f"{folder}: {len(manifest.skipped):,} skipped ({some([each.name for each in manifest.skipped])}). packtool "
             "inspect says why."
+        )
+
+
+def _of_pixels(folder: Place, manifest: Manifest, role: str, options: Options, report: Report) -> None:
+    """Of one role, which is named if there are several."""
+    where = ", ".join(printable(each) for each in (manifest.origin.split, role) if each)
+    for text in notes_on(manifest.samples, manifest.counts, manifest.recipe, options, source_range(manifest)):
+        report.note(f"{where}: {text}" if where else text)
+    if manifest.psnr and manifest.psnr[0] < _LOW_PSNR:
+        warn(
+            f"{folder}{f', {printable(role)}' if role else ''}: the {manifest.recipe.store} store changes these images "
+            f"visibly, to a PSNR of {manifest.psnr[0]:.1f} dB. It suits photographs. To keep the pixels exact, use "
+            "--store raw."
         )
 
 
@@ -159,6 +174,11 @@ def notes_on(samples: int, counts: Mapping[str, int], recipe: Recipe, options: O
         and "with an EXIF rotation, stored unturned as torchvision reads them. To turn them upright, pass --exif apply",
         traits.GUESSED_UPRIGHT: "with an EXIF rotation, whose labels are taken as drawn on the upright picture, as "
         "labelling tools show it. If they were not, pass --boxes-on stored",
+        traits.TURNED_TO_FIT: "with another EXIF rotation than the first image, lined up with it by their sizes, or "
+        f"else as they are {'stored' if options.boxes_on == 'stored' else 'shown upright'}",
+        traits.EXCESS: f"cut by up to {counted(recipe.grid - 1, 'pixel')} at the bottom and the right, to exactly "
+        f"{recipe.grid} times the smallest image",
+        traits.HOLES: "with NaN, infinity or no-data values, which are stored as holes, of the value 0",
         traits.ROUNDED: not options.dtype
         and store_named(recipe.store).is_plain
         and f"of the range {input_range} rounded to 256 levels. To keep their values, {to_keep}",

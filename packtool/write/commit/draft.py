@@ -10,7 +10,7 @@ import numpy as np
 
 from packtool.arrays import Array
 from packtool.errors import SourceError, StorageError, printable
-from packtool.pack import Field, Images, Manifest, Origin, Recipe, Skipped
+from packtool.pack import IMAGE, Field, Images, Manifest, Origin, Recipe, Role, Skipped
 from packtool.pack.field_types import BOXES_FIELD, MASK_RUNS, PER_OBJECT, PLAIN, FieldType, Shapes
 from packtool.pack.manifest import MAX_CLASSES
 from packtool.pack.usual_fields import (
@@ -30,7 +30,12 @@ from packtool.write.convert.chunks import ColumnChunk
 from packtool.write.convert.receipt import Receipt, load_receipt, place_of_receipt
 from packtool.write.convert.spool import Spool
 
-_STEMS = {chunks.SIZES: "image-0-shapes", chunks.LENGTHS: "image-0-lengths", chunks.DIGESTS: "image-0-digests"}
+_STEMS = {
+    chunks.SIZES: "image-0-shapes",
+    chunks.LENGTHS: "image-0-lengths",
+    chunks.DIGESTS: "image-0-digests",
+    chunks.ROLE_DIGESTS: "image-0-roles",
+}
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,7 @@ class Draft:
     has_class_names: bool = False  # the receipts have them
     label_key: str = ""  # in records: what --label-column would call the label
     is_streamed: bool = False  # each receipt counts its positions from 0
+    roles: dict[str, Role] = field(default_factory=dict)
 
     def is_segmentation(self, names: Container[str]) -> bool:
         """With fields of these names."""
@@ -79,14 +85,17 @@ def commit(draft: Draft, report: Report) -> Manifest:
     shards, skipped, counts = [], list(draft.skipped), collections.Counter(draft.left_out)
     ranges: dict[str, ColumnChunk] = {}
     extreme_sizes: set[tuple[int, int]] = set()
-    psnrs: list[tuple[int, int]] = []  # each shard's sum, and its least
+    psnrs: dict[str, list[tuple[int, int]]] = {
+        name: [] for name in (IMAGE, *draft.roles)
+    }  # each shard's sum, and its least
     first_position, mask_ids = (
         0,
         MaskIds(draft.recipe.ignore_index, bool(draft.recipe.crop) or draft.recipe.fit == "pad"),
     )
     for receipt in draft.receipts():
-        if own_psnrs := receipt.columns.pop(chunks.PSNRS, None):
-            psnrs.append((int(own_psnrs.values.sum()), int(own_psnrs.values.min())))
+        for role, of_role in psnrs.items():
+            if own_psnrs := receipt.columns.pop(chunks.PSNRS + role, None):
+                of_role.append((int(own_psnrs.values.sum()), int(own_psnrs.values.min())))
         shards += receipt.shards
         skipped += [replace(each, position=first_position + (each.position or 0)) for each in receipt.skipped]
         first_position += receipt.samples + len(receipt.skipped) if draft.is_streamed else 0
@@ -110,7 +119,7 @@ def commit(draft: Draft, report: Report) -> Manifest:
     if draft.only_fields is None and LABEL_ORIENTATION in ranges and (ranges[LABEL_ORIENTATION].values == 1).all():
         del ranges[LABEL_ORIENTATION]
     fields = _write_columns(draft, ranges, samples)
-    sides, lengths, digests = (fields.pop(name).values if name in fields else None for name in _STEMS)
+    sides, lengths, digests, role_digests = (fields.pop(name).values if name in fields else None for name in _STEMS)
     assert digests
     if draft.is_segmentation(fields):
         classes = mask_ids.classes(draft.classes, report)
@@ -123,12 +132,15 @@ def commit(draft: Draft, report: Report) -> Manifest:
         class_count=classes.count or 0,
         classes=classes.names,
         recipe=draft.recipe,
-        psnr=_mean_and_least(psnrs, samples),
+        psnr=_mean_and_least(psnrs[IMAGE], samples),
         origin=draft.origin,
         counts=dict(sorted(counts.items())),
         skipped=tuple(skipped),
         fields=fields,
-        image=Images(size=sizes, shapes=sides, lengths=lengths, digests=digests, shards=tuple(shards)),
+        image=Images(
+            size=sizes, shapes=sides, lengths=lengths, digests=digests, role_digests=role_digests, shards=tuple(shards)
+        ),
+        roles={name: replace(each, psnr=_mean_and_least(psnrs[name], samples)) for name, each in draft.roles.items()},
     )
 
 

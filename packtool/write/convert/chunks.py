@@ -9,7 +9,8 @@ from packtool.arrays import Array
 from packtool.pack.encoding import encode_text
 
 SIZES, LENGTHS, DIGESTS = "/sizes", "/lengths", "/digests"  # no field's name has a slash
-PSNRS = "/psnrs"  # in hundredths of a dB, so that their sum does not depend on its order
+ROLE_DIGESTS = "/roles"
+PSNRS = "/psnrs/"  # and then a role. In hundredths of a dB, so that their sum does not depend on its order
 KEPT = "/kept"  # for each of the source's boxes, whether it is left
 
 

@@ -3,8 +3,9 @@
 import dataclasses
 import functools
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -17,15 +18,17 @@ from packtool.errors import BadImage, SampleError, printable
 from packtool.images import decode, geometry, jpeg, statistics, traits
 from packtool.images.psnr import psnr_of
 from packtool.kernel.canvas import MAX_SIDE, OutputFormat, Placement, Size
-from packtool.pack import Recipe
+from packtool.pack import IMAGE, Recipe, Role
 from packtool.pack.field_types import FieldType
 from packtool.pack.placement import placement_for
+from packtool.pack.roles import joined_images
 from packtool.pack.usual_fields import IMAGE_ID, LABEL_ORIENTATION, ORIGINAL_SIZE
 from packtool.sources.splits import ClassName, Sample, class_names_in
 from packtool.storage.checksum import digest
 from packtool.stores import Store, store_named
 from packtool.write.classes import Classes
-from packtool.write.convert import arrays, bands
+from packtool.write.convert import alignment, arrays, bands, depth
+from packtool.write.convert.alignment import Frame
 from packtool.write.convert.bands import BandReading
 from packtool.write.convert.fields import Boxes, place_fields
 from packtool.write.convert.targets import Change, TargetRules, Targets
@@ -38,8 +41,17 @@ def as_a_file(picture: Image.Image) -> bytes:
     return buffer.getvalue()
 
 
+class Encoded(NamedTuple):
+    """What is known of one role's stored image."""
+
+    length: int  # in bytes
+    digest: int  # 0 for a blank image after the first, which any two samples may share
+    psnr: float | None  # where the store measures it
+    moments: Any  # an array for statistics, if the preparation `measures`
+
+
 class Prepared(NamedTuple):
-    """`values` is the image as its store has encoded it. `traits` are the odd kinds that it is of.
+    """`values` are its images as their stores have encoded them. `traits` are the odd kinds that it is of.
 
     `last_fields` are stored after the name, so that they don't change the numbers in the other fields' file names.
     """
@@ -50,10 +62,9 @@ class Prepared(NamedTuple):
     digest: int
     fields: dict[str, Any]
     traits: list[str]
-    psnr: float | None  # where the store measures it
+    images: dict[str, Encoded]  # by their roles
     class_names: Sequence[ClassName] = ()
     last_fields: Mapping[str, Any] = MappingProxyType({})
-    moments: Any = None  # an array for statistics, if the preparation `measures`
 
 
 @dataclass(frozen=True)
@@ -61,6 +72,7 @@ class Preparation:
     """`stated_range` is --input-range. Unlike the recipe's range, it holds for image files too.
 
     `bands` is set for --color all and 16 bits. With `measures`, each prepared sample comes with its moments.
+    `roles` has one for each of a sample's images after the first.
     """
 
     recipe: Recipe
@@ -73,6 +85,9 @@ class Preparation:
     targets: TargetRules = field(default_factory=TargetRules)
     bands: BandReading | None = None
     measures: bool = False
+    roles: dict[str, "Preparation"] = field(default_factory=dict)
+    lines_up: str | None = None  # "stored" or "upright", if the user has said in which form the roles do
+    refuses_colour: bool = False  # it is gray because the images that were tried are, and nobody has asked for that
 
     def __repr__(self) -> str:
         """All that a shard's bytes depend on, since a resumed conversion compares it.
@@ -98,6 +113,27 @@ class Preparation:
     @functools.cached_property
     def store(self) -> Store:
         return self.other_store or store_named(self.recipe.store)
+
+    @property
+    def all_roles(self) -> dict[str, "Preparation"]:
+        return {IMAGE: self, **self.roles}
+
+    @property
+    def stored_roles(self) -> dict[str, Role]:
+        """As the manifest will list them."""
+        return {
+            name: Role(each.recipe, Fraction(each.recipe.grid, self.recipe.grid).as_integer_ratio())
+            for name, each in self.roles.items()
+        }
+
+    @property
+    def shard_dtype(self) -> str:
+        return "uint8" if self.roles else self.recipe.dtype
+
+    def with_each(self, change: Callable[[str, "Preparation"], "Preparation"]) -> "Preparation":
+        """With this change to every role's own."""
+        roles = {name: change(name, each) for name, each in self.roles.items()}
+        return dataclasses.replace(change(IMAGE, self), roles=roles)
 
     def __call__(self, sample: Sample) -> Prepared:
         """Raises SampleError with the cause alone."""
@@ -155,25 +191,46 @@ class Preparation:
         return place_fields(fields, targets, self.boxes, sample.stated_size)
 
     def _prepare(self, sample: Sample) -> Prepared:
-        recipe, fields = self.recipe, self._with_final_label(sample.fields)
-        class_names = class_names_in(sample.fields.get("label"))
-        (image, orientation, found), band_moments = self._decoded(sample.image)
+        fields, class_names = self._with_final_label(sample.fields), class_names_in(sample.fields.get("label"))
+        (image, orientation, found), moments = self._decoded(sample.image)
         found += sample.traits
-        change = self._change(image.shape[:2], orientation)
-        if orientation != 1:
-            found.append(traits.ROTATED)
-            image = geometry.upright(image, orientation) if change.is_turned else image
-        placement, size = change.placement, change.canvas
+        frame, change = (
+            Frame(image.shape[:2], orientation, self.recipe.grid),
+            self._change(image.shape[:2], orientation),
+        )
+        found += _traits_of(frame)
+        image = geometry.upright(image, orientation) if change.is_turned else image
         fields = self._placed_fields(sample, fields, change, found)
-        values = self._placed(image, placement, size)
-        moments = statistics.moments(values) if self.measures and not self.bands else band_moments
-        data, error = self.store.encode(values, recipe)
-        psnr = None if error is None else psnr_of(error, values.size)
+        stored = {IMAGE: self._encoded(self._placed(image, change.placement, change.canvas), moments)}
+        for name, preparation in self.roles.items():
+            stored[name] = preparation._beside(frame, name, sample.roles[name], found)
+        data = joined_images([values for values, _ in stored.values()]) if self.roles else stored[IMAGE][0]
+        images = {name: encoded for name, (_, encoded) in stored.items()}
         turn = geometry.undoing(orientation) if change.is_turned else orientation
         last_fields = self._last_fields(sample, image.shape[:2], turn if traits.TURNED_LABELS in found else 1)
+        whole_digest = digest(data) if self.roles else images[IMAGE].digest
         return Prepared(
-            data, size, image.shape[:2], digest(data), fields, found, psnr, class_names or (), last_fields, moments
+            data, change.canvas, image.shape[:2], whole_digest, fields, found, images, class_names or (), last_fields
         )
+
+    def _beside(self, first: Frame, name: str, given: bytes | Array, found: list[str]) -> tuple[Array, Encoded]:
+        """A role after the first. Its traits are added to `found`."""
+        try:
+            (image, orientation, own), moments = self._decoded(given)
+        except (SampleError, BadImage) as error:
+            raise SampleError(f"as for its {printable(name)}, {error}") from None
+        frame = Frame(image.shape[:2], orientation, self.recipe.grid)
+        image = alignment.aligned(name, image, frame, first, self.recipe.exif == "apply", self.lines_up, own)
+        found += [traits.in_role(trait, name) for trait in (*own, *_traits_of(frame))]
+        change = self._change(image.shape[:2], 1)
+        values = self._placed(image, change.placement, change.canvas)
+        data, encoded = self._encoded(values, moments)
+        return data, encoded._replace(digest=0) if values.min() == values.max() else encoded
+
+    def _encoded(self, values: Array, band_moments: Array | None) -> tuple[Array, Encoded]:
+        moments = statistics.moments(values) if self.measures and not self.bands else band_moments
+        data, error = self.store.encode(values, self.recipe)
+        return data, Encoded(data.nbytes, digest(data), None if error is None else psnr_of(error, values.size), moments)
 
     def statistics_of(self, moments: Array) -> statistics.Statistics:
         """From the sum of some samples' moments."""
@@ -185,12 +242,16 @@ class Preparation:
         """And the moments of bands, which are measured here, while it is known which values are missing."""
         if not self.bands:
             return self._pixels(image), None
+        if self.recipe.depth:
+            return depth.stored_depth(self.bands.bands_of(image, self.max_pixels), self.recipe.dtype), None
         found = self.bands.measurements_of(image, self.recipe, self.max_pixels)
         moments = statistics.band_moments(found.values, found.is_missing) if self.measures else None
         return decode.Decoded(bands.stored_values(found, self.recipe), found.orientation, found.traits), moments
 
     def _change(self, decoded: Size, orientation: int) -> Change:
-        is_turned = self.recipe.exif == "apply"
+        is_turned, grid = self.recipe.exif == "apply", self.recipe.grid
+        if min(decoded) < grid:
+            raise SampleError(f"it is {decoded[1]} x {decoded[0]}, and the pack's sides are multiples of {grid}")
         placement, size = placement_for(self.recipe, *(decoded[::-1] if is_turned and orientation >= 5 else decoded))
         decode.check_pixels(placement.placed_height, placement.placed_width, self.max_pixels, "resized, it would be")
         if max(placement) > MAX_SIDE:
@@ -198,6 +259,10 @@ class Preparation:
         return Change(decoded, orientation, is_turned, placement, size)
 
     def _placed(self, image: Array, placement: Placement, size: Size) -> Array:
+        image = image[: placement.box_height, : placement.box_width]
+        placement = placement._replace(height=placement.box_height, width=placement.box_width)
+        if self.recipe.depth:
+            return geometry.place_mask(image, placement, size, 0)
         is_unmoved = size == image.shape[:2] == (placement.placed_height, placement.placed_width)
         if is_unmoved and not self.recipe.normalized:
             return np.array(image, order="C")  # a copy, since the decoder reuses its buffer
@@ -220,8 +285,13 @@ class Preparation:
         if isinstance(image, bytes):
             return self._from_file(image)
         decode.check_pixels(image.shape[0], image.shape[1], self.max_pixels)
+        self._check_gray(image)
         found: list[str] = []
         return decode.Decoded(arrays.pixels_of(image, self.recipe, self.stated_range, found), 1, found)
+
+    def _check_gray(self, image: Array) -> None:
+        if self.refuses_colour and (image[:, :, :3] != image[:, :, :1]).any():
+            raise SampleError("it is in colour, and the images that were tried are gray. Pass --color rgb or gray")
 
     def _from_file(self, data: bytes) -> decode.Decoded:
         recipe, stated = self.recipe, self.stated_range
@@ -229,6 +299,7 @@ class Preparation:
             raise SampleError("it is an image file, and only arrays can be normalised already (--input-range)")
         decoded = decode.decode(data, self.max_pixels, recipe.background, bool(stated) or recipe.normalized)
         found = decoded.traits
+        self._check_gray(decoded.image.values if isinstance(decoded, decode.DeepDecoded) else decoded.image)
         if isinstance(decoded, decode.DeepDecoded):
             values, white, alpha = decoded.image
             if not stated and white is None:
@@ -250,3 +321,7 @@ class Preparation:
             elif not stated and "JPEG" not in found and arrays.is_zero_and_one(pixels):
                 found.append(traits.ZERO_AND_ONE)
         return decode.Decoded(pixels, decoded.orientation, found)
+
+
+def _traits_of(frame: Frame) -> list[str]:
+    return [traits.ROTATED] * (frame.orientation != 1) + [traits.EXCESS] * frame.has_excess

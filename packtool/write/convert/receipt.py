@@ -14,10 +14,9 @@ from packtool.pack import Shard, Skipped
 from packtool.sources.splits import ClassName
 from packtool.storage import File
 from packtool.storage.place import MissingFileError, Place
-from packtool.stores import Store
 from packtool.write.convert import chunks
 from packtool.write.convert.chunks import ColumnChunk
-from packtool.write.convert.prepare import Prepared
+from packtool.write.convert.prepare import Encoded, Preparation, Prepared
 
 RECEIPT_FILE = re.compile(r"receipt-\d{1,9}\.npz", re.ASCII)
 
@@ -76,7 +75,7 @@ def load_receipt(folder: Place, number: int) -> Receipt | None:
         return None
 
 
-def receipt_of(samples: list[Prepared], names: list[str], skipped: list[Skipped], store: Store) -> Receipt:
+def receipt_of(samples: list[Prepared], names: list[str], skipped: list[Skipped], preparation: Preparation) -> Receipt:
     columns = {}
     if samples:
         columns = {name: chunks.chunk_of([each.fields[name] for each in samples]) for name in samples[0].fields}
@@ -85,13 +84,22 @@ def receipt_of(samples: list[Prepared], names: list[str], skipped: list[Skipped]
             columns[name] = chunks.chunk_of([each.last_fields[name] for each in samples])
         columns[chunks.SIZES] = chunks.fixed(np.array([each.size for each in samples], np.int32))
         columns[chunks.DIGESTS] = chunks.fixed(np.array([each.digest for each in samples], np.uint64))
-        if psnrs := [round(100 * each.psnr) for each in samples if each.psnr is not None]:
-            columns[chunks.PSNRS] = chunks.fixed(np.array(psnrs, np.int64))
-        if store.length(1, 1, 1) is None:
-            columns[chunks.LENGTHS] = chunks.fixed(np.array([[each.values.size] for each in samples], np.int32))
+        columns |= _of_images([each.images for each in samples], preparation)
     counts = collections.Counter(trait for each in samples for trait in each.traits)
     class_names = {name for each in samples for name in each.class_names}
     return Receipt(len(samples), columns, counts, skipped, class_names=class_names)
+
+
+def _of_images(samples: list[dict[str, Encoded]], preparation: Preparation) -> dict[str, ColumnChunk]:
+    columns = {}
+    for name in preparation.all_roles:
+        if psnrs := [round(100 * psnr) for each in samples if (psnr := each[name].psnr) is not None]:
+            columns[chunks.PSNRS + name] = np.array(psnrs, np.int64)
+    if any(each.store.length(1, 1, 1) is None for each in preparation.all_roles.values()):
+        columns[chunks.LENGTHS] = np.array([[one.length for one in each.values()] for each in samples], np.int32)
+    if preparation.roles:
+        columns[chunks.ROLE_DIGESTS] = np.array([[one.digest for one in each.values()] for each in samples], np.uint64)
+    return {name: chunks.fixed(rows) for name, rows in columns.items()}
 
 
 def merged(parts: list[Receipt]) -> Receipt:

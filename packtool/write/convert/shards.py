@@ -106,7 +106,7 @@ class Job(abc.ABC):
             samples.append(sample)
             names.append(source.name(index))
         return runs.Outcome(
-            ([each.values for each in samples], receipt_of(samples, names, skipped, self.preparation.store)),
+            ([each.values for each in samples], receipt_of(samples, names, skipped, self.preparation)),
             rest,
             sample_bytes,
         )
@@ -239,7 +239,7 @@ def convert_shards(tasks: Sequence[Task], threads: int, progress: Progress) -> N
     results, finishing = runs.results_of(planned_runs(), threads), collections.deque[Future[None]]()
     with thread_limit_named(), ThreadPoolExecutor(4, "packtool") as finisher, contextlib.closing(results):
         for job, number in tasks:
-            dtype, cuts = job.preparation.recipe.dtype, job.cuts.get(number, ())
+            dtype, cuts = job.preparation.shard_dtype, job.cuts.get(number, ())
             writer = ShardWriter(
                 job.folder, number, dtype, job.most_file_bytes(number), cuts, job.first_number, finisher
             )

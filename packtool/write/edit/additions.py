@@ -11,6 +11,7 @@ from packtool.images import statistics
 from packtool.pack import LONE_SPLIT, Manifest, description, older
 from packtool.pack.edits import edits_of
 from packtool.pack.pack import Pack
+from packtool.pack.roles import as_role
 from packtool.pack.samples import stored_bytes
 from packtool.pack.usual_fields import is_segmentation
 from packtool.sources.opening import open_splits, with_indices
@@ -71,9 +72,11 @@ def plan_additions(kind: str, place: Place, out: Place, packs: dict[str, Pack], 
     if "" in packs and "" in sources:
         _check_same_split(report.stated_split, first.manifest, place, out)
     sources = _under_the_packs_names(sources, report.lone_split, packs, place, out)
+    recipes = {name: role.recipe for name, role in first.manifest.all_roles.items()}
     known = known_classes(out, [pack.manifest for pack in packs.values()])
     for source in sources.values():
         _check_same_task(source, first.manifest, place, out)
+        jobs.check_same_roles(source, recipes, place, out)
     classes = grown_classes(known, choices.classes, next(iter(sources.values())), first.manifest, place)
     for topic in ("classes", "fields"):  # they are the pack's
         report.readings.pop(topic, None)
@@ -84,7 +87,7 @@ def plan_additions(kind: str, place: Place, out: Place, packs: dict[str, Pack], 
     other_store = older.store_of(first.recipe, stored_bytes(first, 0))
     additions = [Addition(out / name, pack) for name, pack in packs.items() if name not in sources]
     for name, source in sources.items():
-        preparation = jobs.preparation_of(source, place / name, choices, classes, first.recipe)
+        preparation = jobs.preparation_of(source, place / name, choices, classes, recipes)
         preparation = dataclasses.replace(preparation, other_store=other_store)
         additions.append(_addition(name, source, preparation, out / name, packs.get(name), choices, report))
     additions.sort(key=lambda each: training_first(each.folder.name))
@@ -109,16 +112,10 @@ def _check_same_task(source: Indexed, old: Manifest, place: Place, out: Place) -
 
 def _with_the_packs_options(kind: str, options: Options, old: Manifest, out: Place) -> Options:
     """The new images are treated as the old ones were, and the same kind of source is read in the same way."""
-    jobs.same_recipe(old, options, out)
-    if options.mean is not None or options.normalize in ("imagenet", "unit"):
-        channels = old.recipe.channels
-        named = statistics.named(options.normalize, channels) if options.normalize else None
-        given = named or statistics.given(options.mean, options.std, channels, old.recipe.value_range)
-        if (given.mean, given.std) != (old.recipe.mean, old.recipe.std):
-            raise OptionError(f"{out} has mean {old.recipe.mean} and std {old.recipe.std}, and --append keeps those.")
-    own_color = old.origin.options.get("color") or ("rgb" if old.recipe.channels == 3 else "gray")
-    if options.color and options.color != own_color:
-        raise OptionError(f"{out} was not made with --color {options.color}, and --append keeps its channels.")
+    jobs.same_recipes(old, options, out)
+    pictures = [as_role(old, name) for name, role in old.all_roles.items() if not role.recipe.depth]
+    for each in pictures:
+        _check_same_values(options, each, out)
     inherited: dict[str, Any] = {"shuffle": old.origin.shuffle, "input_range": old.origin.options.get("input_range")}
     inherited |= {name: old.origin.options.get(name) for name in ("color", "nodata", "with_") if takes(kind, [name])}
     if takes(kind, ["ignore_index"]):
@@ -129,6 +126,18 @@ def _with_the_packs_options(kind: str, options: Options, old: Manifest, out: Pla
     if ("labels" in old.origin.options) != bool(options.labels):
         recorded = {name: value for name, value in recorded.items() if name not in TABLE_OPTIONS}
     return with_recorded(kind, options, inherited | recorded)
+
+
+def _check_same_values(options: Options, old: Manifest, out: Place) -> None:
+    if options.mean is not None or options.normalize in ("imagenet", "unit"):
+        channels = old.recipe.channels
+        named = statistics.named(options.normalize, channels) if options.normalize else None
+        given = named or statistics.given(options.mean, options.std, channels, old.recipe.value_range)
+        if (given.mean, given.std) != (old.recipe.mean, old.recipe.std):
+            raise OptionError(f"{out} has mean {old.recipe.mean} and std {old.recipe.std}, and --append keeps those.")
+    own_color = old.origin.options.get("color") or ("rgb" if old.recipe.channels == 3 else "gray")
+    if options.color and options.color != own_color:
+        raise OptionError(f"{out} was not made with --color {options.color}, and --append keeps its channels.")
 
 
 def _check_same_split(split: str, old: Manifest, place: Place, out: Place) -> None:

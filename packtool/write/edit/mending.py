@@ -31,7 +31,7 @@ from packtool.write.edit.matching import suffix_of
 from packtool.write.edit.revision import unpublished
 from packtool.write.options import Options
 from packtool.write.plan.choices import Choices, as_recorded, with_recorded
-from packtool.write.plan.jobs import probing_threads, same_recipe
+from packtool.write.plan.jobs import check_same_roles, probing_threads, same_recipes
 
 
 @dataclass
@@ -61,7 +61,7 @@ def is_edited(manifest: Manifest | None, file_names: list[str]) -> bool:
 def mend(kind: str, source: Place, folder: Place, target: Target, options: Options) -> Mended:
     sound = sound_manifest(folder)
     manifest = sound or _manifest_from_a_spare(folder, target.found[folder])
-    same_recipe(manifest, options, folder)
+    same_recipes(manifest, options, folder)
     mended = Mended(folder, manifest, [] if sound else [MANIFEST])
     with bar("checking", sum(file.bytes for file in manifest.files()), is_shown=not options.quiet) as progress:
         damaged = [file for file, _ in damage.of_files(folder, manifest.files(), progress)]
@@ -117,7 +117,8 @@ class _ShardRebuilder:
         choices = Choices(kind, with_recorded(kind, options, recorded), manifest)
         choices.settle({"ignore_index": manifest.recipe.ignore_index})
         self._options = choices.options
-        plain = choices.preparation(manifest.recipe, Classes(), None, {})
+        others = {name: role.recipe for name, role in manifest.roles.items()}
+        plain = choices.preparation(manifest.recipe, Classes(), None, {}, others)
         stores = older.possible_stores(manifest.recipe)
         self._preparations = [dataclasses.replace(plain, other_store=store) for store in stores]
 
@@ -127,6 +128,8 @@ class _ShardRebuilder:
         splits, _ = open_splits(self._kind, self._place, self._options, self._pack.manifest.classes or ())
         if (found := splits.get(self._pack.manifest.origin.split) or splits.get("")) is None:
             raise SourceError(f"{self._folder} can't be repaired: the source has no such split.")
+        recipes = {name: role.recipe for name, role in self._pack.manifest.all_roles.items()}
+        check_same_roles(found, recipes, self._place, self._folder)
         source, indices = with_indices(found), collections.defaultdict(list)
         for index in range(source.count):
             indices[source.samples.name(index)].append(index)
@@ -148,7 +151,7 @@ class _ShardRebuilder:
         threads = probing_threads(self._options, self._place)
         images = in_order((functools.partial(image, row) for row in spans), threads)
         stem = shard.file.name.rpartition("-")[0]
-        return Shard(rewriting.write_bytes(self._folder, stem, images, self._pack.recipe.dtype), shard.samples)
+        return Shard(rewriting.write_bytes(self._folder, stem, images, self._pack.manifest.shard_dtype), shard.samples)
 
     def _from_the_source(self, row: int, length: int) -> Array:
         source, indices = self._samples
@@ -156,7 +159,8 @@ class _ShardRebuilder:
         candidates = indices.get(name) or indices.get(name.removesuffix(suffix_of(name)), [])
         for index, preparation in itertools.product(candidates, self._preparations):
             try:
-                prepared = preparation(Sample(source.samples.load(index).image, {}))
+                sample = source.samples.load(index)
+                prepared = preparation(Sample(sample.image, {}, roles=sample.roles))
             except SampleError:
                 continue
             if prepared.digest == self._digests[row]:

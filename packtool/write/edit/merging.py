@@ -10,7 +10,7 @@ from packtool.amounts import counted
 from packtool.arrays import Array
 from packtool.errors import SourceError, printable, some, warn
 from packtool.images.traits import LEFT_OUT_OF_SOURCE
-from packtool.pack import Images, Manifest, Origin, categories, joins
+from packtool.pack import IMAGE, Images, Manifest, Origin, categories, joins
 from packtool.pack.columns import Column, RaggedColumn
 from packtool.pack.edits import rows_of, stored_count
 from packtool.pack.encoding import encode_text
@@ -55,7 +55,8 @@ def merged(folder: Place, old: Pack, new: Pack, has_whole_source: bool) -> Manif
         samples=old.samples + new.samples,
         classes=classes,
         class_count=len(classes or ()) or (max(own.class_count, added.class_count) if own.class_count else 0),
-        psnr=_psnr(old, new),
+        psnr=_psnr(old, new, IMAGE),
+        roles={name: dataclasses.replace(role, psnr=_psnr(old, new, name)) for name, role in own.roles.items()},
         origin=categories.with_ids(origin, categories.ids_by_name(added.origin)),
         counts=dict(sorted(counts.items())),
         skipped=(*(each for each in own.skipped if each.name not in tried), *added.skipped),
@@ -122,10 +123,11 @@ def _as_text(column: Column) -> Column:
     return RaggedColumn(field, np.frombuffer(b"".join(texts), np.uint8), lengths, "")
 
 
-def _psnr(old: Pack, new: Pack) -> tuple[float, float] | None:
-    if not old.manifest.psnr or not new.manifest.psnr:
-        return old.manifest.psnr
-    (mean, least), (new_mean, new_least), count = old.manifest.psnr, new.manifest.psnr, stored_count(old)
+def _psnr(old: Pack, new: Pack, role: str) -> tuple[float, float] | None:
+    own, added = (pack.manifest.all_roles[role].psnr for pack in (old, new))
+    if not own or not added:
+        return own
+    (mean, least), (new_mean, new_least), count = own, added, stored_count(old)
     return round((mean * count + new_mean * new.samples) / (count + new.samples), 2), min(least, new_least)
 
 
@@ -135,14 +137,16 @@ def _images(folder: Place, old: Pack, new: Pack) -> Images:
     def both(stem: str, first: Array, second: Array) -> File:
         return write_array(folder, f"image-0-{stem}", np.concatenate([first, second.astype(first.dtype)]))
 
+    def if_both_have(stem: str, first: File | None, second: File | None) -> File | None:
+        return both(stem, old.array(first), new.array(second)) if first and second else None
+
     size = own.size if own.size == added.size else None
     sizes = old.array(own.shapes) if own.shapes else np.broadcast_to(np.array(own.size, np.int32), (count, 2))
     return Images(
         size=size,
         shapes=None if size else both("shapes", sizes, new.sizes),
-        lengths=both("lengths", old.array(own.lengths), new.array(added.lengths))
-        if own.lengths and added.lengths
-        else None,
+        lengths=if_both_have("lengths", own.lengths, added.lengths),
+        role_digests=if_both_have("roles", own.role_digests, added.role_digests),
         digests=both("digests", old.array(own.digests), new.array(added.digests)),
         shards=own.shards + added.shards,
         kept=both("kept", rows_of(old), count + np.arange(new.samples)) if own.kept else None,

@@ -1,15 +1,18 @@
 """What the options and the --like pack settle before any sample is seen. `convert` and `Writer` both plan from it."""
 
+import copy
 import dataclasses
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 from packtool.arrays import Array
 from packtool.images.bands import Bands
-from packtool.pack import Manifest, Origin, Recipe, older
+from packtool.pack import IMAGE, Manifest, Origin, Recipe, older
 from packtool.pack.field_types import IGNORE_INDEX, MASK_RUNS, FieldType
 from packtool.pack.folders import manifest_at
 from packtool.pack.manifest import NAMED_RANGES
+from packtool.pack.roles import OWN_OPTIONS, as_role
 from packtool.sources.options import TABLE_OPTIONS
 from packtool.sources.splits import PixelMetadata, Source
 from packtool.storage.paths import place_of
@@ -27,6 +30,7 @@ RECORDED = (
     "ignore_index", "with_", "flip_idx", "nodata", "color", "ignore", "infer", "box_units", "unlabelled",
     "name_labels", "class_folders",
 )  # fmt: skip
+_OF_ONE_ROLE = (*OWN_OPTIONS, "dtype")
 _WITH_MASK_FILES = ("segmentation", "anomaly")
 
 
@@ -44,10 +48,15 @@ def with_recorded(kind: str, options: Options, recorded: Mapping[str, Any]) -> O
 
 
 class Choices:
-    """`kind` is the kind of source, or "python" for a Writer. `repaired` is a pack whose recipe is kept."""
+    """`kind` is the kind of source, or "python" for a Writer. `repaired` is a pack whose recipe is kept.
+
+    Where a sample has several images, or depth, each has choices of its own among `roles`.
+    """
 
     def __init__(self, kind: str, options: Options, repaired: Manifest | None = None) -> None:
-        self.kind, self.options = kind, options
+        self.kind, self.options, self._given = kind, options, options
+        self.roles: dict[str, Choices] = {}
+        self.is_a_role = self.has_unit_default = False
         # Only the user's own word counts here, and not what a --like pack or the source settles.
         self._masks_are_ids = kind in _WITH_MASK_FILES or bool({"ignore_index", "mask_values"} & options.given().keys())
         self.like = manifest_at(place_of(options.like)) if options.like else None
@@ -63,6 +72,24 @@ class Choices:
         """Take these for the options that were not given."""
         given = self.options.given()
         self.options = dataclasses.replace(self.options, **{name: values[name] for name in values if name not in given})
+
+    def change(self, **values: Any) -> None:
+        """Whether they were given or not."""
+        self.options = dataclasses.replace(self.options, **values)
+
+    def of_role(self, name: str) -> "Choices":
+        """They begin as the user's own, without what the --like pack or the source says of another role."""
+        if name not in self.roles:
+            own = self.roles[name] = copy.copy(self)
+            own.roles, own.is_a_role = {}, True
+            own.change(**{key: None if self._repaired else getattr(self._given, key) for key in _OF_ONE_ROLE})
+            if self._repaired:
+                own._repaired = as_role(self._repaired, name)
+                own.settle({key: own._repaired.origin.options.get(key) for key in OWN_OPTIONS})
+            elif self.like:
+                own.like = as_role(self.like, name)
+                own.settle(_inherited(own.like, self.kind))
+        return self.roles[name]
 
     def settle_by(self, source: Source) -> None:
         """A segmentation set has worked out the id of each value. Later packs need that, and not the word colors."""
@@ -97,21 +124,28 @@ class Choices:
             return None
         return BandReading(options.color == "all", options.nodata, bounds_of(stated) if stated else None)
 
+    @property
+    def depth_reading(self) -> BandReading:
+        return BandReading(True, self.options.nodata)
+
     def measures(self, metadata: PixelMetadata) -> bool:
         """Whether the statistics are the source's own. For bands they are, unless someone has stated others."""
         options = self.options
         is_stated = options.normalize or options.mean is not None or self.like or metadata.mean
+        is_stated = is_stated or self.has_unit_default
         return options.normalize == "measured" or (options.keeps_bands and not is_stated)
 
     def recipe(
         self, detection: bool, metadata: PixelMetadata, images: list[Array], bands: list[Bands], where: str,
-        kinds: Mapping[str, FieldType],
+        kinds: Mapping[str, FieldType], usual_color: str | None = None,
     ) -> Recipe:  # fmt: skip
         """`images` and `bands` are as for `choose_recipe`, and `kinds` are those of the fields."""
         options, like = self.options, self.like.recipe if self.like else None
-        if self.kind == "python" and not like and band_recipes.leaves_the_sign_open(options, bands):
+        options = dataclasses.replace(options, color=options.color or usual_color)
+        if (self.kind == "python" or self.is_a_role) and not like and band_recipes.leaves_the_sign_open(options, bands):
             options = dataclasses.replace(options, dtype="int16")  # a Writer can't look at the images to come
         recipe = recipes.choose_recipe(self.kind, options, like, detection, metadata, images, where, bands)
+        recipe = dataclasses.replace(recipe, grid=1, depth=False)  # whatever the --like pack's are
         if MASK_RUNS not in kinds.values():
             return dataclasses.replace(recipe, ignore_index=None)
         ignore_index = IGNORE_INDEX if options.ignore_index is None else options.ignore_index
@@ -125,8 +159,13 @@ class Choices:
         )
 
     def preparation(
-        self, recipe: Recipe, classes: Classes, boxes: Boxes | None, kinds: dict[str, FieldType]
-    ) -> Preparation:
+        self, recipe: Recipe, classes: Classes, boxes: Boxes | None, kinds: dict[str, FieldType],
+        others: Mapping[str, Recipe] = MappingProxyType({}),
+    ) -> Preparation:  # fmt: skip
+        """`others` has the recipes of a sample's images after the first."""
+        if not self.is_a_role and (others or recipe.depth):
+            roles = {name: self.of_role(name).preparation(each, Classes(), None, {}) for name, each in others.items()}
+            return dataclasses.replace(self.of_role(IMAGE).preparation(recipe, classes, boxes, kinds), roles=roles)
         options = self.options
         masks_on = options.boxes_on or ("stored" if self.kind not in _WITH_MASK_FILES else None)
         return Preparation(
@@ -137,7 +176,9 @@ class Choices:
             stated_range=self._stated_range,
             kinds=kinds,
             targets=TargetRules(recipe.ignore_index, masks_on, options.flip_idx, is_strict=self._masks_are_ids),
-            bands=self.band_reading,
+            bands=self.depth_reading if recipe.depth else self.band_reading,
+            lines_up=options.boxes_on,
+            refuses_colour=self.is_a_role and recipe.channels == 1 and not options.color,
         )
 
     def origin(self, split: str = "", has_files: bool = False, samples_per_shard: int = 0) -> Origin:
@@ -148,6 +189,11 @@ class Choices:
         is_in_the_recipe = options.input_range in NAMED_RANGES and not has_files and not options.keeps_bands
         if options.input_range and not is_in_the_recipe:
             recorded["input_range"] = options.input_range
+        for name, role in self.roles.items():
+            own = {key: str(value) for key in OWN_OPTIONS if (value := getattr(role.options, key)) is not None}
+            if name == IMAGE:
+                recorded = {key: value for key, value in recorded.items() if key not in OWN_OPTIONS}
+            recorded |= {key if name == IMAGE else f"{name}/{key}": value for key, value in own.items()}
         if options.labels:  # a path would tie the bytes to a machine
             recorded["labels"] = str(options.labels) if options.labels_are_a_key(self.kind) else ""
         if options.masks:

@@ -3,12 +3,14 @@
 import datetime
 import os
 import shutil
+from collections.abc import Iterator
 
 from packtool.amounts import counted, format_bytes
-from packtool.errors import StorageError, some
+from packtool.errors import StorageError, printable, some
 from packtool.machine import memory_bytes
-from packtool.pack import Recipe, description
+from packtool.pack import IMAGE, Recipe, Role, description
 from packtool.pack.pack import HEADER_BYTES
+from packtool.pack.roles import counts_of
 from packtool.sources.streamed import Streamed
 from packtool.storage.place import Place
 from packtool.write.commit import checks
@@ -70,6 +72,16 @@ def check_disk(splits: list[Split], share_left: list[float], out: Place, threads
         )
 
 
+def _notes(split: Split, found: Estimate, options: Options) -> Iterator[str]:
+    for name, each in split.job.preparation.all_roles.items():
+        counts, input_range = (
+            counts_of(found.traits, name, split.draft.roles),
+            each.stated_range or each.recipe.input_range,
+        )
+        for text in checks.notes_on(found.tried, counts, each.recipe, options, input_range):
+            yield f"{printable(name)}: {text}" if split.draft.roles else text
+
+
 def forecast(splits: list[Split], out: Place, threads: int, options: Options) -> list[str]:
     lines, total, image_bytes, seconds = [], 0.0, 0.0, 0.0
     for split, found in zip(splits, _careful(splits, threads), strict=True):
@@ -86,20 +98,17 @@ def forecast(splits: list[Split], out: Place, threads: int, options: Options) ->
             f"{classes}, about {format_bytes(size)} ({size:,.0f} bytes) in {counted(split.job.shard_count, 'shard')}."
         )
         recipe = split.draft.recipe
-        input_range = split.job.preparation.stated_range or recipe.input_range
         stored = (recipe.crop, recipe.crop) if recipe.crop else recipe.size or found.size
         rows = [
             description.reader_size(recipe, stored),
             *description.left_out_rows(description.left_out_of_samples(found.traits, recipe)),
         ]
-        lines += description.table(rows)
+        lines += description.table(description.role_rows({IMAGE: Role(recipe), **split.draft.roles}) + rows)
         if found.tried < count and len(rows) > 1:
             lines.append(f"  Those counts are of the {found.tried:,} samples tried.")
         if skipped := split.draft.skipped:
             lines.append(f"  {len(skipped):,} will be skipped: {some([each.name for each in skipped])}.")
-        lines += description.table(
-            [("note", text) for text in checks.notes_on(found.tried, found.traits, recipe, options, input_range)]
-        )
+        lines += description.table([("note", text) for text in _notes(split, found, options)])
         if found.bad:
             lines.append(f"  {found.bad:,} of the {found.tried:,} samples tried can't be read. See --on-error.")
     lines.append(
@@ -108,12 +117,11 @@ def forecast(splits: list[Split], out: Place, threads: int, options: Options) ->
     )
     memory, free = memory_bytes(), _free_bytes(out)
     recipe = splits[0].draft.recipe
-    if (
-        recipe.dtype == "uint8"
-        and recipe.channels in (1, 3)
-        and (trials := store_choice.try_stores(splits[0].job, threads))
-    ):
-        lines += ["In each store:", *store_choice.table(trials, recipe.store, image_bytes, total - image_bytes, memory)]
+    if trials := store_choice.try_stores(splits[0].job, threads):
+        lines += [
+            "In each store:",
+            *store_choice.table(trials, store_choice.store_of(splits[0].job), image_bytes, total - image_bytes, memory),
+        ]
     if is_too_large := memory is not None and total > store_choice.MEMORY_SHARE * memory:
         lines.append(
             f"It won't fit this machine's {format_bytes(memory or 0)} of memory, so epochs would be read from the disk."

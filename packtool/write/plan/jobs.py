@@ -1,23 +1,24 @@
 """From a source and options to one job for each split. Nothing is written here."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from packtool import kernel
 from packtool.arrays import Array
-from packtool.errors import OptionError, SampleError, SourceError, printable, some
+from packtool.errors import BadImage, OptionError, SampleError, SourceError, printable, some
 from packtool.kernel import draws
 from packtool.machine import usable_cores
-from packtool.pack import DECLARED_SPLITS, FLAGS_MEAN, LONE_SPLIT, Manifest, Recipe, Skipped, categories
+from packtool.pack import DECLARED_SPLITS, FLAGS_MEAN, IMAGE, LONE_SPLIT, Manifest, Recipe, Skipped, categories
 from packtool.pack.description import source_range
 from packtool.pack.normalisation import with_statistics
+from packtool.pack.roles import as_role
 from packtool.sources.opening import open_splits, with_indices
 from packtool.sources.options import INFERENCES
 from packtool.sources.report import Report
-from packtool.sources.splits import Source, Splits
+from packtool.sources.splits import PixelMetadata, Source, Splits
 from packtool.sources.streamed import Streamed
 from packtool.sources.vocabulary import is_called_train
 from packtool.storage.place import Place
@@ -29,7 +30,7 @@ from packtool.write.convert.prepare import Preparation
 from packtool.write.convert.shards import IndexedJob, Job, Progress, number_of
 from packtool.write.convert.streams import StreamJob
 from packtool.write.options import Options
-from packtool.write.plan import band_recipes, pixel_readings, probe
+from packtool.write.plan import band_recipes, pixel_readings, probe, role_recipes
 from packtool.write.plan.choices import Choices
 from packtool.write.plan.probe import Estimate
 
@@ -87,23 +88,24 @@ def plan(
     shared = _shared_classes(sources, choices, old, report)
 
     def planned() -> list[Split]:
-        recipe = same_recipe(old, choices.options, out) if old else _new_recipe(sources, shared, choices, report, bar)
+        recipes = (
+            same_recipes(old, choices.options, out) if old else _new_recipes(sources, shared, choices, report, bar)
+        )
         splits = []
         for name, source in sources.items():
+            check_same_roles(source, recipes, place / name, out if old else "the first split")
             preparation = replace(
-                preparation_of(source, place / name, choices, shared, recipe), other_store=other_store
+                preparation_of(source, place / name, choices, shared, recipes), other_store=other_store
             )
             splits.append(split_of(name, source, preparation, out / name, choices, report, skips, existing.get(name)))
         return splits
 
     splits = planned()
-    if not old and (reading := pixel_readings.options_for(splits[0].estimate, choices.options, report)):
-        choices.settle(reading)
+    if not old and pixel_readings.settle(splits[0].estimate, choices, report):
         splits = planned()
     if not options.repair:
-        checks.of_samples(
-            splits[0].estimate.tried - splits[0].estimate.bad, splits[0].estimate.traits, choices.options, report
-        )
+        tried = splits[0].estimate
+        checks.of_samples(tried.tried - tried.bad, tried.traits, splits[0].draft.roles, choices.options, report)
         report.decide()
     return Plan(splits, report, choices.options)
 
@@ -126,10 +128,44 @@ def _shared_classes(sources: Splits, choices: Choices, old: Manifest | None, rep
     return shared
 
 
-def _new_recipe(sources: Splits, shared: classes.Classes, choices: Choices, report: Report, bar: Bar) -> Recipe:
-    """From some images of the first split."""
+def _new_recipes(
+    sources: Splits, shared: classes.Classes, choices: Choices, report: Report, bar: Bar
+) -> dict[str, Recipe]:
+    """For each role, from some samples of the first split."""
+    first, place = next(iter(sources.values())), report.source
+    metadata = {IMAGE: first.pixel_metadata, **first.role_metadata}
+    if first.roles or first.depth_roles:
+        recipes = _of_roles(first, metadata, choices)
+    else:
+        recipes = {IMAGE: _of_a_lone_image(sources, choices, place, bar)}
+    measured = [
+        name for name in recipes if choices.roles.get(name, choices).measures(metadata.get(name, PixelMetadata()))
+    ]
+    if not measured or choices.options.dry_run:
+        return recipes
+    preparation = preparation_of(first, place / next(iter(sources)), choices, shared, recipes)
+    with bar("measuring", probe.measured_count(first)) as progress:
+        found = probe.measure(first, preparation, measured, probing_threads(choices.options, place), progress)
+    return recipes | {name: with_statistics(recipes[name], each) for name, each in found.items()}
+
+
+def _of_roles(source: Source, metadata: dict[str, PixelMetadata], choices: Choices) -> dict[str, Recipe]:
+    samples, where = probe.some_samples(source)
+    names, settled = (IMAGE, *source.roles), {IMAGE: source.settled, **source.role_settled}
+    facts = role_recipes.RoleFacts(
+        names, source.depth_roles, metadata, source.detection, source.field_kinds, where, settled
+    )
+    try:
+        return role_recipes.recipes_for(facts, samples, choices)
+    except (BadImage, SampleError) as error:
+        raise SampleError(f"{where}: {error}. No sample that was tried will do.") from None
+
+
+def _of_a_lone_image(sources: Splits, choices: Choices, place: Place, bar: Bar) -> Recipe:
     first, reading, options = next(iter(sources.values())), choices.band_reading, choices.options
-    place, threads = report.source, probing_threads(options, report.source)
+    threads = probing_threads(options, place)
+    if choices.like and choices.like.recipe.depth:
+        raise OptionError(f"The images of the --like pack are depth, and those of {place} are not.")
     if reading is None:
         images, bands = probe.some_arrays(first), []
     else:
@@ -139,12 +175,15 @@ def _new_recipe(sources: Splits, shared: classes.Classes, choices: Choices, repo
             if band_recipes.leaves_the_sign_open(options, bands) and not options.dry_run:
                 with bar("checking signs", probe.measured_count(source)) as progress:
                     bands += probe.first_negative(source, reading, options.max_pixels, threads, progress)
-    recipe = choices.recipe(first.detection, first.pixel_metadata, images, bands, str(place), first.field_kinds)
-    if not choices.measures(first.pixel_metadata) or options.dry_run:
-        return recipe
-    preparation = preparation_of(first, place / next(iter(sources)), choices, shared, recipe)
-    with bar("measuring", probe.measured_count(first)) as progress:
-        return with_statistics(recipe, probe.measure(first, preparation, threads, progress))
+    return choices.recipe(first.detection, first.pixel_metadata, images, bands, str(place), first.field_kinds)
+
+
+def check_same_roles(source: Source, recipes: Mapping[str, Recipe], place: Place, other: object) -> None:
+    own = {name: name in source.depth_roles for name in (IMAGE, *source.roles)}
+    theirs = {name: recipe.depth for name, recipe in recipes.items()}
+    if own != theirs:
+        one, two = (some([f"{name} (depth)" if each[name] else name for name in each]) for each in (own, theirs))
+        raise SourceError(f"A sample of {place} has the images {one}, and one of {other} has {two}.")
 
 
 def _counted_if_need_be(sources: Splits, options: Options, shuffle: int | None) -> Splits:
@@ -162,10 +201,11 @@ def _counted_if_need_be(sources: Splits, options: Options, shuffle: int | None) 
 
 
 def preparation_of(
-    source: Source, where: Place, choices: Choices, shared: classes.Classes, recipe: Recipe
+    source: Source, where: Place, choices: Choices, shared: classes.Classes, recipes: Mapping[str, Recipe]
 ) -> Preparation:
     boxes = choices.boxes(source.boxes_are_relative, source.boxes_on) if source.detection else None
-    return choices.preparation(recipe, classes.fitted(shared, source, where), boxes, dict(source.field_kinds))
+    fitted, others = classes.fitted(shared, source, where), {name: recipes[name] for name in recipes if name != IMAGE}
+    return choices.preparation(recipes[IMAGE], fitted, boxes, dict(source.field_kinds), others)
 
 
 def split_of(
@@ -211,6 +251,7 @@ def split_of(
         has_class_names=source.has_class_names,
         label_key=source.label_key,
         is_streamed=isinstance(source, Streamed),
+        roles=preparation.stored_roles,
     )
     return Split(name, job, draft, estimate)
 
@@ -232,7 +273,22 @@ def check_listing(source: Source, place: Place, skips: bool) -> None:
         raise SourceError(f"{place} holds no sample.")
 
 
-def same_recipe(old: Manifest, options: Options, out: Place) -> Recipe:
+def same_recipes(old: Manifest, options: Options, out: Place) -> dict[str, Recipe]:
+    """By their roles. An option must be as it was for one of them, and one of geometry as it was for the first."""
+    roles = [_as_options(as_role(old, name)) for name in old.all_roles]
+    for name, value in options.given().items():
+        own = [each[name] for each in (roles[:1] if name in ("resize", "crop", "size") else roles) if name in each]
+        is_signed = name == "dtype" and value == "uint16" and "int16" in own
+        if own and name not in ("mean", "std") and value not in own and not is_signed:
+            remedy = "--repair changes nothing. Use --overwrite"
+            if options.append:
+                remedy = "--append treats new images as the old ones were. Leave that option out"
+            made = f"without {name}" if own[0] is None else f"with {name} {own[0]}, not {value}"
+            raise OptionError(f"{out} was made {made}, and {remedy}.")
+    return {name: role.recipe for name, role in old.all_roles.items()}
+
+
+def _as_options(old: Manifest) -> dict[str, Any]:
     own = dataclasses.asdict(old.recipe) | {
         "input_range": source_range(old),
         "nodata": old.origin.options.get("nodata"),
@@ -241,12 +297,4 @@ def same_recipe(old: Manifest, options: Options, out: Place) -> Recipe:
         own["subsampling"] = own["subsampling"] or "420"
     else:
         del own["subsampling"]
-    for name, value in options.given().items():
-        is_signed = name == "dtype" and (value, own[name]) == ("uint16", "int16")
-        if name in own and name not in ("mean", "std") and own[name] != value and not is_signed:
-            remedy = "--repair changes nothing. Use --overwrite"
-            if options.append:
-                remedy = "--append treats new images as the old ones were. Leave that option out"
-            made = f"without {name}" if own[name] is None else f"with {name} {own[name]}, not {value}"
-            raise OptionError(f"{out} was made {made}, and {remedy}.")
-    return old.recipe
+    return own

@@ -4,9 +4,10 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import itertools
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -18,7 +19,7 @@ from packtool.images.bands import Bands
 from packtool.images.traits import SIXTEEN_BIT
 from packtool.kernel import draws
 from packtool.kernel.canvas import Size
-from packtool.sources.splits import Indexed, Source
+from packtool.sources.splits import Indexed, Sample, Source
 from packtool.sources.streamed import Streamed
 from packtool.write.convert.bands import BandReading
 from packtool.write.convert.prepare import Preparation, Prepared
@@ -89,6 +90,25 @@ def some_bands(source: Source, reading: BandReading, max_pixels: int) -> list[Ba
     if not found:
         raise SourceError(errors[0])
     return found
+
+
+def some_samples(source: Source) -> tuple[list[Sample], str]:
+    """As the source gives them, and where the first is. Bad ones are passed over: the conversion reports them."""
+    source, found, errors, held_bytes = source.sampled(_QUICK_SAMPLES), dict[int, Sample](), [], 0
+    for index in spread(source, _QUICK_SAMPLES):
+        try:
+            found[index] = source.samples.load(index)
+        except SampleError as error:
+            errors.append(f"{source.samples.where(index)}: {error}. No sample that was tried can be read.")
+            continue
+        held_bytes += sum(
+            len(each) if isinstance(each, bytes) else each.nbytes for each in found[index].images.values()
+        )
+        if held_bytes > 4 * _ARRAY_BYTES:
+            break
+    if not found:
+        raise SourceError(errors[0])
+    return list(found.values()), source.samples.where(next(iter(found)))
 
 
 def try_samples(
@@ -172,6 +192,8 @@ def samples_per_shard(shard_bytes: int, sample_bytes: float) -> int:
 
 
 def _has_deep_files(source: Source, preparation: Preparation, threads: int) -> bool:
+    if source.roles or source.depth_roles:  # a role's floats may be of arrays or of deep files
+        return True
     return bool(preparation.stated_range) or SIXTEEN_BIT in estimate(source, preparation, threads).traits
 
 
@@ -229,16 +251,22 @@ def _for_measuring(source: Source, preparation: Preparation, threads: int) -> Pr
     return dataclasses.replace(preparation, recipe=in_store(recipe, "raw"), other_store=None, measures=True)
 
 
-def measure(source: Source, preparation: Preparation, threads: int, progress: Progress) -> statistics.Statistics:
-    """Of the pixels as they will be stored, or of bands as they come. The preparation's own statistics must be unit."""
-    preparation, channels = _for_measuring(source, preparation, threads), preparation.recipe.channels
+def measure(
+    source: Source, preparation: Preparation, names: Collection[str], threads: int, progress: Progress
+) -> dict[str, statistics.Statistics]:
+    """Of these roles' pixels as they will be stored, or of bands as they come. Their own statistics must be unit."""
+    measuring = preparation.with_each(lambda name, own: _for_measuring(source, own, threads) if name in names else own)
     tasks = (
-        functools.partial(_tried, part, indices, preparation, lambda each: each.moments)
+        functools.partial(_tried, part, indices, measuring, lambda each: each.images)
         for part, indices in _measured_runs(source, threads)
     )
-    total = np.zeros((3, channels))
+    roles = {name: measuring.all_roles[name] for name in names}
+    totals = {name: np.zeros((3, each.recipe.channels)) for name, each in roles.items()}
     for run in in_order(tasks, threads):
-        for moments in run:  # one by one, so that rounding does not depend on the number of threads
-            total += moments
+        for images, name in itertools.product(run, names):  # so that rounding does not depend on the number of threads
+            totals[name] += images[name].moments
         progress(len(run))
-    return preparation.statistics_of(total) if total[0].any() else statistics.unit(channels)
+    return {
+        name: roles[name].statistics_of(total) if total[0].any() else statistics.unit(total.shape[1])
+        for name, total in totals.items()
+    }

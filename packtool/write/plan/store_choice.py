@@ -6,14 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from packtool.amounts import format_bytes
+from packtool.arrays import Array
 from packtool.errors import BadImage
 from packtool.images.psnr import psnr_of, squared_error
 from packtool.pack import Recipe
+from packtool.pack.roles import padded
 from packtool.stores import STORES, store_named
-from packtool.write.convert.prepare import Prepared
+from packtool.write.convert.prepare import Preparation, Prepared
 from packtool.write.convert.shards import Job
 from packtool.write.plan import probe
-from packtool.write.plan.recipes import in_store
+from packtool.write.plan.recipes import fits_any_store, in_store
 
 _SAMPLES = 128
 MEMORY_SHARE = 0.9  # of the machine's, that a pack can count on
@@ -26,31 +28,50 @@ class Trial(NamedTuple):
     psnr: float
 
 
-def _trial(sample: Prepared, recipe: Recipe) -> Trial:
-    store, image = store_named(recipe.store), sample.values
+def _trial(image: Array, recipe: Recipe) -> Trial:
+    store = store_named(recipe.store)
     try:
         data, error = store.encode(image, recipe)
     except BadImage:
         return Trial(np.nan, np.nan)
     if error is None:
-        error = squared_error(store.decode(data, (*sample.size, recipe.channels), "uint8"), image)
+        error = squared_error(store.decode(data, (image.shape[0], image.shape[1], recipe.channels), "uint8"), image)
     return Trial(data.nbytes, psnr_of(error, image.size))
 
 
+def _trials(sample: Prepared, preparation: Preparation) -> list[Trial]:
+    """In each store, for a sample whose images are raw. Roles that must stay so count only by their bytes."""
+    start, other_bytes, trials = 0, sample.values.nbytes, []
+    for name, encoded in sample.images.items():
+        if fits_any_store(own := preparation.all_roles[name].recipe):
+            height, width = (side // preparation.recipe.grid * own.grid for side in sample.size)
+            image = sample.values.reshape(-1)[start : start + encoded.length].reshape(height, width, own.channels)
+            trials.append([_trial(image, own if store == own.store else in_store(own, store)) for store in STORES])
+            other_bytes -= encoded.length
+        start += padded(encoded.length)
+    return [
+        Trial(other_bytes + sum(lengths), float(np.mean(psnrs))) for lengths, psnrs in np.transpose(trials, (1, 2, 0))
+    ]
+
+
+def store_of(job: Job) -> str:
+    return next((each.recipe.store for each in job.preparation.all_roles.values() if each.recipe.store != "raw"), "raw")
+
+
 def try_stores(job: Job, threads: int) -> dict[str, Trial]:
-    """Empty if no sample can be read. The job's recipe must be of uint8."""
-    own = job.preparation.recipe
-    recipes = {name: own if name == own.store else in_store(own, name) for name in STORES}
+    """Empty if no sample can be read, or only the raw store can hold them."""
+    if not any(fits_any_store(each.recipe) for each in job.preparation.all_roles.values()):
+        return {}
     source = job.source.sampled(_SAMPLES)
     runs = probe.try_samples(
         source,
-        dataclasses.replace(job.preparation, recipe=recipes["raw"]),
+        job.preparation.with_each(lambda _, own: dataclasses.replace(own, recipe=in_store(own.recipe, "raw"))),
         probe.spread(source, _SAMPLES),
         threads,
-        lambda sample: [_trial(sample, recipe) for recipe in recipes.values()],
+        lambda sample: _trials(sample, job.preparation),
     )
     rows = [row for run in runs for row in run]
-    return dict(zip(recipes, map(Trial._make, np.mean(rows, axis=0).tolist()), strict=True)) if rows else {}
+    return dict(zip(STORES, map(Trial._make, np.mean(rows, axis=0).tolist()), strict=True)) if rows else {}
 
 
 def table(

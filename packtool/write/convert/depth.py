@@ -1,0 +1,43 @@
+"""Depth maps: one channel in its own units, in which 0 is a hole."""
+
+import numpy as np
+
+from packtool.arrays import Array
+from packtool.errors import SampleError
+from packtool.images import decode, traits
+from packtool.images.bands import Bands
+from packtool.write.convert.bands import missing_in
+
+_OWN_DTYPES = {"uint8": "uint16", "uint16": "uint16", "int8": "int16", "int16": "int16"}  # any other is float32
+
+
+def dtype_for(images: list[Bands]) -> str:
+    return _OWN_DTYPES.get(np.result_type(*(each.values.dtype for each in images)).name, "float32")
+
+
+def stored_depth(image: Bands, dtype: str) -> decode.Decoded:
+    """Raises SampleError."""
+    values, found = _one_channel(image.values), image.traits
+    if (is_missing := missing_in(values, image.nodata)) is not None:
+        values, found = np.where(is_missing, values.dtype.type(0), values), [*found, traits.HOLES]
+    with np.errstate(invalid="ignore"):
+        stored = values.astype(dtype)
+    if dtype != "float32" and (stored != values).any():
+        raise SampleError(
+            f"its depths are {values.dtype} from {values.min():.6g} to {values.max():.6g}, which the other samples' "
+            f"{dtype} can't hold. Save them all in one form, and in the same units"
+        )
+    return decode.Decoded(stored, image.orientation, found)
+
+
+def _one_channel(values: Array) -> Array:
+    """Many programs save gray as three equal channels, or with an alpha that is opaque."""
+    count = values.shape[2]
+    if count in (2, 4) and values.dtype.kind == "u" and values[:, :, -1].min() == np.iinfo(values.dtype).max:
+        values = values[:, :, :-1]
+    if not all(np.array_equal(values[:, :, 0], each, equal_nan=True) for each in np.moveaxis(values, 2, 0)[1:]):
+        raise SampleError(
+            f"it has {count} channels that differ, and depth has one. If it is a coloured picture of the depth, give "
+            "the role a name that does not say depth or disparity"
+        )
+    return values[:, :, :1]
