@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from packtool.augment import RandomCrop, RandomResizedCrop
     from packtool.errors import PacktoolError, PacktoolWarning
     from packtool.preprocess import Preprocess
+    from packtool.read.buckets import Buckets
     from packtool.read.dataset import Dataset
     from packtool.read.reader import Reader
     from packtool.write.conversion import convert
@@ -14,12 +15,13 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 __all__ = [
-    "Dataset", "PacktoolError", "PacktoolWarning", "Preprocess", "RandomCrop", "RandomResizedCrop", "Reader", "Writer",
-    "convert",
+    "Buckets", "Dataset", "PacktoolError", "PacktoolWarning", "Preprocess", "RandomCrop", "RandomResizedCrop", "Reader",
+    "Writer", "convert",
 ]  # fmt: skip
 
 # Each name is imported at its first use, so that reading never loads a decoder and --help never loads NumPy.
 _HOMES = {
+    "Buckets": "read.buckets",
     "Dataset": "read.dataset",
     "PacktoolError": "errors",
     "PacktoolWarning": "errors",

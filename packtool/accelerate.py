@@ -106,25 +106,31 @@ class Loader:
                 f"This Reader was told to read all of its samples, so each of the {world_size} processes would. Leave "
                 "distributed=, rank= and world_size= out."
             )
+        if not is_for_training and world_size > 1 and (reader.members or reader._options.buckets):
+            raise OptionError(
+                "With buckets= or together=, gather_for_metrics could not tell the samples that fill the last step "
+                "from the others. Evaluate with a Reader that is not prepared, on the main process."
+            )
         self._is_for_training, self._collate = is_for_training, collate
         self._device = accelerator.device if accelerator.device_placement else None
-        self.total_batch_size = reader.batch_size * self._reader.world_size
+        self.total_batch_size = reader._settings.batch_size * self._reader.world_size
         self.steps_to_skip = 0  # of the next loop
 
     def __len__(self) -> int:
         return len(self._reader)
 
     def __iter__(self) -> Iterator[Batch]:
-        reader, count = self._reader, len(self._reader.dataset)
+        reader, count = self._reader, self._reader._settings.order.end
         if self.steps_to_skip:
             reader.set_epoch(reader.epoch, step=self.steps_to_skip)
             self.steps_to_skip = 0
         is_cut = not self._is_for_training and not reader.drop_last
         may_end_unevenly = self._is_for_training and not reader.drop_last and reader.world_size > 1
+        is_listed = bool(reader._options.buckets or reader._batch_sampler)  # any step's batches may differ in size
         with running(loader := RunningLoader(count % self.total_batch_size if is_cut else 0)):
             for batch in reader:
                 loader.end_of_dataloader = reader.state_dict()["position"] == count
-                loader.is_uneven = may_end_unevenly and loader.end_of_dataloader
+                loader.is_uneven = may_end_unevenly and (loader.end_of_dataloader or is_listed)
                 batch = self._collate(batch) if self._collate else batch
                 yield batch if self._device is None else send_to_device(batch, self._device)
 

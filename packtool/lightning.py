@@ -106,7 +106,7 @@ class _Hooks:
             if loader is not reader:
                 raise OptionError("Give Lightning the Reader itself. In a DataLoader, it could not keep its position.")
             ranks = trainer.distributed_sampler_kwargs
-            if ranks and (reader.shuffle or trainer._accelerator_connector.use_distributed_sampler):
+            if ranks and (reader._is_shared_unasked or trainer._accelerator_connector.use_distributed_sampler):
                 reader.configure(rank=ranks["rank"], world_size=ranks["num_replicas"])
             if trainer.training and not trainer.overfit_batches:
                 reader.sampler = _CycledSampler(reader, trainer)

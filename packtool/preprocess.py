@@ -11,7 +11,7 @@ from PIL import Image
 from packtool.arrays import Array, Integers
 from packtool.augment.foreign.step import Foreign
 from packtool.errors import OptionError, SampleError, one_of, printable
-from packtool.pack import Manifest
+from packtool.pack import IMAGE, Manifest
 from packtool.pack.folders import manifest_at
 from packtool.pack.pack import Doubts
 from packtool.pack.placement import placement_for
@@ -50,7 +50,7 @@ class _NoSamples:
 
     def blank(self, indices: Integers) -> Stored:
         image = np.zeros((*self.sizes[0], self.recipe.channels), self.recipe.dtype)
-        return Stored(cast(Data, self), indices, [(image, None)] * len(indices), self.sizes[indices])
+        return Stored(cast(Data, self), indices, {IMAGE: [(image, None)] * len(indices)}, self.sizes[indices])
 
 
 class Preprocess:
@@ -85,7 +85,7 @@ class Preprocess:
         """After a step that makes several pictures, such as FiveCrop, it gives a list."""
         prepared, store = self._prepared(image), self._preparation.store
         images = [(np.ascontiguousarray(prepared.values), None if store.is_plain else store)]
-        stored = Stored(self._data, np.zeros(1, np.int64), images, np.array([prepared.size]))
+        stored = Stored(self._data, np.zeros(1, np.int64), {IMAGE: images}, np.array([prepared.size]))
         found: Array | list[Array] = self._steps.of(stored, seed=0)[0]["image"]
         return found
 

@@ -97,7 +97,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         if "label" in reader.fields and self.label_names == ["labels"] and only_stacks and not reader.transform:
             raise OptionError('The model takes the key "labels". Pass the Reader fields={..., "labels": "label"}.')
         # The Trainer weighs each batch's loss by this argument.
-        stated, own = getattr(arguments, size_argument), max(reader.batch_size // max(arguments.n_gpu, 1), 1)
+        stated = getattr(arguments, size_argument)
+        own = stated if reader.batch_size is None else max(reader.batch_size // max(arguments.n_gpu, 1), 1)
         if stated not in (own, _DEFAULT_BATCH_SIZE, getattr(self, f"_our_{size_argument}", None)):
             raise OptionError(
                 f"{size_argument} is {stated}, and the Reader's batch size is {reader.batch_size}. Make them agree, "

@@ -70,7 +70,7 @@ def _seconds(
     if not is_written and own.foreign and recipe.normalized:
         return staging, 0.0
     format = augmentation.format if is_written else format_of(recipe)
-    return staging, _least(lambda: found.drawing.arrays(format, memory.borrow)[0].shape)[0]
+    return staging, _least(lambda: found.drawings["image"].arrays(format, memory.borrow)[0].shape)[0]
 
 
 def _least(action: Callable[[], T]) -> tuple[float, T]:

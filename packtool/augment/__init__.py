@@ -40,6 +40,7 @@ from packtool.augment.foreign.function import Python
 from packtool.augment.mixing import CutMix, MixUp, TimmMixup
 from packtool.augment.partners import Blend, CopyPaste, Mosaic
 from packtool.augment.policies import AutoAugment, RandAugment, TrivialAugmentWide
+from packtool.augment.roles import On
 from packtool.augment.sanitizer import SanitizeBoundingBoxes
 from packtool.augment.ssd_crops import RandomIoUCrop, RandomZoomOut
 from packtool.augment.timm_policies import TimmRandAugment
@@ -71,6 +72,7 @@ __all__ = [
     "Letterbox",
     "MixUp",
     "Mosaic",
+    "On",
     "Pad",
     "Python",
     "RandAugment",

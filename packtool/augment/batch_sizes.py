@@ -12,6 +12,7 @@ from packtool.augment.step import Step
 from packtool.errors import OptionError
 from packtool.kernel.canvas import Size
 from packtool.kernel.program import Code
+from packtool.pack import IMAGE
 
 
 def _greatest_in_batch(samples: Samples, values: Array) -> Array:
@@ -63,6 +64,7 @@ class PadToMultiple(Step):
         heights, widths = own = np.array(samples.size)
         greatest = _greatest_in_batch(samples, own) if np.ndim(samples.sides[0]) or np.ndim(samples.sides[1]) else own
         height, width = greatest + -greatest % self.multiple
+        samples.roles = IMAGE, *samples.plan.roles
         samples.add(Code.CROP, 0, 0, True, size=(height, width), only=(heights < height) | (widths < width))
         samples.add(Code.ERASE, heights, 0, height - heights, width, only=heights < height)
         samples.add(Code.ERASE, 0, widths, heights, width - widths, only=widths < width)

@@ -76,9 +76,9 @@ class Pipeline:
         """What is stated outranks what its steps ask for."""
         return self.rules.box_form._replace(**stated)
 
-    def program(self, plan: Plan, key: int, positions: Integers) -> Program:
+    def plan(self, plan: Plan, key: int, positions: Integers) -> Plan:
         self.steps._plan(Samples(plan, key, positions))
-        return plan.program()
+        return plan
 
     def moved(
         self,

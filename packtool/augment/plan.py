@@ -1,19 +1,21 @@
 """Steps draw their random numbers for many samples at once, and so write a program for the kernel."""
 
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from packtool.arrays import Array, Doubles, Integers, Records
 from packtool.augment.draws import Draws
-from packtool.errors import OptionError
+from packtool.errors import OptionError, printable
 from packtool.images.geometry import has_area
-from packtool.kernel import program
+from packtool.kernel import following, program
 from packtool.kernel.band_formats import has_float_tiles
 from packtool.kernel.canvas import MAX_SIDE, OutputFormat, PerSample, Placement, whole
 from packtool.kernel.pieces import as_partners
 from packtool.kernel.program import BILINEAR, Code, Program
+from packtool.pack import IMAGE
 from packtool.pack.field_types import BOXES, BOXES_FIELD, HasColumns
 from packtool.pack.moved_batch import MovedBatch
 
@@ -43,10 +45,14 @@ def _check_allowed(code: PerSample, format: OutputFormat) -> None:
     """Any values can be moved and erased."""
     if not has_float_tiles(format) or np.all((code <= Code.ELASTIC) | (code >= Code.LIMIT_BOXES) | (code == Code.HOLE)):
         return
+    if format.is_depth:
+        raise NeedsBytes("changes colours, and depth has none. Leave it out, or give it other roles with On.")
     if format.channels not in (1, 3):
         raise NeedsBytes(needs_a_picture(format.channels))
     if format.source_dtype.startswith("float"):
         raise NeedsBytes(NOT_ON_FLOATS)
+    if np.any((code > Code.EQUALIZE) & (code < Code.LIMIT_BOXES)):
+        raise NeedsBytes("needs gray or RGB of 8 bits. Leave it out.")
 
 
 def _check_sides(sides: Iterable[PerSample], most: int) -> None:
@@ -75,10 +81,26 @@ class Company(NamedTuple):
     partners: Callable[[Doubles, Integers], Integers]  # from a number in 0..1 and a position, a sample's index
 
 
+class RoleForm(NamedTuple):
+    """Of an image beside the first, which a plan's moves take along."""
+
+    format: OutputFormat
+    scale: tuple[int, int]
+
+
+class _Added(NamedTuple):
+    rows: Integers
+    turns: Integers  # among their samples' ops
+    ops: Records
+    roles: Collection[str]  # that get those of the ops which move no pixel
+    fill: Fill
+
+
 class Plan:
     """A program in the making. Crops, a resize and a flip that come before any op only change a sample's placement.
 
-    Whatever is the same for every sample stays one number, so those steps cost next to nothing.
+    Whatever is the same for every sample stays one number, so those steps cost next to nothing. Sizes are those of
+    the role `image`. Where one of the other `roles` is smaller, they and all crops keep to a `grid` of its pixels.
     """
 
     def __init__(
@@ -88,21 +110,29 @@ class Plan:
         format: OutputFormat,
         company: Company | None = None,
         run_foreign: "Callable[[Foreign, Samples], None] | None" = None,
+        roles: Mapping[str, RoleForm] | None = None,
     ) -> None:
-        self.count, self.format, self.run_foreign = count, format, run_foreign
+        self.count, self.format, self.run_foreign, self.roles = count, format, run_foreign, roles or {}
+        self.grid = math.lcm(*(role.scale[1] for role in self.roles.values()))
         self._company, self._has_partners = company, False
         self.placement, self.start, self.size = whole(*size), Start(*size), size
         self.is_uncut = True  # no placement has been cropped or resized yet
         self.op_counts: PerSample = 1
         self.point_shifts: Array | None = None  # see Program
-        self._added: list[tuple[Integers, Integers, Records]] = []
+        self._added: list[_Added] = []
 
     @property
     def company(self) -> Company:
         assert self._company, "only steps that are not random are planned by sizes alone"
         return self._company
 
-    def add(self, rows: Integers, ops: Records, counts: Integers | None = None) -> None:
+    def format_of(self, role: str) -> OutputFormat:
+        return self.format if role == IMAGE else self.roles[role].format
+
+    def add(
+        self, rows: Integers, ops: Records, counts: Integers | None = None, roles: Collection[str] = (IMAGE,),
+        fill: Fill = (0,),
+    ) -> None:  # fmt: skip
         """One op for each row, or else so many, which are a partner's."""
         if not self._added:
             self.op_counts = np.ones(self.count, np.int64)
@@ -111,47 +141,64 @@ class Plan:
         if counts is not None:
             numbers, turns = program.spelled_out(turns, turns + counts)
             rows, self._has_partners = rows[numbers], True
-        self._added.append((rows, turns, ops))
+        self._added.append(_Added(rows, turns, ops, roles, fill))
 
     def fields_so_far(self) -> tuple[HasColumns, Integers, Program]:
         """Where the targets start from, their indices there, and the program that they have followed since."""
         return self.company.data, self.company.indices, self.program()
 
-    def program(self) -> Program:
+    def program(self, role: str = IMAGE) -> Program:
         _check_sides((*self.start[:2], self.placement.placed_height, self.placement.placed_width), MAX_SIDE)
         height, width, mode, mirrored_first = self.start
         found = program.placing(self.placement.table(), height, width, mode, mirrored_first)
         if self._added:
-            found = self._with_added_ops(found.for_each(self.count))
+            found = self._with_added_ops(found.for_each(self.count), role)
+        if role != IMAGE:
+            found = following.scaled(found, self.roles[role].scale)
+        if role != IMAGE or self.format.is_depth:
+            found = following.resampled_for(found, self.format_of(role))
+        if self._added:
+            _check_sides((found.ops["height"], found.ops["width"]), program.MOST_TILE_SIDE)
         shifts = None if self.point_shifts is None else self.point_shifts.copy()
         return found._replace(point_shifts=shifts, has_partners=self._has_partners)
 
-    def _with_added_ops(self, starts: Program) -> Program:
+    def _with_added_ops(self, starts: Program, role: str) -> Program:
         ends = np.cumsum(self.op_counts)
         firsts, ops = ends - self.op_counts, np.empty(ends[-1], program.OP)
         as_bytes = f"V{ops.itemsize}"  # NumPy would copy the members one by one
         ops.view(as_bytes)[firsts] = starts.ops.view(as_bytes)
-        for rows, turns, added in self._added:
-            ops.view(as_bytes)[firsts[rows] + turns] = added.view(as_bytes)
-        _check_sides((ops["height"], ops["width"]), program.MOST_TILE_SIDE)
-        return _with_turns_joined(Program(starts.placements, np.stack([firsts, ends], axis=1), ops))
+        format, of_others = self.format_of(role), []
+        for added in self._added:
+            places = firsts[added.rows] + added.turns
+            ops.view(as_bytes)[places] = added.ops.view(as_bytes)
+            if any(added.fill) and not format.is_depth:  # whose padding is a hole
+                low, high = format.value_range
+                ops["values"][places, program.FILL] = np.multiply(added.fill, (high - low) / 255) + low
+            if role not in added.roles:
+                of_others.append(places[~_are_shared(added.ops["code"])])
+        planned = Program(starts.placements, np.stack([firsts, ends], axis=1), ops)
+        return _with_turns_joined(
+            program.without(planned, np.sort(np.concatenate(of_others))) if of_others else planned
+        )
+
+
+def _are_shared(codes: PerSample) -> PerSample:
+    """Whether all of a sample's images get these ops. Its boxes follow the program of `image`."""
+    return (codes <= Code.ELASTIC) | (codes == Code.LIMIT_BOXES)
 
 
 def _with_turns_joined(planned: Program) -> Program:
     """A turn only renames pixels, so the turn or the projection after it can read them where they were."""
-    ops, ranges = planned.ops, planned.ranges
     while True:
+        ops = planned.ops
         is_turn = ops["code"] == Code.TURN
         joins = np.flatnonzero(is_turn[:-1] & (is_turn[1:] | (ops["code"][1:] == Code.PROJECT)))
         if not len(joins := joins[~is_turn[joins - 1]]):
-            return planned._replace(ranges=ranges, ops=ops)
+            return planned
         turns, later = (ops["values"][at, :9].reshape(-1, 3, 3) for at in (joins, joins + 1))
         later[:, 2, 2] = 1
         ops["values"][joins + 1, :6] = (turns[:, :2] @ later).reshape(-1, 6)
-        ranges, ops = (
-            ranges - joins.searchsorted(ranges),
-            np.delete(ops.view(f"V{ops.itemsize}"), joins).view(program.OP),
-        )
+        planned = program.without(planned, joins)
 
 
 class Samples(Draws):
@@ -161,6 +208,7 @@ class Samples(Draws):
         super().__init__(key, positions)
         self.plan = plan
         self.earlier: tuple[Step, ...] = ()  # the steps that they have been through
+        self.roles: Collection[str] = (IMAGE,)  # whose colours a step changes
 
     @property
     def sides(self) -> Sides:
@@ -181,23 +229,28 @@ class Samples(Draws):
         """An op for each sample, or for those where `only` is true."""
         if not len(self) or not np.any(only):
             return
-        _check_allowed(code, self.plan.format)
+        for role in {IMAGE, *self.plan.roles}.intersection(self.roles):
+            _check_allowed(code, self.plan.format_of(role))
         _check_sides(size or self.sides, program.MOST_TILE_SIDE)
         ops = np.zeros(len(self), program.OP)
         ops["code"], ops["mode"] = code, mode
         ops["height"], ops["width"] = size or self.sides
-        if any(fill):
-            low, high = self.plan.format.value_range
-            ops["values"][:, program.FILL] = np.multiply(fill, (high - low) / 255) + low
         ops["values"][:, program.KEY], ops["values"][:, program.BORDER_MODE] = key, program.BORDERS.index(border)
         for at, value in enumerate(values):
             ops["values"][:, at] = value
-        self.plan.add(*((self.rows[only], ops[only]) if np.ndim(only) else (self.rows, ops)))
+        rows, ops = (self.rows[only], ops[only]) if np.ndim(only) else (self.rows, ops)
+        self.plan.add(rows, ops, roles=self.roles, fill=fill)
         if size:
             self._set_size(size, only)
 
     def resize(self, box: tuple[PerSample, ...], size: Sides, interpolation: str) -> None:
         """The box is top, left, height and width."""
+        if (grid := self.plan.grid) > 1:
+            box = *(each - each % grid for each in box[:2]), *(np.maximum(each - each % grid, grid) for each in box[2:])
+            heights, widths = (
+                np.maximum((each + grid // 2) // grid, 1) * grid if np.ndim(each) else each for each in size
+            )
+            size = heights, widths
         top, left, height, width = box
         if interpolation == "nearest":
             self.crop(top, left, (height, width))
@@ -220,6 +273,8 @@ class Samples(Draws):
         self, top: PerSample, left: PerSample, size: Sides, padding_mode: str = "constant", fill: Fill = (0,)
     ) -> None:
         """The window may reach past the image."""
+        if (grid := self.plan.grid) > 1:
+            top, left = top - top % grid, left - left % grid
         p, (heights, widths) = self._placement(), self.sides
         merges = self._have_no_op()
         # A placement pads with black too, but it would uncover whatever an earlier crop has cut off.
@@ -339,6 +394,15 @@ class Samples(Draws):
         self._set_size((start.height, start.width), only)
 
     def _set_size(self, size: Sides, only: PerSample) -> None:
+        if (grid := self.plan.grid) > 1 and any(np.any(side % grid) for side in size):
+            name, role = max(self.plan.roles.items(), key=lambda each: each[1].scale[1])
+            height, width = (
+                np.ravel(side)[np.argmax(size[0] % grid + size[1] % grid) % np.size(side)] for side in size
+            )
+            raise OptionError(
+                f"The steps make an image of {height} x {width}, and {printable(name)} has {role.scale[0]}/"
+                f"{role.scale[1]} of its sides. Sizes are in pixels of image, so make them multiples of {grid}."
+            )
         heights, widths = self._changed(self.plan.size, size, only)
         self.plan.size = heights, widths
 

@@ -19,9 +19,9 @@ from packtool.augment.plan import NOT_ON_FLOATS, needs_a_picture
 from packtool.augment.step import Step
 from packtool.augment.translators import albumentations, flattened, members_in_order, mixes_batches, translated
 from packtool.augment.translators.surroundings import Fields, Surroundings
-from packtool.errors import OptionError
+from packtool.errors import OptionError, printable
 from packtool.kernel.canvas import MAX_CHANNELS
-from packtool.pack import Recipe
+from packtool.pack import IMAGE, Recipe
 
 # Runs the steps before, and then a foreign step with each of these image types until one works.
 TryOut = Callable[[list[Step], Foreign, Sequence[str]], Findings]
@@ -46,7 +46,7 @@ class Translation:
                 if is_conversion(given[0]):
                     self.so_far.read(given[0])
                 elif any((step := self._native(given[0]))._leaves()):
-                    self.steps.append(step)
+                    self.steps.append(self._on_its_roles(given[0], step))
             except Untranslatable:
                 taken = self._read_foreign(given)
             given = given[taken:]
@@ -54,14 +54,21 @@ class Translation:
     def _member(self, given: Any) -> Step:
         """Of a container. A foreign one runs for only some samples, so it must give what it takes."""
         try:
-            return self._native(given)
+            return self._on_its_roles(given, self._native(given))
         except Untranslatable:
             if self.so_far.dtype or is_conversion(given) or self._is_erased:
                 raise
             foreign = self._foreign([given])
             if foreign.after != self.recipe or not _gives_one_image(foreign):
                 raise
-            return foreign
+            return self._on_its_roles(given, foreign)
+
+    def _on_its_roles(self, given: Any, step: Step) -> Step:
+        """Albumentations changes the colours of all the images that `additional_targets` names."""
+        if isinstance(step, augment.Compose) or step._moves_pixels or (isinstance(step, Foreign) and step.roles):
+            return step
+        roles = albumentations.roles_of(given, self._fields).values()
+        return augment.On([IMAGE, *roles], [step]) if roles else step
 
     def _native(self, given: Any) -> Step:
         """With its members translated too, and its numbers in the kernel's units."""
@@ -70,6 +77,11 @@ class Translation:
         if members_in_order(given) is not None and next(flattened(given, self._fields.names), None) is not given:
             return augment.Compose(list(map(self._member, flattened(given, self._fields.names))))
         step = translated(_with_its_generator(given), self._surroundings)
+        if isinstance(step, augment.On) and any(map(is_conversion, flattened(step.transforms))):
+            raise OptionError(
+                "On is for steps that change colours. ToTensor and Normalize go after it, and hold for every role. For "
+                'statistics that differ, pass normalize={"image": "imagenet", "target": "unit"}.'
+            )
         if isinstance(step, augment.Compose):
             return dataclasses.replace(step, transforms=list(map(self._member, step.transforms)))
         try:
@@ -134,7 +146,9 @@ class Translation:
         if foreign.findings.pictures and (later := given[len(foreign.members) :]):
             remedy = "Move it before that, or if it mixes batches, leave it out."
             raise refusal(later[0], f"it comes after {foreign}, which gives several pictures", remedy)
-        self.steps.append(foreign)
+        if pictures := [name for name, role in self._fields.roles.items() if not role.recipe.depth]:
+            _check_keeps_the_form(foreign, pictures[0])
+        self.steps.append(self._on_its_roles(given[0], foreign))
         self.recipe, self.so_far = foreign.after, _none_yet(foreign.after)
         if gives.image_type.endswith("tensor"):
             self.so_far.is_tensor, self.so_far.image_type = not foreign.after.normalized, gives.image_type
@@ -154,7 +168,8 @@ class Translation:
         is_python = isinstance(first, augment.Python)
         kinds = self._fields.following if any(map(conventions.takes_targets, members)) else {}
         same = Findings("array", Form("array", recipe.dtype, recipe.channels, False))
-        foreign = Foreign(tuple(members), recipe, None if is_python else self.so_far.of_floats(), same, kinds, recipe)
+        statistics, roles = None if is_python else self.so_far.of_floats(), self._handed_roles(members)
+        foreign = Foreign(tuple(members), recipe, statistics, same, kinds, recipe, roles=roles)
         if is_python and not first.targets:
             return dataclasses.replace(
                 foreign, findings=Findings(*same[:2], bool(first.size), *[first.moves_pixels] * 2)
@@ -163,6 +178,21 @@ class Translation:
         findings = self._try_out(self.steps, foreign, self._wanted_types(first))
         after = self._recipe_of(findings.gives, members) if findings.gives else recipe
         return dataclasses.replace(foreign, findings=findings, after=after)
+
+    def _handed_roles(self, members: list[Any]) -> dict[str, conventions.HandedRole]:
+        """Those that go to a foreign step together with the image, since it moves them all."""
+        roles, taking = self._fields.roles, [each for each in members if conventions.takes_targets(each)]
+        if not roles or not taking:
+            return {}
+        if isinstance(taking[0], augment.Python):
+            return {name: conventions.HandedRole(role, name) for name, role in roles.items()}
+        if not all(map(albumentations.is_its, taking)):
+            return {}
+        if unlike := [name for name, role in roles.items() if role.scale != (1, 1)]:
+            cause = f"it must run as itself, and {printable(unlike[0])} has another size than the image"
+            raise refusal(albumentations.unwrapped(taking[0]), cause, "Leave it out.")
+        keys = {name: key for each in members for key, name in albumentations.roles_of(each, self._fields).items()}
+        return {name: conventions.HandedRole(role, keys.get(name, name)) for name, role in roles.items()}
 
     def _wanted_types(self, step: Any) -> Sequence[str]:
         if isinstance(step, augment.Python) or albumentations.is_its(step):
@@ -197,6 +227,14 @@ class Translation:
 
 def _none_yet(recipe: Recipe) -> Conversions:
     return Conversions(recipe.channels, recipe.value_range, recipe.dtype)
+
+
+def _check_keeps_the_form(step: Foreign, role: str) -> None:
+    if step.after.normalized or step.findings.pictures:
+        raise refusal(
+            step.members[0], f"it gives floats or several pictures, which {printable(role)} can't follow",
+            "Have it take and give plain pixels, and put ToTensor and Normalize after it.",
+        )  # fmt: skip
 
 
 def _gives_one_image(step: Foreign) -> bool:

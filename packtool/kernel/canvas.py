@@ -71,6 +71,7 @@ class OutputFormat:
     stream: bool = False
     value_range: tuple[float, float] = (0, 255)
     nodata: int | None = None
+    is_depth: bool = False
 
     @property
     def channels(self) -> int:

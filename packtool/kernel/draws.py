@@ -25,6 +25,8 @@ class Purpose(enum.IntEnum):
     MIX = 9
     SHARES = 10
     SPLIT = 11
+    BATCHES = 12
+    TOGETHER = 13
 
 
 def key_of(*parts: int) -> int:

@@ -20,7 +20,7 @@ INTERPOLATIONS = (
     "opencv-lanczos",
     "opencv-nearest",
 )
-BILINEAR, FIRST_CALLED = INTERPOLATIONS.index("bilinear"), INTERPOLATIONS.index("opencv-cubic")  # see called.py
+NEAREST, BILINEAR, FIRST_CALLED = map(INTERPOLATIONS.index, ("nearest", "bilinear", "opencv-cubic"))  # see called.py
 PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
 BORDERS = (
     *PADDING_MODES,
@@ -178,6 +178,12 @@ def spelled_out(firsts: Integers, ends: Integers) -> tuple[Integers, Integers]:
 def taken(ops: Records, at: Integers) -> Records:
     """ops[at], which NumPy would copy member by member."""
     return ops.view(f"V{ops.itemsize}")[at].view(OP)
+
+
+def without(program: Program, at: Integers) -> Program:
+    """With the ops at these rising places left out."""
+    ops = np.delete(program.ops.view(f"V{OP.itemsize}"), at).view(OP)
+    return program._replace(ranges=program.ranges - at.searchsorted(program.ranges), ops=ops)
 
 
 def placing(

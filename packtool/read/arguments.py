@@ -4,12 +4,15 @@ import difflib
 from collections.abc import Callable, Collection
 from typing import Any, Generic, TypeVar, overload
 
-from packtool.errors import OptionError, one_of
+from packtool.errors import OptionError, one_of, whole_number
 from packtool.images.geometry import BOX_FORMATS, BOX_UNITS
 
 T = TypeVar("T")
 _THREADS = "Leave it out: a Reader has threads of its own, one for each core. threads= sets another count."
-_SAMPLER = "Use shuffle=True, indices= for a subset, or weights=. A Reader finds its rank itself."
+_SAMPLER = (
+    "Use shuffle=True, indices= for a subset, or weights=. A Reader finds its rank itself. For any other order, pass "
+    "batch_sampler=torch.utils.data.BatchSampler(sampler, batch_size, False)."
+)
 _PINNING = 'Leave it out. packtool.torch.Reader(..., device="cuda") pins the memory, and gives batches on the GPU.'
 _TORCH = "It belongs to packtool.torch.Reader, which gives tensors."
 _INSTEAD = {
@@ -23,7 +26,6 @@ _INSTEAD = {
     "collate_fn": 'Batches come collated. For dicts, pass fields={"pixel_values": "image", "labels": "label"}; for '
     "MixUp or CutMix, augment=; and for any other function of a batch, transform=.",
     "sampler": _SAMPLER,
-    "batch_sampler": _SAMPLER,
     "prefetch_factor": "Leave it out, or pass prefetch= for the count of batches that are made ahead.",
     "generator": "Pass seed=.",
     "timeout": "Leave it out.",
@@ -56,6 +58,16 @@ def assignment_error(name: str) -> OptionError:
     elif name == "transform":
         remedy += ". For steps on each image call set_augment, and give timm's create_loader a packtool.Dataset"
     return OptionError(f"Assigning reader.{name} would change nothing. {remedy}.")
+
+
+def checked_batch_size(batch_size: object, is_sampled: bool, drop_last: bool) -> int:
+    """With a batch_sampler it is 1, the least that a batch may have."""
+    if is_sampled and (batch_size is not None or drop_last):
+        name = "drop_last" if drop_last else "batch_size"
+        raise OptionError(f"batch_sampler says which samples each batch has, so it can't go with {name}=.")
+    if not is_sampled and batch_size is None:
+        raise UnknownArgumentError("A Reader needs a batch_size, or a batch_sampler.")
+    return 1 if is_sampled else whole_number("batch_size", batch_size, 1)
 
 
 def checked_flip(flip: object) -> bool:

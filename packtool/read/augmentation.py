@@ -4,7 +4,7 @@ import functools
 import hashlib
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +12,15 @@ import numpy as np
 from packtool.arrays import Array, Integers
 from packtool.augment.foreign.step import Foreign
 from packtool.augment.pipeline import Pipeline
-from packtool.augment.plan import Company, Plan, Sides
+from packtool.augment.plan import Company, Plan, RoleForm, Sides
 from packtool.augment.step import Step
-from packtool.errors import OptionError
+from packtool.errors import OptionError, printable
 from packtool.kernel.canvas import OutputFormat, Size
 from packtool.kernel.draws import Purpose, key_of
 from packtool.kernel.program import Program
+from packtool.pack import IMAGE, Role
 from packtool.pack.field_types import FieldType
+from packtool.read.buckets import Buckets
 from packtool.read.data import Data
 from packtool.read.normalisation import Normalisation
 from packtool.read.soft_labels import SoftLabels
@@ -40,6 +42,21 @@ class ImageOptions(NamedTuple):
     label_smoothing: float
     stacks: bool = True  # the images make one array, so they need one size unless `crop` is None
     pad_to_multiple: int | None = None
+    buckets: Buckets | None = None
+
+
+class Given(NamedTuple):
+    """How the images of one role come."""
+
+    role: Role
+    format: OutputFormat
+    normalisation: Normalisation
+
+    def __str__(self) -> str:
+        return "as plain uint8" if self.format.dtype == "uint8" else str(self.normalisation)
+
+
+Programs = dict[str, list[Program]]  # for each role, and then each view
 
 
 @dataclass(frozen=True)
@@ -53,6 +70,24 @@ class Augmentation:
     normalisation: Normalisation
     labels: SoftLabels | None
     pixels: tuple[int, ...] = ()  # of each view's typical image
+    others: Mapping[str, Given] = field(default_factory=dict)  # the roles that are read beside `image`
+
+    @functools.cached_property
+    def roles(self) -> dict[str, Given]:
+        """`image` is always planned, since sizes are in its pixels. All else here that names no role is of that one."""
+        return {IMAGE: Given(Role(self.data.recipe), self.format, self.normalisation), **self.others}
+
+    @functools.cached_property
+    def forms(self) -> dict[str, RoleForm]:
+        return {name: RoleForm(each.format, each.role.scale) for name, each in self.others.items()}
+
+    def formats(self, fields: Sequence[str]) -> dict[str, OutputFormat]:
+        """Of the roles among these."""
+        return {name: each.format for name, each in self.roles.items() if name in fields}
+
+    def size_of(self, role: str, view: int) -> Size | None:
+        size, scaled = self.sizes[view], self.roles[role].role.scaled
+        return size and (scaled(size[0]), scaled(size[1]))
 
     @functools.cached_property
     def leaves(self) -> list[Step]:
@@ -79,9 +114,9 @@ class Augmentation:
     def following(self) -> Mapping[str, FieldType]:
         return self.views[0].fields.following
 
-    def unstacked(self, images: Array) -> Array:
+    def unstacked(self, role: str, images: Array) -> Array:
         """Where a foreign step gives a stack of crops, the kernel has taken their planes for those of one image."""
-        crops = self.foreign[-1].stacked_crops if self.foreign else 0
+        crops = self.foreign[-1].stacked_crops if self.foreign and role == IMAGE else 0
         return images.reshape(*images.shape[:-3], crops, -1, *images.shape[-2:]) if crops else images
 
     @property
@@ -102,35 +137,44 @@ class Augmentation:
             runs = itertools.groupby(map(str, self.views))
             text = "views " + ", ".join(f"{len(list(same))} x {steps}" for steps, same in runs)
         smoothing = f", labels smoothed by {self.labels.smoothing}" if self.labels and self.labels.smoothing else ""
-        return f"{text}, {'as plain uint8' if self.format.dtype == 'uint8' else self.normalisation}{smoothing}"
+        others = "".join(f", {printable(name)} {each}" for name, each in self.others.items())
+        return f"{text}, {self.roles[IMAGE]}{others}{smoothing}"
 
-    def sample_bytes(self, fields: Sequence[str], image_bytes_per_pixel: int) -> int:
-        """What a typical sample takes of a batch's memory: every view's image and masks, and its soft label."""
+    def sample_bytes(self, fields: Sequence[str], formats: Mapping[str, OutputFormat]) -> int:
+        """What a typical sample takes of a batch's memory: every view's images and masks, and its soft label."""
         stored = self.data.manifest.fields
         of_masks = sum(stored[name].kind.bytes_per_pixel(self.data) for name in fields if name in stored)
-        return sum(self.pixels) * (image_bytes_per_pixel + of_masks) + (4 * self.labels.classes if self.labels else 0)
+        of_images = sum(self.pixels_of(role) * format.pixel_bytes for role, format in formats.items())
+        return of_images + sum(self.pixels) * of_masks + (4 * self.labels.classes if self.labels else 0)
 
-    def programs(self, company: Company, positions: Integers, seed: int, epoch: int) -> list[Program]:
-        """One for each view, for these samples at these positions of an epoch."""
+    def pixels_of(self, role: str) -> int:
+        """In all the views of a typical sample."""
+        scaled = self.roles[role].role.scaled
+        return int(scaled(scaled(sum(self.pixels))))
+
+    def programs(self, company: Company, positions: Integers, seed: int, epoch: int) -> Programs:
+        """For these samples at these positions of an epoch."""
         if self._programs_for_all:
             return self._programs_for_all
         sides = self.data.size or self.data.sizes[company.indices].T.astype(np.int64, order="C")
         return self._planned((sides[0], sides[1]), positions, seed, epoch, company)
 
     @functools.cached_property
-    def _programs_for_all(self) -> list[Program] | None:
+    def _programs_for_all(self) -> Programs | None:
         """With no steps and one size, a single row serves every sample. Tiny images would show its planning's cost."""
         size = self.data.size
         return self._planned(size, np.zeros(1, np.int64), 0, 0) if size and not self.leaves else None
 
     def _planned(
         self, sides: Sides, positions: Integers, seed: int, epoch: int, company: Company | None = None
-    ) -> list[Program]:
-        programs = []
+    ) -> Programs:
+        programs: Programs = {role: [] for role in self.roles}
         for number, (view, key) in enumerate(zip(self.views, self.keys(seed, epoch), strict=True)):
-            programs.append(view.program(Plan(len(positions), sides, self.format, company), key, positions))
+            plan = view.plan(Plan(len(positions), sides, self.format, company, roles=self.forms), key, positions)
+            for role, own in programs.items():
+                own.append(plan.program(role))
             if not view.foreign:
-                self.check_size(number, programs[-1])
+                self.check_size(number, programs[IMAGE][-1])
         return programs
 
     def keys(self, seed: int, epoch: int) -> list[int]:

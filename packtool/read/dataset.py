@@ -4,6 +4,7 @@ from __future__ import annotations  # help() then shows them as they are written
 
 import functools
 import importlib
+import itertools
 import operator
 import random
 import sys
@@ -17,7 +18,7 @@ from packtool.arrays import Array, Integers
 from packtool.augment.foreign.image_types import IMAGE_TYPES, takes_no_arrays
 from packtool.errors import OptionError, one_of, some
 from packtool.kernel import band_formats
-from packtool.pack import Recipe
+from packtool.pack import IMAGE, Recipe
 from packtool.pack.categories import ids_by_name
 from packtool.pack.description import class_names
 from packtool.pack.field_types import MAYBE_PLACED
@@ -26,9 +27,10 @@ from packtool.pack.samples import image_of, value_of
 from packtool.pack.usual_fields import ORIGINAL_SIZE
 from packtool.read import probe, sides
 from packtool.read.augmentation import ImageOptions
+from packtool.read.built_in import BUILT_IN
 from packtool.read.data import Data, checked_fields, opened
 from packtool.read.joined_packs import packs_of
-from packtool.read.order import checked_selection
+from packtool.read.selection import checked_selection
 from packtool.read.settings import Settings
 from packtool.read.single_samples import SingleSamples
 from packtool.read.stages import Stored
@@ -69,7 +71,7 @@ class Dataset:
     ) -> None:
         pack, self.fields = opened(path, fields, bool(verify), label_offset)
         self._pack, self._keys = pack, tuple(fields) if isinstance(fields, Mapping) else None
-        self._selection, self._moves_pixels = checked_selection(indices, pack.samples), moves_pixels
+        self._selection, self._moves_pixels = checked_selection(indices, pack), moves_pixels
         self._normalized, self._given_type = (
             normalized,
             None if image is None else one_of("image", image, ("array", "pil", "tensor")),
@@ -81,12 +83,13 @@ class Dataset:
             self._steps = SingleSamples(pack, self.fields, self._selection, options, augment)
             self._use_transform(transform)
             return
-        if pack.recipe.normalized and not normalized and "image" in self.fields:
-            raise OptionError(
-                f"{pack} holds normalised {pack.recipe.dtype}, and most transforms would normalise it again. "
-                "Pass normalized=True if yours doesn't"
-                + ("." if pack.recipe.input_range == "normalized" else ", or convert the source with --dtype uint8.")
-            )
+        for recipe in (role.recipe for name, role in pack.manifest.all_roles.items() if name in self.fields):
+            if recipe.normalized and not recipe.depth and not normalized:
+                raise OptionError(
+                    f"{pack} holds normalised {recipe.dtype}, and most transforms would normalise it again. "
+                    "Pass normalized=True if yours doesn't"
+                    + ("." if recipe.input_range == "normalized" else ", or convert the source with --dtype uint8.")
+                )
         if normalized and image == "pil":
             raise OptionError('A Pillow image holds plain pixels, so image="pil" can\'t go with normalized=True.')
         if image == "pil" and not self._fits_pillow:
@@ -99,7 +102,7 @@ class Dataset:
 
     @property
     def _fits_pillow(self) -> bool:
-        return self._pack.recipe.dtype == "uint8" and self._pack.recipe.channels in (1, 3)
+        return _is_a_picture(self._pack.recipe)
 
     def _use_transform(self, transform: Transform | None) -> None:
         if transform and not callable(transform):
@@ -119,7 +122,8 @@ class Dataset:
         """Those that a transform must leave right."""
         fields, is_watched = self._pack.manifest.fields, "image" in self.fields and self._moves_pixels is not False
         kinds = {name: fields[name].kind for name in self.fields if name in fields and is_watched}
-        return [name for name, kind in kinds.items() if kind.is_placed or kind == MAYBE_PLACED]
+        roles = [name for name in self.fields if name in self._pack.manifest.roles and is_watched]
+        return roles + [name for name, kind in kinds.items() if kind.is_placed or kind == MAYBE_PLACED]
 
     def _may_move_pixels(self, transform: Transform, image_type: str) -> bool:
         recipe, (height, width) = self._pack.recipe, self._pack.sizes[self._index_at(0)].tolist()
@@ -192,18 +196,24 @@ class Dataset:
         samples = self._steps.of(Stored.of(self._pack, np.array(indices)), seed)
         if (self._given_type or ("tensor" if view.gives_tensors else "array")) == "tensor":
             as_tensor = importlib.import_module("torch").from_numpy
-            for sample in samples:
-                image = sample["image"]
-                sample["image"] = list(map(as_tensor, image)) if isinstance(image, list) else as_tensor(image)
+            for sample, role in itertools.product(samples, self._steps.augmentation.roles):
+                image = sample[role]
+                sample[role] = list(map(as_tensor, image)) if isinstance(image, list) else as_tensor(image)
         return samples
 
     def _value(self, name: str, index: int) -> Any:
-        if name != "image":
-            return index if name == "index" else value_of(self._pack, name, index)
-        pack, recipe = self._pack, self._pack.recipe
-        image = image_of(pack, index) if isinstance(pack, Pack) else image_of(*pack.owner_of(index))
+        pack = self._pack
+        if name in pack.manifest.fields:
+            return value_of(pack, name, index)
+        if name in BUILT_IN:
+            return index if name == "index" else BUILT_IN[name](pack, np.array([index]))[0]
+        recipe = pack.manifest.all_roles[name].recipe
+        image = image_of(pack, index, name) if isinstance(pack, Pack) else image_of(*pack.owner_of(index), name)
         if self._normalized:
             image = band_formats.normalized(image, recipe.scale_and_bias(), recipe.nodata)
+        if name != IMAGE:
+            own_type = self._given_type or "array"
+            return IMAGE_TYPES["array" if own_type == "pil" and not _is_a_picture(recipe) else own_type](image)
         given = IMAGE_TYPES[self._image_type](image)
         if not self._transform:
             return given
@@ -214,12 +224,12 @@ class Dataset:
 
     def column(self, name: str) -> Any:
         """A field of every sample, in this Dataset's order: one array, or a list of arrays where their lengths vary."""
-        if not isinstance(name, str) or name == "image":
-            raise OptionError(f"column takes the name of one field other than the image, not {name!r}.")
+        if not isinstance(name, str) or name in self._pack.manifest.all_roles:
+            raise OptionError(f"column takes the name of one field other than an image, not {name!r}.")
         checked_fields(self._pack, name)
         indices = np.arange(len(self)) if self._selection is None else self._selection.copy()
-        if name == "index":
-            return indices
+        if name not in self._pack.manifest.fields:
+            return BUILT_IN[name](self._pack, indices)
         if self._pack.manifest.fields[name].kind.is_encoded:
             return [value_of(self._pack, name, index) for index in indices.tolist()]
         values = self._pack.column(name).take(indices)
@@ -310,12 +320,17 @@ class Dataset:
         return f"<packtool.Dataset of {len(self):,} samples at {self._pack}>"
 
 
+def _is_a_picture(recipe: Recipe) -> bool:
+    return recipe.dtype == "uint8" and recipe.channels in (1, 3)
+
+
 def dataset_of(settings: Settings, selection: Integers | None) -> Dataset:
     """With a Reader's packs and fields."""
-    given, known = settings.given_fields, {"image", "index", *settings.data.manifest.fields}
+    given, known = settings.given_fields, {*settings.data.manifest.all_roles, *BUILT_IN, *settings.data.manifest.fields}
     fields: Any = [name for name in given if name in known]
     if isinstance(given, dict):
         fields = {key: name for key, name in given.items() if name in known}
-    dataset = Dataset(settings.data, fields, normalized=settings.data.recipe.normalized)
+    recipes = [role.recipe for role in settings.data.manifest.all_roles.values()]
+    dataset = Dataset(settings.data, fields, normalized=any(each.normalized and not each.depth for each in recipes))
     dataset._selection, dataset._is_a_readers = selection, True
     return dataset

@@ -16,7 +16,10 @@ def _statistics(recipe: Recipe) -> str:
 
 
 def _must_match(pack: Pack) -> list[str]:
-    recipe = pack.recipe
+    return [*_kind_of(pack.recipe), "boxes" if pack.manifest.detection else "no boxes"]
+
+
+def _kind_of(recipe: Recipe) -> list[str]:
     values = f"{recipe.dtype} that is normalised already, to {_statistics(recipe)}"
     return [
         {1: "1 channel (gray)", 3: "3 channels (RGB)"}.get(recipe.channels, description.channels(recipe)),
@@ -24,7 +27,7 @@ def _must_match(pack: Pack) -> list[str]:
         "the range {:g} to {:g}".format(*recipe.value_range or (0, 255)),
         "no no-data value" if recipe.nodata is None else f"the no-data value {recipe.nodata}",
         "values of any range" if recipe.input_range == "normalized" else "values between black and white",
-        "boxes" if pack.manifest.detection else "no boxes",
+        "depth" if recipe.depth else "pictures",
     ]
 
 
@@ -63,7 +66,23 @@ def of_fields(packs: Sequence[Pack]) -> dict[str, str]:
                 f"The field {printable(name)} of these packs can't be joined: {difference}. To read the others, name "
                 "them with fields=."
             )
+    for name in dict.fromkeys(name for pack in packs for name in pack.manifest.roles):
+        if difference := _of_role(name, packs):
+            found[name] = (
+                f"The role {printable(name)} of these packs can't be joined: {difference}. To read the others, name "
+                "them with fields=."
+            )
     return found
+
+
+def _of_role(name: str, packs: Sequence[Pack]) -> str:
+    def facts(pack: Pack) -> list[str]:
+        if (role := pack.manifest.roles.get(name)) is None:
+            return ["no such role"]
+        return ["that role", "a scale of {}/{}".format(*role.scale), *_kind_of(role.recipe), _statistics(role.recipe)]
+
+    pairs = ((pack, *each) for pack in packs for each in zip(facts(packs[0]), facts(pack), strict=False))
+    return next((f"{packs[0]} has {one}, and {pack} has {other}" for pack, one, other in pairs if one != other), "")
 
 
 def _of_forms(name: str, packs: Sequence[Pack]) -> str:

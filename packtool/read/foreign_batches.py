@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from packtool.kernel.canvas import DTYPES
+from packtool.pack import IMAGE
 from packtool.read.batches import BatchMaker, Columns
 from packtool.read.disk import DiskSource
 from packtool.read.memory import BatchMemory
@@ -20,7 +21,7 @@ from packtool.read.whole_shards import ShardSource
 class _Part(NamedTuple):
     """Of one view of a batch."""
 
-    drawing: Drawing
+    drawings: Mapping[str, Drawing]
     targets: Mapping[str, Any]
 
 
@@ -65,15 +66,18 @@ class ForeignBatchMaker(BatchMaker):
         keys = augmentation.keys(schedule.seed, schedule.epoch)
         company = schedule.company(first, end)
         views = staged_views(augmentation.views, keys, stored, positions, self._call, self._memory.borrow, company)
-        for number, (drawing, fields, indices, program) in enumerate(views):
-            augmentation.check_size(number, drawing.program)
+        for number, (drawings, fields, indices, program) in enumerate(views):
+            augmentation.check_size(number, drawings[IMAGE].program)
             parts.append(
-                _Part(drawing, targets.of(fields, indices, program, number, self._memory.borrow) if targets else {})
+                _Part(drawings, targets.of(fields, indices, program, number, self._memory.borrow) if targets else {})
             )
         return parts
 
     def _columns(self, view: int, parts: tuple[_Part, ...], mixing: Any) -> Columns:
-        columns: Columns = {"image": [self._images(view, Drawing.joined([each.drawing for each in parts]), mixing)]}
+        columns: Columns = {
+            role: [self._images(role, view, Drawing.joined([each.drawings[role] for each in parts]), mixing)]
+            for role in parts[0].drawings
+        }
         for name, first in parts[0].targets.items():
             values = [each.targets[name] for each in parts]
             joined = (
@@ -86,19 +90,24 @@ class ForeignBatchMaker(BatchMaker):
             columns[name] = [joined]
         return columns
 
-    def _images(self, view: int, drawing: Drawing, mixing: Any) -> object:
-        format, size, count = self._delivery.format, self._augmentation.sizes[view], len(drawing.stored.indices)
+    def _images(self, role: str, view: int, drawing: Drawing, mixing: Any) -> object:
+        format, size, count = (
+            self._delivery.formats.get(role),
+            self._augmentation.size_of(role, view),
+            len(drawing.indices),
+        )
         if format is None:
             return None
+        unstacked = functools.partial(self._augmentation.unstacked, role)
         if not self._augmentation.are_stacked[view]:
-            return list(map(self._augmentation.unstacked, drawing.arrays(format, self._memory.borrow)))
+            return list(map(unstacked, drawing.arrays(format, self._memory.borrow)))
         if size:
-            (images,) = self._memory.lend(view, [count], format.shape(*size), DTYPES[format.dtype])
+            (images,) = self._memory.lend((role, view), [count], format.shape(*size), DTYPES[format.dtype])
         else:
-            images, size = self._own_sized(view, drawing.program, count), (0, 0)
+            images, size = self._own_sized(role, view, drawing.program, count), (0, 0)
         if mixing:
             rows, mixes, outputs = mixing.for_kernel([images], 0, 1)
             drawing.render(outputs, size, format, np.arange(count)[rows], mixes)
         else:
             drawing.render([images], size, format)
-        return self._augmentation.unstacked(images)
+        return unstacked(images)

@@ -10,14 +10,14 @@ import numpy as np
 from packtool.arrays import Array, Bools, Integers
 from packtool.errors import some
 from packtool.kernel import Buffers
-from packtool.pack import joins
+from packtool.pack import IMAGE, joins
 from packtool.pack.columns import Column
 from packtool.pack.description import class_names
 from packtool.pack.pack import Pack
 from packtool.pack.usual_fields import is_segmentation
 from packtool.read import differences
 from packtool.storage.cache import Cache
-from packtool.stores import Store
+from packtool.stores import RAW, Store
 
 _BLOCK = 1 << 18
 
@@ -49,8 +49,7 @@ class JoinedPacks:
 
         crops = {pack.recipe.default_crop for pack in packs}
         self.recipe = dataclasses.replace(first.recipe, default_crop=crops.pop() if len(crops) == 1 else None)
-        cost = sum(pack.store.decoding_cost * pack.samples for pack in packs) // self.samples
-        self.store = first.store if all(pack.store is first.store for pack in packs) else _SeveralStores(cost)
+        self.store = self.store_of(IMAGE)
         self.size = first.size if all(pack.size == first.size for pack in packs) else None
         self.sizes: Integers = (
             np.broadcast_to(self.size, (self.samples, 2)) if self.size else np.concatenate([p.sizes for p in packs])
@@ -74,6 +73,7 @@ class JoinedPacks:
             classes=classes and (*added, *classes),
             class_count=label_offset + count,
             fields={name: joins.joined_field([pack.manifest.fields[name] for pack in packs]) for name in alike},
+            roles={name: role for name, role in first.manifest.roles.items() if name not in self.differences},
         )
         self._columns: dict[str, Column] = {}
 
@@ -118,6 +118,23 @@ class JoinedPacks:
     def locate(self, indices: Integers) -> Integers:
         return self._locations.take(indices, 0).astype(np.int64, copy=False)
 
+    def locate_role(self, role: str, indices: Integers, locations: Integers) -> Integers:
+        if not any(pack.manifest.roles for pack in self.packs):
+            return locations
+        found = np.empty_like(locations)
+        for pack, are_its, own in self.by_pack(indices):
+            found[are_its] = pack.locate_role(role, own, locations[are_its])
+        return found
+
+    def decoder_of(self, role: str = IMAGE, shard: int = 0) -> Store | None:
+        return self.packs[int(self._first_shards.searchsorted(shard, "right")) - 1].decoder_of(role)
+
+    def store_of(self, role: str) -> Store:
+        """For planning."""
+        stores = [pack.decoder_of(role) or RAW for pack in self.packs]
+        cost = sum(store.decoding_cost * pack.samples for store, pack in zip(stores, self.packs, strict=True))
+        return stores[0] if all(store is stores[0] for store in stores) else _SeveralStores(cost // self.samples)
+
     def buffer(self, number: int, cache: Cache | None = None) -> tuple[Array, Store | None]:
         at = int(self._first_shards.searchsorted(number, "right")) - 1
         return self.packs[at].buffer(number - int(self._first_shards[at]), cache if self.packs[at].is_remote else None)
@@ -133,3 +150,7 @@ class JoinedPacks:
 
 def packs_of(data: Pack | JoinedPacks) -> Sequence[Pack]:
     return data.packs if isinstance(data, JoinedPacks) else [data]
+
+
+def store_of(data: Pack | JoinedPacks, role: str) -> Store:
+    return data.store_of(role) if isinstance(data, JoinedPacks) else data.decoder_of(role) or RAW

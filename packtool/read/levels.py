@@ -8,7 +8,7 @@ from packtool.amounts import counted
 from packtool.arrays import Floats
 from packtool.errors import OptionError
 from packtool.kernel.canvas import OutputFormat
-from packtool.read.augmentation import Augmentation
+from packtool.read.augmentation import Given
 
 
 def scale_and_bias_for(images: Any, format: OutputFormat) -> Floats:
@@ -40,17 +40,17 @@ def normalized(images: Any, format: OutputFormat) -> Any:
     return values
 
 
-def denormalized(images: Any, augmentation: Augmentation) -> Any:
+def denormalized(images: Any, given: Given) -> Any:
     """Of arrays, or of tensors on any device."""
     if isinstance(images, list):
-        return [denormalized(image, augmentation) for image in images]
-    recipe, is_tensor = augmentation.normalisation.recipe, hasattr(images, "detach")
+        return [denormalized(image, given) for image in images]
+    recipe, is_tensor = given.normalisation.recipe, hasattr(images, "detach")
     if recipe.input_range == "normalized" and recipe.mean is None:
-        raise OptionError(f"These images come {augmentation.normalisation}, by statistics that the Reader can't know.")
+        raise OptionError(f"These images come {given.normalisation}, by statistics that the Reader can't know.")
     if "float" not in str(images.dtype):
         raise OptionError(f"denormalize() takes a Reader's floats, and got {images.dtype}, which is plain already.")
     values: Any = images.detach().float() if is_tensor else np.asarray(images, np.float32)
-    rows = _shaped(augmentation.format, images, "denormalize")
+    rows = _shaped(given.format, images, "denormalize")
     scale, bias = values.new_tensor(rows) if is_tensor else rows
     values = (values - bias) / scale
     if recipe.value_range and recipe.dtype != "uint8":

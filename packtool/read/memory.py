@@ -49,6 +49,7 @@ class BatchMemory:
         self._largest_batch, self._most, self._lock = largest_batch, most, threading.Lock()
         self._blocks: dict[Hashable, collections.deque[Array]] = {}
         self._reserved: dict[Hashable, list[Bytes]] = {}
+        self._reserved_batch = largest_batch
 
     def reserve(self, use: Hashable, blocks: list[Bytes]) -> None:
         """For `lend` to take while one is free. They are kept for good."""
@@ -60,12 +61,13 @@ class BatchMemory:
         with self._lock:
             recent, reserved = self._recent(use), self._reserved.get(use)
             for count in counts:
-                if reserved and (free := next(_unused(reserved), None)) is not None:
+                if reserved and count <= self._reserved_batch and (free := next(_unused(reserved), None)) is not None:
                     reserved.append(reserved.pop(free))
                     lent.append(reserved[-1].view(dtype).reshape(-1, *image_shape)[:count])
                     continue
+                self._largest_batch = max(self._largest_batch, count)  # a batch_sampler's may grow
                 # Two references to the base, our array's and this argument, mean that no batch uses it.
-                if recent and sys.getrefcount(recent[0].base) == 2:
+                if recent and len(recent[0]) >= count and sys.getrefcount(recent[0].base) == 2:
                     recent.rotate(-1)
                 else:  # going through a memoryview makes the flat array the base of every view
                     size = self._largest_batch * math.prod(image_shape) * np.dtype(dtype).itemsize

@@ -8,14 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from packtool.arrays import Array, Doubles, Integers
+from packtool.arrays import Doubles, Integers
 from packtool.errors import OptionError, whole_number
 from packtool.kernel.draws import Purpose, key_of, permutation, uniform
 from packtool.machine import Ranks
+from packtool.read.buckets import Buckets
 from packtool.read.data import Data
+from packtool.read.selection import as_array, checked_selection
 from packtool.read.shares import Shares, checked_shares
 
-_DRAWN_AT_ONCE = 1 << 16
+_DRAWN_AT_ONCE, _ENDLESS = 1 << 16, 1 << 52
 
 
 class Pool(NamedTuple):
@@ -54,6 +56,14 @@ class Order:
     shares: Shares | None = None
     window: int | None = None
     repeats: int = 1
+    bucket_numbers: Integers | None = None  # for each place. A batch's samples share theirs
+    is_sampled: bool = False  # a batch_sampler decides it all, and a position counts its batches
+    company: str = ""  # the fingerprint of the packs that are read together
+
+    @property
+    def end(self) -> int:
+        """The position at which an epoch is over."""
+        return _ENDLESS if self.is_sampled else self.count
 
     def indices_at(self, places: Integers) -> Integers:
         return places if self.selection is None else self.selection[places]
@@ -115,36 +125,55 @@ class Order:
             state.update(f"repeats {self.repeats}".encode())
         if self.shares:
             state.update(f"shares {self.shares.counts}".encode())
-        for values in (self.selection, self.totals):
+        state.update((self.company + "sampled" * self.is_sampled).encode())
+        for values in (self.selection, self.totals, self.bucket_numbers):
             state.update(b"" if values is None else values.tobytes())
         return state.hexdigest()[:16]
 
     def with_shuffle(self, shuffle: bool) -> "Order":
-        if not shuffle and (self.totals is not None or self.shares or self.window or self.repeats > 1):
+        is_drawn = self.totals is not None or self.shares or self.repeats > 1
+        if not shuffle and (is_drawn or self.window or self.is_sampled):
             raise OptionError(
-                "This Reader has weights, shares, repeats or a shuffle_window, so it can't give each sample once, in "
-                "order. Make a second one without those."
+                "This Reader has weights, shares, repeats, a shuffle_window or a batch_sampler, so it can't give each "
+                "sample once, in order. Make a second one without those."
             )
         return self if shuffle == self.shuffle else dataclasses.replace(self, shuffle=shuffle)
 
 
 def checked_order(
-    data: Data, shuffle: bool, indices: object, weights: object, shares: object, window: object, repeats: object
-) -> Order:
+    data: Data, shuffle: bool, indices: object, weights: object, shares: object, window: object, repeats: object,
+    patches_per_image: object = 1, buckets: Buckets | None = None, is_sampled: bool = False,
+) -> Order:  # fmt: skip
     """From the Reader's arguments of these names."""
-    selection = checked_selection(indices, data.samples)
+    selection = checked_selection(indices, data)
     count = data.samples if selection is None else len(selection)
+    totals, patches = _running_totals(weights, count), whole_number("patches_per_image", patches_per_image, 1, 1 << 20)
+    if patches > 1:
+        selection, count = (np.arange(count) if selection is None else selection).repeat(patches), count * patches
+        totals = None if totals is None else totals.repeat(patches)
+    own = {"weights": weights, "shares": shares, "shuffle_window": window, "repeats": None if repeats == 1 else repeats}
+    given = [name for name, value in own.items() if value is not None]
+    if buckets and given:
+        raise OptionError(
+            f"buckets= gives every sample once an epoch, so it can't go with {given[0]}=. For a sample to come more "
+            "often, list it several times in indices=."
+        )
+    given += ["shuffle"] * shuffle + ["buckets"] * bool(buckets) + ["patches_per_image"] * (patches > 1)
+    if is_sampled and given:
+        raise OptionError(f"batch_sampler says which samples each batch has, so it can't go with {given[0]}=.")
     if shares is not None and weights is not None:
         raise OptionError("shares and weights both say how often a sample comes. Give one of them.")
     order = Order(
         count,
-        shuffle or weights is not None or shares is not None,
+        shuffle or weights is not None or shares is not None or is_sampled,
         data.shard_firsts,
         selection,
-        _running_totals(weights, count),
+        totals,
         None if shares is None else checked_shares(shares, data, selection),
         None if window is None else whole_number("shuffle_window", window, 1),
         whole_number("repeats", repeats, 1, count),
+        buckets.assigned(data.sizes if selection is None else data.sizes[selection])[1] if buckets else None,
+        is_sampled,
     )
     if order.repeats > 1 and not order.shuffle:
         raise OptionError("With repeats, each epoch draws only some of the samples, so it needs shuffle=True.")
@@ -172,41 +201,11 @@ def _would_part_the_classes(data: Data, selection: Integers | None, window: int)
     return 1 < len(runs) <= len(labels) // 3 and len(runs) <= 2 * len(np.unique(runs))
 
 
-def _as_array(values: object) -> Array:
-    try:
-        if hasattr(values, "detach"):  # a torch tensor
-            tensor = values.detach().cpu()
-            values = (tensor.double() if tensor.is_floating_point() else tensor).numpy()
-        return np.array(values)
-    except (TypeError, ValueError):
-        return np.array(None)
-
-
-def checked_selection(indices: object, samples: int) -> Integers | None:
-    if indices is None:
-        return None
-    chosen = _as_array(indices)
-    if chosen.dtype == bool and chosen.shape == (samples,):
-        if not chosen.any():
-            raise OptionError("indices is a mask that selects no sample.")
-        chosen = np.flatnonzero(chosen)
-    elif chosen.shape == (samples,) and samples > 2 and chosen.dtype.kind in "iu" and chosen.max() == 1:
-        raise OptionError(
-            "indices has a 0 or a 1 for each sample, which would select the first two again and again. A mask must "
-            "be of bools: pass indices=np.array(mask, bool)."
-        )
-    if chosen.ndim != 1 or not len(chosen) or chosen.dtype.kind not in "iu":
-        raise OptionError(f"indices must be a non-empty list of whole numbers, or a mask of {samples:,} booleans.")
-    if (outside := chosen[(chosen < 0) | (chosen >= samples)]).size:
-        raise OptionError(f"indices must be from 0 to {samples - 1:,}, and one is {outside[0]}.")
-    return chosen.astype(np.int64)
-
-
 def _running_totals(weights: object, count: int) -> Doubles | None:
     """The weights' running sum, scaled to end at 1."""
     if weights is None:
         return None
-    values = _as_array(weights)
+    values = as_array(weights)
     if values.shape != (count,) or values.dtype.kind not in "biuf":
         raise OptionError(
             f"weights must have one number for each of the {count:,} selected samples, not the shape {values.shape}. "

@@ -122,9 +122,11 @@ def undone(
 ) -> Any:
     """For an image that the conversion has placed so. See _Mapping for `orientation`."""
     data, is_tensor = augmentation.data, hasattr(values, "detach")
-    view, plan = augmentation.views[0], Plan(1, stored, augmentation.format)
+    view, plan = augmentation.views[0], Plan(1, stored, augmentation.format, roles=augmentation.forms)
     steps = Compose([step for step in view.steps.transforms if not isinstance(step, PadToMultiple)])
-    program = dataclasses.replace(view, steps=steps).program(plan, augmentation.keys(0, 0)[0], np.zeros(1, np.int64))
+    program = (
+        dataclasses.replace(view, steps=steps).plan(plan, augmentation.keys(0, 0)[0], np.zeros(1, np.int64)).program()
+    )
     (moves,) = geometry.moves_of(program, 1)
     mapping = _mapping([(placement, stored), *moves], orientation)
     values = values.detach() if is_tensor else np.asarray(values)

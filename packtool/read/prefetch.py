@@ -2,10 +2,11 @@
 
 import collections
 import functools
+import itertools
 import math
 import os
 import weakref
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from packtool.machine import ranks_sharing_cores, usable_cores
@@ -33,9 +34,9 @@ class Pace(NamedTuple):
     next_epoch_tasks: int  # the most of those that belong to a loop which has not begun
 
 
-def choose_pace(settings: Settings, threads: int, image_bytes: int) -> Pace:
-    """Work is counted as the bytes that the kernel could write in the same time."""
-    samples, prefetch, data = settings.largest_batch, settings.prefetch, settings.data
+def choose_pace(settings: Settings, samples: int, threads: int, image_bytes: int) -> Pace:
+    """Work is counted as the bytes that the kernel could write in the same time. A batch has so many `samples`."""
+    prefetch, data = settings.prefetch, settings.data
     if settings.augmentation.foreign:  # a loop's workers start with it, so that they see the steps as they are then
         ahead = prefetch or min(2 * threads, max(_PREFETCH_BYTES // (samples * image_bytes), 2))
         return Pace(1, min(math.ceil(threads / ahead), samples), tasks_ahead=ahead, next_epoch_tasks=0)
@@ -59,21 +60,21 @@ def choose_pace(settings: Settings, threads: int, image_bytes: int) -> Pace:
 class Resources:
     """What a Reader has in one process: its threads, its batches' memory, and any fetcher of shards or workers."""
 
-    def __init__(self, settings: Settings, delivery: Delivery, destination: Hashable, world_size: int) -> None:
+    def __init__(self, first: Schedule, delivery: Delivery, destination: Hashable) -> None:
+        settings, world_size, samples = first.settings, first.ranks.world_size, first.largest_batch
         self.process, self.delivery, self.destination = os.getpid(), delivery, destination
         threads, augmentation = settings.threads or usable_cores(ranks_sharing_cores(world_size)), settings.augmentation
-        pixel_bytes = delivery.format.pixel_bytes if delivery.format else 0
-        sample_bytes = augmentation.sample_bytes(settings.fields, pixel_bytes)
-        self.pace = pace = choose_pace(settings, threads, max(sample_bytes, 1))
+        sample_bytes = augmentation.sample_bytes(settings.fields, delivery.formats)
+        self.pace = pace = choose_pace(settings, samples, threads, max(sample_bytes, 1))
         # With those that the caller has in hand. Of a device's batches it has only the task that is being sent.
         most = (pace.tasks_ahead + (1 if delivery.reserve else 3)) * pace.batches_per_task
-        self.memory = BatchMemory(settings.largest_batch, most)
-        for view, size in enumerate(augmentation.sizes):
-            if size and pixel_bytes and delivery.reserve:
+        self.memory = BatchMemory(samples, most)
+        for (role, format), view in itertools.product(delivery.formats.items(), range(len(augmentation.views))):
+            if (size := augmentation.size_of(role, view)) and delivery.reserve:
                 self.memory.reserve(
-                    view, delivery.reserve(settings.largest_batch * math.prod(size) * pixel_bytes, most)
+                    (role, view), delivery.reserve(samples * math.prod(size) * format.pixel_bytes, most)
                 )
-        fetches = delivery.format and (settings.cache or settings.order.window)
+        fetches = delivery.formats and (settings.cache or settings.order.window)
         self.fetcher = ShardFetcher(settings, world_size) if fetches else None
         self.new_source = self.fetcher.source if self.fetcher else DiskSource
         self.thread_count = min(threads, pace.tasks_ahead * pace.parts)
@@ -92,7 +93,7 @@ class EpochQueue:
 
     def __init__(self, resources: Resources, schedule: Schedule) -> None:
         self.resources, self.schedule = resources, schedule
-        source = resources.new_source(schedule) if resources.delivery.format else None
+        source = resources.new_source(schedule) if resources.delivery.formats else None
         parts = schedule, resources.delivery, source, resources.memory
         self._maker = BatchMaker(*parts)
         if (foreign := schedule.settings.augmentation.foreign) and (source or schedule.settings.targets):
@@ -115,7 +116,17 @@ class EpochQueue:
         self.top_up(1 if self.resources.pace.batches_per_task > 1 else self.resources.pace.tasks_ahead)
         return self._tasks.popleft().result(self.resources.threads)
 
+    def __iter__(self) -> Iterator[Batch]:
+        """For a loop that keeps no position of its own, and makes nothing of the next epoch ahead."""
+        in_caller, step = self.resources.delivery.in_caller, 0
+        while step < self.schedule.batches:
+            batches = self.take()[::-1]
+            self.top_up(self.resources.pace.tasks_ahead)
+            while batches:
+                yield in_caller(batches.pop(), self.schedule, step) if in_caller else batches.pop()
+                step += 1
+
     def _task(self, steps: range) -> Task[list[Batch]]:
-        if self.resources.pace.parts == 1 or len(steps) > 1 or not self.resources.delivery.format:
+        if self.resources.pace.parts == 1 or len(steps) > 1 or not self.resources.delivery.formats:
             return Task([], functools.partial(self._maker.make, steps))
         return Task(*self._maker.in_parts(steps, self.resources.pace.parts))

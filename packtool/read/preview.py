@@ -15,7 +15,7 @@ from packtool.read.joined_packs import packs_of
 from packtool.read.order import checked_order
 from packtool.read.prefetch import EpochQueue, Resources
 from packtool.read.schedule import Schedule
-from packtool.read.settings import Batch, Delivery, Settings
+from packtool.read.settings import Delivery, Settings
 from packtool.read.targets import checked_targets
 from packtool.storage.place import Place
 
@@ -39,15 +39,15 @@ def _samples(settings: Settings, seed: int, shown: dict[str, str], most: int) ->
     )
     indices = settings.order.indices_at(np.array(spread(settings.order.count, max(most // views, 1))))
     own = dataclasses.replace(
-        settings, batch_size=2, drop_last=False, pad_last=False, fields=("index", "image", *shown.values()), keys=None,
+        settings, batch_size=2 if settings.order.bucket_numbers is None else 1, drop_last=False, pad_last=False,
+        fields=("index", "image", *shown.values()), keys=None,
         order=checked_order(settings.data, True, indices, None, None, None, 1), transform=None, prefetch=None,
         targets=checked_targets(augmentation, settings.fields, BoxForm()._asdict()),
     )  # fmt: skip
-    resources = Resources(own, Delivery(format, None, None), None, 1)
+    schedule = Schedule(own, seed, 0, 0, Ranks())
+    resources = Resources(schedule, Delivery({"image": format}, None, None), None)
     try:
-        queue, batches = EpochQueue(resources, Schedule(own, seed, 0, 0, Ranks())), list[Batch]()
-        while len(batches) < queue.schedule.batches:
-            batches += queue.take()
+        batches = list(EpochQueue(resources, schedule))
     finally:
         resources.close()
     is_listed = [

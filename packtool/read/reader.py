@@ -9,7 +9,7 @@ import os
 import secrets
 import time
 import weakref
-from collections.abc import Callable, Generator, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from numpy.typing import ArrayLike
@@ -17,20 +17,26 @@ from numpy.typing import ArrayLike
 from packtool import kernel
 from packtool.augment import CenterCrop, RandomCrop, RandomResizedCrop
 from packtool.augment.arguments import probability
-from packtool.errors import OptionError, one_of, whole_number
+from packtool.errors import OptionError, one_of, printable, some, whole_number
 from packtool.kernel.canvas import OutputFormat
 from packtool.machine import Ranks, given_ranks
+from packtool.pack import IMAGE
 from packtool.read import arguments
-from packtool.read.augmentation import Augmentation, ImageOptions
+from packtool.read import together as several
+from packtool.read.augmentation import Augmentation, Given, ImageOptions
+from packtool.read.batch_sampler import BatchSampler, Pass
+from packtool.read.buckets import Buckets
+from packtool.read.built_in import CROP_TOP_LEFT, PIXEL_MASK
 from packtool.read.cursor import Cursor, Loop
 from packtool.read.data import opened
 from packtool.read.dataset import Dataset, dataset_of
 from packtool.read.levels import denormalized, normalized
+from packtool.read.listing import BucketListings
 from packtool.read.order import checked_order
 from packtool.read.original import to_original
 from packtool.read.prefetch import EpochQueue, Resources
 from packtool.read.sampler import Sampler
-from packtool.read.schedule import Schedule
+from packtool.read.schedule import ListedSchedule, Schedule
 from packtool.read.seed import BEGUN_AT, Seed, check_same_order
 from packtool.read.settings import Batch, Delivery, Settings
 from packtool.read.sharing import Sharing
@@ -49,6 +55,7 @@ from packtool.storage import PathLike
 from packtool.storage.paths import place_of
 
 Self = TypeVar("Self", bound="Reader")
+Normalize = str | tuple[Sequence[float] | float, Sequence[float] | float]
 SEED_BITS = 53  # so that a state is exact as JSON in any language
 _MOST_PEEKS = 3  # in a row, where each gives the same batch
 
@@ -69,7 +76,7 @@ class Backend:
         return None
 
     def delivery(self, settings: Settings) -> Delivery:
-        return Delivery(settings.augmentation.format if "image" in settings.fields else None, settings.transform, None)
+        return Delivery(settings.augmentation.formats(settings.fields), settings.transform, None)
 
     def close(self) -> None:
         pass
@@ -82,15 +89,19 @@ class Reader:
 
     Args:
         path: a pack's folder or URL, or a list of them to read as one.
-        batch_size: the samples in one process's batch.
+        batch_size: the samples in one process's batch. A `batch_sampler` needs none.
         shuffle: a new order each epoch.
         seed: of the order and of every random step. By default it is drawn, and `reader.seed` tells it.
         drop_last: give only full batches.
-        indices: the selection, as positions in the pack or as a mask of bools.
+        indices: the selection, as positions in the pack, names, or a mask of bools.
         weights: one for each selected sample. An epoch draws as many, with replacement.
         shares: for a list of packs, each one's part of an epoch.
         shuffle_window: shuffle among this many shards at a time.
         repeats: each sample that is drawn comes this many times in a row.
+        patches_per_image: each sample comes this many times an epoch, with other draws each time.
+        buckets: a packtool.Buckets. Each batch then has one shape, near its images' own.
+        batch_sampler: any iterable of lists of positions in `reader.dataset`, in place of the Reader's own order.
+        together: for a list of packs, give a batch from each at every step. A dict in the list has one's own arguments.
         crop: the first step: "pack" for the pack's default, a size for the centre, None for whole images, a RandomCrop
             or a RandomResizedCrop.
         flip: the next step: mirror half of the images.
@@ -103,7 +114,7 @@ class Reader:
         label_offset: added to every label.
         dtype: "float32", which is the default, or "float16"; or "uint8" for plain pixels.
         layout: "NCHW" or "NHWC".
-        normalize: "pack", "imagenet", "unit", or (mean, std) in units of 0..1.
+        normalize: "pack", "imagenet", "unit", or (mean, std) in units of 0..1; or a dict with one for each role.
         fields: those that a batch has, as a list; or as a dict's values, for batches with its keys.
         transform: a function of each whole batch, which runs in the Reader's threads.
         check_transform: raise if `transform` seems to scale or normalise again, or to be meant for one image.
@@ -118,11 +129,13 @@ class Reader:
     """
 
     _backend, _has_looped, _waited_seconds = Backend(), False, 0.0
+    _batch_sampler: BatchSampler | None = None
+    _members: tuple[Reader, ...] = ()
 
     def __init__(
         self,
-        path: PathLike | Sequence[PathLike],
-        batch_size: int,
+        path: PathLike | Sequence[PathLike | Mapping[str, Any]],
+        batch_size: int | None = None,
         *,
         shuffle: bool = False,
         seed: int | None = None,
@@ -132,6 +145,10 @@ class Reader:
         shares: Sequence[float] | None = None,
         shuffle_window: int | None = None,
         repeats: int = 1,
+        patches_per_image: int = 1,
+        buckets: Buckets | None = None,
+        batch_sampler: Iterable[ArrayLike] | None = None,
+        together: bool = False,
         crop: str | int | tuple[int, int] | CenterCrop | RandomCrop | RandomResizedCrop | None = "pack",
         flip: bool = False,
         augment: object = None,
@@ -143,7 +160,7 @@ class Reader:
         label_offset: int = 0,
         dtype: object = None,
         layout: str = "NCHW",
-        normalize: str | tuple[Sequence[float] | float, Sequence[float] | float] = "pack",
+        normalize: Normalize | Mapping[str, Normalize] = "pack",
         fields: Sequence[str] | Mapping[str, str] | None = None,
         transform: Callable[..., object] | None = None,
         check_transform: bool = True,
@@ -159,12 +176,32 @@ class Reader:
     ) -> None:
         if unknown:
             raise arguments.unknown_argument(next(iter(unknown)), _ARGUMENTS)
-        data, names = opened(path, fields, bool(verify), label_offset, pad_to_multiple is not None)
-        batch_size, keys = (
-            whole_number("batch_size", batch_size, 1),
-            tuple(fields) if isinstance(fields, Mapping) else None,
+        if together:
+            self._read_together({name: value for name, value in locals().items() if name in _ARGUMENTS})
+            return
+        data, names = opened(
+            path, fields, bool(verify), label_offset, [CROP_TOP_LEFT, *[PIXEL_MASK] * bool(pad_to_multiple)]
         )
-        order = checked_order(data, bool(shuffle), indices, weights, shares, shuffle_window, repeats)
+        keys, is_sampled = tuple(fields) if isinstance(fields, Mapping) else None, batch_sampler is not None
+        batch_size = arguments.checked_batch_size(batch_size, is_sampled, bool(drop_last))
+        if buckets is not None and not (isinstance(buckets, Buckets) and (crop is None or crop == "pack")):
+            raise OptionError("buckets takes a packtool.Buckets(area=1024 * 1024), which stands in place of crop=.")
+        order = checked_order(
+            data,
+            bool(shuffle),
+            indices,
+            weights,
+            shares,
+            shuffle_window,
+            repeats,
+            patches_per_image,
+            buckets,
+            is_sampled,
+        )
+        self._batch_sampler, self._listings = (
+            BatchSampler(batch_sampler, order) if is_sampled else None,
+            BucketListings(),
+        )
         self._options = ImageOptions(
             crop,
             arguments.checked_flip(flip),
@@ -175,6 +212,7 @@ class Reader:
             pad_to_multiple=None
             if pad_to_multiple is None
             else whole_number("pad_to_multiple", pad_to_multiple, 1, 4096),
+            buckets=buckets,
         )
         self._box_form = arguments.checked_box_form(box_format, box_units)
         self._reading = reading_of(data, names, order.selection, min(batch_size, order.count))
@@ -189,7 +227,7 @@ class Reader:
             keys=keys,
             threads=None if threads is None else whole_number("threads", threads, 1),
             prefetch=None if prefetch is None else whole_number("prefetch", prefetch, 1, 2**62),
-            cache=checked_cache(data, order, "image" in names, cache_dir, cache_size),
+            cache=checked_cache(data, order, bool(augmentation.formats(names)), cache_dir, cache_size),
             augmentation=augmentation,
             targets=self._targets_for(augmentation, names),
             transform=None if transform is None else CheckedTransform(transform, names, keys, check_transform),
@@ -199,15 +237,39 @@ class Reader:
         self._sharing = Sharing(given_ranks(rank, world_size), None if distributed is None else bool(distributed))
         self._seed = Seed.of(seed, self._backend.draw_seed, f"{data.digest[:16]}/{order.fingerprint}/{batch_size}")
         self._seed.offer(*self._peers())
-        self._cursor, self._is_closed = Cursor(order.count), False
+        self._cursor, self._is_closed = Cursor(order.end), False
         self._resources: Resources | None = None
         self._next_queue: EpochQueue | None = None  # the start of the next epoch, made ahead
+
+    def _read_together(self, given: dict[str, Any]) -> None:
+        """This Reader keeps the epochs and the state, over the longest pack. Its members draw the batches."""
+        members = []
+        for own in several.arguments_of_members(given, _ARGUMENTS):
+            members.append(member := object.__new__(type(self)))
+            member._backend = copy.copy(self._backend)
+            Reader.__init__(member, **own)
+        settings = [member._settings for member in members]
+        longest, shared = several.longest(settings), {name: given[name] for name in several.OF_THE_WHOLE}
+        opened_already: Any = longest.data
+        Reader.__init__(
+            self,
+            opened_already,
+            longest.batch_size,
+            indices=longest.order.selection,
+            fields=["index"],
+            crop=None,
+            **shared,
+        )
+        self._change(order=dataclasses.replace(self._settings.order, company=several.fingerprint_of(settings)))
+        self._members = tuple(members)
 
     # Loops.
 
     def __len__(self) -> int:
         """The batches that this rank gets in a full epoch."""
         self._seed.offer(*self._peers())
+        if self._batch_sampler:
+            return self._batch_sampler.steps(self._ranks().world_size)
         return self._schedule(0, 0, seed=0).batches
 
     def __iter__(self) -> Iterator[Batch]:
@@ -218,18 +280,19 @@ class Reader:
     def _batches(self, loop: Loop) -> Generator[Batch, None, None]:
         cursor, settings = self._cursor, self._settings
         keys = None if settings.transform else settings.keys  # a transform is given the dict
-        samples = settings.order.count
         asked = time.perf_counter()
         self._begin(loop)
-        queue, step = self._queue_for(loop.epoch, loop.position), 0
+        sampled = self._batch_sampler.begin(loop.epoch, loop.position, self._ranks()) if self._batch_sampler else None
+        queue, step = self._queue_for(loop.epoch, loop.position, sampled), 0
         self._next_queue = None
-        while step < queue.schedule.batches:
-            if self._is_closed or queue.resources.process != os.getpid():  # a fork leaves the threads behind
-                queue, step = self._queue_for(loop.epoch, loop.position), 0
+        while step < queue.schedule.batches or queue.schedule.goes_on:
+            # A fork leaves the threads behind.
+            if self._is_closed or queue.resources.process != os.getpid() or step == queue.schedule.batches:
+                queue, step = self._queue_for(loop.epoch, loop.position, sampled), 0
             schedule, pace, in_caller = queue.schedule, queue.resources.pace, queue.resources.delivery.in_caller
             batches = queue.take()
             self._waited_seconds += time.perf_counter() - asked
-            if (free_slots := queue.top_up(pace.tasks_ahead)) and pace.next_epoch_tasks:
+            if (free_slots := queue.top_up(pace.tasks_ahead)) and pace.next_epoch_tasks and not sampled:
                 self._next_queue = self._queue_for(loop.epoch + 1, 0)
                 self._next_queue.top_up(min(free_slots, pace.next_epoch_tasks))
             batches.reverse()  # so that each is let go as it is handed over
@@ -237,15 +300,15 @@ class Reader:
                 if in_caller:
                     batches[-1] = in_caller(batches[-1], schedule, step)
                 step += 1  # after the last step, samples that are left out count as given
-                if step < schedule.steps:
+                if step < schedule.steps or schedule.goes_on:
                     cursor.advance(loop, schedule.position(step))
                     if loop.batches == BEGUN_AT:
-                        self._note_real_loop(schedule)
+                        self._note_real_loop(schedule, sampled)
                         self._seed.note_begun()
                 else:
-                    cursor.advance(loop, samples)
+                    cursor.advance(loop, settings.order.end)
                     if loop.batches > 1:
-                        self._note_real_loop(schedule)
+                        self._note_real_loop(schedule, sampled)
                         self._seed.note_whole_epoch()
                 yield dict(zip(keys, batches.pop(), strict=True)) if keys else batches.pop()
             asked = time.perf_counter()
@@ -253,13 +316,15 @@ class Reader:
         self._seed.note_whole_epoch()
         cursor.finish(loop)
 
-    def _note_real_loop(self, schedule: Schedule) -> None:
+    def _note_real_loop(self, schedule: Schedule, sampled: Pass | None) -> None:
         """It is no peek, which one rank might take alone."""
         settings, order, self._has_looped = self._settings, self._settings.order, True
         if order.shuffle:
-            seed = schedule.seed if order.totals is None else 0  # draws by weight are right with any seeds
+            seed = schedule.seed if order.totals is None and not sampled else 0  # those are right with any seeds
             kind = f"{settings.data.digest[:16]}/{settings.batch_size}"
-            check_same_order(kind, order.fingerprint, seed, schedule.ranks.world_size)
+            check_same_order(
+                kind, str(sampled.digest) if sampled else order.fingerprint, seed, schedule.ranks.world_size
+            )
 
     def _begin(self, loop: Loop) -> None:
         """Raises if the loop would not be the one that the caller means."""
@@ -277,7 +342,8 @@ class Reader:
             )
         if loop.position:
             check_resumable(settings.order, cursor.saved(world_size), world_size)
-        self._schedule(loop.epoch, loop.position, seed=0).check_whole()
+        if not self._batch_sampler:
+            self._steps_of(loop.epoch, loop.position).check_whole()
         if cursor.peeks_in_a_row > _MOST_PEEKS and settings.order.shuffle and (world_size > 1 or loop.position):
             raise OptionError(
                 "next(iter(reader)) only peeks at the next batch, so here it keeps giving the same one. To take "
@@ -285,28 +351,65 @@ class Reader:
             )
         cursor.awaited_steps = ""
 
-    def _queue_for(self, epoch: int, start: int) -> EpochQueue:
+    def _queue_for(self, epoch: int, start: int, sampled: Pass | None = None) -> EpochQueue:
         """The one that was made ahead if it begins at this point, or else a new one."""
         if self._is_closed:
             raise OptionError("This Reader is closed.")
+        seed = self._seed.value(*self._peers())
+        if sampled:
+            schedule: Schedule = ListedSchedule(self._settings, seed, epoch, self._ranks(), sampled.listing(start))
+        else:
+            schedule = self._schedule(epoch, start, seed)
+        resources, ready = self._resources_for(schedule), self._next_queue
+        return ready if ready and ready.schedule.identity == schedule.identity else EpochQueue(resources, schedule)
+
+    def _resources_for(self, schedule: Schedule) -> Resources:
         resources, destination = self._resources, self._backend.destination()
         if resources is None or (resources.process, resources.destination) != (os.getpid(), destination):
             self._resources = self._next_queue = None  # so that their memory goes first
-            delivery = self._backend.delivery(self._settings)
-            resources = self._resources = Resources(self._settings, delivery, destination, self._ranks().world_size)
-        schedule, ready = self._schedule(epoch, start, self._seed.value(*self._peers())), self._next_queue
-        return ready if ready and ready.schedule.identity == schedule.identity else EpochQueue(resources, schedule)
+            if self._members:
+                delivery = Delivery({}, None, several.Together([each._batches_beside for each in self._members]))
+            else:
+                delivery = self._backend.delivery(self._settings)
+            resources = self._resources = Resources(schedule, delivery, destination)
+        return resources
 
-    def _schedule(self, epoch: int, start: int, seed: int, with_last: bool = False) -> Schedule:
+    def _batches_beside(self, leading: Schedule, number: int) -> Iterator[Batch]:
+        """For a member."""
+        schedule = several.beside(leading, self._settings, number)
+        return self._batches_of(EpochQueue(self._resources_for(schedule), schedule))
+
+    def _batches_of(self, queue: EpochQueue) -> Iterator[Batch]:
+        keys, asked = None if self._settings.transform else self._settings.keys, time.perf_counter()
+        for batch in queue:
+            self._waited_seconds += time.perf_counter() - asked
+            yield dict(zip(keys, batch, strict=True)) if keys else batch
+            asked = time.perf_counter()
+
+    def _schedule(
+        self, epoch: int, start: int, seed: int, with_last: bool = False, ranks: Ranks | None = None
+    ) -> Schedule:
         settings = dataclasses.replace(self._settings, drop_last=False) if with_last else self._settings
-        return Schedule(settings, seed, epoch, start, self._ranks())
+        ranks, steps = ranks or self._ranks(), (settings.batch_size, settings.drop_last, settings.pad_last)
+        if self._options.buckets:
+            return ListedSchedule(
+                settings, seed, epoch, ranks, self._listings(settings.order, *steps, seed, epoch, start, ranks)
+            )
+        return Schedule(settings, seed, epoch, start, ranks)
+
+    def _steps_of(self, epoch: int, start: int) -> Schedule:
+        """To ask where its steps begin. That takes no seed, on which the ranks would have to agree, but for buckets."""
+        return self._schedule(epoch, start, self._seed.value(*self._peers()) if self._options.buckets else 0)
+
+    @property
+    def _is_shared_unasked(self) -> bool:
+        return self._settings.order.shuffle and not self._batch_sampler
 
     def _ranks(self) -> Ranks:
-        return self._sharing.ranks(self._settings.order.shuffle)
+        return self._sharing.ranks(self._is_shared_unasked)
 
     def _peers(self) -> tuple[bool, int, bool]:
-        shuffle = self._settings.order.shuffle
-        return self._sharing.has_peers(shuffle), self._ranks().world_size, shuffle
+        return self._sharing.has_peers(self._is_shared_unasked), self._ranks().world_size, self._settings.order.shuffle
 
     # Epochs and states.
 
@@ -322,9 +425,12 @@ class Reader:
         if step is None:
             self._cursor.set_epoch(epoch)
         else:
-            schedule, count = self._schedule(epoch, 0, seed=0), self._settings.order.count
-            is_over = whole_number("step", step, 0) >= schedule.steps
-            self._cursor.restore(Loop(epoch, count if is_over else schedule.position(step), schedule.ranks.world_size))
+            step, world_size = whole_number("step", step, 0), self._ranks().world_size
+            position = step * world_size  # as a batch_sampler's count
+            if not self._batch_sampler:
+                schedule = self._steps_of(epoch, 0)
+                position = schedule.position(step) if step < schedule.steps else self._settings.order.end
+            self._cursor.restore(Loop(epoch, position, world_size))
             self._cursor.set_epoch(epoch)
         if self._next_queue and self._next_queue.schedule.epoch != epoch:
             self._next_queue = None
@@ -335,6 +441,10 @@ class Reader:
         The order and the state are kept, and so is the normalisation that earlier steps chose, unless these have a
         Normalize.
         """
+        if self._members:
+            for member in self._members:
+                member.set_augment(steps, views=views)
+            return
         given, earlier = steps_of_views(steps, views), self._settings.augmentation
         augmentation = checked_augmentation(self._reading, self._options, given, views is not None, earlier)
         check_successor(earlier, augmentation, self._options, self._has_looped)
@@ -361,6 +471,8 @@ class Reader:
         """
         settings = self._settings
         order = settings.order if shuffle is None else settings.order.with_shuffle(shuffle)
+        for member in self._members:
+            member.configure(shuffle=shuffle)
         if ranks := given_ranks(rank, world_size):
             self._sharing = dataclasses.replace(self._sharing, of_framework=ranks)
             steps_would_differ = settings.batch_size == 1 or order.count < ranks.world_size
@@ -389,7 +501,7 @@ class Reader:
     def state_dict(self) -> dict[str, Any]:
         """What has been delivered, as a few JSON-able values that are the same on every rank."""
         loop = self._cursor.saved(self._ranks().world_size)
-        is_in_epoch = 0 < loop.position < self._settings.order.count
+        is_in_epoch = 0 < loop.position < self._settings.order.end
         awaited = "" if self._cursor.has_new_steps and not is_in_epoch else self._cursor.awaited_steps
         steps = awaited or (is_in_epoch and loop.steps) or self._settings.augmentation.digest
         return dict(state_of(self._settings, self._seed.value(*self._peers()), dataclasses.replace(loop, steps=steps)))
@@ -399,7 +511,7 @@ class Reader:
         seed, loop = restored(self._settings, state)
         self._seed, self._cursor, self._next_queue = (
             Seed(seed, is_drawn=False),
-            Cursor(self._settings.order.count),
+            Cursor(self._settings.order.end),
             None,
         )
         self._cursor.restore(loop)
@@ -415,13 +527,18 @@ class Reader:
         return self._seed.value(*self._peers())
 
     @arguments.Told
-    def batch_size(self) -> int:
-        """The samples in one process's batch."""
-        return self._settings.batch_size
+    def batch_size(self) -> int | None:
+        """The samples in one process's batch, or None with a `batch_sampler`."""
+        return None if self._batch_sampler else self._settings.batch_size
+
+    @arguments.Told
+    def members(self) -> tuple[Reader, ...]:
+        """With `together`, a Reader for each pack, for its `dataset`, `denormalize`, `preview` and `set_augment`."""
+        return self._members
 
     @arguments.Told
     def shuffle(self) -> bool:
-        """It is also true with `weights` or `shares`."""
+        """It is also true with `weights`, `shares` or a `batch_sampler`."""
         return self._settings.order.shuffle
 
     @arguments.Told
@@ -462,7 +579,7 @@ class Reader:
     @arguments.Told
     def waited_seconds(self) -> float:
         """How long all its loops so far have waited for their batches."""
-        return self._waited_seconds
+        return self._waited_seconds + sum(member._waited_seconds for member in self._members)
 
     @arguments.Told
     def sampler(self) -> Sampler:
@@ -479,27 +596,36 @@ class Reader:
         """The same for the whole pack, whose positions `indices=` and the field index count."""
         return dataset_of(self._settings, None)
 
-    def normalize(self, images: Any) -> Any:
+    def normalize(self, images: Any, role: str = IMAGE) -> Any:
         """uint8 images in this Reader's layout, as the float32 that it would have given for them."""
-        return normalized(images, self._normalising_format())
+        return normalized(images, self._normalising_format(role))
 
-    def denormalize(self, images: Any) -> Any:
+    def denormalize(self, images: Any, role: str = IMAGE) -> Any:
         """This Reader's float images as plain pixels again: uint8, or float32 in the units of a 16-bit pack."""
-        return denormalized(images, self._settings.augmentation)
+        return denormalized(images, self._given(role))
 
     def preview(self, path: PathLike) -> None:
         """Write a sheet of some samples as the steps leave them, with the labels, boxes and masks that it reads."""
         from packtool.read import preview  # which needs Pillow
 
+        self._given(IMAGE)
         preview.write(self._settings, self.seed, place_of(path))
 
-    def _normalising_format(self) -> OutputFormat:
-        if doubt := self._settings.augmentation.normalisation.doubt:
+    def _given(self, role: str) -> Given:
+        if self._members:
+            raise OptionError("This Reader reads several packs together. Ask the one for that pack, in reader.members.")
+        if role not in (roles := self._settings.augmentation.roles):
+            raise OptionError(f"This Reader reads the roles {some(list(roles), 20)}, and not {printable(role)}.")
+        return roles[role]
+
+    def _normalising_format(self, role: str) -> OutputFormat:
+        if doubt := self._given(role).normalisation.doubt:
             raise OptionError(doubt)
-        return self._settings.augmentation.format
+        return self._given(role).format
 
     def to_original(self, boxes: Any, index: Any) -> Any:
         """Boxes, points or masks on this Reader's image of sample `index`, in the pixels of the source's image."""
+        self._given(IMAGE)
         augmentation = self._settings.augmentation
         return to_original(augmentation, boxes, index, augmentation.views[0].box_form(self._box_form))
 
@@ -510,6 +636,8 @@ class Reader:
         resources, self._resources, self._next_queue, self._is_closed = self._resources, None, None, True
         if resources:
             resources.close()
+        for member in self._members:
+            member.close()
         self._backend.close()
 
     def __enter__(self: Self) -> Self:
@@ -521,7 +649,9 @@ class Reader:
     def __copy__(self: Self) -> Self:
         """It stands where this one does, and goes on by itself."""
         twin = object.__new__(type(self))
-        vars(twin).update(self.__getstate__(), _cursor=copy.copy(self._cursor))
+        vars(twin).update(
+            self.__getstate__(), _cursor=copy.copy(self._cursor), _members=tuple(map(copy.copy, self._members))
+        )
         vars(twin).pop("sampler", None)
         return twin
 
@@ -535,6 +665,8 @@ class Reader:
 
     def __repr__(self) -> str:
         settings = self._settings
+        if self._members:
+            return f"<packtool Reader, epoch {self.epoch}, of these together: {', '.join(map(repr, self._members))}>"
         where = f"{settings.order.count:,} samples at {settings.data}"
         return f"<packtool Reader of {where}, epoch {self.epoch}, {settings.augmentation}>"
 

@@ -14,11 +14,17 @@ class Sampler:
         self.reader = reader
 
     def __len__(self) -> int:
+        self._check()
         return self.reader._schedule(0, 0, seed=0, with_last=True).samples
 
     def __iter__(self) -> Iterator[int]:
+        self._check()
         schedule = self.reader._schedule(self.reader.epoch, 0, self.reader.seed, with_last=True)
         return map(int, schedule.places())
+
+    def _check(self) -> None:
+        if self.reader._batch_sampler:
+            raise TypeError("This Reader's samples are those of its batch_sampler, so ask that.")
 
     def set_epoch(self, epoch: int) -> None:
         self.reader.set_epoch(epoch)

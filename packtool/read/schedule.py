@@ -1,6 +1,8 @@
 """Which samples each step of an epoch has, where they lie and what is done to each. Nothing here reads a pixel."""
 
+import bisect
 import threading
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +12,9 @@ from packtool.arrays import Integers
 from packtool.augment.plan import Company
 from packtool.errors import OptionError
 from packtool.kernel import program
-from packtool.kernel.program import Program
 from packtool.machine import Ranks
+from packtool.read.augmentation import Programs
+from packtool.read.listing import Listing
 from packtool.read.order import Pool
 from packtool.read.settings import Settings
 
@@ -26,7 +29,7 @@ class Run(NamedTuple):
     first: int
     indices: Integers
     locations: Integers
-    programs: list[Program]  # one for each view. With foreign steps there are none, since those decide what follows
+    programs: Programs  # with foreign steps there are none, since those decide what follows
 
 
 class Schedule:
@@ -36,24 +39,34 @@ class Schedule:
     them, so that the training loop never waits for the next epoch's shuffle.
     """
 
+    goes_on = False  # the epoch has more steps than these
+
     def __init__(self, settings: Settings, seed: int, epoch: int, start: int, ranks: Ranks) -> None:
         self.settings, self.seed, self.epoch, self.start, self.ranks = settings, seed, epoch, start, ranks
         self.identity = seed, epoch, start, ranks  # for one Reader
-        self._full_steps, self._tail = _split_into_steps(settings, start, ranks.world_size)
-        self.steps = self._full_steps + len(self._tail)  # of the ranks together
+        self.steps = self._count_steps()  # of the ranks together
         self.samples = self.samples_before(self.steps)
         has_empty_last_step = self.steps > 0 and self.samples_before(self.steps - 1) == self.samples
         self.batches = self.steps - 1 if has_empty_last_step else self.steps  # of this rank
         self._lock = threading.RLock()
         self._indices: Integers | None = None
         self._pool: Pool | None = None
-        self._block_size = max(_BLOCK // len(settings.augmentation.views), _LEAST_BLOCK)
-        self._block_size = _LEAST_BLOCK if settings.augmentation.joins else self._block_size  # those have many ops
-        self._last_block = self.samples // self._block_size
-        if settings.augmentation.plans_by_batch:  # whole batches, and the last block has the uneven ones too
-            self._block_size += -self._block_size % settings.batch_size
-            self._last_block = self.samples_before(self._full_steps) // self._block_size
+        block_size = max(_BLOCK // len(settings.augmentation.views), _LEAST_BLOCK)
+        self._block_firsts = self._cut_blocks(_LEAST_BLOCK if settings.augmentation.joins else block_size)  # many ops
         self._blocks: dict[int, Run] = {}
+
+    def _count_steps(self) -> int:
+        self._full_steps, self._tail = _split_into_steps(self.settings, self.start, self.ranks.world_size)
+        return self._full_steps + len(self._tail)
+
+    def _cut_blocks(self, size: int) -> Sequence[int]:
+        if self.settings.augmentation.plans_by_batch:  # whole batches, and the last block has the uneven ones too
+            return range(0, self.samples_before(self._full_steps) + 1, size + -size % self.settings.batch_size)
+        return range(0, self.samples + 1, size)
+
+    @property
+    def largest_batch(self) -> int:
+        return self.settings.largest_batch
 
     def position(self, step: int) -> int:
         """Where a step begins, which is where the one before it ends."""
@@ -131,16 +144,20 @@ class Schedule:
     def run(self, first: int, end: int) -> Run:
         """This rank's samples from `first` up to `end`."""
         pieces = []
-        first_block, last_block = (min(each // self._block_size, self._last_block) for each in (first, end - 1))
+        first_block, last_block = (bisect.bisect(self._block_firsts, each) - 1 for each in (first, end - 1))
         for number in range(first_block, last_block + 1):
             block = self._blocks.get(number) or self._plan_block(number)
             rows = slice(max(first - block.first, 0), end - block.first)
-            programs = [each.of_rows(rows) for each in block.programs]
+            programs = {role: [each.of_rows(rows) for each in own] for role, own in block.programs.items()}
             pieces.append(Run(first, block.indices[rows], block.locations[rows], programs))
         if len(pieces) == 1:
             return pieces[0]
         _, indices, locations, of_pieces = zip(*pieces, strict=True)
-        programs = [program.joined(each, list(map(len, indices))) for each in zip(*of_pieces, strict=True)]
+        counts = list(map(len, indices))
+        programs = {
+            role: [program.joined(each, counts) for each in zip(*(own[role] for own in of_pieces), strict=True)]
+            for role in of_pieces[0]
+        }
         return Run(first, np.concatenate(indices), np.concatenate(locations), programs)
 
     def _plan_block(self, number: int) -> Run:
@@ -148,14 +165,66 @@ class Schedule:
             if number not in self._blocks:
                 if len(self._blocks) == _KEPT_BLOCKS:
                     del self._blocks[next(iter(self._blocks))]
-                first, augmentation = number * self._block_size, self.settings.augmentation
-                company = self.company(first, first + self._block_size if number < self._last_block else self.samples)
+                first, end, *_ = *self._block_firsts[number : number + 2], self.samples
+                company, augmentation = self.company(first, end), self.settings.augmentation
                 indices, positions = company.indices, self.positions(first, len(company.indices))
                 programs = (
-                    [] if augmentation.foreign else augmentation.programs(company, positions, self.seed, self.epoch)
+                    {} if augmentation.foreign else augmentation.programs(company, positions, self.seed, self.epoch)
                 )
                 self._blocks[number] = Run(first, indices, self.settings.data.locate(indices), programs)
             return self._blocks[number]
+
+
+class ListedSchedule(Schedule):
+    """Its batches are those of a list, and may differ in size."""
+
+    def __init__(self, settings: Settings, seed: int, epoch: int, ranks: Ranks, listing: Listing) -> None:
+        self._listing, self.goes_on = listing, listing.goes_on
+        super().__init__(settings, seed, epoch, int(listing.step_positions[0]), ranks)
+        self._pool = listing.pool
+
+    def _count_steps(self) -> int:
+        return len(self._listing.edges) - 1
+
+    def _cut_blocks(self, size: int) -> Sequence[int]:
+        edges = self._listing.edges
+        firsts: list[int] = np.unique(edges[edges.searchsorted(np.arange(0, self.samples + 1, size))]).tolist()
+        return firsts
+
+    @property
+    def largest_batch(self) -> int:
+        return int(np.diff(self._listing.edges).max(initial=1))
+
+    def position(self, step: int) -> int:
+        return int(self._listing.step_positions[step])
+
+    def samples_before(self, step: int) -> int:
+        return int(self._listing.edges[step])
+
+    def positions(self, first: int, count: int) -> Integers:
+        return self._listing.positions[first : first + count]
+
+    def spans(self, steps: range) -> list[slice]:
+        edges = self._listing.edges[steps.start : steps.stop + 1].tolist()
+        return list(map(slice, edges, edges[1:]))
+
+    def check_whole(self) -> None:
+        settings, numbers = self.settings, self.settings.order.bucket_numbers
+        if numbers is None:
+            return
+        counts = np.bincount(numbers)
+        if settings.drop_last and (never := int(counts[counts < settings.batch_size].sum())):
+            raise OptionError(
+                f"With drop_last=True, {counted(never, 'sample')} would never come, since their buckets hold less "
+                "than a batch. Leave it out: the ranks take equal steps without it."
+            )
+        super().check_whole()
+
+    def places(self) -> Integers:
+        return self._listing.places
+
+    def _first_positions(self, numbers: Integers) -> Integers:
+        return self._listing.step_positions[self._listing.edges.searchsorted(numbers, "right") - 1]
 
 
 def _split_into_steps(settings: Settings, start: int, world_size: int) -> tuple[int, tuple[int, ...]]:

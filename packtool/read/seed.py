@@ -102,9 +102,10 @@ def check_same_order(kind: str, selection: str, seed: int, world_size: int) -> N
     other_selection, other_seed, rank = first.split()
     if other_selection != selection:
         raise OptionError(
-            f"Ranks {rank} and {group.get_rank()} have given their Readers different indices= or weights=, and each "
-            "reads only a share of its own. Draw a split with the same seed on every rank, as dataset.split does. If "
-            "each is meant to read all of its own selection, pass distributed=False."
+            f"Ranks {rank} and {group.get_rank()} have given their Readers different indices= or weights=, or a "
+            "batch_sampler that draws another order, and each reads only a share of its own. Draw a split with the "
+            "same seed on every rank, as dataset.split does. If each is meant to read all of its own selection, pass "
+            "distributed=False."
         )
     if int(other_seed) != seed:
         raise OptionError(

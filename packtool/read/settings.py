@@ -1,6 +1,6 @@
 """The two values that the parts of a Reader share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -50,7 +50,7 @@ class Settings:
 class Delivery(NamedTuple):
     """How batches reach the caller. A framework's backend makes one for each process."""
 
-    format: OutputFormat | None  # that the kernel draws in. With None it draws nothing, and a batch's images are None
+    formats: Mapping[str, OutputFormat]  # of the roles that the kernel draws. In a batch, any other's images are None
     in_thread: Stage | None  # must not refer to the Reader, or dropping that would free nothing
     in_caller: Stage | None
     reserve: Callable[[int, int], list[Bytes]] | None = None  # for a device: so many bytes, so many times

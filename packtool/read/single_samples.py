@@ -50,13 +50,13 @@ class SingleSamples:
         found = staged_views(
             augmentation.views, augmentation.keys(seed, 0), stored, positions, self._call, fresh_memory, company
         )
-        for number, (drawing, fields, indices, program) in enumerate(found):
-            images = map(augmentation.unstacked, drawing.arrays(augmentation.format, fresh_memory))
+        for number, (drawings, fields, indices, program) in enumerate(found):
+            view: dict[str, Any] = {
+                role: [augmentation.unstacked(role, each) for each in drawings[role].arrays(own.format, fresh_memory)]
+                for role, own in augmentation.roles.items()
+            }
             views.append(
-                {
-                    "image": list(images),
-                    **(self._targets.of(fields, indices, program, number, fresh_memory) if self._targets else {}),
-                }
+                {**view, **(self._targets.of(fields, indices, program, number, fresh_memory) if self._targets else {})}
             )
         stored.data.check_intact()
         if not augmentation.are_views_listed:

@@ -43,12 +43,13 @@ def restored(settings: Settings, state: object) -> tuple[int, Loop]:
         )
     if state["order"] != settings.order.fingerprint:
         raise OptionError(
-            "This state was saved with another shuffle, shuffle_window, indices, weights, shares or repeats."
+            "This state was saved with another shuffle, shuffle_window, indices, weights, shares, repeats, buckets, "
+            "batch_sampler or packs to read together."
         )
     seed, epoch, world_size = (
         whole_number(f"The state's {key}", state[key], 0) for key in ("seed", "epoch", "world_size")
     )
-    position = whole_number("The state's position", state["position"], 0, settings.order.count)
+    position = whole_number("The state's position", state["position"], 0, settings.order.end)
     return seed, Loop(epoch, position, world_size, str(state.get("steps") or ""))
 
 

@@ -15,23 +15,33 @@ from packtool.arrays import Integers
 from packtool.augment import arguments
 from packtool.augment.batch_sizes import PadToMultiple
 from packtool.augment.pipeline import Pipeline, pipeline_of, views_of
+from packtool.augment.roles import check_roles
 from packtool.augment.step import Step
 from packtool.augment.translators import members_in_order
 from packtool.augment.translators.surroundings import Fields
 from packtool.errors import OptionError, printable, warn
 from packtool.kernel.band_formats import has_float_tiles
+from packtool.kernel.canvas import OutputFormat
 from packtool.kernel.program import Program
 from packtool.machine import memory_bytes
+from packtool.pack import IMAGE
 from packtool.pack.field_types import BOXES_FIELD, MASK_RUNS
 from packtool.pack.normalisation import statistics_of
-from packtool.read.augmentation import ONE_SIZE, Augmentation, ImageOptions
+from packtool.read.augmentation import ONE_SIZE, Augmentation, Given, ImageOptions
+from packtool.read.buckets import ToBucket
 from packtool.read.data import Data
-from packtool.read.normalisation import chosen_normalisation, leaves_it_to_the_pack
+from packtool.read.normalisation import (
+    Normalisation,
+    chosen_normalisation,
+    leaves_it_to_the_pack,
+    normalisation_of_role,
+)
 from packtool.read.soft_labels import soft_labels_for
 from packtool.read.stages import Stored, among_themselves, format_of
 from packtool.read.trial import Trial
 
 _TRIED_SAMPLES, _FOREIGN_SAMPLES, _SEARCHED_SAMPLES = 256, 12, 1 << 21
+_ANY_SIZE = 1000, 1001
 
 
 class Reading(NamedTuple):
@@ -81,7 +91,9 @@ def fields_of(data: Data, names: tuple[str, ...]) -> Fields:
     if data.manifest.detection and any(kind.is_per_object for kind in kinds.values()):  # those say which objects stay
         following[BOXES_FIELD] = data.manifest.fields[BOXES_FIELD].kind
     paddings = (kind.padding(data.manifest) for kind in kinds.values())
-    return Fields(names, following, tuple(each for each in paddings if each is not None))
+    roles = {name: role for name, role in data.manifest.roles.items() if name in names}
+    others = tuple(name for name in names if name not in roles)
+    return Fields(others, following, tuple(each for each in paddings if each is not None), roles)
 
 
 def read_steps(reading: Reading, options: ImageOptions, views: Sequence[object]) -> tuple[Pipeline, ...]:
@@ -91,9 +103,10 @@ def read_steps(reading: Reading, options: ImageOptions, views: Sequence[object])
         options.dtype != "uint8",
     )
     crops = dict.fromkeys([None, recipe.default_crop]) if leaves_it_to_the_pack(options.crop) else [options.crop]
-    try_out = functools.partial(
-        reading.trial.findings, fields, [[] if each is None else [_crop_step(each)] for each in crops]
+    starts: list[list[Step]] = (
+        [[ToBucket(options.buckets)]] if options.buckets else [[_crop_step(each)] if each else [] for each in crops]
     )
+    try_out = functools.partial(reading.trial.findings, fields, starts)
     return tuple(view for each in views for view in views_of(each, recipe, gives_floats, fields, try_out))
 
 
@@ -110,6 +123,9 @@ def checked_augmentation(
         raise OptionError(normalisation.doubt)
     views = tuple(_after_crop_and_flip(reading, options, view) for view in as_read)
     sizes = tuple(view.steps._size_after(data.size) for view in views)
+    for view in views:
+        for step in filter(None, (view.steps, view.mix)):
+            check_roles(step, data.manifest.all_roles, view.fields.roles)
     _check_can_join(reading, [step for view in views for step in view.leaves if step._joins])
     mixes = [step for view in views for step in view.leaves if step._mixes]
     if mixes and are_views:
@@ -119,14 +135,15 @@ def checked_augmentation(
     labels = None
     if mixes or options.label_smoothing:
         labels = soft_labels_for(data, reading.fields, reading.selection, mixes, options.label_smoothing)
-    # It is streamed, since by the time that a batch is used it would have left the caches anyway.
-    format = dataclasses.replace(
-        format_of(normalisation.recipe, options.dtype or "float32", options.planar), stream=True
-    )
-    found = Augmentation(data, views, as_read, are_views, sizes, format, normalisation, labels)
+    others = {}
+    for name, role in views[0].fields.roles.items():
+        own = normalisation_of_role(name, data, options.normalize, normalisation)
+        others[name] = Given(role, _format(own, options, f"The role {printable(name)} of {data}"), own)
+    format = _format(normalisation, options, str(data))
+    found = Augmentation(data, views, as_read, are_views, sizes, format, normalisation, labels, others=others)
     tried = _tried_programs(found, reading)
     if not all(found.are_stacked) and (
-        mixes or ("image" in reading.fields and options.crop is not None and options.stacks)
+        mixes or (found.formats(reading.fields) and options.crop is not None and options.stacks)
     ):
         seen = [np.unique(each.sizes, axis=0).tolist() for each in tried]
         if max(map(len, seen)) > 1:
@@ -142,6 +159,23 @@ def checked_augmentation(
             "DataLoader. For the kernel to make them, give the steps of each as views=[steps, other_steps]."
         )
     return found
+
+
+def _format(normalisation: Normalisation, options: ImageOptions, where: str) -> OutputFormat:
+    """Depth is always float32, which holds 16 bits exactly."""
+    recipe = normalisation.recipe
+    dtype = "float32" if recipe.depth else options.dtype or "float32"
+    if dtype == "uint8" != recipe.dtype:
+        raise _no_plain_pixels(where, recipe.dtype)
+    # It is streamed, since by the time that a batch is used it would have left the caches anyway.
+    return dataclasses.replace(format_of(recipe, dtype, options.planar), stream=True)
+
+
+def _no_plain_pixels(where: str, dtype: str) -> OptionError:
+    return OptionError(
+        f"{where} holds {dtype}, so it has no plain pixels of 8 bits. Read it as float32 or float16, or convert the "
+        "source with --dtype uint8."
+    )
 
 
 def check_successor(earlier: Augmentation, later: Augmentation, options: ImageOptions, has_looped: bool) -> None:
@@ -177,7 +211,13 @@ def check_successor(earlier: Augmentation, later: Augmentation, options: ImageOp
 
 def _after_crop_and_flip(reading: Reading, options: ImageOptions, view: Pipeline) -> Pipeline:
     crop = options.crop
-    if leaves_it_to_the_pack(crop):
+    if options.buckets:
+        if view.steps._size_after(_ANY_SIZE) != _ANY_SIZE and not view.foreign:
+            raise OptionError(
+                "buckets= gives each batch its shape, so no step can change that. Leave one of the two out."
+            )
+        crop = None
+    elif leaves_it_to_the_pack(crop):
         sets_size = any(step._sets_size for step in view.leaves)
         if not sets_size and reading.data.doubts.crop and "image" in reading.fields:
             raise OptionError(reading.data.doubts.crop)
@@ -187,9 +227,10 @@ def _after_crop_and_flip(reading: Reading, options: ImageOptions, view: Pipeline
     last = [PadToMultiple(options.pad_to_multiple)] if options.pad_to_multiple else []
     if last and any(step._erases for step in view.leaves):
         raise OptionError("pad_to_multiple pads after the steps, and nothing can come after RandomErasing.")
-    if not first and not last:
+    if not first and not last and not options.buckets:
         return view
     checked = pipeline_of(first, reading.data.recipe, options.dtype != "uint8").steps.transforms
+    checked = [ToBucket(options.buckets), *checked] if options.buckets else checked
     return dataclasses.replace(view, steps=augment.Compose([*checked, *view.steps.transforms, *last]))
 
 
@@ -235,10 +276,7 @@ def _differing_sizes(data: Data, has_steps: bool) -> OptionError:
 def _check_dtype(data: Data, views: Sequence[Pipeline], options: ImageOptions, is_chosen: bool) -> None:
     """`is_chosen` says that earlier steps have chosen a normalisation."""
     if options.dtype == "uint8" != data.recipe.dtype:
-        raise OptionError(
-            f"{data} holds {data.recipe.dtype}, so it has no plain pixels of 8 bits. Read it as float32 or float16, "
-            "or convert the source with --dtype uint8."
-        )
+        raise _no_plain_pixels(str(data), data.recipe.dtype)
     wants_floats = options.dtype or is_chosen or not leaves_it_to_the_pack(options.normalize)
     for view in views:
         if (view.recipe.dtype, view.recipe.channels) != (views[0].recipe.dtype, views[0].recipe.channels):
@@ -299,13 +337,13 @@ def _tried_programs(augmentation: Augmentation, reading: Reading) -> list[Progra
         indices = np.append(indices, places if selection is None else selection[places])
     if augmentation.foreign:
         return reading.trial.programs(augmentation.views, indices)
-    return augmentation.programs(among_themselves(data, indices), np.arange(len(indices)), seed=0, epoch=0)
+    return augmentation.programs(among_themselves(data, indices), np.arange(len(indices)), seed=0, epoch=0)[IMAGE]
 
 
 def _check_memory(augmentation: Augmentation, tried: list[Program], reading: Reading) -> None:
     """A Reader holds at least two batches, the caller's and the next, and each thread two tiles."""
     format, has_images, tile_bytes = augmentation.format, "image" in reading.fields, 0
-    sample_bytes = augmentation.sample_bytes(reading.fields, has_images * format.pixel_bytes)
+    sample_bytes = augmentation.sample_bytes(reading.fields, augmentation.formats(reading.fields))
     for ops in (each.ops for each in tried if has_images and len(each.ops) > len(each.ranges)):
         pixels = int((ops["height"].astype(np.int64) * ops["width"]).max())
         tile_bytes = max(tile_bytes, pixels * format.channels * (4 if has_float_tiles(format) else 1))

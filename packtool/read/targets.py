@@ -1,7 +1,7 @@
 """The fields that belong to an image's pixels, as they follow the Reader's steps."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,11 +11,12 @@ from packtool.augment.foreign.step import Foreign
 from packtool.augment.step import Step
 from packtool.errors import DamagedSampleError, OptionError, printable
 from packtool.images.geometry import BoxForm
+from packtool.images.moves import Moves
 from packtool.kernel.program import Program
 from packtool.pack.field_types import BOXES_FIELD, FieldType, HasColumns, Motion
 from packtool.pack.samples import cause_of
 from packtool.read.augmentation import Augmentation
-from packtool.read.data import PIXEL_MASK
+from packtool.read.built_in import CROP_TOP_LEFT, PIXEL_MASK
 from packtool.read.stages import Borrow
 
 
@@ -31,10 +32,10 @@ class Targets:
 
     def __init__(
         self, augmentation: Augmentation, types: dict[str, FieldType], motion: Motion, forms: list[BoxForm],
-        has_pixel_mask: bool,
+        of_steps: Set[str],
     ) -> None:  # fmt: skip
         data = self._data = augmentation.data
-        self._views, self._forms, self._has_pixel_mask = augmentation.views, forms, has_pixel_mask
+        self._views, self._forms, self._of_steps = augmentation.views, forms, of_steps
         self._are_stacked = [
             {name: kind.is_stacked(data, name, each, motion) for name, kind in types.items()}
             for each in augmentation.are_stacked
@@ -54,12 +55,23 @@ class Targets:
             boxes = form.of(np.concatenate(list(found[BOXES_FIELD])), program.unpadded_sizes.repeat(counts, axis=0))
             is_stacked, cuts = self._are_stacked[view][BOXES_FIELD], np.cumsum(counts[:-1], dtype=int)
             found[BOXES_FIELD] = boxes.reshape(len(counts), counts[0], 4) if is_stacked else np.split(boxes, cuts)
-        if self._has_pixel_mask:
+        if CROP_TOP_LEFT in self._of_steps:
+            found[CROP_TOP_LEFT] = _crop_corners(program)
+        if PIXEL_MASK in self._of_steps:
             shape = len(indices), *program.sizes[0].tolist()
             masks = found[PIXEL_MASK] = borrow((PIXEL_MASK, view), math.prod(shape)).view(bool).reshape(shape)
             for mask, (height, width) in zip(masks, program.unpadded_sizes.tolist(), strict=True):
                 mask[:height, :width], mask[:height, width:], mask[height:] = True, False, False
         return found
+
+
+def _crop_corners(program: Program) -> Integers:
+    """The top and the left of each picture in its whole stored image, as that has been resized and flipped."""
+    count, corners = len(program.ranges), np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
+    points = (corners * program.placements[:, None, 1::-1]).reshape(-1, 2)
+    moved = Moves(program).points(points, np.arange(count).repeat(4)).reshape(count, 4, 2)
+    found: Integers = np.rint(-moved.min(axis=1)[:, ::-1]).astype(np.int64)
+    return found
 
 
 def checked_targets(
@@ -85,9 +97,12 @@ def checked_targets(
         kind.check_can_follow(data, name, motion)
     is_needed = any(motion) or augmentation.are_views_listed or any(kind.is_encoded for kind in types.values())
     forms = [view.box_form(box_form or {}) for view in augmentation.views]
-    has_pixel_mask = PIXEL_MASK in fields and PIXEL_MASK not in types
-    if has_pixel_mask or (following and (is_needed or set(forms) != {BoxForm()})):
-        return Targets(augmentation, following, motion, forms, has_pixel_mask)
+    of_steps = {PIXEL_MASK, CROP_TOP_LEFT}.intersection(fields) - types.keys()
+    for step in steps if CROP_TOP_LEFT in of_steps else ():
+        if step._joins or step._mixes or step._hides_targets or (isinstance(step, Foreign) and step._moves_pixels):
+            raise OptionError(f"The field {CROP_TOP_LEFT} can't follow {step!r}. Leave one of the two out.")
+    if of_steps or (following and (is_needed or set(forms) != {BoxForm()})):
+        return Targets(augmentation, following, motion, forms, of_steps)
     return None
 
 

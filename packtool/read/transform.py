@@ -80,7 +80,7 @@ def _step_without_batches(function: object) -> str | None:
 
 
 def _rng(schedule: Schedule, step: int) -> "np.random.Generator":
-    position = schedule.position(step) + schedule.ranks.rank  # of the batch's first sample
+    position = int(schedule.positions(schedule.samples_before(step), 1)[0])  # of the batch's first sample
     key = key_of(schedule.seed, schedule.epoch, Purpose.TRANSFORM, position)
     return np.random.Generator(np.random.PCG64(key))
 

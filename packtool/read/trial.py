@@ -29,6 +29,7 @@ from packtool.augment.step import Step
 from packtool.augment.translators.albumentations import identity
 from packtool.augment.translators.surroundings import Fields
 from packtool.kernel.program import Program
+from packtool.pack import IMAGE
 from packtool.pack.moved_batch import fresh_memory
 from packtool.read import probe
 from packtool.read.foreign_workers import in_a_worker
@@ -63,7 +64,7 @@ class Trial:
         def run() -> list[Program]:
             stored, positions, keys = self._load(indices), np.arange(len(indices)), [0] * len(views)
             found = staged_views(views, keys, stored, positions, InThisProcess(), fresh_memory)
-            return [each.drawing.program for each in found]
+            return [each.drawings[IMAGE].program for each in found]
 
         return self._run(run, [step for view in views for step in view.foreign])
 
@@ -141,14 +142,15 @@ def _findings(step: Foreign, samples: list[Sample], fields: Fields, is_curious: 
         for each in own
     )
     moves, pictures = not all(map(only_recolours, step.members)), list_length(results[0])
-    hides = moves and bool(fields.following) and _moves_the_image_alone(step, first, pictures)
-    if fields.following and not step.kinds:
+    has_company, takes_it = bool(fields.following or fields.roles), bool(step.kinds or step.roles)
+    hides = moves and has_company and _moves_the_image_alone(step, first, pictures, bool(fields.roles))
+    if has_company and not takes_it:
         moves = hides
     elif is_curious and moves and not any(map(takes_targets, step.members)):
         with contextlib.suppress(Exception):  # it may not take a random pattern
             moves = _moves_the_image_alone(step, first, pictures)
     return Findings(
-        step.findings.takes, form, resizes, moves or resizes, hides or (resizes and not step.kinds),
+        step.findings.takes, form, resizes, moves or resizes, hides or (resizes and not takes_it),
         pictures=pictures, result_bytes=max(sum(each.nbytes for each in own) for own in arrays),
     )  # fmt: skip
 
@@ -160,12 +162,13 @@ def _one_form(result: Any, step: Foreign) -> Form | None:
     return forms.pop() if len(forms) == 1 else None
 
 
-def _moves_the_image_alone(step: Foreign, image: Array, pictures: int) -> bool:
+def _moves_the_image_alone(step: Foreign, image: Array, pictures: int, has_roles: bool = False) -> bool:
     """Whether any of the members that get no targets moves pixels, in any of the pictures."""
-    alone = tuple(each for each in step.members if is_conversion(each) or not takes_targets(each))
+    lacks_roles = has_roles and not step.roles
+    alone = tuple(each for each in step.members if lacks_roles or is_conversion(each) or not takes_targets(each))
     if all(is_conversion(each) or only_recolours(each) for each in alone):
         return False
-    run, seeds = dataclasses.replace(step, members=alone, kinds={}).runner(), iter(range(1 << 30))
+    run, seeds = dataclasses.replace(step, members=alone, kinds={}, roles={}).runner(), iter(range(1 << 30))
     height, width, channels = image.transpose(1, 2, 0).shape if step.takes_planes else image.shape
 
     def changed(picture: int, pattern: Array) -> Any:

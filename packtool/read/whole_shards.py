@@ -157,14 +157,22 @@ class ShardSource:
         self._held: dict[int, Fetch] = {}
 
     @contextlib.contextmanager
-    def open(self, run: Run, locations: Integers) -> Iterator[tuple[kernel.Buffers, Integers]]:
+    def open(self, run: Run, locations: Integers) -> Iterator[tuple[dict[str, kernel.Buffers], Integers]]:
         """The buffers of just these samples' shards, and where in them they lie. They are the run's, or partners."""
         shards, numbers = np.unique(locations[:, 0], return_inverse=True)
         with self._fetcher.lock:
             self._hold(needed_until=run.first + len(run.indices))
-        buffers = kernel.Buffers(self._held[shard].result(self._fetcher.threads) for shard in shards.tolist())
+        settings, threads = self._schedule.settings, self._fetcher.threads
+        buffers = {
+            role: kernel.Buffers(
+                (self._held[shard].result(threads)[0], settings.data.decoder_of(role, shard))
+                for shard in shards.tolist()
+            )
+            for role in settings.augmentation.roles
+        }
         yield buffers, np.column_stack([numbers, locations[:, 1:]])
-        buffers.release()  # before more are fetched, so that the cache can evict these
+        for each in buffers.values():
+            each.release()  # before more are fetched, so that the cache can evict these
         groups, uses = np.unique(self._groups(run.first, run.indices), return_counts=True)
         with self._fetcher.lock:
             for group, count in zip(groups.tolist(), uses.tolist(), strict=True):

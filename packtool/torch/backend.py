@@ -7,7 +7,6 @@ import torch
 
 from packtool.errors import OptionError
 from packtool.kernel.band_formats import has_float_tiles
-from packtool.kernel.canvas import OutputFormat
 from packtool.read.reader import SEED_BITS, Backend
 from packtool.read.schedule import Schedule
 from packtool.read.settings import Batch, Delivery, Settings
@@ -39,7 +38,7 @@ class TorchBackend(Backend):
             raise OptionError("torch.channels_last is a way to store NCHW tensors, so it can't go with layout='NHWC'.")
         if self._channels_last and any(each.stacked_crops for each in settings.augmentation.foreign):
             raise OptionError("A stack of crops has its channels first, so it can't go with torch.channels_last.")
-        if self._is_resident and "image" in settings.fields:
+        if self._is_resident and settings.augmentation.formats(settings.fields):
             check_can_be_resident(settings.augmentation)
 
     def destination(self) -> torch.device:
@@ -52,32 +51,38 @@ class TorchBackend(Backend):
         return self._device.type == "cpu" and not self._is_resident
 
     def delivery(self, settings: Settings) -> Delivery:
-        augmentation, device, output = settings.augmentation, self.destination(), settings.augmentation.format
-        format = TensorFormat(output.dtype, output.planar, self._channels_last, output.scale_and_bias)
-        image_at = settings.fields.index("image") if "image" in settings.fields else None
-
-        def drawn(dtype: str) -> OutputFormat | None:
-            return (
-                None if image_at is None else dataclasses.replace(output, dtype=dtype, planar=format.is_stored_planar)
-            )
-
+        augmentation, device, outputs = (
+            settings.augmentation,
+            self.destination(),
+            settings.augmentation.formats(settings.fields),
+        )
+        formats = {
+            role: TensorFormat(each.dtype, each.planar, self._channels_last, each.scale_and_bias)
+            for role, each in outputs.items()
+        }
+        of_fields = [formats.get(name) for name in settings.fields]
+        drawn = {
+            role: dataclasses.replace(each, planar=formats[role].is_stored_planar) for role, each in outputs.items()
+        }
         if self._is_plain_cpu:
-            changes = [format.view if name == "image" else torch.from_numpy for name in settings.fields]
+            changes = [format.view if format else torch.from_numpy for format in of_fields]
             transform = settings.transform
 
             def as_tensors(batch: Batch, schedule: Schedule, step: int) -> Batch:
                 tensors = tuple(map(each_array, batch, changes))
                 return transform(tensors, schedule, step) if transform else tensors
 
-            return Delivery(drawn(output.dtype), as_tensors, None)
-        finish = functools.partial(FinishOnDevice, Upload(device, image_at), format, image_at, settings.transform)
-        if self._is_resident and image_at is not None:
+            return Delivery(drawn, as_tensors, None)
+        finish = functools.partial(FinishOnDevice, Upload(device, of_fields), of_fields, settings.transform)
+        if self._is_resident and outputs:
             resident = Resident(settings, self._resident_images)
-            return Delivery(None, resident.with_requests, finish(resident.draw))
-        # uint8 is a quarter of the bytes to send, so it is normalised on the device.
-        sends_bytes = not has_float_tiles(output) and not augmentation.needs_float_canvases
-        reserve = functools.partial(pinned_blocks, device) if device.type == "cuda" else None
-        return Delivery(drawn("uint8" if sends_bytes else output.dtype), None, finish(None), reserve)
+            return Delivery({}, resident.with_requests, finish(resident.draw))
+        for role, each in drawn.items():  # uint8 is a quarter of the bytes to send, so it is normalised on the device
+            if not has_float_tiles(each) and not augmentation.needs_float_canvases:
+                drawn[role] = dataclasses.replace(each, dtype="uint8")
+        return Delivery(
+            drawn, None, finish(None), functools.partial(pinned_blocks, device) if device.type == "cuda" else None
+        )
 
     def close(self) -> None:
         self._resident_images.clear()

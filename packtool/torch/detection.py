@@ -23,7 +23,7 @@ _FIELDS = {
     "boxes": "boxes", "labels": "label", "flags": "flags", "iscrowd": "iscrowd", "masks": "masks",
     "keypoints": "keypoints", "image_id": IMAGE_ID, "original_size": ORIGINAL_SIZE,
 }  # fmt: skip
-_LACKED = "fields", "views", "transform", "check_transform", "box_format", "box_units", "pad_to_multiple"
+_LACKED = "fields", "views", "transform", "check_transform", "box_format", "box_units", "pad_to_multiple", "together"
 _OF_OBJECTS = "boxes", "labels", "flags", "iscrowd", "area", "masks", "keypoints"
 
 
@@ -40,7 +40,12 @@ class DetectionReader(Reader):
     """
 
     def __init__(
-        self, path: PathLike | Sequence[PathLike], batch_size: int, *, crowds: bool | None = None, **options: Any
+        self,
+        path: PathLike | Sequence[PathLike],
+        batch_size: int | None = None,
+        *,
+        crowds: bool | None = None,
+        **options: Any,
     ) -> None:
         if refused := [name for name in _LACKED if name in options]:
             raise OptionError(f"A DetectionReader gives images and targets, so it has no {refused[0]}=. Use Reader.")

@@ -3,7 +3,7 @@
 from __future__ import annotations  # help() then shows them as they are written
 
 import inspect
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -12,9 +12,9 @@ from torch.distributed.device_mesh import DeviceMesh
 
 from packtool.errors import OptionError
 from packtool.machine import Ranks
+from packtool.pack import IMAGE
 from packtool.read import reader
 from packtool.read.levels import scale_and_bias_for
-from packtool.read.schedule import Schedule
 from packtool.read.settings import Batch
 from packtool.storage import PathLike
 from packtool.torch import running_loader
@@ -58,8 +58,8 @@ class Reader(reader.Reader, torch.utils.data.IterableDataset[Batch]):
 
     def __init__(
         self,
-        path: PathLike | Sequence[PathLike],
-        batch_size: int,
+        path: PathLike | Sequence[PathLike | Mapping[str, Any]],
+        batch_size: int | None = None,
         *,
         device: torch.device | str | int | None = None,
         memory_format: torch.memory_format | None = None,
@@ -78,10 +78,10 @@ class Reader(reader.Reader, torch.utils.data.IterableDataset[Batch]):
 
     def __len__(self) -> int:
         """The batches that this rank gets in a full epoch. Until Accelerate has prepared it, those of all the ranks."""
-        if self._sharing.is_stated or running_loader.accelerates_processes() == 1:
+        if self._sharing.is_stated or self._batch_sampler or running_loader.accelerates_processes() == 1:
             return super().__len__()
         self._has_told_the_whole_length = True
-        return Schedule(self._settings, 0, 0, 0, Ranks()).batches
+        return self._schedule(0, 0, seed=0, ranks=Ranks()).batches
 
     def __iter__(self) -> Iterator[Batch]:
         if torch.utils.data.get_worker_info() is not None:
@@ -90,20 +90,20 @@ class Reader(reader.Reader, torch.utils.data.IterableDataset[Batch]):
                 "its own: loop over it directly, or give the DataLoader a packtool.Dataset."
             )
         order, batches = self._settings.order, super().__iter__()
-        is_shared_unasked = order.shuffle and not self._sharing.is_stated
+        is_shared_unasked = self._is_shared_unasked and not self._sharing.is_stated
         if self._sharing.of_framework or running_loader.is_in_accelerates_loader(self, is_shared_unasked):
             return batches
         if running_loader.accelerates_processes() > 1 and not order.shuffle:
             return running_loader.watched(self, batches, self._settings.data.digest + order.fingerprint)
         return _only_a_peek(batches) if is_shared_unasked and self._has_told_the_whole_length else batches
 
-    def normalize(self, images: Any) -> Any:
+    def normalize(self, images: Any, role: str = IMAGE) -> Any:
         """uint8 images in this Reader's layout and on any device, as the float32 that it would have given for them."""
         if isinstance(images, list):
-            return [self.normalize(image) for image in images]
+            return [self.normalize(image, role) for image in images]
         if not isinstance(images, torch.Tensor):
-            return super().normalize(images)
-        scale, bias = torch.from_numpy(scale_and_bias_for(images, self._normalising_format())).to(images.device)
+            return super().normalize(images, role)
+        scale, bias = torch.from_numpy(scale_and_bias_for(images, self._normalising_format(role))).to(images.device)
         return (images * scale).add_(bias)
 
 

@@ -12,6 +12,8 @@ from packtool.errors import OptionError
 from packtool.kernel.band_formats import is_of_bands
 from packtool.kernel.canvas import DTYPES, OutputFormat, Placement, whole
 from packtool.kernel.program import placing
+from packtool.pack import IMAGE
+from packtool.pack.samples import check_digests
 from packtool.read.augmentation import Augmentation
 from packtool.read.batches import render
 from packtool.read.schedule import Schedule
@@ -23,6 +25,8 @@ _LOADED_BYTES = 64 << 20  # at a time, on their way to the device
 
 def check_can_be_resident(augmentation: Augmentation) -> None:
     data, steps = augmentation.data, list(augmentation.leaves)
+    if augmentation.others or augmentation.format.is_depth:
+        raise OptionError("resident=True is for one picture to a sample, and no depth. Leave resident out.")
     if data.size is None:
         raise OptionError(
             f"resident=True needs images of one size, and those of {data} differ. "
@@ -58,7 +62,7 @@ class Resident:
         """In place of each image, a row with its index and its placement, so that the crops are the kernel's."""
         run = schedule.run(schedule.samples_before(step), schedule.samples_before(step + 1))
         requests = np.empty((len(run.indices), 1 + len(Placement._fields)), np.int64)
-        requests[:, 0], requests[:, 1:] = run.indices, run.programs[0].placements
+        requests[:, 0], requests[:, 1:] = run.indices, run.programs[IMAGE][0].placements
         return tuple(requests if value is None else value for value in batch)
 
     def draw(self, requests: torch.Tensor) -> torch.Tensor:
@@ -100,10 +104,12 @@ class Resident:
         """Whole images of one shard, decoded."""
         dtype, locations = self._data.recipe.dtype, self._data.locate(indices)
         locations[:, 0] = 0
+        if self._data.verify:
+            check_digests(self._data, indices, shard, locations)
         plain = OutputFormat(self._format.scale_and_bias, dtype, dtype)
         images = np.empty((len(indices), *plain.shape(*self._stored_size)), DTYPES[dtype])
         view = kernel.View(placing(whole(*self._stored_size).table(), *self._stored_size), self._stored_size, (images,))
-        render(self._data, indices, shard, locations, (view,), plain)
+        render(self._data, indices, shard, self._data.locate_role(IMAGE, indices, locations), (view,), plain)
         return images
 
     def _canvas_positions(self, placement: Placement) -> tuple[torch.Tensor, torch.Tensor]:

@@ -1,7 +1,8 @@
 """From the kernel's arrays to tensors, and from there to a device."""
 
 import contextlib
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,8 +73,9 @@ class Upload:
     It returns when the copy has ended, so no buffer is used again too soon.
     """
 
-    def __init__(self, device: torch.device, image_at: int | None) -> None:
-        self._device, self._image_at = device, image_at
+    def __init__(self, device: torch.device, formats: Sequence[TensorFormat | None]) -> None:
+        """`formats` has one for each field that is images."""
+        self._device, self._formats = device, formats
         self._stream = torch.cuda.Stream(self._device) if device.type == "cuda" else None  # type: ignore[no-untyped-call]
 
     def __call__(self, batch: Batch) -> Batch:
@@ -83,8 +85,8 @@ class Upload:
                 stack.enter_context(torch.cuda.stream(self._stream))
                 stack.callback(self._stream.synchronize)
             return tuple(
-                each_array(value, self._send_image if at == self._image_at else self._send)
-                for at, value in enumerate(batch)
+                each_array(value, self._send_image if format else self._send)
+                for value, format in zip(batch, self._formats, strict=True)
             )
 
     def _send_image(self, images: Array) -> torch.Tensor:
@@ -100,30 +102,30 @@ class FinishOnDevice:
     def __init__(
         self,
         upload: Upload,
-        format: TensorFormat,
-        image_at: int | None,
+        formats: Sequence[TensorFormat | None],
         transform: CheckedTransform | None,
         draw: Callable[[torch.Tensor], torch.Tensor] | None,
     ) -> None:
-        self._upload, self._format, self._image_at = upload, format, image_at
+        self._upload, self._formats = upload, formats
         self._transform, self._draw = transform, draw
-        self._scale_and_bias: torch.Tensor | None = None
+        self._scales_and_biases: dict[TensorFormat, torch.Tensor] = {}
 
     def __call__(self, batch: Batch, schedule: Schedule, step: int) -> Batch:
-        sent = enumerate(self._upload(batch))
-        batch = tuple(each_array(value, self._images if at == self._image_at else _adopt) for at, value in sent)
+        changes = (functools.partial(self._images, format) if format else _adopt for format in self._formats)
+        batch = tuple(map(each_array, self._upload(batch), changes))
         return self._transform(batch, schedule, step) if self._transform else batch
 
-    def _images(self, images: torch.Tensor) -> torch.Tensor:
-        format, images = self._format, _adopt(images)
+    def _images(self, format: TensorFormat, images: torch.Tensor) -> torch.Tensor:
+        images = _adopt(images)
         if self._draw:
             images = self._draw(images)
             images = (images.movedim(-1, -3) if format.is_stored_planar else images).contiguous()
         if images.dtype == torch.uint8 and format.dtype != "uint8":
-            if self._scale_and_bias is None:
+            if format not in self._scales_and_biases:
                 rows = format.scale_and_bias[:, :, None, None] if format.is_stored_planar else format.scale_and_bias
-                self._scale_and_bias = torch.from_numpy(rows).to(images.device)
-            images = (images * self._scale_and_bias[0]).add_(self._scale_and_bias[1])
+                self._scales_and_biases[format] = torch.from_numpy(rows).to(images.device)
+            scale, bias = self._scales_and_biases[format]
+            images = (images * scale).add_(bias)
         return format.shaped(images.to(getattr(torch, format.dtype)))
 
 

@@ -18,7 +18,7 @@ from packtool.read.augmentation import Augmentation
 from packtool.read.crowds import check_flags_are_known
 from packtool.read.cursor import Loop
 from packtool.read.data import Data, opened_for_a_detector
-from packtool.read.order import checked_selection
+from packtool.read.selection import checked_selection
 from packtool.read.settings import Batch, Settings
 from packtool.read.targets import MakesTargets
 from packtool.storage import PathLike
@@ -30,7 +30,7 @@ from packtool.yolo.targets import TASK_FIELDS, TargetOptions, YoloTargets
 
 _ITS_OWN = (
     "augment", "views", "crop", "flip", "fields", "transform", "dtype", "layout", "normalize", "box_format",
-    "box_units", "pad_to_multiple", "label_smoothing", "resident",
+    "box_units", "pad_to_multiple", "label_smoothing", "resident", "buckets", "batch_sampler", "together",
 )  # fmt: skip
 _FLAGS = {"masks": "masks", "keypoints": "keypoints", "rotated_boxes": "rotated"}
 
@@ -82,7 +82,7 @@ class Loader(Reader):
             check_flags_are_known(data)
         steps = self._steps() if train else [RectangularLetterbox(size, whole_number("stride", stride, 1, 1024), FILL)]
         if not train:
-            chosen = checked_selection(options.get("indices"), data.samples)
+            chosen = checked_selection(options.get("indices"), data)
             chosen = np.arange(data.samples) if chosen is None else chosen
             options["indices"] = chosen[np.argsort(np.divide(*data.sizes[chosen].T), kind="stable")]
         options = {"shuffle": bool(train)} | options

@@ -86,4 +86,4 @@ def chance_of_equal_pixels(ours, theirs):
 def planned(reader, indices, positions, seed=0):
     """The first view's program for these samples."""
     company = among_themselves(reader._settings.data, indices)
-    return reader._settings.augmentation.programs(company, positions, seed, 0)[0]
+    return reader._settings.augmentation.programs(company, positions, seed, 0)["image"][0]

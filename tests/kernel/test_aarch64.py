@@ -81,7 +81,7 @@ def test_augmenting_gives_this_machines_bytes_on_aarch64(emulated, recipe):
     image, format = noise(0, 50, 60), OutputFormat(np.full((2, 3), 0.3, np.float32), dtype="float32", planar=True)
     count, outputs = 300, np.empty((300, 3, 33, 33), np.float32)
     plan = Plan(count, (50, 60), format)
-    planned = pipeline_of(steps, Recipe(3, "uint8", False, None, None), True).program(plan, 0, np.arange(count))
+    planned = pipeline_of(steps, Recipe(3, "uint8", False, None, None), True).plan(plan, 0, np.arange(count)).program()
     locations = np.array([[0, 0, image.nbytes]] * count)
     kernel.render(kernel.Buffers([(image, None)]), locations, [kernel.View(planned, (33, 33), (outputs,))], format)
     cases = [(image, row, (33, 33), format) for row in planned.placements.tolist()]

@@ -45,7 +45,7 @@ def test_a_device_is_sent_uint8_unless_the_steps_erase_or_mix(numbered):
     for options, sent in zip(OPTIONS, ["uint8", "float32", "uint8"], strict=True):
         reader = Reader(numbered, 10, device="meta", **options)
         _, labels = next(iter(reader))
-        assert reader._resources.delivery.format.dtype == sent and labels.is_meta
+        assert reader._resources.delivery.formats["image"].dtype == sent and labels.is_meta
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -90,7 +90,7 @@ def test_another_device_gets_uint8_and_finishes_it_there(numbered):
         (10, 3, 8, 8),
         1,
     )
-    assert reader._resources.delivery.format.dtype == "uint8"
+    assert reader._resources.delivery.formats["image"].dtype == "uint8"
 
 
 def test_tensors_share_the_kernels_buffers(numbered):
@@ -281,6 +281,6 @@ def test_help_shows_and_describes_every_argument(kind):
     names |= set() if kind is packtool.Reader else {"device", "memory_format", "resident", "device_mesh"}
     if kind is packtool.torch.DetectionReader:
         names = names - {"fields", "views", "transform", "check_transform"} | {"crowds"}
-        names -= {"box_format", "box_units", "pad_to_multiple"}
+        names -= {"box_format", "box_units", "pad_to_multiple", "together"}
     assert set(inspect.signature(kind).parameters) - {"unknown"} == names
     assert [name for name in names if f"     {name}: " not in text] == []

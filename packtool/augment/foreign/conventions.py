@@ -4,7 +4,7 @@ import copy
 import importlib
 import inspect
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from packtool.augment.foreign.image_types import IMAGE_TYPES, image_type_of, tak
 from packtool.augment.origins import descends_from, name_of
 from packtool.augment.translators.albumentations import Member, is_its, other_images, unwrapped
 from packtool.errors import OptionError, printable
+from packtool.pack import Role
 from packtool.pack.field_types import BOXES_FIELD, FieldType
 
 Kinds = Mapping[str, FieldType]  # of the fields that follow the image
@@ -28,6 +29,13 @@ _NAMES_OF_TARGETS = {
     "seg",
     "gt",
 }  # where it is optional
+
+
+class HandedRole(NamedTuple):
+    """An image that a step gets beside the first. Albumentations knows it by `key`."""
+
+    role: Role
+    key: str
 
 
 def only_recolours(step: object) -> bool:
@@ -47,12 +55,12 @@ def takes_targets(step: Any) -> bool:
     return descends_from(step, "v2") or not takes(step, 1) or bool({*second} & _NAMES_OF_TARGETS)
 
 
-def call(step: Any, sample: Sample, kinds: Kinds, seed: int) -> Sample:
+def call(step: Any, sample: Sample, kinds: Kinds, roles: Mapping[str, HandedRole], seed: int) -> Sample:
     """`kinds` is empty for a step that is to get only the image."""
     if isinstance(step, Python):
         return step._call(sample, seed)
     if is_its(step):
-        return _with_keywords(step, sample, kinds)
+        return _with_keywords(step, sample, kinds, roles)
     image = sample["image"]
     if isinstance(image, np.ndarray) and takes_no_arrays(step):  # after another library's step
         image = IMAGE_TYPES["pil" if image.dtype == np.uint8 and image.shape[2] in (1, 3) else "tensor"](image)
@@ -70,14 +78,14 @@ def _narrow(mask: Array) -> Array:
     return mask.astype(np.uint8 if 0 <= mask.min(initial=0) <= mask.max(initial=0) <= 255 else np.int32)
 
 
-def _with_keywords(step: Any, sample: Sample, kinds: Kinds) -> Sample:
+def _with_keywords(step: Any, sample: Sample, kinds: Kinds, roles: Mapping[str, HandedRole]) -> Sample:
     """As Albumentations' Compose calls a member: boxes in 0..1, points of five numbers, and each with its number."""
     own, image = unwrapped(step), sample["image"]
     data = {"image": np.atleast_3d(image) if image_type_of(image) == "pil" else image}
     height, width = data["image"].shape[:2]
     if others := set(_named(kinds, "boxes")) - {BOXES_FIELD}:
         raise OptionError(f"{name_of(own)} moves one field of boxes, so {printable(min(others))} can't follow it.")
-    keys = _keys_of_masks(own, kinds)
+    keys = _keys_of_masks(own, kinds) | _keys_of_roles(own, roles)
     data |= {key: _narrow(sample[name]) for name, key in keys.items() if len(sample[name])}
     if BOXES_FIELD in kinds:
         boxes = sample[BOXES_FIELD] / ([width, height] * 2)
@@ -108,6 +116,17 @@ def _keys_of_masks(step: Any, kinds: Kinds) -> dict[str, str]:
         keys[name] = name if name in other_images(step) else f"{target} {name}" if target in keys.values() else target
         if keys[name] not in (name, target):
             step.add_targets({keys[name]: target})
+    return keys
+
+
+def _keys_of_roles(step: Any, roles: Mapping[str, HandedRole]) -> dict[str, str]:
+    """One that the script has not named goes as a mask, which moves with the image and keeps its colours."""
+    keys = {}
+    for name, (_, key) in roles.items():
+        if key not in step._additional_targets and not only_recolours(step):
+            step.add_targets({(key := f"role {name}"): "mask"})
+        if key in step._additional_targets:
+            keys[name] = key
     return keys
 
 

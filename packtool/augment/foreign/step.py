@@ -1,7 +1,7 @@
 """The step that stands for some foreign ones. Where it is planned, the samples so far are drawn and handed over."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -102,6 +102,7 @@ class Foreign(Step):
     kinds: conventions.Kinds  # of the fields that it is given with the image
     after: Recipe = field(compare=False)  # of the pixels that it gives
     picture: int = 0  # which one its view takes, where it gives several
+    roles: Mapping[str, conventions.HandedRole] = field(default_factory=dict)  # that it is given with the image
 
     @property
     def _python(self) -> Python | None:
@@ -159,7 +160,8 @@ class Foreign(Step):
         generators.seed(seed)
         image = sample["image"].transpose(1, 2, 0) if self.takes_planes else sample["image"]
         found = {**sample, "image": IMAGE_TYPES[self.findings.takes](image)}
-        plain = {name: np.copy(value) for name, value in sample.items() if name != "image" and name not in self.kinds}
+        changing = {"image", *self.kinds, *self.roles}
+        plain = {name: np.copy(value) for name, value in sample.items() if name not in changing}
         for member, takes_targets in zip(self.members, take_targets, strict=True):
             if takes_targets and self.kinds and not image_type_of(found["image"]):
                 raise OptionError(
@@ -167,7 +169,7 @@ class Foreign(Step):
                     f"{described(found['image'])}. Move it before that step, or inside it."
                 )
             try:
-                found = conventions.call(member, found, self.kinds if takes_targets else {}, seed)
+                found = conventions.call(member, found, self.kinds if takes_targets else {}, self.roles, seed)
             except Exception as error:
                 given = described(found["image"])
                 error.__notes__ = [*getattr(error, "__notes__", ()), f"In the step {self}, which was given {given}."]
@@ -189,7 +191,19 @@ class Foreign(Step):
                 "tried on. It must give as many every time."
             )
         images = list(map(self._for_the_kernel, pictures_in(sample["image"])))
-        return {"image": images, **{name: self._target(sample, name, self.size_of(images[0])) for name in self.kinds}}
+        size = self.size_of(images[0])
+        others = {name: self._target(sample, name, size) for name in self.kinds}
+        return {"image": images, **others, **{name: self._role(sample, name, size) for name in self.roles}}
+
+    def _role(self, sample: Sample, name: str, size: tuple[int, ...]) -> Array:
+        role, values = self.roles[name].role, np.atleast_3d(sample[name])
+        shape = *map(role.scaled, size), role.recipe.channels
+        if values.shape != shape or values.dtype != role.recipe.dtype:
+            raise OptionError(
+                f"{self} gave an image of {size[0]} x {size[1]}, so {printable(name)} must be {role.recipe.dtype} of "
+                f"the shape {shape}, and it is {values.dtype} of {values.shape}."
+            )
+        return np.ascontiguousarray(values)
 
     def size_of(self, image: Array) -> tuple[int, ...]:
         """Of one that is `checked`."""

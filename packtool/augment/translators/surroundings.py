@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+from packtool.pack import Role
 from packtool.pack.field_types import FieldType
 
 if TYPE_CHECKING:
@@ -12,9 +13,10 @@ if TYPE_CHECKING:
 class Fields(NamedTuple):
     """Those that are read."""
 
-    names: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()  # but for the roles below
     following: Mapping[str, FieldType] = {}  # that belong to the image's pixels or objects, with the boxes if any does
     mask_fills: tuple[int, ...] = ()  # what its masks are padded with
+    roles: Mapping[str, Role] = {}  # of the images beside the first
 
     def have(self, *targets: str) -> bool:
         return any(kind.target in targets for kind in self.following.values())

@@ -6,6 +6,8 @@
 
 static inline double sinc(double x) { return x == 0.0 ? 1.0 : sin(x * 3.14159265358979323846) / (x * 3.14159265358979323846); }
 
+static inline int antialiases(int interpolation) { return interpolation != NEAREST && interpolation != OPENCV_LINEAR; }
+
 static inline double weigh(double distance, int interpolation) {
     double x = fabs(distance);
     if (!overshoots(interpolation)) return x < 1.0 ? 1.0 - x : 0.0;
@@ -59,7 +61,7 @@ static inline void quantize_three(const Filter *filter, int taps, const double *
 static int make_filter(int inputs, int outputs, int start, int count, int flip, int interpolation, Scratch *scratch,
                        Slot slot, Filter *filter) {
     if (inputs == outputs) interpolation = BILINEAR; /* the same weights, with fewer zeros */
-    double scale = (double)inputs / outputs, stretch = scale > 1.0 && interpolation != OPENCV_LINEAR ? scale : 1.0;
+    double scale = (double)inputs / outputs, stretch = scale > 1.0 && antialiases(interpolation) ? scale : 1.0;
     int is_linear = !overshoots(interpolation);
     double support = (is_linear ? 1.0 : interpolation == BICUBIC ? 2.0 : 3.0) * stretch, shrink = 1.0 / stretch;
     size_t most_taps = (size_t)(2.0 * support) + 4, slots = padded(count);
@@ -75,6 +77,7 @@ static int make_filter(int inputs, int outputs, int start, int count, int flip, 
     for (int i = 0; i < count; i++) {
         centers[i] = (start + (flip ? count - 1 - i : i) + 0.5) * scale;
         int low = (int)(centers[i] - support + 0.5), high = (int)(centers[i] + support + 0.5);
+        if (interpolation == NEAREST) low = (int)centers[i], high = low + 1;
         first[i] = low < 0 ? 0 : low;
         length[i] = (high > inputs ? inputs : high) - first[i];
         longest = length[i] > longest ? length[i] : longest;

@@ -12,7 +12,8 @@ from packtool.augment.origins import Untranslatable, descends_from, librarys_cla
 from packtool.augment.step import Step
 from packtool.augment.translators.albumentations import color, crops, warps
 from packtool.augment.translators.albumentations.step import Translated
-from packtool.augment.translators.surroundings import Surroundings
+from packtool.augment.translators.surroundings import Fields, Surroundings
+from packtool.errors import OptionError, printable, some
 
 STEPS: dict[str, type[Translated]] = {
     name: kind
@@ -64,6 +65,23 @@ def other_images(given: Any) -> set[str]:
     """The fields that a Compose's additional_targets call images. Those get its colour steps too."""
     targets = given.additional_targets if descends_from(given, "albumentations", "BaseCompose") else {}
     return {name for name, kind in targets.items() if kind == "image"}
+
+
+def roles_of(given: Any, fields: Fields) -> dict[str, str]:
+    """The role that is read under each name that additional_targets calls an image. A Compose tells all its steps.
+
+    Scripts have names of their own, such as image0. One of those stands for the one picture that has no other.
+    """
+    targets = getattr(unwrapped(given), "_additional_targets", {}) if is_its(given) else {}
+    images = [key for key, kind in targets.items() if kind == "image" and key not in fields.names]
+    others = [key for key in images if key not in fields.roles]
+    unnamed = [name for name, role in fields.roles.items() if name not in targets and not role.recipe.depth]
+    if others and unnamed and len(others) + len(unnamed) > 2:
+        raise OptionError(
+            f"additional_targets names {printable(others[0])}, which is no role of the pack. Use the roles' own names: "
+            f"{some(list(fields.roles), 20)}."
+        )
+    return {key: key for key in images if key in fields.roles} | dict(zip(others, unnamed, strict=False))
 
 
 def _with_its_chance(given: Any) -> Step | None:
