@@ -9,7 +9,7 @@ from packtool.arrays import Array
 from packtool.errors import BadImage, PackError, warn
 from packtool.pack import older
 from packtool.pack.pack import Pack
-from packtool.pack.samples import keys_of, stored_bytes
+from packtool.pack.samples import picture_keys, stored_bytes
 from packtool.pack.usual_fields import is_segmentation
 from packtool.storage.checksum import digest
 from packtool.stores import Store
@@ -43,7 +43,7 @@ def _label(pack: Pack, index: int) -> Any:
 
 def within(pack: Pack) -> LazyList:
     """Each group of equal images, those with different labels first."""
-    keys, names = keys_of(pack), pack.column("name")
+    keys, names = picture_keys(pack)[:, 0], pack.column("name")
     order = np.argsort(keys, kind="stable")
     edges = np.flatnonzero(np.r_[True, keys[order][1:] != keys[order][:-1], True])
     groups, differ = np.flatnonzero(np.diff(edges) > 1), np.zeros(len(edges), bool)
@@ -86,12 +86,14 @@ def leaks(pack: Pack, other: Pack) -> LazyList:
             f"Of {pack} and {other}, one was made by a packtool that wrote JPEG without restart markers, so one "
             "picture has other bytes in each, and leaks go unseen. Convert the older one again."
         )
-    keys, (theirs, firsts) = keys_of(pack), np.unique(keys_of(other), return_index=True)
+    keys, other_keys = picture_keys(pack), picture_keys(other)
+    theirs, firsts = np.unique(other_keys, return_index=True)
     nearest = np.minimum(theirs.searchsorted(keys), len(theirs) - 1)
+    is_shared = theirs[nearest] == keys
     names, other_names = pack.column("name"), other.column("name")
 
     def leak(index: int) -> dict[str, Any]:
-        twin = int(firsts[nearest[index]])
+        twin = int(firsts[nearest[index, is_shared[index].argmax()]]) // other_keys.shape[1]
         return {"index": index, "name": names[index], "other_index": twin, "other_name": other_names[twin]}
 
-    return LazyList(np.flatnonzero(theirs[nearest] == keys), leak)
+    return LazyList(np.flatnonzero(is_shared.any(axis=1)), leak)

@@ -14,6 +14,6 @@ def write(pack: Pack, file: Place, recipe: str | None, augment: str | None) -> l
     if recipe is None and augment is None:
         return write_stored(pack, file)
     options = {"crop": "pack" if pack.recipe.default_crop else None, **options_from(recipe, augment, pack)}
-    fields = ["image", *shown_fields(pack.manifest).values()]
+    fields = [*pack.manifest.all_roles, *shown_fields(pack.manifest).values()]
     with Reader(pack.folder.path, 2, rank=0, world_size=1, dtype="float32", fields=fields, **options) as reader:
         return preview.write(reader._settings, 0, file)

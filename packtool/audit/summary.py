@@ -10,10 +10,11 @@ import numpy as np
 from packtool.amounts import counted
 from packtool.audit import duplicates, mask_shares
 from packtool.errors import printable, some
-from packtool.pack import description
+from packtool.pack import Manifest, Role, description
 from packtool.pack.edits import edits_of, gone_rows
 from packtool.pack.field_types import FIELD_TYPES, PLAIN
 from packtool.pack.pack import Pack
+from packtool.pack.roles import as_role
 from packtool.pack.usual_fields import is_segmentation
 from packtool.storage.paths import place_of
 
@@ -50,6 +51,19 @@ def _as_given(pack: Pack, name: str) -> dict[str, Any]:
     return {"dtype": dtype, "shape": list(shape), "kind": field.kind.name}
 
 
+def _as_an_image(about: Manifest, role: Role) -> dict[str, Any]:
+    sides = map(role.scaled, about.image.size) if about.image.size else (None, None)
+    return {"dtype": role.recipe.dtype, "shape": [*sides, role.recipe.channels], "kind": "image"}
+
+
+def _of_pixels(about: Manifest) -> dict[str, Any]:
+    return {
+        "recipe": dataclasses.asdict(about.recipe) | {"input_range": description.source_range(about)},
+        "pixels": description.normalisation(about),
+        "psnr": dict(zip(("mean", "least"), about.psnr, strict=True)) if about.psnr else None,
+    }
+
+
 def facts(pack: Pack, against: Pack | None) -> dict[str, Any]:
     about, (low, high) = pack.manifest, (pack.sizes.min(axis=0).tolist(), pack.sizes.max(axis=0).tolist())
     masks = mask_shares.facts(pack)
@@ -68,17 +82,15 @@ def facts(pack: Pack, against: Pack | None) -> dict[str, Any]:
         "height": [low[0], high[0]],
         "width": [low[1], high[1]],
         "fields": {
-            "image": {
-                "dtype": about.recipe.dtype,
-                "shape": [*(about.image.size or (None, None)), about.recipe.channels],
-                "kind": "image",
-            },
+            **{name: _as_an_image(about, role) for name, role in about.all_roles.items()},
             "index": {"dtype": "int64", "shape": [], "kind": "plain"},
             **{name: _as_given(pack, name) for name in about.fields},
         },
-        "recipe": dataclasses.asdict(about.recipe) | {"input_range": description.source_range(about)},
-        "pixels": description.normalisation(about),
-        "psnr": dict(zip(("mean", "least"), about.psnr, strict=True)) if about.psnr else None,
+        **_of_pixels(about),
+        "roles": {
+            name: {"scale": list(role.scale), **_of_pixels(as_role(about, name))}
+            for name, role in about.all_roles.items()
+        },
         "source": description.image_kinds(about.counts),
         "left_out": description.left_out_of_source(about.counts)
         | description.left_out_of_samples(about.counts, about.recipe),
@@ -113,7 +125,7 @@ def _field(name: str, field: dict[str, Any]) -> str:
     words = [field["dtype"]]
     if shape and field["dtype"] != "text":
         words.append(shape)
-    if field["kind"] not in ("plain", name):
+    if field["kind"] not in ("plain", "image", name):
         words.append(FIELD_TYPES[field["kind"]].label or field["kind"])
     return f"{printable(name)} ({', '.join(words)})"
 
@@ -138,6 +150,7 @@ def text(pack: Pack, found: dict[str, Any], against: Pack | None) -> list[str]:
     height, width = (f"{low}" if low == high else f"{low} to {high}" for low, high in (found["height"], found["width"]))
     rows = [
         ("images", f"{height} high, {width} wide, {description.channels(recipe)}, {recipe.dtype}"),
+        *description.role_rows(pack.manifest.all_roles),
         *description.value_rows(pack.manifest),
         description.reader_size(recipe, pack.manifest.image.size),
         ("done", description.steps(recipe)),

@@ -46,6 +46,10 @@ class Recipe:
     depth: bool = False
     grid: int = 1
 
+    @property
+    def changes_sizes(self) -> bool:
+        return bool(self.resize or self.size or self.crop) or self.grid > 1
+
     def scale_and_bias(self) -> Floats:
         """Two rows with a column for each channel: level * scale + bias is (level / 255 - mean) / std."""
         mean, std = np.array([self.mean or [0.0] * self.channels, self.std or [1.0] * self.channels])

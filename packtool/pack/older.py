@@ -11,7 +11,14 @@ from packtool.arrays import Array
 from packtool.images import jpeg
 from packtool.pack import CROWD, DECLARED_SPLITS, FLAGS_MEAN, UNNAMED, Manifest, Origin, Recipe
 from packtool.pack.field_types import PLAIN, Shapes
-from packtool.pack.usual_fields import DETECTION_TYPES, IMAGE_ID, ORIGINAL_SIZE, is_surely_plain, type_by_shapes
+from packtool.pack.usual_fields import (
+    DETECTION_TYPES,
+    IMAGE_ID,
+    ORIGINAL_SIZE,
+    is_segmentation,
+    is_surely_plain,
+    type_by_shapes,
+)
 from packtool.stores import Store
 from packtool.stores.jpeg import JpegStore
 
@@ -92,11 +99,13 @@ def possible_options() -> list[dict[str, Any]]:
 
 
 def as_its_files_were(rebuilt: Manifest, survivors: Collection[str]) -> Manifest:
-    """The first release gave a detection pack no ids and no original sizes. Its files are all the others."""
-    fields = {name: field for name, field in rebuilt.fields.items() if name not in (IMAGE_ID, ORIGINAL_SIZE)}
+    """The first release gave a detection pack no ids and no original sizes, and later ones gave those sizes only to
+    packs with boxes or class masks. Such a pack's files are all the others."""
+    later = (IMAGE_ID, ORIGINAL_SIZE) if rebuilt.detection else (ORIGINAL_SIZE,)
+    fields = {name: field for name, field in rebuilt.fields.items() if name not in later}
     options = {
         name: value for name, value in rebuilt.origin.options.items() if name not in ("category_ids", FLAGS_MEAN)
     }
     earlier = replace(rebuilt, fields=fields, origin=replace(rebuilt.origin, options=options))
     is_earlier = fields != rebuilt.fields and {*survivors} == {file.name for file in earlier.files()}
-    return earlier if rebuilt.detection and is_earlier else rebuilt
+    return earlier if is_earlier and not is_segmentation(rebuilt) else rebuilt

@@ -32,6 +32,21 @@ def keys_of(pack: Pack) -> Array:
     return image_key(digests_of(pack), pack.sizes[:, 0])
 
 
+def picture_keys(pack: Pack) -> Array:
+    """A row for each sample, with an `image_key` for each role by which it may be a duplicate. The first always counts.
+
+    Another does not where it is depth or blank, and then the first one's key stands in its place.
+    """
+    if not (file := pack.manifest.image.role_digests):
+        return keys_of(pack)[:, None]
+    digests, heights = pack.array(file)[slice(None) if pack.rows is None else pack.rows], pack.sizes[:, 0]
+    keys = [image_key(digests[:, 0], heights)]
+    for own, role in zip(digests.T[1:], pack.manifest.roles.values(), strict=True):
+        if not role.recipe.depth:
+            keys.append(np.where(own == 0, keys[0], image_key(own, role.scaled(heights))))
+    return np.stack(keys, axis=1)
+
+
 def keys_by_row(pack: Pack) -> Array:
     """Those of the samples that were dropped too."""
     image = pack.manifest.image

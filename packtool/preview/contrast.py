@@ -7,6 +7,7 @@ from packtool.images import traits
 from packtool.pack import Manifest, Recipe
 
 _PERCENTILES = 2, 98
+_HOLE = 255, 0, 255
 
 
 def is_stretched(recipe: Recipe) -> bool:
@@ -22,6 +23,10 @@ def shown_bands(channels: int) -> list[int]:
 
 def note(recipe: Recipe) -> str:
     """For a pack that `is_stretched`."""
+    if recipe.depth:
+        return "Depth goes from black to white, from {} to {} percent of each image's. Holes are magenta.".format(
+            *_PERCENTILES
+        )
     bands = shown_bands(recipe.channels)
     shown = "band 0 as gray" if len(bands) == 1 else "bands {}, {} and {} as red, green and blue".format(*bands)
     counted_from = f" (of {recipe.channels}, counted from 0)" if recipe.channels > 1 else ""
@@ -32,6 +37,9 @@ def note(recipe: Recipe) -> str:
 def as_rgb(image: Array, manifest: Manifest) -> Array:
     """`image` is H x W x C, either as it is stored or normalised as the pack says."""
     recipe = manifest.recipe
+    if recipe.depth:
+        is_hole = ~np.isfinite(image) | (image == 0)
+        return np.where(is_hole, np.array(_HOLE, np.uint8), _stretched(image, is_hole))
     if is_stretched(recipe):
         is_blank = _blanks(image, manifest)
         image = np.dstack([_stretched(image[:, :, at], is_blank[:, :, at]) for at in shown_bands(recipe.channels)])

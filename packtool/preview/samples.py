@@ -1,6 +1,6 @@
 """The samples that a preview shows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +13,13 @@ from packtool.pack.samples import image_of, value_of
 
 
 class Sample(NamedTuple):
-    """`fields` has the keys of `shown_fields`."""
+    """`fields` has the keys of `shown_fields`. `roles` has any of the sample's other images, each in the form of
+    `image` and at its own size. They are shown beside it, in this order."""
 
     number: int
     image: Array  # H x W x C, either as it is stored or normalised
     fields: dict[str, Any]
+    roles: Mapping[str, Array] = {}
 
 
 def shown_fields(manifest: Manifest) -> dict[str, str]:
@@ -43,7 +45,10 @@ def spread(count: int, most: int) -> list[int]:
 
 def stored(pack: Pack, shown: dict[str, str], most: int) -> Iterator[Sample]:
     for index in spread(pack.samples, most):
-        yield Sample(index, image_of(pack, index), {key: _value(pack, name, index) for key, name in shown.items()})
+        fields = {key: _value(pack, name, index) for key, name in shown.items()}
+        yield Sample(
+            index, image_of(pack, index), fields, {name: image_of(pack, index, name) for name in pack.manifest.roles}
+        )
 
 
 def _value(pack: Pack, name: str, index: int) -> Any:

@@ -2,6 +2,7 @@
 
 import colorsys
 import functools
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from PIL import Image, ImageDraw
 from packtool.amounts import counted
 from packtool.arrays import Array
 from packtool.images.geometry import bounding_boxes
-from packtool.pack import Manifest
+from packtool.pack import IMAGE, Manifest
 from packtool.pack.field_types import HasColumns
 from packtool.preview import contrast, lettering, overlays
 from packtool.preview.legend import Legend
@@ -20,15 +21,17 @@ _MOST_NAMED_BOXES = 30
 
 
 class Tile(NamedTuple):
-    """`fields` are at the picture's scale."""
+    """`fields` are at the picture's scale, and the pictures of the other `roles` have its size."""
 
     number: int
     picture: Image.Image
     fields: dict[str, Any]
+    roles: dict[str, Image.Image]
 
 
-def tile_of(manifest: Manifest, sample: Sample, side: int) -> Tile:
-    picture = Image.fromarray(contrast.as_rgb(sample.image, manifest))
+def tile_of(manifests: Mapping[str, Manifest], sample: Sample, side: int) -> Tile:
+    """`manifests` has one for each role."""
+    picture = Image.fromarray(contrast.as_rgb(sample.image, manifests[IMAGE]))
     scale, fields = side / max(picture.size), dict(sample.fields)
     size = max(round(picture.width * scale), 1), max(round(picture.height * scale), 1)
     if "mask" in fields:
@@ -43,8 +46,16 @@ def tile_of(manifest: Manifest, sample: Sample, side: int) -> Tile:
         fields[key] = np.clip(np.nan_to_num(fields[key] * scale), -side, 2 * side)
     if "keypoints" in fields:
         fields["keypoints"] = fields["keypoints"] * (scale, scale, 1)
-    picture = picture.resize(size, Image.Resampling.NEAREST if scale >= 2 else Image.Resampling.BICUBIC)
-    return Tile(sample.number, picture, fields)
+    roles = {
+        name: _resized(Image.fromarray(contrast.as_rgb(image, manifests[name])), size, manifests[name].recipe.depth)
+        for name, image in sample.roles.items()
+    }
+    return Tile(sample.number, _resized(picture, size, manifests[IMAGE].recipe.depth), fields, roles)
+
+
+def _resized(picture: Image.Image, size: tuple[int, int], is_depth: bool) -> Image.Image:
+    is_sharp = is_depth or max(size) >= 2 * max(picture.size)
+    return picture.resize(size, Image.Resampling.NEAREST if is_sharp else Image.Resampling.BICUBIC)
 
 
 def _names(label: Any, classes: list[str]) -> list[str]:

@@ -271,13 +271,12 @@ class Preparation:
         return kernel.draw(image, placement, size, self._formats["uint8" if image.dtype == np.uint8 else "float32"])
 
     def _last_fields(self, sample: Sample, size: Size, label_orientation: int) -> dict[str, Any]:
-        """What it takes to score predictions against the source's own labels."""
-        if not self.boxes and self.recipe.ignore_index is None:
-            return {}
+        """What it takes to undo the geometry, and to score predictions against the source's own labels."""
+        is_scored = self.boxes or self.recipe.ignore_index is not None
         fields = {
-            IMAGE_ID: sample.image_id,
-            ORIGINAL_SIZE: np.array(size, np.int64),
-            LABEL_ORIENTATION: np.array(label_orientation, np.uint8),
+            IMAGE_ID: sample.image_id if is_scored else None,
+            ORIGINAL_SIZE: np.array(size, np.int64) if is_scored or self.recipe.changes_sizes else None,
+            LABEL_ORIENTATION: np.array(label_orientation, np.uint8) if is_scored else None,
         }
         return {name: value for name, value in fields.items() if value is not None and name not in sample.fields}
 

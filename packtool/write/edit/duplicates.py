@@ -14,7 +14,7 @@ from packtool.pack import Manifest
 from packtool.pack.edits import rows_of
 from packtool.pack.field_types import BOXES_FIELD
 from packtool.pack.pack import Pack
-from packtool.pack.samples import keys_of
+from packtool.pack.samples import picture_keys
 from packtool.pack.usual_fields import is_segmentation
 from packtool.sources.vocabulary import is_called_train, split_in
 from packtool.storage.paths import place_of
@@ -94,18 +94,23 @@ def _trains_for(first: str, second: str, splits: Mapping[str, Pack]) -> bool:
     return _is_training(first, splits) and is_held_out
 
 
+def _shares_a_key(rows: Array, keys: Array) -> Array:
+    return np.asarray(np.isin(rows, keys).any(axis=1))
+
+
 def _is_in(pack: Pack, others: list[Pack]) -> Array:
-    return np.isin(keys_of(pack), np.concatenate([keys_of(each) for each in others]))
+    return _shares_a_key(picture_keys(pack), np.concatenate([picture_keys(each) for each in others], axis=None))
 
 
 def _overlaps(packs: Mapping[str, Pack]) -> list[Overlap]:
     keys = {
-        name: keys_of(packs[name]) for name in sorted(packs, key=lambda name: (not _is_training(name, packs), name))
+        name: picture_keys(packs[name])
+        for name in sorted(packs, key=lambda name: (not _is_training(name, packs), name))
     }
     found = []
     for first, second in itertools.combinations(keys, 2):
-        if (shared := np.flatnonzero(np.isin(keys[second], keys[first]))).size:
-            twins = (first, int((keys[first] == keys[second][shared[0]]).argmax())), (second, int(shared[0]))
+        if (shared := np.flatnonzero(_shares_a_key(keys[second], keys[first]))).size:
+            twins = (first, int(_shares_a_key(keys[first], keys[second][shared[0]]).argmax())), (second, int(shared[0]))
             example = " = ".join(printable(f"{name}/{packs[name].column('name')[index]}") for name, index in twins)
             found.append(Overlap(first, second, len(shared), len(shared) / len(keys[second]), example))
     return found
@@ -115,7 +120,7 @@ def _is_labelled(pack: Pack) -> bool:
     if pack.manifest.detection:
         return bool(pack.column(BOXES_FIELD).values.size)
     has_labels = "label" in pack.manifest.fields and bool((pack.column("label").values != -1).any())
-    return has_labels or is_segmentation(pack.manifest)
+    return has_labels or bool(pack.manifest.roles) or is_segmentation(pack.manifest)
 
 
 def _refuse_large(leaks: list[Overlap], packs: Mapping[str, Pack], changeable: Collection[str]) -> None:

@@ -143,7 +143,7 @@ class Estimate(NamedTuple):
 
 
 def _measures(sample: Prepared) -> tuple[tuple[float, ...], list[str]]:
-    fields = [np.asarray(value) for value in sample.fields.values()]
+    fields = [np.asarray(value) for value in (*sample.fields.values(), *sample.last_fields.values())]
     label = np.asarray(sample.fields.get("label", -1))
     top = label.max(initial=-1) if label.dtype.kind == "i" and not sample.class_names else -1
     return (
