@@ -3,6 +3,7 @@
 It shares no code with the converter's decoding or geometry, so a fault there can't hide behind the same fault here.
 """
 
+import dataclasses
 import io
 from typing import Any, NamedTuple
 
@@ -37,7 +38,12 @@ class Geometry(NamedTuple):
 
 
 def geometry_of(size: Size, recipe: Recipe) -> Geometry:
-    """As torchvision's Resize and CenterCrop have it."""
+    """As torchvision's Resize and CenterCrop have it. With a grid, it is the smallest role's, enlarged."""
+    if (grid := recipe.grid) > 1:
+        resize, crop = (side and side // grid for side in (recipe.resize, recipe.crop))
+        sides = recipe.size and (recipe.size[0] // grid, recipe.size[1] // grid)
+        smallest = dataclasses.replace(recipe, grid=1, resize=resize, crop=crop, size=sides)
+        return Geometry(*((x * grid, y * grid) for x, y in geometry_of((size[0] // grid, size[1] // grid), smallest)))
     (width, height), resized = size, size
     if recipe.resize and (min(size) > recipe.resize or not recipe.shrink_only):
         longer = int(recipe.resize * max(size) / min(size))

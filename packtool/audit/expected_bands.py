@@ -40,14 +40,7 @@ def picture_of(
 ) -> Picture:
     """Its planes and its slack are in the pack's units. A missing value is NaN, but for uint8. Raises ValueError."""
     keeps_all = options.get("color") == "all"
-    if isinstance(image, bytes):
-        found = _of_tiff(image, recipe.channels, keeps_all) if image.startswith(_TIFF_STARTS) else None
-        found = _of_jpeg2000(image) if image.startswith(_JPEG2000_STARTS) else found
-        own, nodata, orientation, slack = found or _of_picture(image)
-    else:
-        own, nodata, orientation, slack = _Bands(image * np.uint8(255) if image.dtype == bool else image)
-    if "nodata" in options:
-        nodata = None if options["nodata"] == "none" else float(options["nodata"])
+    own, nodata, orientation, slack = _bands_of(image, recipe.channels, keeps_all, options)
     if not keeps_all and own.shape[2] in (2, 4):
         own = own[:, :, :-1]
     values = own.astype(np.float64)
@@ -64,6 +57,29 @@ def picture_of(
     if recipe.exif == "apply":
         planes = [expected.upright(plane, orientation) for plane in planes]
     return Picture(planes, orientation, slack)
+
+
+def depth_of(image: bytes | Array, recipe: Recipe, options: Mapping[str, str]) -> Picture:
+    """Its one plane is in the source's units, with 0 for a hole. Raises ValueError."""
+    own, nodata, orientation, _ = _bands_of(image, 1, True, options)
+    plane = Image.fromarray(np.where(_is_missing(own, [nodata]), 0, own)[:, :, 0].astype(np.float32))
+    return Picture([expected.upright(plane, orientation) if recipe.exif == "apply" else plane], orientation, 0)
+
+
+def depth_values(picture: Picture, recipe: Recipe) -> Array:
+    place = expected.geometry_of(picture.planes[0].size, recipe)
+    return expected.on_canvas(picture.planes[0].resize(place.resized, Image.Resampling.NEAREST), place, 0)[:, :, None]
+
+
+def _bands_of(image: bytes | Array, channels: int, keeps_all: bool, options: Mapping[str, str]) -> _Bands:
+    if isinstance(image, bytes):
+        found = _of_tiff(image, channels, keeps_all) if image.startswith(_TIFF_STARTS) else None
+        found = (_of_jpeg2000(image) if image.startswith(_JPEG2000_STARTS) else found) or _of_picture(image)
+    else:
+        found = _Bands(image * np.uint8(255) if image.dtype == bool else image)
+    if "nodata" not in options:
+        return found
+    return found._replace(nodata=None if options["nodata"] == "none" else float(options["nodata"]))
 
 
 def _of_tiff(data: bytes, channels: int, keeps_all: bool) -> _Bands | None:

@@ -1,5 +1,6 @@
 """`packtool verify --source`: a pack against its source, as `expected.py` reads that."""
 
+import dataclasses
 import functools
 import itertools
 import warnings
@@ -11,14 +12,17 @@ from PIL import Image
 
 from packtool.amounts import counted
 from packtool.arrays import Array
-from packtool.audit import expected, expected_bands, expected_fields, pairing
+from packtool.audit import expected, expected_bands, expected_fields, expected_roles, pairing
+from packtool.audit.expected import Picture
 from packtool.errors import SampleError, printable, some
 from packtool.kernel import draws
 from packtool.machine import usable_cores
+from packtool.pack import IMAGE, Manifest, Recipe
 from packtool.pack.categories import ids_by_name
 from packtool.pack.edits import edits_of, rows_of
 from packtool.pack.field_types import BOXES_FIELD, KEYPOINTS, FieldType, Runs
 from packtool.pack.pack import Pack
+from packtool.pack.roles import as_role
 from packtool.pack.samples import image_of, value_of
 from packtool.pack.usual_fields import IMAGE_ID, LABEL_ORIENTATION, ORIGINAL_SIZE
 from packtool.pack.values import differ
@@ -26,6 +30,7 @@ from packtool.progress import bar
 from packtool.sources.splits import Indexed, Sample
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
+from packtool.stores import store_named
 from packtool.write import classes
 from packtool.write.convert.runs import in_order
 from packtool.write.options import bounds_of
@@ -82,38 +87,61 @@ def _category_ids(pack: Pack, source: Indexed) -> Iterator[str]:
 def _compare(
     pack: Pack, kinds: dict[str, FieldType], source: Indexed, known: classes.Classes, index: int, sample: int
 ) -> list[str]:
-    recipe, options = pack.recipe, pack.manifest.origin.options
-    bounds = bounds_of(options["input_range"]) if options.get("input_range", "normalized") != "normalized" else None
-    has_bands, moving = (
-        expected_bands.are_kept(recipe, options),
-        {n: k for n, k in kinds.items() if k.is_placed or k.is_per_object},
-    )
+    moving = {name: kind for name, kind in kinds.items() if kind.is_placed or kind.is_per_object}
     try:
         found = source.samples.load(index)
         if "label" in found.fields and "label" in kinds:
             found = found._replace(fields={**found.fields, "label": known.apply(found.fields["label"])})
-        if has_bands:
-            picture = expected_bands.picture_of(found.image, recipe, options, bounds)
-        else:
-            picture = expected.picture_of(found.image, recipe, bounds)
-        moved = expected_fields.moved_fields(found.fields, moving, picture, recipe, _drawing(pack, source, found))
+        whole = _picture(found.image, as_role(pack.manifest, IMAGE), pack.recipe)
+        pictures = {IMAGE: (picture := expected_roles.cut(whole, pack.recipe.grid))}
+        pictures |= {name: _beside(picture, found, name, pack) for name in pack.manifest.roles if name in found.roles}
+        moved = expected_fields.moved_fields(found.fields, moving, picture, pack.recipe, _drawing(pack, source, found))
     except (SampleError, OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         return [f"the source can't be read: {printable(error)}"]
     given = {
         IMAGE_ID: "" if found.image_id is None else found.image_id,
-        ORIGINAL_SIZE: picture.planes[0].size[::-1],
+        ORIGINAL_SIZE: whole.planes[0].size[::-1],
         **found.fields,
     }
+    lacking = [name for name in (*pack.manifest.roles, *moving) if name not in (*pictures, *moved, "label")]
     return [
         *_plain_fields(pack, sample, {name: given.get(name, []) for name in kinds if name not in moving}),
         *(
-            _measurements(pack, sample, *expected_bands.values_and_slack(picture, recipe))
-            if has_bands and recipe.dtype != "uint8"
-            else _pixels(pack, sample, *expected.pixels(picture, recipe))
+            f"as for its {printable(name)}, {fault}" if pack.manifest.roles else fault
+            for name, each in pictures.items()
+            for fault in _values(image_of(pack, sample, name).astype(np.float32), each, as_role(pack.manifest, name))
         ),
-        *(f"the source has no {printable(name)}" for name in moving if name not in moved and name != "label"),
+        *(f"the source has no {printable(name)}" for name in lacking),
+        *(f"the pack has no {printable(name)}" for name in found.roles if name not in pictures),
         *_moved_fields(pack, sample, moving, moved),
     ]
+
+
+def _picture(image: bytes | Array, role: Manifest, recipe: Recipe) -> Picture:
+    options = role.origin.options
+    bounds = bounds_of(options["input_range"]) if options.get("input_range", "normalized") != "normalized" else None
+    if recipe.depth:
+        return expected_bands.depth_of(image, recipe, options)
+    if expected_bands.are_kept(recipe, options):
+        return expected_bands.picture_of(image, recipe, options, bounds)
+    return expected.picture_of(image, recipe, bounds)
+
+
+def _beside(first: Picture, found: Sample, name: str, pack: Pack) -> Picture:
+    role = as_role(pack.manifest, name)
+    own = _picture(found.roles[name], role, dataclasses.replace(role.recipe, exif="ignore"))
+    return expected_roles.beside(own, role.recipe.grid, first, pack.recipe, role.origin.options.get("boxes_on"))
+
+
+def _values(stored: Array, picture: Picture, role: Manifest) -> Iterator[str]:
+    recipe = role.recipe
+    if min(picture.planes[0].size) < 1:
+        return iter(["the source's is too small to have been converted"])
+    if recipe.depth:
+        return _measurements(stored, expected_bands.depth_values(picture, recipe), np.zeros(()))
+    if expected_bands.are_kept(recipe, role.origin.options) and recipe.dtype != "uint8":
+        return _measurements(stored, *expected_bands.values_and_slack(picture, recipe))
+    return _pixels(stored, recipe, *expected.pixels(picture, recipe))
 
 
 def _drawing(pack: Pack, source: Indexed, found: Sample) -> expected_fields.Drawing:
@@ -128,8 +156,7 @@ def _drawing(pack: Pack, source: Indexed, found: Sample) -> expected_fields.Draw
     )
 
 
-def _measurements(pack: Pack, sample: int, wanted: Array, slack: Array) -> Iterator[str]:
-    stored = image_of(pack, sample).astype(np.float32)
+def _measurements(stored: Array, wanted: Array, slack: Array) -> Iterator[str]:
     if stored.shape != wanted.shape:
         yield f"it has the shape {stored.shape}, and the source gives {wanted.shape}"
     elif (is_wrong := ~(np.abs(stored - wanted) <= slack)).any():
@@ -140,8 +167,7 @@ def _measurements(pack: Pack, sample: int, wanted: Array, slack: Array) -> Itera
         )
 
 
-def _pixels(pack: Pack, sample: int, wanted: Array, slack: float) -> Iterator[str]:
-    recipe, stored = pack.recipe, image_of(pack, sample).astype(np.float32)
+def _pixels(stored: Array, recipe: Recipe, wanted: Array, slack: float) -> Iterator[str]:
     if stored.shape != wanted.shape:
         yield f"it has the shape {stored.shape}, and the source gives {wanted.shape}"
         return
@@ -152,8 +178,8 @@ def _pixels(pack: Pack, sample: int, wanted: Array, slack: float) -> Iterator[st
         scale, bias = recipe.scale_and_bias()
         stored = (stored - bias) / scale
     distance = np.abs(stored - wanted)
-    if not pack.store.is_plain:
-        most, mean = 255, pack.store.expected_error(wanted, recipe)
+    if not (store := store_named(recipe.store)).is_plain:
+        most, mean = 255, store.expected_error(wanted, recipe)
     if not (distance.max() <= most and distance.mean() <= mean):
         yield (
             f"its pixels differ from the source's by up to {distance.max():.0f} levels, "

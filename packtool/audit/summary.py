@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from packtool.amounts import counted
-from packtool.audit import duplicates, mask_shares
+from packtool.audit import bucket_shares, duplicates, mask_shares
 from packtool.errors import printable, some
 from packtool.pack import Manifest, Role, description
 from packtool.pack.edits import edits_of, gone_rows
@@ -171,6 +171,8 @@ def text(pack: Pack, found: dict[str, Any], against: Pack | None) -> list[str]:
     rows += _listed("duplicates", total if groups else "none", groups, _group)
     if against:
         rows += _listed("leaks", f"{counted(len(found['leaks']), 'sample')} also in {against}", found["leaks"], _leak)
+    if "buckets" in found:
+        rows += bucket_shares.rows(found["buckets"])
     ending = [
         "",
         found["pixels"],

@@ -30,9 +30,16 @@ def command(
     against: Annotated[
         str | None, typer.Option(metavar="OTHER", help="List the samples that this other pack has too.")
     ] = None,
+    buckets: Annotated[
+        str | None,
+        typer.Option(metavar="AREA", help="List the shapes of a Reader's buckets of this area, such as 1024x1024."),
+    ] = None,
+    bucket_step: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="The buckets' sides are multiples of N. Default: 64.")
+    ] = None,
 ) -> None:
     """Say what a pack holds, and what was done to its pixels."""
-    from packtool.audit import summary
+    from packtool.audit import bucket_shares, summary
     from packtool.cli.json_output import print_json
     from packtool.pack.folders import packs_at
     from packtool.pack.pack import Pack
@@ -41,9 +48,14 @@ def command(
     if (recipe, augment) != (None, None) and not preview:
         flag = "--augment" if recipe is None else "--recipe"
         raise OptionError(f"{flag} says what --preview shows, so it needs --preview SHEET.png.")
+    if bucket_step and buckets is None:
+        raise OptionError("--bucket-step needs --buckets AREA.")
+    shapes = None if buckets is None else bucket_shares.buckets_of(buckets, bucket_step)
     packs = {split: Pack(place.path) for split, place in packs_at(place_of(pack)).items()}
     other = Pack(against, images=False) if against else None
     facts = {split: summary.facts(each, other) for split, each in packs.items()}
+    if shapes:
+        facts = {split: facts[split] | {"buckets": bucket_shares.facts(each, shapes)} for split, each in packs.items()}
     if preview:
         from packtool.audit.previews import write
 

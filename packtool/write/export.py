@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 
 from packtool.errors import REPAIR, OptionError, PackError, PacktoolError, StorageError, printable
-from packtool.pack import damage
+from packtool.pack import IMAGE, Recipe, damage
 from packtool.pack.categories import ids_by_name
 from packtool.pack.encoding import encode_text
 from packtool.pack.field_types import PLAIN, InDoubt, Runs
@@ -37,7 +37,8 @@ def export_hdf5(pack: Pack, file: Place, overwrite: bool, quiet: bool) -> None:
     _check_sound(pack, quiet)
     partial = Place(f"{file.path}.{secrets.token_hex(4)}{PARTIAL}")
     try:
-        with h5py.File(partial.path, "x") as out, bar("exporting", pack.samples, is_shown=not quiet) as progress:
+        images = pack.samples * len(pack.manifest.all_roles)
+        with h5py.File(partial.path, "x") as out, bar("exporting", images, is_shown=not quiet) as progress:
             _write(pack, out, progress)
         file.receive(partial.path)
     except (OSError, RuntimeError) as error:
@@ -55,25 +56,21 @@ def _check_sound(pack: Pack, quiet: bool) -> None:
             raise PackError(f"{place_of(pack.folder.path) / file.name} {fault}, so nothing was exported. {REPAIR}")
 
 
-def _key_of(field: str) -> str:
+def _key_of(field: str, group: str = "fields") -> str:
     """A name that HDF5 would take for a path, or can't hold, is spelled as in a URL. The attribute has the true one."""
     if field.strip(".") and field.isprintable() and not {"/", "%"} & set(field):
-        return {"label": "labels", "name": "names"}.get(field, f"fields/{field}")
-    return "fields/" + (urllib.parse.quote(field, safe="", errors="surrogatepass").replace(".", "%2E") or "%")
+        return {"label": "labels", "name": "names"}.get(field, f"{group}/{field}")
+    return f"{group}/" + (urllib.parse.quote(field, safe="", errors="surrogatepass").replace(".", "%2E") or "%")
 
 
 def _write(pack: Pack, out: Any, progress: Callable[[int], object]) -> None:
-    manifest, recipe = pack.manifest, pack.recipe
+    manifest = pack.manifest
     keys = {name: _key_of(name) for name in manifest.fields}
-    _column(
-        out,
-        "images",
-        recipe.dtype,
-        (*(manifest.image.size or (None, None)), recipe.channels),
-        pack.samples,
-        functools.partial(image_of, pack),
-        progress,
-    )
+    role_keys = {name: "images" if name == IMAGE else _key_of(name, "roles") for name in manifest.all_roles}
+    for name, role in manifest.all_roles.items():
+        sides = map(role.scaled, manifest.image.size) if manifest.image.size else (None, None)
+        form, images = (role.recipe.dtype, (*sides, role.recipe.channels)), functools.partial(image_of, pack, role=name)
+        _column(out, role_keys[name], *form, pack.samples, images, progress)
     for name, field in manifest.fields.items():
         if isinstance(field.kind, Runs):
             dtype, shape = field.kind.given_form(field, manifest.image.size)
@@ -92,20 +89,29 @@ def _write(pack: Pack, out: Any, progress: Callable[[int], object]) -> None:
         and (field.kind != PLAIN or not is_surely_plain(name, len(field.shape), manifest.detection))
     }
     about = {
-        "input_range": "normalized" if recipe.normalized else "0-255",
-        "mean": recipe.mean,
-        "std": recipe.std,
-        "default_crop": recipe.default_crop,
+        **_of_pixels(manifest.recipe),
         "detection": manifest.detection,
         "multi_label": bool(label and label.shape == (None,)),
         "fields": keys,
         "kinds": {name: field.kind.name for name, field in arrays.items() if not isinstance(field.kind, InDoubt)},
     }
-    later = {name: getattr(recipe, name) for name in ("value_range", "nodata", "ignore_index")}
+    roles = {name: {"key": role_keys[name], **_of_pixels(role.recipe)} for name, role in manifest.roles.items()}
+    later: dict[str, Any] = {"ignore_index": manifest.recipe.ignore_index, "roles": roles or None}
     later |= {"segmentation": is_segmentation(manifest) or None, "category_ids": ids_by_name(manifest.origin) or None}
     about |= {name: value for name, value in later.items() if value is not None}
     out["images"].attrs[ATTRIBUTE] = json.dumps(about)
     pack.check_intact()
+
+
+def _of_pixels(recipe: Recipe) -> dict[str, Any]:
+    later = {"value_range": recipe.value_range, "nodata": recipe.nodata, "depth": recipe.depth or None}
+    return {
+        "input_range": "normalized" if recipe.normalized else "0-255",
+        "mean": recipe.mean,
+        "std": recipe.std,
+        "default_crop": recipe.default_crop,
+        **{name: value for name, value in later.items() if value is not None},
+    }
 
 
 def _mask(pack: Pack, name: str, dtype: str, index: int) -> Any:

@@ -13,6 +13,7 @@ import h5py
 from packtool.arrays import Array
 from packtool.errors import OptionError, SourceError, printable, some
 from packtool.images.decode import describe
+from packtool.pack import IMAGE
 from packtool.pack.field_types import FIELD_TYPES
 from packtool.sources.buffers.blocks import BLOCK_BYTES, Blocks
 from packtool.sources.files.listing import paths_in
@@ -82,6 +83,33 @@ def _rows(dataset: Any, first: int, end: int) -> Any:
     return rows
 
 
+def _largest_shape(images: Any) -> list[int]:
+    """Of one of the first images of an exported pack."""
+    return list(
+        images.file[images.attrs[SHAPES]][:1000].max(axis=0).tolist() if SHAPES in images.attrs else images.shape[1:]
+    )
+
+
+def _row_bytes(images: Any) -> int:
+    return int(math.prod(_largest_shape(images)) * (h5py.check_vlen_dtype(images.dtype) or images.dtype).itemsize)
+
+
+def _of_exported_pixels(exported: dict[str, Any], channels: int) -> tuple[PixelMetadata, dict[str, Any]]:
+    """And the options that keep them as they are."""
+    metadata, settled = PixelMetadata(*(exported[name] for name in PixelMetadata._fields[:-1])), dict[str, Any]()
+    if exported.get("nodata") is not None:
+        settled["nodata"] = str(int(exported["nodata"]))
+    if exported.get("value_range"):
+        low, high = map(float, exported["value_range"])
+        metadata = metadata._replace(value_range=(low, high))
+        settled |= {"color": "all", "input_range": f"{low:.12g}-{high:.12g}"}
+    elif channels not in (1, 3):
+        settled["color"] = "all"
+    if "color" in settled and exported["input_range"] == "normalized":
+        settled["input_range"] = "normalized"
+    return metadata, settled
+
+
 class Hdf5(Samples):
     """`facts` are what the file says of them."""
 
@@ -95,11 +123,10 @@ class Hdf5(Samples):
         self.facts: dict[str, Any] = {}
         self.count, exported = len(images), json.loads(images.attrs.get(ATTRIBUTE, "{}"))
         self._field_keys: dict[str, str] = dict(exported.get("fields", {}))
+        self._role_keys: dict[str, str] = {name: each["key"] for name, each in exported.get("roles", {}).items()}
         self._shape: tuple[int, ...] | None = None  # of one image, unless each has its own
         if SHAPES in images.attrs:
-            shapes = file[images.attrs[SHAPES]][:1000]
-            self._is_planar, self.facts["channels"], shape = False, int(shapes[0, 2]), shapes.max(axis=0).tolist()
-            row_bytes = math.prod(shape) * h5py.check_vlen_dtype(images.dtype).itemsize
+            self._is_planar, self.facts["channels"] = False, _largest_shape(images)[2]
         else:
             axes, keeps_bands = ("NHWC", True) if exported else (options.axes, options.color == "all")
             self._shape = images.shape[1:]
@@ -107,14 +134,14 @@ class Hdf5(Samples):
                 self._shape, axes = shape_of_flat(images.shape[1], axes, f"{place}: {printable(key)}"), None
             self._is_planar = is_planar(place, key, (self.count, *self._shape), axes, keeps_bands)
             self.facts["channels"] = 1 if len(self._shape) == 2 else self._shape[0 if self._is_planar else 2]
-            row_bytes = math.prod(images.shape[1:]) * images.dtype.itemsize
+        row_bytes = sum(_row_bytes(file[each]) for each in (key, *self._role_keys.values()))
         check_record_size(row_bytes, options.max_record_bytes, self.where(0))
         if self._shape:
             height, width = self._shape[1:] if self._is_planar else self._shape[:2]
             check_image_size(height, width, options.max_pixels, self.where(0))
         if not images.is_virtual and not images.external and not images.id.get_storage_size():
             raise SourceError(f"{place}: {printable(key)} has the shape {images.shape}, but nothing was written to it.")
-        self.keys = {key, *self._field_keys.values(), *([labels] if labels else [])}
+        self.keys = {key, *self._field_keys.values(), *self._role_keys.values(), *([labels] if labels else [])}
         for each in sorted(self.keys):
             self._stamp += "".join(hdf5_storage.check(place, file[each], report))
         self.keys |= {file[each].attrs[SHAPES].strip("/") for each in self.keys if SHAPES in file[each].attrs}
@@ -126,7 +153,6 @@ class Hdf5(Samples):
         self._labels: Any = None
         self._is_transposed = "MATLAB_class" in images.attrs  # its axes are stored last first
         if exported:
-            self.facts["pixel_metadata"] = PixelMetadata(*(exported[name] for name in PixelMetadata._fields[:-1]))
             self._settle_as_exported(exported)
             self.facts["detection"], self.facts["is_multi_label"] = (
                 bool(exported["detection"]),
@@ -147,22 +173,22 @@ class Hdf5(Samples):
                 report.read_as("classes", f"from {printable(origin)}")
 
     def _settle_as_exported(self, exported: dict[str, Any]) -> None:
-        """The options that give the pack's bands and masks again."""
-        settled: dict[str, Any] = {}
+        """The options that give the pack's bands, roles and masks again."""
+        self.facts["pixel_metadata"], settled = _of_exported_pixels(exported, self.facts["channels"])
         if exported.get("ignore_index") is not None:
             settled["ignore_index"] = int(exported["ignore_index"])
-        if exported.get("nodata") is not None:
-            settled["nodata"] = str(int(exported["nodata"]))
-        if exported.get("value_range"):
-            low, high = map(float, exported["value_range"])
-            self.facts["pixel_metadata"] = self.facts["pixel_metadata"]._replace(value_range=(low, high))
-            settled |= {"color": "all", "input_range": f"{low:.12g}-{high:.12g}"}
-        elif self.facts["channels"] not in (1, 3):
-            settled["color"] = "all"
-        if "color" in settled and exported["input_range"] == "normalized":
-            settled["input_range"] = "normalized"
         self.facts["settled"] = settled
         self.facts["category_ids"] = dict(exported.get("category_ids", {}))
+        roles = exported.get("roles", {})
+        found = {
+            name: _of_exported_pixels(each, _largest_shape(self._file[each["key"]])[2]) for name, each in roles.items()
+        }
+        self.facts |= {
+            "roles": tuple(roles),
+            "depth_roles": [name for name, each in {IMAGE: exported, **roles}.items() if each.get("depth")],
+            "role_metadata": {name: metadata for name, (metadata, _) in found.items()},
+            "role_settled": {name: options for name, (_, options) in found.items()},
+        }
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_file": None}
@@ -178,7 +204,7 @@ class Hdf5(Samples):
             self._file = _open(self._place)
         span = number * self._block_rows, (number + 1) * self._block_rows
         with _damage_named(self._place):
-            fields = {name: _rows(self._file[key], *span) for name, key in self._field_keys.items()}
+            fields = {name: _rows(self._file[key], *span) for name, key in (self._field_keys | self._role_keys).items()}
             return _rows(self._file[self._key], *span), fields
 
     def name(self, index: int) -> str:
@@ -197,10 +223,11 @@ class Hdf5(Samples):
         images, columns = self._blocks.get(number, self._block)
         image: Array = images[row].reshape(self._shape or images[row].shape)
         fields = {name: values[row] for name, values in columns.items() if name != "name"}
+        roles = {name: fields.pop(name) for name in self._role_keys}
         if self._labels is not None:
             fields["label"] = self._labels[index]
         image = image[:, :, None] if image.ndim == 2 else image.transpose(1, 2, 0) if self._is_planar else image
-        return Sample(image.transpose(1, 0, 2) if self._is_transposed else image, fields)
+        return Sample(image.transpose(1, 0, 2) if self._is_transposed else image, fields, roles=roles)
 
 
 def _class_names(file: Any, group: str, count: int) -> tuple[list[str] | None, str]:
