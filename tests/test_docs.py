@@ -64,10 +64,19 @@ def inputs(tmp_path, monkeypatch):
 
 
 def make_packs_for(name):
-    if name in ("reading.md", "augmenting.md", "albumentations.md", "foreign-steps.md"):
+    if name in ("reading.md", "augmenting.md", "albumentations.md", "foreign-steps.md", "batches.md"):
         put(Path("train.py"), "import packtool\ntrain_transform = [packtool.augment.RandomResizedCrop(64)]")
         convert("imagenet", "val.rec", "out")
         shutil.copytree(ROOT / "tests/packs/version-1/detection", "objects")
+    for number in range(6) if name in ("pairs.md", "batches.md") else ():
+        small = np.random.default_rng(number).integers(0, 256, (50 + 10 * number, 80, 3), np.uint8)
+        large = small.repeat(4, 0).repeat(4, 1)
+        put(Path(f"restoration/LR/{number}x4.png"), small), put(Path(f"restoration/HR/{number}.png"), large)
+        (
+            put(Path(f"rooms/rgb/{number}.png"), small),
+            put(Path(f"rooms/depth/{number}.png"), small[..., 0] * np.uint16(40)),
+        )
+        put(Path(f"captioned/{number}.png"), large), put(Path(f"captioned/{number}.txt"), f"noise number {number}")
     if name == "segmentation.md":
         for split in ("train", "val"):
             simple_set(Path("streets", split), map(ids, range(3)))

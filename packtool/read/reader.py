@@ -504,7 +504,7 @@ class Reader:
         is_in_epoch = 0 < loop.position < self._settings.order.end
         awaited = "" if self._cursor.has_new_steps and not is_in_epoch else self._cursor.awaited_steps
         steps = awaited or (is_in_epoch and loop.steps) or self._settings.augmentation.digest
-        return dict(state_of(self._settings, self._seed.value(*self._peers()), dataclasses.replace(loop, steps=steps)))
+        return state_of(self._settings, self._seed.value(*self._peers()), dataclasses.replace(loop, steps=steps))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next loop deliver what the saved one had left. The state's seed replaces this Reader's."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TypedDict
 
-from packtool.errors import OptionError, whole_number
+from packtool.errors import OptionError, printable, whole_number
 from packtool.read.cursor import Loop
 from packtool.read.order import Order
 from packtool.read.settings import Settings
@@ -19,8 +19,17 @@ class State(TypedDict):
     world_size: int
 
 
-def state_of(settings: Settings, seed: int, loop: Loop) -> State:
-    return State(
+_BUCKETED = "bucketed"  # one more key of a state, with buckets
+
+
+def _bucketed(settings: Settings) -> dict[str, str]:
+    """With buckets, the samples that lie before a position depend on these."""
+    has_buckets = settings.order.bucket_numbers is not None
+    return {_BUCKETED: f"batch_size={settings.batch_size}, drop_last={settings.drop_last}"} if has_buckets else {}
+
+
+def state_of(settings: Settings, seed: int, loop: Loop) -> dict[str, object]:
+    state = State(
         pack=settings.data.digest,
         order=settings.order.fingerprint,
         steps=loop.steps,
@@ -29,6 +38,7 @@ def state_of(settings: Settings, seed: int, loop: Loop) -> State:
         position=loop.position,
         world_size=loop.world_size,
     )
+    return {**state, **_bucketed(settings)}
 
 
 def restored(settings: Settings, state: object) -> tuple[int, Loop]:
@@ -50,6 +60,11 @@ def restored(settings: Settings, state: object) -> tuple[int, Loop]:
         whole_number(f"The state's {key}", state[key], 0) for key in ("seed", "epoch", "world_size")
     )
     position = whole_number("The state's position", state["position"], 0, settings.order.end)
+    if 0 < position < settings.order.end and state.get(_BUCKETED) != _bucketed(settings).get(_BUCKETED):
+        raise OptionError(
+            f"This state was saved with {printable(state.get(_BUCKETED))}, and with buckets an epoch can't go on with "
+            f"others. Use those, or begin the next epoch with set_epoch({epoch + 1})."
+        )
     return seed, Loop(epoch, position, world_size, str(state.get("steps") or ""))
 
 

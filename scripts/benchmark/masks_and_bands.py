@@ -26,6 +26,7 @@ class Row(NamedTuple):
     batch_size: int
     write: Callable[[Path, Path], None]
     loaders: dict[str, loaders.Loader]
+    shapes_vary: bool = False  # from batch to batch, so they are not compared
 
 
 ROWS = {
@@ -44,6 +45,9 @@ ROWS = {
 }  # fmt: skip
 
 
+_measured: dict[str, Row] = {}  # for a fork to find, since a row can't be pickled
+
+
 def _shapes_and_dtypes(batch: Any) -> list[str]:
     """A list holds each image's objects. Their count is left out, but it must be the same in every list."""
     lists = [field for field in batch if isinstance(field, list)]
@@ -57,17 +61,17 @@ def _shapes_and_dtypes(batch: Any) -> list[str]:
 
 
 def _turn(name: str, library: str, source: Path, pack: Path) -> tuple[float, list[str]]:
-    if library != "packtool":
+    if not library.startswith("packtool"):
         keep_freed_memory()
         torch.set_num_threads(1)  # its workers have the cores
-    row = ROWS[name]
+    row = _measured[name]
     loader = row.loaders[library](source, pack, row.batch_size)
     given = _shapes_and_dtypes(next(iter(loader)))
     return settled_rate(loader, row.batch_size), given
 
 
-def _measure_row(name: str, folder: Path) -> Rates:
-    row, source, pack = ROWS[name], folder / "source", folder / "pack"
+def measure_row(name: str, row: Row, folder: Path) -> Rates:
+    _measured[name], source, pack = row, folder / "source", folder / "pack"
     row.write(source, pack)
     os.sync()
     load_into_cache(folder)
@@ -76,7 +80,7 @@ def _measure_row(name: str, folder: Path) -> Rates:
     for library in list(row.loaders) * _ROUNDS:
         with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
             rate, given[library] = process.submit(_turn, name, library, source, pack).result()
-        assert given[library] == given["packtool"], f"{name}: the batches differ: {given}"
+        assert row.shapes_vary or given[library] == given["packtool"], f"{name}: the batches differ: {given}"
         rates[library].append(rate)
     sizes = f"files {bytes_in(source) / 1e6:,.0f} MB, pack {bytes_in(pack) / 1e6:,.0f} MB"
     rounded = {library: list(map(round, each)) for library, each in rates.items()}
@@ -86,7 +90,7 @@ def _measure_row(name: str, folder: Path) -> Rates:
 
 
 def measure(work: Path, names: list[str]) -> dict[str, Rates]:
-    return {name: _measure_row(name, work / name) for name in ROWS if name in names or not names}
+    return {name: measure_row(name, row, work / name) for name, row in ROWS.items() if name in names or not names}
 
 
 def report(found: dict[str, Rates]) -> str:

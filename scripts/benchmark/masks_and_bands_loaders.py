@@ -59,15 +59,23 @@ class _Samples(torch.utils.data.Dataset):  # type: ignore[type-arg]
         return self.load(self.records[index % len(self.records)])
 
 
-def _data_loader(records: list[Any], load: Callable[[Any], Any], batch_size: int, collate: Any = None) -> Any:
+def data_loader(
+    records: list[Any], load: Callable[[Any], Any], batch_size: int = 1, collate: Any = None, batch_sampler: Any = None
+) -> Any:
     cv2.setNumThreads(0)  # the workers have the cores
     samples = _Samples(records, load)
     return torch.utils.data.DataLoader(
-        samples, batch_size, shuffle=True, num_workers=THREADS, collate_fn=collate, persistent_workers=True
+        samples,
+        batch_size,
+        shuffle=not batch_sampler,
+        batch_sampler=batch_sampler,
+        num_workers=THREADS,
+        collate_fn=collate,
+        persistent_workers=True,
     )
 
 
-def _with_opencv(file: Path) -> Any:
+def with_opencv(file: Path) -> Any:
     return cv2.imread(str(file), cv2.IMREAD_COLOR_RGB)
 
 
@@ -80,20 +88,20 @@ def _with_pillow(file: Path) -> Any:
     return Image.open(file)
 
 
-def _channels_first(image: Any) -> Any:
+def channels_first(image: Any) -> Any:
     """H x W x C as a C x H x W tensor. OpenCV transposes several times as fast as the DataLoader's stacking would."""
     height, width, channels = image.shape
     return torch.from_numpy(cv2.transpose(image.reshape(-1, channels))).view(channels, height, width)
 
 
 def _plain_tensor(image: Any) -> Any:
-    return _channels_first(np.asarray(image) if isinstance(image, Image.Image) else image.permute(1, 2, 0).numpy())
+    return channels_first(np.asarray(image) if isinstance(image, Image.Image) else image.permute(1, 2, 0).numpy())
 
 
 def _segmentation_batches(source: Path, batch_size: int, load: Callable[[Any], Any]) -> Iterator[Any]:
     pairs = [(file, source / "annotations" / f"{file.stem}.png") for file in sorted((source / "images").iterdir())]
     normaliser, wide = Normaliser(), torch.empty(batch_size, _CROP, _CROP, dtype=torch.int64)
-    for images, masks in _data_loader(pairs, load, batch_size):
+    for images, masks in data_loader(pairs, load, batch_size):
         yield normaliser(images), wide.copy_(masks)
 
 
@@ -113,8 +121,8 @@ def _segmentation_with_albumentations(source: Path, pack: Path, batch_size: int)
     steps = A.Compose([resize, crop, A.HorizontalFlip(), A.ColorJitter(*_JITTER, p=1)])
 
     def load(files: tuple[Path, Path]) -> Any:
-        found = steps(image=_with_opencv(files[0]), mask=cv2.imread(str(files[1]), cv2.IMREAD_UNCHANGED))
-        return _channels_first(found["image"]), torch.from_numpy(found["mask"])
+        found = steps(image=with_opencv(files[0]), mask=cv2.imread(str(files[1]), cv2.IMREAD_UNCHANGED))
+        return channels_first(found["image"]), torch.from_numpy(found["mask"])
 
     return _segmentation_batches(source, batch_size, load)
 
@@ -157,7 +165,7 @@ def _joined_objects(samples: list[Any]) -> Any:
 
 def _instance_batches(source: Path, batch_size: int, load: Callable[[Any], Any]) -> Iterator[Any]:
     normaliser = Normaliser()
-    for images, boxes, labels, masks in _data_loader(_coco_records(source), load, batch_size, _joined_objects):
+    for images, boxes, labels, masks in data_loader(_coco_records(source), load, batch_size, _joined_objects):
         boxes, labels = (list(map(torch.from_numpy, each)) for each in (boxes, labels))
         yield normaliser(images), boxes, labels, list(masks.split(list(map(len, labels))))
 
@@ -184,10 +192,10 @@ def _instances_with_albumentations(source: Path, pack: Path, batch_size: int) ->
     def load(record: Any) -> Any:
         file, boxes, labels, runs = record
         numbered = np.column_stack([boxes, np.arange(len(boxes), dtype=np.float32)])
-        found = steps(image=_with_opencv(file), masks=pycocotools.mask.decode(runs).T, bboxes=numbered)
+        found = steps(image=with_opencv(file), masks=pycocotools.mask.decode(runs).T, bboxes=numbered)
         numbered = np.asarray(found["bboxes"], np.float32).reshape(-1, 5)
         kept = numbered[:, 4].astype(np.int64)
-        return _channels_first(found["image"]), numbered[:, :4], labels[kept], torch.from_numpy(found["masks"][kept])
+        return channels_first(found["image"]), numbered[:, :4], labels[kept], torch.from_numpy(found["masks"][kept])
 
     return _instance_batches(source, batch_size, load)
 
@@ -199,9 +207,9 @@ def _bands_with_albumentations(source: Path, pack: Path, batch_size: int) -> Ite
     steps = A.Compose([A.RandomResizedCrop((SIDE, SIDE)), A.HorizontalFlip()])
 
     def load(file: Path) -> Any:
-        return _channels_first(steps(image=tifffile.imread(file))["image"])
+        return channels_first(steps(image=tifffile.imread(file))["image"])
 
-    for images in _data_loader(files, load, batch_size):
+    for images in data_loader(files, load, batch_size):
         yield (normaliser(images),)
 
 

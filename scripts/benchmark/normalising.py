@@ -41,8 +41,8 @@ class Normaliser:
         self._normalise, self._out = functools.partial(normalise, statistics=statistics), torch.empty(0)
 
     def __call__(self, images: Any) -> Any:
-        if len(self._out) < len(images):
-            self._out = torch.empty(images.shape, dtype=self._dtype)
-        out = self._out[: len(images)]
+        if len(self._out) < images.numel():
+            self._out = torch.empty(images.numel(), dtype=self._dtype)
+        out = self._out[: images.numel()].view(images.shape)
         list(self._threads.map(self._normalise, images.chunk(THREADS), out.chunk(THREADS)))
         return out

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import packtool
 from scripts.loopback import loopback_only, why_no_namespace
-from tests.making import ROOT, column, convert, normalised, python
+from tests.making import ROOT, column, convert, normalised, put, python
 from tests.torch.test_training import accuracy, torchrun
 
 pytestmark = pytest.mark.slow
@@ -171,3 +172,25 @@ def test_mask_rcnns_backbone_gets_pixels_that_are_normalised_once(data, out, opt
     files = (next((data / COCO_FILE).parent.rglob(name.rpartition("/")[2])) for name in column(out, "name"))
     expected = [Image.open(file).convert("RGB").resize((64, 64), Image.Resampling.BILINEAR) for file in files]
     assert np.abs(given - normalised(np.stack(expected))).max() < 0.05  # under three levels
+
+
+def test_a_small_network_beats_bicubic_on_held_out_photos(data, tmp_path, out):
+    """The pairs are made as DIV2K's and Set5's are, by a bicubic shrinking of real photos."""
+    pytest.importorskip("torch")
+    photos = (Image.open(file).convert("RGB") for file in sorted((data / "imagenet/images").iterdir()))
+    for number, photo in zip(range(100), (each for each in photos if min(each.size) >= 256), strict=False):
+        split, large = tmp_path / "pairs" / ("train" if number < 80 else "val"), photo.crop((0, 0, 256, 256))
+        put(split / f"HR/{number}.png", np.asarray(large))
+        put(split / f"LR/{number}x4.png", np.asarray(large.resize((64, 64), Image.Resampling.BICUBIC)))
+    packtool.convert(tmp_path / "pairs", out, quiet=True)
+    output = python("-m", "examples.with_super_resolution", out).stdout
+    ours, bicubic, wins = map(
+        float, re.search(r"PSNR ([\d.]+) dB, bicubic ([\d.]+) dB; better on (\d+) of 20", output).groups()
+    )
+    assert ours > bicubic + 0.3 and wins >= 18
+
+    def pillows(file):
+        enlarged = Image.open(file.parents[1] / f"LR/{file.stem}x4.png").resize((256, 256), Image.Resampling.BICUBIC)
+        return 10 * np.log10(255**2 / np.mean((np.asarray(enlarged, float) - np.asarray(Image.open(file))) ** 2))
+
+    assert bicubic == pytest.approx(np.mean(list(map(pillows, (tmp_path / "pairs/val/HR").iterdir()))), abs=0.1)

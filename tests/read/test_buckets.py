@@ -148,3 +148,12 @@ def test_a_side_in_place_of_an_area_is_refused():
 
 def test_drop_last_gives_only_full_batches(pack):
     assert {*map(len, indices_of(reading(pack, 4, drop_last=True, patches_per_image=5)))} == {4}
+
+
+def test_another_batch_size_goes_on_only_between_epochs(pack):
+    list(itertools.islice(loop := iter(first := reading(pack, 4)), 5))
+    with pytest.raises(OptionError, match="saved with batch_size=4"):
+        reading(pack, 7).load_state_dict(first.state_dict())
+    list(loop)
+    (resumed := reading(pack, 7)).load_state_dict(first.state_dict())
+    assert resumed.epoch == 1 and sum(map(len, indices_of(resumed))) == COUNT

@@ -305,3 +305,14 @@ def test_additional_targets_are_roles(twins, key, is_foreign):
         assert (image == target).all() and {*depth.ravel().tolist()} <= {0, 900, 60001}
     alone = samples_of(Reader(twins, 4, augment=A.Compose([A.CenterCrop(20, 28), A.InvertImg(p=1)]), **PLAIN))
     assert all((image == 255 - target).all() for image, target, _ in alone)
+
+
+@pytest.mark.parametrize(
+    "options", [{"crop": 16, "normalize": (0.5, 0.5)}, {"buckets": packtool.Buckets(256, 4), "dtype": "uint8"}]
+)
+def test_a_readers_preview_shows_each_role_as_it_looks(tmp_path, options):
+    red, blue = (np.full((24, 24, 3), colour, np.uint8) for colour in ((200, 0, 0), (0, 0, 200)))
+    Reader(written(tmp_path / "pack", [{"image": red, "target": blue}] * 3), 2, **options).preview(
+        tmp_path / "sheet.png"
+    )
+    assert {(200, 0, 0), (0, 0, 200)} <= {colour for _, colour in Image.open(tmp_path / "sheet.png").getcolors(1 << 20)}
