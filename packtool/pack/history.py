@@ -18,13 +18,13 @@ from packtool.errors import PackError
 from packtool.pack.columns import Column, RaggedColumn, only
 from packtool.pack.edits import rows_of
 from packtool.pack.pack import Pack
-from packtool.pack.samples import keys_of
+from packtool.pack.samples import picture_keys
 from packtool.storage import File
 
 
 class Generation(NamedTuple):
     rows: Array
-    keys: Array  # see samples.image_key
+    keys: Array  # of their first images. See samples.image_key
     replaces: Array  # for each sample, the row whose place it took, or -1
     class_count: int
     columns: dict[str, Column]
@@ -51,7 +51,7 @@ def generation_of(pack: Pack, names: Collection[str], first_row: int = 0) -> Gen
     is_new = rows_of(pack) >= first_row
     columns = {name: only(pack.column(name), is_new) if first_row else pack.column(name) for name in names}
     rows = rows_of(pack)[is_new]
-    return Generation(rows, keys_of(pack)[is_new], np.full(len(rows), -1), pack.manifest.class_count, columns)
+    return Generation(rows, picture_keys(pack)[is_new, 0], np.full(len(rows), -1), pack.manifest.class_count, columns)
 
 
 def generations(pack: Pack, names: Collection[str]) -> list[Generation]:

@@ -20,5 +20,6 @@ def placement_for(recipe: Recipe, height: int, width: int) -> tuple[Placement, S
         placed = geometry.contained_size(*cells, canvas) if recipe.fit == "pad" else canvas
     if recipe.crop:
         canvas = recipe.crop // grid, recipe.crop // grid
-    sides = *cells, *placed, center_offset(placed[0], canvas[0]), center_offset(placed[1], canvas[1])
-    return Placement(height, width, 0, 0, *(grid * side for side in sides)), (grid * canvas[0], grid * canvas[1])
+    top, left = center_offset(placed[0], canvas[0]), center_offset(placed[1], canvas[1])
+    sides = [grid * side for side in (*cells, *placed, top, left)]
+    return Placement(height, width, 0, 0, *sides), (grid * canvas[0], grid * canvas[1])

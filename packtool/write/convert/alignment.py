@@ -24,7 +24,7 @@ class Frame(NamedTuple):
 
     @property
     def has_excess(self) -> bool:
-        return any(side % self.grid for side in self.size)
+        return bool(self.size[0] % self.grid or self.size[1] % self.grid)
 
 
 def aligned(

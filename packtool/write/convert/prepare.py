@@ -27,12 +27,12 @@ from packtool.sources.splits import ClassName, Sample, class_names_in
 from packtool.storage.checksum import digest
 from packtool.stores import Store, store_named
 from packtool.write.classes import Classes
-from packtool.write.convert import alignment, arrays, bands, depth
+from packtool.write.convert import alignment, bands, depth
 from packtool.write.convert.alignment import Frame
 from packtool.write.convert.bands import BandReading
 from packtool.write.convert.fields import Boxes, place_fields
+from packtool.write.convert.pictures import PictureReading
 from packtool.write.convert.targets import Change, TargetRules, Targets
-from packtool.write.options import bounds_of
 
 
 def as_a_file(picture: Image.Image) -> bytes:
@@ -109,6 +109,10 @@ class Preparation:
             dtype: OutputFormat(recipe.scale_and_bias(), dtype, recipe.dtype, bicubic=bicubic, clip=clip)
             for dtype in ("uint8", "float32")
         }
+
+    @functools.cached_property
+    def _pictures(self) -> PictureReading:
+        return PictureReading(self.recipe, self.max_pixels, self.stated_range, self.refuses_colour)
 
     @functools.cached_property
     def store(self) -> Store:
@@ -241,7 +245,7 @@ class Preparation:
     def _decoded(self, image: bytes | Array) -> tuple[decode.Decoded, Array | None]:
         """And the moments of bands, which are measured here, while it is known which values are missing."""
         if not self.bands:
-            return self._pixels(image), None
+            return self._pictures.pixels_of(image), None
         if self.recipe.depth:
             return depth.stored_depth(self.bands.bands_of(image, self.max_pixels), self.recipe.dtype), None
         found = self.bands.measurements_of(image, self.recipe, self.max_pixels)
@@ -259,8 +263,9 @@ class Preparation:
         return Change(decoded, orientation, is_turned, placement, size)
 
     def _placed(self, image: Array, placement: Placement, size: Size) -> Array:
-        image = image[: placement.box_height, : placement.box_width]
-        placement = placement._replace(height=placement.box_height, width=placement.box_width)
+        if self.recipe.grid > 1:
+            image = image[: placement.box_height, : placement.box_width]
+            placement = placement._replace(height=placement.box_height, width=placement.box_width)
         if self.recipe.depth:
             return geometry.place_mask(image, placement, size, 0)
         is_unmoved = size == image.shape[:2] == (placement.placed_height, placement.placed_width)
@@ -279,47 +284,6 @@ class Preparation:
             LABEL_ORIENTATION: np.array(label_orientation, np.uint8) if is_scored else None,
         }
         return {name: value for name, value in fields.items() if value is not None and name not in sample.fields}
-
-    def _pixels(self, image: bytes | Array) -> decode.Decoded:
-        if isinstance(image, bytes):
-            return self._from_file(image)
-        decode.check_pixels(image.shape[0], image.shape[1], self.max_pixels)
-        self._check_gray(image)
-        found: list[str] = []
-        return decode.Decoded(arrays.pixels_of(image, self.recipe, self.stated_range, found), 1, found)
-
-    def _check_gray(self, image: Array) -> None:
-        if self.refuses_colour and (image[:, :, :3] != image[:, :, :1]).any():
-            raise SampleError("it is in colour, and the images that were tried are gray. Pass --color rgb or gray")
-
-    def _from_file(self, data: bytes) -> decode.Decoded:
-        recipe, stated = self.recipe, self.stated_range
-        if recipe.input_range == "normalized":
-            raise SampleError("it is an image file, and only arrays can be normalised already (--input-range)")
-        decoded = decode.decode(data, self.max_pixels, recipe.background, bool(stated) or recipe.normalized)
-        found = decoded.traits
-        self._check_gray(decoded.image.values if isinstance(decoded, decode.DeepDecoded) else decoded.image)
-        if isinstance(decoded, decode.DeepDecoded):
-            values, white, alpha = decoded.image
-            if not stated and white is None:
-                raise SampleError(decode.NO_RANGE)
-            if not stated and white == 65535:
-                found += traits.darkness(values.max())
-            pixels = arrays.scaled(values, alpha, stated or f"0-{white}", recipe, found)
-        elif (
-            stated
-            and stated != "0-255"
-            and bounds_of(stated)[1] <= 255
-            and (bounds_of(stated)[1] > 1 or (stated == "0-1" and decoded.image.max() <= 1))
-        ):
-            pixels = arrays.scaled(decoded.image, None, stated, recipe, found)
-        else:
-            pixels = decode.with_channels(decoded.image, recipe.channels)
-            if stated and stated != "0-255":  # it is the range of the source's deeper files
-                found.append(traits.OWN_RANGE)
-            elif not stated and "JPEG" not in found and arrays.is_zero_and_one(pixels):
-                found.append(traits.ZERO_AND_ONE)
-        return decode.Decoded(pixels, decoded.orientation, found)
 
 
 def _traits_of(frame: Frame) -> list[str]:
