@@ -22,6 +22,7 @@ _TOPICS = {
     "Labels and tables": "classes label_column label_separator missing_label columns split_column name_labels "
     "class_folders",
     "Masks, keypoints and turned boxes": "masks mask_values snap_masks ignore_index with_ flip_idx",
+    "Several images to a sample": "role side_by_side",
     "Sources": "ignore on_doubt infer extensions boxes_on box_format box_units yolo_rows unlabelled images axes",
     "Storage": "quality subsampling shuffle shard_size",
     "Running, and limits": "workers engine address",
@@ -72,7 +73,7 @@ def command(
 def _parameter(field: "dataclasses.Field[Any]") -> inspect.Parameter:
     form, kinds = field.metadata["value"], [kind for kind in field.metadata["kinds"] if kind in FORMATS]
     kind: Any = int | None if form in ("N", "SEED") else str | None if form else bool
-    kind = list[str] | None if field.name in ("discard", "ignore") else kind  # it may be repeated
+    kind = list[str] | None if field.name in ("discard", "ignore", "role") else kind  # it may be repeated
     flag = typer.Option(
         flag_of(field.name),
         help=field.metadata["help"] + (f" For {', '.join(kinds)}." if kinds else ""),

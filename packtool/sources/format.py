@@ -16,13 +16,14 @@ from packtool.sources.archives import tree
 from packtool.sources.archives.archive import member_path
 from packtool.sources.archives.tar_headers import TarDamageError, is_tar, tar_members
 from packtool.sources.buffers.blocks import content_head, inflated
+from packtool.sources.files.listing import paths_in, with_extensions
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
 from packtool.sources.splits import Splits
 from packtool.storage.place import Place
 
 MANY_IMAGES = 20  # fewer may be a README's figures
-_LEAST_BYTES_OF_AN_IMAGE, _PEEKED_MEMBERS = 700, 200
+_LEAST_BYTES_OF_AN_IMAGE, _PEEKED_MEMBERS, _LISTED_FILES = 700, 200, 200_000
 
 
 class Sign(NamedTuple):
@@ -111,6 +112,13 @@ class Listing:
             return None
         are_figures = len(self.images) < MANY_IMAGES and not (may_hold_labels and self.has_class_folders)
         return Sign(path, is_sure=are_figures and bool(self.images))
+
+
+def listing_of(folder: Place, report: Report, around: Listing | None = None) -> Listing:
+    images, others, extensions = list[str](), list[str](), with_extensions(vocabulary.IMAGE_EXTENSIONS, report.options)
+    for path in itertools.islice(paths_in(folder, report.options), _LISTED_FILES):
+        (images if path.lower().endswith(extensions) else others).append(path)
+    return Listing(folder, images, others, report, around=around)
 
 
 class Format(NamedTuple):

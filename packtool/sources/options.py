@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from packtool.storage.place import Place
 
 TABLE_OPTIONS = ("label_column", "label_separator", "missing_label", "columns", "split_column")
-INFERENCES = ("layout", "tables", "lists")  # the words of --infer. Any but none has the first
+INFERENCES = ("layout", "tables", "lists", "roles")  # the words of --infer. Any but none has the first
 LABEL_LISTS = (".csv", ".txt")  # files with a label on each line
-_OF_ROWS = ("parquet", "webdataset", "tfrecord", "arrays", "dataset")
+_OF_ROWS = ("pairs", "parquet", "webdataset", "tfrecord", "arrays", "dataset")
 
 
 def option(help: str, value: str | tuple[str, ...] = "", default: Any = None, kinds: tuple[str, ...] = ()) -> Any:
@@ -36,7 +36,7 @@ class SourceOptions:
         "Labels kept beside the images: a CSV, TSV, JSON lines or .lst table, ImageNet's devkit, an IDX file, "
         "a detection set's label file or folder, TFRecords' label map, or the key or file of an array.",
         "PATH",
-        kinds=("imagenet", "folder", "mnist", "detection", "hdf5", "arrays", "tfrecord"),
+        kinds=("imagenet", "folder", "pairs", "mnist", "detection", "hdf5", "arrays", "tfrecord"),
     )
     label_column: str | None = option(
         "The column of labels, by its heading or key, or in a CSV by its number from 1, or none. Several go with "
@@ -48,7 +48,7 @@ class SourceOptions:
         "What stands between several labels in one cell, such as ' ', or 'none' to keep every cell whole. "
         "By default | and ; do.",
         "TEXT",
-        kinds=("imagenet", "folder"),
+        kinds=("imagenet", "folder", "pairs"),
     )
     missing_label: str | float | None = option(
         "What an empty cell among numeric labels is, such as nan or 0. Default: its row is a bad sample.",
@@ -136,6 +136,18 @@ class SourceOptions:
         ("outer", "inner"),
         kinds=("folder",),
     )
+    role: Any = option(
+        "Where one of a sample's several images is, by a folder, a quoted pattern or a column: image=LR, target=HR, "
+        "'depth=*_d.png'. Give it for each, and call the first image. Default: their names tell.",
+        "NAME=WHERE",
+        kinds=("pairs", "parquet", "webdataset", "tfrecord"),
+    )
+    side_by_side: bool = option(
+        "Each file holds a pair, as pix2pix's do. Its left half is image and its right half target, unless --role "
+        "says image=right and target=left.",
+        default=False,
+        kinds=("pairs",),
+    )
     ignore: Any = option(
         "Leave out the files and folders whose paths end in this, such as extra, notes/old.csv or '*.xml'. It may be "
         "repeated.",
@@ -149,10 +161,12 @@ class SourceOptions:
     extensions: str | None = option(
         "More file extensions to take as images, such as gif,avif, or '*' for every file.",
         "LIST",
-        kinds=("imagenet", "folder", "detection", "segmentation", "anomaly"),
+        kinds=("imagenet", "folder", "pairs", "unpaired", "detection", "segmentation", "anomaly"),
     )
     images: str | None = option(
-        "The key or column of the images. Needed only where there are several.", "KEY", kinds=("hdf5", *_OF_ROWS)
+        "The key or column of the images. Needed only where there are several.",
+        "KEY",
+        kinds=("hdf5", "parquet", "webdataset", "tfrecord", "arrays", "dataset"),
     )
     axes: str | None = option(
         "The order of the images' axes. Needed only where the shape leaves doubt.",
@@ -193,8 +207,16 @@ class SourceOptions:
         return bool(self.infer == "none")
 
     def infers(self, what: str) -> bool:
-        """Whether "tables" or "lists" may be looked for. A pack records those that were found."""
+        """Whether "tables", "lists" or "roles" may be looked for. A pack records those that were found."""
         return self.infer is None or what in self.infer
+
+    @property
+    def stated_roles(self) -> dict[str, list[str]]:
+        """The folders, patterns or columns of each role that --role names. `image` comes first."""
+        found: dict[str, list[str]] = {}
+        for name, _, where in (line.partition("=") for line in (self.role or "").splitlines()):
+            found.setdefault(name, []).append(where)
+        return found
 
     def is_ignored(self, place: "Place") -> bool:
         path = PurePosixPath(place.absolute().path.replace(os.sep, "/"))

@@ -11,15 +11,13 @@ from packtool.sources import unpacking
 from packtool.sources.archives.tar_headers import is_tar
 from packtool.sources.archives.zip import is_zip
 from packtool.sources.files import patterns
-from packtool.sources.files.listing import paths_in, with_extensions
-from packtool.sources.format import Listing, Sign, format_named
+from packtool.sources.files.listing import paths_in
+from packtool.sources.format import Listing, Sign, format_named, listing_of
 from packtool.sources.formats import FORMATS
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
 from packtool.sources.vocabulary import IMAGE_EXTENSIONS, is_junk
 from packtool.storage.place import Place
-
-_LISTED_FILES = 200_000
 
 
 def kind_of(place: Place, options: SourceOptions, takes: Callable[[str], bool], usual: str = "") -> tuple[str, Report]:
@@ -30,8 +28,10 @@ def kind_of(place: Place, options: SourceOptions, takes: Callable[[str], bool], 
     fitting = {kind: sign for kind, sign in found.items() if takes(kind)} or found
     best = max((sign[1:] for sign in fitting.values()), default=())
     fitting = {kind: sign for kind, sign in fitting.items() if sign[1:] == best}
-    if usual in found or len(fitting) == 1:
-        return usual if usual in found else next(iter(fitting)), report
+    if usual in found or (usual == "pairs" and found):  # which may fit only by the roles that its pack records
+        return usual, report
+    if len(fitting) == 1:
+        return next(iter(fitting)), report
     if not fitting:
         what = _content_of(place, report) if place.is_dir() else f"is {describe(place.head(200))}"
         raise SourceError(f"{place} is no source that packtool knows: it {what}. See packtool convert --help.")
@@ -58,13 +58,6 @@ def _content_of(folder: Place, report: Report) -> str:
     )
 
 
-def _listing_of(folder: Place, report: Report, around: Listing | None = None) -> Listing:
-    images, others, extensions = list[str](), list[str](), with_extensions(IMAGE_EXTENSIONS, report.options)
-    for path in itertools.islice(paths_in(folder, report.options), _LISTED_FILES):
-        (images if path.lower().endswith(extensions) else others).append(path)
-    return Listing(folder, images, others, report, around=around)
-
-
 def _asked(listing: Listing) -> dict[str, Sign]:
     return {kind: sign for kind in FORMATS if (sign := format_named(kind).recognise(listing))}
 
@@ -73,7 +66,7 @@ def _signs(place: Place, report: Report) -> dict[str, Sign]:
     """Archives that no format knows as they are, are opened as a folder."""
     options = report.options
     if place.is_dir():
-        listing = _listing_of(place, report)
+        listing = listing_of(place, report)
         archives = unpacking.archives_at(place, options, report) if listing.archives else []
     else:
         archives = patterns.files_of(place, options) if patterns.is_pattern(place) else [place]
@@ -91,4 +84,4 @@ def _signs(place: Place, report: Report) -> dict[str, Sign]:
         if len(archives) > 1 or not members or not all(path.lower().endswith(IMAGE_EXTENSIONS) for path in members):
             raise
         return {"folder": Sign(archives[0].name)}
-    return _asked(_listing_of(inside, report, None if listing.is_one_file else listing))
+    return _asked(listing_of(inside, report, None if listing.is_one_file else listing))

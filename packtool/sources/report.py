@@ -66,11 +66,13 @@ class Report:
         self.lone_split = ""  # its name, if the source has only one split and says which
         self.split_columns = ""  # those that made its splits without --split-column
         self.has_declared_splits = False  # a file has made them, and not the names of folders
+        self.wants_roles = False  # the user has said that records hold pairs
         self.split_lists: list[Place] = []  # those that were used
         self.inferred = set[str]()  # the words of --infer by which something was found
         self.readings: dict[str, list[str]] = {}
         self.faults: list[Fault] = []  # those of no one split
         self.listings: dict[Files, Array] = {}  # for each, which of its images are accounted for
+        self.sample_of_image: Array | None = None  # where several make a sample: by each one's number, the sample's
         self.unplaced: list[tuple[Files, Array]] = []  # images that are left out though they may be samples
         self.other_folders: list[Place] = []  # of labels, or in archives: they are part of the source too
         self.archives: list[object] = []  # those that have been opened as folders

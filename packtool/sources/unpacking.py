@@ -168,10 +168,11 @@ def _are_figures(images: list[str], archives: list[str], folder: Place) -> bool:
 def readable(kind: str, place: Place, options: SourceOptions, report: Report) -> Place:
     """SRC as a source of this kind takes it: an archive becomes a folder, or the one file that it holds.
 
-    `folder` and `imagenet` open their own archives, and `webdataset` and `cifar` their own tars.
+    `folder`, `imagenet` and `pairs` open their own archives, and `webdataset` and `cifar` their own tars.
     """
     place = inside_archive(place, options, report)
-    if kind in ("folder", "imagenet") or (kind not in ("detection", "segmentation", "anomaly") and not place.is_file()):
+    is_of_files = kind in ("detection", "segmentation", "anomaly", "unpaired")
+    if kind in ("folder", "imagenet", "pairs") or not (is_of_files or place.is_file()):
         return place
     if kind == "detection" and place.is_dir() and any(".rec" in name.lower() for name in listing(place, options)[1]):
         return place

@@ -1,19 +1,22 @@
-"""What the names of files and folders say: of splits, of masks and images, of parts, and of what is no data."""
+"""What the names of files and folders say: of splits, masks and images, pairs, parts, and of what is no data."""
 
 import functools
 import itertools
 import posixpath
 import re
 from collections.abc import Collection
+from typing import NamedTuple
 
 TORCHVISION_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 IMAGE_EXTENSIONS = (*TORCHVISION_EXTENSIONS, ".gif", ".avif", ".jfif", ".jpe", ".jp2", ".mpo", ".pbm", ".pnm", ".heic")
+DEPTH_EXTENSIONS = (".npy", ".pfm")  # of depth maps, beside those of images
 ROBOFLOW_TABLE = "_classes.csv"  # a column of 0 and 1 for each class
 WNID = re.compile(r"n\d{8}")  # an ImageNet class
 MOST_SPLITS = 100  # that a column may make
 SPLIT_NAME = re.compile(r"[^\W_][\w -]{0,99}")  # what a table may call a split, since it names a folder
 REST = "other"  # the split of images that are in none
 IMAGES = "images"  # the role of a folder that holds no masks
+INPUT, TARGET, DEPTH, PLAIN = "input", "target", "depth", "plain"  # the sides of a pair. PLAIN is whichever it lacks
 
 _SPLIT = r"train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|dev|eval"
 _RARER_SPLIT = r"trn|tst|validate|evaluation|h[eo]ldout"
@@ -43,11 +46,29 @@ _RENDERING = re.compile(
 )
 _UNSCORED = re.compile(r"test|testing|pred|predict|inference|unlabell?ed")
 _CONTAINER = re.compile(r"(?:.* )?(?:data|datasets?|data sets?|database)|images|imgs|jpeg images|pictures|raw|input")
-_OF_A_PAIR = {"hr", "lr", "hq", "lq", "depth", "depths", "disparity", "gt", "groundtruth", "truth"}
-_PAIR_WORD = re.compile(
-    r"(?i)(?<![a-z])(?:[hl][rq]|depth|disp|rgb|colou?r|gt|input|target|noisy|clean|blur(?:red|ry)?|sharp|hazy|temp|test)"
-    r"(?![a-z])(?=[^/]*$)"
+_SIDES = {  # a name with several of these words is of the first side
+    DEPTH: re.compile(r"depths?|depthmaps?|disp|disparity|disparities"),
+    TARGET: re.compile(
+        r"h[rq]|high|highres|hires|gts?|groundtruths?|truths?|targets?|clean|clear|sharp|no(?:rain|haze|noise|blur)|"
+        r"references?|edited|restored|b"
+    ),
+    INPUT: re.compile(
+        r"l[rq]|low|lowres|lowlight|inputs?|source|noisy|noise|blur(?:red|ry)?|hazy|haze|foggy|rainy?|degraded|"
+        r"corrupted|conditioning|condition|control|a"
+    ),
+    PLAIN: re.compile(r"rgbs?|colou?rs?|images?|imgs?|photos?|originals?|left"),
+}
+_WORD_IN_A_NAME = re.compile(
+    r"(?i:no[ _-]?(?:rain|haze|noise|blur)|ground[ _-]?truths?)(?![a-z])|(?:[HL][RQ]|GT)(?=[a-z]|X\d)|"
+    r"[A-Z]+(?=[A-Z][a-z]{2})|[A-Z]?[a-z]+|[A-Z]+"
 )
+_SCALE = re.compile(r"(?i)srf[_-]?(\d)(?!\d)|(?<!\d)x([1-8])(?!\d)|(?<![a-z\d])([2-8])x(?![a-z\d])")
+_SCALE_AT_THE_END = re.compile(r"(?i)[_-]?x([1-8])(?:[dm]|w\d)?$")  # as in DIV2K's 0001x4 and 0001x4d
+_NO_ROLES = {
+    "image", "index", "name", "label", "boxes", "polygons", "flags", "mask", "masks", "size", "original_size",
+    "crop_top_left", "pixel_mask",
+}  # fmt: skip
+_DOMAIN = re.compile(rf"(?:((?i:{_SPLIT}))[ _/-]?)([AB])|([AB])[ _/-]((?i:{_SPLIT}))")
 _LITTER = {".ds_store", "thumbs.db", "desktop.ini", "__macosx", "@eadir", "lost+found", "$recycle.bin", "__pycache__"}
 
 
@@ -122,7 +143,18 @@ def is_same_split(one: str, other: str) -> bool:
 
 
 def is_called_train(name: str) -> bool:
-    return split_in(name).startswith("train")
+    return split_in(split_and_domain(name)[0] or name).startswith("train")
+
+
+def split_and_domain(path: str) -> tuple[str, str]:
+    """Of an unpaired set's folder, such as trainA, test_B or A/train. Otherwise both are ""."""
+    found = _DOMAIN.fullmatch(path)
+    return (found[1] or found[4], found[2] or found[3]) if found else ("", "")
+
+
+def without_its_domain(path: str) -> str:
+    """1 for 1_A.png, and for 1.png."""
+    return re.sub(r"(?:^[ABab][_-]?(?=\d)|(?<=[\d_-])[ABab]$)", "", stem_of(path)).rstrip("_-")
 
 
 def training_first(name: str) -> tuple[bool, str]:
@@ -171,15 +203,58 @@ def without_role_words(text: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", _ANY_WORD.sub(" ", text.lower())))
 
 
-def is_one_of_a_pair(name: str) -> bool:
-    """Such as HR, LR_bicubic or depth."""
-    return bool(_OF_A_PAIR.intersection(words_of(name)))
+# Pairs
 
 
-def without_its_pair_word(path: str) -> str:
-    """a/1_ for a/1_HR.png and for a/1_noisy.jpg, or "" for a name without such a word."""
-    rest, count = _PAIR_WORD.subn("", posixpath.splitext(path)[0])
-    return rest if count else ""
+class Word(NamedTuple):
+    """In small letters, with its place in a name, and the side of a pair that it stands for, or ""."""
+
+    text: str
+    start: int
+    end: int
+    side: str
+
+
+@functools.lru_cache(1024)
+def _side_of_word(text: str) -> str:
+    return next((side for side, words in _SIDES.items() if words.fullmatch(text)), "")
+
+
+def words_with_sides(name: str) -> list[Word]:
+    """The letters A and B count only as capitals, and at an end of the name."""
+    words = []
+    for found in _WORD_IN_A_NAME.finditer(name):
+        text, is_inside = re.sub("[ _-]", "", found[0].lower()), found.start() and found.end() < len(name)
+        is_any_letter = len(text) == 1 and (is_inside or found[0].islower())
+        words.append(Word(text, *found.span(), "" if is_any_letter else _side_of_word(text)))
+    return words
+
+
+@functools.lru_cache(4096)
+def pair_word(name: str) -> Word | None:
+    """The one that says which side a folder or a column is: LR in DIV2K_train_LR_bicubic, depth in gt_depth."""
+    words = words_with_sides(name)
+    return next((word for side in _SIDES for word in words if word.side == side), None)
+
+
+def side_of(name: str) -> str:
+    return word.side if (word := pair_word(name)) else ""
+
+
+def is_a_role_name(name: str) -> bool:
+    return bool(re.fullmatch(r"\w{1,64}", name, re.ASCII)) and name not in _NO_ROLES
+
+
+def is_only_said_of_pairs(word: str) -> bool:
+    """As against blur or low, which a class may be called too."""
+    return word in ("lr", "hr", "lq", "hq", "lowres", "highres") or _side_of_word(word) == DEPTH
+
+
+def scale_in(name: str, is_a_stem: bool = False) -> re.Match[str] | None:
+    """Such as X4, SRF_4, or the end of the stem 0001x4. Its last group is the number."""
+    if not is_a_stem:
+        return _SCALE.search(name)
+    return found if (found := _SCALE.search(name)) and found[1] else _SCALE_AT_THE_END.search(name)
 
 
 # Folders that are no classes

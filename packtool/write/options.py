@@ -6,14 +6,16 @@ import math
 import os
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from packtool.amounts import parse_bytes
 from packtool.errors import OptionError, one_of, whole_number
+from packtool.pack import IMAGE
 from packtool.sources.formats import AUTO, FORMATS
 from packtool.sources.options import SourceOptions, flag_of, option
+from packtool.sources.vocabulary import is_a_role_name
 from packtool.stores import STORES, store_named
 from packtool.write import target_options
 
@@ -27,6 +29,7 @@ _RANGES = {
     "max_pixels": (1, 2**62),
 }
 _CONFLICTS = (
+    ("role", "images"),
     ("size", "resize"),
     ("size", "crop"),
     ("shrink_only", "size"),
@@ -148,7 +151,7 @@ class Options(SourceOptions):
         words = ["packtool", "convert", *arguments]
         for name, value in self.given().items():
             text = ("x" if name == "size" else ",").join(map(str, value)) if isinstance(value, tuple) else str(value)
-            for line in text.split("\n") if name == "ignore" else [text]:
+            for line in text.split("\n") if name in ("ignore", "role") else [text]:
                 words += [flag_of(name)] if value is True else [flag_of(name), line]
         return shlex.join(words)
 
@@ -235,6 +238,8 @@ def _value(name: str, value: Any, form: str | tuple[str, ...]) -> Any:
         return _missing_value(flag, value)
     if form in target_options.CHECKS:
         return target_options.CHECKS[form](flag, value)
+    if form == "NAME=WHERE":
+        return _roles(flag, value)
     if form == "COLOUR":
         return _colour(flag, value)
     if not form:
@@ -268,6 +273,29 @@ def _missing_value(flag: str, value: Any) -> str:
     if abs(number) > 1e38:
         raise OptionError(f"{flag} must be a number or nan, not {str(value)[:40]!r}.")
     return str(number)
+
+
+def _roles(flag: str, value: Any) -> str:
+    """One on each line, as a manifest records them, with `image` first."""
+    if isinstance(value, Mapping):
+        lists = ((name, where if isinstance(where, list | tuple) else [where]) for name, where in value.items())
+        value = [f"{name}={each}" for name, where in lists for each in where]
+    given = value if isinstance(value, list | tuple) else [value]
+    roles = [line.partition("=")[::2] for each in given for line in str(each).splitlines()]
+    for name, where in roles:
+        if not where:
+            raise OptionError(f"{flag} must be a name and where its images are, such as image=LR, not {name!r}.")
+        if name != IMAGE and not is_a_role_name(name):
+            raise OptionError(
+                f"{flag} can't call a role {name!r}. A name has letters, digits and _, and is none of a pack's own "
+                "fields, such as label, name or mask."
+            )
+    names = {name for name, _ in roles}
+    if IMAGE not in names or len(names) < 2:
+        raise OptionError(
+            f"{flag} must be given for image and at least one more, as in {flag} image=LR {flag} target=HR."
+        )
+    return "\n".join(dict.fromkeys(map("=".join, sorted(roles, key=lambda each: each[0] != IMAGE))))
 
 
 def _colour(flag: str, value: Any) -> tuple[int, ...]:

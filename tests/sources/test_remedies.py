@@ -40,10 +40,10 @@ def parquet(**columns):
 
 # The source, a part of the cause, and the result of each choice in turn. FILE lists the classes of that result.
 DOUBTS = {
-    "two domains": (
-        images("{train,test}{A,B}/1.png"),
+    "splits of two sets": (
+        images("{train,test}{Day,Night}/1.png"),
         "splits of several sets",
-        ["4: testA testB trainA trainB"] * 2,
+        ["4: testDay testNight trainDay trainNight"] * 2,
     ),
     "a split among classes": (
         images("{elm,oak,val}/1.png"),
@@ -64,14 +64,23 @@ DOUBTS = {
             for side, step in (("big", 1), ("wee", 2))
         },
         "the same scenes",
-        ["6: big wee"] * 2,
+        ["3 unlabelled"] * 2 + ["6: big wee"] * 2,
     ),
     "a class of depth maps": (
         images("day/{a,b}.png") | each("range/{}.png", "ab", boxed(40000, 9000, np.uint16)),
         "masks or depth maps",
-        ["4: day range"] * 2,
+        ["2 unlabelled"] + ["4: day range"] * 2,
     ),
-    "pairs in one folder": (images("{1,2}_{HR,LR}.png"), "belong together", ["4 unlabelled"]),
+    "pairs in one folder": (
+        images("{1,2}_{temp,test}.png"),
+        "belong together",
+        ["2 unlabelled"] * 2 + ["4 unlabelled"],
+    ),
+    "classes that are named as pairs": (
+        images("{A,B}/{1,2}.png"),
+        "as pairs do",
+        ["2 unlabelled"] * 2 + ["4: A B"] * 2,
+    ),
     "masks of two observers": (
         images("{a,b}.jpg") | each("{}.png", ["a_1st", "a_2nd", "b_1st", "b_2nd"], boxed()),
         "look like the masks",

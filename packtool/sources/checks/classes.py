@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from packtool.errors import some
 from packtool.sources import vocabulary
 from packtool.sources.checks import pairs
-from packtool.sources.checks.pairs import AS_CLASSES, COMPARED_NAMES, NO_PAIRS
+from packtool.sources.checks.pairs import AS_CLASSES, COMPARED_NAMES
 from packtool.sources.checks.patterns import leaving_out
 from packtool.sources.files.file_samples import ImageFiles, image_files
 from packtool.sources.files.listing import Files
@@ -28,6 +28,9 @@ def check(splits: Splits, report: Report) -> None:
     first = next(iter(splits.values()))
     if not (own := image_files(first)) or not isinstance(first, Indexed) or first.segmentation:
         return
+    if first.roles:
+        check_typed_names(first.classes or (), report)
+        return
     if class_folders.BY_FOLDERS not in report.readings.get("layout", ()):
         check_typed_names(first.classes or (), report)
     elif not {*(first.classes or ())} <= report.known_classes and not report.options.class_folders:
@@ -38,6 +41,8 @@ def check(splits: Splits, report: Report) -> None:
             _check_for_inner_classes(splits, report)
     if not first.detection and not report.options.labels and "tables" not in report.inferred:
         pairs.check_files(own, report)
+    if not own.has_targets and not report.options.is_literal:
+        pairs.check_halves(own, report)
 
 
 def _paths_by_class(source: Indexed, own: ImageFiles) -> dict[str, dict[str, int]]:
@@ -75,7 +80,8 @@ def _check_names(paths: dict[str, dict[str, int]], files: Files, report: Report)
     no_classes += [name for name in new if sum(map(vocabulary.is_split, inner[name])) > 1]
     if len({vocabulary.split_in(name, loosely=True) for name in like_splits}) < len(like_splits):
         cause = (
-            f"The folders {some(like_splits)} are named as splits of several sets, and would be classes. {NO_PAIRS}."
+            f"The folders {some(like_splits)} are named as splits of several sets, and would be classes. Convert "
+            "each by itself."
         )
     elif like_splits:
         cause = (

@@ -68,7 +68,7 @@ def image_files(source: Source) -> ImageFiles | None:
     numbers = samples.numbers
     for indices in picks:
         numbers = numbers[indices]
-    has_targets = "label" in samples.fields or source.detection or source.segmentation
+    has_targets = "label" in samples.fields or source.detection or source.segmentation or bool(source.roles)
     return ImageFiles(samples.files, numbers, has_targets, bool(samples.fields))
 
 

@@ -62,3 +62,12 @@ def by_their_paths(files: Sequence[Place]) -> dict[str, Place]:
     paths = [path_key(file).replace("\\", "/") for file in files]
     shared = posixpath.dirname(posixpath.commonprefix(paths))
     return {path[len(shared) :].lstrip("/"): file for path, file in zip(paths, files, strict=True)}
+
+
+def named_by(paths: Sequence[str], pattern: str) -> list[int]:
+    """The files that a pattern names, by their paths or their names, or by those of a folder that they are in."""
+    pattern = pattern.replace("\\", "/").removeprefix("./").rstrip("/")
+    spellings = {pattern, re.sub(r"([*?[])", r"[\1]", pattern)}
+    forms = (start + each + end for each in spellings for start in ("", "*/") for end in ("", "/*"))
+    matches = re.compile("|".join(map(fnmatch.translate, forms))).match
+    return [number for number, path in enumerate(paths) if matches(path)]

@@ -14,6 +14,8 @@ FORMATS = {
     "cifar": "CIFAR-10 or CIFAR-100, as a folder or .tar.gz",
     "detection": "boxes: COCO, Pascal VOC, YOLO, DOTA, a CSV, a labelling tool's files and others",
     "segmentation": "Pascal VOC, ADE20K, Cityscapes, images/ beside masks/, or run lengths in a CSV",
+    "pairs": "several aligned images to a sample: LR/ and HR/, rgb/ and depth/, or the halves of each file",
+    "unpaired": "CycleGAN's trainA/, trainB/, testA/ and testB/, as a pack for each",
     "anomaly": "MVTec's layout: train/good/, test/DEFECT/ and ground_truth/DEFECT/",
     "hdf5": "an HDF5 file of image arrays",
     "lmdb": "LMDB databases for text recognition",

@@ -18,9 +18,9 @@ from packtool.sources.archives.archive import member_path
 from packtool.sources.archives.tar import CUT_OFF, fault_after_the_end
 from packtool.sources.archives.tar_headers import TarDamageError, TarMember, is_tar, tar_members
 from packtool.sources.buffers.blocks import CutOffError, content_head, inflated, inflation_of, is_compressed
+from packtool.sources.files.npy_header import read_header
 from packtool.sources.files.text import decoded, read_classes
 from packtool.sources.format import Format, Listing, Sign
-from packtool.sources.formats.arrays.npy import read_header
 from packtool.sources.formats.detection import label_files
 from packtool.sources.layout.shard_sets import shards_in
 from packtool.sources.options import SourceOptions
@@ -62,8 +62,9 @@ def is_image(extension: str) -> bool:
 class Shard(Part):
     def __init__(self, place: Place, options: SourceOptions) -> None:
         super().__init__(place)
-        self._limit_bytes, self._chosen_image = options.max_record_bytes, options.images
+        self._limit_bytes = options.max_record_bytes
         self._is_literal = options.is_literal
+        self._named = {options.images, *(key for keys in options.stated_roles.values() for key in keys)}
         self._stem = EXTENSION.sub("", place.name)
 
     @functools.cached_property
@@ -80,7 +81,7 @@ class Shard(Part):
                 if member.size > 1 << 22:
                     break
         keys = [key for (key, middle), kinds in labelled.items() if middle and len(kinds) == 2]
-        return len(set(keys)) < len(keys) and all(middle for _, middle in labelled) and not self._chosen_image
+        return len(set(keys)) < len(keys) and all(middle for _, middle in labelled) and not any(self._named)
 
     def inflation(self) -> float:
         return inflation_of(self.place)
@@ -143,14 +144,14 @@ class Shard(Part):
     def _values(self, members: dict[str, bytes | SampleError]) -> dict[str, Any]:
         """By extension, and then the keys of the JSON. A lone image is "image", so that JPEG and PNG may alternate."""
         images = list(filter(is_image, members))
-        if not images and self._chosen_image not in members:
+        if not images and self._named.isdisjoint(members):
             raise SampleError(f"it has no image, only .{printable(', .'.join(members))}. {_APART}")
         values: dict[str, Any] = {}
         dotted = images[0][: images[0].rfind(".") + 1] if len(images) == 1 else ""  # as in Roboflow's a_jpg.rf.7f3.jpg
         for extension, data in members.items():
             if isinstance(data, SampleError):
                 raise data
-            is_lone_image = images == [extension] and self._chosen_image != extension
+            is_lone_image = images == [extension] and extension not in self._named
             values["image" if is_lone_image else extension.removeprefix(dotted)] = _value(extension, data)
         if isinstance(values.get("json"), dict):
             values |= {f"json.{key}" if key in values else key: value for key, value in values.pop("json").items()}

@@ -63,6 +63,12 @@ class Matches:
         if len(fitting) > 1:
             self.several[at] = fitting
 
+    def move_to(self, others: Array) -> None:
+        """From each image to the one that stands for it, as one image of a pair does for both."""
+        self.numbers[self.numbers >= 0] = others[self.numbers[self.numbers >= 0]]
+        for at, fitting in list(self.several.items()):
+            self[at] = list(dict.fromkeys(others[fitting].tolist()))
+
 
 def match(
     count: int,

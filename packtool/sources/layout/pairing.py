@@ -1,4 +1,4 @@
-"""Which mask belongs to which image, by their paths alone."""
+"""Which mask, or which other half of a pair, belongs to which image, by their paths alone."""
 
 import collections
 import functools
@@ -18,11 +18,12 @@ class Pairs(NamedTuple):
 
     mask_of: dict[int, int]
     doubtful_images: set[int]  # their names fit several masks, or they share the name of one with another image
+    rivals: list[tuple[list[int], list[int]]]  # for each name that is in doubt: its images and its masks
 
 
 def pair(images: Sequence[str], masks: Sequence[str]) -> Pairs:
     """By the strictest way of comparing names that pairs the most files."""
-    best = Pairs({}, set())
+    best = Pairs({}, set(), [])
     for stems in (_exact_stems, _loose_stems, _loosest_stems):
         image_stems, mask_stems = stems(images), stems(masks)
         for key_of_folder in (_folder_key, _split_key, lambda folder: ""):
@@ -41,13 +42,25 @@ def pair(images: Sequence[str], masks: Sequence[str]) -> Pairs:
 
 def _by_keys(image_keys: list[tuple[str, str]], mask_keys: list[tuple[str, str]]) -> Pairs:
     image_counts, mask_counts = collections.Counter(image_keys), collections.Counter(mask_keys)
-    mask_at, found = {key: at for at, key in enumerate(mask_keys)}, Pairs({}, set())
+    mask_at, found = {key: at for at, key in enumerate(mask_keys)}, Pairs({}, set(), [])
     for at, key in enumerate(image_keys):
         if image_counts[key] == mask_counts[key] == 1:
             found.mask_of[at] = mask_at[key]
         elif mask_counts[key]:
             found.doubtful_images.add(at)
-    return found
+    rivals = {image_keys[at]: (list[int](), list[int]()) for at in sorted(found.doubtful_images)}
+    for side, keys in enumerate((image_keys, mask_keys) if rivals else ()):
+        for at in (at for at, key in enumerate(keys) if key in rivals):
+            rivals[keys[at]][side].append(at)
+    return found._replace(rivals=list(rivals.values()))
+
+
+def within_folders(pairs: Pairs, images: Sequence[str], masks: Sequence[str]) -> Pairs:
+    """Without those that join two scenes, each of which has a folder on both sides."""
+    own, theirs = ([_folder_key(posixpath.dirname(path)) for path in paths] for paths in (images, masks))
+    shared = {*own} & {*theirs}
+    kept = {at: to for at, to in pairs.mask_of.items() if own[at] == theirs[to] or not {own[at], theirs[to]} & shared}
+    return pairs._replace(mask_of=kept)
 
 
 def _may_share_a_split(image: str, mask: str) -> bool:

@@ -80,6 +80,8 @@ class JoinedTable:
         )
         if fits.loosely:
             report.note(f"{printable(self.file.name)} {fits.loosely}")
+        if report.sample_of_image is not None:
+            fits.move_to(report.sample_of_image)
         _prefer_own_split(fits, rows, files, folders)
         is_sound = (fits.numbers >= 0) & ~np.isin(self._codes, [MALFORMED, *(labels.refusals if labels else ())])
         for row in np.flatnonzero(~is_sound).tolist():

@@ -41,6 +41,23 @@ def read_tables(files: Files, folders: dict[str, str], has_classes: bool, report
     found = [_named(named, files, report)] if named else _declared(files, report)
     if not found and options.infers("tables") and (found := _found(files, folders, has_classes, report)):
         report.inferred.add("tables")
+    return _joined(found, files, folders, report)
+
+
+def tables_of_pairs(sheets: list[Sheet], files: Files, is_named: bool, report: Report) -> list[JoinedTable]:
+    """Pairs need no labels, so unless a table `is_named` for that, a label needs a label's heading."""
+    groups = collections.defaultdict(list)
+    for sheet in sheets:
+        report.use(sheet.file)
+        with _faults_of(sheet.file):
+            chosen = columns.choose(sheet, is_named, report)
+        groups[(*rows.label_headings(sheet, chosen), frozenset(chosen.fields))].append((sheet, chosen))
+    folders = {split_in(folder): folder for folder in sorted(files.folders, reverse=True) if split_in(folder)}
+    return _joined([_interpreted(tables, report) for tables in groups.values()], files, folders, report)
+
+
+def _joined(found: list[_Read], files: Files, folders: dict[str, str], report: Report) -> list[JoinedTable]:
+    options = report.options
     for name in () if found else TABLE_OPTIONS:
         if options.is_given(name) and getattr(options, name) not in ("all", "none"):
             raise OptionError(f"{flag_of(name)} needs --labels.")

@@ -1,4 +1,4 @@
-"""Which of the rows' keys is the image, which the label, which are fields, and which are left out."""
+"""Which of the rows' keys are the images, which the label, which are fields, and which are left out."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -11,10 +11,14 @@ from packtool.arrays import Array
 from packtool.errors import OptionError, SampleError, SourceError, printable, some
 from packtool.images import traits
 from packtool.images.decode import looks_like_an_image
+from packtool.pack import IMAGE
+from packtool.sources.files import depth_files
+from packtool.sources.layout import roles
 from packtool.sources.names import composed
 from packtool.sources.options import SourceOptions
 from packtool.sources.report import Report
 from packtool.sources.splits import ClassName, Sample, check_record_size
+from packtool.sources.tables import record_roles
 from packtool.sources.tables.objects import KEY, Objects, objects_of
 from packtool.sources.tables.record_fields import RowField, field_for
 from packtool.sources.tables.record_labels import UNLABELLED, RowLabel, label_for
@@ -53,9 +57,13 @@ class RowLayout:
     keys: tuple[str, ...]
     limit_bytes: int = field(repr=False)
     objects: Objects | None = None
+    roles: Mapping[str, str] = field(default_factory=dict)  # the keys of the images after the first
 
     def __call__(self, values: dict[str, Any]) -> Sample:
-        image = self._image(values)
+        image, others = (
+            self._image(values, self.image),
+            {role: self._image(values, key) for role, key in self.roles.items()},
+        )
         found = [traits.LOST_VALUES + key[:80] for key in sorted(values.keys() - self.keys)[:20]]
         fields = {each.name: each.of(values.get(each.key)) for each in self.fields}
         for each in (each for each in self.fields if each.is_guessed and type(values.get(each.key)) in (int, float)):
@@ -71,23 +79,29 @@ class RowLayout:
                 else np.array(labels, np.int64)
             )
             fields = {"boxes": boxes, "label": own, **fields}
-        return Sample(image, fields, traits=tuple(found))
+        return Sample(image, fields, traits=tuple(found), roles=others)
 
-    def _image(self, values: dict[str, Any]) -> bytes | Array:
-        if self.image not in values:
-            raise SampleError(f"it has no {printable(self.image)}, only {some(list(values), 8) or 'a name'}")
-        image = values[self.image]
+    def _image(self, values: dict[str, Any], key: str) -> bytes | Array:
+        if key not in values:
+            raise SampleError(f"it has no {printable(key)}, only {some(list(values), 8) or 'a name'}")
+        image, noun = values[key], printable(key) if self.roles else "image"
         if isinstance(image, dict):  # Hugging Face's
             if image.get("bytes") is None and image.get("path"):
-                raise SampleError(f"its image is only the path {printable(image['path'])}, and was not embedded")
+                raise SampleError(f"its {noun} is only the path {printable(image['path'])}, and was not embedded")
             image = image.get("bytes")
         if not isinstance(image, bytes | np.ndarray):
-            raise SampleError("its image is null" if image is None else f"its image is {printable(repr(image)[:40])}")
+            raise SampleError(f"its {noun} is {'null' if image is None else printable(repr(image)[:40])}")
         check_record_size(len(image) if isinstance(image, bytes) else image.nbytes, self.limit_bytes)
-        return image
+        if not self.roles:
+            return image
+        return depth_files.image_in(image) if isinstance(image, bytes) else depth_files.as_an_image(image)
 
     def facts(self, declared: Declared) -> dict[str, Any]:
-        """What a `Source` says of its labels."""
+        """What a `Source` says of its images and its labels."""
+        depth = roles.depth_among({IMAGE: self.image, **self.roles})
+        return self._label_facts(declared) | ({"roles": list(self.roles), "depth_roles": depth} if self.roles else {})
+
+    def _label_facts(self, declared: Declared) -> dict[str, Any]:
         if self.objects:
             classes = declared.classes.get(f"{KEY}.{self.objects.label_key}")
             return {
@@ -113,7 +127,9 @@ def layout_of(
     keys = dict.fromkeys([*declared.examples, *(key for row in rows for key in row)])
     seen = {key: [row.get(key) for row in rows] for key in keys}
     images = [key for key in seen if key in declared.images or any(map(_is_image, seen[key]))]
-    image = _image_key(seen, images, options, where)
+    key_of = record_roles.keys_of_roles(seen, images, options, report, where)
+    images += [key for key in key_of.values() if key not in images]
+    image = key_of.pop(IMAGE, None) or _image_key(seen, images, options, where)
     is_wanted = KEY in seen and not (
         options.is_literal or declared.has_boxes or options.label_column in ("none", *seen)
     )
@@ -127,11 +143,12 @@ def layout_of(
         )
     )
     label = _label(label_keys, seen, declared, options, where) if label_keys else None
-    taken = {image, *label_keys, *declared.used, label.name_key if label else None}
+    taken = {image, *key_of.values(), *label_keys, *declared.used, label.name_key if label else None}
     listed = _listed_columns(seen, declared, report, where)
     fields = []
     for key in dict.fromkeys([*(key for key in seen if key not in taken), *(listed or ())]):
         name, values = _field_name(key, declared, seen), seen.get(key, [])
+        name = f"source_{name}" if name in key_of else name
         if not options.split_column:
             _refuse_mixed_splits(key, values, where)
         is_wanted = key not in declared.needless if listed is None else key in listed
@@ -147,6 +164,7 @@ def layout_of(
                 and is_a_target
                 and not (
                     label
+                    or key_of
                     or declared.is_labelled_elsewhere
                     or options.label_column
                     or (options.images and key in images)
@@ -157,7 +175,9 @@ def layout_of(
                     f"{_remedy(key, key in images)}"
                 )
                 report.doubt(cause, {"For the images alone": ["--label-column", "none"]})
-    if plain(image) not in ("image", "pixels"):
+    if key_of:
+        roles.tell_of_roles({IMAGE: image, **key_of}, report)
+    elif plain(image) not in ("image", "pixels"):
         report.read_as("layout", f"images in {printable(image)}")
     if label:
         named_by = f", with the classes that {printable(label.name_key)} names" if label.name_key else ""
@@ -165,7 +185,7 @@ def layout_of(
     if fields:
         names = [each.name if each.name == each.key else f"{each.name} (from {each.key})" for each in fields]
         report.read_as("fields", some(names, 20))
-    return RowLayout(image, label, tuple(fields), (*seen, *(listed or ())), options.max_record_bytes, objects)
+    return RowLayout(image, label, tuple(fields), (*seen, *(listed or ())), options.max_record_bytes, objects, key_of)
 
 
 def _is_image(value: Any) -> bool:
@@ -182,7 +202,10 @@ def _image_key(seen: dict[str, list[Any]], images: list[str], options: SourceOpt
     likely = [key for key in images if not _NOT_THE_IMAGE.search(key.lower())] or images or named
     likely = [key for key in likely if plain(key) in _IMAGE_KEYS] or likely
     if len(likely) > 1:
-        raise SourceError(f"{where}: the images could be any of {some(likely, 12)}. Pass --images with one of them.")
+        raise SourceError(
+            f"{where}: the images could be any of {some(likely, 12)}. Pass --images with one of them, or for "
+            f"pairs, --role image={printable(likely[0])} --role target={printable(likely[1])}."
+        )
     if not likely:
         raise SourceError(
             f"{where} holds no encoded images, such as JPEG or PNG. It has {some(list(seen), 20) or 'no values'}. For "
@@ -247,7 +270,7 @@ def _field_name(key: str, declared: Declared, keys: Collection[str]) -> str:
 
 def _remedy(key: str, is_image: bool) -> str:
     if is_image:
-        return 'A sample has one image, and --images chooses it. For masks, use packtool.convert("dataset", ...).'
+        return '--images chooses one image, and --role several. For masks, use packtool.convert("dataset", ...).'
     if _GEOMETRY.search(key.lower()):
         return "Coordinates there would not follow a resize. To keep them as plain numbers, name them in --columns."
     return (

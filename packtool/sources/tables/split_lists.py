@@ -133,14 +133,19 @@ def unused_lists(files: Files, report: Report) -> list[SplitList]:
     return found
 
 
-def images_of(listed: SplitList, files: Files, samples: Array) -> tuple[Array, matching.Matches]:
+def images_of(
+    listed: SplitList, files: Files, samples: Array, sample_of_image: Array | None = None
+) -> tuple[Array, matching.Matches]:
     """The numbers of those that it names, in its order, and what fits each of its lines.
 
-    A name means one of `samples` rather than its mask, or another file that is no sample.
+    A name means one of `samples` rather than its mask, or another file that is no sample. `sample_of_image` is the
+    report's: any image of a pair stands for it.
     """
     fits = matching.match(
         len(listed.references), lambda at: [listed.references[at]], files, files.tree(""), is_loose=True
     )
+    if sample_of_image is not None:
+        fits.move_to(sample_of_image)
     is_a_sample = np.isin(np.arange(len(files.names)), samples)
     for at, fitting in list(fits.several.items()):  # val.txt means val/1.png, and not train/1.png
         own = [each for each in fitting if is_same_split(listed.split, files.names[each])] or fitting
@@ -218,7 +223,7 @@ def _by_lists(splits: Splits, files: Files, report: Report) -> Splits:
     if not (lists := unused_lists(files, report)):
         return splits
     samples = np.concatenate([own.numbers for own in map(image_files, splits.values()) if own])
-    found = [(listed, *images_of(listed, files, samples)) for listed in lists]
+    found = [(listed, *images_of(listed, files, samples, report.sample_of_image)) for listed in lists]
     members, rivals = _members([(listed, numbers) for listed, numbers, _ in found])
     home = min(splits, key=training_first)
     source, own = splits[home], image_files(splits[home])

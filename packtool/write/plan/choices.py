@@ -28,7 +28,7 @@ from packtool.write.plan import band_recipes, recipes
 RECORDED = (
     *TABLE_OPTIONS, "extensions", "images", "axes", "boxes_on", "yolo_rows", "box_format", "mask_values", "snap_masks",
     "ignore_index", "with_", "flip_idx", "nodata", "color", "ignore", "infer", "box_units", "unlabelled",
-    "name_labels", "class_folders",
+    "name_labels", "class_folders", "role", "side_by_side",
 )  # fmt: skip
 _OF_ONE_ROLE = (*OWN_OPTIONS, "dtype")
 _WITH_MASK_FILES = ("segmentation", "anomaly")

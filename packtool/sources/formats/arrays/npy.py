@@ -5,9 +5,8 @@ import functools
 import io
 import math
 import threading
-import tokenize
 from collections.abc import Callable
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
@@ -16,35 +15,12 @@ from packtool.errors import PacktoolError, SourceError, printable
 from packtool.extras import needs_extra
 from packtool.images.decode import describe
 from packtool.sources.buffers.blocks import Ranges
+from packtool.sources.files.npy_header import read_header
 from packtool.storage.place import Place
 
 T = TypeVar("T")
 _HEADER_BYTES = 1 << 16
 _MATLAB_TYPES = {"double": "float64", "single": "float32", "logical": "bool"}
-
-
-class Header(NamedTuple):
-    shape: tuple[int, ...]
-    dtype: Any
-    is_fortran: bool
-    start: int  # of the values
-
-    @property
-    def end(self) -> int:
-        return int(self.start + math.prod(self.shape) * self.dtype.itemsize)
-
-
-def read_header(file: IO[bytes]) -> Header:
-    """Raises ValueError if it is none."""
-    formats: Any = np.lib.format
-    try:
-        read = formats.read_array_header_1_0 if formats.read_magic(file)[0] == 1 else formats.read_array_header_2_0
-        shape, is_fortran, dtype = read(file)
-    except (SyntaxError, TypeError, IndexError, OverflowError, RecursionError, tokenize.TokenError) as error:
-        raise ValueError(error) from None
-    if min(shape, default=0) < 0 or len(shape) > 32 or max(shape, default=0) >= 1 << 48 or dtype.shape:
-        raise ValueError(f"it has the shape {shape}")
-    return Header(tuple(map(int, shape)), dtype, is_fortran, file.tell())
 
 
 class StoredArray(abc.ABC):

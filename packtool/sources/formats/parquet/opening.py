@@ -115,7 +115,7 @@ def _classes_on_the_card(place: Place, report: Report) -> dict[str, list[str]]:
 
 def _read_only_what_is_used(parts: Sequence[Any], layout: RowLayout) -> None:
     used = {layout.image, *(layout.label.keys if layout.label else ()), *(each.key for each in layout.fields)}
-    used |= {objects.KEY} if layout.objects else set()
+    used |= {*layout.roles.values(), *([objects.KEY] if layout.objects else ())}
     for part in parts:
         wanted = used | {*part.only[0].headings} if part.only else used
         part.image, part.columns = layout.image, [key for key in part.declared.examples if key in wanted]

@@ -1,7 +1,6 @@
 """Which of a folder's image files are masks. Files are known by their numbers in a list of paths."""
 
 import collections
-import fnmatch
 import posixpath
 import re
 from collections.abc import Sequence
@@ -89,15 +88,6 @@ def _by_folders(paths: Sequence[str]) -> Located | None:
     count = len({posixpath.dirname(paths[number]) for number in masks})
     told = f"in {printable(folders[0])}" + (f" and {count - 1:,} more" if count > 1 else "")
     return Located(masks, [number for group in groups.values() for number in group], told)
-
-
-def matching(paths: Sequence[str], pattern: str) -> list[int]:
-    """The files that a pattern names, by their paths or their names, or by those of a folder that they are in."""
-    pattern = pattern.replace("\\", "/").removeprefix("./").rstrip("/")
-    spellings = {pattern, re.sub(r"([*?[])", r"[\1]", pattern)}
-    forms = (start + each + end for each in spellings for start in ("", "*/") for end in ("", "/*"))
-    matches = re.compile("|".join(map(fnmatch.translate, forms))).match
-    return [number for number, path in enumerate(paths) if matches(path)]
 
 
 def find_images(paths: Sequence[str], masks: Sequence[int]) -> Images:

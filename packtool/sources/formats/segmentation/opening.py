@@ -9,6 +9,7 @@ import numpy as np
 from packtool.errors import SourceError, printable, some
 from packtool.pack.field_types import MASK_RUNS
 from packtool.sources import unpacking, vocabulary
+from packtool.sources.files import patterns
 from packtool.sources.files.listing import Files
 from packtool.sources.format import Format, Listing, Sign
 from packtool.sources.formats.segmentation import class_tables, locating, run_lengths, semantic_yaml
@@ -114,7 +115,7 @@ def _masks(files: Files, options: SourceOptions, report: Report) -> tuple[Files,
     if given.is_file() and (packed := unpacking.archives_at(given, options, report)):
         given = unpacking.as_source(packed, options, report)
     if not given.is_dir():
-        numbers = locating.matching(paths, str(options.masks).removeprefix(f"{files.root}/"))
+        numbers = patterns.named_by(paths, str(options.masks).removeprefix(f"{files.root}/"))
     elif inside := _path_inside(files.root, given):
         numbers = files.tree(inside).tolist()
     elif given.resolved() == files.root.resolved():
