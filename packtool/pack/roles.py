@@ -1,27 +1,18 @@
 """Where a sample's images lie among its bytes. Each has a *role*, and the first role is `image`."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from packtool.arrays import Array, Integers
-from packtool.errors import OptionError
 from packtool.images import traits
 from packtool.pack import IMAGE, Manifest, Role
 from packtool.stores import store_named
 
-_RESERVED_NAMES = (IMAGE, "index", "name", "label", "boxes", "size", "original_size", "crop_top_left", "pixel_mask")
 OWN_OPTIONS = ("color", "input_range", "nodata")  # of an origin. For a role after the first, the key is ROLE/OPTION
 _ALIGNMENT = 4  # of each image of a sample that has several, so that floats can be read in place
-
-
-def check_names(later_roles: Iterable[str], fields: Collection[str] = ()) -> None:
-    if taken := [name for name in later_roles if name in _RESERVED_NAMES or name in fields or "/" in name]:
-        raise OptionError(
-            f"A role can't be called {taken[0]!r}: that is a field's name, or has a slash. Choose another."
-        )
 
 
 def as_role(manifest: Manifest, name: str) -> Manifest:

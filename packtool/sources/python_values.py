@@ -14,11 +14,10 @@ from packtool.errors import OptionError, SampleError, one_of, printable
 from packtool.images import bands, blur
 from packtool.pack import IMAGE
 from packtool.pack.field_types import BOXES_FIELD, FIELD_TYPES, MASK_RUNS, STATED_TYPES, FieldType
-from packtool.pack.roles import check_names
 from packtool.pack.usual_fields import DETECTION_TYPES
 from packtool.sources.report import Report
 from packtool.sources.tables.boxes import as_corners
-from packtool.sources.vocabulary import IMAGE_EXTENSIONS
+from packtool.sources.vocabulary import IMAGE_EXTENSIONS, is_a_role_name
 from packtool.storage.paths import place_of
 from packtool.storage.place import MissingFileError, UnreadableFileError
 
@@ -153,7 +152,11 @@ def checked_roles(roles: Any) -> tuple[str, ...]:
     names = names[1:] if names[:1] == [IMAGE] else names
     if not all(isinstance(name, str) and name for name in names) or len(set(names)) < len(names):
         raise OptionError(f"roles must list the names of a sample's further images, as in ['target'], not {roles!r}.")
-    check_names(names)
+    if wrong := [name for name in names if not is_a_role_name(name)]:
+        raise OptionError(
+            f"A role can't be called {wrong[0]!r}. Its name has letters, digits and _, and is none of a pack's own "
+            "fields, such as label, name or mask."
+        )
     return tuple(names)
 
 

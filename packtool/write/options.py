@@ -92,7 +92,17 @@ class Options(SourceOptions):
         "For images with an EXIF rotation: whether boxes or masks were drawn on the stored picture or the upright "
         "one. Needed only where the labels leave doubt.",
         ("stored", "upright"),
-        kinds=("detection", "segmentation", "anomaly", "python", "dataset"),
+        kinds=(
+            "detection",
+            "segmentation",
+            "anomaly",
+            "pairs",
+            "parquet",
+            "webdataset",
+            "tfrecord",
+            "python",
+            "dataset",
+        ),
     )
     background: Any = option(
         "The colour behind transparent pixels, such as white or #808080. Default: alpha is dropped.", "COLOUR"

@@ -74,6 +74,7 @@ def test_help_covers_every_option_and_loads_no_numpy():
 
 def test_the_public_names_are_these():
     assert packtool.__all__ == [
+        "Buckets",
         "Dataset",
         "PacktoolError",
         "PacktoolWarning",

@@ -169,6 +169,17 @@ def test_rotations_that_the_sizes_dont_settle_need_a_choice(tmp_path):
         assert np.array_equal(image_of(pack, 0), image) and np.array_equal(image_of(pack, 0, "target"), image)
 
 
+def test_floats_of_one_scene_get_the_same_units(tmp_path):
+    clean = noise(0).astype(np.float32)
+    sample = {"image": clean + np.random.default_rng(0).normal(0, 25, clean.shape), "target": clean}
+    with pytest.raises(SourceError, match="would get different units"):
+        written(tmp_path / "none", [sample])
+    for options, white in (({"input_range": "0-255"}, 255), ({"color": "all"}, 1)):
+        written(tmp_path / str(white), [sample], **options)
+        image, target = next(iter(packtool.Reader(tmp_path / str(white), 1, layout="NHWC")))
+        assert np.allclose([image[0] * white, target[0] * white], list(sample.values()), atol=1e-3)
+
+
 def test_like_gives_each_role_its_own_statistics_and_geometry(tmp_path):
     samples = [{"image": noise(at), "target": depths(at, 24, 32)} for at in range(2)]
     first = written(tmp_path / "first", samples, normalize="measured", resize=6)

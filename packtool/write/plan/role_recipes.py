@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
@@ -16,7 +17,6 @@ from packtool.pack import IMAGE, Manifest, Recipe
 from packtool.pack.description import scale_in_words
 from packtool.pack.field_types import FieldType
 from packtool.pack.normalisation import with_statistics
-from packtool.pack.roles import check_names
 from packtool.sources.splits import PixelMetadata, Sample
 from packtool.write.convert import depth
 from packtool.write.convert.bands import BandReading
@@ -42,7 +42,8 @@ class RoleFacts:
 
 def recipes_for(facts: RoleFacts, samples: Sequence[Sample], choices: Choices) -> dict[str, Recipe]:
     """From some samples. It settles each role's choices. Raises BadImage or SampleError if none will do."""
-    check_names(facts.names[1:], samples[0].fields)
+    if taken := [name for name in facts.names if name in samples[0].fields]:
+        raise OptionError(f"{facts.where} has both a role and a field called {printable(taken[0])}. Rename the role.")
     if choices.like:
         _check_like(facts, choices.like)
     samples, outlines = _readable(samples, choices.options.max_pixels)
@@ -54,6 +55,9 @@ def recipes_for(facts: RoleFacts, samples: Sequence[Sample], choices: Choices) -
             found[name] = _recipe(name, facts, images, own, choices.of_role(name))
         except OptionError as error:
             raise OptionError(f"For the role {printable(name)}: {error}") from None
+    if not choices.options.input_range:
+        guessed = [name for name in found if not facts.metadata.get(name, PixelMetadata()).input_range]
+        _check_same_units({name: found[name] for name in guessed if outlines[0][name].bits > 16}, facts.where)
     first = _on_the_grid(found[IMAGE], grids)
     found = _in_the_store({name: _scaled(each, first, grids[name]) for name, each in found.items()}, choices)
     if choices.like:
@@ -77,6 +81,17 @@ def _check_scales(found: Mapping[str, Recipe], like: Manifest, where: str) -> No
             raise SourceError(
                 f"In {where}, {printable(name)} has {scale_in_words(own)} image, and in the --like pack it has "
                 f"{scale_in_words(other)} image."
+            )
+
+
+def _check_same_units(of_floats: Mapping[str, Recipe], where: str) -> None:
+    """A noisy copy of floats in 0..255 goes beyond that range, and would not be divided by 255 as the clean one is."""
+    for (one, scaled), (other, kept) in itertools.permutations(of_floats.items(), 2):
+        is_kept = (kept.value_range == (0, 1) or kept.input_range == "normalized") and not kept.depth
+        if is_kept and scaled.input_range == "0-255" and not scaled.value_range and scaled.channels == kept.channels:
+            raise SourceError(
+                f"{where}: {printable(one)} seems to be in 0..255, and {printable(other)} has no such range, so they "
+                "would get different units. To scale both, pass --input-range 0-255, or to keep both, --color all."
             )
 
 
