@@ -160,10 +160,6 @@ def checked_roles(roles: Any) -> tuple[str, ...]:
     return tuple(names)
 
 
-def depth_among(roles: Iterable[str]) -> list[str]:
-    return [name for name in roles if "depth" in name.lower() or "disparity" in name.lower()]
-
-
 def taken_roles(fields: dict[str, Any], roles: Iterable[str], limit_bytes: int) -> dict[str, Any]:
     """Their images, which are taken out of `fields`."""
     images = {}

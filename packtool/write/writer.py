@@ -27,6 +27,7 @@ from packtool.sources.formats.segmentation.written import (
     mask_of,
     written_mask,
 )
+from packtool.sources.layout.roles import depth_among
 from packtool.sources.report import Report
 from packtool.sources.splits import PixelMetadata, Sample
 from packtool.storage import PathLike
@@ -252,7 +253,7 @@ class Writer:
         choices, recipes = self._choices, {}
         if others:
             choices.roles.clear()  # of a first sample that was refused
-            facts = RoleFacts((IMAGE, *others), python_values.depth_among(others), {}, detection, kinds, where)
+            facts = RoleFacts((IMAGE, *others), depth_among(dict.fromkeys(others, "")), {}, detection, kinds, where)
             recipes = recipes_for(facts, [Sample(image, fields, roles=others)], choices)
             recipe = recipes.pop(IMAGE)
         else:

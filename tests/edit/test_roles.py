@@ -154,3 +154,22 @@ def test_bands_and_depth_in_tiff_files_need_no_flag(tmp_path, out):
     run(source, out, roles=("--role", "image=large", "--role", "depth=small"))
     assert np.array_equal(image_of(Pack(out), 0), bands)
     assert np.array_equal(image_of(Pack(out), 0, "depth")[:, :, 0], height.clip(0)) and is_sound(out, source)
+
+
+def test_the_first_image_may_be_depth(source, out, tmp_path):
+    roles = "--role", "image=depth", "--role", "target=small", "--ignore", "warm", "--ignore", "large"
+    run(source, out, "--store", "jpeg", "--normalize", "imagenet", "--resize", 10, roles=roles)
+    run(add(source, [6]), out, "--store", "jpeg", "--normalize", "imagenet", "--append", roles=())
+    run(source, tmp_path / "like", "--like", out, "--store", "jpeg", roles=roles)
+    first, target = (role.recipe for role in Pack(out).manifest.all_roles.values())
+    assert (first.depth, first.store, first.std, target.store, target.std[0]) == (True, "raw", (1,), "jpeg", 0.229)
+    assert Pack(tmp_path / "like").manifest.all_roles == Pack(out).manifest.all_roles and is_sound(out, source)
+    assert cli("export", "hdf5", out, tmp_path / "all.h5").status == 0
+    assert cli("convert", tmp_path / "all.h5", tmp_path / "again").status == 0
+    assert np.array_equal(image_of(Pack(tmp_path / "again"), 6), image_of(Pack(out), 6))
+
+
+def test_processes_write_the_bytes_that_threads_do(source, out, tmp_path):
+    run(source, out, "--shard-size", "25kB", "--workers", 1)
+    run(source, tmp_path / "many", "--shard-size", "25kB", "--workers", 9)
+    assert content(out) == content(tmp_path / "many")
