@@ -45,7 +45,7 @@ def rgbd(image, depth, **more):
 
 def stored(pack, roles):
     """Each sample's images, as H x W x C or H x W."""
-    reader = packtool.Reader(pack, 1, fields=list(roles), shuffle=False, dtype="uint8")
+    reader = packtool.Reader(pack, 1, fields=list(roles), shuffle=False, crop=None, dtype="uint8")
     return [[np.moveaxis(np.asarray(each[0]), 0, -1).squeeze() for each in batch] for batch in reader]
 
 
@@ -153,8 +153,9 @@ def test_a_list_may_hold_out_a_pair_by_either_of_its_files(tmp_path, out, listed
 
 @pytest.mark.parametrize("packed", [zipped, tar])
 @pytest.mark.parametrize("kind", [["pairs"], []])
-def test_an_archive_is_read_in_place(tmp_path, out, packed, kind):
-    files, samples = drawn(div2k("train"), scale=4)
+@pytest.mark.parametrize("layout", [div2k("train"), pair("{}_LR.png", "{}_HR.png")])
+def test_an_archive_is_read_in_place(tmp_path, out, packed, kind, layout):
+    files, samples = drawn(layout, scale=4)
     run(*kind, put(tmp_path / ("s.zip" if packed is zipped else "s.tar"), packed(files)), out)
     assert_holds(out, files, samples)
 
@@ -341,6 +342,24 @@ def test_a_table_for_each_split_needs_no_headings(tmp_path, out):
     assert_holds(out, files, samples)
 
 
+def test_a_table_beside_that_of_a_held_out_split_is_for_training(tmp_path, out):
+    files, _ = drawn(pair("LR/{}.png", "HR/{}.png"))
+    tables = {
+        name: _rows("", "LR/#.png HR/#.png", keys) for name, keys in (("pairs.txt", KEYS[1:]), ("val.txt", KEYS[:1]))
+    }
+    run(source := written(tmp_path / "s", files | tables), out)
+    assert counts(out) == "train 2, val 1"
+    put(source / "pairs.txt", _rows("", "LR/#.png HR/#.png"))
+    assert "001.png is in the splits" in cli("convert", source, tmp_path / "leaky").err
+
+
+def test_a_broken_table_of_pairs_is_not_passed_over(tmp_path, out):
+    table = _rows("", '{"lr": "LR/#.png", "hr": "HR/#.png",}')
+    source = written(tmp_path / "s", drawn(pair("LR/{}.png", "HR/{}.png"))[0] | {"pairs.jsonl": table})
+    status, _, error = cli("convert", source, out)
+    assert status == 1 and "pairs.jsonl, line 1" in error
+
+
 def test_frames_are_paired_by_their_list_of_times(tmp_path, out):
     files, samples = drawn(rgbd("rgb/1305.{}1.png", "depth/1305.{}7.png"))
     table = _rows("", "1305.#1 rgb/1305.#1.png 1305.#7 depth/1305.#7.png")
@@ -443,6 +462,15 @@ def test_files_with_a_seam_are_halved(tmp_path, out):
     assert np.array_equal(stored(out / "val", ["image", "target"])[4], halves(13))
 
 
+def test_sketches_beside_photographs_need_no_seam(tmp_path, out):
+    wholes = [np.full((32 - seed, 64, 3), 255, np.uint8) for seed in range(4)]
+    for seed, whole in enumerate(wholes):
+        whole[8:24, 8:24], whole[8:24, 40:56:15] = scene(seed, 16, 16), 0
+    run(written(tmp_path / "s", {f"train/{at}.png": whole for at, whole in enumerate(wholes)}), out)
+    for found, whole in zip(stored(out, ["image", "target"]), wholes, strict=True):
+        assert np.array_equal(np.hstack(found), whole)
+
+
 def test_the_halves_may_be_swapped(tmp_path, out):
     source = written(tmp_path / "s", {"1.jpg": (data := encoded(noise(0, 20, 50), "JPEG"))})
     run("pairs", source, out, "--side-by-side", "--role", "image=right", "--role", "target=left")
@@ -501,6 +529,10 @@ def test_domains_with_the_same_names_are_pairs_only_if_the_user_says_so(tmp_path
         (images("blur/b{1,2}.png", "sharp/s{3,4}.png"), "4: blur sharp"),
         (images("{low,medium,high}/{1,2,3}.png"), "9: high low medium"),
         (images("{a,b}/{1,2,3}.png"), "6: a b"),
+        (
+            images("{1,2}.jpg") | {"1.png": boxed(), "2.png": boxed(), "all.txt": "1.jpg 1.png\n2.jpg 2.png"},
+            "2 with masks: background foreground",
+        ),
         (images("input/{1,2}.png") | {f"gt/{at}.png": boxed() for at in (1, 2)}, "2 with masks: background foreground"),
         (
             images("{ann,bob}/{1,2}.png") | {"trials.csv": "ann/1.png,bob/2.png,0\nbob/1.png,ann/2.png,0\n"},

@@ -66,7 +66,7 @@ def check_halves(own: ImageFiles, report: Report) -> None:
     """For images that have no labels."""
     if halves := likeness.halves_in(own.numbers.tolist(), own.files.read, report.options.max_pixels):
         report.doubt(
-            f"Each file may hold a pair, since it is twice as wide as high and {halves.evidence}.",
+            f"The files may hold two pictures each, since they are wide and {halves.evidence}.",
             {"For pairs": ["--side-by-side"], "For whole pictures": AS_IT_IS["To go on all the same"]},
         )
 

@@ -29,7 +29,7 @@ from packtool.sources.splits import Splits, check_record_size
 from packtool.sources.streamed import Part, Row
 from packtool.sources.tables.records import Declared
 from packtool.sources.tables.streams import streams_of
-from packtool.sources.vocabulary import IMAGE_EXTENSIONS, is_junk, is_litter
+from packtool.sources.vocabulary import DEPTH, IMAGE_EXTENSIONS, TARGET, is_junk, is_litter, side_of
 from packtool.storage.place import Place
 
 EXTENSION = re.compile(r"\.(?:tar|tgz|tar\.(?:gz|xz|bz2))$", re.I)
@@ -224,6 +224,8 @@ def _look_like_a_shard(paths: list[str]) -> bool:
     samples = [{extension for _, extension in group} for _, group in itertools.groupby(named, lambda each: each[0])]
     images = [extensions for extensions in samples if any(map(is_image, extensions))]
     is_flat = len(images) == len(samples) and not any("/" in path for path in paths)
+    sides = collections.Counter(side_of(path.partition(".")[0]) for path in paths)
+    is_flat &= 4 * (sides[TARGET] + sides[DEPTH]) < len(paths)  # as 1_LR.png and 1_HR.png are a folder's pair
     is_in_class_folders = any("/" in path for path in paths) and not any(each & {"cls", "json"} for each in images)
     are_paired = 2 * sum(len(extensions) > 1 for extensions in images) > len(samples) and not is_in_class_folders
     return bool(images) and (is_flat or are_paired)

@@ -25,6 +25,7 @@ class Glance(NamedTuple):
     edges: Array
     flatness: float  # 1 for what looks like a mask or a depth map, 0.5 for a drawing, 0 for a photograph
     is_gray: bool
+    is_deep: bool
 
 
 def _unit(values: Array) -> Array:
@@ -45,7 +46,8 @@ def _glance(image: Array, found: Sequence[str] = ()) -> Glance:
         _unit(shades),
         _unit(edges - edges.mean(axis=1, keepdims=True)),
         1 if is_a_map else 0.5 if is_a_drawing else 0,
-        bool(np.ptp(image, axis=2).mean() < 1),
+        bool(np.quantile(np.ptp(image, axis=2), 0.99) < 12),  # JPEG tints a little
+        traits.SIXTEEN_BIT in found,
     )
 
 
@@ -99,33 +101,35 @@ class Halves(NamedTuple):
 def _halves_of(data: bytes, max_pixels: int) -> tuple[list[Glance], float] | None:
     """And how many times greater the step between the halves is than the greatest ones near it."""
     height, width = decode.size_of(data, max_pixels)
-    if width != 2 * height or height < 8:
+    if width % 2 or width < 1.9 * height or height < 8:
         return None
     image = _pixels(data, max_pixels)[0][:: height // _LEAST_SIDE or 1]
-    near = image[:, height - height // 2 : height + height // 2].astype(np.int16)
+    near = image[:, width // 2 - height // 2 : width // 2 + height // 2].astype(np.int16)
     steps = np.abs(np.diff(near, axis=1)).mean(axis=(0, 2))
     middle = len(steps) // 2
     others = np.delete(steps, [middle - 1, middle, middle + 1])
     seam = float(steps[middle] / (np.quantile(others, 0.9) + 1))
-    return [_glance(image[:, :height]), _glance(image[:, height:])], seam
+    return [_glance(half) for half in np.hsplit(image, 2)], seam
 
 
 def halves_in(files: Sequence[T], read: Callable[[T], bytes], max_pixels: int) -> Halves | None:
-    """For files that are twice as wide as high. A panorama is too, so the pictures must show it."""
-    found = []
+    """For files that are about twice as wide as high, or wider. So is a panorama, so the pictures must show it."""
+    found: list[tuple[list[Glance], float]] = []
+    tried, narrow = files[:: len(files) // _TRIED_WHOLES + 1], 0
     with ThreadPoolExecutor(1) as thread:
-        for file in files[:: len(files) // _TRIED_WHOLES + 1]:
+        for file in tried:
             with contextlib.suppress(SampleError, BadImage):
-                if not (own := thread.submit(_halves_of, read(file), max_pixels).result()):
-                    return None
-                found.append(own)
+                own = thread.submit(_halves_of, read(file), max_pixels).result()
+                found, narrow = [*found, own] if own else found, narrow + (not own)
+            if 4 * narrow > len(tried):
+                return None
     if not found:
         return None
     pairs, has_seam = [pair for pair, _ in found], np.mean([seam > 1.5 for _, seam in found])
     is_enough = len(found) >= _LEAST_WHOLES
     if has_seam >= 0.75:
         return Halves("a seam runs down the middle", is_enough)
-    if len(kinds := {(left.is_gray, right.is_gray) for left, right in pairs}) == 1 and len({*kinds.pop()}) == 2:
+    if abs(np.mean([left.is_gray - right.is_gray for left, right in pairs])) >= 0.75:
         return Halves("only one half has colour", is_enough)
     if have_the_same_outlines(pairs):
         return Halves("the two halves have the same outlines", False)

@@ -147,7 +147,7 @@ def _of_one_role(files: Files, numbers: Array, joined: Sequence[JoinedTable], re
             report.read_as("splits", f"{some(sorted(found, key=training_first))}, by {table.told}")
         report.faults += table.faults
     lost = [files.names[number] for number in numbers[has_no_row].tolist()]
-    cause = f"{printable(joined[0].file.name)} has no row for it"
+    cause = f"{printable(joined[0].file.name)} has no row for it. To do without that table, pass it to --ignore"
     if not found:
         raise report.faults[0].fatal() if report.faults else SourceError(f"{joined[0].file} names none of the pairs.")
     return with_faults(found, [Fault(files.root / name, "", name, cause, True) for name in lost])

@@ -127,11 +127,13 @@ def _are_listed_pairs(listing: Listing, pairs: Pairs) -> bool:
     sides = [vocabulary.side_of(path) for path in pairs[0]]
     if DEPTH in sides:
         return True
-    if not any(vocabulary.holds_masks(name) for path in pairs[0] for name in path.split("/")):
-        return not (kinds[0] & kinds[1] and listing.has_class_folders) or {*sides} == {INPUT, TARGET}
-    if TARGET not in sides:
+    if TARGET not in sides and any(vocabulary.holds_masks(name) for path in pairs[0] for name in path.split("/")):
         return False
-    return INPUT in sides or not likeness.flatness(_glances(listing, pairs), 1)
+    if {*sides} == {INPUT, TARGET} and not any(map(vocabulary.role_of_name, pairs[0][sides.index(INPUT)].split("/"))):
+        return True
+    if kinds[0] & kinds[1] and listing.has_class_folders and not any(sides):
+        return False
+    return not any(each.flatness and not each.is_deep for pair in _glances(listing, pairs) for each in pair[1:])
 
 
 def _sign_of_halves(listing: Listing) -> Sign | None:

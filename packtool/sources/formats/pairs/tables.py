@@ -1,6 +1,7 @@
 """The tables of a set of pairs. One with several columns of paths says which files belong together."""
 
 import contextlib
+import functools
 import heapq
 import itertools
 import posixpath
@@ -25,7 +26,7 @@ from packtool.sources.tables.sheet import SNIFFED_ROWS, Sheet, is_number
 from packtool.sources.tables.sheets import sheet_of
 from packtool.sources.unpacking import labels_place
 from packtool.sources.vocabulary import DEPTH_EXTENSIONS, IMAGE_EXTENSIONS
-from packtool.storage.place import Place, UnreadableFileError
+from packtool.storage.place import Place
 
 _EXTENSIONS = (*IMAGE_EXTENSIONS, *DEPTH_EXTENSIONS)
 _A_PATH = re.compile(rf"(?i).+?(?:{'|'.join(map(re.escape, _EXTENSIONS))})(?![\w.])")
@@ -66,7 +67,7 @@ def pairs_at_the_start(file: Place) -> list[list[str]]:
 def _with_path_columns(sheet: Sheet) -> PathTable:
     rows = [cells for _, cells in itertools.islice(sheet.rows(), SNIFFED_ROWS)]
     if sheet.delimiter == " " and not sheet.headings and all(map(_begins_with_a_time, rows)):
-        sheet = sheet._replace(rows=lambda every=sheet.rows: _without_times(every()))  # type: ignore[misc]
+        sheet = sheet._replace(rows=functools.partial(_with_times_apart, sheet))
         rows = [cells for _, cells in itertools.islice(sheet.rows(), SNIFFED_ROWS)]
     columns = {}
     for at, cells in enumerate(itertools.zip_longest(*rows, fillvalue="")):
@@ -80,8 +81,8 @@ def _begins_with_a_time(cells: list[str]) -> bool:
     return any(is_number(cell.partition(" ")[0]) and " " in cell and is_a_path(cell) for cell in cells[:1])
 
 
-def _without_times(rows: Iterator[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
-    return ((line, [*cells[0].split(" ", 1), *cells[1:]]) for line, cells in rows)
+def _with_times_apart(sheet: Sheet) -> Iterator[tuple[int, list[str]]]:
+    return ((line, [*cells[0].split(" ", 1), *cells[1:]]) for line, cells in sheet.rows())
 
 
 def tables_of(files: Files, report: Report) -> list[PathTable]:
@@ -95,22 +96,31 @@ def tables_of(files: Files, report: Report) -> list[PathTable]:
     if not options.infers("tables"):
         return []
     found, places = [], {each.path: each.file for each in mentions(files, report) if each.has_values}
-    places |= {path: files.root / path for path in likely_among(files.others) if pairs_at_the_start(files.root / path)}
-    for path, file in sorted(places.items(), key=lambda each: vocabulary.training_first(each[0])):
-        with contextlib.suppress(Malformed, UnreadableFileError):
+    of_pairs = {path: files.root / path for path in likely_among(files.others) if pairs_at_the_start(files.root / path)}
+    for path, file in sorted((places | of_pairs).items(), key=lambda each: vocabulary.training_first(each[0])):
+        try:
             sheet = sheet_of(file, names_an_image, options)
             found.append(_with_path_columns(sheet._replace(home=posixpath.dirname(path))))
+        except Malformed as error:  # any other is counted among the unused files
+            if path in of_pairs and any(names_an_image(row[0]) for row in pairs_at_the_start(file)):
+                raise error.fatal(file) from None
     listing = [each for each in found if len(each.columns) > 1 and not options.side_by_side]
     stated = {where for places in options.stated_roles.values() for where in places}
     listing = [each for each in listing if stated <= each.columns.keys()]
     found = listing or [each for each in found if len(each.columns) < 2 <= len(each.sheet.headings)]
     report.inferred |= {"tables"} if found else set()
-    splits = [_split_of(each.sheet) for each in found]
-    if len({*splits} - {""}) < 2 and not all(splits):
-        return found
-    own = ((table, split) for table, split in zip(found, splits, strict=True) if split)
-    own = ((table, split) for table, split in own if split != "trainval" or "train" not in splits)
-    return [table._replace(sheet=table.sheet._replace(split=split)) for table, split in own]
+    return _with_splits(found)
+
+
+def _with_splits(tables: list[PathTable]) -> list[PathTable]:
+    """One whose name has no split is for training beside val.csv, and is left out beside train.csv, as all.csv is."""
+    splits = [_split_of(each.sheet) for each in tables]
+    if not any(splits):
+        return tables
+    others = "" if "train" in splits else "train"
+    splits = [others if split in ("", "trainval") else split for split in splits]
+    own = zip(tables, splits, strict=True)
+    return [table._replace(sheet=table.sheet._replace(split=split)) for table, split in own if split]
 
 
 def _split_of(sheet: Sheet) -> str:
@@ -123,7 +133,7 @@ def _name_of_column(heading: str, table: PathTable) -> str:
     words = [word for word in vocabulary.words_of(heading) if word not in _WORDS_FOR_A_PATH]
     if not heading.isdecimal() and (vocabulary.side_of(heading) or not words):
         return "_".join(words) if words != vocabulary.words_of(heading) else heading
-    row = next(cells for _, cells in table.sheet.rows() if all(at < len(cells) for at in table.columns.values()))
+    row = max((cells for _, cells in itertools.islice(table.sheet.rows(), SNIFFED_ROWS)), key=len)
     parts = {name: matching.parts_of(posixpath.splitext(row[at])[0]) for name, at in table.columns.items()}
     own = [part for part in parts[heading] if not all(part in each for each in parts.values())]
     return next(filter(vocabulary.side_of, own), heading if not heading.isdecimal() else f"column_{heading}")
