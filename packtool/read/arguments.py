@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar, overload
 
 from packtool.errors import OptionError, one_of, whole_number
 from packtool.images.geometry import BOX_FORMATS, BOX_UNITS
+from packtool.read.buckets import Buckets
 
 T = TypeVar("T")
 _THREADS = "Leave it out: a Reader has threads of its own, one for each core. threads= sets another count."
@@ -68,6 +69,11 @@ def checked_batch_size(batch_size: object, is_sampled: bool, drop_last: bool) ->
     if not is_sampled and batch_size is None:
         raise UnknownArgumentError("A Reader needs a batch_size, or a batch_sampler.")
     return 1 if is_sampled else whole_number("batch_size", batch_size, 1)
+
+
+def check_buckets(buckets: object, crop: object) -> None:
+    if buckets is not None and not (isinstance(buckets, Buckets) and (crop is None or crop == "pack")):
+        raise OptionError("buckets takes a packtool.Buckets(area=1024 * 1024), which stands in place of crop=.")
 
 
 def checked_flip(flip: object) -> bool:

@@ -6,10 +6,9 @@ import copy
 import dataclasses
 import functools
 import os
-import secrets
 import time
 import weakref
-from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from numpy.typing import ArrayLike
@@ -24,6 +23,7 @@ from packtool.pack import IMAGE
 from packtool.read import arguments
 from packtool.read import together as several
 from packtool.read.augmentation import Augmentation, Given, ImageOptions
+from packtool.read.backend import Backend
 from packtool.read.batch_sampler import BatchSampler, Pass
 from packtool.read.buckets import Buckets
 from packtool.read.built_in import CROP_TOP_LEFT, PIXEL_MASK
@@ -31,12 +31,11 @@ from packtool.read.cursor import Cursor, Loop
 from packtool.read.data import opened
 from packtool.read.dataset import Dataset, dataset_of
 from packtool.read.levels import denormalized, normalized
-from packtool.read.listing import BucketListings
 from packtool.read.order import checked_order
 from packtool.read.original import to_original
 from packtool.read.prefetch import EpochQueue, Resources
 from packtool.read.sampler import Sampler
-from packtool.read.schedule import ListedSchedule, Schedule
+from packtool.read.schedule import ListedSchedule, Schedule, schedule_of
 from packtool.read.seed import BEGUN_AT, Seed, check_same_order
 from packtool.read.settings import Batch, Delivery, Settings
 from packtool.read.sharing import Sharing
@@ -56,30 +55,7 @@ from packtool.storage.paths import place_of
 
 Self = TypeVar("Self", bound="Reader")
 Normalize = str | tuple[Sequence[float] | float, Sequence[float] | float]
-SEED_BITS = 53  # so that a state is exact as JSON in any language
 _MOST_PEEKS = 3  # in a row, where each gives the same batch
-
-
-class Backend:
-    """What a framework decides: where a seed comes from, and how batches reach the caller. This one is NumPy's."""
-
-    dtypes: tuple[str, ...] = ("float32", "float16", "uint8")
-
-    def draw_seed(self) -> int:
-        return secrets.randbits(SEED_BITS)
-
-    def check(self, settings: Settings) -> None:
-        """Raises if it can't deliver these."""
-
-    def destination(self) -> Hashable:
-        """Where the next loop's batches go. A delivery serves for as long as this stays the same."""
-        return None
-
-    def delivery(self, settings: Settings) -> Delivery:
-        return Delivery(settings.augmentation.formats(settings.fields), settings.transform, None)
-
-    def close(self) -> None:
-        pass
 
 
 class Reader:
@@ -184,24 +160,10 @@ class Reader:
         )
         keys, is_sampled = tuple(fields) if isinstance(fields, Mapping) else None, batch_sampler is not None
         batch_size = arguments.checked_batch_size(batch_size, is_sampled, bool(drop_last))
-        if buckets is not None and not (isinstance(buckets, Buckets) and (crop is None or crop == "pack")):
-            raise OptionError("buckets takes a packtool.Buckets(area=1024 * 1024), which stands in place of crop=.")
-        order = checked_order(
-            data,
-            bool(shuffle),
-            indices,
-            weights,
-            shares,
-            shuffle_window,
-            repeats,
-            patches_per_image,
-            buckets,
-            is_sampled,
-        )
-        self._batch_sampler, self._listings = (
-            BatchSampler(batch_sampler, order) if is_sampled else None,
-            BucketListings(),
-        )
+        arguments.check_buckets(buckets, crop)
+        drawn = weights, shares, shuffle_window, repeats, patches_per_image
+        order = checked_order(data, bool(shuffle), indices, *drawn, buckets, is_sampled)
+        self._batch_sampler = BatchSampler(batch_sampler, order) if is_sampled else None
         self._options = ImageOptions(
             crop,
             arguments.checked_flip(flip),
@@ -249,17 +211,7 @@ class Reader:
             member._backend = copy.copy(self._backend)
             Reader.__init__(member, **own)
         settings = [member._settings for member in members]
-        longest, shared = several.longest(settings), {name: given[name] for name in several.OF_THE_WHOLE}
-        opened_already: Any = longest.data
-        Reader.__init__(
-            self,
-            opened_already,
-            longest.batch_size,
-            indices=longest.order.selection,
-            fields=["index"],
-            crop=None,
-            **shared,
-        )
+        Reader.__init__(self, **several.arguments_of_the_whole(given, settings))
         self._change(order=dataclasses.replace(self._settings.order, company=several.fingerprint_of(settings)))
         self._members = tuple(members)
 
@@ -322,9 +274,8 @@ class Reader:
         if order.shuffle:
             seed = schedule.seed if order.totals is None and not sampled else 0  # those are right with any seeds
             kind = f"{settings.data.digest[:16]}/{settings.batch_size}"
-            check_same_order(
-                kind, str(sampled.digest) if sampled else order.fingerprint, seed, schedule.ranks.world_size
-            )
+            selection = str(sampled.digest) if sampled else order.fingerprint
+            check_same_order(kind, selection, seed, schedule.ranks.world_size)
 
     def _begin(self, loop: Loop) -> None:
         """Raises if the loop would not be the one that the caller means."""
@@ -332,14 +283,8 @@ class Reader:
         cursor.begin(loop, world_size, settings.augmentation.digest)
         if cursor.awaited_steps not in ("", loop.steps) and not (cursor.has_new_steps and not loop.position):
             raise other_steps(settings)
-        if (
-            any(each is not None for each in self._given_steps)
-            and read_steps(self._reading, self._options, self._given_steps) != settings.augmentation.as_read
-        ):
-            raise OptionError(
-                "A step has been changed since this Reader read it. To use it as it is now, call set_augment with the "
-                "steps. To keep them as they were, give the Reader a copy.deepcopy of them."
-            )
+        for reader in self._members or [self]:
+            reader._check_steps_are_as_read()
         if loop.position:
             check_resumable(settings.order, cursor.saved(world_size), world_size)
         if not self._batch_sampler:
@@ -350,6 +295,14 @@ class Reader:
                 "batches one by one, keep the iterator: batches = iter(reader), and then next(batches)."
             )
         cursor.awaited_steps = ""
+
+    def _check_steps_are_as_read(self) -> None:
+        given, as_read = self._given_steps, self._settings.augmentation.as_read
+        if any(each is not None for each in given) and read_steps(self._reading, self._options, given) != as_read:
+            raise OptionError(
+                "A step has been changed since this Reader read it. To use it as it is now, call set_augment with the "
+                "steps. To keep them as they were, give the Reader a copy.deepcopy of them."
+            )
 
     def _queue_for(self, epoch: int, start: int, sampled: Pass | None = None) -> EpochQueue:
         """The one that was made ahead if it begins at this point, or else a new one."""
@@ -376,7 +329,7 @@ class Reader:
 
     def _batches_beside(self, leading: Schedule, number: int) -> Iterator[Batch]:
         """For a member."""
-        schedule = several.beside(leading, self._settings, number)
+        schedule, self._has_looped = several.beside(leading, self._settings, number), True
         return self._batches_of(EpochQueue(self._resources_for(schedule), schedule))
 
     def _batches_of(self, queue: EpochQueue) -> Iterator[Batch]:
@@ -386,16 +339,9 @@ class Reader:
             yield dict(zip(keys, batch, strict=True)) if keys else batch
             asked = time.perf_counter()
 
-    def _schedule(
-        self, epoch: int, start: int, seed: int, with_last: bool = False, ranks: Ranks | None = None
-    ) -> Schedule:
+    def _schedule(self, epoch: int, start: int, seed: int, with_last: bool = False) -> Schedule:
         settings = dataclasses.replace(self._settings, drop_last=False) if with_last else self._settings
-        ranks, steps = ranks or self._ranks(), (settings.batch_size, settings.drop_last, settings.pad_last)
-        if self._options.buckets:
-            return ListedSchedule(
-                settings, seed, epoch, ranks, self._listings(settings.order, *steps, seed, epoch, start, ranks)
-            )
-        return Schedule(settings, seed, epoch, start, ranks)
+        return schedule_of(settings, seed, epoch, start, self._ranks())
 
     def _steps_of(self, epoch: int, start: int) -> Schedule:
         """To ask where its steps begin. That takes no seed, on which the ranks would have to agree, but for buckets."""

@@ -227,6 +227,15 @@ class ListedSchedule(Schedule):
         return self._listing.step_positions[self._listing.edges.searchsorted(numbers, "right") - 1]
 
 
+def schedule_of(settings: Settings, seed: int, epoch: int, start: int, ranks: Ranks) -> Schedule:
+    """In the Reader's own order."""
+    if settings.order.bucket_numbers is None:
+        return Schedule(settings, seed, epoch, start, ranks)
+    steps = settings.batch_size, settings.drop_last, settings.pad_last
+    listing = settings.bucket_listings(settings.order, *steps, seed, epoch, start, ranks)
+    return ListedSchedule(settings, seed, epoch, ranks, listing)
+
+
 def _split_into_steps(settings: Settings, start: int, world_size: int) -> tuple[int, tuple[int, ...]]:
     """How many steps have full batches, and the position at which each of the others ends.
 

@@ -1,13 +1,14 @@
 """The two values that the parts of a Reader share."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from packtool.arrays import Bytes
 from packtool.kernel.canvas import OutputFormat
 from packtool.read.augmentation import Augmentation
 from packtool.read.data import Data
+from packtool.read.listing import BucketListings
 from packtool.read.order import Order
 from packtool.read.targets import MakesTargets
 from packtool.storage.cache import Cache
@@ -37,6 +38,7 @@ class Settings:
     targets: MakesTargets | None  # if some of the fields must follow the steps
     transform: "CheckedTransform | None"
     pad_last: bool = False  # see Reader.configure
+    bucket_listings: BucketListings = field(default_factory=BucketListings)
 
     @property
     def given_fields(self) -> tuple[str, ...] | dict[str, str]:

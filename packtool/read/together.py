@@ -14,7 +14,7 @@ from packtool.read.listing import Listing
 from packtool.read.schedule import ListedSchedule, Schedule
 from packtool.read.settings import Batch, Settings
 
-OF_THE_WHOLE = ("shuffle", "seed", "drop_last", "distributed", "rank", "world_size")
+_OF_THE_WHOLE = ("shuffle", "seed", "drop_last", "distributed", "rank", "world_size")
 _OWN_ORDERS = ("batch_sampler", "buckets", "shuffle_window", "shares")
 
 
@@ -27,7 +27,7 @@ def arguments_of_members(given: Mapping[str, Any], known: Collection[str]) -> li
         own = dict(each) if isinstance(each, Mapping) else {"path": each}
         if "path" not in own:
             raise OptionError('With together=True, a dict has the key "path", and the arguments for that pack alone.')
-        if wrong := [name for name in own if name not in known or name in (*OF_THE_WHOLE, "together")]:
+        if wrong := [name for name in own if name not in known or name in (*_OF_THE_WHOLE, "together")]:
             raise OptionError(f"With together=True, one pack can't have {printable(wrong[0])}= to itself.")
         members.append({**given, **own, "together": False, "seed": 0})
         if orders := [name for name in _OWN_ORDERS if members[-1][name] is not None]:
@@ -35,9 +35,11 @@ def arguments_of_members(given: Mapping[str, Any], known: Collection[str]) -> li
     return members
 
 
-def longest(members: Sequence[Settings]) -> Settings:
-    """The one whose epoch is everyone's."""
-    return max(members, key=lambda each: each.order.count / each.batch_size)
+def arguments_of_the_whole(given: Mapping[str, Any], members: Sequence[Settings]) -> dict[str, Any]:
+    """For a Reader that draws nothing, and has the epochs of the member with the most batches."""
+    longest = max(members, key=lambda each: each.order.count / each.batch_size)
+    own = {"path": longest.data, "batch_size": longest.batch_size, "indices": longest.order.selection}
+    return own | {"fields": ["index"], "crop": None} | {name: given[name] for name in _OF_THE_WHOLE}
 
 
 def fingerprint_of(members: Sequence[Settings]) -> str:

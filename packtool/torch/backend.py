@@ -7,7 +7,7 @@ import torch
 
 from packtool.errors import OptionError
 from packtool.kernel.band_formats import has_float_tiles
-from packtool.read.reader import SEED_BITS, Backend
+from packtool.read.backend import SEED_BITS, Backend
 from packtool.read.schedule import Schedule
 from packtool.read.settings import Batch, Delivery, Settings
 from packtool.torch.resident import Resident, check_can_be_resident

@@ -15,6 +15,7 @@ from packtool.machine import Ranks
 from packtool.pack import IMAGE
 from packtool.read import reader
 from packtool.read.levels import scale_and_bias_for
+from packtool.read.schedule import schedule_of
 from packtool.read.settings import Batch
 from packtool.storage import PathLike
 from packtool.torch import running_loader
@@ -81,7 +82,7 @@ class Reader(reader.Reader, torch.utils.data.IterableDataset[Batch]):
         if self._sharing.is_stated or self._batch_sampler or running_loader.accelerates_processes() == 1:
             return super().__len__()
         self._has_told_the_whole_length = True
-        return self._schedule(0, 0, seed=0, ranks=Ranks()).batches
+        return schedule_of(self._settings, 0, 0, 0, Ranks()).batches
 
     def __iter__(self) -> Iterator[Batch]:
         if torch.utils.data.get_worker_info() is not None:
