@@ -81,6 +81,15 @@ DOUBTS = {
         "as pairs do",
         ["2 unlabelled"] * 2 + ["4: A B"] * 2,
     ),
+    "the same scenes in one folder": (
+        {
+            f"{name[0]}_{ending}.png": image // dimmed
+            for name, image in SCENES.items()
+            for ending, dimmed in (("mean", 1), ("real", 2))
+        },
+        "the same scenes",
+        ["3 unlabelled"] * 2 + ["6 unlabelled"],
+    ),
     "masks of two observers": (
         images("{a,b}.jpg") | each("{}.png", ["a_1st", "a_2nd", "b_1st", "b_2nd"], boxed()),
         "look like the masks",

@@ -131,8 +131,16 @@ def _by_endings(names: list[str]) -> tuple[dict[str, dict[str, int]], set[str]]:
     return found, added
 
 
+def _doubt_the_same_scenes(one: str, other: str, seen: list[list[likeness.Glance]], report: Report) -> None:
+    """For files with these two endings. A photograph may be there in two formats, which is no pair."""
+    if one.rpartition(".")[0] != other.rpartition(".")[0] and likeness.show_the_same_scenes(seen):
+        patterns = [f"*{glob.escape(each)}" for each in (one, other)]
+        cause = f"The files {some(patterns)} seem to show the same scenes, and would be samples of their own."
+        report.doubt(cause, {**roles.either_way(patterns[0], patterns[1]), **AS_IT_IS})
+
+
 def _check_namesakes(names: list[str], own: ImageFiles, report: Report) -> None:
-    """Files whose names begin as another's, as 01_1stHO.png does beside 01.jpg, and that are its mask or its plot."""
+    """Files whose names begin as another's, as 01_1stHO.png does beside 01.jpg, and that are its mask, plot or pair."""
     groups, added = _by_endings(names)
     if drawn := [f"*{glob.escape(each)}" for each in sorted(added) if vocabulary.names_a_rendering(each)]:
         cause = f"The files {some(drawn)} would be samples, and they seem to be drawn from the others."
@@ -145,6 +153,8 @@ def _check_namesakes(names: list[str], own: ImageFiles, report: Report) -> None:
         if abs(excess := likeness.flatness(seen, 1) - likeness.flatness(seen, 0)) > 0.8:
             ending = f"*{glob.escape(other if excess > 0 else one)}"
             endings += [] if ending in endings else [ending]
+        elif len(seen) > 1 and 3 * len(pairs) > len(names) and not own.has_targets:
+            _doubt_the_same_scenes(one, other, seen, report)
     if endings:
         choices = {
             f"To take {printable(each)} as masks": ["--masks", each, *ignoring(*sorted({*endings} - {each}))]
