@@ -24,7 +24,7 @@ from packtool.storage import File
 
 class Generation(NamedTuple):
     rows: Array
-    keys: Array  # of their first images. See samples.image_key
+    keys: Array  # see samples.picture_keys
     replaces: Array  # for each sample, the row whose place it took, or -1
     class_count: int
     columns: dict[str, Column]
@@ -32,7 +32,11 @@ class Generation(NamedTuple):
     def encoded(self) -> bytes:
         fields = {name: (column.field.dtype, column.field.shape) for name, column in self.columns.items()}
         arrays = {"about": np.frombuffer(json.dumps([self.class_count, fields]).encode(), np.uint8)}
-        arrays |= {"rows": self.rows, "keys": self.keys, "replaces": self.replaces}
+        arrays |= {
+            "rows": self.rows,
+            "keys": self.keys if self.keys.shape[1] > 1 else self.keys[:, 0],
+            "replaces": self.replaces,
+        }
         for number, column in enumerate(self.columns.values()):
             arrays[f"values{number}"] = column.values
             if column.shapes is not None:
@@ -51,7 +55,7 @@ def generation_of(pack: Pack, names: Collection[str], first_row: int = 0) -> Gen
     is_new = rows_of(pack) >= first_row
     columns = {name: only(pack.column(name), is_new) if first_row else pack.column(name) for name in names}
     rows = rows_of(pack)[is_new]
-    return Generation(rows, picture_keys(pack)[is_new, 0], np.full(len(rows), -1), pack.manifest.class_count, columns)
+    return Generation(rows, picture_keys(pack)[is_new], np.full(len(rows), -1), pack.manifest.class_count, columns)
 
 
 def generations(pack: Pack, names: Collection[str]) -> list[Generation]:
@@ -69,6 +73,7 @@ def _read(pack: Pack, file: File, names: Collection[str]) -> Generation:
                 field = dataclasses.replace(pack.manifest.fields[name], dtype=dtype, shape=tuple(shape))
                 values, shapes = arrays[f"values{number}"], arrays.get(f"shapes{number}")
                 columns[name] = Column(field, values) if shapes is None else RaggedColumn(field, values, shapes, where)
-            return Generation(arrays["rows"], arrays["keys"], arrays["replaces"], class_count, columns)
+            keys = arrays["keys"][:, None] if arrays["keys"].ndim == 1 else arrays["keys"]
+            return Generation(arrays["rows"], keys, arrays["replaces"], class_count, columns)
     except (zipfile.BadZipFile, ValueError, KeyError, TypeError, EOFError, RecursionError):
         raise PackError(f"{where} is not a record of the pack's history.") from None

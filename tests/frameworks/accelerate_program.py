@@ -17,6 +17,11 @@ torch.manual_seed(int(os.environ["RANK"]))
 accelerator = Accelerator(cpu=True, gradient_accumulation_steps=100)
 
 
+with packtool.Writer(shaped := folder / f"shaped-{os.environ['RANK']}") as writer:
+    for index in range(101):
+        writer.add(torch.zeros(8 + index % 11, 12, 3, dtype=torch.uint8).numpy())
+
+
 def reader(batch_size=8, **options):
     return packtool.torch.Reader(packs / "val", batch_size, fields="index", **options)
 
@@ -63,6 +68,17 @@ def last_rate(loader):
     return scheduler.get_last_lr()[0]
 
 
+def in_buckets():
+    loader = prepared(packtool.torch.Reader(shaped, 8, shuffle=True, buckets=packtool.Buckets(256, 4), fields="index"))
+    return sorted(gathered(loader))
+
+
+def together():
+    members = [{"path": packs / "val", "indices": [0, 1]}, packs / "val"]
+    loader = prepared(packtool.torch.Reader(members, 8, together=True, shuffle=True, fields="index"))
+    return sorted(torch.cat([accelerator.gather_for_metrics(indices) for _, (indices,) in loader]).tolist())
+
+
 def passed_by():
     len(train := reader(shuffle=True))  # as for a scheduler
     return [indices.tolist() for (indices,) in accelerator.prepare(train)]
@@ -73,6 +89,9 @@ WAYS = {
     "prepared, few": lambda: gathered(prepared(reader(indices=[7, 5]))),
     "prepared, by ones": lambda: gathered(prepared(reader(1))),
     "syncs": syncs,
+    "in buckets": in_buckets,
+    "together": together,
+    "sampled": lambda: gathered(prepared(reader(None, batch_sampler=[[5], [1, 2, 3], [4, 4], [9, 8], [7], [6]]))),
     "resumed": resumed,
     "bare, sums": lambda: sum(
         int(accelerator.gather_for_metrics(each.sum()).sum()) for (each,) in reader(shuffle=True)

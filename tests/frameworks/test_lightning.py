@@ -61,6 +61,22 @@ def test_a_run_that_resumes_between_two_epochs_has_the_saved_seed(fit, numbered)
     assert fit(reader(numbered, 30), resume=3, max_epochs=3) == seen[3:]
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"batch_size": 10, "shuffle": True, "buckets": packtool.Buckets(64, 4)},
+        {"batch_sampler": [[3, 1], [4], [1, 5, 9]]},
+    ],
+)
+def test_buckets_and_a_batch_sampler_resume_in_the_middle_of_an_epoch(fit, numbered, options):
+    seen = fit(packtool.torch.Reader(numbered, indices=range(30), fields="index", **options), max_epochs=3)
+    assert len(seen) == 9
+    assert (
+        fit(packtool.torch.Reader(numbered, indices=range(30), fields="index", **options), resume=5, max_epochs=3)
+        == seen[5:]
+    )
+
+
 def test_resuming_stops_where_the_checkpoint_has_no_position(fit, numbered):
     fit(torch.utils.data.DataLoader([(index,) for index in range(50)], 10), max_epochs=1)
     with pytest.raises(packtool.PacktoolError, match="does not say where the Reader stood"):

@@ -316,3 +316,11 @@ def test_a_readers_preview_shows_each_role_as_it_looks(tmp_path, options):
         tmp_path / "sheet.png"
     )
     assert {(200, 0, 0), (0, 0, 200)} <= {colour for _, colour in Image.open(tmp_path / "sheet.png").getcolors(1 << 20)}
+
+
+def test_pairs_with_one_target_are_on_one_side_of_a_split(tmp_path):
+    pack = written(
+        tmp_path / "pack", [{"image": noise(3 * at), "target": noise(300 + at // 4 * 3)} for at in range(40)]
+    )
+    for train, held_out in [packtool.Dataset(pack).split(0.3), *packtool.Dataset(pack).folds(3)]:
+        assert len(held_out) and not {*(train // 4).tolist()} & {*(held_out // 4).tolist()}

@@ -15,11 +15,11 @@ from packtool.arrays import Array
 from packtool.errors import OptionError, some, whole_number
 from packtool.kernel.draws import Purpose, key_of
 from packtool.pack import history
-from packtool.pack.samples import keys_of
+from packtool.pack.samples import picture_keys
 from packtool.read.joined_packs import packs_of
 from packtool.read.sides import first_sides
 from packtool.read.sides.balance import Balance, is_parted, units_of
-from packtool.read.sides.lineage import Arrival, Field, Lineage, lineage_of
+from packtool.read.sides.lineage import Arrival, Field, Lineage, joined_keys, lineage_of
 from packtool.read.sides.strata import Strata, codes_of, one_for_each, strata_of
 
 FirstSides = Callable[[int, Strata, Array | None], Array]
@@ -71,7 +71,7 @@ def _sides(request: Request, shares: Sequence[float], start: FirstSides) -> Arra
     packs, count = list(packs_of(request.data)), request.data.samples
     stratify, group = (request.column(each) if isinstance(each, str) else each for each in request[2:4])
     strata_of(stratify, count)  # so that a wrong argument is named as it was given
-    ties = {"the same pixels": np.concatenate([keys_of(pack) for pack in packs])}
+    ties = {"the same pixels": units_of(*joined_keys(list(map(picture_keys, packs))).T)}
     if group is not None:
         ties["one group"] = codes_of(one_for_each("group", group, count))
     _require_enough_units(ties, len(shares))
@@ -124,7 +124,7 @@ def _replayed(lineage: Lineage, shares: Sequence[float], start: FirstSides, key:
     first, sides, balance = lineage.first, np.full(lineage.row_count, -1), Balance(shares)
     strata, count = strata_of(first.values[0], len(first.rows)), len(first.rows)
     groups = None if first.values[1] is None else codes_of(np.asarray(first.values[1]))
-    units = units_of(first.keys, *([] if groups is None else [groups]))
+    units = units_of(*first.keys.T, *([] if groups is None else [groups]))
     own = start(count, strata, groups)
     own[is_parted(units, own)] = -1
     balance.fill(own, units, strata, key_of(key, Purpose.SPLIT))
@@ -137,7 +137,7 @@ def _replayed(lineage: Lineage, shares: Sequence[float], start: FirstSides, key:
 def _add(arrivals: list[Arrival], sides: Array, balance: Balance, key: int) -> None:
     """All but the first get their `sides`: an earlier twin's, that of the one they replace, or else their group's."""
     rows = np.concatenate([each.rows for each in arrivals])
-    ties = [np.concatenate([each.keys for each in arrivals])]
+    ties = list(joined_keys([each.keys for each in arrivals]).T)
     if arrivals[0].values[1] is not None:
         ties.append(codes_of(*(np.asarray(each.values[1]) for each in arrivals)))
     found = (np.unique(each, return_index=True, return_inverse=True) for each in ties)

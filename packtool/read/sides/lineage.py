@@ -35,6 +35,12 @@ class Field(NamedTuple):
     name: str
 
 
+def joined_keys(tables: list[Array]) -> Array:
+    """A column for each picture of a sample. Where some packs have fewer, their last stands for the others."""
+    columns = np.arange(max(each.shape[1] for each in tables))
+    return np.concatenate([each.take(columns, axis=1, mode="clip") for each in tables])
+
+
 def lineage_of(packs: list[Pack], wanted: list[Any]) -> Lineage:
     """Each of `wanted` is a Field, or a value for each of today's samples, or None.
 
@@ -59,7 +65,7 @@ def lineage_of(packs: list[Pack], wanted: list[Any]) -> Lineage:
             else _given(each, rows.searchsorted(own))
             for each in wanted
         ]
-        return Arrival(own, np.concatenate([each.keys for each, _ in parts]), replaces, values)
+        return Arrival(own, joined_keys([each.keys for each, _ in parts]), replaces, values)
 
     of_packs = list(zip(pasts, firsts, strict=False))
     later = [[arrival([(each, first)]) for each in past[1:]] for past, first in of_packs]
