@@ -103,6 +103,8 @@ LAYOUTS = {
         "train 6, test 3",
     ),
     "endings in two folders": ([pair("hazy/{}_hazy.png", "GT/{}_GT.png")], 1, "3"),
+    "RealSR": ([pair("Canon/Train/4/Canon_{}_LR4.png", "Canon/Train/4/Canon_{}_HR.png")], 1, "3"),
+    "RESIDE": ([pair("hazy/{}_0.8_0.2.jpg", "gt/{}.png")], 1, "3"),
     "rain": ([pair("rain/rain-{}.png", "norain/norain-{}.png")], 1, "3"),
     "words of pairs in the scenes' names": ([pair("LR/high_rise_{}.png", "HR/high_rise_{}.png")], 2, "3"),
     "several sets": ([pair(f"{s}_LR/{{}}.png", f"{s}_HR/{{}}.png") for s in ("Set5", "Set14")], 2, "6"),
@@ -134,6 +136,18 @@ def test_a_usual_layout_needs_no_flag(tmp_path, out, name):
     assert "The kind of source is pairs" in run(written(tmp_path / "s", files), out)
     assert counts(out) == wanted
     assert_holds(out, files, samples)
+
+
+def test_a_large_set_is_recognised_by_some_of_its_pairs(tmp_path, out, monkeypatch):
+    monkeypatch.setattr("packtool.sources.formats.pairs.recognise._COMPARED_NAMES", 20)
+    files, _ = drawn(div2k("train"), scale=4, keys=[f"{number:04}" for number in range(40)])
+    run(written(tmp_path / "s", files), out)
+    assert counts(out) == "40"
+
+
+def test_folders_of_scenes_are_named_in_the_summary(tmp_path, out):
+    files, _ = drawn(*(rgbd(f"{name}/rgb/{{}}.png", f"{name}/depth/{{}}.png") for name in ("cup", "mug")))
+    assert "cup, mug are taken as scenes" in run(written(tmp_path / "s", files), out)
 
 
 def test_no_held_out_image_is_in_training(tmp_path, out):

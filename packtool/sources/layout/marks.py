@@ -70,6 +70,8 @@ def marked(number: int, path: str, word: Word | None, at: int | None = None) -> 
     if found := vocabulary.scale_in(stem, is_a_stem=True):
         is_sure = found[0].lower().startswith("srf")  # box4 may be any box
         scale, spans = found[1] if is_sure else scale, [found.span()] * is_sure
+    if word and at is None and (found := re.fullmatch(r"(?i).*\d[_-]lr([2-8])", stem)):  # as in Canon_001_LR4
+        word, scale = word._replace(end=len(stem)), found[1]
     if word and at is None:
         spans.append((word.start, word.end))
     if spans:
@@ -90,6 +92,13 @@ def bare(path: str) -> str:
     if word := next((each for each in _outer_words(stem) if each.side and len(each.text) > 1), None):
         stem = _without_scale(_without(stem, word.start, word.end), is_a_stem=True) or stem
     return posixpath.join(folder, stem + extension)
+
+
+def first_part(path: str) -> str:
+    """1400 for 1400_0.8_0.2, whose other parts say how it was made from that image."""
+    folder, name = posixpath.split(path)
+    stem, extension = posixpath.splitext(name)
+    return posixpath.join(folder, (found[1] if (found := re.fullmatch(r"(\d+)_[\d._]+", stem)) else stem) + extension)
 
 
 def _outer_words(stem: str) -> list[Word]:

@@ -39,10 +39,13 @@ class Grouping(NamedTuple):
 
 
 def _paired(images: Sequence[Marked], others: Sequence[Marked]) -> pairing.Pairs:
-    """By the names as they are, unless more of them fit without such endings as x4 and _LR."""
-    found = []
-    for spelled in (str, marks.bare):
-        own, theirs = ([spelled(each.rest) for each in files] for files in (images, others))
+    """By the names as they are, unless more of them fit without such endings as x4, _LR and _0.8."""
+    found, tried = [], []
+    for spelled, spelled_too in ((str, str), (marks.bare, marks.bare), (marks.first_part, str)):
+        own, theirs = [spelled(each.rest) for each in images], [spelled_too(each.rest) for each in others]
+        if (own, theirs) in tried:
+            continue
+        tried.append((own, theirs))
         found.append(pairing.within_folders(pairing.pair(own, theirs), own, theirs))
         if len(found[0].mask_of) == len(images) == len(others):
             break

@@ -145,6 +145,7 @@ def _stop_for_rivals(found: Grouping, paths: Sequence[str], report: Report) -> N
     if len({*patterns}) < len(patterns) and all(endings):
         patterns = [f"{own}/*{ending[0]}.*" for own, ending in zip(patterns, endings, strict=True) if ending]
     if len({*patterns}) < len(patterns):
+        cause += " If each is a sample, list the pairs in a CSV."
         report.stop(cause, {f"To leave {printable(name)} out": ignoring(name) for name in names[:_MOST_CHOICES]})
     usual = {name: found.patterns(name) for name in found.files}
     choices = {f"For {printable(each)}": roles.role_flags({**usual, role: [each]}) for each in patterns[:_MOST_CHOICES]}

@@ -58,7 +58,9 @@ def splits(place: Place, options: SourceOptions, report: Report) -> Splits:
         report.know_images(files, numbers)
         report.sample_of_image[numbers] = own.numbers[named]
     joined = tables_of_pairs(sheets, files, bool(options.labels) and not lists_pairs, report)
-    return with_faults(_sources(files, own, named, joined, report), own.faults)
+    sources = _sources(files, own, named, joined, report)
+    _tell_of_scenes(next(iter(sources.values())), report)
+    return with_faults(sources, own.faults)
 
 
 def _kind_of_shards(place: Place, report: Report) -> str:
@@ -91,6 +93,17 @@ def _account_for_arrays(files: Files, own: Members, report: Report) -> None:
     rest = np.setdiff1d(np.flatnonzero(~report.listings[files]), np.concatenate(list(own.numbers.values()))).tolist()
     arrays = [number for number in rest if files.names[number].lower().endswith(DEPTH_EXTENSIONS)]
     report.leave_out_images(".npy or .pfm file(s)", files, arrays, "If they are depth, name them with --role.")
+
+
+def _tell_of_scenes(source: Indexed, report: Report) -> None:
+    """Folders that another kind of source would make classes of."""
+    samples = source.samples
+    assert isinstance(samples, FileSamples)
+    homes = {posixpath.dirname(samples.name(index)) for index in range(source.count)}
+    names = {name for home in homes for name in home.split("/") if name}
+    scenes = sorted(name for name in names if not all(name in home.split("/") for home in homes))
+    if (scenes := list(filter(vocabulary.may_be_a_class, scenes))) and "label" not in samples.fields:
+        report.note(f"The folders {some(scenes, 3)} are taken as scenes. If they are classes, give a table of labels.")
 
 
 def _sources(files: Files, own: Members, named: str, joined: list[JoinedTable], report: Report) -> dict[str, Indexed]:

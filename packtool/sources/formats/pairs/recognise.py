@@ -2,6 +2,8 @@
 
 import contextlib
 import posixpath
+import re
+import zlib
 from collections.abc import Sequence
 
 from packtool.errors import SampleError, StorageError
@@ -15,6 +17,7 @@ from packtool.sources.layout.likeness import Glance
 from packtool.sources.unpacking import labels_place
 from packtool.sources.vocabulary import DEPTH, DEPTH_EXTENSIONS, INPUT, TARGET
 
+_COMPARED_NAMES = 5000
 Pairs = Sequence[Sequence[str]]  # of paths
 
 
@@ -42,11 +45,12 @@ def _glances(listing: Listing, pairs: Pairs) -> list[list[Glance]]:
 
 def _sign_of_names(listing: Listing, paths: list[str]) -> Sign | None:
     """With --classes and no table, the user has said that the folders are classes."""
+    paths = _thinned(paths)
     if (listing.options.classes and not listing.options.labels) or not (found := grouping.found_in(paths)):
         return None
     role = max(found.partners, key=lambda role: len(found.partners[role]))
     smaller, numbers = min(len(found.files[IMAGE]), len(found.files[role])), _some_pairs(found, role)
-    if not numbers or 2 * found.score <= smaller or 20 * smaller < len(listing.images):
+    if not numbers or 2 * found.score <= smaller or 20 * smaller < len(paths):
         return None
     word_of = {each.number: each.word for own in found.files.values() for each in own}
     pairs, words = [[paths[number] for number in pair] for pair in numbers], [word_of[each] for each in numbers[0]]
@@ -55,6 +59,14 @@ def _sign_of_names(listing: Listing, paths: list[str]) -> Sign | None:
     are_pairs = _are_depth if role == DEPTH else _are_a_and_b if words[1] == "b" else _are_targets
     text = f"pairs such as {' and '.join(pairs[0])}"
     return Sign(text, is_sure=True, is_own=is_own) if are_pairs(listing, pairs, *words) else None
+
+
+def _thinned(paths: list[str]) -> list[str]:
+    """Enough to tell by. They are chosen by the longest number in their names, so that partners stay together."""
+    if (step := len(paths) // _COMPARED_NAMES) < 2:
+        return paths
+    numbers = (max(re.findall(r"\d+", path.rpartition("/")[2]), key=len, default="") for path in paths)
+    return [path for path, own in zip(paths, numbers, strict=True) if not zlib.crc32(own.encode()) % step] or paths
 
 
 def _some_pairs(found: Grouping, role: str) -> list[tuple[int, int]]:
