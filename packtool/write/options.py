@@ -12,7 +12,6 @@ from typing import Any
 
 from packtool.amounts import parse_bytes
 from packtool.errors import OptionError, one_of, whole_number
-from packtool.pack import IMAGE
 from packtool.sources.formats import AUTO, FORMATS
 from packtool.sources.options import SourceOptions, flag_of, option
 from packtool.sources.vocabulary import is_a_role_name
@@ -295,17 +294,17 @@ def _roles(flag: str, value: Any) -> str:
     for name, where in roles:
         if not where:
             raise OptionError(f"{flag} must be a name and where its images are, such as image=LR, not {name!r}.")
-        if name != IMAGE and not is_a_role_name(name):
+        if name != "image" and not is_a_role_name(name):
             raise OptionError(
                 f"{flag} can't call a role {name!r}. A name has letters, digits and _, and is none of a pack's own "
                 "fields, such as label, name or mask."
             )
     names = {name for name, _ in roles}
-    if IMAGE not in names or len(names) < 2:
+    if "image" not in names or len(names) < 2:
         raise OptionError(
             f"{flag} must be given for image and at least one more, as in {flag} image=LR {flag} target=HR."
         )
-    return "\n".join(dict.fromkeys(map("=".join, sorted(roles, key=lambda each: each[0] != IMAGE))))
+    return "\n".join(dict.fromkeys(map("=".join, sorted(roles, key=lambda each: each[0] != "image"))))
 
 
 def _colour(flag: str, value: Any) -> tuple[int, ...]:
