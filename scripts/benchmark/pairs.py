@@ -1,21 +1,27 @@
 """Patches of pairs, RGB with depth, and buckets, against DataLoaders. And what a patch takes from a cold disk."""
 
-import itertools
+import functools
 import statistics
 from pathlib import Path
+
+import numpy as np
 
 import packtool
 from scripts.benchmark import pairs_files as files
 from scripts.benchmark import pairs_loaders as loaders
 from scripts.benchmark.masks_and_bands import Rates, Row, measure_row
-from scripts.benchmark.setting import drop_from_cache, table
+from scripts.benchmark.setting import drain, drop_from_cache, table
 
 ROWS = {
     "patches": Row("patches of 48 and 192, flips and a transpose", 20, 16, files.write_pairs, loaders.PATCHES),
     "depth": Row("RGB and 16-bit depth, 480 x 640: crop, flip, jitter", 10, 16, files.write_depth, loaders.DEPTH),
     "buckets": Row("buckets of 1,024 x 1,024 area, flip", 10, 4, files.write_photos, loaders.BUCKETS, shapes_vary=True),
-}
-_OWN_TARGETS = {"a DataLoader on arrays in memory": 3, "packtool at a fixed 1,024 x 1,024": 0.9}
+    "fixed": Row(
+        "the same, on photos of 3:2 and 2:3", 10, 4, functools.partial(files.write_photos, aspects=(3 / 2,)),
+        loaders.ONE_ASPECT, shapes_vary=True,
+    ),
+}  # fmt: skip
+_OWN_TARGETS = {"a DataLoader on arrays in memory": 3, loaders.FIXED_SHAPE: 0.9}
 _COLD, _COLD_PAIRS = "cold", 48
 
 
@@ -30,9 +36,9 @@ def _cold_patches(folder: Path) -> Rates:
     for store, pixel_bytes in ("raw", 3), ("compact", 60 / 64):
         files.write_pairs(folder / store / "source", pack := folder / store / "pack", _COLD_PAIRS, store)
         drop_from_cache(pack)
-        with packtool.Reader(pack, 8, shuffle=True, augment=loaders.PATCH_STEPS) as reader:
-            before = _bytes_read()
-            list(itertools.islice(reader, len(reader) - 1))
+        batches = np.random.default_rng(0).permutation(_COLD_PAIRS).reshape(-1, 8)  # so that no second epoch begins
+        reader, before = packtool.Reader(pack, batch_sampler=batches, augment=loaders.PATCH_STEPS), _bytes_read()
+        drain(reader)
         found[store] = [
             (_bytes_read() - before) / _COLD_PAIRS,
             (192 * 2040 + 48 * 510) * pixel_bytes,

@@ -60,10 +60,10 @@ def write_depth(source: Path, pack: Path) -> None:
     packtool.convert(source, pack, workers=THREADS, quiet=True)
 
 
-def write_photos(source: Path, pack: Path) -> None:
+def write_photos(source: Path, pack: Path, aspects: tuple[float, ...] = _ASPECTS) -> None:
     """At a short side of 1,024 already, which is the least that a peer could be given to decode."""
     photos = _photos()
     for number in range(336):
-        sides = round(1024 * _ASPECTS[number % len(_ASPECTS)]), 1024
+        sides = round(1024 * aspects[number % len(aspects)]), 1024
         _save(_collage(photos, *sides[:: 1 if number % 3 else -1]), source / f"{number:03}.jpg", quality=90)
     packtool.convert("folder", source, pack, mean=0.5, std=0.5, workers=THREADS, quiet=True)

@@ -18,6 +18,7 @@ from scripts.benchmark.pairs_files import SCALE
 from scripts.benchmark.setting import THREADS
 
 PATCH_STEPS = [augment.RandomCrop(48), augment.RandomHorizontalFlip(), augment.RandomRotate90()]
+FIXED_SHAPE = "packtool at a fixed 832 x 1,216"
 _DEPTH_CROP, _JITTER = (416, 544), (0.4, 0.4, 0.4, 0.1)
 _UNIT, _AROUND_ZERO = ((0.0,) * 3, (255.0,) * 3), ((127.5,) * 3, (127.5,) * 3)
 _BUCKETS = packtool.Buckets(1024 * 1024, 64)
@@ -95,6 +96,13 @@ def _buckets_from_files(resize: Callable[[Any, tuple[int, int]], Any]) -> Loader
     return batches
 
 
+def _at_a_fixed_shape(source: Path, pack: Path, batch_size: int) -> Any:
+    """The wide photos alone, with the very pixels that their bucket gives."""
+    heights, widths = packtool.Dataset(pack).column("size").T
+    steps = [augment.Resize(832, "lanczos"), augment.CenterCrop((832, 1216))]
+    return _with_packtool(indices=heights < widths, flip=True, augment=steps)(source, pack, batch_size)
+
+
 PATCHES: dict[str, Loader] = {
     "packtool": _with_packtool(augment=PATCH_STEPS, patches_per_image=100),
     "a DataLoader on PNG tiles": _from_tiles,
@@ -112,7 +120,5 @@ BUCKETS: dict[str, Loader] = {
     "the same with OpenCV's, which does not antialias": _buckets_from_files(
         lambda image, size: cv2.resize(image, size, interpolation=cv2.INTER_LANCZOS4)
     ),
-    "packtool at a fixed 1,024 x 1,024": _with_packtool(
-        augment=[augment.Resize(1100, "lanczos"), augment.CenterCrop(1024), augment.RandomHorizontalFlip()]
-    ),
 }
+ONE_ASPECT: dict[str, Loader] = {"packtool": BUCKETS["packtool"], FIXED_SHAPE: _at_a_fixed_shape}

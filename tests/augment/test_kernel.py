@@ -347,3 +347,14 @@ def test_the_kernel_refuses_partners_that_do_not_fit():
     ]:  # fmt: skip
         with pytest.raises(PacktoolError, match="The kernel refused"):
             joined(image, image, path="portable", **case)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("size", [(160, 192), (96, 128), (80, 96), (32, 64)])
+def test_streamed_floats_of_a_lanczos_resize_are_its_levels_normalised(tmp_path, size, dtype):
+    """Those go through loops of their own, for 6 and for 8 taps."""
+    with packtool.Writer(tmp_path / "pack") as writer:
+        writer.add(np.random.default_rng(0).integers(0, 2, (100, 130, 3), np.uint8) * 255)
+    steps = A.Resize(size, "lanczos")
+    floats, levels = (packtool.Reader(tmp_path / "pack", 1, augment=steps, dtype=each) for each in (dtype, "uint8"))
+    np.testing.assert_array_equal(next(iter(floats))[0], levels.normalize(next(iter(levels))[0]).astype(dtype))

@@ -156,10 +156,12 @@ AVX512 static void filter_columns(const Filter *filter, const uint8_t *planes, s
     else if (channels == 1) filter_by_table(filter, taps, planes, pitch, 1, out);
     else if (taps == 0) filter_by_table(filter, 0, planes, pitch, 3, out);
     else if (taps == 4) filter_by_table(filter, 4, planes, pitch, 3, out);
+    else if (taps == 6) filter_by_table(filter, 6, planes, pitch, 3, out); /* this and the next are Lanczos's */
+    else if (taps == 8) filter_by_table(filter, 8, planes, pitch, 3, out);
     else filter_by_table(filter, taps, planes, pitch, 3, out);
 }
 
-/* Thirty-two levels of the second pass, from 2 positive weights or from any 4. */
+/* Thirty-two levels of the second pass, from 2 positive weights or from any 4, 6 or 8. */
 INLINE __m512i sum_rows(const int16_t *const *rows, const int16_t *weights, int taps, size_t at) {
     if (taps == 2) return between(load(rows[0] + at), load(rows[1] + at), _mm512_set1_epi16((int16_t)(-2 * weights[1])));
     __m512i low = _mm512_set1_epi32(1 << 13), high = low;
@@ -175,8 +177,8 @@ INLINE __m512i sum_rows(const int16_t *const *rows, const int16_t *weights, int 
 
 INLINE void normalize_rows_as(const int16_t *const *given_rows, const int16_t *given_weights, int taps, size_t count,
                               const Canvas *canvas, Type type, uint8_t *out) {
-    const int16_t *rows[4]; /* copies, which no store can change, stay in registers */
-    int16_t weights[4];
+    const int16_t *rows[8]; /* copies, which no store can change, stay in registers */
+    int16_t weights[8];
     for (int tap = 0; tap < taps; tap++) rows[tap] = given_rows[tap], weights[tap] = given_weights[tap];
     size_t plane_values = (size_t)canvas->height * canvas->width;
     __m512i orders[2] = {load(level_order[0]), load(level_order[1])};
@@ -196,18 +198,24 @@ INLINE void normalize_rows_as(const int16_t *const *given_rows, const int16_t *g
     }
 }
 
+INLINE void normalize_rows_by_taps(const int16_t *const *rows, const int16_t *weights, int taps, size_t count,
+                                   const Canvas *canvas, Type type, uint8_t *out) {
+    if (taps == 2) normalize_rows_as(rows, weights, 2, count, canvas, type, out);
+    else if (taps == 4) normalize_rows_as(rows, weights, 4, count, canvas, type, out);
+    else if (taps == 6) normalize_rows_as(rows, weights, 6, count, canvas, type, out);
+    else normalize_rows_as(rows, weights, 8, count, canvas, type, out);
+}
+
 AVX512 static int normalize_rows(const int16_t *const *rows, const int16_t *weights, int taps, int shift, size_t count,
                                  const Canvas *canvas, uint8_t *out) {
     Type type = canvas->type;
     int fills_vectors = (count | canvas->width) % 32 == 0 && (uintptr_t)out % CACHE_LINE == 0;
     int has_two = taps == 2 && weights[0] >= 0 && weights[1] >= 0;
     if (!canvas->stream || !fills_vectors || (type != FLOAT32 && type != FLOAT16) || shift != 14 ||
-        !(has_two || taps == 4))
+        !(has_two || taps == 4 || taps == 6 || taps == 8))
         return avx2->normalize_rows(rows, weights, taps, shift, count, canvas, out);
-    if (has_two && type == FLOAT32) normalize_rows_as(rows, weights, 2, count, canvas, FLOAT32, out);
-    else if (has_two) normalize_rows_as(rows, weights, 2, count, canvas, FLOAT16, out);
-    else if (type == FLOAT32) normalize_rows_as(rows, weights, 4, count, canvas, FLOAT32, out);
-    else normalize_rows_as(rows, weights, 4, count, canvas, FLOAT16, out);
+    if (type == FLOAT32) normalize_rows_by_taps(rows, weights, taps, count, canvas, FLOAT32, out);
+    else normalize_rows_by_taps(rows, weights, taps, count, canvas, FLOAT16, out);
     return 1;
 }
 
