@@ -85,6 +85,8 @@ class RandomCrop(Window):
                 raise OptionError(
                     f"RandomCrop({self.size}) does not fit an image with a side of {np.min(side)}. "
                     "Make it smaller, resize first, add padding, or pass pad_if_needed=True."
+                    + " Its size is in pixels of image, and the other roles' patches follow by their scale."
+                    * bool(samples.plan.roles)
                 )
             corner.append(samples.below(np.abs(spare) + 1) - before + np.minimum(spare, 0))
         self._crop(samples, corner[0], corner[1])

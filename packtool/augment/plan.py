@@ -46,7 +46,10 @@ def _check_allowed(code: PerSample, format: OutputFormat) -> None:
     if not has_float_tiles(format) or np.all((code <= Code.ELASTIC) | (code >= Code.LIMIT_BOXES) | (code == Code.HOLE)):
         return
     if format.is_depth:
-        raise NeedsBytes("changes colours, and depth has none. Leave it out, or give it other roles with On.")
+        raise NeedsBytes(
+            "changes colours, and depth has none. Keep it to the other roles with On, or in additional_targets "
+            "call depth a mask."
+        )
     if format.channels not in (1, 3):
         raise NeedsBytes(needs_a_picture(format.channels))
     if format.source_dtype.startswith("float"):

@@ -186,6 +186,11 @@ class Translation:
             return {}
         if isinstance(taking[0], augment.Python):
             return {name: conventions.HandedRole(role, name) for name, role in roles.items()}
+        if needy := [each for each in taking if not albumentations.is_its(each) and not takes(each, 1)]:
+            remedy = "Give it them all as a dict, with packtool.augment.Python(function, targets=True)."
+            raise refusal(
+                needy[0], f"it takes a second argument, and is not given {printable(next(iter(roles)))}", remedy
+            )
         if not all(map(albumentations.is_its, taking)):
             return {}
         if unlike := [name for name, role in roles.items() if role.scale != (1, 1)]:

@@ -203,16 +203,16 @@ def findings(manifest: Manifest, with_source: bool = True) -> Rows:
     return rows
 
 
-def _crop_argument(manifest: Manifest) -> str:
+def _crop_argument(manifest: Manifest, is_for_training: bool) -> str:
     """Images that differ in size need one."""
     recipe, side = manifest.recipe, min(manifest.recipe.resize or 224, 224)
     if manifest.image.size or recipe.default_crop:
         return ""
-    if manifest.detection or is_segmentation(manifest):
+    if manifest.detection or is_segmentation(manifest) or (manifest.roles and not is_for_training):
         return ", crop=None"
-    if manifest.roles:  # so that the largest role's crop is of the usual size
+    if manifest.roles:  # so that the largest role's patch is of a usual size
         largest = max(role.recipe.grid for role in manifest.all_roles.values())
-        return f", crop={max(min(side // recipe.grid, 224 // largest), 1) * recipe.grid}"
+        return f", crop=packtool.RandomCrop({max(min(side // recipe.grid, 192 // largest), 1) * recipe.grid})"
     if recipe.shrink_only:  # a crop alone would show each image at another scale
         return f", augment=[packtool.augment.Resize({side * 8 // 7}), packtool.augment.CenterCrop({side})]"
     return f", crop={side}"
@@ -230,7 +230,7 @@ def reader_line(folder: Place, manifest: Manifest) -> str:
     is_given["masks"] = is_segmentation(manifest)
     names = [name for name in is_given if is_given[name]]
     names[1:1] = [name if name.isidentifier() and not keyword.iskeyword(name) else "_" for name in manifest.roles]
-    crop, fields = _crop_argument(manifest), ""
+    crop, fields = _crop_argument(manifest, _is_for_training(folder, manifest)), ""
     if listed := fields_with_shapes(manifest):
         names, fields = names + listed[len(names) :], f", fields={json.dumps(listed)}"
     path = repr(str(folder) if folder.is_remote else folder.path)

@@ -162,7 +162,9 @@ def _rules_of(role: Role) -> dict[str, object]:
         "the statistics don't fit the channels": has_statistics or (recipe.normalized and recipe.mean is recipe.std),
         "the statistics are not in units of 0..1": recipe.value_range or max(map(abs, (0, *mean, *std))) <= 1,
         "depth is not in its own units": not recipe.depth
-        or (recipe.dtype != "uint8" and (low, high, *mean, *std) == (0, 1, 0, 1)),
+        or (
+            recipe.dtype != "uint8" and recipe.input_range != "normalized" and (low, high, *mean, *std) == (0, 1, 0, 1)
+        ),
     }
 
 

@@ -97,6 +97,10 @@ class Augmentation:
     def foreign(self) -> list[Foreign]:
         return [step for view in self.views for step in view.foreign]
 
+    @property
+    def is_random(self) -> bool:
+        return any(next(view.steps._random_steps(), None) for view in self.views)
+
     @functools.cached_property
     def joins(self) -> bool:
         return any(step._joins for step in self.leaves)

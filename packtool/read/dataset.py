@@ -125,6 +125,12 @@ class Dataset:
         roles = [name for name in self.fields if name in self._pack.manifest.roles and is_watched]
         return roles + [name for name, kind in kinds.items() if kind.is_placed or kind == MAYBE_PLACED]
 
+    @functools.cached_property
+    def _other_pictures(self) -> list[str]:
+        return [
+            name for name, role in self._pack.manifest.roles.items() if name in self.fields and not role.recipe.depth
+        ]
+
     def _may_move_pixels(self, transform: Transform, image_type: str) -> bool:
         recipe, (height, width) = self._pack.recipe, self._pack.sizes[self._index_at(0)].tolist()
         shape, dtype = (height, width, recipe.channels), "float32" if self._normalized else recipe.dtype
@@ -218,6 +224,11 @@ class Dataset:
         if not self._transform:
             return given
         result = self._transform(given)
+        if self._other_pictures and "float" in str(getattr(result, "dtype", "")) and image.dtype.kind != "f":
+            raise OptionError(
+                f"transform gets only the image, and has made floats of it, while {some(self._other_pictures)} would "
+                "come as plain pixels. Give the steps as augment=, which holds for every role."
+            )
         if self._placed_fields and probe.image_in(result, image.shape[:2]) is None:
             raise self._not_following()
         return result

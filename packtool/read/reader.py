@@ -180,6 +180,11 @@ class Reader:
         self._reading = reading_of(data, names, order.selection, min(batch_size, order.count))
         self._given_steps = steps_of_views(augment, views)
         augmentation = checked_augmentation(self._reading, self._options, self._given_steps, views is not None, None)
+        if patches_per_image > 1 and augmentation.formats(names) and not augmentation.is_random:
+            raise OptionError(
+                "No step is random, so patches_per_image would give the same patch each time. A number as crop= is the "
+                "centre: pass crop=packtool.RandomCrop(size)."
+            )
         self._settings = Settings(
             data=data,
             batch_size=batch_size,

@@ -2,6 +2,7 @@
 
 import collections
 import posixpath
+import re
 import unicodedata
 from collections.abc import Callable, Set
 
@@ -19,6 +20,7 @@ _FORMS: tuple[Callable[[str], str], ...] = (
     posixpath.basename,
     lambda name: posixpath.splitext(posixpath.basename(name))[0],
 )
+_MARK_OF_AN_INPUT = re.compile(r"(?i)(?:[_-]?x\d|[_-](?:lr|hr|lq|gt))+$")
 
 
 def as_array(values: object) -> Array:
@@ -81,9 +83,22 @@ def _named(wanted: list[str], data: Data) -> Integers:
                 )
             found[name] = index
         missing -= found.keys()
+    if missing and data.manifest.roles and (of_partners := _by_a_partners_name(missing, spelled)):
+        found, missing = found | of_partners, missing - of_partners.keys()
     if missing:
         raise OptionError(
             f"{data} has no sample for {counted(len(missing), 'name')} in indices: {some(sorted(missing), 3)}. Its own "
             f"are like {printable(names[0])}."
         )
     return np.array([found[name] for name in wanted], np.int64)
+
+
+def _by_a_partners_name(wanted: Set[str], names: list[str]) -> dict[str, int]:
+    """A pair is named by its first file, LR/0001x4.png, and a list may have its second, 0001.png."""
+
+    def bare(name: str) -> str:
+        return _MARK_OF_AN_INPUT.sub("", _FORMS[-1](name))
+
+    keys = list(map(bare, names))
+    counts, index_of = collections.Counter(keys), {key: index for index, key in enumerate(keys)}
+    return {name: index_of[bare(name)] for name in wanted if "/" not in name and counts[bare(name)] == 1}

@@ -28,7 +28,7 @@ from packtool.pack import IMAGE
 from packtool.pack.field_types import BOXES_FIELD, MASK_RUNS
 from packtool.pack.normalisation import statistics_of
 from packtool.read.augmentation import ONE_SIZE, Augmentation, Given, ImageOptions
-from packtool.read.buckets import ToBucket
+from packtool.read.buckets import Buckets, ToBucket
 from packtool.read.data import Data
 from packtool.read.normalisation import (
     Normalisation,
@@ -153,6 +153,7 @@ def checked_augmentation(
     _check_memory(found, tried, reading)
     if "image" in reading.fields and not earlier:
         _warn_of_padding(data, options.crop)
+        _warn_of_enlarging(data, options.buckets)
     for view in (each for each in views if each.pictures and not each.sibling and options.stacks):
         warn(
             f"{view.foreign[-1]} makes its {view.pictures} pictures by itself, so it is no faster than in a "
@@ -364,3 +365,13 @@ def _warn_of_padding(data: Data, crop: object) -> None:
                 f"A crop of {height} x {width} is larger than images of {data}, so about {1 - shown:.0%} of the work "
                 "on each batch goes to black padding. Make it smaller, or use Resize in augment= to enlarge them."
             )
+
+
+def _warn_of_enlarging(data: Data, buckets: Buckets | None) -> None:
+    pixels = np.median(data.sizes[:: data.samples // 4096 + 1].prod(axis=1, dtype=float)) if buckets else 0
+    if buckets and 2 * pixels < buckets.area:
+        warn(
+            f"Most images of {data} have under half of the buckets' area, so each is enlarged about "
+            f"{(buckets.area / pixels) ** 0.5:.1f} times, and gains no detail. Make area= smaller, or convert "
+            "them larger."
+        )

@@ -39,25 +39,37 @@ class CheckedTransform:
                 "augment=."
             )
         self.function, self._keys, self._keywords = function, keys, _wanted_keywords(function)
-        self._image_at = fields.index("image") if is_checked and "image" in fields else None
+        self._fields = fields if is_checked else ()
         self._calls, self._fault = 0, ""
 
     def __call__(self, batch: Batch, schedule: Schedule, step: int) -> Batch:
         keywords = {name: _KEYWORDS[name](schedule, step) for name in self._keywords}
-        given, format = (
-            dict(zip(self._keys, batch, strict=True)) if self._keys else batch,
-            schedule.settings.augmentation.format,
-        )
-        is_watched = self._image_at is not None and format.dtype != "uint8" and self._calls < _WATCHED_CALLS
-        before = _first_images(batch[self._image_at]) if is_watched else None
+        given = dict(zip(self._keys, batch, strict=True)) if self._keys else batch
+        roles = schedule.settings.augmentation.roles if self._calls < _WATCHED_CALLS else {}
+        formats = {at: roles[name].format for at, name in enumerate(self._fields) if name in roles}
+        before = {
+            at: _first_images(batch[at]) for at, each in formats.items() if each.dtype != "uint8" and not each.is_depth
+        }
         result = self.function(given, **keywords)
-        if before is not None and (after := _first_images(result)) is not None:
-            with np.errstate(all="ignore"):
-                self._fault = _suspicion(before, after, format) or self._fault
+        for at, images in before.items():
+            if (
+                images is not None
+                and (after := _first_images(self._part(result, at, is_first=at == min(formats)))) is not None
+            ):
+                with np.errstate(all="ignore"):
+                    self._fault = _suspicion(images, after, formats[at]) or self._fault
         self._calls += 1
         if self._fault:
             raise OptionError(f"{self._fault} {_IF_MEANT}")
         return result
+
+    def _part(self, result: Any, at: int, is_first: bool) -> Any:
+        """Where a field's images are in a transform's result. A later role's are found only if it has kept its form."""
+        if is_first:
+            return result
+        if isinstance(result, Mapping):
+            return result.get(self._keys[at] if self._keys else self._fields[at])
+        return result[at] if isinstance(result, list | tuple) and len(result) == len(self._fields) else None
 
 
 def _step_for_one_image(function: object) -> str | None:

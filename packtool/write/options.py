@@ -67,7 +67,8 @@ class Options(SourceOptions):
         ("uint8", "uint16", "int16", "float16", "float32"),
     )
     nodata: Any = option(
-        "With --color all or 16 bits: the value of pixels without a measurement. Default: what a GeoTIFF declares.",
+        "With --color all, 16 bits or depth: the value of pixels without a measurement. Default: what a GeoTIFF "
+        "declares.",
         "NUMBER|none",
     )
     normalize: Any = option(
@@ -197,6 +198,12 @@ def checked(kind: str, given: dict[str, Any]) -> Options:
     return options
 
 
+def check_nodata(options: Options, may_have_depth: bool) -> None:
+    is_of_a_pack = options.like or options.append or options.repair
+    if options.nodata is not None and not (options.keeps_bands or is_of_a_pack or may_have_depth):
+        raise OptionError("--nodata needs --color all, --dtype uint16 or a role of depth.")
+
+
 def _check_together(kind: str, options: Options) -> None:
     store = store_named(options.store or "raw")
     if options.quality is not None and not store.default_quality:
@@ -205,8 +212,7 @@ def _check_together(kind: str, options: Options) -> None:
         raise OptionError("--subsampling needs --store jpeg.")
     if not store.is_plain and options.dtype not in (None, "uint8"):
         raise OptionError(f"--store {options.store} holds uint8 alone, so it can't go with a float --dtype or uint16.")
-    if options.nodata is not None and not (options.keeps_bands or options.like or options.append or options.repair):
-        raise OptionError("--nodata needs --color all or --dtype uint16.")
+    check_nodata(options, may_have_depth=kind == "python" or takes(kind, ["role"]))
     if kind == "detection" and options.flip_idx and not (options.keeps("keypoints") or options.append):
         raise OptionError("--flip-idx needs --with keypoints.")
     if options.input_range == "normalized" and options.dtype in ("uint16", "int16"):

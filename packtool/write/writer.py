@@ -43,7 +43,7 @@ from packtool.write.convert.prepare import Preparation, Prepared, as_a_file
 from packtool.write.convert.receipt import Receipt, receipt_of
 from packtool.write.convert.shards import ShardWriter
 from packtool.write.edit import losses, siblings
-from packtool.write.options import checked
+from packtool.write.options import check_nodata, checked
 from packtool.write.plan.choices import Choices
 from packtool.write.plan.role_recipes import RoleFacts, recipes_for
 
@@ -69,6 +69,7 @@ class Writer:
         chosen = dataclasses.replace(checked("python", options), quiet=True)
         self._choices, self._kinds = Choices("python", chosen), python_values.checked_kinds(kinds)
         self._roles = python_values.checked_roles(roles)
+        check_nodata(chosen, may_have_depth=bool(self._roles))
         if self._choices.options.normalize == "measured" and not self._choices.options.keeps_bands and not self._roles:
             _check_measurable(chosen.dtype or "uint8", chosen.store or "raw")
             self._choices.settle({"dtype": "uint8"})

@@ -43,7 +43,7 @@ def test_inspect_gives_each_roles_form_and_a_line_that_reads_them(out):
     assert found["roles"]["target"]["psnr"]["least"] > 30 and found["roles"]["depth"]["psnr"] is None
     exec(text.splitlines()[-1].strip(), names := {"packtool": packtool})
     assert [names[each].shape for each in ("images", "target", "depth", "labels")] == [
-        (3, 3, 56, 56), (3, 3, 224, 224), (3, 1, 56, 56), (3,),
+        (3, 3, 48, 48), (3, 3, 192, 192), (3, 1, 48, 48), (3,),
     ]  # fmt: skip
 
 

@@ -157,3 +157,8 @@ def test_another_batch_size_goes_on_only_between_epochs(pack):
     list(loop)
     (resumed := reading(pack, 7)).load_state_dict(first.state_dict())
     assert resumed.epoch == 1 and sum(map(len, indices_of(resumed))) == COUNT
+
+
+def test_buckets_far_larger_than_the_images_are_a_cost_to_warn_of(pack):
+    with pytest.warns(packtool.PacktoolWarning, match="gains no detail"):
+        Reader(pack, 4, buckets=Buckets(256 * 256))

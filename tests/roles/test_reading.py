@@ -73,7 +73,7 @@ EXACT = [
 
 @pytest.mark.parametrize("steps", EXACT)
 def test_a_crop_of_the_small_image_is_exactly_its_place_in_the_large_one(pairs, shrunk, steps):
-    found = samples_of(Reader(pairs, 5, augment=steps(1), patches_per_image=3, **PLAIN))
+    found = samples_of(Reader(pairs, 5, augment=steps(1), indices=list(range(COUNT)) * 3, **PLAIN))
     found += [each[::-1] for each in samples_of(Reader(shrunk, 5, augment=steps(4), **PLAIN))]
     assert len(found) == 4 * COUNT
     for small, large in found:
@@ -324,3 +324,42 @@ def test_pairs_with_one_target_are_on_one_side_of_a_split(tmp_path):
     )
     for train, held_out in [packtool.Dataset(pack).split(0.3), *packtool.Dataset(pack).folds(3)]:
         assert len(held_out) and not {*(train // 4).tolist()} & {*(held_out // 4).tolist()}
+
+
+def test_patches_that_would_all_be_the_same_are_refused(pairs):
+    with pytest.raises(OptionError, match="RandomCrop"):
+        Reader(pairs, 4, crop=8, patches_per_image=2)
+
+
+@pytest.mark.parametrize("fields", [["image", "target", "depth"], {"a": "image", "b": "target", "c": "depth"}])
+def test_a_transform_that_divides_a_target_again_is_caught_and_one_that_scales_depth_is_not(twins, fields):
+    def dividing(at):
+        def transform(batch):
+            values = [
+                each / 255 if own == at else each
+                for own, each in enumerate(batch.values() if isinstance(batch, dict) else batch)
+            ]
+            return dict(zip(batch, values, strict=True)) if isinstance(batch, dict) else values
+
+        return Reader(twins, 4, crop=16, fields=fields, transform=transform)
+
+    with pytest.raises(OptionError, match="divide them by 255"):
+        list(dividing(1))
+    assert len(list(dividing(2))) == 3
+
+
+def test_a_datasets_transform_cannot_normalise_the_image_alone(pairs):
+    with pytest.raises(OptionError, match="target would come as plain pixels"):
+        packtool.Dataset(pairs, transform=lambda image: image / 255)[0]
+
+
+def test_a_function_of_two_images_is_told_how_to_get_them(pairs):
+    with pytest.raises(OptionError, match="targets=True"):
+        Reader(pairs, 4, crop=8, augment=lambda small, large: (small, large))
+
+
+def test_a_pair_is_selected_by_its_targets_name(tmp_path):
+    with packtool.Writer(tmp_path / "pack", roles=["target"]) as writer:
+        for at in range(3):
+            writer.add(noise(at), target=noise(at), name=f"LR/X4/000{at}x4.png")
+    assert packtool.Dataset(tmp_path / "pack", indices=["0002.png", "0001"]).column("index").tolist() == [2, 1]

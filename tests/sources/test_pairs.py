@@ -557,3 +557,60 @@ def test_domains_with_the_same_names_are_pairs_only_if_the_user_says_so(tmp_path
 def test_classes_and_masks_are_not_taken_for_pairs(tmp_path, out, files, wanted):
     run(written(tmp_path / "s", files), out)
     assert outcome(out) == wanted
+
+
+def test_zeros_before_a_number_may_differ(tmp_path, out):
+    files = {f"LR/{at}.png": picture("image", at, 4) for at in (3, 10, 30)}
+    files |= {f"HR/{at:04}.png": picture("target", at) for at in (3, 10, 30)}
+    packtool.convert(written(tmp_path / "source", files), out, quiet=True)
+    np.testing.assert_equal(stored(out, ["target"]), [[picture("target", at)] for at in (10, 3, 30)])
+
+
+def test_lr_and_hr_are_no_classes_even_if_no_name_matches(tmp_path, out):
+    done = cli("convert", written(tmp_path / "source", images("LR/{a,b,c}.png", "HR/{d,e,f}.png")), out)
+    assert done.status == 1 and "named as pairs are" in done.err
+
+
+def test_tiles_beside_their_whole_images_stop_and_each_choice_takes_one_kind(tmp_path):
+    files, _ = drawn(pair("LR/X4/{}x4.png", "HR/{}.png"), pair("LR/X4_sub/{}_s001.png", "HR_sub/{}_s001.png"), scale=4)
+    done = cli("convert", source := written(tmp_path / "source", files), tmp_path / "out")
+    assert done.status == 1
+    for flags, ending in zip(choices_in(done.err), ("x4.png", "_s001.png"), strict=True):
+        assert cli("convert", source, tmp_path / ending, *flags).status == 0
+        assert [name.endswith(ending) for name in column(tmp_path / ending, "name")] == [True] * 3
+
+
+def test_a_lone_65535_in_depth_stops_and_is_then_a_hole_or_a_value(tmp_path):
+    files, _ = drawn(rgbd("rgb/{}.png", "depth/{}.png"))
+    files["depth/002.png"] = depth = np.where(boxed(1, 0), 65535, 900).astype(np.uint16)
+    done = cli("convert", source := written(tmp_path / "source", files), tmp_path / "out")
+    assert done.status == 1
+    for flags, expected in zip(choices_in(done.err), (depth * (depth < 65535), depth), strict=True):
+        out = tmp_path / flags[-1]
+        assert cli("convert", source, out, *flags).status == 0
+        np.testing.assert_array_equal(stored(out, ["depth"])[1][0], expected)
+        assert (
+            packtool.Dataset(out).mean == (0.485, 0.456, 0.406) and cli("verify", out, "--source", source).status == 0
+        )
+
+
+def test_nodata_without_depth_is_refused(tmp_path, out):
+    source = written(tmp_path / "source", drawn(pair("LR/{}.png", "HR/{}.png"))[0])
+    assert "--nodata needs" in cli("convert", source, out, "--nodata", "0").err
+
+
+def test_a_depth_map_of_8_bits_among_those_of_16_is_a_bad_sample(tmp_path, out):
+    files = drawn(rgbd("rgb/{}.png", "depth/{}.png"))[0] | {"depth/001.png": boxed(177, 9)}
+    done = cli("convert", written(tmp_path / "source", files), out)
+    assert done.status == 1 and "depth/001.png" in done.err and "are of 8 bits" in done.err
+
+
+def test_the_printed_lines_take_random_patches_to_train_and_whole_images_to_score(tmp_path, out):
+    files = {}
+    for at, split in enumerate(["train", "train", "val", "val"]):
+        files |= {
+            f"{split}/HR/{at}.png": (large := noise(at, 200 + 4 * at, 240)),
+            f"{split}/LR/{at}.png": large[::4, ::4],
+        }
+    train, val = cli("convert", written(tmp_path / "source", files), out).out.splitlines()[-2:]
+    assert "shuffle=True, crop=packtool.RandomCrop(48))" in train and "crop=None)" in val

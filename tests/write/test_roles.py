@@ -107,7 +107,7 @@ def test_depth_of_8_bits_keeps_its_numbers_and_coloured_depth_is_refused(out):
         writer.add(noise(1), depth=encoded(gray.repeat(3, axis=2)))
         with pytest.raises(SampleError, match="as for its depth, it has 3 channels that differ"):
             writer.add(noise(1), depth=noise(2))
-        with pytest.raises(SampleError, match="uint16 can't hold"):
+        with pytest.raises(SampleError, match="are floats, and the other samples' are of 8 bits"):
             writer.add(noise(1), depth=gray / 7)
     stored = image_of(Pack(out), 0, "depth")
     assert stored.dtype == np.uint16 and np.array_equal(stored, gray)

@@ -29,6 +29,12 @@ def check_folders(paths: dict[str, dict[str, int]], files: Files, report: Report
         )
         pairs = list(pairing.pair(own, theirs).mask_of.items())
         if len(pairs) < max(0.8 * min(len(own), len(theirs)), 2):
+            if len(paths) == 2 and _are_only_named_as_a_pair(one, other):
+                report.doubt(
+                    f"The folders {printable(one)} and {printable(other)} would be classes. They are named as pairs "
+                    "are, but their files' names don't match. For pairs, list them in a CSV.",
+                    AS_CLASSES,
+                )
             continue
         numbers = list(paths[one].values()), list(paths[other].values())
         tried = [(numbers[0][at], numbers[1][partner]) for at, partner in pairs]
@@ -53,6 +59,13 @@ def check_folders(paths: dict[str, dict[str, int]], files: Files, report: Report
             continue
         report.doubt(cause, {**choices, **AS_CLASSES})
         return
+
+
+def _are_only_named_as_a_pair(one: str, other: str) -> bool:
+    """As LR and HR. Classes may well be called blur and sharp."""
+    return all(
+        (word := vocabulary.pair_word(name)) and vocabulary.is_only_said_of_pairs(word.text) for name in (one, other)
+    )
 
 
 def _are_named_as_a_pair(one: str, other: str) -> bool:

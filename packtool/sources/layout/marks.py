@@ -101,6 +101,12 @@ def first_part(path: str) -> str:
     return posixpath.join(folder, (found[1] if (found := re.fullmatch(r"(\d+)_[\d._]+", stem)) else stem) + extension)
 
 
+def unpadded(path: str) -> str:
+    """`bare`, and without the zeros before a number, as 3 for 0003x4."""
+    folder, name = posixpath.split(bare(path))
+    return posixpath.join(folder, re.sub(r"(?<!\d)0+(?=\d)", "", name))
+
+
 def _outer_words(stem: str) -> list[Word]:
     words = vocabulary.words_with_sides(stem)
     return [each for each in words[-1:] if each.end == len(stem)] + [each for each in words[:1] if not each.start]

@@ -76,6 +76,9 @@ def _of_one_role(samples: int, counts: Mapping[str, int], options: Options, repo
     for value in (value for value, name in traits.UNDECLARED_NO_DATA.items() if name in counts):
         choices = {"If it stands for no data": ["--nodata", str(value)], "If it is a measurement": ["--nodata", "none"]}
         report.doubt(f"Some images have the value {value}, which would count in the statistics.", choices)
+    if traits.LONE_TOP_DEPTH in counts:
+        choices = {"If it marks a hole": ["--nodata", "65535"], "If it is a measurement": ["--nodata", "none"]}
+        report.doubt("Some depth maps have the value 65535, far beyond all their others.", choices)
     if are_most(traits.TINY_BOXES) and not options.box_units:
         report.doubt(_AS_PIXELS, _UNITS)
     for name in (key.removeprefix(traits.NOT_MOVED) for key in counts if key.startswith(traits.NOT_MOVED)):

@@ -1,25 +1,44 @@
 """Depth maps: one channel in its own units, in which 0 is a hole."""
 
+import collections
+
 import numpy as np
 
 from packtool.arrays import Array
 from packtool.errors import SampleError
 from packtool.images import decode, traits
 from packtool.images.bands import Bands
+from packtool.pack import Recipe
 from packtool.write.convert.bands import missing_in
 
 _OWN_DTYPES = {"uint8": "uint16", "uint16": "uint16", "int8": "int16", "int16": "int16"}  # any other is float32
+_FORMS, _TOP = {"0-255": "of 8 bits", "0-65535": "of 16 bits or more", "0-1": "floats"}, 65535
 
 
-def dtype_for(images: list[Bands]) -> str:
-    return _OWN_DTYPES.get(np.result_type(*(each.values.dtype for each in images)).name, "float32")
+def _form_of(values: Array) -> str:
+    """As a recipe's `input_range`. Depths of two forms are hardly in the same units."""
+    return "0-1" if values.dtype.kind == "f" else "0-255" if values.dtype.itemsize == 1 else "0-65535"
 
 
-def stored_depth(image: Bands, dtype: str) -> decode.Decoded:
+def form_and_dtype(images: list[Bands]) -> tuple[str, str]:
+    """Those of most of these."""
+    form = collections.Counter(_form_of(each.values) for each in images).most_common(1)[0][0]
+    dtypes = (each.values.dtype for each in images if _form_of(each.values) == form)
+    return form, _OWN_DTYPES.get(np.result_type(*dtypes).name, "float32")
+
+
+def stored_depth(image: Bands, recipe: Recipe, is_nodata_stated: bool) -> decode.Decoded:
     """Raises SampleError."""
-    values, found = _one_channel(image.values), image.traits
+    values, found, dtype = _one_channel(image.values), image.traits, recipe.dtype
+    if (form := _form_of(values)) != recipe.input_range and values.any():
+        raise SampleError(
+            f"its depths are {_FORMS[form]}, and the other samples' are {_FORMS[recipe.input_range]}. Save them all in "
+            "one form, and in the same units"
+        )
     if (is_missing := missing_in(values, image.nodata)) is not None:
         values, found = np.where(is_missing, values.dtype.type(0), values), [*found, traits.HOLES]
+    if not is_nodata_stated and values.max() == _TOP and values[values != _TOP].max(initial=0) < _TOP // 2:
+        found = [*found, traits.LONE_TOP_DEPTH]
     with np.errstate(invalid="ignore"):
         stored = values.astype(dtype)
     if dtype != "float32" and (stored != values).any():

@@ -247,7 +247,8 @@ class Preparation:
         if not self.bands:
             return self._pictures.pixels_of(image), None
         if self.recipe.depth:
-            return depth.stored_depth(self.bands.bands_of(image, self.max_pixels), self.recipe.dtype), None
+            depths = self.bands.bands_of(image, self.max_pixels)
+            return depth.stored_depth(depths, self.recipe, self.bands.nodata is not None), None
         found = self.bands.measurements_of(image, self.recipe, self.max_pixels)
         moments = statistics.band_moments(found.values, found.is_missing) if self.measures else None
         return decode.Decoded(bands.stored_values(found, self.recipe), found.orientation, found.traits), moments

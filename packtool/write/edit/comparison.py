@@ -170,7 +170,9 @@ class Comparison:
             return Finding(Outcome.OTHER_FIELDS, list(others), ", ".join(next(iter(others.values()))))
         if twins:
             return Finding(Outcome.SAME if others else Outcome.DROPPED, twins)
-        return Finding(Outcome.OTHER_IMAGE, living, "image") if living else Finding(Outcome.NEW, family)
+        return (
+            Finding(Outcome.OTHER_IMAGE, living, " or ".join(sample.images)) if living else Finding(Outcome.NEW, family)
+        )
 
     def _other_fields(self, fields: dict[str, Any], row: int) -> list[str]:
         index, found = self._index_of_row[row], []

@@ -29,7 +29,7 @@ from packtool.write.commit.draft import Draft
 from packtool.write.convert.prepare import Preparation
 from packtool.write.convert.shards import IndexedJob, Job, Progress, number_of
 from packtool.write.convert.streams import StreamJob
-from packtool.write.options import Options
+from packtool.write.options import Options, check_nodata
 from packtool.write.plan import band_recipes, pixel_readings, probe, role_recipes
 from packtool.write.plan.choices import Choices
 from packtool.write.plan.probe import Estimate
@@ -80,6 +80,7 @@ def plan(
     sources, report = open_splits(kind, place, choices.options, (model.classes or ()) if model else ())
     if not options.repair:
         report.decide()
+    check_nodata(options, any(source.depth_roles for source in sources.values()))
     choices.settle_by(next(iter(sources.values())))
     sources = _counted_if_need_be(sources, options, old.origin.shuffle if old else options.shuffle)
     skips = options.on_error == "skip" or any(each.skipped for each in existing.values())

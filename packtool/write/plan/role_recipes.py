@@ -132,13 +132,13 @@ def _recipe(name: str, facts: RoleFacts, images: list[bytes | Array], outlines: 
 
 def _of_depth(images: list[bytes | Array], own: Choices, facts: RoleFacts, kinds: Mapping[str, FieldType]) -> Recipe:
     own.change(color=None, dtype=None, input_range=None, normalize=None, mean=None, std=None, background=None)
-    dtype = depth.dtype_for(_some_bands(images, own.depth_reading, own.options.max_pixels))
+    form, dtype = depth.form_and_dtype(_some_bands(images, own.depth_reading, own.options.max_pixels))
     dtype = np.result_type(dtype, own.like.recipe.dtype).name if own.like else dtype
     dtype = dtype if dtype.endswith("int16") else "float32"
     return dataclasses.replace(
         own.recipe(facts.detection, PixelMetadata(), [], [], facts.where, kinds),
         channels=1, dtype=dtype, normalized=dtype == "float32", mean=(0.0,), std=(1.0,), value_range=(0.0, 1.0),
-        depth=True,
+        input_range=form, depth=True,
     )  # fmt: skip
 
 

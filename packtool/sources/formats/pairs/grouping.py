@@ -39,9 +39,9 @@ class Grouping(NamedTuple):
 
 
 def _paired(images: Sequence[Marked], others: Sequence[Marked]) -> pairing.Pairs:
-    """By the names as they are, unless more of them fit without such endings as x4, _LR and _0.8."""
+    """By the names as they are, unless more of them fit without such endings as x4, _LR and _0.8, or without zeros."""
     found, tried = [], []
-    for spelled, spelled_too in ((str, str), (marks.bare, marks.bare), (marks.first_part, str)):
+    for spelled, spelled_too in ((str, str), (marks.bare,) * 2, (marks.first_part, str), (marks.unpadded,) * 2):
         own, theirs = [spelled(each.rest) for each in images], [spelled_too(each.rest) for each in others]
         if (own, theirs) in tried:
             continue

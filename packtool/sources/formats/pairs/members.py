@@ -1,7 +1,9 @@
 """From the files' paths to whole samples. What does not make one is a fault, a note or a stop."""
 
 import collections
+import glob
 import posixpath
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
@@ -20,6 +22,7 @@ from packtool.sources.report import Choices, Report, ignoring
 from packtool.sources.splits import Fault
 
 _MOST_CHOICES = 8
+_OF_TILES = re.compile(r"(?i)[_-](?:sub|patch(?:es)?|tiles?|crops?|cropped|multiscale(?:_sub)?)$")
 
 
 class Members(NamedTuple):
@@ -48,6 +51,7 @@ def by_paths(files: Files, report: Report) -> Members:
     else:
         found = grouping.with_further_roles(found, paths)
         _doubt_masks(found, report)
+        _doubt_tiles(found, paths, report)
     partners = found.partners.items()
     images = [each.number for each in found.files[IMAGE] if all(each.number in own for _, own in partners)]
     numbers = {IMAGE: images, **{role: [own[image] for image in images] for role, own in partners}}
@@ -163,5 +167,19 @@ def _doubt_masks(found: Grouping, report: Report) -> None:
             {
                 "To leave them out": roles.role_flags({role: every[role] for role in every if role not in masks}),
                 "To keep them as pictures": roles.role_flags(every),
+            },
+        )
+
+
+def _doubt_tiles(found: Grouping, paths: Sequence[str], report: Report) -> None:
+    """BasicSR's scripts cut HR/ into HR_sub/, and leave both."""
+    homes = {posixpath.dirname(paths[each.number]) for own in found.files.values() for each in own}
+    if tiles := sorted(home for home in homes if _OF_TILES.search(home) and _OF_TILES.sub("", home) in homes):
+        wholes = list(dict.fromkeys(_OF_TILES.sub("", home) for home in tiles))
+        report.doubt(
+            f"{some(tiles, 3)} seem to be cut from {some(wholes, 3)}, so each picture would be there twice.",
+            {
+                "For the whole images, from which the Reader cuts patches": ignoring(*map(glob.escape, tiles)),
+                "For the tiles": ignoring(*map(glob.escape, wholes)),
             },
         )

@@ -83,7 +83,8 @@ class MaskValues:
         if is_blurred(mask):
             raise SampleError(
                 f"{_how_blurred(mask)}. Export it again as PNG, and resize it only by nearest neighbour. Or list the "
-                "true values, such as --mask-values 0,128,255, and pass --snap-masks"
+                "true values, such as --mask-values 0,128,255, and pass --snap-masks. If these are depth maps or "
+                "pictures, use convert pairs with --role"
             )
         if mask.are_colors:
             raise SampleError(
