@@ -35,6 +35,6 @@ def without_original_sizes(data: Pack | JoinedPacks) -> Pack | None:
     """A pack whose images were resized, and that does not record from what."""
     for pack in packs_of(data):
         field, recipe = pack.manifest.fields.get(ORIGINAL_SIZE), pack.recipe
-        if field.shape != (2,) if field else recipe.resize or recipe.size or recipe.crop:
+        if field.shape != (2,) if field else recipe.changes_sizes:
             return pack
     return None

@@ -183,7 +183,7 @@ def _mapping(moves: list[tuple[Move, Size]], orientation: int) -> _Mapping:
 def _of_the_pack(pack: Pack, index: int) -> tuple[Placement, Size]:
     recipe, field, stored = pack.recipe, pack.manifest.fields.get(ORIGINAL_SIZE), tuple(pack.sizes[index].tolist())
     has_sizes = field is not None and field.shape == (2,)
-    if not has_sizes and (recipe.resize or recipe.size or recipe.crop):
+    if not has_sizes and recipe.changes_sizes:
         raise OptionError(f"{pack} has no field original_size, so its resize can't be undone. Convert it again.")
     placement, size = placement_for(recipe, *map(int, pack.column(ORIGINAL_SIZE)[index] if has_sizes else stored))
     if size != stored:

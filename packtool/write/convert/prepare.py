@@ -34,6 +34,8 @@ from packtool.write.convert.fields import Boxes, place_fields
 from packtool.write.convert.pictures import PictureReading
 from packtool.write.convert.targets import Change, TargetRules, Targets
 
+_KEPT_CHANGES = 64
+
 
 def as_a_file(picture: Image.Image) -> bytes:
     """Which keeps every level and band."""
@@ -198,10 +200,8 @@ class Preparation:
         fields, class_names = self._with_final_label(sample.fields), class_names_in(sample.fields.get("label"))
         (image, orientation, found), moments = self._decoded(sample.image)
         found += sample.traits
-        frame, change = (
-            Frame(image.shape[:2], orientation, self.recipe.grid),
-            self._change(image.shape[:2], orientation),
-        )
+        frame = Frame(image.shape[:2], orientation, self.recipe.grid)
+        change = self._change(frame.size, orientation)
         found += _traits_of(frame)
         image = geometry.upright(image, orientation) if change.is_turned else image
         fields = self._placed_fields(sample, fields, change, found)
@@ -253,7 +253,19 @@ class Preparation:
         moments = statistics.band_moments(found.values, found.is_missing) if self.measures else None
         return decode.Decoded(bands.stored_values(found, self.recipe), found.orientation, found.traits), moments
 
+    @functools.cached_property
+    def _changes(self) -> dict[tuple[Size, int], Change]:
+        return {}
+
     def _change(self, decoded: Size, orientation: int) -> Change:
+        """Small images mostly have one size, and working this out again would be a fifth of their time."""
+        if (change := self._changes.get((decoded, orientation))) is None:
+            change = self._new_change(decoded, orientation)
+            if len(self._changes) < _KEPT_CHANGES:
+                self._changes[decoded, orientation] = change
+        return change
+
+    def _new_change(self, decoded: Size, orientation: int) -> Change:
         is_turned, grid = self.recipe.exif == "apply", self.recipe.grid
         if min(decoded) < grid:
             raise SampleError(f"it is {decoded[1]} x {decoded[0]}, and the pack's sides are multiples of {grid}")
@@ -279,9 +291,11 @@ class Preparation:
     def _last_fields(self, sample: Sample, size: Size, label_orientation: int) -> dict[str, Any]:
         """What it takes to undo the geometry, and to score predictions against the source's own labels."""
         is_scored = self.boxes or self.recipe.ignore_index is not None
+        if not is_scored and not self.recipe.changes_sizes:
+            return {}
         fields = {
             IMAGE_ID: sample.image_id if is_scored else None,
-            ORIGINAL_SIZE: np.array(size, np.int64) if is_scored or self.recipe.changes_sizes else None,
+            ORIGINAL_SIZE: np.array(size, np.int64),
             LABEL_ORIENTATION: np.array(label_orientation, np.uint8) if is_scored else None,
         }
         return {name: value for name, value in fields.items() if value is not None and name not in sample.fields}
