@@ -93,7 +93,7 @@ class Translation:
 
     @property
     def _surroundings(self) -> Surroundings:
-        return Surroundings(self.so_far, self._fields, self.recipe.dtype == "uint8" and self.recipe.channels in (1, 3))
+        return Surroundings(self.so_far, self._fields, self.recipe.is_8_bit_gray_or_rgb)
 
     @property
     def _is_erased(self) -> bool:

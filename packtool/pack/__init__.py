@@ -1,5 +1,7 @@
 """What a pack says of itself, as the rest of packtool sees it. manifest.py reads it, and encoding.py writes it."""
 
+import functools
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -49,6 +51,11 @@ class Recipe:
     @property
     def changes_sizes(self) -> bool:
         return bool(self.resize or self.size or self.crop) or self.grid > 1
+
+    @property
+    def is_8_bit_gray_or_rgb(self) -> bool:
+        """Which every store can hold, and so can Pillow."""
+        return self.dtype == "uint8" and self.channels in (1, 3)
 
     def scale_and_bias(self) -> Floats:
         """Two rows with a column for each channel: level * scale + bias is (level / 255 - mean) / std."""
@@ -136,9 +143,14 @@ class Manifest:
     def ignore_index(self) -> int:
         return IGNORE_INDEX if self.recipe.ignore_index is None else self.recipe.ignore_index
 
-    @property
-    def all_roles(self) -> dict[str, Role]:
+    @functools.cached_property
+    def all_roles(self) -> Mapping[str, Role]:
         return {IMAGE: Role(self.recipe, psnr=self.psnr), **self.roles}
+
+    @property
+    def recipes(self) -> dict[str, Recipe]:
+        """By their roles."""
+        return {name: role.recipe for name, role in self.all_roles.items()}
 
     @property
     def shard_dtype(self) -> str:

@@ -10,7 +10,7 @@ from packtool.pack.manifest import SCHEMA, OrNull, digest_of
 
 def needs_of(manifest: Manifest) -> list[str]:
     """The features without which a reader would misread this pack."""
-    needs, recipes = ["field-kinds"], [role.recipe for role in manifest.all_roles.values()]
+    needs, recipes = ["field-kinds"], manifest.recipes.values()
     needs += dict.fromkeys(f"store:{recipe.store}" for recipe in recipes if recipe.store != "raw")
     if manifest.image.kept:
         needs.append("dropped-samples")

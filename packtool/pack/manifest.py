@@ -151,13 +151,13 @@ def _rules_of(role: Role) -> dict[str, object]:
     store, mean, std = store_named(recipe.store), recipe.mean or (), recipe.std or ()
     sides = [*(recipe.size or ()), recipe.resize, recipe.crop, recipe.default_crop]
     has_statistics = len(mean) == len(std) == recipe.channels and min(std) >= (1e-20 if recipe.value_range else 1e-6)
-    (low, high), is_picture = recipe.value_range or (0, 255), recipe.channels in (1, 3)
+    low, high = recipe.value_range or (0, 255)
     return {
         "a size is out of range": all(1 <= side <= MAX_SIDE for side in sides if side is not None),
         "a role's scale is out of range": all(1 <= each <= MOST_SCALE for each in (*role.scale, recipe.grid)),
         "a size is off its grid": not any(side % max(recipe.grid, 1) for side in sides if side),
         "float pixels, and no others, are normalised": recipe.normalized == recipe.dtype.startswith("float"),
-        "this store holds only 8-bit gray or RGB": store.is_plain or (recipe.dtype == "uint8" and is_picture),
+        "this store holds only 8-bit gray or RGB": store.is_plain or recipe.is_8_bit_gray_or_rgb,
         "the range of the values is empty": high - low > 1e-12,
         "the statistics don't fit the channels": has_statistics or (recipe.normalized and recipe.mean is recipe.std),
         "the statistics are not in units of 0..1": recipe.value_range or max(map(abs, (0, *mean, *std))) <= 1,

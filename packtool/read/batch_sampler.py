@@ -9,6 +9,7 @@ import numpy as np
 
 from packtool.arrays import Integers
 from packtool.errors import OptionError, printable
+from packtool.kernel.program import spelled_out
 from packtool.machine import Ranks
 from packtool.read.listing import Listing, dealt
 from packtool.read.order import Order, Pool
@@ -120,7 +121,8 @@ class Pass:
         numbers = (start - self._first + np.arange(steps * world_size)) % len(self._held)
         step_positions = start + np.arange(steps + 1) * world_size
         found = dealt(places, edges[numbers], edges[numbers + 1], step_positions, self._ranks)
-        batch_numbers = (step_positions[:-1] + self._ranks.rank).repeat(np.diff(found.edges))
-        within = np.arange(len(found.places)) - found.edges[:-1].repeat(np.diff(found.edges))
+        firsts = (step_positions[:-1] + self._ranks.rank) * _MOST_IN_A_BATCH
         pool = Pool(len(places), self._order.indices_at(places))  # the sampler may leave held-out samples out
-        return found._replace(positions=batch_numbers * _MOST_IN_A_BATCH + within, pool=pool, goes_on=goes_on)
+        return found._replace(
+            positions=spelled_out(firsts, firsts + np.diff(found.edges))[1], pool=pool, goes_on=goes_on
+        )

@@ -102,7 +102,7 @@ class Dataset:
 
     @property
     def _fits_pillow(self) -> bool:
-        return _is_a_picture(self._pack.recipe)
+        return self._pack.recipe.is_8_bit_gray_or_rgb
 
     def _use_transform(self, transform: Transform | None) -> None:
         if transform and not callable(transform):
@@ -219,7 +219,7 @@ class Dataset:
             image = band_formats.normalized(image, recipe.scale_and_bias(), recipe.nodata)
         if name != IMAGE:
             own_type = self._given_type or "array"
-            return IMAGE_TYPES["array" if own_type == "pil" and not _is_a_picture(recipe) else own_type](image)
+            return IMAGE_TYPES["array" if own_type == "pil" and not recipe.is_8_bit_gray_or_rgb else own_type](image)
         given = IMAGE_TYPES[self._image_type](image)
         if not self._transform:
             return given
@@ -331,17 +331,13 @@ class Dataset:
         return f"<packtool.Dataset of {len(self):,} samples at {self._pack}>"
 
 
-def _is_a_picture(recipe: Recipe) -> bool:
-    return recipe.dtype == "uint8" and recipe.channels in (1, 3)
-
-
 def dataset_of(settings: Settings, selection: Integers | None) -> Dataset:
     """With a Reader's packs and fields."""
     given, known = settings.given_fields, {*settings.data.manifest.all_roles, *BUILT_IN, *settings.data.manifest.fields}
     fields: Any = [name for name in given if name in known]
     if isinstance(given, dict):
         fields = {key: name for key, name in given.items() if name in known}
-    recipes = [role.recipe for role in settings.data.manifest.all_roles.values()]
+    recipes = settings.data.manifest.recipes.values()
     dataset = Dataset(settings.data, fields, normalized=any(each.normalized and not each.depth for each in recipes))
     dataset._selection, dataset._is_a_readers = selection, True
     return dataset

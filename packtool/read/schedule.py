@@ -210,8 +210,7 @@ class ListedSchedule(Schedule):
 
     def check_whole(self) -> None:
         settings, numbers = self.settings, self.settings.order.bucket_numbers
-        if numbers is None:
-            return
+        assert numbers is not None
         counts = np.bincount(numbers)
         if settings.drop_last and (never := int(counts[counts < settings.batch_size].sum())):
             raise OptionError(

@@ -4,7 +4,8 @@ import collections
 import posixpath
 import re
 import unicodedata
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterable, Set
+from typing import Any
 
 import numpy as np
 
@@ -36,9 +37,10 @@ def as_array(values: object) -> Array:
 def checked_selection(indices: object, data: Data) -> Integers | None:
     if indices is None:
         return None
-    chosen, samples = as_array(sorted(indices) if isinstance(indices, Set) else indices), data.samples
-    if chosen.ndim == 1 and len(chosen) and chosen.dtype.kind in "UO" and _are_names(given := list(indices)):  # type: ignore[call-overload]
-        return _named(list(map(_spelled, chosen.tolist() if isinstance(indices, Set) else given)), data)
+    given: Any = sorted(indices) if isinstance(indices, Set) else indices
+    chosen, samples = as_array(given), data.samples
+    if chosen.ndim == 1 and len(chosen) and chosen.dtype.kind in "UO" and _are_names(given):
+        return _named(list(map(_spelled, given)), data)
     if chosen.dtype == bool and chosen.shape == (samples,):
         if not chosen.any():
             raise OptionError("indices is a mask that selects no sample.")
@@ -57,7 +59,7 @@ def checked_selection(indices: object, data: Data) -> Integers | None:
     return chosen.astype(np.int64)
 
 
-def _are_names(values: list[object]) -> bool:
+def _are_names(values: Iterable[object]) -> bool:
     return all(isinstance(each, str) or hasattr(each, "__fspath__") for each in values)
 
 

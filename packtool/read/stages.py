@@ -208,18 +208,14 @@ class _Stages:
             self._held = HeldFields(self._stored, list(step.kinds))
         before, seeds = self.so_far(samples.plan), samples.seeds().tolist()
         roles = [IMAGE] if step.roles else [role for role in self._images if role in samples.roles]
-        sizes = np.transpose(samples.size)
+        sizes, fields = np.transpose(samples.size), self._view.fields
+        leaves_some_behind = (fields.following and not step.kinds) or (fields.roles and not step.roles)
         for role in roles:
             if role != IMAGE:
-                _check_can_take(step, role, self._view.fields.roles[role])
-            found = self._run_on(role, step, before, samples.rows, seeds)
-            keeps_size = np.array_equal(
-                found, before.drawings[role].program.for_each(len(before.indices)).sizes[samples.rows]
-            )
-            has_company = (self._view.fields.following and not step.kinds) or (
-                self._view.fields.roles and not step.roles
-            )
-            if has_company and not step._hides_targets and not keeps_size:
+                _check_can_take(step, role, fields.roles[role])
+            given = before.drawings[role].program.for_each(len(before.indices)).sizes[samples.rows]
+            found = self._run_on(role, step, before, samples.rows, seeds, int(given.prod(axis=1).max()))
+            if leaves_some_behind and not step._hides_targets and not np.array_equal(found, given):
                 raise OptionError(
                     f"{step} has changed an image's size, and gets only the image, so its targets can't follow."
                 )
@@ -229,10 +225,11 @@ class _Stages:
         samples.roles = *roles, *step.roles
         samples.restart(sizes, with_targets=bool(step.kinds))
 
-    def _run_on(self, role: str, step: Foreign, before: Staged, rows: Integers, seeds: list[int]) -> Integers:
-        """Gives the sizes of its results."""
-        pixels = before.drawings[role].program.for_each(len(before.indices)).sizes[rows].prod(axis=1).max()
-        given_bytes = int(pixels * step.recipe.channels * (4 if step.statistics else 1))
+    def _run_on(
+        self, role: str, step: Foreign, before: Staged, rows: Integers, seeds: list[int], pixels: int
+    ) -> Integers:
+        """Gives the sizes of its results. `pixels` are those of the largest image that it gets."""
+        given_bytes = pixels * step.recipe.channels * (4 if step.statistics else 1)
         count, sizes = max(_HANDED_BYTES // max(given_bytes, step.findings.result_bytes), 1), []
         for first in range(0, len(rows), count):
             own = rows[first : first + count]

@@ -10,6 +10,7 @@ import numpy as np
 
 from packtool.errors import OptionError, printable
 from packtool.kernel.draws import Purpose, key_of
+from packtool.kernel.program import spelled_out
 from packtool.read.listing import Listing
 from packtool.read.schedule import ListedSchedule, Schedule
 from packtool.read.settings import Batch, Settings
@@ -57,8 +58,8 @@ def beside(leading: Schedule, settings: Settings, number: int) -> Schedule:
     spans, steps = leading.spans(range(leading.batches)), range(leading.batches)
     counts = np.array([max((span.stop - span.start) * own // other, 1) for span in spans], np.int64)
     starts, edges = np.array(list(map(leading.position, steps)), np.int64), np.append(0, np.cumsum(counts))
-    within = np.arange(edges[-1]) - edges[:-1].repeat(counts)
-    positions = (starts * own // other).repeat(counts) + rank + within * world_size
+    step_of, within = spelled_out(np.zeros_like(counts), counts)
+    positions = (starts * own // other)[step_of] + rank + within * world_size
     first = leading.epoch * math.ceil(leading.settings.order.count * own / other) if order.shuffle else 0
     (laps, at), places = np.divmod(first + positions, order.count), np.empty(len(positions), np.int64)
     by_lap = np.argsort(laps, kind="stable")

@@ -1,5 +1,6 @@
 """Samples that are image files."""
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -45,7 +46,9 @@ class FileSamples(Samples):
         return Sample(self.files.read(int(self.numbers[index])), self._fields(index))
 
     def with_fields(self, more: Mapping[str, Any]) -> "FileSamples":
-        return FileSamples(self.files, self.numbers, {**self.fields, **more}, self.prefix)
+        twin = copy.copy(self)
+        twin.fields = {**self.fields, **more}
+        return twin
 
 
 class ImageFiles(NamedTuple):

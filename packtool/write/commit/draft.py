@@ -85,9 +85,7 @@ def commit(draft: Draft, report: Report) -> Manifest:
     shards, skipped, counts = [], list(draft.skipped), collections.Counter(draft.left_out)
     ranges: dict[str, ColumnChunk] = {}
     extreme_sizes: set[tuple[int, int]] = set()
-    psnrs: dict[str, list[tuple[int, int]]] = {
-        name: [] for name in (IMAGE, *draft.roles)
-    }  # each shard's sum, and its least
+    psnrs = {name: list[tuple[int, int]]() for name in (IMAGE, *draft.roles)}  # each shard's sum, and its least
     first_position, mask_ids = (
         0,
         MaskIds(draft.recipe.ignore_index, bool(draft.recipe.crop) or draft.recipe.fit == "pad"),

@@ -72,7 +72,7 @@ def plan_additions(kind: str, place: Place, out: Place, packs: dict[str, Pack], 
     if "" in packs and "" in sources:
         _check_same_split(report.stated_split, first.manifest, place, out)
     sources = _under_the_packs_names(sources, report.lone_split, packs, place, out)
-    recipes = {name: role.recipe for name, role in first.manifest.all_roles.items()}
+    recipes = first.manifest.recipes
     known = known_classes(out, [pack.manifest for pack in packs.values()])
     for source in sources.values():
         _check_same_task(source, first.manifest, place, out)

@@ -128,8 +128,7 @@ class _ShardRebuilder:
         splits, _ = open_splits(self._kind, self._place, self._options, self._pack.manifest.classes or ())
         if (found := splits.get(self._pack.manifest.origin.split) or splits.get("")) is None:
             raise SourceError(f"{self._folder} can't be repaired: the source has no such split.")
-        recipes = {name: role.recipe for name, role in self._pack.manifest.all_roles.items()}
-        check_same_roles(found, recipes, self._place, self._folder)
+        check_same_roles(found, self._pack.manifest.recipes, self._place, self._folder)
         source, indices = with_indices(found), collections.defaultdict(list)
         for index in range(source.count):
             indices[source.samples.name(index)].append(index)

@@ -286,7 +286,7 @@ def same_recipes(old: Manifest, options: Options, out: Place) -> dict[str, Recip
                 remedy = "--append treats new images as the old ones were. Leave that option out"
             made = f"without {name}" if own[0] is None else f"with {name} {own[0]}, not {value}"
             raise OptionError(f"{out} was made {made}, and {remedy}.")
-    return {name: role.recipe for name, role in old.all_roles.items()}
+    return old.recipes
 
 
 def _as_options(old: Manifest) -> dict[str, Any]:

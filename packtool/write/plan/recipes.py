@@ -95,10 +95,6 @@ def _channels(options: Options, like: Recipe | None, images: list[Array], where:
     return {"rgb": 3, "gray": 1}[options.color] if options.color else like.channels if like else min(own, 3)
 
 
-def fits_any_store(recipe: Recipe) -> bool:
-    return recipe.dtype == "uint8" and recipe.channels in (1, 3)
-
-
 def in_store(recipe: Recipe, name: str, quality: int | None = None, subsampling: str | None = None) -> Recipe:
     """The usual subsampling is not recorded, and means nothing for gray images."""
     return dataclasses.replace(

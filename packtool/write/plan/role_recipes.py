@@ -187,7 +187,7 @@ def _scaled(recipe: Recipe, first: Recipe, grid: int) -> Recipe:
 def _in_the_store(found: dict[str, Recipe], choices: Choices) -> dict[str, Recipe]:
     """Those that it can hold."""
     options, store = choices.options, choices.options.store or "raw"
-    held = {name: each for name, each in found.items() if recipes.fits_any_store(each)}
+    held = {name: each for name, each in found.items() if each.is_8_bit_gray_or_rgb}
     if not held and store != "raw":
         raise OptionError(f"--store {store} holds 8-bit gray or RGB, and no role has those. Use --store raw.")
     return found | {

@@ -15,7 +15,7 @@ from packtool.stores import STORES, store_named
 from packtool.write.convert.prepare import Preparation, Prepared
 from packtool.write.convert.shards import Job
 from packtool.write.plan import probe
-from packtool.write.plan.recipes import fits_any_store, in_store
+from packtool.write.plan.recipes import in_store
 
 _SAMPLES = 128
 MEMORY_SHARE = 0.9  # of the machine's, that a pack can count on
@@ -43,7 +43,7 @@ def _trials(sample: Prepared, preparation: Preparation) -> list[Trial]:
     """In each store, for a sample whose images are raw. Roles that must stay so count only by their bytes."""
     start, other_bytes, trials = 0, sample.values.nbytes, []
     for name, encoded in sample.images.items():
-        if fits_any_store(own := preparation.all_roles[name].recipe):
+        if (own := preparation.all_roles[name].recipe).is_8_bit_gray_or_rgb:
             height, width = (side // preparation.recipe.grid * own.grid for side in sample.size)
             image = sample.values.reshape(-1)[start : start + encoded.length].reshape(height, width, own.channels)
             trials.append([_trial(image, own if store == own.store else in_store(own, store)) for store in STORES])
@@ -60,7 +60,7 @@ def store_of(job: Job) -> str:
 
 def try_stores(job: Job, threads: int) -> dict[str, Trial]:
     """Empty if no sample can be read, or only the raw store can hold them."""
-    if not any(fits_any_store(each.recipe) for each in job.preparation.all_roles.values()):
+    if not any(each.recipe.is_8_bit_gray_or_rgb for each in job.preparation.all_roles.values()):
         return {}
     source = job.source.sampled(_SAMPLES)
     runs = probe.try_samples(

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
@@ -49,9 +48,6 @@ class Groups(FileSamples):
             except SampleError as error:
                 raise SampleError(f"{role}: {error}") from None
         return Sample(images.pop(IMAGE), self._fields(index), roles=images)
-
-    def with_fields(self, more: Mapping[str, Any]) -> "Groups":
-        return Groups(super().with_fields(more), self.members)
 
 
 class Halved(FileSamples):
