@@ -285,10 +285,10 @@ class Reader:
     def _begin(self, loop: Loop) -> None:
         """Raises if the loop would not be the one that the caller means."""
         cursor, settings, world_size = self._cursor, self._settings, self._ranks().world_size
-        cursor.begin(loop, world_size, settings.augmentation.digest)
-        if cursor.awaited_steps not in ("", loop.steps) and not (cursor.has_new_steps and not loop.position):
-            raise other_steps(settings)
-        for reader in self._members or [self]:
+        cursor.begin(loop, world_size, self._steps_digest())
+        if cursor.awaited_steps not in ("", loop.steps) and not (self._has_new_steps() and not loop.position):
+            raise other_steps(" and ".join(str(each._settings.augmentation) for each in self._with_steps()))
+        for reader in self._with_steps():
             reader._check_steps_are_as_read()
         if loop.position:
             check_resumable(settings.order, cursor.saved(world_size), world_size)
@@ -300,6 +300,15 @@ class Reader:
                 "batches one by one, keep the iterator: batches = iter(reader), and then next(batches)."
             )
         cursor.awaited_steps = ""
+
+    def _with_steps(self) -> Sequence[Reader]:
+        return self._members or [self]
+
+    def _steps_digest(self) -> str:
+        return " ".join(each._settings.augmentation.digest for each in self._with_steps())
+
+    def _has_new_steps(self) -> bool:
+        return any(each._cursor.has_new_steps for each in self._with_steps())
 
     def _check_steps_are_as_read(self) -> None:
         given, as_read = self._given_steps, self._settings.augmentation.as_read
@@ -453,8 +462,8 @@ class Reader:
         """What has been delivered, as a few JSON-able values that are the same on every rank."""
         loop = self._cursor.saved(self._ranks().world_size)
         is_in_epoch = 0 < loop.position < self._settings.order.end
-        awaited = "" if self._cursor.has_new_steps and not is_in_epoch else self._cursor.awaited_steps
-        steps = awaited or (is_in_epoch and loop.steps) or self._settings.augmentation.digest
+        awaited = "" if self._has_new_steps() and not is_in_epoch else self._cursor.awaited_steps
+        steps = awaited or (is_in_epoch and loop.steps) or self._steps_digest()
         return state_of(self._settings, self._seed.value(*self._peers()), dataclasses.replace(loop, steps=steps))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -467,6 +476,8 @@ class Reader:
         )
         self._cursor.restore(loop)
         self._cursor.awaited_steps = loop.steps
+        for member in self._members:
+            member._cursor.has_new_steps = False
         if ranks := self._sharing.given:  # the state is kept even so, for set_epoch
             check_resumable(self._settings.order, loop, ranks.world_size)
 

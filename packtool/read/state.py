@@ -77,9 +77,9 @@ def check_resumable(order: Order, saved: Loop, world_size: int) -> None:
         )
 
 
-def other_steps(settings: Settings) -> OptionError:
+def other_steps(own: str) -> OptionError:
     return OptionError(
-        f"The state that was loaded was saved with other steps than this Reader's ({settings.augmentation}). Call "
+        f"The state that was loaded was saved with other steps than this Reader's ({own}). Call "
         "set_augment with the saved run's steps before the loop, and with any Normalize that it had kept from earlier "
         "ones. To go on with others, delete the state's key "
         "'steps' before you load it, or between two epochs call set_augment after you load it."

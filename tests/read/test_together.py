@@ -89,3 +89,20 @@ def test_what_is_one_packs_is_asked_of_its_member(packs):
     )
     with pytest.raises(OptionError, match="two or more"):
         reading(packs[0])
+
+
+def test_a_state_goes_on_only_with_each_packs_own_steps(packs):
+    reader, flip = reading(packs), [augment.RandomHorizontalFlip()]
+    reader.members[0].set_augment(flip)
+    list(itertools.islice(loop := iter(reader), 3))
+    (resumed := reading(packs)).load_state_dict(reader.state_dict())
+    with pytest.raises(OptionError, match="other steps"):
+        list(resumed)
+    resumed.members[0].set_augment(flip)
+    np.testing.assert_equal(list(resumed), list(loop))
+
+    resumed.load_state_dict(reading(packs).state_dict())  # between two epochs, new steps must come after it
+    with pytest.raises(OptionError, match="other steps"):
+        list(resumed)
+    resumed.set_augment(flip)
+    assert len(list(resumed)) == 6
