@@ -1,6 +1,5 @@
 """The random numbers of one step, for many samples at once."""
 
-import copy
 import math
 from collections.abc import Sequence
 from typing import TypeVar
@@ -32,16 +31,19 @@ class Draws:
         self._calls += 1
         return key_of(self._key, self._calls)
 
-    def part(self: Self, chosen: Bools | slice = slice(None)) -> Self:
-        part = copy.copy(self)
-        part.positions, part.rows = self.positions[chosen], self.rows[chosen]
-        part._key, part._calls = self.next_key(), 0
+    def part(self: Self, chosen: Bools | None = None) -> Self:
+        part = object.__new__(type(self))
+        vars(part).update(vars(self), _key=self.next_key(), _calls=0)
+        if chosen is not None and len(at := chosen.nonzero()[0]) < len(chosen):
+            part.positions, part.rows = self.positions.take(at), self.rows.take(at)
         return part
 
     def by_chance(self: Self, probability: float) -> Self:
         return self.part(self.uniform() < probability)
 
     def uniform(self, low: PerSample = 0.0, high: PerSample = 1.0) -> Doubles:
+        if not isinstance(low, np.ndarray) and not isinstance(high, np.ndarray):
+            return uniform(self.next_key(), self.positions, low, high)
         drawn: Doubles = low + (high - low) * uniform(self.next_key(), self.positions)
         return drawn
 
@@ -53,7 +55,7 @@ class Draws:
         return self.below(2**53)
 
     def signs(self) -> Integers:
-        return np.where(self.uniform() < 0.5, -1, 1)
+        return 2 * self.below(2) - 1
 
     def choices(self, weights: Sequence[float]) -> Integers:
         totals = np.cumsum(weights)
@@ -62,7 +64,13 @@ class Draws:
 
     def orders(self, count: int) -> Integers:
         """`count` rows. Each sample's column is a shuffle of the numbers below that."""
-        return np.argsort([self.uniform() for _ in range(count)], axis=0, kind="stable")
+        keys, found = [self.uniform() for _ in range(count)], np.empty((count, len(self)), np.int64)
+        if count > 8:
+            return np.argsort(keys, axis=0, kind="stable")
+        for at, own in enumerate(keys):  # NumPy would sort each sample's few numbers by a call of its own
+            ranks = sum(other <= own if number < at else other < own for number, other in enumerate(keys))
+            found[ranks, np.arange(len(self))] = at
+        return found
 
     def normal(self) -> Doubles:
         drawn: Doubles = np.sqrt(-2 * np.log1p(-self.uniform())) * np.cos(self.uniform(0, 2 * math.pi))

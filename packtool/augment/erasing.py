@@ -12,6 +12,7 @@ from packtool.augment.plan import Samples
 from packtool.augment.step import ChanceStep
 from packtool.errors import OptionError, one_of
 from packtool.kernel import program
+from packtool.kernel.draws import uniform
 
 _TRIES = 10
 
@@ -59,11 +60,15 @@ class RandomErasing(ChanceStep):
     def _erase(self, samples: Samples, counts: Array) -> None:
         heights, widths = samples.size
         tall, wide = heights.copy(), widths.copy()  # which is too large, until a try fits
-        for _ in range(_TRIES):
-            area = heights * widths * samples.uniform(*self.scale) / counts
-            ratio = np.exp(samples.uniform(*map(math.log, self.ratio)))
-            is_open = (tall >= heights) | (wide >= widths)
-            tall[is_open], wide[is_open] = np.rint(np.sqrt([area * ratio, area / ratio]))[:, is_open]
+        rows = np.arange(len(samples))  # of those that still need one
+        for area_key, ratio_key in [(samples.next_key(), samples.next_key()) for _ in range(_TRIES)]:
+            if not len(rows):
+                break
+            positions, height, width = samples.positions[rows], heights[rows], widths[rows]
+            area = height * width * uniform(area_key, positions, *self.scale) / counts[rows]
+            ratio = np.exp(uniform(ratio_key, positions, *map(math.log, self.ratio)))
+            tall[rows], wide[rows] = sides = np.rint(np.sqrt(area * ratio)), np.rint(np.sqrt(area / ratio))
+            rows = rows[(sides[0] >= height) | (sides[1] >= width)]
         top, left = samples.below(heights - tall + 1), samples.below(widths - wide + 1)
         if isinstance(self.value, str):
             values = [samples.normal() for _ in range(3)]

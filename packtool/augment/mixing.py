@@ -1,11 +1,12 @@
 """Steps that mix each image of a batch, and its label, with another of that batch."""
 
+import itertools
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from packtool.arrays import Array
+from packtool.arrays import Array, Integers, Records
 from packtool.augment import arguments
 from packtool.augment.draws import Draws
 from packtool.augment.step import Step
@@ -27,35 +28,23 @@ class Mixing:
         self.are_paired = np.zeros(len(positions), bool)  # first with last and so on, and not with the one before
         self.label_shares = np.ones(len(positions), np.float32)
         self.table = np.zeros(len(positions), MIX)
-        self.table["own_share"] = self.table["is_written"] = 1
+        self.table["own_share"] = 1
 
-    def for_kernel(self, batches: list[Array], part: int, parts: int) -> tuple[Array, Array, tuple[Array, ...]]:
-        """The samples of one part of each batch, in an order in which each is next to its partner.
-
-        Gives their rows, their rows of the kernel's table, and the canvases that they fill in that order.
-        """
-        orders, tables, outputs, first = [], [], list[Array](), 0
-        for images in batches:
-            count, is_paired = len(images), self.are_paired[first]
-            units = (count + 1) // 2 if is_paired else count
-            own = np.arange(units * part // parts, units * (part + 1) // parts)
-            if is_paired:
-                order = np.stack([own, count - 1 - own], axis=1).ravel()[: count - 2 * (units * part // parts)]
-                outputs += [images[at] for at in order.tolist()]
-            elif len(own):
-                order = own if self.partners[first] == first else np.append(self.partners[first + own[0]] - first, own)
-                outputs.append(images[own[0] : own[-1] + 1])
-            else:
-                order = own
-            table = self.table[first + order]
-            table["partner"] = np.where(np.arange(len(order)) % 2, -1, 1) if is_paired else -1
-            table["partner"][self.partners[first + order] == first + order] = 0
-            if not is_paired and len(order) > len(own):  # the first is there only for the second
-                table["partner"][0] = table["is_written"][0] = 0
-            orders.append(first + order)
-            tables.append(table)
-            first += count
-        return np.concatenate(orders), np.concatenate(tables), tuple(outputs)
+    def for_kernel(self, edges: Integers) -> list[tuple[Integers, Records]]:
+        """For the batches between each two of these rows: an order in which each sample is next to its partner, and
+        the kernel's table in that order. Both count from the first of those rows."""
+        rows = np.arange(len(self.partners))
+        turns = rows - self.firsts
+        order = np.where(self.are_paired, np.where(turns % 2, self.lasts - turns // 2, self.firsts + turns // 2), rows)
+        offsets = np.where(self.are_paired & (turns % 2 == 0), 1, -1) * (self.partners[order] != order)
+        # Where each takes the one before it, the batch's last is drawn once more for its first.
+        leads = np.flatnonzero((turns == 0) & (offsets < 0))
+        order, offsets = np.insert(order, leads, self.partners[leads]), np.insert(offsets, leads, 0)
+        table, cuts = self.table.view(f"V{MIX.itemsize}")[order].view(MIX), edges + leads.searchsorted(edges)
+        order -= edges[:-1].repeat(np.diff(cuts))
+        table["partner"], table["canvas"] = offsets, order
+        table["canvas"][leads + np.arange(len(leads))] = -1
+        return [(order[first:end], table[first:end].copy()) for first, end in itertools.pairwise(cuts.tolist())]
 
 
 class MixedSamples(Draws):

@@ -173,7 +173,7 @@ class CopyPaste(ChanceStep):
     p: float = 0.5
     scale: Any = (0.5, 1.5)
     max_overlap: float = 0.3
-    _joins = _overlays = _changes_targets = True
+    _joins = _overlays = _cuts_out = _changes_targets = True
 
     def _checked(self) -> dict[str, object]:
         given = arguments.sides("count", self.count, (1, 2), 0, 100)

@@ -10,7 +10,7 @@ from packtool.arrays import Array, Doubles, Integers, Records
 from packtool.augment.draws import Draws
 from packtool.errors import OptionError, printable
 from packtool.images.geometry import has_area
-from packtool.kernel import following, program
+from packtool.kernel import following, native, program
 from packtool.kernel.band_formats import has_float_tiles
 from packtool.kernel.canvas import MAX_SIDE, OutputFormat, PerSample, Placement, whole
 from packtool.kernel.pieces import as_partners
@@ -91,10 +91,20 @@ class RoleForm(NamedTuple):
     scale: tuple[int, int]
 
 
+class Columns(NamedTuple):
+    """Ops that are still to be written: each of their members in turn, as one float or as an array of float64."""
+
+    members: tuple[PerSample, ...]
+
+    @property
+    def codes(self) -> PerSample:
+        return self.members[0]
+
+
 class _Added(NamedTuple):
     rows: Integers
     turns: Integers  # among their samples' ops
-    ops: Records
+    ops: Records | Columns
     roles: Collection[str]  # that get those of the ops which move no pixel
     fill: Fill
 
@@ -129,11 +139,16 @@ class Plan:
         assert self._company, "only steps that are not random are planned by sizes alone"
         return self._company
 
+    @property
+    def may_have_keypoints(self) -> bool:
+        fields = self._company.data.manifest.fields.values() if self._company else None
+        return fields is None or any(field.kind.target == "keypoints" for field in fields)
+
     def format_of(self, role: str) -> OutputFormat:
         return self.format if role == IMAGE else self.roles[role].format
 
     def add(
-        self, rows: Integers, ops: Records, counts: Integers | None = None, roles: Collection[str] = (IMAGE,),
+        self, rows: Integers, ops: Records | Columns, counts: Integers | None = None, roles: Collection[str] = (IMAGE,),
         fill: Fill = (0,),
     ) -> None:  # fmt: skip
         """One op for each row, or else so many, which are a partner's."""
@@ -153,36 +168,61 @@ class Plan:
     def program(self, role: str = IMAGE) -> Program:
         _check_sides((*self.start[:2], self.placement.placed_height, self.placement.placed_width), MAX_SIDE)
         height, width, mode, mirrored_first = self.start
-        found = program.placing(self.placement.table(), height, width, mode, mirrored_first)
         if self._added:
-            found = self._with_added_ops(found.for_each(self.count), role)
+            found = self._with_added_ops(role)
+        else:
+            found = program.placing(self.placement.table(), height, width, mode, mirrored_first)
         if role != IMAGE:
             found = following.scaled(found, self.roles[role].scale)
         if role != IMAGE or self.format.is_depth:
             found = following.resampled_for(found, self.format_of(role))
-        if self._added:
+        if self._added and role == IMAGE:  # its other ops were checked as they came
+            _check_sides((height, width), program.MOST_TILE_SIDE)
+        elif self._added:
             _check_sides((found.ops["height"], found.ops["width"]), program.MOST_TILE_SIDE)
         shifts = None if self.point_shifts is None else self.point_shifts.copy()
         return found._replace(point_shifts=shifts, has_partners=self._has_partners)
 
-    def _with_added_ops(self, starts: Program, role: str) -> Program:
+    def _with_added_ops(self, role: str) -> Program:
         ends = np.cumsum(self.op_counts)
         firsts, ops = ends - self.op_counts, np.empty(ends[-1], program.OP)
-        as_bytes = f"V{ops.itemsize}"  # NumPy would copy the members one by one
-        ops.view(as_bytes)[firsts] = starts.ops.view(as_bytes)
-        format, of_others = self.format_of(role), []
+        height, width, mode, mirrored_first = self.start
+        native.write_ops(
+            ops, firsts, _columns((Code.START, mode, height, width), {program.MIRRORED_FIRST: mirrored_first}).members
+        )
+        format, of_others, has_turns = self.format_of(role), [], False
         for added in self._added:
             places = firsts[added.rows] + added.turns
-            ops.view(as_bytes)[places] = added.ops.view(as_bytes)
+            if isinstance(added.ops, Columns):
+                native.write_ops(ops, places, added.ops.members)
+            else:  # as bytes, or NumPy would copy the members one by one
+                ops.view(f"V{ops.itemsize}")[places] = added.ops.view(f"V{ops.itemsize}")
+            codes = added.ops.codes if isinstance(added.ops, Columns) else added.ops["code"]
+            has_turns = has_turns or _any(codes == Code.TURN)
             if any(added.fill) and not format.is_depth:  # whose padding is a hole
                 low, high = format.value_range
                 ops["values"][places, program.FILL] = np.multiply(added.fill, (high - low) / 255) + low
             if role not in added.roles:
-                of_others.append(places[~_are_shared(added.ops["code"])])
-        planned = Program(starts.placements, np.stack([firsts, ends], axis=1), ops)
-        return _with_turns_joined(
-            program.without(planned, np.sort(np.concatenate(of_others))) if of_others else planned
-        )
+                of_others.append(places[~np.broadcast_to(_are_shared(codes), len(places))])
+        planned = Program(self.placement.table(), np.stack([firsts, ends], axis=1), ops).for_each(self.count)
+        planned = program.without(planned, np.sort(np.concatenate(of_others))) if of_others else planned
+        return _with_turns_joined(planned) if has_turns else planned
+
+
+def _any(flags: PerSample) -> bool:
+    """np.any, which is slow for one number."""
+    return bool(flags.any() if isinstance(flags, np.ndarray) else flags)
+
+
+def _columns(head: Sequence[PerSample], values: Mapping[int, PerSample], rows: Integers | None = None) -> Columns:
+    """From an op's code, mode, height and width, and those of its values that are not 0."""
+    members: list[PerSample] = [0.0] * (len(head) + program.OP["values"].shape[0])
+    for at, each in (*enumerate(head), *((len(head) + at, each) for at, each in values.items())):
+        if isinstance(each, np.ndarray) and each.size > 1:
+            members[at] = (each if rows is None else each[rows]).astype(np.float64)
+        else:
+            members[at] = float(each.item() if isinstance(each, np.ndarray) else each)
+    return Columns(tuple(members))
 
 
 def _are_shared(codes: PerSample) -> PerSample:
@@ -230,19 +270,15 @@ class Samples(Draws):
         only: PerSample = True, key: PerSample = 0, border: str = "constant",
     ) -> None:  # fmt: skip
         """An op for each sample, or for those where `only` is true."""
-        if not len(self) or not np.any(only):
+        if not len(self) or not _any(only):
             return
         for role in {IMAGE, *self.plan.roles}.intersection(self.roles):
             _check_allowed(code, self.plan.format_of(role))
         _check_sides(size or self.sides, program.MOST_TILE_SIDE)
-        ops = np.zeros(len(self), program.OP)
-        ops["code"], ops["mode"] = code, mode
-        ops["height"], ops["width"] = size or self.sides
-        ops["values"][:, program.KEY], ops["values"][:, program.BORDER_MODE] = key, program.BORDERS.index(border)
-        for at, value in enumerate(values):
-            ops["values"][:, at] = value
-        rows, ops = (self.rows[only], ops[only]) if np.ndim(only) else (self.rows, ops)
-        self.plan.add(rows, ops, roles=self.roles, fill=fill)
+        chosen = only.nonzero()[0] if np.ndim(only) else None
+        own = {program.KEY: key, program.BORDER_MODE: program.BORDERS.index(border), **dict(enumerate(values))}
+        ops = _columns((code, mode, *(size or self.sides)), own, chosen)
+        self.plan.add(self.rows if chosen is None else self.rows[chosen], ops, roles=self.roles, fill=fill)
         if size:
             self._set_size(size, only)
 
@@ -336,8 +372,8 @@ class Samples(Draws):
         """Those that their objects have now, one sample after another, and the number of each one's sample."""
         data, indices, so_far = self.plan.fields_so_far()
         batch = MovedBatch(data, indices[self.rows], so_far.of_rows(self.rows), {BOXES_FIELD: BOXES}, has_area)
-        boxes, kept = batch.moved(BOXES_FIELD), np.concatenate(batch.kept)
-        return np.concatenate(boxes)[kept], batch.pieces.owners.repeat(list(map(len, boxes)))[kept]
+        boxes, edges = batch.objects(BOXES_FIELD)
+        return boxes, np.arange(len(self)).repeat(np.diff(edges))
 
     def partners(self) -> "Samples":
         """Draws another sample for each. They are as they are stored, in a plan of their own."""
@@ -370,6 +406,8 @@ class Samples(Draws):
 
     def shift_keypoints(self, right: PerSample, down: PerSample) -> None:
         """Them alone, by these pixels."""
+        if not self.plan.may_have_keypoints:
+            return
         if self.plan.point_shifts is None:
             self.plan.point_shifts = np.zeros((self.plan.count, 2))
         self.plan.point_shifts[self.rows] += np.column_stack(np.broadcast_arrays(right, down))

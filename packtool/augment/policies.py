@@ -67,7 +67,7 @@ class _Policy(Step):
 
     def _apply(self, samples: Samples, name: str, bins: Any, bin_count: int) -> None:
         if len(samples):
-            amounts = self._amounts(samples, name, np.broadcast_to(bins, len(samples)), bin_count)
+            amounts = self._amounts(samples, name, bins, bin_count)
             apply_named(samples, name, amounts, vars(self)["interpolation"], vars(self)["fill"])
 
     def _amounts(self, samples: Samples, name: str, bins: Array, count: int) -> Any:
@@ -77,7 +77,7 @@ class _Policy(Step):
         if name == "Solarize":
             return np.ceil(rung(255, 0, count, bins) if self._is_v1 else 255 * rung(1, 0, count, bins))
         if name.startswith("Translate"):
-            side = samples.size[1] if name == "TranslateX" else samples.size[0]
+            side = samples.sides[name == "TranslateX"]
             return samples.signs() * np.trunc(rung(0, most.shift_pixels or 150 / 331 * side, count, bins))
         if name.startswith("Shear") or name == "Rotate":
             return samples.signs() * rung(0, most.degrees if name == "Rotate" else most.shear, count, bins)
@@ -86,7 +86,8 @@ class _Policy(Step):
     def _apply_any(self, samples: Samples, bins: Array, bin_count: int) -> None:
         chosen = samples.below(len(NAMES))
         for at, name in enumerate(NAMES):
-            self._apply(samples.part(chosen == at), name, bins[chosen == at], bin_count)
+            is_its = chosen == at
+            self._apply(samples.part(is_its), name, bins[is_its] if np.ndim(bins) else bins, bin_count)
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ class RandAugment(_Policy):
 
     def _plan(self, samples: Samples) -> None:
         for _ in range(self.num_ops):
-            self._apply_any(samples, np.full(len(samples), self.magnitude), self.num_magnitude_bins)
+            self._apply_any(samples, np.array(self.magnitude), self.num_magnitude_bins)
 
 
 @dataclass(frozen=True)

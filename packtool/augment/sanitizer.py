@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from packtool.arrays import Array
 from packtool.augment import arguments
 from packtool.augment.plan import Samples
@@ -29,8 +31,8 @@ class SanitizeBoundingBoxes(Step):
         samples.add(Code.LIMIT_BOXES, *BoxLimits(self.min_area, 0, self.min_size, self.min_size))
 
     def _keeps(self, boxes: Array) -> Array:
-        sides = boxes[:, 2:] - boxes[:, :2]
-        kept: Array = (sides.min(axis=1) >= self.min_size) & (sides.prod(axis=1) >= self.min_area)
+        widths, heights = boxes[:, 2] - boxes[:, 0], boxes[:, 3] - boxes[:, 1]
+        kept: Array = (np.minimum(widths, heights) >= self.min_size) & (widths * heights >= self.min_area)
         return kept
 
 

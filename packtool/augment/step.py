@@ -29,6 +29,7 @@ class Step:
     _drops_objects: ClassVar[bool] = False
     _joins: ClassVar[bool] = False  # it brings other samples' pixels and objects into the picture
     _overlays: ClassVar[bool] = False  # and those lie over the sample's own
+    _cuts_out: ClassVar[bool] = False  # by their masks
     _sizes_batches: ClassVar[bool] = False  # it gives the images of a batch one size, which may not be the next batch's
     _draws: ClassVar[bool] = True  # random numbers, beside its chance and its interpolation
 

@@ -231,9 +231,13 @@ class BoxForm(NamedTuple):
     units: str = "pixels"
 
     def of(self, corners: Array, sizes: Array | Size) -> Array:
-        pairs = corners.reshape(-1, 2, 2) / self._unit(sizes)
-        written: Array = np.array(BOX_FORMATS[self.format], np.float64) @ pairs
-        return written.reshape(corners.shape).astype(corners.dtype)
+        given, written = corners.reshape(-1, 4).T.astype(np.float64, order="C"), np.empty_like(corners, order="C")
+        units = np.asarray(sizes).T[::-1] if self.units == "fraction" else (1, 1)
+        for axis, unit in enumerate(units):  # column by column, since NumPy is slow along short rows
+            low, high = given[axis::2] / unit
+            for at, (of_low, of_high) in enumerate(BOX_FORMATS[self.format]):
+                written.reshape(-1, 4)[:, 2 * at + axis] = of_low * low + of_high * high
+        return written
 
     def corners(self, boxes: Array, sizes: Array | Size) -> Array:
         pairs: Array = np.linalg.inv(BOX_FORMATS[self.format]) @ boxes.reshape(-1, 2, 2) * self._unit(sizes)

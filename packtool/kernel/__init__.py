@@ -5,7 +5,7 @@ import os
 import statistics
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,11 +14,13 @@ from packtool.errors import BadImage, DamagedSampleError, OptionError, PacktoolE
 from packtool.kernel import _native as native
 from packtool.kernel import called
 from packtool.kernel.canvas import DTYPES, OutputFormat, Placement, Size
-from packtool.kernel.program import BILINEAR, NOISE_VALUES, Code, Program, placing
+from packtool.kernel.program import BILINEAR, NOISE_VALUES, Program, placing
 
 if TYPE_CHECKING:
     from packtool.stores import Store
 
+T = TypeVar("T")
+Outputs = tuple[tuple[Array, ...], ...]  # for each view
 PATHS = native.paths()
 _this_thread = threading.local()
 
@@ -28,8 +30,8 @@ class Buffers:
 
     def __init__(self, arrays_and_stores: Iterable[tuple[Array, "Store | None"]]) -> None:
         self.each = tuple(arrays_and_stores)
-        decoders = {store: store.native_decoder() for store in {store for _, store in self.each if store}}
-        self.is_decoded_in_python = None in decoders.values()
+        stores = {store for _, store in self.each if store}
+        decoders = {store: store.native_decoder() or functools.partial(_decoded, store) for store in stores}
         self.for_native = native.buffers(tuple((each, decoders[store] if store else None) for each, store in self.each))
 
     def release(self) -> None:
@@ -49,7 +51,7 @@ class View(NamedTuple):
     program: Program
     size: Size  # of every canvas, or (0, 0) where they differ
     outputs: tuple[Array, ...]
-    mixes: Records | None = None  # a MIX row for each sample. Only those that are written then have a canvas
+    mixes: Records | None = None  # a MIX row for each sample, which then says what canvas it has
     partners: Partners | None = None
 
     def for_native(self) -> tuple[object, ...]:
@@ -58,7 +60,6 @@ class View(NamedTuple):
         return (
             program.placements,
             self.size,
-            self.outputs,
             (program.ops, program.ranges, self.mixes, table, called.changed),
             *(self.partners or ()),
         )
@@ -73,27 +74,52 @@ def chosen_path() -> str:
     return path
 
 
-def run(function: Callable[..., tuple[int, str] | None], path: str, *arguments: object) -> None:
-    """One of C's tasks, with this thread's scratch memory."""
+def path_number(path: str = "") -> int:
+    return PATHS.index(path or chosen_path())
+
+
+def scratch() -> object:
+    """This thread's working memory."""
     if not hasattr(_this_thread, "scratch"):
         _this_thread.scratch = native.scratch()
+    return _this_thread.scratch
+
+
+def checked(function: Callable[..., T | tuple[int, str]], *arguments: object) -> T:
+    """Calls one of C's functions, and raises what it reports."""
     try:
-        damage = function(PATHS.index(path or chosen_path()), _this_thread.scratch, *arguments)
+        result = function(*arguments)
     except ValueError as error:
         raise PacktoolError(f"The kernel refused its input: {error}.") from None
-    if damage:
-        raise DamagedSampleError(*damage)
+    if isinstance(result, tuple):
+        raise DamagedSampleError(*result)
+    return result
+
+
+class Drawing:
+    """Decodes each sample once, and draws it for each view. `locations` has rows of (buffer, first byte, bytes).
+
+    It is made ready ahead of time, and so is given each view's outputs only as it starts. In a DamagedSampleError,
+    the rows of the views' partners count on from the samples'.
+    """
+
+    def __init__(
+        self, buffers: Buffers, locations: Integers, views: Sequence[View], format: OutputFormat, path: str = ""
+    ) -> None:
+        self._given = path_number(path), buffers.for_native, locations, tuple([view.for_native() for view in views])
+        self._format = format.for_native
+
+    def run(self, outputs: Outputs) -> None:
+        checked(native.render, scratch(), (*self._given, outputs, self._format))
+
+    def start(self, outputs: Outputs, inbox: object, parts: int) -> object:
+        """Leaves it to the threads that serve an inbox, and gives a job for `native.wait`. Dropping that ends it."""
+        return checked(native.start, inbox, parts, (*self._given, outputs, self._format))
 
 
 def render(buffers: Buffers, locations: Integers, views: Sequence[View], format: OutputFormat, path: str = "") -> None:
-    """Decode each sample once, and draw it for each view. `locations` has rows of (buffer, first byte, bytes).
-
-    In a DamagedSampleError, the rows of the views' partners count on from the samples'.
-    """
-    if buffers.is_decoded_in_python:
-        buffers, locations, views = _decoded(buffers, locations, views, format)
-    tables = tuple([view.for_native() for view in views])
-    run(native.render, path or chosen_path(), buffers.for_native, locations, tables, format.for_native)
+    """A Drawing onto the views' own outputs, in this thread."""
+    Drawing(buffers, locations, views, format, path).run(tuple([view.outputs for view in views]))
 
 
 def draw(image: Array, placement: Placement, size: Size, format: OutputFormat, path: str = "") -> Array:
@@ -117,28 +143,9 @@ def noise() -> Floats:
     return np.array([quantile((at + 0.5) / NOISE_VALUES) for at in range(NOISE_VALUES)], np.float32)
 
 
-def _decoded(
-    buffers: Buffers, locations: Integers, views: Sequence[View], format: OutputFormat
-) -> tuple[Buffers, Integers, list[View]]:
-    """The samples as plain pixels, for a store that C can't decode here, as JPEG is without libturbojpeg."""
-    images, tables = [], [locations]
-    sizes = np.broadcast_to(views[0].program.placements[:, :2], (len(locations), 2)).tolist()
-    for program, partners in ((view.program, view.partners) for view in views if view.partners):
-        tables.append(partners.locations)
-        sizes += program.ops["values"][program.places_of(Code.PARTNER)[1], :2].astype(np.int64).tolist()
-    places = np.concatenate(tables).tolist()
-    for row, ((number, start, length), (height, width)) in enumerate(zip(places, sizes, strict=True)):
-        if not 0 <= number < len(buffers.each) or not 0 <= start <= start + length <= buffers.each[number][0].nbytes:
-            raise PacktoolError("The kernel refused its input: an image lies outside its source.")
-        array, store = buffers.each[number]
-        data = array.reshape(-1).view(np.uint8)[start : start + length]
-        try:  # a decoder uses its memory again, hence the copy
-            images.append(store.decode(data, (height, width, format.channels), "uint8").copy() if store else data)
-        except BadImage as error:
-            raise DamagedSampleError(row, str(error)) from None
-    plain = np.array([(at, 0, image.nbytes) for at, image in enumerate(images)], np.int64)
-    own, *others = np.split(plain, np.cumsum([len(each) for each in tables[:-1]], dtype=int))
-    views = [
-        view._replace(partners=view.partners and view.partners._replace(locations=others.pop(0))) for view in views
-    ]
-    return Buffers((image, None) for image in images), own, views
+def _decoded(store: "Store", data: bytes, shape: tuple[int, int, int]) -> Array | str:
+    """The kernel calls this for a store that it can't decode here, as JPEG is without libturbojpeg."""
+    try:
+        return np.ascontiguousarray(store.decode(np.frombuffer(data, np.uint8), shape, "uint8"))
+    except BadImage as error:
+        return str(error)

@@ -47,9 +47,10 @@ def bits(key: int, counters: Integers) -> NDArray[np.uint64]:
     return drawn
 
 
-def uniform(key: int, counters: Integers) -> Doubles:
-    """A number in [0, 1) for each counter."""
-    drawn: Doubles = np.multiply((bits(key, counters) >> np.uint64(11)).view(np.int64), 2.0**-53)
+def uniform(key: int, counters: Integers, low: float = 0.0, high: float = 1.0) -> Doubles:
+    """A number in [low, high) for each counter."""
+    drawn = np.empty(len(counters))
+    native.uniform(key, np.ascontiguousarray(counters, np.int64), low, high, drawn)
     return drawn
 
 

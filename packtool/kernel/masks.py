@@ -47,10 +47,11 @@ class MaskTask(NamedTuple):
 
 def draw(task: MaskTask, out: Array, path: str = "") -> None:
     """`out` is flat, and int64 for class ids or else uint8. Raises DamagedSampleError."""
-    program = task.program.for_each(len(task.spans))
-    tables = np.ascontiguousarray(program.placements), np.ascontiguousarray(program.ranges), program.ops
-    runs = task.runs, task.runs.dtype == np.int32
-    kernel.run(kernel.native.draw_masks, path, *runs, task.spans, tables, task.kept, out.itemsize > 1, task.fill, out)
+    tables, runs = task.program.for_each(len(task.spans)).tables, (task.runs, task.runs.dtype == np.int32)
+    shown = task.kept, out.itemsize > 1, task.fill
+    kernel.checked(
+        kernel.native.draw_masks, kernel.scratch(), kernel.path_number(path), *runs, task.spans, tables, *shown, out
+    )
 
 
 def pixels_by_value(runs: Array) -> dict[int, int]:

@@ -95,7 +95,7 @@ class Code(enum.IntEnum):
 
 # An op's height and width are the tile's after it. tile.h and program.h declare the same two rows.
 OP = np.dtype([("code", "i4"), ("mode", "i4"), ("height", "i4"), ("width", "i4"), ("values", "f8", 12)])
-MIX = np.dtype([("partner", "i4"), ("is_written", "i4"), ("box", "i4", 4), ("own_share", "f4")])
+MIX = np.dtype([("partner", "i4"), ("canvas", "i4"), ("box", "i4", 4), ("own_share", "f4")])
 
 
 class Program(NamedTuple):
@@ -129,6 +129,11 @@ class Program(NamedTuple):
         rows, at = spelled_out(*self.ranges.T)
         is_one = self.ops["code"][at] == code
         return rows[is_one], at[is_one]
+
+    @property
+    def tables(self) -> tuple[Integers, Integers, Records]:
+        """As the kernel takes it for masks, boxes and points."""
+        return np.ascontiguousarray(self.placements), np.ascontiguousarray(self.ranges), self.ops
 
     @property
     def only_places(self) -> bool:

@@ -1,6 +1,7 @@
 """A field's values for every sample."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from packtool.arrays import Array, Bools, Integers
 from packtool.errors import REPAIR, PackError
+from packtool.kernel.program import spelled_out
 from packtool.pack import Field
 
 _BLOCK = 1 << 18
@@ -35,6 +37,11 @@ class Column:
     def take(self, indices: Integers) -> Any:
         """Many samples' values: one array, or a list where lengths vary."""
         return self.values.take(indices, 0)
+
+    def take_rows(self, indices: Integers) -> tuple[Array, Integers]:
+        """The same end to end, for values whose rows have one shape; and the count of each sample's rows."""
+        values = self.take(indices)
+        return np.concatenate(list(values)), np.array(list(map(len, values)), np.int64)
 
 
 def reshaped(values: Array, shape: Any, where: str) -> Array:
@@ -69,6 +76,13 @@ class RaggedColumn(Column):
             return [reshaped(values[start:end], shape, self._where).copy() for (start, end), shape in shaped]
         data = self.values.data
         return [str(data[start:end], "utf-8", "surrogateescape") for start, end in spans]
+
+    def take_rows(self, indices: Integers) -> tuple[Array, Integers]:
+        counts, row = self.shapes[indices, 0].astype(np.int64), self.shapes[indices[0], 1:].tolist()
+        if not (size := math.prod(row)):
+            return super().take_rows(indices)
+        firsts = self.starts[indices] // size
+        return np.asarray(self.values).reshape(-1, *row).take(spelled_out(firsts, firsts + counts)[1], 0), counts
 
 
 class ListedColumn(Column):

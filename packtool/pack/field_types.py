@@ -204,11 +204,24 @@ class Plain(FieldType):
         return "text" if field.dtype == "text" else super().form(name, field)
 
 
+def between(rows: Array, edges: Integers) -> list[Array]:
+    return [rows[first:end] for first, end in itertools.pairwise(edges.tolist())]
+
+
+def _of_pictures(rows: Array, edges: Integers, is_stacked: bool) -> Array | list[Array]:
+    return rows.reshape(len(edges) - 1, edges[1], *rows.shape[1:]) if is_stacked else between(rows, edges)
+
+
 class PerObject(FieldType):
     name, shape_in_words, is_per_object = "per_object", "an array", True
 
     def _has_shape(self, shapes: Shapes) -> bool:
         return shapes.axes > 0 and shapes.box_counts is not None
+
+    def batch(self, name: str, batch: "MovedBatch", is_stacked: bool) -> Array | list[Array]:
+        if None in batch.data.manifest.fields[name].shape[1:]:
+            return super().batch(name, batch, is_stacked)
+        return _of_pictures(*batch.objects(name), is_stacked)
 
 
 class Boxes(FieldType):
@@ -226,6 +239,12 @@ class Boxes(FieldType):
 
     def after(self, values: list[Array], moves: Moves) -> list[Array]:
         return _at_once(values, moves.boxes)
+
+    def batch(self, name: str, batch: "MovedBatch", is_stacked: bool) -> Array | list[Array]:
+        boxes, edges = batch.objects(name)
+        if name == BOXES_FIELD and batch.box_form != geometry.BoxForm():
+            boxes = batch.box_form.of(boxes, batch.program.unpadded_sizes.repeat(np.diff(edges), axis=0))
+        return _of_pictures(boxes, edges, is_stacked)
 
 
 def _at_once(values: list[Array], move: Callable[[Array, Integers], Array]) -> list[Array]:

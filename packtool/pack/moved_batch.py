@@ -8,10 +8,11 @@ import numpy as np
 
 from packtool.arrays import Array, Bools, Bytes, Integers
 from packtool.errors import DamagedSampleError, OptionError, printable
+from packtool.images.geometry import BoxForm
 from packtool.images.moves import Moves
 from packtool.kernel.pieces import cut_objects, pieces_of
 from packtool.kernel.program import Program
-from packtool.pack.field_types import BOXES_FIELD, OBJECT_RUNS, FieldType, HasColumns
+from packtool.pack.field_types import BOXES_FIELD, OBJECT_RUNS, FieldType, HasColumns, between
 from packtool.pack.samples import cause_of
 
 
@@ -32,25 +33,47 @@ class MovedBatch:
     ) -> None:  # fmt: skip
         self.data, self.program, self.mask_fill, self.borrow = data, program, mask_fill, borrow
         self.kinds, self.pieces, self._moved = kinds, pieces_of(program, indices), dict[str, list[Array]]()
-        self.kept = self._kept(keeps) if keeps else []  # each piece's objects that are left
+        self.box_form, self._rows = BoxForm(), dict[str, tuple[Array, Integers]]()
+        self.are_kept = self._are_kept(keeps) if keeps else None  # for each object of each piece in turn
 
-    def _kept(self, keeps: Callable[[Array], Bools]) -> list[Bools]:
-        boxes = self.moved(BOXES_FIELD)
-        are_kept, edges = keeps(np.concatenate(boxes)), itertools.accumulate(map(len, boxes), initial=0)
-        kept = [are_kept[first:end] for first, end in itertools.pairwise(edges)]
+    def _are_kept(self, keeps: Callable[[Array], Bools]) -> Bools:
+        boxes, edges = self.rows(BOXES_FIELD)
+        are_kept = keeps(boxes)
         for piece, number, _ in self.pieces.cutouts:
-            kept[piece] &= np.arange(len(kept[piece])) == number
-        return kept
+            are_kept[edges[piece] : edges[piece + 1]] &= np.arange(edges[piece + 1] - edges[piece]) == number
+        return are_kept
 
     @functools.cached_property
-    def _moves(self) -> Moves:
+    def kept(self) -> list[Bools]:
+        """Each piece's objects that are left."""
+        return [] if self.are_kept is None else between(self.are_kept, self.rows(BOXES_FIELD)[1])
+
+    def rows(self, name: str) -> tuple[Array, Integers]:
+        """`moved` as one array, with the edges of each piece's rows. It is for a field whose rows have one shape."""
+        if name not in self._rows:
+            rows, counts = self.data.column(name).take_rows(self.pieces.indices)
+            if self.kinds[name].is_placed:
+                rows = self.moves.boxes(rows, np.arange(len(counts)).repeat(counts))
+            self._rows[name] = rows, np.append(0, counts.cumsum())
+        return self._rows[name]
+
+    def objects(self, name: str) -> tuple[Array, Integers]:
+        """Those of the `rows` that are left, with the edges of each picture's."""
+        rows, edges = self.rows(name)
+        if self.are_kept is None:
+            return rows, edges[self.pieces.edges]
+        kept = np.flatnonzero(self.are_kept)
+        return rows.take(kept, 0), kept.searchsorted(edges[self.pieces.edges])
+
+    @functools.cached_property
+    def moves(self) -> Moves:
         return Moves(self.pieces.program)
 
     def moved(self, name: str) -> list[Array]:
         """Each piece's value, in its stored form. Objects that are cropped away are still there."""
         if name not in self._moved:
             values, kind = list(self.data.column(name).take(self.pieces.indices)), self.kinds[name]
-            self._moved[name] = kind.after(values, self._moves) if kind.is_placed else values
+            self._moved[name] = kind.after(values, self.moves) if kind.is_placed else values
         return self._moved[name]
 
     def of_samples(self, name: str, of_pieces: list[Array]) -> list[Array]:

@@ -1,18 +1,16 @@
-"""The maker of batches: a source gives the buffers that samples lie in, and one call of the kernel draws them."""
+"""The maker of batches. Python prepares many at a time, and the kernel's threads then draw them without it."""
 
-import functools
 import itertools
-import threading
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from packtool import kernel
-from packtool.arrays import Integers
+from packtool.arrays import Integers, Records
 from packtool.augment.mixing import MixedSamples, Mixing
 from packtool.errors import OptionError, PacktoolError
-from packtool.kernel.canvas import DTYPES, OutputFormat
+from packtool.kernel.canvas import DTYPES
 from packtool.kernel.draws import Purpose, key_of
 from packtool.kernel.pieces import partners_of
 from packtool.kernel.program import Program
@@ -21,16 +19,37 @@ from packtool.pack.moved_batch import stencils_of
 from packtool.pack.samples import cause_of, check_digests
 from packtool.read.augmentation import ONE_SIZE
 from packtool.read.built_in import BUILT_IN
-from packtool.read.data import Data
 from packtool.read.disk import DiskSource
 from packtool.read.memory import BatchMemory
 from packtool.read.schedule import Run, Schedule
 from packtool.read.settings import Batch, Delivery
+from packtool.read.targets import of_batches
+from packtool.read.threads import ThreadPool
 from packtool.read.whole_shards import ShardSource
 
-T = TypeVar("T")
-Images = dict[str, list[list[Any]]]  # for each role, each view, and then each batch: an array, or a list of images
 Columns = dict[str, Sequence[object]]  # for each field, its value in each batch
+Drawings = dict[str, kernel.Drawing]  # for each role
+
+
+class Prepared(NamedTuple):
+    """Some consecutive batches, with all but their images."""
+
+    steps: range
+    counts: list[int]  # of each one's samples
+    run: Run
+    indices: Integers  # of the samples that the kernel draws, in its order, and then of their partners
+    locations: Integers  # of those
+    views: dict[str, list[kernel.View]]  # for each role. Their outputs and their partners' locations are still to come
+    columns: Columns
+    drawings: Drawings | None = None  # where the buffers are known beforehand
+
+
+class Started(NamedTuple):
+    """Batches whose images are being drawn. Dropping it ends that."""
+
+    prepared: Prepared
+    images: dict[str, list[list[Any]]]  # for each role, each view, and then each batch: an array, or a list of images
+    jobs: list[object]
 
 
 class BatchMaker:
@@ -43,43 +62,93 @@ class BatchMaker:
         self._schedule, self._delivery, self._source, self._memory = schedule, delivery, source, memory
         self._settings, self._augmentation = schedule.settings, schedule.settings.augmentation
 
-    def make(self, steps: range) -> list[Batch]:
-        spans = self._schedule.spans(steps)
-        images, mixing = self._empty_images(spans), self._mixing(spans)
-        self._draw(spans, images, mixing, 0, 1)
-        return self._finish(steps, spans, self._of_views(spans, images), mixing)
+    def prepare(self, tasks: Sequence[range]) -> list[Prepared]:
+        """For these consecutive runs of steps. Most of the work is done once for them all."""
+        first_step, spans = tasks[0].start, self._schedule.spans(range(tasks[0].start, tasks[-1].stop))
+        own = [slice(steps.start - first_step, steps.stop - first_step) for steps in tasks]
+        mixing, edges = self._mixing(spans), np.array([*(spans[each.start].start for each in own), spans[-1].stop])
+        mixes = mixing.for_kernel(edges - edges[0]) if mixing else [None] * len(tasks)
+        columns = self._fields(spans, self._of_views(self._targets(spans)), mixing)
+        return [
+            self._prepared(steps, spans[each], mix, {name: column[each] for name, column in columns.items()})
+            for steps, each, mix in zip(tasks, own, mixes, strict=True)
+        ]
 
-    def in_parts(self, steps: range, parts: int) -> tuple[list[Callable[[], None]], Callable[[], list[Batch]]]:
-        """For one large batch: calls that several threads can make at once, and the one that then gives the batch."""
-        # A fetched shard is let go after its samples' own use, so another part could not count on it for a partner.
-        mixes_fetched_shards = self._augmentation.views[0].mix and isinstance(self._source, ShardSource)
-        if not all(self._augmentation.are_stacked) or mixes_fetched_shards:
-            return [], functools.partial(self.make, steps)
-        spans = self._schedule.spans(steps)
-        prepared = _once(lambda: (self._empty_images(spans), self._mixing(spans)))  # by a thread, and not the caller
+    def start(self, prepared: Prepared, threads: ThreadPool, parts: int) -> Started:
+        """This and `finish` are quick, so the loop's own thread can call them, and no other needs the GIL."""
+        images, jobs = {}, []
+        for role, drawing in (prepared.drawings or {}).items():
+            images[role], outputs = self._empty_images(role, prepared)
+            jobs.append(drawing.start(outputs, threads.inbox, parts))
+        return Started(prepared, images, jobs)
 
-        def draw(part: int) -> None:
-            self._draw(spans, *prepared(), part, parts)
+    def finish(self, started: Started, threads: ThreadPool) -> list[Batch]:
+        self._wait(started, threads, helps=False)
+        return self._batches(started)
 
-        def finish() -> list[Batch]:
-            images, mixing = prepared()
-            return self._finish(steps, spans, self._of_views(spans, images), mixing)
+    def make(self, prepared: Prepared, threads: ThreadPool, parts: int) -> list[Batch]:
+        """Both of those, for one of the pool's own threads. It may have to wait for the disk or for a download."""
+        if not self._source:
+            return self._batches(Started(prepared, {}, []))
+        with self._source.open(prepared.run, prepared.locations) as (buffers, locations):
+            if self._settings.data.verify:
+                check_digests(self._settings.data, prepared.indices, buffers[IMAGE], locations)
+            started = self.start(self._with_drawings(prepared, buffers, locations), threads, parts)
+            self._wait(started := started._replace(prepared=prepared), threads, helps=True)
+        return self._batches(started)
 
-        return [functools.partial(draw, part) for part in range(parts)], finish
+    def _prepared(
+        self, steps: range, spans: list[slice], mix: tuple[Integers, Records] | None, columns: Columns
+    ) -> Prepared:
+        """Steps that draw partners or mix come with no other role than `image`."""
+        data, run = self._settings.data, self._schedule.run(spans[0].start, spans[-1].stop)
+        rows, mixes = mix or (slice(None), None)
+        indices, locations, views = [run.indices[rows]], run.locations[rows], dict[str, list[kernel.View]]()
+        for role in self._delivery.formats:
+            views[role] = []
+            for at, program in enumerate(run.programs[role]):
+                program, partners = program.of_rows(rows) if mix else program, None
+                if program.has_partners:
+                    indices.append(partners_of(program))
+                    partners = kernel.Partners(data.locate(indices[-1]), stencils_of(data, program))
+                    locations = np.concatenate([locations, partners.locations])
+                views[role].append(
+                    kernel.View(program, self._augmentation.size_of(role, at) or (0, 0), (), mixes, partners)
+                )
+        drawn = np.concatenate(indices) if len(indices) > 1 else indices[0]
+        prepared = Prepared(steps, [span.stop - span.start for span in spans], run, drawn, locations, views, columns)
+        if isinstance(self._source, DiskSource):
+            return self._with_drawings(prepared, self._source.buffers, locations)
+        return prepared
 
-    def _empty_images(self, spans: list[slice]) -> Images:
-        images: Images = {}
-        counts = [span.stop - span.start for span in spans]
-        for role, format in self._delivery.formats.items():
-            images[role] = []
-            for view in range(len(self._augmentation.views)):
-                if size := self._augmentation.size_of(role, view):
-                    own = self._memory.lend((role, view), counts, format.shape(*size), DTYPES[format.dtype])
-                else:
-                    programs = (self._schedule.run(span.start, span.stop).programs[role][view] for span in spans)
-                    own = [self._own_sized(role, view, *each) for each in zip(programs, counts, strict=True)]
-                images[role].append(own)
-        return images
+    def _with_drawings(
+        self, prepared: Prepared, buffers: Mapping[str, kernel.Buffers], of_samples: Integers
+    ) -> Prepared:
+        if prepared.drawings:
+            return prepared
+        drawings = {}
+        for role, views in prepared.views.items():
+            locations, placed = self._settings.data.locate_role(role, prepared.indices, of_samples), list(views)
+            for at, partners in reversed([(at, view.partners) for at, view in enumerate(views) if view.partners]):
+                count = len(locations) - len(partners.locations)
+                placed[at] = views[at]._replace(partners=partners._replace(locations=locations[count:]))
+                locations = locations[:count]
+            drawings[role] = kernel.Drawing(buffers[role], locations, placed, self._delivery.formats[role])
+        return prepared._replace(drawings=drawings)
+
+    def _empty_images(self, role: str, prepared: Prepared) -> tuple[list[list[Any]], kernel.Outputs]:
+        images, outputs, format = [], [], self._delivery.formats[role]
+        for at, (program, size, *_) in enumerate(prepared.views[role]):
+            if size[0]:
+                own = self._memory.lend((role, at), prepared.counts, format.shape(*size), DTYPES[format.dtype])
+            else:
+                edges = itertools.pairwise(itertools.accumulate(prepared.counts, initial=0))
+                own = [
+                    self._own_sized(role, at, program.of_rows(slice(first, end)), end - first) for first, end in edges
+                ]
+            images.append(own)
+            outputs.append(tuple(own if self._augmentation.are_stacked[at] else itertools.chain(*own)))
+        return images, tuple(outputs)
 
     def _own_sized(self, role: str, view: int, program: Program, count: int) -> Any:
         """Room for one batch whose sizes only its program tells: an array, or a list of images."""
@@ -101,81 +170,67 @@ class BatchMaker:
         step._mix(MixedSamples(mixing, key_of(schedule.seed, schedule.epoch, Purpose.MIX)))
         return mixing
 
-    def _draw(self, spans: list[slice], images: Images, mixing: Mixing | None, part: int, parts: int) -> None:
-        """With more than one part, there is only one batch. A short batch may leave a part with no sample."""
-        if not images:
-            return
-        start, count = spans[0].start, spans[-1].stop - spans[0].start
-        if mixing:
-            rows, mixes, outputs = mixing.for_kernel(images[IMAGE][0], part, parts)
-            if outputs:
-                run = self._schedule.run(start, start + count)
-                view = kernel.View(run.programs[IMAGE][0].of_rows(rows), mixing.size, outputs, mixes)
-                self._run_kernel(run, rows, {IMAGE: [view]})
-        elif (first := count * part // parts) < (end := count * (part + 1) // parts):
-            run, views = self._schedule.run(start + first, start + end), {role: list[kernel.View]() for role in images}
-            for role, own in views.items():
-                for at, (program, batches) in enumerate(zip(run.programs[role], images[role], strict=True)):
-                    canvases = batches if self._augmentation.are_stacked[at] else itertools.chain(*batches)
-                    canvases = [batches[0][first:end]] if parts > 1 else canvases
-                    own.append(kernel.View(program, self._augmentation.size_of(role, at) or (0, 0), tuple(canvases)))
-            self._run_kernel(run, slice(None), views)
+    def _wait(self, started: Started, threads: ThreadPool, helps: bool) -> None:
+        try:
+            while started.jobs:  # each is let go at once, since it holds the images' memory
+                if threads.wait(started.jobs.pop(0), helps) and isinstance(self._source, DiskSource):
+                    self._source.read_ahead.note(has_read=True)
+        except PacktoolError as error:
+            raise cause_of(error, self._settings.data, started.prepared.indices) from error.__cause__
 
-    def _run_kernel(self, run: Run, rows: slice | Integers, of_roles: dict[str, list[kernel.View]]) -> None:
-        """Steps that draw partners come with no other role than `image`."""
-        assert self._source
-        data, indices, places, views = (
-            self._settings.data,
-            run.indices[rows],
-            run.locations[rows],
-            of_roles.get(IMAGE, []),
-        )
-        partners = {at: partners_of(view.program) for at, view in enumerate(views) if view.program.has_partners}
-        ends = list(itertools.accumulate(map(len, partners.values()), initial=len(indices)))
-        if partners:
-            places = data.locate(indices := np.concatenate([indices, *partners.values()]))
-        with self._source.open(run, places) as (buffers, of_samples):
-            if data.verify:
-                check_digests(data, indices, buffers[IMAGE], of_samples)
-            for role, views in of_roles.items():
-                locations = data.locate_role(role, indices, of_samples)
-                for at, (first, end) in zip(partners, itertools.pairwise(ends), strict=True):
-                    own = kernel.Partners(locations[first:end], stencils_of(data, views[at].program))
-                    views[at] = views[at]._replace(partners=own)
-                render(data, indices, buffers[role], locations, views, self._delivery.formats[role])
+    def _batches(self, started: Started) -> list[Batch]:
+        columns: Columns = dict(started.prepared.columns)
+        for role, views in started.images.items():
+            columns[role] = (
+                list(map(list, zip(*views, strict=True))) if self._augmentation.are_views_listed else views[0]
+            )
+        return self._delivered(started.prepared.steps, columns)
 
-    def _finish(self, steps: range, spans: list[slice], views: list[Columns], mixing: Mixing | None) -> list[Batch]:
-        """Each batch's images with its other fields, as the caller will get them."""
-        schedule, settings, first = self._schedule, self._settings, spans[0].start
-        indices = schedule.indices[first : spans[-1].stop]
-        rows = [slice(span.start - first, span.stop - first) for span in spans] if first else spans
-        columns = views[0]
-        if self._augmentation.are_views_listed:
-            columns = {name: list(map(list, zip(*(view[name] for view in views), strict=True))) for name in views[0]}
-        columns |= self._soft_labels(indices, rows, mixing)
-        for name in set(settings.fields) - columns.keys():
-            is_stored = name in settings.data.manifest.fields
-            values = settings.data.column(name).take(indices) if is_stored else BUILT_IN[name](settings.data, indices)
-            is_shared = len(spans) > 1 and getattr(values, "ndim", 1) > 1  # one batch that is kept would hold them all
-            columns[name] = [values[each].copy() for each in rows] if is_shared else [values[each] for each in rows]
-        settings.data.check_intact()
-        batches = list(zip(*[columns[name] for name in settings.fields], strict=True))
+    def _delivered(self, steps: range, columns: Columns) -> list[Batch]:
+        """As the caller will get them."""
+        self._settings.data.check_intact()
+        batches = list(zip(*[columns[name] for name in self._settings.fields], strict=True))
         if stage := self._delivery.in_thread:
-            return [stage(batch, schedule, step) for batch, step in zip(batches, steps, strict=True)]
+            return [stage(batch, self._schedule, step) for batch, step in zip(batches, steps, strict=True)]
         return batches
 
-    def _of_views(self, spans: list[slice], images: Images) -> list[Columns]:
-        """The images, and the fields that follow them."""
+    def _of_views(self, views: list[Columns]) -> Columns:
+        if not self._augmentation.are_views_listed:
+            return views[0]
+        return {name: list(map(list, zip(*(view[name] for view in views), strict=True))) for name in views[0]}
+
+    def _fields(self, spans: list[slice], of_steps: Columns, mixing: Mixing | None) -> Columns:
+        """With the soft labels, and with the fields that are given as they are stored."""
+        data, rows = self._settings.data, _from_zero(spans)
+        indices = self._schedule.indices[spans[0].start : spans[-1].stop]
+        columns = of_steps | self._soft_labels(indices, rows, mixing)
+        for name in set(self._settings.fields) - columns.keys():
+            values = data.column(name).take(indices) if name in data.manifest.fields else BUILT_IN[name](data, indices)
+            columns[name] = of_batches(values, rows)
+        return columns
+
+    def _targets(self, spans: list[slice]) -> list[Columns]:
+        """For each view, the fields that follow its images. A role's own column holds nothing yet."""
         views: list[Columns] = [
-            {role: images[role][view] if role in images else [None] * len(spans) for role in self._augmentation.roles}
-            for view in range(len(self._augmentation.views))
+            dict.fromkeys(self._augmentation.roles, [None] * len(spans)) for _ in self._augmentation.views
         ]
-        if targets := self._settings.targets:
-            runs = [self._schedule.run(span.start, span.stop) for span in spans]
-            for view, columns in enumerate(views):
-                data, borrow = self._settings.data, self._memory.borrow
-                moved = [targets.of(data, run.indices, run.programs[IMAGE][view], view, borrow) for run in runs]
-                columns |= {name: [each[name] for each in moved] for name in moved[0]}
+        if not (targets := self._settings.targets):
+            return views
+        are_apart = targets.draws_pixels or self._augmentation.plans_by_batch
+        groups = [[span] for span in spans] if are_apart else [spans]
+        for view, columns in enumerate(views):
+            parts = []
+            for group in groups:
+                run = self._schedule.run(group[0].start, group[-1].stop)
+                found = targets.of(
+                    self._settings.data, run.indices, run.programs[IMAGE][view], view, self._memory.borrow
+                )
+                parts.append(
+                    targets.split(found, _from_zero(group))
+                    if len(group) > 1
+                    else {name: [each] for name, each in found.items()}
+                )
+            columns |= {name: [each for part in parts for each in part[name]] for name in parts[0]}
         return views
 
     def _soft_labels(self, indices: Integers, rows: list[slice], mixing: Mixing | None) -> Columns:
@@ -187,24 +242,6 @@ class BatchMaker:
         return {"label": [soft.of(labels[each], partners[each], shares[each]) for each in rows]}
 
 
-def _once(function: Callable[[], T]) -> Callable[[], T]:
-    """The first thread to ask calls it, and the others wait for that."""
-    lock, cached = threading.Lock(), functools.cache(function)
-
-    def result() -> T:
-        with lock:
-            return cached()
-
-    return result
-
-
-def render(
-    data: Data, indices: Integers, buffers: kernel.Buffers, locations: Integers, views: Sequence[kernel.View],
-    format: OutputFormat,
-) -> None:  # fmt: skip
-    """kernel.render, with errors that name a sample. `indices` and `locations` go on with the views' partners."""
-    try:
-        count = len(locations) - sum(len(view.partners.locations) for view in views if view.partners)
-        kernel.render(buffers, locations[:count], views, format)
-    except PacktoolError as error:
-        raise cause_of(error, data, indices) from error.__cause__
+def _from_zero(spans: list[slice]) -> list[slice]:
+    first = spans[0].start
+    return [slice(span.start - first, span.stop - first) for span in spans] if first else spans

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from packtool.arrays import Bools
+from packtool.arrays import Bools, Integers
 from packtool.errors import OptionError
 from packtool.pack import CROWD, FLAGS_MEAN
 from packtool.pack.field_types import BOXES_FIELD
@@ -23,12 +23,15 @@ def crowd_field(data: Data, index: int) -> str | None:
     return "flags" if is_known else None
 
 
-def crowds_of(data: Data, index: int) -> Bools:
-    """For each of a sample's stored objects."""
-    if name := crowd_field(data, index):
-        are_crowds: Bools = data.column(name)[index] != 0
-        return are_crowds
-    return np.zeros(data.column(BOXES_FIELD).sample_shapes[index, 0], bool)
+def crowds_of(data: Data, indices: Integers) -> Bools:
+    """For each stored object of these samples in turn."""
+    counts = data.column(BOXES_FIELD).sample_shapes[indices, 0]
+    are_crowds = np.zeros(counts.sum(), bool)
+    owners = data.by_pack(indices) if isinstance(data, JoinedPacks) else [(data, np.ones(len(indices), bool), indices)]
+    for _, are_its, _ in owners:
+        if name := crowd_field(data, int(indices[are_its][0])):
+            are_crowds[are_its.repeat(counts)] = data.column(name).take_rows(indices[are_its])[0] != 0
+    return are_crowds
 
 
 def check_flags_are_known(data: Data) -> None:

@@ -13,6 +13,7 @@ from packtool.kernel.pieces import partners_of
 from packtool.kernel.program import Program
 from packtool.machine import memory_bytes
 from packtool.pack import IMAGE
+from packtool.read.data import Data
 from packtool.read.joined_packs import store_of
 from packtool.read.schedule import Run, Schedule
 from packtool.stores import Store
@@ -22,18 +23,28 @@ _QUIET_RUNS = 32  # runs without any read from the disk, after which the pack co
 _PATCH_SHARE = 0.25  # of an image's pixels, below which a crop is a patch
 
 
+class ReadAhead:
+    """Whether a Reader's samples come from the disk. One that has found its pack cached knows so in its next epoch."""
+
+    def __init__(self, data: Data) -> None:
+        self.runs_left = int(data.shard_bytes.sum() > 16384 * data.samples)  # not for tiny samples
+
+    def note(self, has_read: bool) -> None:
+        self.runs_left = _QUIET_RUNS if has_read else max(self.runs_left - 1, 0)
+
+
 class DiskSource:
     """A page fault waits for one small read at a time, so while samples come from the disk, the coming ones are
     announced to the system. That keeps the disk's queue full."""
 
-    def __init__(self, schedule: Schedule) -> None:
+    def __init__(self, read_ahead: ReadAhead, schedule: Schedule) -> None:
         augmentation = schedule.settings.augmentation
         self._schedule, self._data, views = schedule, (data := schedule.settings.data), augmentation.views
-        self._buffers, pack_bytes = {IMAGE: data.buffers}, int(data.shard_bytes.sum())
+        self.buffers, pack_bytes = {IMAGE: data.buffers}, int(data.shard_bytes.sum())
         for role in augmentation.others:
             shards = enumerate(data.buffers.each)
-            self._buffers[role] = kernel.Buffers((array, data.decoder_of(role, at)) for at, (array, _) in shards)
-        self._read_ahead_runs_left = 1 if pack_bytes > 16384 * data.samples else 0  # not for tiny samples
+            self.buffers[role] = kernel.Buffers((array, data.decoder_of(role, at)) for at, (array, _) in shards)
+        self.read_ahead = read_ahead
         # Rows that a large random crop leaves out are wanted in a later epoch, if the pack can stay in memory.
         crops = [step for step in views[0].leaves if step._sets_size][:1]
         share = augmentation.pixels[0] / max(data.sizes[:: data.samples // 256 + 1].prod(axis=1, dtype=float).mean(), 1)
@@ -48,20 +59,19 @@ class DiskSource:
     def open(self, run: Run, locations: Integers) -> Iterator[tuple[dict[str, kernel.Buffers], Integers]]:
         """The buffers for each role, and where in them these samples lie, which are the run's or their partners."""
         reads_before = kernel.native.disk_reads()
-        if self._read_ahead_runs_left > 0:
-            self._read_ahead(max(run.first, self._announced), run.first + len(run.indices) + self._samples_ahead)
-        yield self._buffers, locations
-        has_read = kernel.native.disk_reads() > reads_before
-        self._read_ahead_runs_left = _QUIET_RUNS if has_read else self._read_ahead_runs_left - 1
+        if self.read_ahead.runs_left:
+            self._announce(max(run.first, self._announced), run.first + len(run.indices) + self._samples_ahead)
+        yield self.buffers, locations
+        self.read_ahead.note(kernel.native.disk_reads() > reads_before)
 
-    def _read_ahead(self, first: int, end: int) -> None:
+    def _announce(self, first: int, end: int) -> None:
         if first < (end := min(end, self._schedule.samples)):
             self._announced = end
             run = self._schedule.run(first, end)
-            locations = [self._wanted(run, role) for role in self._buffers if role in self._schedule.settings.fields]
+            locations = [self._wanted(run, role) for role in self.buffers if role in self._schedule.settings.fields]
             programs = run.programs.get(IMAGE, ())
             partners = [self._data.locate(partners_of(each)) for each in programs if each.has_partners]
-            kernel.native.read_ahead(self._buffers[IMAGE].for_native, np.concatenate([*locations, *partners]))
+            kernel.native.read_ahead(self.buffers[IMAGE].for_native, np.concatenate([*locations, *partners]))
 
     def _wanted(self, run: Run, role: str) -> Integers:
         locations = self._data.locate_role(role, run.indices, run.locations)

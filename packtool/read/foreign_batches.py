@@ -35,12 +35,8 @@ class ForeignBatchMaker(BatchMaker):
         super().__init__(schedule, delivery, source, memory)
         self._call = call
 
-    def make(self, steps: range) -> list[Batch]:
-        (part,), finish = self.in_parts(steps, 1)
-        part()
-        return finish()
-
     def in_parts(self, steps: range, parts: int) -> tuple[list[Callable[[], None]], Callable[[], list[Batch]]]:
+        """Calls that several threads can make at once, and the one that then gives the batch."""
         (span,), parts = self._schedule.spans(steps), 1 if self._augmentation.plans_by_batch else parts
         edges = sorted({span.start + (span.stop - span.start) * part // parts for part in range(parts + 1)})
         done: dict[int, list[_Part]] = {}
@@ -51,7 +47,7 @@ class ForeignBatchMaker(BatchMaker):
         def finish() -> list[Batch]:
             mixing, of_views = self._mixing([span]), zip(*map(done.pop, edges[:-1]), strict=True)
             views = [self._columns(view, parts, mixing) for view, parts in enumerate(of_views)]
-            return self._finish(steps, [span], views, mixing)
+            return self._delivered(steps, self._fields([span], self._of_views(views), mixing))
 
         return [functools.partial(stage, *each) for each in itertools.pairwise(edges)], finish
 
@@ -106,8 +102,7 @@ class ForeignBatchMaker(BatchMaker):
         else:
             images, size = self._own_sized(role, view, drawing.program, count), (0, 0)
         if mixing:
-            rows, mixes, outputs = mixing.for_kernel([images], 0, 1)
-            drawing.render(outputs, size, format, np.arange(count)[rows], mixes)
+            drawing.render([images], size, format, *mixing.for_kernel(np.array([0, count]))[0])
         else:
             drawing.render([images], size, format)
         return unstacked(images)

@@ -1,6 +1,7 @@
 """Has threads make batches ahead of the caller."""
 
 import collections
+import contextlib
 import functools
 import itertools
 import math
@@ -9,9 +10,10 @@ import weakref
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
+from packtool.errors import PacktoolError
 from packtool.machine import ranks_sharing_cores, usable_cores
-from packtool.read.batches import BatchMaker
-from packtool.read.disk import DiskSource
+from packtool.read.batches import BatchMaker, Prepared, Started
+from packtool.read.disk import DiskSource, ReadAhead
 from packtool.read.foreign_batches import ForeignBatchMaker
 from packtool.read.foreign_workers import ForeignWorkers
 from packtool.read.memory import BatchMemory
@@ -21,7 +23,9 @@ from packtool.read.threads import Task, ThreadPool, stop
 from packtool.read.whole_shards import ShardFetcher
 
 _TASK_BYTES, _TASK_SAMPLES = 20 << 20, 8192  # less work than this is not worth waking a thread for
-_PART_BYTES = 48 << 20  # a batch is shared among threads in parts so large that their Python hardly counts
+_PART_BYTES = 48 << 20  # the work that is kept under way for each thread
+_LEAST_PART_BYTES = 8 << 20
+_PREPARED_BYTES, _LIGHT_SAMPLE_BYTES = 8 << 20, 8 << 10  # of the fields beside the images
 _PREFETCH_BYTES, _NEXT_EPOCH_BYTES = 1 << 30, 128 << 20
 
 
@@ -45,16 +49,34 @@ def choose_pace(settings: Settings, samples: int, threads: int, image_bytes: int
     if prefetch:  # with few batches ahead, only parts can keep the threads busy
         parts = max(parts, min(work // _TASK_BYTES, math.ceil(threads / prefetch)))
     parts = max(min(parts, threads, samples), 1)
+    # All the threads can work on the batch that is wanted next. With mixing, each part draws one image more.
+    shared = (
+        parts if settings.augmentation.views[0].mix else max(min(work // _LEAST_PART_BYTES, threads, samples), parts)
+    )
     if settings.transform:  # it takes a whole batch in one thread, for a time that is not known
         group, ahead = 1, 2 * threads
     else:
         group, ahead = max(min(_TASK_BYTES // work, _TASK_SAMPLES // samples), 1), math.ceil(threads / parts) + 2
     if prefetch:
         group = max(min(group, prefetch // ahead), 1)
-        return Pace(group, parts, tasks_ahead=prefetch // group, next_epoch_tasks=prefetch // group)
+        return Pace(group, shared, tasks_ahead=prefetch // group, next_epoch_tasks=prefetch // group)
     task_bytes = group * samples * image_bytes
     ahead = min(ahead, max(_PREFETCH_BYTES // task_bytes, 2))
-    return Pace(group, parts, tasks_ahead=ahead, next_epoch_tasks=max(_NEXT_EPOCH_BYTES // task_bytes, 1))
+    return Pace(group, shared, tasks_ahead=ahead, next_epoch_tasks=max(_NEXT_EPOCH_BYTES // task_bytes, 1))
+
+
+def light_field_bytes(settings: Settings, delivery: Delivery) -> int | None:
+    """A sample's bytes beside its images, if many batches can be prepared ahead and then drawn with no more Python."""
+    data, augmentation, targets = settings.data, settings.augmentation, settings.targets
+    stored = sum(data.column(name).values.nbytes for name in settings.fields if name in data.manifest.fields)
+    own = (
+        stored // data.samples
+        + 8 * len(settings.fields)
+        + 4 * (augmentation.labels.classes if augmentation.labels else 0)
+    )
+    needs_python = settings.transform or augmentation.foreign or data.verify or settings.cache or settings.order.window
+    draws_masks = (targets and targets.draws_pixels) or any(step._cuts_out for step in augmentation.leaves)
+    return None if needs_python or draws_masks or not delivery.formats or own > _LIGHT_SAMPLE_BYTES else own
 
 
 class Resources:
@@ -76,16 +98,29 @@ class Resources:
                 )
         fetches = delivery.formats and (settings.cache or settings.order.window)
         self.fetcher = ShardFetcher(settings, world_size) if fetches else None
-        self.new_source = self.fetcher.source if self.fetcher else DiskSource
+        self.new_source = (
+            self.fetcher.source if self.fetcher else functools.partial(DiskSource, ReadAhead(settings.data))
+        )
         self.thread_count = min(threads, pace.tasks_ahead * pace.parts)
         self.threads = ThreadPool(self.thread_count, when_idle=self.memory.forget)
+        # It is a thread apart, so that none of those that draw has to wait for the GIL.
+        self.planner, self.tasks_prepared = None, 1
+        if field_bytes := light_field_bytes(settings, delivery):
+            self.planner = ThreadPool(1)
+            self.tasks_prepared = max(_PREPARED_BYTES // (field_bytes * samples * pace.batches_per_task), 1)
         self.workers = weakref.WeakSet[ForeignWorkers]()
 
     def close(self) -> None:
         if self.process == os.getpid():
             for workers in list(self.workers):
                 workers.close()
-            stop(self.threads, *([self.fetcher.threads] if self.fetcher else []))
+            stop(*filter(None, [self.threads, self.planner, self.fetcher.threads if self.fetcher else None]))
+
+
+class _Coming(NamedTuple):
+    steps: range
+    group: Task[list[Prepared]] | None  # the planner's work, of which this is one
+    number: int
 
 
 class EpochQueue:
@@ -99,22 +134,37 @@ class EpochQueue:
         if (foreign := schedule.settings.augmentation.foreign) and (source or schedule.settings.targets):
             resources.workers.add(workers := ForeignWorkers(foreign, resources.thread_count))
             self._maker = ForeignBatchMaker(*parts, workers)
-        self._tasks: collections.deque[Task[list[Batch]]] = collections.deque()
-        self._next_step = 0
+        self._read_ahead = source.read_ahead if isinstance(source, DiskSource) else None
+        self._tasks: collections.deque[Task[list[Batch]] | Started] = collections.deque()
+        self._coming: collections.deque[_Coming] = collections.deque()
+        self._next_step = 0  # after those
+
+    @property
+    def is_all_planned(self) -> bool:
+        return self._next_step == self.schedule.batches
 
     def top_up(self, tasks: int) -> int:
         """Have this many tasks under way. Gives the slots that stay free because the epoch has no more."""
-        while len(self._tasks) < tasks and self._next_step < self.schedule.batches:
-            count = self.resources.pace.batches_per_task if self._next_step else 1  # the first waits for no others
-            steps = range(self._next_step, min(self._next_step + count, self.schedule.batches))
-            self._tasks.append(self.resources.threads.submit(self._task(steps)))
-            self._next_step = steps.stop
+        if not self._next_step:
+            self._cut_more()
+        while len(self._tasks) < tasks and self._coming:
+            steps, group, number = self._coming.popleft()
+            self._tasks.append(self._begun(steps, group, number))
+            if number == 0:
+                self._cut_more()
         return tasks - len(self._tasks)
 
     def take(self) -> list[Batch]:
         """Wait for the next task's batches. A small first batch comes sooner if it has the machine to itself."""
-        self.top_up(1 if self.resources.pace.batches_per_task > 1 else self.resources.pace.tasks_ahead)
-        return self._tasks.popleft().result(self.resources.threads)
+        pace, threads = self.resources.pace, self.resources.threads
+        try:
+            self.top_up(1 if pace.batches_per_task > 1 else pace.tasks_ahead)
+            task = self._tasks.popleft()
+            return self._maker.finish(task, threads) if isinstance(task, Started) else task.result(threads)
+        except MemoryError as error:
+            raise PacktoolError(
+                "There is not enough memory for the next batch. Make batch_size, prefetch or the images smaller."
+            ) from error
 
     def __iter__(self) -> Iterator[Batch]:
         """For a loop that keeps no position of its own, and makes nothing of the next epoch ahead."""
@@ -126,7 +176,33 @@ class EpochQueue:
                 yield in_caller(batches.pop(), self.schedule, step) if in_caller else batches.pop()
                 step += 1
 
-    def _task(self, steps: range) -> Task[list[Batch]]:
-        if self.resources.pace.parts == 1 or len(steps) > 1 or not self.resources.delivery.formats:
-            return Task([], functools.partial(self._maker.make, steps))
-        return Task(*self._maker.in_parts(steps, self.resources.pace.parts))
+    def _cut_more(self) -> None:
+        """Cuts the next steps into tasks, and has the planner prepare those."""
+        resources, first = self.resources, self._next_step
+        end = (
+            self.schedule.end_of_block(first)
+            if resources.planner and not self.is_all_planned
+            else self.schedule.batches
+        )
+        tasks: list[range] = []
+        while self._next_step < end and len(tasks) < resources.tasks_prepared:
+            count = resources.pace.batches_per_task if self._next_step else 1  # the first waits for no others
+            tasks.append(range(self._next_step, min(self._next_step + count, end)))
+            self._next_step = tasks[-1].stop
+        if tasks:
+            prepare = Task([], functools.partial(self._maker.prepare, tasks))
+            group = resources.planner.submit(prepare) if resources.planner else None
+            self._coming.extend(_Coming(steps, group, number) for number, steps in enumerate(tasks))
+
+    def _begun(self, steps: range, group: Task[list[Prepared]] | None, number: int) -> Task[list[Batch]] | Started:
+        maker, threads, parts = self._maker, self.resources.threads, self.resources.pace.parts
+        if isinstance(maker, ForeignBatchMaker):
+            return threads.submit(Task(*maker.in_parts(steps, parts)))
+        if group and group.has_succeeded and not (self._read_ahead and self._read_ahead.runs_left):
+            with contextlib.suppress(MemoryError, PacktoolError):  # a thread then finds the same, for this batch's turn
+                return maker.start(group.result(threads)[number], threads, parts)
+
+        def make() -> list[Batch]:
+            return maker.make(group.result(threads)[number] if group else maker.prepare([steps])[0], threads, parts)
+
+        return threads.submit(Task([], make))

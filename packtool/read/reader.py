@@ -249,9 +249,13 @@ class Reader:
             schedule, pace, in_caller = queue.schedule, queue.resources.pace, queue.resources.delivery.in_caller
             batches = queue.take()
             self._waited_seconds += time.perf_counter() - asked
-            if (free_slots := queue.top_up(pace.tasks_ahead)) and pace.next_epoch_tasks and not sampled:
-                self._next_queue = self._queue_for(loop.epoch + 1, 0)
-                self._next_queue.top_up(min(free_slots, pace.next_epoch_tasks))
+            free_slots = queue.top_up(pace.tasks_ahead)
+            if (
+                (free_slots or (step and queue.is_all_planned and not self._next_queue))
+                and pace.next_epoch_tasks
+                and not sampled
+            ):
+                self._work_on_next_epoch(loop.epoch + 1, min(free_slots, pace.next_epoch_tasks))
             batches.reverse()  # so that each is let go as it is handed over
             while batches:
                 if in_caller:
@@ -272,6 +276,12 @@ class Reader:
         self._has_looped = True
         self._seed.note_whole_epoch()
         cursor.finish(loop)
+
+    def _work_on_next_epoch(self, epoch: int, tasks: int) -> None:
+        """A queue that a Ctrl-C has left halfway through this is not kept."""
+        queue, self._next_queue = self._queue_for(epoch, 0), None
+        queue.top_up(tasks)
+        self._next_queue = queue
 
     def _note_real_loop(self, schedule: Schedule, sampled: Pass | None) -> None:
         """It is no peek, which one rank might take alone."""

@@ -60,9 +60,15 @@ class Schedule:
         return self._full_steps + len(self._tail)
 
     def _cut_blocks(self, size: int) -> Sequence[int]:
-        if self.settings.augmentation.plans_by_batch:  # whole batches, and the last block has the uneven ones too
-            return range(0, self.samples_before(self._full_steps) + 1, size + -size % self.settings.batch_size)
-        return range(0, self.samples + 1, size)
+        """They have whole batches, and the last has the uneven ones too."""
+        return range(0, self.samples_before(self._full_steps) + 1, size + -size % self.settings.batch_size)
+
+    def end_of_block(self, step: int) -> int:
+        """The first step after this one whose samples are planned apart from its own."""
+        number = bisect.bisect(self._block_firsts, self.samples_before(step))
+        if number == len(self._block_firsts):
+            return self.batches
+        return bisect.bisect_left(range(self.batches), self._block_firsts[number], key=self.samples_before)
 
     @property
     def largest_batch(self) -> int:

@@ -13,18 +13,29 @@ from packtool.errors import DamagedSampleError, OptionError, printable
 from packtool.images.geometry import BoxForm
 from packtool.images.moves import Moves
 from packtool.kernel.program import Program
-from packtool.pack.field_types import BOXES_FIELD, FieldType, HasColumns, Motion
+from packtool.pack.field_types import FieldType, HasColumns, Motion
 from packtool.pack.samples import cause_of
 from packtool.read.augmentation import Augmentation
 from packtool.read.built_in import CROP_TOP_LEFT, PIXEL_MASK
 from packtool.read.stages import Borrow
 
 
+def of_batches(values: Any, batches: list[slice]) -> list[Any]:
+    """From the values of some batches' samples to each batch's. One batch that is kept must not hold them all."""
+    is_shared = len(batches) > 1 and getattr(values, "ndim", 1) > 1
+    return [values[each].copy() for each in batches] if is_shared else [values[each] for each in batches]
+
+
 class MakesTargets(Protocol):
+    draws_pixels: bool  # then `of` is given one batch at a time
+
     def of(
         self, fields: HasColumns, indices: Integers, program: Program, view: int, borrow: Borrow
     ) -> Mapping[str, Any]:
-        """One batch's, for one view. `fields` is the pack, or what a foreign step has made of these samples."""
+        """For one view. `fields` is the pack, or what a foreign step has made of these samples."""
+
+    def split(self, found: Mapping[str, Any], batches: list[slice]) -> Mapping[str, list[Any]]:
+        """What `of` gave for the samples of several batches, for each of those."""
 
 
 class Targets:
@@ -36,6 +47,7 @@ class Targets:
     ) -> None:  # fmt: skip
         data = self._data = augmentation.data
         self._views, self._forms, self._of_steps = augmentation.views, forms, of_steps
+        self.draws_pixels = PIXEL_MASK in of_steps or any(kind.target in ("mask", "masks") for kind in types.values())
         self._are_stacked = [
             {name: kind.is_stacked(data, name, each, motion) for name, kind in types.items()}
             for each in augmentation.are_stacked
@@ -46,15 +58,11 @@ class Targets:
     ) -> dict[str, Array | list[Array]]:
         own, program = self._views[view], program.for_each(len(indices))
         batch = own.moved(fields, indices, program, lambda name, size: borrow((name, view), size), sanitizes=True)
+        batch.box_form = self._forms[view]
         try:
             found = {name: batch.kinds[name].batch(name, batch, each) for name, each in self._are_stacked[view].items()}
         except DamagedSampleError as error:
             raise cause_of(error, self._data, batch.pieces.indices) from None
-        if (form := self._forms[view]) != BoxForm() and BOXES_FIELD in found:
-            counts = list(map(len, found[BOXES_FIELD]))
-            boxes = form.of(np.concatenate(list(found[BOXES_FIELD])), program.unpadded_sizes.repeat(counts, axis=0))
-            is_stacked, cuts = self._are_stacked[view][BOXES_FIELD], np.cumsum(counts[:-1], dtype=int)
-            found[BOXES_FIELD] = boxes.reshape(len(counts), counts[0], 4) if is_stacked else np.split(boxes, cuts)
         if CROP_TOP_LEFT in self._of_steps:
             found[CROP_TOP_LEFT] = _crop_corners(program)
         if PIXEL_MASK in self._of_steps:
@@ -63,6 +71,9 @@ class Targets:
             for mask, (height, width) in zip(masks, program.unpadded_sizes.tolist(), strict=True):
                 mask[:height, :width], mask[:height, width:], mask[height:] = True, False, False
         return found
+
+    def split(self, found: Mapping[str, Any], batches: list[slice]) -> dict[str, list[Any]]:
+        return {name: of_batches(values, batches) for name, values in found.items()}
 
 
 def _crop_corners(program: Program) -> Integers:

@@ -1,22 +1,24 @@
-"""A pool of threads, and its tasks.
+"""A pool of threads. They wait inside the kernel, where they draw its jobs, and come out only for a task in Python.
 
 Nobody has to stop them: a task runs only while someone holds it, and threads end with their pool. No Python runs when
 any of this is dropped, because a Ctrl-C that arrives in a finalizer is lost.
 """
 
 import atexit
-import queue
+import functools
 import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
-from packtool.errors import OptionError, PacktoolError
+from packtool import kernel
+from packtool.errors import OptionError
 from packtool.thread_limit import raise_if_thread_limit
 
 T = TypeVar("T")
 _IDLE_SECONDS = 1.0
+_WAITING_SECONDS = 0.2  # at a time, because Windows can't interrupt a wait
 
 
 class Task(Generic[T]):
@@ -43,16 +45,17 @@ class Task(Generic[T]):
             self.error = error
             return None
 
+    @property
+    def has_succeeded(self) -> bool:
+        return not self._running.locked() and not self.error
+
     def result(self, threads: "ThreadPool") -> T:
         """Wait for what `finish` gave, or raise what the work raised."""
-        while not self._running.acquire(timeout=0.2):  # in slices, because Windows can't interrupt a wait
-            if threads.stopped.is_set():
-                raise OptionError("This Reader is closed.")
-        self._running.release()
-        if isinstance(self.error, MemoryError):
-            raise PacktoolError(
-                "There is not enough memory for the next batch. Make batch_size, prefetch or the images smaller."
-            ) from self.error
+        while self._running.locked():
+            if self._running.acquire(timeout=_WAITING_SECONDS):
+                self._running.release()
+            else:
+                threads.check_open()
         if self.error:
             raise self.error
         return self._result
@@ -64,27 +67,20 @@ class _Worker(threading.Thread):
     def __init__(self, pool: "ThreadPool", when_idle: Callable[[], object]) -> None:
         super().__init__(name="packtool", daemon=True)
         self.inbox, self.stopped, self._when_idle = pool.inbox, pool.stopped, when_idle
-        self._pool = weakref.ref(pool, pool.inbox.put)  # when the pool is dropped, this arrives in place of a task
+        self._pool = weakref.ref(pool, functools.partial(kernel.native.close, pool.inbox))
 
     def run(self) -> None:
-        while not self.stopped.is_set():
-            try:
-                item = self.inbox.get(timeout=_IDLE_SECONDS)
-            except queue.Empty:
+        while item := kernel.native.serve(self.inbox, kernel.scratch(), _IDLE_SECONDS):
+            if not isinstance(item, tuple):
                 self._when_idle()
-                continue
-            if not isinstance(item, tuple) or self.stopped.is_set():
-                return
-            task_reference, part = item
-            if task := task_reference():
-                task.run(part)
+            elif task := item[0]():
+                task.run(item[1])
                 del task
 
 
 class ThreadPool:
     def __init__(self, count: int, when_idle: Callable[[], object] = lambda: None) -> None:
-        self.inbox: queue.SimpleQueue[object] = queue.SimpleQueue()
-        self.stopped = threading.Event()
+        self.inbox, self.stopped = kernel.native.inbox(), threading.Event()
         try:
             for _ in range(count):
                 _Worker(self, when_idle).start()
@@ -94,8 +90,19 @@ class ThreadPool:
 
     def submit(self, task: Task[T]) -> Task[T]:
         for part in range(len(task.parts)):
-            self.inbox.put((weakref.ref(task), part))
+            kernel.native.put(self.inbox, (weakref.ref(task), part))
         return task
+
+    def wait(self, job: object, helps: bool) -> bool:
+        """For a kernel.Drawing that was started here. Gives whether it has read from a disk."""
+        scratch = kernel.scratch() if helps else None
+        while (has_read := kernel.checked(kernel.native.wait, job, scratch, _WAITING_SECONDS)) is None:
+            self.check_open()
+        return has_read
+
+    def check_open(self) -> None:
+        if self.stopped.is_set():
+            raise OptionError("This Reader is closed.")
 
 
 @atexit.register  # a daemon thread that comes back from C++ while the interpreter shuts down would abort it
@@ -105,7 +112,7 @@ def stop(*pools: ThreadPool) -> None:
     workers = [each for each in workers if not pools or each.inbox in [pool.inbox for pool in pools]]
     for worker in workers:
         worker.stopped.set()
-        worker.inbox.put(None)
+        kernel.native.close(worker.inbox)
     deadline = time.monotonic() + 0.7
     for worker in workers:
         if worker is not threading.current_thread():

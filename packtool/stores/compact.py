@@ -81,12 +81,8 @@ def _at_half_size(plane: Array) -> Array:
 
 def compress(image: Array, path: str) -> tuple[Array, int]:
     """An image's bytes, which are the same on each of the kernel's paths, and the sum of its squared errors."""
-    if not hasattr(_this_thread, "scratch"):
-        _this_thread.scratch = kernel.native.scratch()
-    data, number = np.empty(STORE.length(*image.shape), np.uint8), kernel.PATHS.index(path)
-    return data, kernel.native.compress_compact(
-        number, _this_thread.scratch, np.ascontiguousarray(image), image.shape, data
-    )
+    data, pixels = np.empty(STORE.length(*image.shape), np.uint8), np.ascontiguousarray(image)
+    return data, kernel.native.compress_compact(kernel.scratch(), kernel.path_number(path), pixels, image.shape, data)
 
 
 STORE = CompactStore()

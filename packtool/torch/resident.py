@@ -8,14 +8,13 @@ import torch
 from packtool import augment, kernel
 from packtool.amounts import format_bytes
 from packtool.arrays import Array, Integers
-from packtool.errors import OptionError
+from packtool.errors import OptionError, PacktoolError
 from packtool.kernel.band_formats import is_of_bands
 from packtool.kernel.canvas import DTYPES, OutputFormat, Placement, whole
 from packtool.kernel.program import placing
 from packtool.pack import IMAGE
-from packtool.pack.samples import check_digests
+from packtool.pack.samples import cause_of, check_digests
 from packtool.read.augmentation import Augmentation
-from packtool.read.batches import render
 from packtool.read.schedule import Schedule
 from packtool.read.settings import Batch, Settings
 from packtool.read.whole_shards import fetch
@@ -109,7 +108,10 @@ class Resident:
         plain = OutputFormat(self._format.scale_and_bias, dtype, dtype)
         images = np.empty((len(indices), *plain.shape(*self._stored_size)), DTYPES[dtype])
         view = kernel.View(placing(whole(*self._stored_size).table(), *self._stored_size), self._stored_size, (images,))
-        render(self._data, indices, shard, self._data.locate_role(IMAGE, indices, locations), (view,), plain)
+        try:
+            kernel.render(shard, self._data.locate_role(IMAGE, indices, locations), (view,), plain)
+        except PacktoolError as error:
+            raise cause_of(error, self._data, indices) from error.__cause__
         return images
 
     def _canvas_positions(self, placement: Placement) -> tuple[torch.Tensor, torch.Tensor]:

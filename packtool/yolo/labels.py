@@ -33,7 +33,7 @@ class Labels:
         data, options, found = self._data, self._options, []
         shapes = map(tuple, original_sizes(data, self._indices).tolist())
         for index, name, shape in zip(self._indices.tolist(), self.im_files, shapes, strict=True):
-            kept = ~crowds_of(data, index) | options.crowds
+            kept = ~crowds_of(data, np.array([index])) | options.crowds
             classes = data.column("label")[index][kept].astype(np.float32) * (not options.single_cls)
             boxes = CENTRED.of(data.column(BOXES_FIELD)[index][kept].astype(np.float32), data.sizes[index])
             own = {"im_file": name, "shape": shape, "cls": classes.reshape(-1, 1), "bboxes": boxes}

@@ -2,7 +2,9 @@
 
 import itertools
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from packtool.errors import DamagedSampleError
 from packtool.images.geometry import CORNERS, BoxForm, has_area
 from packtool.kernel.canvas import Size
 from packtool.kernel.program import Code, Program, with_resize
-from packtool.pack.field_types import BOXES_FIELD, HasColumns
+from packtool.pack.field_types import BOXES_FIELD, HasColumns, between
 from packtool.pack.moved_batch import MovedBatch, joined_objects
 from packtool.pack.samples import cause_of
 from packtool.pack.usual_fields import ORIGINAL_SIZE
@@ -20,6 +22,7 @@ from packtool.read.augmentation import Augmentation
 from packtool.read.crowds import crowds_of, may_have_crowds
 from packtool.read.data import Data
 from packtool.read.stages import Borrow
+from packtool.read.targets import of_batches
 
 TASK_FIELDS = {"detect": None, "segment": "masks", "pose": "keypoints", "obb": "rotated_boxes"}
 CENTRED = BoxForm("cxcywh", "fraction")
@@ -52,11 +55,20 @@ class YoloTargets:
         self._size, self._is_for_training = size, is_for_training
         self._view, self._data, self._options = augmentation.views[0], augmentation.data, options
         self._drops_crowds = not options.crowds and may_have_crowds(self._data)
+        self.draws_pixels = options.task == "segment"
 
     def of(
         self, fields: HasColumns, indices: Integers, program: Program, view: int, borrow: Borrow
     ) -> dict[str, object]:
         return {**self._objects(fields, indices, program, borrow), **self._described(indices, program.sizes[0])}
+
+    def split(self, found: Mapping[str, Any], batches: list[slice]) -> dict[str, list[Any]]:
+        edges = found["batch_idx"].searchsorted([*(each.start for each in batches), batches[-1].stop])
+        firsts = np.array([each.start for each in batches], np.float32).repeat(np.diff(edges))
+        return {
+            name: of_batches(values, batches) if isinstance(values, tuple) else between(values, edges)
+            for name, values in {**found, "batch_idx": found["batch_idx"] - firsts}.items()
+        }
 
     def _described(self, indices: Integers, shape: Integers) -> dict[str, tuple[object, ...]]:
         """What a validator needs to take its boxes back to the source's pixels."""
@@ -73,11 +85,10 @@ class YoloTargets:
 
     def _objects(self, fields: HasColumns, indices: Integers, program: Program, borrow: Borrow) -> dict[str, Array]:
         batch, options = self._view.moved(fields, indices, program, borrow, sanitizes=True), self._options
-        for kept, index in zip(batch.kept, batch.pieces.indices.tolist(), strict=True) if self._drops_crowds else ():
-            kept &= ~crowds_of(self._data, index)
-        are_kept, (height, width) = np.concatenate(batch.kept), program.sizes[0].tolist()
-        owners = batch.pieces.owners.repeat(list(map(len, batch.kept)))[are_kept]
-        boxes, labels = (np.concatenate(batch.moved(name))[are_kept] for name in (BOXES_FIELD, "label"))
+        if self._drops_crowds and batch.are_kept is not None:
+            batch.are_kept &= ~crowds_of(self._data, batch.pieces.indices)
+        (boxes, edges), labels = batch.objects(BOXES_FIELD), batch.objects("label")[0]
+        owners, (height, width) = np.arange(len(indices)).repeat(np.diff(edges)), program.sizes[0].tolist()
         found = {
             "batch_idx": owners.astype(np.float32),
             "label": labels.astype(np.float32).reshape(-1, 1) * (not options.single_cls),

@@ -30,13 +30,13 @@ _CROP, _SHORT_SIDES, _JITTER, _IGNORE_INDEX = 512, (256, 1024), (0.4, 0.4, 0.4, 
 _COCO_SIDE, _COCO_SCALES = 640, (0.1, 2.0)
 
 
-def _segmentation_steps() -> list[Any]:
+def segmentation_steps() -> list[Any]:
     fill = {tv_tensors.Mask: _IGNORE_INDEX, "others": 0}
     crop = v2.RandomCrop(_CROP, pad_if_needed=True, fill=fill)
     return [v2.RandomResize(*_SHORT_SIDES), crop, v2.RandomHorizontalFlip(), v2.ColorJitter(*_JITTER)]
 
 
-def _instance_steps() -> list[Any]:
+def instance_steps() -> list[Any]:
     jitter = v2.ScaleJitter((_COCO_SIDE, _COCO_SIDE), _COCO_SCALES)
     return [jitter, v2.RandomCrop(_COCO_SIDE, pad_if_needed=True), v2.RandomHorizontalFlip()]
 
@@ -106,7 +106,7 @@ def _segmentation_batches(source: Path, batch_size: int, load: Callable[[Any], A
 
 
 def _segmentation_with_torchvision(decode: Callable[[Path], Any]) -> Loader:
-    steps = v2.Compose(_segmentation_steps())
+    steps = v2.Compose(segmentation_steps())
 
     def load(files: tuple[Path, Path]) -> Any:
         image, mask = steps(decode(files[0]), tv_tensors.Mask(io.decode_image(str(files[1]))))
@@ -171,7 +171,7 @@ def _instance_batches(source: Path, batch_size: int, load: Callable[[Any], Any])
 
 
 def _instances_with_torchvision(decode: Callable[[Path], Any]) -> Loader:
-    steps = v2.Compose([*_instance_steps(), v2.SanitizeBoundingBoxes()])
+    steps = v2.Compose([*instance_steps(), v2.SanitizeBoundingBoxes()])
 
     def load(record: Any) -> Any:
         file, boxes, labels, runs = record
@@ -214,13 +214,13 @@ def _bands_with_albumentations(source: Path, pack: Path, batch_size: int) -> Ite
 
 
 SEGMENTATION: dict[str, Loader] = {
-    "packtool": _with_packtool(_segmentation_steps(), ["image", "mask"]),
+    "packtool": _with_packtool(segmentation_steps(), ["image", "mask"]),
     "torchvision, Pillow": _segmentation_with_torchvision(_with_pillow),
     "torchvision, tensors": _segmentation_with_torchvision(_with_torchvision_io),
     "Albumentations": _segmentation_with_albumentations,
 }
 INSTANCES: dict[str, Loader] = {
-    "packtool": _with_packtool(_instance_steps(), ["image", "boxes", "label", "masks"]),
+    "packtool": _with_packtool(instance_steps(), ["image", "boxes", "label", "masks"]),
     "torchvision, Pillow": _instances_with_torchvision(_with_pillow),
     "torchvision, tensors": _instances_with_torchvision(_with_torchvision_io),
     "Albumentations": _instances_with_albumentations,

@@ -67,13 +67,16 @@ def _mix(recipe: str) -> Any:
     return v2.RandomChoice(mixes) if recipe == "mixed" else None
 
 
-def with_packtool(recipe: str, pack: Path, images: list[Any]) -> Any:
-    """It is given the peers' own objects."""
-    options: dict[str, Any] = {"shuffle": True, "threads": THREADS}
+def steps_for_packtool(recipe: str) -> dict[str, Any]:
+    """The Reader's argument that takes them. They are the peers' own objects."""
     if recipe in VIEWS:
-        return packtool.torch.Reader(pack, BATCH, views=torchvision_views(recipe), **options)
+        return {"views": torchvision_views(recipe)}
     steps = [timm.data.create_transform(SIDE, True, **DEIT)] if recipe == "deit" else torchvision_views(recipe)[0]
-    return packtool.torch.Reader(pack, BATCH, augment=[*steps, *filter(None, [_mix(recipe)])], **options)
+    return {"augment": [*steps, *filter(None, [_mix(recipe)])]}
+
+
+def with_packtool(recipe: str, pack: Path, images: list[Any]) -> Any:
+    return packtool.torch.Reader(pack, BATCH, shuffle=True, threads=THREADS, **steps_for_packtool(recipe))
 
 
 class _Samples(torch.utils.data.Dataset):  # type: ignore[type-arg]

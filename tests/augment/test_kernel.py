@@ -64,10 +64,24 @@ def bands_and_masks(tmp_path_factory):
     return out
 
 
+class ReferenceDrawing(kernel.Drawing):
+    """The kernel's own job then draws into memory that nobody reads."""
+
+    def __init__(self, buffers, locations, views, format):
+        super().__init__(buffers, locations, views, format)
+        self.arguments = buffers, locations, views, format
+
+    def start(self, outputs, inbox, parts):
+        buffers, locations, views, format = self.arguments
+        views = [view._replace(outputs=own) for view, own in zip(views, outputs, strict=True)]
+        reference_programs.render(buffers, locations, views, format)
+        return super().start(tuple(tuple(map(np.empty_like, own)) for own in outputs), inbox, parts)
+
+
 def on_each_path(monkeypatch, read):
     """The first is the reference's."""
     with monkeypatch.context() as patch:
-        patch.setattr(kernel, "render", reference_programs.render)
+        patch.setattr(kernel, "Drawing", ReferenceDrawing)
         patch.setattr(masks, "draw", reference_masks.draw)
         found = [read()]
     for path in kernel.PATHS:
@@ -140,9 +154,9 @@ def test_the_kernel_refuses_a_program_that_does_not_fit():
         {"ops": [op(Code.START, size=(0, 6)), op(Code.CROP)]},
         {"ops": [start, op(Code.ERASE, 0, 0, 1, 1), op(Code.GRAY)]},
         *({"ops": [start], "ranges": each} for each in [(0, 2), (-1, 1), (1, 1)]),
-        *({"ops": [start], "mixes": [(partner, 1, (0, 0, 0, 0), 1)]} for partner in (-1, 1)),
-        {"ops": [start], "mixes": [(0, 1, (0, 0, 5, 6), 1)]},
-        {"ops": [start], "mixes": [(0, 0, (0, 0, 0, 0), 1)]},
+        *({"ops": [start], "mixes": [(partner, 0, (0, 0, 0, 0), 1)]} for partner in (-1, 1)),
+        {"ops": [start], "mixes": [(0, 0, (0, 0, 5, 6), 1)]},
+        *({"ops": [start], "mixes": [(0, canvas, (0, 0, 0, 0), 1)]} for canvas in (-1, 1)),
     ]
     for case in cases:
         with pytest.raises(PacktoolError, match="The kernel refused"):

@@ -30,6 +30,7 @@ def small_pieces(monkeypatch):
     """Each batch is shared among the threads, and the samples are planned a few at a time."""
     monkeypatch.setattr(prefetch, "_PART_BYTES", 1)
     monkeypatch.setattr(prefetch, "_TASK_BYTES", 1)
+    monkeypatch.setattr(prefetch, "_LEAST_PART_BYTES", 1)
     monkeypatch.setattr(schedule, "_BLOCK", 3)
     monkeypatch.setattr(schedule, "_LEAST_BLOCK", 3)
 

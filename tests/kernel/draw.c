@@ -44,7 +44,7 @@ int main(int count, char **arguments) {
         if (!range.end) range.end = 1;
         view.program = (Program){ops, range.end, &range, NULL, noise, NULL, NULL, 1};
         Task task = {format, &buffer, 1, &location, 1, &view, 1};
-        if (run_task(path, &task, &scratch, &fault) != DONE) return 2;
+        if (check_task(&task, &fault) != DONE || run_task(path, &task, 0, 1, &scratch, &fault) != DONE) return 2;
         fwrite(out, out_bytes, 1, stdout);
         free(image), free(out);
     }

@@ -22,7 +22,10 @@ def emulated(tmp_path_factory):
     if not (shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64")):
         pytest.skip("Debian's gcc-aarch64-linux-gnu and qemu-user are not installed")
     native, binary = ROOT / "packtool/kernel/native", tmp_path_factory.mktemp("aarch64") / "draw"
-    sources = [ROOT / "tests/kernel/draw.c", *(file for file in native.glob("*.c") if file.name != "module.c")]
+    sources = [
+        ROOT / "tests/kernel/draw.c",
+        *(file for file in native.glob("*.c") if not file.name.startswith("module")),
+    ]
     flags = ["-O3", "-ffp-contract=off", "-Wall", "-Wextra", "-Werror", "-static", "-I", native]
     subprocess.run(["aarch64-linux-gnu-gcc", *flags, *sources, "-lm", "-o", binary], check=True)
 

@@ -133,8 +133,9 @@ def _erase(values: Array, op: Any, format: OutputFormat) -> None:
 
 
 def _mixed(pictures: list[Array], mixes: Array) -> Iterator[Array]:
-    for row, (offset, is_written, (top, left, bottom, right), share) in enumerate(mixes):
-        if is_written:
+    for row in np.argsort(mixes["canvas"]):
+        offset, canvas, (top, left, bottom, right), share = mixes[row]
+        if canvas >= 0:
             own, partner = pictures[row], pictures[row + offset]
             values = own * share + partner * (np.float32(1) - share) if offset and share != 1 else own.copy()
             values[top:bottom, left:right] = partner[top:bottom, left:right]

@@ -6,14 +6,6 @@
 enum { TRIES = 10, MOST_ROUNDS = 100 };
 enum { TOP, LEFT, SHARE, RATIO }; /* what a draw is for, which is part of its key */
 
-static inline double uniform(uint64_t key, int64_t position) {
-    return (double)(int64_t)(random_bits(key, position) >> 11) / 9007199254740992.0;
-}
-
-static inline double between(Span span, uint64_t key, int64_t position) {
-    return span.low + (span.high - span.low) * uniform(key, position);
-}
-
 static inline int64_t up_to(int64_t most, uint64_t key, int64_t position) {
     return (int64_t)(uniform(key, position) * (double)(most + 1));
 }
@@ -23,8 +15,8 @@ static inline int64_t clipped(double side, int64_t most) { return side >= (doubl
 Box resized_crop_box(int64_t height, int64_t width, uint64_t key, int64_t position, Span scale, Span ratio, Span log_ratio) {
     key = splitmix64(key);
     for (int attempt = 0; attempt < TRIES; attempt++) {
-        double area = (double)(height * width) * between(scale, splitmix64(splitmix64(key + SHARE) + attempt), position);
-        double aspect = exp(between(log_ratio, splitmix64(splitmix64(key + RATIO) + attempt), position));
+        double area = (double)(height * width) * uniform_in(scale, splitmix64(splitmix64(key + SHARE) + attempt), position);
+        double aspect = exp(uniform_in(log_ratio, splitmix64(splitmix64(key + RATIO) + attempt), position));
         double tall = rint(sqrt(area / aspect)), wide = rint(sqrt(area * aspect));
         if (tall > 0 && tall <= (double)height && wide > 0 && wide <= (double)width)
             return (Box){up_to(height - (int64_t)tall, splitmix64(key + TOP), position),
@@ -54,8 +46,8 @@ Box iou_crop_box(const IouCrop *crop, int64_t height, int64_t width, const doubl
         double least = crop->overlaps[up_to(crop->overlap_count - 1, key, drawn++)];
         if (least >= 1) break;
         for (int trial = 0; trial < crop->trials; trial++, drawn += 4) {
-            int64_t wide = clipped((double)width * between(crop->scale, key, drawn), width);
-            int64_t tall = clipped((double)height * between(crop->scale, key, drawn + 1), height);
+            int64_t wide = clipped((double)width * uniform_in(crop->scale, key, drawn), width);
+            int64_t tall = clipped((double)height * uniform_in(crop->scale, key, drawn + 1), height);
             if ((double)wide / tall < crop->ratio.low || (double)wide / tall > crop->ratio.high) continue;
             Box box = {up_to(height - tall - 1, key, drawn + 2), up_to(width - wide - 1, key, drawn + 3), tall, wide};
             if (holds_an_object(box, objects, count, least)) return box;

@@ -20,6 +20,14 @@ typedef struct {
     double low, high;
 } Span;
 
+static inline double uniform(uint64_t key, int64_t counter) {
+    return (double)(int64_t)(random_bits(key, counter) >> 11) / 9007199254740992.0;
+}
+
+static inline double uniform_in(Span span, uint64_t key, int64_t counter) {
+    return span.low + (span.high - span.low) * uniform(key, counter);
+}
+
 typedef struct {
     int64_t top, left, height, width;
 } Box;

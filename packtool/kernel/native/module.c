@@ -1,63 +1,17 @@
 /* The Python face of the kernel: it turns arguments into plain memory, and lets go of the GIL. _native.pyi has the
-   signatures. */
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+   signatures, and the other files named module have more of the functions. */
+#include "module.h"
+
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "compact.h"
 #include "draws.h"
 #include "files.h"
 #include "masks.h"
-#include "task.h"
+#include "moves.h"
 
-/* From 3.13 on, the headers ignore PY_SSIZE_T_CLEAN and name parsers in which Python 3.10 to 3.12 refuse "y#". The
- * stable ABI keeps these two, which take it in every version. */
-#if defined(Py_LIMITED_API) && PY_VERSION_HEX >= 0x030D0000
-PyAPI_FUNC(int) _PyArg_Parse_SizeT(PyObject *, const char *, ...);
-PyAPI_FUNC(int) _PyArg_ParseTuple_SizeT(PyObject *, const char *, ...);
-#define PyArg_Parse _PyArg_Parse_SizeT
-#define PyArg_ParseTuple _PyArg_ParseTuple_SizeT
-#endif
-
-static const Path *paths[4];
-static int path_count;
-
-static int refuse(const char *message) {
-    PyErr_SetString(PyExc_ValueError, message);
-    return 0;
-}
-
-static void *allocate(size_t count, size_t bytes) {
-    void *memory = calloc(count + 1, bytes);
-    if (!memory) PyErr_NoMemory();
-    return memory;
-}
-
-/* The limited API of Python 3.10 has no Py_buffer. "y#" gives the memory of a contiguous NumPy array all the same. */
-static int memory_of(PyObject *array, void *memory) {
-    const char *start;
-    Py_ssize_t bytes;
-    if (!PyArg_Parse(array, "y#", &start, &bytes)) return 0;
-    *(Memory *)memory = (Memory){(const uint8_t *)start, bytes};
-    return 1;
-}
-
-/* For an array of numbers that are read in place. */
-static int table_of(PyObject *array, void *memory) {
-    return memory_of(array, memory) && ((uintptr_t)((Memory *)memory)->start % 8 == 0 || refuse("an array is not aligned"));
-}
-
-/* A capsule frees its memory without running any Python, so no Ctrl-C can get lost there. It keeps `owner` alive. */
-static PyObject *capsule_of(void *pointer, const char *name, PyCapsule_Destructor destroy, PyObject *owner) {
-    PyObject *capsule = PyCapsule_New(pointer, name, destroy);
-    if (capsule) {
-        Py_IncRef(owner);
-        PyCapsule_SetContext(capsule, owner);
-    }
-    return capsule;
-}
+const Path *paths[4];
+int path_count;
 
 static void destroy_scratch(PyObject *capsule) {
     Scratch *scratch = PyCapsule_GetPointer(capsule, "scratch");
@@ -73,170 +27,6 @@ static PyObject *py_scratch(PyObject *module, PyObject *unused) {
     return capsule;
 }
 
-typedef struct {
-    size_t count;
-    Buffer each[];
-} Buffers;
-
-static void destroy_buffers(PyObject *capsule) {
-    free(PyCapsule_GetPointer(capsule, "buffers"));
-    Py_DecRef(PyCapsule_GetContext(capsule));
-}
-
-static int parse_buffer(PyObject *pair, Buffer *buffer) {
-    PyObject *decoder;
-    const char *name;
-    Memory library;
-    if (!PyArg_ParseTuple(pair, "O&O", memory_of, &buffer->memory, &decoder)) return 0;
-    if (decoder == Py_None) return 1;
-    if (!PyArg_ParseTuple(decoder, "sO&", &name, table_of, &library)) return 0;
-    buffer->decoder = find_decoder(name), buffer->library = library.start;
-    return (buffer->decoder && buffer->decoder->library_bytes == (size_t)library.bytes) || refuse("there is no such decoder");
-}
-
-static PyObject *py_buffers(PyObject *module, PyObject *args) {
-    PyObject *pairs;
-    (void)module;
-    if (!PyArg_ParseTuple(args, "O!", &PyTuple_Type, &pairs)) return NULL;
-    Buffers *buffers = allocate(PyTuple_Size(pairs), sizeof(Buffer)); /* its one spare element holds the count */
-    int ok = buffers != NULL;
-    for (Py_ssize_t at = 0; ok && at < PyTuple_Size(pairs); at++)
-        ok = parse_buffer(PyTuple_GetItem(pairs, at), &buffers->each[buffers->count++]);
-    PyObject *capsule = ok ? capsule_of(buffers, "buffers", destroy_buffers, pairs) : NULL;
-    if (!capsule) free(buffers);
-    return capsule;
-}
-
-/* A converter for "O&": the buffers of a Task. */
-static int buffers_of(PyObject *capsule, void *task) {
-    Buffers *buffers = PyCapsule_GetPointer(capsule, "buffers");
-    if (buffers) ((Task *)task)->buffers = buffers->each, ((Task *)task)->buffer_count = buffers->count;
-    return buffers != NULL;
-}
-
-/* A converter for "O&": the locations of a Task. */
-static int locations_of(PyObject *array, void *task) {
-    Memory table;
-    if (!table_of(array, &table)) return 0;
-    ((Task *)task)->locations = (const Location *)table.start, ((Task *)task)->count = table.bytes / sizeof(Location);
-    return 1;
-}
-
-/* A converter for "O&": an OutputFormat's `for_native`. */
-#define SIXTEEN_ONES 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1
-
-static int format_of(PyObject *values, void *format) {
-    Canvas *canvas = format;
-    Memory scaling;
-    static const float zeros[MAX_CHANNELS];
-    static const float ones[MAX_CHANNELS] = {SIXTEEN_ONES, SIXTEEN_ONES, SIXTEEN_ONES, SIXTEEN_ONES};
-    int source_type, type;
-    if (!PyArg_ParseTuple(values, "O&iippp(ff)i", table_of, &scaling, &source_type, &type, &canvas->planar, &canvas->clip,
-                          &canvas->stream, &canvas->black, &canvas->white, &canvas->nodata))
-        return 0;
-    int64_t channels = scaling.bytes / (2 * sizeof(float));
-    if (channels < 1 || channels > MAX_CHANNELS || (unsigned)source_type > INT16 || source_type == BFLOAT16 ||
-        (unsigned)type > BFLOAT16 || (source_type != UINT8 && type == UINT8))
-        return refuse("there is no such format");
-    canvas->source_type = (Type)source_type, canvas->type = (Type)type, canvas->channels = (int)channels;
-    canvas->is_of_bands = 0, canvas->interpolation = BILINEAR;
-    set_scaling(canvas, (const float *)scaling.start, (const float *)scaling.start + channels);
-    if (type == UINT8 && is_of_bands(canvas)) set_scaling(canvas, ones, zeros); /* they pass through floats as levels */
-    return 1;
-}
-
-/* A PythonCall. The function gets the op and the tile's planes as bytes, with the tile's size, and gives the new planes. */
-static int call_python(void *function, const Op *op, const Tile *from, const Tile *to) {
-    PyGILState_STATE state = PyGILState_Ensure();
-    PyObject *given = PyBytes_FromStringAndSize((const char *)from->planes, from->channels * pixel_count(from));
-    PyObject *op_bytes = given ? PyBytes_FromStringAndSize((const char *)op, sizeof *op) : NULL;
-    PyObject *result = NULL;
-    if (op_bytes) result = PyObject_CallFunction(function, "OO(ii)", op_bytes, given, from->height, from->width);
-    Memory planes;
-    int ok = result && memory_of(result, &planes) &&
-             ((size_t)planes.bytes == to->channels * pixel_count(to) || refuse("a called op gave another size"));
-    if (ok) memcpy(to->planes, planes.start, planes.bytes);
-    Py_DecRef(given), Py_DecRef(op_bytes), Py_DecRef(result);
-    PyGILState_Release(state);
-    return ok;
-}
-
-/* The last member of what a View's `for_native` gives. */
-static int parse_program(PyObject *values, size_t count, Program *program) {
-    Memory ops, ranges, mixes = {NULL, 0}, noise = {NULL, 0};
-    PyObject *mix_table, *noise_table, *function;
-    if (!PyArg_ParseTuple(values, "O&O&OOO", table_of, &ops, table_of, &ranges, &mix_table, &noise_table, &function) ||
-        (mix_table != Py_None && !table_of(mix_table, &mixes)) || (noise_table != Py_None && !table_of(noise_table, &noise)))
-        return 0;
-    int is_shared = ranges.bytes == sizeof(OpRange);
-    if ((!is_shared && (size_t)ranges.bytes != count * sizeof(OpRange)) ||
-        (mixes.start && (size_t)mixes.bytes != count * sizeof(Mix)) ||
-        (noise.start && noise.bytes != NOISE_VALUES * sizeof(float)))
-        return refuse("the arrays differ in length");
-    *program = (Program){(const Op *)ops.start, ops.bytes / sizeof(Op), (const OpRange *)ranges.start,
-                         (const Mix *)mixes.start, (const float *)noise.start,
-                         function == Py_None ? NULL : call_python, function, is_shared};
-    return 1;
-}
-
-/* `outputs` gets a new array, which the caller frees. */
-static int parse_view(PyObject *values, size_t count, View *view, Memory **outputs) {
-    PyObject *arrays, *program;
-    Memory placements;
-    if (!PyArg_ParseTuple(values, "O&(ii)O!O!|O&O&", table_of, &placements, &view->height, &view->width, &PyTuple_Type, &arrays,
-                          &PyTuple_Type, &program, table_of, &view->partners, memory_of, &view->stencils) ||
-        !parse_program(program, count, &view->program))
-        return 0;
-    view->placements = (const Placement *)placements.start;
-    view->is_shared = placements.bytes == sizeof(Placement);
-    if (!view->is_shared && (size_t)placements.bytes != count * sizeof(Placement)) return refuse("the arrays differ in length");
-    view->output_count = PyTuple_Size(arrays);
-    if (!(view->outputs = *outputs = allocate(view->output_count, sizeof(Memory)))) return 0;
-    for (size_t at = 0; at < view->output_count; at++)
-        if (!memory_of(PyTuple_GetItem(arrays, at), &view->outputs[at])) return 0;
-    return 1;
-}
-
-static PyObject *result_of(Status status, const Fault *fault) {
-    if (status == RAISED) return NULL;
-    if (status == NO_MEMORY) return PyErr_NoMemory();
-    if (status == REFUSED) return refuse(fault->message), NULL;
-    return status == DAMAGED ? Py_BuildValue("(ns)", (Py_ssize_t)fault->sample, fault->message) : Py_BuildValue("");
-}
-
-static PyObject *result_of_task(const Path *path, const Task *task, Scratch *scratch) {
-    Fault fault;
-    Status status;
-    Py_BEGIN_ALLOW_THREADS
-    watch_mappings();
-    status = run_task(path, task, scratch, &fault);
-    Py_END_ALLOW_THREADS
-    return result_of(status, &fault);
-}
-
-static PyObject *py_render(PyObject *module, PyObject *args) {
-    PyObject *capsule, *views, *result = NULL;
-    Task task;
-    int path;
-    (void)module;
-    if (!PyArg_ParseTuple(args, "iOO&O&O!O&", &path, &capsule, buffers_of, &task, locations_of, &task, &PyTuple_Type,
-                          &views, format_of, &task.format))
-        return NULL;
-    Scratch *scratch = PyCapsule_GetPointer(capsule, "scratch");
-    if (!scratch) return NULL;
-    task.view_count = PyTuple_Size(views);
-    if (path < 0 || path >= path_count || !task.view_count) return refuse("there is no such path, or no view"), NULL;
-    task.views = allocate(task.view_count, sizeof(View));
-    Memory **outputs = allocate(task.view_count, sizeof(Memory *));
-    int ok = task.views && outputs;
-    for (size_t at = 0; ok && at < task.view_count; at++)
-        ok = parse_view(PyTuple_GetItem(views, at), task.count, &task.views[at], &outputs[at]);
-    if (ok) result = result_of_task(paths[path], &task, scratch);
-    for (size_t at = 0; outputs && at < task.view_count; at++) free(outputs[at]);
-    free(outputs), free(task.views);
-    return result;
-}
-
 static PyObject *py_draw_masks(PyObject *module, PyObject *args) {
     PyObject *capsule;
     MaskTask task = {0};
@@ -245,7 +35,7 @@ static PyObject *py_draw_masks(PyObject *module, PyObject *args) {
     Status status;
     int path, fill;
     (void)module;
-    if (!PyArg_ParseTuple(args, "iOO&pO&(O&O&O&)O&piO&", &path, &capsule, table_of, &task.runs, &task.are_runs_wide,
+    if (!PyArg_ParseTuple(args, "OiO&pO&(O&O&O&)O&piO&", &capsule, &path, table_of, &task.runs, &task.are_runs_wide,
                           table_of, &spans, table_of, &placements, table_of, &ranges, table_of, &ops, memory_of,
                           &task.kept, &task.are_class_ids, &fill, memory_of, &task.out))
         return NULL;
@@ -265,12 +55,30 @@ static PyObject *py_draw_masks(PyObject *module, PyObject *args) {
     return result_of(status, &fault);
 }
 
+static PyObject *py_move_rows(PyObject *module, PyObject *args) {
+    Memory placements, ranges, ops, rows, images;
+    int shape, fits;
+    (void)module;
+    if (!PyArg_ParseTuple(args, "(O&O&O&)iO&O&", table_of, &placements, table_of, &ranges, table_of, &ops, &shape, table_of,
+                          &rows, table_of, &images))
+        return NULL;
+    size_t image_count = ranges.bytes / sizeof(OpRange), count = images.bytes / sizeof(int64_t);
+    if ((size_t)placements.bytes != image_count * sizeof(Placement)) return refuse("the arrays differ in length"), NULL;
+    MoveTask task = {{.ops = (const Op *)ops.start, .op_count = ops.bytes / sizeof(Op), .ranges = (const OpRange *)ranges.start},
+                     (const Placement *)placements.start, image_count, (Shape)shape, (double *)rows.start,
+                     (const int64_t *)images.start, count, count ? rows.bytes / sizeof(double) / count : 0};
+    Py_BEGIN_ALLOW_THREADS
+    fits = !count || move_rows(&task);
+    Py_END_ALLOW_THREADS
+    return fits ? Py_BuildValue("") : (refuse("a row does not fit its program"), NULL);
+}
+
 static PyObject *py_compress_compact(PyObject *module, PyObject *args) {
     PyObject *capsule;
     Memory pixels, out;
     int path, height, width, channels;
     (void)module;
-    if (!PyArg_ParseTuple(args, "iOO&(iii)O&", &path, &capsule, memory_of, &pixels, &height, &width, &channels,
+    if (!PyArg_ParseTuple(args, "OiO&(iii)O&", &capsule, &path, memory_of, &pixels, &height, &width, &channels,
                           memory_of, &out))
         return NULL;
     Scratch *scratch = PyCapsule_GetPointer(capsule, "scratch");
@@ -289,19 +97,8 @@ static PyObject *py_compress_compact(PyObject *module, PyObject *args) {
     return error < 0 ? PyErr_NoMemory() : PyLong_FromLongLong(error);
 }
 
-static PyObject *py_read_ahead(PyObject *module, PyObject *args) {
-    Task task;
-    (void)module;
-    if (!PyArg_ParseTuple(args, "O&O&", buffers_of, &task, locations_of, &task)) return NULL;
-    for (size_t at = 0; at < task.count; at++)
-        if (!location_fits(&task.locations[at], task.buffers, task.buffer_count))
-            return refuse("a range lies outside its source"), NULL;
-    Py_BEGIN_ALLOW_THREADS
-    for (const Location *each = task.locations; each < task.locations + task.count; each++)
-        read_ahead(task.buffers[each->buffer].memory.start + each->first_byte, (size_t)each->bytes);
-    Py_END_ALLOW_THREADS
-    return Py_BuildValue("");
-}
+/* Lets go of the GIL, unless the work is so little that getting it back may take longer. */
+static PyThreadState *let_go_for(int64_t numbers) { return numbers > 1024 ? PyEval_SaveThread() : NULL; }
 
 static PyObject *py_random_bits(PyObject *module, PyObject *args) {
     unsigned long long key;
@@ -309,9 +106,54 @@ static PyObject *py_random_bits(PyObject *module, PyObject *args) {
     (void)module;
     if (!PyArg_ParseTuple(args, "KO&O&", &key, table_of, &counters, table_of, &out)) return NULL;
     if (out.bytes != counters.bytes) return refuse("the arrays differ in length"), NULL;
+    PyThreadState *saved = let_go_for(out.bytes / 8);
     for (int64_t at = 0; at < out.bytes / 8; at++)
         ((uint64_t *)out.start)[at] = random_bits(key, ((const int64_t *)counters.start)[at]);
+    if (saved) PyEval_RestoreThread(saved);
     return Py_BuildValue("");
+}
+
+static PyObject *py_uniform(PyObject *module, PyObject *args) {
+    unsigned long long key;
+    Memory counters, out;
+    Span span;
+    (void)module;
+    if (!PyArg_ParseTuple(args, "KO&ddO&", &key, table_of, &counters, &span.low, &span.high, table_of, &out)) return NULL;
+    if (out.bytes != counters.bytes) return refuse("the arrays differ in length"), NULL;
+    PyThreadState *saved = let_go_for(out.bytes / 8);
+    for (int64_t at = 0; at < out.bytes / 8; at++)
+        ((double *)out.start)[at] = uniform_in(span, key, ((const int64_t *)counters.start)[at]);
+    if (saved) PyEval_RestoreThread(saved);
+    return Py_BuildValue("");
+}
+
+/* Each column is one float, or a float64 array with a number for each place. They are an op's members, in their order. */
+static PyObject *py_write_ops(PyObject *module, PyObject *args) {
+    enum { MEMBERS = 4 + OP_VALUES };
+    PyObject *given;
+    Memory ops, places, column;
+    const double *columns[MEMBERS];
+    double numbers[MEMBERS];
+    size_t steps[MEMBERS];
+    (void)module;
+    if (!PyArg_ParseTuple(args, "O&O&O!", table_of, &ops, table_of, &places, &PyTuple_Type, &given)) return NULL;
+    for (int at = 0; at < MEMBERS; at++) {
+        PyObject *each = PyTuple_GetItem(given, at);
+        if (!each || ((steps[at] = !PyFloat_Check(each)) && !table_of(each, &column))) return NULL;
+        if (steps[at] && column.bytes != places.bytes) return refuse("the arrays differ in length"), NULL;
+        numbers[at] = steps[at] ? 0 : PyFloat_AsDouble(each);
+        columns[at] = steps[at] ? (const double *)column.start : numbers + at;
+    }
+    size_t count = places.bytes / 8, row = 0;
+    PyThreadState *saved = let_go_for(8 * count);
+    for (; row < count && ((const uint64_t *)places.start)[row] < ops.bytes / sizeof(Op); row++) {
+        Op *op = (Op *)ops.start + ((const uint64_t *)places.start)[row];
+        int32_t *members[] = {&op->code, &op->mode, &op->height, &op->width};
+        for (int at = 0; at < 4; at++) *members[at] = (int32_t)columns[at][row * steps[at]];
+        for (int at = 4; at < MEMBERS; at++) op->values[at - 4] = columns[at][row * steps[at]];
+    }
+    if (saved) PyEval_RestoreThread(saved);
+    return row == count ? Py_BuildValue("") : (refuse("a place lies outside the ops"), NULL);
 }
 
 static PyObject *py_resized_crop_boxes(PyObject *module, PyObject *args) {
@@ -405,10 +247,19 @@ static PyMethodDef methods[] = {
     {"scratch", py_scratch, METH_NOARGS, "Working memory for one thread."},
     {"buffers", py_buffers, METH_VARARGS, "A table of arrays, each with its decoder."},
     {"render", py_render, METH_VARARGS, "Run one task. Gives the row and the cause of a damaged sample, or None."},
+    {"inbox", py_inbox, METH_NOARGS, "The queue of a pool of threads."},
+    {"put", py_put, METH_VARARGS, "Leave an object for one of the threads."},
+    {"start", py_start, METH_VARARGS, "Leave a task for the threads, and give its job."},
+    {"serve", py_serve, METH_VARARGS, "Work on jobs until there is an object to give, or nothing has come for a time."},
+    {"wait", py_wait, METH_VARARGS, "Wait for a job for some time. Gives None if it has not ended."},
+    {"close", py_close, METH_VARARGS, "Send the threads away."},
     {"draw_masks", py_draw_masks, METH_VARARGS, "Draw masks from their runs. Gives what render does."},
+    {"move_rows", py_move_rows, METH_VARARGS, "Take boxes or points through their images' programs, in place."},
     {"compress_compact", py_compress_compact, METH_VARARGS, "Write an image's compact bytes. Gives the squared error."},
     {"read_ahead", py_read_ahead, METH_VARARGS, "Ask the system to start reading ranges of mapped files."},
     {"random_bits", py_random_bits, METH_VARARGS, "Write 64 random bits for each counter."},
+    {"uniform", py_uniform, METH_VARARGS, "Write a number between two others for each counter."},
+    {"write_ops", py_write_ops, METH_VARARGS, "Write an op at each of some places, from columns."},
     {"resized_crop_boxes", py_resized_crop_boxes, METH_VARARGS, "Write RandomResizedCrop's box for each image."},
     {"iou_crop_boxes", py_iou_crop_boxes, METH_VARARGS, "Write RandomIoUCrop's box for each image."},
     {"disk_reads", py_disk_reads, METH_NOARGS, "A count that grows when this thread reads from a disk."},

@@ -207,10 +207,10 @@ static Status run_join(const Path *path, const Canvas *format, const Op *op, Par
 static int write_mixed(const Path *path, const Program *program, size_t sample, const Canvas *canvas,
                        const Picture *picture, const Picture *previous, Scratch *scratch) {
     const Mix *mix = &program->mixes[sample];
-    if (sample && mix[-1].partner == 1 && mix[-1].is_written &&
+    if (previous->out && mix[-1].partner == 1 &&
         !write_picture(path, canvas, program->noise, previous, mix - 1, picture, scratch))
         return 0;
-    if (mix->partner == 1 || !mix->is_written) return 1;
+    if (mix->partner == 1 || !picture->out) return 1;
     return write_picture(path, canvas, program->noise, picture, mix->partner ? mix : NULL,
                          mix->partner ? previous : NULL, scratch);
 }

@@ -13,7 +13,7 @@ typedef struct {
 /* How a sample is mixed with the one before or after it in the task. Inside the box it shows only that partner. */
 typedef struct {
     int32_t partner;    /* -1, 1, or 0 for none */
-    int32_t is_written; /* 0 for a sample that is there only as a partner */
+    int32_t canvas;     /* its number in the outputs, or -1 for a sample that is there only as a partner */
     int32_t top, left, bottom, right;
     float own_share;
 } Mix;
@@ -89,7 +89,8 @@ void fill_hole(const Tile *tile, const Op *op);
 
 /* `height` and `width` are those of every canvas, or 0. */
 int program_fits(const Program *program, size_t count, const Canvas *format, int height, int width);
-/* For a sample that is not fused. `previous` is the picture of the sample before, and becomes this one's. */
+/* For a sample that is not fused. `previous` is the picture of the sample before, and becomes this one's.
+   With no `out`, the picture is made only to be mixed into a neighbour's. */
 Status run_program(const Path *path, const Program *program, size_t sample, const Placement *placement,
                    const Image *image, Partners *partners, const Canvas *canvas, Scratch *scratch, Picture *previous,
                    uint8_t *out);

@@ -2,6 +2,7 @@
 #include "task.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { SAMPLES_AHEAD = 10, SMALL_SAMPLE_BYTES = 4096 };
@@ -29,7 +30,6 @@ static inline int canvas_width(const View *view, size_t sample) {
 }
 
 static inline int64_t canvas_bytes(const Task *task, const View *view, size_t sample) {
-    if (view->program.mixes && !view->program.mixes[sample].is_written) return 0;
     int64_t pixels = (int64_t)canvas_height(view, sample) * canvas_width(view, sample);
     return pixels * task->format.channels * type_bytes(task->format.type);
 }
@@ -76,19 +76,32 @@ static int placements_fit(const Task *task, const View *view) {
 }
 
 /* The canvases must fill the outputs exactly, so that no batch holds what an earlier one left. */
-static int outputs_fit(const Task *task, const View *view) {
+static int outputs_fit(const Task *task, const View *view, size_t canvases) {
     size_t sample = 0;
     if (!within(view->height, 0, MAX_SIDE) || !within(view->width, 0, MAX_SIDE)) return 0;
     for (const Memory *output = view->outputs; output < view->outputs + view->output_count; output++) {
         int64_t left = output->bytes;
-        if (view->height && view->width && !view->program.mixes) { /* canvases of one size need not be counted one by one */
+        if (view->height && view->width) { /* canvases of one size need not be counted one by one */
             sample += (size_t)(left / canvas_bytes(task, view, 0));
             left %= canvas_bytes(task, view, 0);
         }
-        while (left > 0 && sample < task->count) left -= canvas_bytes(task, view, sample++);
+        while (left > 0 && sample < canvases) left -= canvas_bytes(task, view, sample++);
         if (left != 0 || (uintptr_t)output->start % type_bytes(task->format.type)) return 0;
     }
-    return sample == task->count;
+    return sample == canvases;
+}
+
+/* Each canvas must be given to one sample. */
+static int mixed_outputs_fit(const Task *task, const View *view) {
+    const Mix *mixes = view->program.mixes, *end = mixes + task->count;
+    int64_t canvases = 0;
+    for (const Mix *mix = mixes; mix < end; mix++) canvases += mix->canvas >= 0;
+    uint8_t *is_taken = calloc((size_t)canvases + 1, 1);
+    int fits = is_taken && view->height && view->width;
+    for (const Mix *mix = mixes; fits && mix < end; mix++)
+        fits = mix->canvas < 0 || (mix->canvas < canvases && !is_taken[mix->canvas]++);
+    free(is_taken);
+    return fits && outputs_fit(task, view, (size_t)canvases);
 }
 
 static const char *refusal(const Task *task) {
@@ -97,18 +110,52 @@ static const char *refusal(const Task *task) {
         if (!program_fits(&view->program, task->count, &task->format, view->height, view->width))
             return "an op does not fit its image";
         if (view->program.mixes && task->view_count > 1) return "only a lone view can be mixed";
-        if (!outputs_fit(task, view)) return "the canvases don't fill the outputs";
+        if (!(view->program.mixes ? mixed_outputs_fit(task, view) : outputs_fit(task, view, task->count)))
+            return "the canvases don't fill the outputs";
     }
     return samples_fit(task) ? NULL : "an image or its box lies outside its source";
 }
 
-/* Gives the start of what is left of the view's outputs, and uses up that many bytes of it. */
-static inline uint8_t *take_canvas(View *view, int64_t bytes) {
-    if (!bytes) return NULL;
-    while (!view->outputs->bytes) view->outputs++;
-    view->outputs->start += bytes;
-    view->outputs->bytes -= bytes;
-    return (uint8_t *)view->outputs->start - bytes;
+Status check_task(const Task *task, Fault *fault) {
+    const char *cause = refusal(task);
+    if (cause) snprintf(fault->message, MESSAGE_BYTES, "%s", cause);
+    return cause ? REFUSED : DONE;
+}
+
+/* How far a thread has come in one view. */
+typedef struct {
+    const Memory *output;
+    int64_t output_used, stencils_used; /* in bytes */
+    size_t partners_used;
+    Picture previous;
+} Cursor;
+
+static inline uint8_t *take_canvas(Cursor *cursor, int64_t bytes) {
+    while (cursor->output_used == cursor->output->bytes) cursor->output++, cursor->output_used = 0;
+    cursor->output_used += bytes;
+    return (uint8_t *)cursor->output->start + (cursor->output_used - bytes);
+}
+
+/* Among canvases of one size. A number below 0 gives NULL. */
+static inline uint8_t *numbered_canvas(const View *view, int64_t number, int64_t bytes) {
+    if (number < 0) return NULL;
+    const Memory *output = view->outputs;
+    for (bytes *= number; bytes >= output->bytes; output++) bytes -= output->bytes;
+    return (uint8_t *)output->start + bytes;
+}
+
+/* Where it stands once the samples before this one have had their canvases, partners and stencils. */
+static Cursor cursor_at(const Task *task, const View *view, size_t first) {
+    Cursor cursor = {.output = view->outputs};
+    const Program *program = &view->program;
+    for (size_t sample = 0; sample < first; sample++) {
+        if (!program->mixes) take_canvas(&cursor, canvas_bytes(task, view, sample));
+        for (const Op *op = first_op(program, sample); view->partners.bytes && op <= last_op(program, sample); op++) {
+            cursor.partners_used += op->code == PARTNER;
+            if (op->code == JOIN && op->mode == CUT_OUT) cursor.stencils_used += (int64_t)op[-1].height * op[-1].width;
+        }
+    }
+    return cursor;
 }
 
 /* The rectangle around all that the views read of a sample. It may have no pixel. */
@@ -146,7 +193,8 @@ static inline Status open_sample(const Path *path, const Task *task, size_t samp
 
 struct Partners {
     const Task *task;
-    View *view;
+    const View *view;
+    Cursor *cursor;
     Fault *fault;
 };
 
@@ -154,9 +202,9 @@ static inline size_t partner_count(const View *view) { return (size_t)view->part
 
 Status open_partner(const Path *path, Partners *partners, const Placement *p, Region wanted, Scratch *scratch, Image *image) {
     const Task *task = partners->task;
-    View *view = partners->view;
+    const View *view = partners->view;
     const Location *all = (const Location *)view->partners.start;
-    size_t number = view->partners_used++;
+    size_t number = partners->cursor->partners_used++;
     if (number >= partner_count(view) || !image_fits(task, all + number, p)) return REFUSED;
     Status status = open_image(path, task, all + number, p, wanted, scratch, image, partners->fault->message);
     if (status != DAMAGED) return status;
@@ -166,10 +214,9 @@ Status open_partner(const Path *path, Partners *partners, const Placement *p, Re
 }
 
 const uint8_t *take_stencil(Partners *partners, size_t bytes) {
-    Memory *left = &partners->view->stencils;
-    if ((size_t)left->bytes < bytes) return NULL;
-    left->start += bytes, left->bytes -= (int64_t)bytes;
-    return left->start - bytes;
+    const Memory *all = &partners->view->stencils;
+    int64_t start = partners->cursor->stencils_used;
+    return (partners->cursor->stencils_used += (int64_t)bytes) <= all->bytes ? all->start + start : NULL;
 }
 
 /* What the ops of a sample say about its canvas in one view. */
@@ -186,20 +233,22 @@ static inline void prepare(Drawing *drawing, const Task *task, const View *view,
     drawing->is_fused = is_fused(&view->program, sample);
 }
 
-/* With `is_prepared`, the drawing is already this sample's. */
+/* With `is_prepared`, the drawing is already this sample's. Without `is_written`, it is only a neighbour to mix with. */
 static inline Status run_sample(const Path *path, const Task *task, size_t sample, Drawing *drawing, int is_prepared,
-                                Scratch *scratch, Fault *fault) {
+                                int is_written, Cursor *cursor, Scratch *scratch, Fault *fault) {
     Image image;
-    for (View *view = task->views; view < task->views + task->view_count; view++) {
+    for (const View *view = task->views; view < task->views + task->view_count; view++, cursor++) {
         int is_open = view > task->views && !partner_count(view - 1);
         Status status = is_open ? DONE : open_sample(path, task, sample, scratch, &image, fault->message);
         if (status != DONE) return status;
         if (!is_prepared) prepare(drawing, task, view, sample);
         const Placement *p = placement_of(view, sample);
-        uint8_t *out = take_canvas(view, drawing->bytes);
+        const Mix *mixes = view->program.mixes;
+        uint8_t *out = mixes ? numbered_canvas(view, is_written ? mixes[sample].canvas : -1, drawing->bytes)
+                             : take_canvas(cursor, drawing->bytes);
         if (!drawing->is_fused)
-            status = run_program(path, &view->program, sample, p, &image, &(Partners){task, view, fault},
-                                 &drawing->canvas, scratch, &view->previous, out);
+            status = run_program(path, &view->program, sample, p, &image, &(Partners){task, view, cursor, fault},
+                                 &drawing->canvas, scratch, &cursor->previous, out);
         else if (!draw_image(path, &drawing->canvas, p, &image, scratch, out))
             status = NO_MEMORY;
         if (status != DONE) return status;
@@ -213,19 +262,21 @@ static inline void prefetch_if_small(const Task *task, size_t sample) {
         prefetch_bytes(stored_bytes(task, &task->locations[sample]), (size_t)task->locations[sample].bytes);
 }
 
-Status run_task(const Path *path, const Task *task, Scratch *scratch, Fault *fault) {
-    const char *cause = refusal(task);
-    if (cause) {
-        snprintf(fault->message, MESSAGE_BYTES, "%s", cause);
-        return REFUSED;
-    }
+Status run_task(const Path *path, const Task *task, size_t first, size_t end, Scratch *scratch, Fault *fault) {
+    if (first >= end) return DONE;
+    const Mix *mixes = task->views->program.mixes;
+    size_t from = first - (mixes && mixes[first].partner == -1), to = end + (mixes && mixes[end - 1].partner == 1);
+    Cursor *cursors = scratch_get(scratch, CURSORS, task->view_count * sizeof *cursors);
+    if (!cursors) return NO_MEMORY;
+    for (size_t at = 0; at < task->view_count; at++) cursors[at] = cursor_at(task, &task->views[at], from);
     Drawing drawing = {task->format, 0, 0};
-    int are_alike = task->view_count == 1 && task->views->program.is_shared && !task->views->program.mixes;
+    int are_alike = task->view_count == 1 && task->views->program.is_shared && !mixes;
     Status status = DONE;
-    for (size_t sample = 0; status == DONE && sample < task->count; sample++) {
+    for (size_t sample = from; status == DONE && sample < to; sample++) {
         prefetch_if_small(task, sample + SAMPLES_AHEAD);
         fault->sample = sample;
-        status = run_sample(path, task, sample, &drawing, are_alike && sample, scratch, fault);
+        status = run_sample(path, task, sample, &drawing, are_alike && sample > from, first <= sample && sample < end,
+                            cursors, scratch, fault);
     }
     if (status == REFUSED) snprintf(fault->message, MESSAGE_BYTES, "a partner or its stencil lies outside its source");
     path->finish();

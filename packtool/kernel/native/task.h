@@ -34,17 +34,15 @@ typedef struct {
     int64_t buffer, first_byte, bytes;
 } Location;
 
-/* One picture of each sample. The canvases fill the outputs one after another. */
+/* One picture of each sample. The canvases fill the outputs one after another, unless mixes number them. */
 typedef struct {
     const Placement *placements;
     int is_shared;     /* placements[0] serves every sample */
     int height, width; /* of each canvas, or 0 for the size of its last op */
-    Memory *outputs;   /* used up as the task runs */
+    const Memory *outputs;
     size_t output_count;
     Program program;
     Memory partners, stencils; /* a Location for each PARTNER op, and the bytes of each JOIN that is CUT_OUT */
-    size_t partners_used;
-    Picture previous;
 } View;
 
 typedef struct {
@@ -53,7 +51,7 @@ typedef struct {
     size_t buffer_count;
     const Location *locations;
     size_t count;
-    View *views;
+    const View *views;
     size_t view_count;
 } Task;
 
@@ -64,7 +62,9 @@ typedef struct {
 
 const Decoder *find_decoder(const char *name); /* NULL if there is none */
 int location_fits(const Location *location, const Buffer *buffers, size_t buffer_count);
-/* Every location, placement and output is checked before it is read or written. */
-Status run_task(const Path *path, const Task *task, Scratch *scratch, Fault *fault);
+/* Whether every location, placement and output may be read or written. */
+Status check_task(const Task *task, Fault *fault);
+/* Writes the canvases of some samples of a task that has been checked. Other threads may do the rest meanwhile. */
+Status run_task(const Path *path, const Task *task, size_t first, size_t end, Scratch *scratch, Fault *fault);
 
 #endif

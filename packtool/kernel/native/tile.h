@@ -24,6 +24,7 @@ enum { TRUNK, BRANCH, LAST_BRANCH };
 enum { SHARED = 1, ROUNDED = 2 };
 enum { IN_MASKS = 1 };
 enum { CUT_OUT = 1 };
+enum { CENTRES = 1 };
 enum { NOISE = 1, BEFORE_NORMALIZE = 2 };
 enum { KEY = 7, FILL = 8, BORDER_MODE = 11, OP_VALUES = 12 }; /* places among an op's values */
 enum { WEIGHT_BITS = 11, WHOLE = 1 << WEIGHT_BITS };
