@@ -165,16 +165,40 @@ AVX2 static int normalize_blended(const uint8_t *own, const uint8_t *other, size
     return 1;
 }
 
+/* No compiler makes vectors of this. A byte shuffle looks among 16 entries, and gives 0 for a negative index. So with
+   16 less each time, a level finds its entry in its own part of the table's half and in each part before that. Each
+   part is stored XORed with the one before it, and the XOR of all that a level finds is its own entry. */
+AVX2 static void look_up(uint8_t *levels, size_t count, const uint8_t *table) {
+    __m256i parts[16];
+    for (int part = 0; part < 16; part++) {
+        parts[part] = load_twice(table + 16 * part);
+        if (part % 8) parts[part] = _mm256_xor_si256(parts[part], load_twice(table + 16 * (part - 1)));
+    }
+    size_t at = 0;
+    for (; at + 32 <= count; at += 32) {
+        __m256i given = load(levels + at), index = _mm256_and_si256(given, _mm256_set1_epi8(127));
+        __m256i dark = _mm256_setzero_si256(), bright = dark;
+        for (int part = 0; part < 8; part++, index = _mm256_sub_epi8(index, _mm256_set1_epi8(16))) {
+            dark = _mm256_xor_si256(dark, _mm256_shuffle_epi8(parts[part], index));
+            bright = _mm256_xor_si256(bright, _mm256_shuffle_epi8(parts[8 + part], index));
+        }
+        store(levels + at, _mm256_blendv_epi8(dark, bright, given));
+    }
+    for (; at < count; at++) levels[at] = table[levels[at]];
+}
+
 #define LOOP AVX2 __attribute__((noinline)) static
 #include "avx2_resize.h"
-#include "avx2_tile.h"
-#include "avx2_color.h"
+#include "avx2_warp.h"
 #define VECTOR_BYTES 32
+#include "x86_lanes.h"
+#include "x86_color.h"
+#include "x86_filter.h"
 #include "compact_expand.h"
 #include "compact_compress.h"
 #include "x86_hsv.h"
 #include "tile_ops.h"
-#include "avx2_jitter.h"
+#include "x86_jitter.h"
 #include "band_rows.h"
 #include "avx2_bands.h"
 
@@ -186,7 +210,7 @@ const Path *avx2_path(void) {
                               filter_rows, normalize_rows, normalize, widen, narrow, change_tile,
                               change_by_tables, map_row, map_nearest, write_jittered,
                               blend, normalize_blended, expand_compact, compress_compact, widen_bands, filter_bands,
-                              add_rows, stream_rows, fill_ids, stream_bytes, finish};
+                              add_rows, stream_rows, fill_ids, stream_bytes, finish, NULL};
     if (!cpu_has(YMM_STATE, bit_AVX2, 0)) return NULL;
     make_masks();
     return &path;

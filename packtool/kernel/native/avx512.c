@@ -1,31 +1,56 @@
-/* The steps that gain from AVX-512 with VBMI: those of a resize, SCALE_HSV and the compact store's. The others are
+/* The steps that gain from AVX-512 with VBMI: those of a resize, a tile's ops and the compact store's. The others are
    AVX2's, and so is any case that these don't take. Between the passes of a resize, levels lie in AVX2's order. */
 #include "tile.h"
 
 #if defined(__x86_64__) && defined(__GNUC__) && (defined(__clang__) || __GNUC__ >= 8)
 #include <immintrin.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cpu_features.h"
 
-#define AVX512 __attribute__((target("avx512f,avx512bw,avx512vbmi,avx512vnni")))
+#define AVX512 __attribute__((target("avx512f,avx512bw,avx512vl,avx512vbmi,avx512vnni,f16c")))
 #define INLINE AVX512 __attribute__((always_inline)) static inline
 #define LOOP AVX512 __attribute__((noinline)) static
 
 static const Path *avx2;
 static const __mmask64 FIRST_OF_TWO_BYTES = 0x5555555555555555, FIRST_OF_FOUR_BYTES = 0x1111111111111111;
 
-/* Orders for shuffles. 64 RGB pixels to one channel; and 16 of the 32 levels in a vector to a word each. */
-static uint8_t channel_order[3][64];
+/* Orders for shuffles. 64 RGB pixels to one channel; and the 32 levels in a vector to a byte each, or 16 to a word each. */
+static uint8_t channel_order[3][64], byte_order[64];
 static uint32_t level_order[2][16];
 
 static void make_orders(void) {
     for (int at = 0; at < 192; at++) channel_order[at % 3][at / 3] = (uint8_t)at;
     for (int at = 0; at < 32; at++) level_order[at / 16][at % 16] = 2 * ((at & ~12) | (at & 4) << 1 | (at & 8) >> 1);
+    for (int at = 0; at < 32; at++) byte_order[at] = (uint8_t)level_order[at / 16][at % 16];
 }
 
 INLINE __m512i load(const void *at) { return _mm512_loadu_si512(at); }
 INLINE void store(void *at, __m512i value) { _mm512_storeu_si512(at, value); }
+INLINE __m512i counting(void) { return _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15); }
+
+INLINE int fills_cache_lines(const void *out, size_t count, Type type) {
+    return ((uintptr_t)out | count * type_bytes(type)) % CACHE_LINE == 0;
+}
+
+/* Sixteen values, which are streamed or else stay in the cache. */
+INLINE void put(void *out, size_t at, __m512 values, Type type, int stream) {
+    if (type == FLOAT32) return stream ? _mm512_stream_ps((float *)out + at, values) : _mm512_storeu_ps((float *)out + at, values);
+    __m512i bits = _mm512_castps_si512(values), odd = _mm512_and_si512(_mm512_srli_epi32(bits, 16), _mm512_set1_epi32(1));
+    bits = _mm512_srli_epi32(_mm512_add_epi32(_mm512_add_epi32(bits, _mm512_set1_epi32(0x7fff)), odd), 16);
+    __m256i halves = type == FLOAT16 ? _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT) : _mm512_cvtepi32_epi16(bits);
+    __m256i *to = (__m256i *)((uint16_t *)out + at);
+    stream ? _mm256_stream_si256(to, halves) : _mm256_storeu_si256(to, halves);
+}
+
+INLINE __m512 scaled_words(__m512i levels, __m512 scale, __m512 bias) {
+    return _mm512_add_ps(_mm512_mul_ps(_mm512_cvtepi32_ps(levels), scale), bias);
+}
+
+INLINE __m512 scaled(const uint8_t *levels, __m512 scale, __m512 bias) {
+    return scaled_words(_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)levels)), scale, bias);
+}
 
 AVX512 static void split(const uint8_t *pixels, int count, uint8_t *planes, size_t pitch) {
     if (count < 64) return avx2->split(pixels, count, planes, pitch);
@@ -87,8 +112,7 @@ INLINE void tabulate_group(const Filter *filter, size_t x, Group *group) {
     for (int i = 0; i < 16; i++)
         for (int tap = 0; tap < 2; tap++)
             group->offsets[2 * i + tap] = (uint16_t)(filter->first[x + i] - group->start[0] + tap);
-    __m512i outputs = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-    __m512i places = _mm512_mullo_epi32(outputs, _mm512_set1_epi32(filter->taps / 2));
+    __m512i places = _mm512_mullo_epi32(counting(), _mm512_set1_epi32(filter->taps / 2));
     for (int tap = 0; tap < filter->taps; tap += 2)
         store(group->weights[tap / 2], _mm512_i32gather_epi32(places, filter->weights + x * filter->taps + tap, 4));
 }
@@ -186,13 +210,14 @@ INLINE void normalize_rows_as(const int16_t *const *given_rows, const int16_t *g
         const Scaling *scaling = &canvas->planes[channel];
         __m512 scale = _mm512_set1_ps(scaling->scale[0]), bias = _mm512_set1_ps(scaling->bias[0]);
         for (size_t x = 0; x < count; x += 32) {
-            __m512i levels = sum_rows(rows, weights, taps, channel * count + x);
-            for (int half = 0; half < 2; half++) {
+            __m512i levels = sum_rows(rows, weights, taps, channel * padded(count) + x);
+            if (type == UINT8) {
+                __m256i bytes = _mm512_castsi512_si256(_mm512_permutexvar_epi8(load(byte_order), levels));
+                _mm256_mask_storeu_epi8(out + channel * plane_values + x, count - x < 32 ? (1u << (count - x)) - 1 : ~0u, bytes);
+            }
+            for (int half = 0; type != UINT8 && half < 2; half++) {
                 __m512i words = _mm512_maskz_permutexvar_epi8(FIRST_OF_FOUR_BYTES, orders[half], levels);
-                __m512 values = _mm512_add_ps(_mm512_mul_ps(_mm512_cvtepi32_ps(words), scale), bias);
-                void *to = out + (channel * plane_values + x + 16 * half) * type_bytes(type);
-                if (type == FLOAT32) _mm512_stream_ps(to, values);
-                else _mm256_stream_si256(to, _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+                put(out, channel * plane_values + x + 16 * half, scaled_words(words, scale, bias), type, 1);
             }
         }
     }
@@ -211,36 +236,64 @@ AVX512 static int normalize_rows(const int16_t *const *rows, const int16_t *weig
     Type type = canvas->type;
     int fills_vectors = (count | canvas->width) % 32 == 0 && (uintptr_t)out % CACHE_LINE == 0;
     int has_two = taps == 2 && weights[0] >= 0 && weights[1] >= 0;
-    if (!canvas->stream || !fills_vectors || (type != FLOAT32 && type != FLOAT16) || shift != 14 ||
+    if ((type == UINT8 ? canvas->stream : !canvas->stream || !fills_vectors) || shift != 14 ||
         !(has_two || taps == 4 || taps == 6 || taps == 8))
         return avx2->normalize_rows(rows, weights, taps, shift, count, canvas, out);
     if (type == FLOAT32) normalize_rows_by_taps(rows, weights, taps, count, canvas, FLOAT32, out);
-    else normalize_rows_by_taps(rows, weights, taps, count, canvas, FLOAT16, out);
+    else if (type == FLOAT16) normalize_rows_by_taps(rows, weights, taps, count, canvas, FLOAT16, out);
+    else if (type == UINT8) normalize_rows_by_taps(rows, weights, taps, count, canvas, UINT8, out);
+    else normalize_rows_by_taps(rows, weights, taps, count, canvas, BFLOAT16, out);
     return 1;
+}
+
+INLINE void normalize_as(const uint8_t *levels, size_t count, const Scaling *scaling, Type type, void *out) {
+    __m512 scale[3], bias[3]; /* the pattern repeats every three values, so each vector begins one further on in it */
+    for (int i = 0; i < 3; i++) scale[i] = _mm512_loadu_ps(scaling->scale + i), bias[i] = _mm512_loadu_ps(scaling->bias + i);
+    for (size_t at = 0; at < count;)
+        for (int i = 0; i < 3 && at < count; i++, at += 16) put(out, at, scaled(levels + at, scale[i], bias[i]), type, 1);
+}
+
+AVX512 static void normalize(const uint8_t *levels, size_t count, const Scaling *scaling, Type type, int stream, void *out) {
+    if (type == UINT8 || !stream || !fills_cache_lines(out, count, type)) avx2->normalize(levels, count, scaling, type, stream, out);
+    else if (type == FLOAT32) normalize_as(levels, count, scaling, FLOAT32, out);
+    else normalize_as(levels, count, scaling, type, out);
+}
+
+#define HAS_QUICK_LOOK_UP
+AVX512 static void look_up(uint8_t *levels, size_t count, const uint8_t *table) {
+    __m512i parts[4] = {load(table), load(table + 64), load(table + 128), load(table + 192)};
+    size_t at = 0;
+    for (; at + 64 <= count; at += 64) {
+        __m512i given = load(levels + at), dark = _mm512_permutex2var_epi8(parts[0], given, parts[1]);
+        store(levels + at, _mm512_mask_blend_epi8(_mm512_movepi8_mask(given), dark, _mm512_permutex2var_epi8(parts[2], given, parts[3])));
+    }
+    for (; at < count; at++) levels[at] = table[levels[at]];
 }
 
 #define VECTOR_BYTES 64
+#define HAS_WARP_BY_PERMUTES
+#include "avx2_warp.h"
+#include "x86_lanes.h"
+#include "x86_color.h"
+#include "x86_filter.h"
 #include "x86_hsv.h"
-#include "tile_hsv.h"
-
-static int change_tile(const Op *op, Tile *tile, Scratch *scratch) {
-    if (op->code != SCALE_HSV || tile->channels != 3) return avx2->change_tile(op, tile, scratch);
-    scale_hsv(tile->planes, tile_row(tile, 1, 0), tile_row(tile, 2, 0), pixel_count(tile), op->values);
-    return 1;
-}
-
+#include "tile_ops.h"
+#include "x86_jitter.h"
+#include "avx512_small.h"
 #include "compact_expand.h"
 #include "compact_compress.h"
 
 const Path *avx512_path(void) {
     static Path path;
-    if (!(avx2 = avx2_path()) || !cpu_has(ZMM_STATE, bit_AVX512F | bit_AVX512BW, bit_AVX512VBMI | bit_AVX512VNNI))
+    if (!(avx2 = avx2_path()) || !cpu_has(ZMM_STATE, bit_AVX512F | bit_AVX512BW | bit_AVX512VL, bit_AVX512VBMI | bit_AVX512VNNI))
         return NULL;
     make_orders();
     path = *avx2;
     path.name = "avx512";
     path.split = split, path.tabulate = tabulate, path.filter_columns = filter_columns;
-    path.normalize_rows = normalize_rows, path.change_tile = change_tile;
+    path.normalize_rows = normalize_rows, path.change_tile = change_tile, path.change_by_tables = change_by_tables;
+    path.map_row = map_row, path.map_nearest = map_nearest, path.write_jittered = write_jittered, path.blend = blend;
+    path.normalize = normalize, path.write_small = write_small;
     path.expand_compact = expand_compact, path.compress_compact = compress_compact;
     return &path;
 }

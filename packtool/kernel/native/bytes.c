@@ -48,12 +48,34 @@ static inline void write_planes(const Pen *pen, const uint8_t *planes, size_t pi
     }
 }
 
+/* A small image's rows are too short for vectors. So they are split and mirrored as one, with the gaps between them. */
+static int copy_small(Pen *pen, const Patch *patch, Scratch *scratch) {
+    const Canvas *canvas = pen->canvas;
+    size_t apart = patch->stride / canvas->channels, columns = patch->columns;
+    int count = (int)((patch->rows - 1) * apart + columns);
+    size_t pitch = padded(count);
+    uint8_t *planes = scratch_get(scratch, PLANES, 4 * pitch), *mirrored;
+    if (!planes) return 0;
+    mirrored = planes + 3 * pitch;
+    planes_of(pen, patch, pixel_at(pen, patch, patch->first_row, patch->first_column), count, planes, pitch);
+    for (int channel = 0; channel < canvas->channels; channel++) {
+        if (patch->flip) pen->path->reverse(planes + channel * pitch, count, mirrored);
+        uint8_t *out = canvas_at(canvas, pen->out, channel, patch->top, patch->left);
+        for (int row = 0; row < patch->rows; row++, out += canvas->width) {
+            const uint8_t *levels = patch->flip ? mirrored + (patch->rows - 1 - row) * apart : planes + channel * pitch + row * apart;
+            if (columns < 16 || columns > 32) memcpy(out, levels, columns);
+            else memcpy(out, levels, 16), memcpy(out + columns - 16, levels + columns - 16, 16); /* with no call */
+        }
+    }
+    return 1;
+}
+
 static int copy(Pen *pen, const Patch *patch, Scratch *scratch) {
     int channels = pen->canvas->channels, rows = patch->rows, count = patch->columns;
     size_t row_bytes = (size_t)count * channels;
     const uint8_t *pixels = pixel_at(pen, patch, patch->first_row, patch->first_column);
     int has_no_gaps = !patch->plane_pitch && row_bytes == patch->stride && count == pen->canvas->width;
-    if (!patch->flip && has_no_gaps && rows * row_bytes <= 16384) {
+    if (!patch->flip && has_no_gaps && rows * row_bytes <= SMALL_IMAGE_BYTES) {
         count *= rows; /* a small whole image is one long row */
         rows = 1;
     }
@@ -127,5 +149,7 @@ static int resize(Pen *pen, const Patch *patch, Scratch *scratch) {
 int draw_bytes(const Path *path, const Canvas *canvas, const Patch *patch, Scratch *scratch, uint8_t *out) {
     Pen pen = {path, canvas, out, NULL};
     int same_size = patch->box_height == patch->placed_height && patch->box_width == patch->placed_width;
+    int is_small = !patch->plane_pitch && patch->rows * patch->stride <= SMALL_IMAGE_BYTES;
+    if (same_size && is_small && canvas->type == UINT8 && canvas->planar) return copy_small(&pen, patch, scratch);
     return same_size ? copy(&pen, patch, scratch) : resize(&pen, patch, scratch);
 }

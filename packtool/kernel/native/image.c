@@ -103,10 +103,12 @@ static inline void paint_line(const Path *path, const Canvas *canvas, const void
                          canvas->stream, out);
 }
 
-/* All of the canvas but the region that the image covers. */
+/* All of the canvas but the region that the image covers. Of a small tile, that too. */
 static int paint_black(const Path *path, const Canvas *canvas, Region covered, Scratch *scratch, uint8_t *out) {
     size_t channels = canvas->planar ? 1 : canvas->channels, count = canvas->width * channels;
     int are_floats = is_of_bands(canvas), width = canvas->width;
+    size_t all = (size_t)canvas->channels * canvas->height * width;
+    if (canvas->type == UINT8 && !are_floats && !canvas->stream && all <= SMALL_IMAGE_BYTES) return memset(out, 0, all), 1;
     float *black = scratch_get(scratch, SPARE, count * sizeof *black);
     if (!black) return 0;
     memset(black, 0, count);

@@ -6,12 +6,13 @@
 #include <stdint.h>
 
 #if defined(__GNUC__)
-#define PREFETCH(address) __builtin_prefetch(address)
+/* Without the empty asm, GCC takes a function that only prefetches for one that does nothing, and drops its calls. */
+#define PREFETCH(address) do { __builtin_prefetch(address); __asm__ volatile(""); } while (0)
 #else
 #define PREFETCH(address) ((void)(address))
 #endif
 
-enum { MAX_SIDE = 1 << 24, MAX_CHANNELS = 64, CACHE_LINE = 64, KEPT_SLOT_BYTES = 32 << 20 };
+enum { MAX_SIDE = 1 << 24, MAX_CHANNELS = 64, CACHE_LINE = 64, KEPT_SLOT_BYTES = 32 << 20, SMALL_IMAGE_BYTES = 16384 };
 
 typedef enum { UINT8, FLOAT16, FLOAT32, BFLOAT16, UINT16, INT16 } Type; /* the last two are only read */
 
@@ -157,6 +158,8 @@ typedef struct {
     void (*fill_ids)(int64_t *ids, size_t count, int64_t value);
     void (*stream_bytes)(const uint8_t *bytes, size_t count, uint8_t *out);
     void (*finish)(void);
+    /* A short cut for a sample with no op, or with one ERASE. It may be NULL, and gives 0 for one that it does not take. */
+    int (*write_small)(const Canvas *canvas, const Placement *placement, const Image *image, const Op *erasure, uint8_t *out);
 } Path;
 
 extern const Path portable_path;

@@ -41,12 +41,11 @@ static inline int is_erased(const Picture *picture, int row) {
 /* One channel of the line. Each 64 random bits choose four values of noise, whatever the layout is. */
 static void erase(const Line *line, const Op *erasure, int channel, float *values) {
     size_t count = (size_t)erasure->values[3], step = line->channels;
-    float value = (float)erasure->values[4 + channel % 3], scale = 1.0f, bias = 0.0f;
+    float value = erased_value(line->canvas, erasure, channel), scale = 1.0f, bias = 0.0f;
     if (erasure->mode & BEFORE_NORMALIZE)
         scale = 255.0f * line->canvas->scale[channel], bias = line->canvas->bias[channel];
     values += (size_t)erasure->values[1] * step;
     if (!(erasure->mode & NOISE)) {
-        value = value * scale + bias;
         if (step == 1) /* on its own, it becomes vectors */
             for (size_t at = 0; at < count; at++) values[at] = value;
         else
@@ -123,31 +122,35 @@ static void write_line(const Line *line, const Picture *picture, const Mix *mix,
     write_floats(line->path, canvas, own, line->count, out);
 }
 
-/* As one long line. Only whole cache lines can be streamed, so its two ends are written apart. */
-static void write_plane(const Path *path, const Canvas *canvas, const Picture *picture, int channel) {
-    uint8_t *out = canvas_at(canvas, picture->out, channel, 0, 0);
-    size_t count = pixel_count(&picture->tile), bytes = type_bytes(canvas->type);
+/* Some rows of a plane, as one long line. Only whole cache lines can be streamed, so its two ends are written apart. */
+static void write_rows(const Path *path, const Canvas *canvas, const Picture *picture, int channel, int first, int end) {
+    uint8_t *out = canvas_at(canvas, picture->out, channel, first, 0);
+    size_t count = (size_t)(end - first) * canvas->width, bytes = type_bytes(canvas->type);
     size_t head = count < 16 * CACHE_LINE ? count : (0 - (uintptr_t)out) % CACHE_LINE / bytes;
-    size_t edges[] = {0, head, count - (count - head) % CACHE_LINE, count};
+    size_t edges[] = {0, head, count - (count - head) % (CACHE_LINE / bytes), count};
     for (int part = 0; part < 3; part++)
         if (edges[part] < edges[part + 1])
-            path->normalize(tile_row(&picture->tile, channel, 0) + edges[part], edges[part + 1] - edges[part],
+            path->normalize(tile_row(&picture->tile, channel, first) + edges[part], edges[part + 1] - edges[part],
                             &canvas->planes[channel], canvas->type, canvas->stream, out + edges[part] * bytes);
 }
 
 int write_picture(const Path *path, const Canvas *canvas, const float *noise, const Picture *picture, const Mix *mix,
                   const Picture *partner, Scratch *scratch) {
-    int channels = canvas->planar ? 1 : canvas->channels;
-    if (channels == 1 && !has_float_tiles(canvas) && !mix && picture->erasures == picture->end) {
-        for (int channel = 0; channel < canvas->channels; channel++) write_plane(path, canvas, picture, channel);
-        return 1;
+    int channels = canvas->planar ? 1 : canvas->channels, top = 0, bottom = canvas->height; /* the rows that go line by line */
+    int has_plain_rows = channels == 1 && !has_float_tiles(canvas) && !mix;
+    if (has_plain_rows) top = canvas->height, bottom = 0;
+    for (const Op *erasure = picture->erasures; has_plain_rows && erasure < picture->end; erasure++) {
+        int first = (int)erasure->values[0], end = first + (int)erasure->values[2];
+        top = first < top ? first : top, bottom = end > bottom ? end : bottom;
     }
     size_t count = (size_t)canvas->width * channels;
     Line line = {path, canvas, noise, 0, 0, channels, count, scratch_get(scratch, SPARE, 2 * count)};
     float *values = scratch_get(scratch, RESULT, 2 * padded(count) * sizeof *values);
     if (!line.spare || !values) return 0;
-    for (line.channel = 0; line.channel < canvas->channels; line.channel += channels)
-        for (line.row = 0; line.row < canvas->height; line.row++)
-            write_line(&line, picture, mix, partner, values, values + padded(count));
+    for (line.channel = 0; line.channel < canvas->channels; line.channel += channels) {
+        if (top) write_rows(path, canvas, picture, line.channel, 0, top);
+        for (line.row = top; line.row < bottom; line.row++) write_line(&line, picture, mix, partner, values, values + padded(count));
+        if (line.row < canvas->height) write_rows(path, canvas, picture, line.channel, line.row, canvas->height);
+    }
     return 1;
 }

@@ -162,4 +162,4 @@ const Path portable_path = {"portable", split, merge, reverse, tabulate, filter_
                             filter_rows, NULL, normalize, widen, narrow, change_tile,
                             change_by_tables, map_row, map_nearest, NULL, blend, NULL,
                             expand_compact, compress_compact, widen_bands, filter_bands, add_rows, NULL,
-                            fill_ids, stream_bytes, finish};
+                            fill_ids, stream_bytes, finish, NULL};

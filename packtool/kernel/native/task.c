@@ -233,6 +233,13 @@ static inline void prepare(Drawing *drawing, const Task *task, const View *view,
     drawing->is_fused = is_fused(&view->program, sample);
 }
 
+static inline int is_written_as_small(const Path *path, const Program *program, size_t sample, const Canvas *canvas,
+                                      const Placement *p, const Image *image, uint8_t *out) {
+    const Op *first = first_op(program, sample), *last = last_op(program, sample);
+    if (!path->write_small || program->mixes || last > first + 1 || (last > first && last->code != ERASE)) return 0;
+    return path->write_small(canvas, p, image, last > first ? last : NULL, out);
+}
+
 /* With `is_prepared`, the drawing is already this sample's. Without `is_written`, it is only a neighbour to mix with. */
 static inline Status run_sample(const Path *path, const Task *task, size_t sample, Drawing *drawing, int is_prepared,
                                 int is_written, Cursor *cursor, Scratch *scratch, Fault *fault) {
@@ -246,6 +253,7 @@ static inline Status run_sample(const Path *path, const Task *task, size_t sampl
         const Mix *mixes = view->program.mixes;
         uint8_t *out = mixes ? numbered_canvas(view, is_written ? mixes[sample].canvas : -1, drawing->bytes)
                              : take_canvas(cursor, drawing->bytes);
+        if (is_written_as_small(path, &view->program, sample, &drawing->canvas, p, &image, out)) continue;
         if (!drawing->is_fused)
             status = run_program(path, &view->program, sample, p, &image, &(Partners){task, view, cursor, fault},
                                  &drawing->canvas, scratch, &cursor->previous, out);

@@ -78,6 +78,12 @@ static inline int is_called(const Op *op) {
     return op->code >= MOTION_BLUR && op->code <= DOWNSCALE;
 }
 
+/* What an ERASE without NOISE leaves on a canvas. */
+static inline float erased_value(const Canvas *canvas, const Op *erasure, int channel) {
+    float value = (float)erasure->values[4 + channel % 3];
+    return erasure->mode & BEFORE_NORMALIZE ? value * (255.0f * canvas->scale[channel]) + canvas->bias[channel] : value + 0.0f;
+}
+
 /* A BLUR's first value is a Gaussian's sigma, or a box's radius, which may end partway through a pixel. */
 static inline double blur_weight(const Op *blur, int distance) {
     double spread = blur->values[0];

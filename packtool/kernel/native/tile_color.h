@@ -47,6 +47,12 @@ INLINE void enhance_run(const uint8_t *bases, uint8_t *levels, size_t count, flo
 
 LOOP void stretch_from(uint8_t *levels, size_t count, int base, float factor) {
     uint8_t bases[RUN];
+#ifdef HAS_QUICK_LOOK_UP
+    if (count > RUN) {
+        for (int level = 0; level < 256; level++) bases[level] = enhanced(base, level, factor);
+        return look_up(levels, count, bases);
+    }
+#endif
     int32_t ratio = exact_ratio(factor, count);
     memset(bases, base, run_length(0, count));
     for (size_t first = 0; first < count; first += RUN)
@@ -76,9 +82,12 @@ LOOP void saturate(uint8_t *planes, size_t count, float factor) {
     }
 }
 
-LOOP void make_gray(uint8_t *__restrict red, uint8_t *__restrict green, uint8_t *__restrict blue, size_t count) {
-    for (size_t at = 0; at < count; at++)
-        red[at] = green[at] = blue[at] = (uint8_t)gray_of(red[at], green[at], blue[at]);
+LOOP void make_gray(uint8_t *planes, size_t count) {
+    uint8_t grays[RUN];
+    for (size_t first = 0; first < count; first += RUN) {
+        find_grays(planes + first, count, run_length(first, count), grays);
+        for (size_t channel = 0; channel < 3; channel++) memcpy(planes + channel * count + first, grays, run_length(first, count));
+    }
 }
 
 INLINE int16_t larger(int16_t one, int16_t other) { return one > other ? one : other; }
@@ -129,10 +138,17 @@ LOOP void keep_bits(uint8_t *levels, size_t count, uint8_t mask) {
 
 LOOP void autocontrast(uint8_t *plane, size_t count) {
     uint8_t low = 255, high = 0, table[256];
-    for (size_t at = 0; at < count; at++) {
-        low = plane[at] < low ? plane[at] : low;
-        high = plane[at] > high ? plane[at] : high;
+    uint8_t lows[CACHE_LINE], highs[CACHE_LINE] = {0}; /* Clang 14 makes no vectors of one running least */
+    size_t whole = count - count % CACHE_LINE;
+    memset(lows, 255, sizeof lows);
+    for (size_t first = 0; first < whole; first += CACHE_LINE) {
+        for (size_t at = 0; at < CACHE_LINE; at++) {
+            uint8_t level = plane[first + at];
+            lows[at] = level < lows[at] ? level : lows[at], highs[at] = level > highs[at] ? level : highs[at];
+        }
     }
+    for (size_t at = 0; at < CACHE_LINE; at++) low = lows[at] < low ? lows[at] : low, high = highs[at] > high ? highs[at] : high;
+    for (size_t at = whole; at < count; at++) low = plane[at] < low ? plane[at] : low, high = plane[at] > high ? plane[at] : high;
     if (high == low || high - low == 255) return;
     double scale = 255.0 / (high - low), offset = -low * scale;
     for (int level = 0; level < 256; level++) table[level] = (uint8_t)clamped((int)(level * scale + offset), 0, 255);
@@ -143,8 +159,10 @@ LOOP void autocontrast(uint8_t *plane, size_t count) {
 LOOP void count_levels(const uint8_t *plane, size_t count, uint32_t *histogram) {
     uint32_t parts[4][256] = {{0}};
     size_t at = 0;
-    for (; at + 4 <= count; at += 4)
-        for (size_t part = 0; part < 4; part++) parts[part][plane[at + part]]++;
+    for (uint64_t eight; at + 8 <= count; at += 8) {
+        memcpy(&eight, plane + at, 8);
+        for (size_t byte = 0; byte < 8; byte++) parts[byte % 4][(uint8_t)(eight >> 8 * byte)]++;
+    }
     for (; at < count; at++) parts[0][plane[at]]++;
     for (size_t level = 0; level < 256; level++)
         histogram[level] = parts[0][level] + parts[1][level] + parts[2][level] + parts[3][level];

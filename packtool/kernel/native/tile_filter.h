@@ -2,6 +2,10 @@
 
 /* Pillow's SMOOTH filter, which counts a pixel five times and each of its eight neighbours once. */
 LOOP void smooth_run(const uint8_t *__restrict middle, size_t width, size_t count, uint8_t *__restrict out) {
+#ifdef HAS_FILTER_INTRINSICS
+    for (; count >= VECTOR_BYTES; count -= VECTOR_BYTES, middle += VECTOR_BYTES, out += VECTOR_BYTES)
+        smooth_vector(middle, width, out);
+#endif
     uint16_t columns[RUN + 2];
     const uint8_t *above = middle - width - 1, *left = middle - 1, *below = middle + width - 1;
     for (size_t at = 0; at < count + 2; at++) columns[at] = (uint16_t)(above[at] + left[at] + below[at]);
@@ -16,12 +20,13 @@ LOOP int sharpen(const Tile *tile, float factor, Scratch *scratch) {
     if (tile->width < 3 || tile->height < 3) return 1;
     size_t width = tile->width, count = pixel_count(tile) - 2 * width - 2;
     uint8_t *smooth = scratch_get(scratch, HALFWAY, count);
+    int32_t ratio = exact_ratio(factor, count);
     for (int channel = 0; smooth && channel < tile->channels; channel++) {
         uint8_t *inner = tile_row(tile, channel, 1) + 1;
         for (size_t first = 0; first < count; first += RUN)
             smooth_run(inner + first, width, run_length(first, count), smooth + first);
         for (size_t edge = width - 2; edge < count; edge += width) memcpy(smooth + edge, inner + edge, 2);
-        enhance(smooth, inner, count, factor);
+        enhance_run(smooth, inner, count, factor, ratio);
     }
     return smooth != NULL;
 }
@@ -51,6 +56,7 @@ LOOP Bell bell_of(const Op *op, int radius) {
 
 enum { BLUR_BITS = 7 }; /* while they are blurred, levels have this many fraction bits */
 
+#ifndef HAS_FILTER_INTRINSICS
 INLINE uint16_t weighed(const uint16_t *const *centre, const Bell *bell, ptrdiff_t distance, size_t at) {
     return high_half((uint16_t)(centre[-distance][at] + centre[distance][at]), bell->weights[distance]);
 }
@@ -61,11 +67,15 @@ LOOP void add_two_distances(const uint16_t *const *centre, const Bell *bell, ptr
     for (size_t at = 0; at < count; at++)
         sums[at] += weighed(centre, bell, distance, at) + weighed(centre, bell, distance + 1, at);
 }
+#endif
 
 /* centre[d] is the line as it is seen from a distance of d. It reads and writes whole vectors, and so past `count`.
    Each product is rounded down, so the sums start from what that loses on average. */
 LOOP void weigh_lines(const uint16_t *const *centre, const Bell *bell, size_t count, uint16_t *__restrict sums) {
     count = padded(count);
+#ifdef HAS_FILTER_INTRINSICS
+    weigh_many(centre, bell->weights, bell->radius, count, sums);
+#else
     ptrdiff_t distance = bell->radius % 2 + 1;
     uint16_t lost = (uint16_t)(bell->radius / 2);
     if (distance == 1)
@@ -74,6 +84,7 @@ LOOP void weigh_lines(const uint16_t *const *centre, const Bell *bell, size_t co
         for (size_t at = 0; at < count; at++)
             sums[at] = lost + weighed(centre, bell, 0, at) + weighed(centre, bell, 1, at);
     for (; distance < bell->radius; distance += 2) add_two_distances(centre, bell, distance, count, sums);
+#endif
 }
 
 LOOP void add_fraction_bits(const uint8_t *__restrict levels, size_t count, uint16_t *__restrict out) {
@@ -81,6 +92,13 @@ LOOP void add_fraction_bits(const uint8_t *__restrict levels, size_t count, uint
 }
 
 LOOP void round_to_levels(const uint16_t *__restrict values, size_t count, uint8_t *__restrict out) {
+#ifdef HAS_FILTER_INTRINSICS
+    for (size_t first = 0; count >= VECTOR_BYTES && first < count; first += VECTOR_BYTES) {
+        size_t at = first + VECTOR_BYTES > count ? count - VECTOR_BYTES : first; /* the last step overlaps the one before it */
+        round_vector(values + at, BLUR_BITS, out + at);
+    }
+    if (count >= VECTOR_BYTES) return;
+#endif
     for (size_t at = 0; at < count; at++)
         out[at] = (uint8_t)smaller((uint16_t)(values[at] + (1 << (BLUR_BITS - 1))) >> BLUR_BITS, 255);
 }

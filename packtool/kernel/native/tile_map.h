@@ -42,7 +42,7 @@ INLINE float within_bounds(float value, float low, float high) {
 INLINE void fold(float *points, int count, int side, int border) {
     float last = (float)(side - 1), half = border == SYMMETRIC ? 0.5f : 0.0f, period = 2.0f * last + 4.0f * half;
     if (border == CUT) {
-        for (int at = 0; at < count; at++) points[at] = (points[at] >= -0.5f) & (points[at] < last + 0.5f) ? points[at] : OUTSIDE;
+        for (int at = 0; at < count; at++) points[at] = ((points[at] >= -0.5f) & (points[at] < last + 0.5f)) ? points[at] : OUTSIDE;
         return;
     }
     if ((border == REFLECT || border == SYMMETRIC) && side > 1) {
@@ -128,6 +128,6 @@ LOOP void map_nearest(const Map *map, int row, int32_t *__restrict out) {
     map_row(map, row);
     for (int at = 0, count = map->op->width; at < count; at++) {
         int32_t x = (int32_t)(xs[at] + (BORDER + 0.5f)) - BORDER, y = (int32_t)(ys[at] + (BORDER + 0.5f)) - BORDER;
-        out[at] = (x >= 0) & (x < width) & (y >= 0) & (y < height) ? y * width + x : -1;
+        out[at] = ((x >= 0) & (x < width) & (y >= 0) & (y < height)) ? y * width + x : -1;
     }
 }

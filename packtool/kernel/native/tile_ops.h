@@ -23,7 +23,7 @@ LOOP void change_color(const Op *op, const Tile *tile) {
     else if (op->code == CONTRAST) stretch_from(planes, all, mean_gray(tile), factor);
     else if (op->code == SATURATION && is_rgb) saturate(planes, count, factor);
     else if (op->code == HUE && is_rgb) turn_hue(planes, planes + count, planes + 2 * count, count, number);
-    else if (op->code == GRAY && is_rgb) make_gray(planes, planes + count, planes + 2 * count, count);
+    else if (op->code == GRAY && is_rgb) make_gray(planes, count);
     else if (op->code == SHIFT_HSV && is_rgb) shift_hsv(planes, planes + count, planes + 2 * count, count, op->values);
     else if (op->code == SCALE_HSV && is_rgb) scale_hsv(planes, planes + count, planes + 2 * count, count, op->values);
     else if (op->code == SCALE_HSV) stretch_from(planes, all, 0, (float)fmin(fmax(op->values[2], 0), 2));

@@ -4,7 +4,7 @@
    fill colour. Otherwise it is made of the 1, 2 x 2 or 4 x 4 pixels around the point, with the source's edge repeated.
  */
 
-enum { BORDER = 3 };
+enum { BORDER = 3, SPARE_ROWS = 8 }; /* below the border, which may be read but are never used */
 
 INLINE double coordinate(const double *matrix_row, int column, int row) {
     return matrix_row[0] * (column + 0.5) + matrix_row[1] * (row + 0.5) + matrix_row[2];
@@ -82,6 +82,9 @@ INLINE uint8_t warped_level(int32_t sum, int bits, int taps) {
  */
 INLINE void shift_across(const uint8_t *__restrict line, int32_t fraction, int taps, size_t count,
                          uint8_t *__restrict out) {
+#ifdef HAS_FILTER_INTRINSICS
+    if (taps == 2) return shift_between(line, line + 1, fraction, count, out);
+#endif
     int32_t weights[4], values[4];
     weights_of(fraction, taps, weights);
     for (size_t at = 0; at < count; at++) {
@@ -92,6 +95,9 @@ INLINE void shift_across(const uint8_t *__restrict line, int32_t fraction, int t
 
 /* The same for a shift down by a fraction, with none across. */
 INLINE void shift_down(const uint8_t *const *rows, int32_t fraction, int taps, size_t count, uint8_t *__restrict out) {
+#ifdef HAS_FILTER_INTRINSICS
+    if (taps == 2) return shift_between(rows[0], rows[1], fraction, count, out);
+#endif
     int32_t weights[4], values[4];
     weights_of(fraction, taps, weights);
     for (size_t at = 0; at < count; at++) {
@@ -100,8 +106,9 @@ INLINE void shift_down(const uint8_t *const *rows, int32_t fraction, int taps, s
     }
 }
 
-INLINE void shift_row(const Tile *from, int channel, Point point, Taps taps, size_t count, uint8_t *line,
-                      uint8_t *out) {
+/* Gives `out`, or the source itself where that needs no arithmetic. */
+INLINE const uint8_t *shifted_row(const Tile *from, int channel, Point point, Taps taps, size_t count, uint8_t *line,
+                                  uint8_t *out) {
     int left = (int)(point.x >> 32), top = (int)(point.y >> 32) - BORDER, width = from->width;
     const uint8_t *rows[4];
     for (int tap = 0; tap < taps.down; tap++)
@@ -110,12 +117,16 @@ INLINE void shift_row(const Tile *from, int channel, Point point, Taps taps, siz
         memcpy(line + BORDER, rows[0], width);
         memset(line, rows[0][0], BORDER), memset(line + BORDER + width, rows[0][width - 1], BORDER);
         shift_across(line + left, fraction_of(point.x), taps.across, padded(count), out);
-        return;
+        return out;
     }
     for (int tap = 0; tap < taps.down; tap++) rows[tap] += clamped(left - BORDER, 0, width - (int)count);
     if (taps.down > 1) shift_down(rows, fraction_of(point.y), taps.down, padded(count), out);
-    else memcpy(out, rows[0], count);
+    return taps.down > 1 ? out : rows[0];
 }
+
+#ifdef HAS_WARP_BY_PERMUTES
+#include "avx512_warp.h"
+#endif
 
 /* The source with a border, and each pixel's channels in one word, so that one load gathers them all. */
 LOOP void pack_words(const Tile *from, uint32_t *__restrict words) {
@@ -123,10 +134,13 @@ LOOP void pack_words(const Tile *from, uint32_t *__restrict words) {
     for (int row = -BORDER; row < from->height + BORDER; row++, words += width + 2 * BORDER) {
         const uint8_t *red = tile_row(from, 0, clamped(row, 0, from->height - 1));
         const uint8_t *green = red + apart, *blue = green + apart;
-        for (size_t at = 0; at < width; at++)
+        size_t at = 0;
+#ifdef HAS_WARP_BY_PERMUTES
+        for (; at + 16 <= width; at += 16) store(words + BORDER + at, sixteen_words(red + at, green + at, blue + at));
+#endif
+        for (; at < width; at++)
             words[BORDER + at] = (uint32_t)(red[at] | green[at] << 8 | blue[at] << 16);
-        for (size_t at = 0; at < BORDER; at++)
-            words[at] = words[BORDER], words[BORDER + width + at] = words[BORDER + width - 1];
+        for (at = 0; at < BORDER; at++) words[at] = words[BORDER], words[BORDER + width + at] = words[BORDER + width - 1];
     }
 }
 
@@ -221,7 +235,7 @@ INLINE int warp_with(Tile *tile, const Op *op, const double *matrix, Taps taps, 
     int is_shift = matrix[0] == 1 && matrix[3] == 0 && (taps.across == 1 || taps.down == 1);
     size_t word_pitch = (size_t)from.width + 2 * BORDER, word_rows = is_shift ? 1 : from.height + 2 * BORDER;
     size_t pitch = padded(op->width);
-    uint32_t *words = scratch_get(scratch, HALFWAY, (word_pitch * word_rows + 32) * sizeof *words);
+    uint32_t *words = scratch_get(scratch, HALFWAY, (word_pitch * (word_rows + SPARE_ROWS) + 32) * sizeof *words);
     WarpedRow row;
     if (!words || !make_warped_row(&row, op, taps, scratch)) return 0;
     if (!is_shift) {
@@ -232,24 +246,27 @@ INLINE int warp_with(Tile *tile, const Op *op, const double *matrix, Taps taps, 
     if (!tile->planes) return 0;
     Point step = {fixed_point(matrix[0]), fixed_point(matrix[3])};
     Inside inside = {0, 0, {{0, 0}, {0, 0}}};
+    for (int channel = 0; channel < from.channels; channel++)
+        memset(tile_row(tile, channel, 0), (int)op->values[FILL + channel], pixel_count(tile));
     for (int y = 0; y < op->height; y++) {
         find_inside(&inside, matrix, y, &from, op->width);
         size_t begin = inside.begin, count = inside.end - inside.begin;
         if (is_shift && count > (size_t)from.width) count = from.width; /* as the rounding of a huge shear might */
-        if (count) {
-            Point point = {first_tap(coordinate(matrix, inside.begin, y), taps.across),
-                           first_tap(coordinate(matrix + 3, inside.begin, y), taps.down)};
-            if (!is_shift) {
-                locate(point, step, (uint32_t)word_pitch, count, row.offsets, row.rights, row.downs);
-                sample_row(words, word_pitch, taps, from.channels, count, &row);
-            }
-            for (int channel = 0; is_shift && channel < from.channels; channel++)
-                shift_row(&from, channel, point, taps, count, (uint8_t *)words, row.levels + channel * pitch);
+        if (!count) continue;
+        Point point = {first_tap(coordinate(matrix, inside.begin, y), taps.across),
+                       first_tap(coordinate(matrix + 3, inside.begin, y), taps.down)};
+#ifdef HAS_WARP_BY_PERMUTES
+        if (!is_shift && warp_by_permutes(words, word_pitch, point, step, taps, count, tile, tile_row(tile, 0, y) + begin))
+            continue;
+#endif
+        if (!is_shift) {
+            locate(point, step, (uint32_t)word_pitch, count, row.offsets, row.rights, row.downs);
+            sample_row(words, word_pitch, taps, from.channels, count, &row);
         }
         for (int channel = 0; channel < from.channels; channel++) {
-            uint8_t *out = tile_row(tile, channel, y);
-            if (count < (size_t)op->width) memset(out, (int)op->values[FILL + channel], op->width);
-            memcpy(out + begin, row.levels + channel * pitch, count);
+            const uint8_t *levels = row.levels + channel * pitch;
+            if (is_shift) levels = shifted_row(&from, channel, point, taps, count, (uint8_t *)words, row.levels);
+            memcpy(tile_row(tile, channel, y) + begin, levels, count);
         }
     }
     return 1;

@@ -1,4 +1,4 @@
-/* The colour ops that end a program, and the normalising, in one pass. Only avx2.c includes this.
+/* The colour ops that end a program, and the normalising, in one pass.
 
    Each short strip of pixels goes through all of them, so that the arithmetic runs while the stores wait for the memory. */
 enum { STRIP = HUE_PIXELS };
@@ -24,16 +24,16 @@ INLINE void write_strips(StripOp *ops, int op_count, const Tile *tile, const Can
     for (size_t first = 0, count = pixel_count(tile); first < count; first += STRIP) {
         for (int at = 0; at < op_count; at++) change_strip(ops + at, tile->planes + first, count);
         for (size_t channel = 0; channel < 3; channel++) {
-            __m256 scale = _mm256_set1_ps(canvas->scale[channel]), bias = _mm256_set1_ps(canvas->bias[channel]);
+            Floats scale = X86(set1_ps)(canvas->scale[channel]), bias = X86(set1_ps)(canvas->bias[channel]);
             const uint8_t *levels = tile->planes + channel * count + first;
-            for (size_t at = 0; at < STRIP; at += 8)
+            for (size_t at = 0; at < STRIP; at += WORDS)
                 put(out, channel * count + first + at, scaled(levels + at, scale, bias), type, 1);
         }
     }
 }
 
 /* Only the first op may be a CONTRAST, which needs the mean of the whole tile. */
-AVX2 static int write_jittered(const Op *op, const Op *end, const Tile *tile, const Canvas *canvas, uint8_t *out) {
+LOOP int write_jittered(const Op *op, const Op *end, const Tile *tile, const Canvas *canvas, uint8_t *out) {
     size_t count = pixel_count(tile);
     StripOp ops[4];
     int op_count = 0;

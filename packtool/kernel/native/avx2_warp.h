@@ -1,49 +1,6 @@
-/* Intrinsics for the few loops of tile_ops.h that a compiler makes poor vectors of. Only avx2.c includes this. */
+/* Intrinsics for a warp whose taps are gathered. Wider vectors gain nothing here, so avx512.c includes this too. */
 
-/* One byte of each word, as floats. */
-INLINE __m256 byte_of_each(__m256i words, int byte) {
-    __m256i mask = _mm256_add_epi32(_mm256_setr_epi32(0, 4, 8, 12, 0, 4, 8, 12), _mm256_set1_epi32((int)0x80808000 + byte));
-    return _mm256_cvtepi32_ps(_mm256_shuffle_epi8(words, mask));
-}
-
-/* A compiler's vectors cross their lanes to widen, and clamp before they narrow. Here narrowing does the clamping. */
-AVX2 static void enhance(const uint8_t *bases, uint8_t *levels, size_t count, float factor) {
-    static const int8_t in_order[16] = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
-    size_t at = 0;
-    for (; at + 32 <= count; at += 32) {
-        __m256i parts[4];
-        for (int byte = 0; byte < 4; byte++) {
-            __m256 base = byte_of_each(load(bases + at), byte), level = byte_of_each(load(levels + at), byte);
-            __m256 change = _mm256_mul_ps(_mm256_set1_ps(factor), _mm256_sub_ps(level, base));
-            parts[byte] = _mm256_cvttps_epi32(_mm256_add_ps(base, change));
-        }
-        __m256i low = _mm256_packs_epi32(parts[0], parts[1]), high = _mm256_packs_epi32(parts[2], parts[3]);
-        store(levels + at, _mm256_shuffle_epi8(_mm256_packus_epi16(low, high), load_twice(in_order)));
-    }
-    for (; at < count; at++) levels[at] = enhanced(bases[at], levels[at], factor);
-}
-
-/* No compiler makes vectors of this. A byte shuffle looks among 16 entries, and gives 0 for a negative index. So with
-   16 less each time, a level finds its entry in its own part of the table's half and in each part before that. Each
-   part is stored XORed with the one before it, and the XOR of all that a level finds is its own entry. */
-AVX2 static void look_up(uint8_t *levels, size_t count, const uint8_t *table) {
-    __m256i parts[16];
-    for (int part = 0; part < 16; part++) {
-        parts[part] = load_twice(table + 16 * part);
-        if (part % 8) parts[part] = _mm256_xor_si256(parts[part], load_twice(table + 16 * (part - 1)));
-    }
-    size_t at = 0;
-    for (; at + 32 <= count; at += 32) {
-        __m256i given = load(levels + at), index = _mm256_and_si256(given, _mm256_set1_epi8(127));
-        __m256i dark = _mm256_setzero_si256(), bright = dark;
-        for (int part = 0; part < 8; part++, index = _mm256_sub_epi8(index, _mm256_set1_epi8(16))) {
-            dark = _mm256_xor_si256(dark, _mm256_shuffle_epi8(parts[part], index));
-            bright = _mm256_xor_si256(bright, _mm256_shuffle_epi8(parts[8 + part], index));
-        }
-        store(levels + at, _mm256_blendv_epi8(dark, bright, given));
-    }
-    for (; at < count; at++) levels[at] = table[levels[at]];
-}
+INLINE __m256i in_both_lanes(const void *at) { return _mm256_broadcastsi128_si256(_mm_loadu_si128(at)); }
 
 INLINE __m128i two_pairs(const uint32_t *first, const uint32_t *second) {
     return _mm_castps_si128(_mm_loadh_pi(_mm_castsi128_ps(_mm_loadl_epi64((const __m128i *)first)), (const __m64 *)second));
@@ -56,8 +13,8 @@ INLINE void add_pairs(const uint32_t *words, const uint32_t *at, __m256i weights
     __m256i mixed[2], blues[2];
     for (int half = 0; half < 2; half++, at += 2) {
         __m256i pairs = _mm256_setr_m128i(two_pairs(words + at[0], words + at[1]), two_pairs(words + at[4], words + at[5]));
-        mixed[half] = _mm256_shuffle_epi8(pairs, load_twice(red_and_green));
-        blues[half] = _mm256_shuffle_epi8(pairs, load_twice(blue));
+        mixed[half] = _mm256_shuffle_epi8(pairs, in_both_lanes(red_and_green));
+        blues[half] = _mm256_shuffle_epi8(pairs, in_both_lanes(blue));
     }
     sums[0] = _mm256_add_epi32(sums[0], _mm256_madd_epi16(_mm256_unpacklo_epi64(mixed[0], mixed[1]), weights));
     sums[1] = _mm256_add_epi32(sums[1], _mm256_madd_epi16(_mm256_unpackhi_epi64(mixed[0], mixed[1]), weights));
@@ -84,7 +41,7 @@ INLINE void interpolate_squares(const uint32_t *words, size_t pitch, int taps, s
     for (size_t at = 0; at < count; at += 8) {
         __m256i across[4], down[4], zero = _mm256_setzero_si256(), half = _mm256_set1_epi32(own.half);
         __m256i totals[3] = {half, half, half};
-        eight_weights(load(own.rights + at), taps, across), eight_weights(load(own.downs + at), taps, down);
+        eight_weights(_mm256_loadu_si256((const void *)(own.rights + at)), taps, across), eight_weights(_mm256_loadu_si256((const void *)(own.downs + at)), taps, down);
         for (int y = 0; y < taps; y++) {
             __m256i sums[3] = {zero, zero, zero};
             for (int x = 0; x < taps; x += 2)
@@ -96,7 +53,7 @@ INLINE void interpolate_squares(const uint32_t *words, size_t pitch, int taps, s
         for (int channel = 0; channel < 3; channel++) totals[channel] = _mm256_srai_epi32(totals[channel], 2 * WEIGHT_BITS);
         __m256i levels = _mm256_packus_epi16(_mm256_packs_epi32(totals[0], totals[1]), _mm256_packs_epi32(totals[2], zero));
         uint64_t planes[4];
-        store(planes, _mm256_permutevar8x32_epi32(levels, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+        _mm256_storeu_si256((void *)planes, _mm256_permutevar8x32_epi32(levels, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
         for (size_t channel = 0; channel < 3; channel++) memcpy(own.levels + channel * own.pitch + at, planes + channel, 8);
     }
 }
