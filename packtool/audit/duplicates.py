@@ -73,7 +73,7 @@ def _other_store(pack: Pack) -> Store | None:
 def leaks(pack: Pack, other: Pack) -> LazyList:
     """Each sample that the other pack has too, with its first twin there."""
     looks = ["resize", "crop", "size", "fit", "interpolation", "channels", "dtype", "store", "quality", "exif"]
-    looks += ["shrink_only", "subsampling"]
+    looks += ["shrink_only", "subsampling", "fast_decode"]
     if pack.recipe.normalized:
         looks += ["mean", "std", "value_range"]
     if differing := [name for name in looks if getattr(pack.recipe, name) != getattr(other.recipe, name)]:

@@ -39,6 +39,7 @@ _NOUNS = {
     "boxes": "box", "polygons": "polygon", "flags": "flag", "keypoints": "keypoint", "rotated_boxes": "turned box",
 }  # fmt: skip
 _BOX_SLACK = 0.01  # pixels
+_FAST_DECODE_ERROR = 3  # levels on average, which allows for fine patterns
 
 
 def differences(
@@ -180,6 +181,8 @@ def _pixels(stored: Array, recipe: Recipe, wanted: Array, slack: float) -> Itera
     distance = np.abs(stored - wanted)
     if not (store := store_named(recipe.store)).is_plain:
         most, mean = 255, store.expected_error(wanted, recipe)
+    if recipe.fast_decode:
+        most, mean = 255, mean + _FAST_DECODE_ERROR
     if not (distance.max() <= most and distance.mean() <= mean):
         yield (
             f"its pixels differ from the source's by up to {distance.max():.0f} levels, "

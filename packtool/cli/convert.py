@@ -18,7 +18,8 @@ from packtool.write.options import Options
 _TOPICS = {
     "Common options": "resize crop size store labels like on_error duplicates dry_run quiet help",
     "A pack that exists": "append changed overwrite discard repair",
-    "Pixels": "shrink_only fit interpolation color dtype normalize mean std exif background input_range nodata",
+    "Pixels": "shrink_only fit interpolation fast_decode color dtype normalize mean std exif background input_range "
+    "nodata",
     "Labels and tables": "classes label_column label_separator missing_label columns split_column name_labels "
     "class_folders",
     "Masks, keypoints and turned boxes": "masks mask_values snap_masks ignore_index with_ flip_idx",

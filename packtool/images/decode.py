@@ -59,13 +59,15 @@ def check_pixels(height: int, width: int, max_pixels: int, what: str = "it is") 
         raise BadImage(f"{what} {width:,} x {height:,}, above the limit of {max_pixels:,} pixels (--max-pixels)")
 
 
-def decode(data: bytes, max_pixels: int, background: Colour | None, keeps_depth: bool = False) -> Decoded | DeepDecoded:
+def decode(
+    data: bytes, max_pixels: int, background: Colour | None, keeps_depth: bool = False, reduction: int = 1
+) -> Decoded | DeepDecoded:
     """RGB pixels. Those of a JPEG are valid until this thread's next decode.
 
-    With `keeps_depth`, a file of more than 8 bits gives its own values.
+    With `keeps_depth`, a file of more than 8 bits gives its own values. See `jpeg.decode` for `reduction`.
     """
     if data[:3] == b"\xff\xd8\xff":
-        return _decode_jpeg(data, max_pixels)
+        return _decode_jpeg(data, max_pixels, reduction)
     stream, size = _WatchedStream(data), (0, 0)
     try:
         picture = opened(stream, data)
@@ -130,12 +132,15 @@ def _losses(picture: Any, background: Colour | None) -> list[str]:
     )
 
 
-def _decode_jpeg(data: bytes, max_pixels: int) -> Decoded:
+def _decode_jpeg(data: bytes, max_pixels: int, reduction: int) -> Decoded:
     header = jpeg.read_header(data)
     check_pixels(header.height, header.width, max_pixels)
-    image = jpeg.decode(data, header)
+    return Decoded(jpeg.decode(data, header, reduction), header.orientation, traits_of_jpeg(data, header))
+
+
+def traits_of_jpeg(data: bytes, header: jpeg.Header) -> list[str]:
     if header.frame == 0xC0 and header.components == 3 and not header.has_more_pictures and data[-2:] == b"\xff\xd9":
-        return Decoded(image, header.orientation, ["JPEG"])
+        return ["JPEG"]
     kinds = {
         "JPEG": True,
         traits.GRAY: header.components == 1,
@@ -146,7 +151,7 @@ def _decode_jpeg(data: bytes, max_pixels: int) -> Decoded:
         "MPO": header.has_more_pictures,
         "trailing bytes": not data.endswith(b"\xff\xd9"),
     }
-    return Decoded(image, header.orientation, [kind for kind, holds in kinds.items() if holds])
+    return [kind for kind, holds in kinds.items() if holds]
 
 
 class _WatchedStream(io.BytesIO):

@@ -10,13 +10,14 @@ import io
 import os
 import struct
 import threading
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from packtool.arrays import Array
 from packtool.errors import BadImage, OptionError
 
+START, _END = b"\xff\xd8\xff", b"\xff\xd9"
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _HARMFUL = ("premature end", "bad huffman code", "bad arithmetic code", "instead of rst")
 _KEPT_BUFFER_BYTES = 64 << 20
@@ -125,10 +126,17 @@ def _turbo() -> Any:
         return None
 
 
-def turbo_addresses(names: tuple[str, ...]) -> list[int] | None:
-    """Of the library's functions, by PyTurboJPEG's names for them, if it has them all."""
-    functions = [getattr(_turbo(), f"_TurboJPEG__{name}", None) for name in names]
-    return [ctypes.cast(each, ctypes.c_void_p).value or 0 for each in functions if each] if all(functions) else None
+def native_decoder(name: str) -> tuple[str, Array] | None:
+    """One of jpeg.c's, with the library's functions in the order of its Turbo."""
+    return _native_decoder(name, _turbo())
+
+
+@functools.cache
+def _native_decoder(name: str, turbo: Any) -> tuple[str, Array] | None:
+    names = "init_decompress", "decompress_header", "decompress", "get_error_str2", "destroy"
+    if not all(functions := [getattr(turbo, f"_TurboJPEG__{each}", None) for each in names]):
+        return None
+    return name, np.array([ctypes.cast(cast(Any, each), ctypes.c_void_p).value for each in functions], np.uintp)
 
 
 def _pointer(values: Array) -> Any:
@@ -166,8 +174,8 @@ def _by_turbo(data: Any, shape: tuple[int, int, int]) -> Array:
     return image
 
 
-def _by_fallback(data: Any, shape: tuple[int, int, int]) -> Array:
-    image = _by_opencv(data, shape) if has_opencv() else _by_pillow(data, shape)
+def _by_fallback(data: Any, shape: tuple[int, int, int], reduction: int = 1) -> Array:
+    image = _by_opencv(data, shape) if has_opencv() and reduction == 1 else _by_pillow(data, shape, reduction)
     if image is None:
         rule_out_memory(*shape[:2])
         raise BadImage("the JPEG is damaged")
@@ -185,24 +193,34 @@ def _by_opencv(data: Any, shape: tuple[int, int, int]) -> Array | None:
         return None
 
 
-def _by_pillow(data: Any, shape: tuple[int, int, int]) -> Array | None:
+def _by_pillow(data: Any, shape: tuple[int, int, int], reduction: int) -> Array | None:
     from PIL.JpegImagePlugin import JpegImageFile
 
     try:
-        return np.array(JpegImageFile(io.BytesIO(data)).convert("RGB" if shape[2] == 3 else "L"))
+        picture = JpegImageFile(io.BytesIO(data))
+        picture.draft(None, (picture.width // reduction, picture.height // reduction))
+        return np.array(picture.convert("RGB" if shape[2] == 3 else "L"))
     except (OSError, SyntaxError, ValueError):
         return None
 
 
-def decode(data: bytes, header: Header) -> Array:
-    """RGB pixels, valid until this thread's next decode. A cut-off file raises, whichever decoder is in use."""
+def is_cut_off(data: bytes, header: Header) -> bool:
+    return not data.endswith(_END) and data.find(_END, header.scan_start) < 0
+
+
+def decode(data: bytes, header: Header, reduction: int = 1) -> Array:
+    """RGB pixels, valid until this thread's next decode. A cut-off file raises, whichever decoder is in use.
+
+    A `reduction` of 2, 4 or 8 divides the sides, rounding up. It is for lossy gray or colour, and not for CMYK.
+    """
+    shape = -(-header.height // reduction), -(-header.width // reduction), 3
     if header.bits != 8:
         raise BadImage(f"it is a {header.bits}-bit JPEG, and only 8-bit JPEG is read")
-    if not data.endswith(b"\xff\xd9") and data.find(b"\xff\xd9", header.scan_start) < 0:
+    if is_cut_off(data, header):
         raise BadImage(f"the JPEG is cut off: it ends after {len(data):,} bytes")
     if _turbo() and header.components in (1, 3) and not header.is_lossless:
         try:
-            return _by_turbo(data, (header.height, header.width, 3))
+            return _by_turbo(data, shape)
         except OSError as error:
             if any(words in str(error).lower() for words in _HARMFUL):
                 raise BadImage(f"the JPEG is cut off or damaged ({error})") from None
@@ -210,7 +228,7 @@ def decode(data: bytes, header: Header) -> Array:
         return _by_fallback(data, (header.height, header.width, 1)).repeat(
             3, axis=2
         )  # libjpeg converts no colours in lossless mode
-    image = _by_fallback(data, (header.height, header.width, 3))
+    image = _by_fallback(data, shape, reduction)
     suspect = header.is_progressive or header.components == 4 or (image[-1, -1] == 128).all()
     if suspect and not header.is_arithmetic and _is_starved(data, header):
         raise BadImage("the JPEG is cut off: its data ends before its picture does")

@@ -5,7 +5,7 @@ import os
 import statistics
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from packtool.stores import Store
 
 T = TypeVar("T")
+Decoder = tuple[str, Array]  # its name in C, and the addresses of its library's functions
 Outputs = tuple[tuple[Array, ...], ...]  # for each view
 PATHS = native.paths()
 _this_thread = threading.local()
@@ -33,6 +34,12 @@ class Buffers:
         stores = {store for _, store in self.each if store}
         decoders = {store: store.native_decoder() or functools.partial(_decoded, store) for store in stores}
         self.for_native = native.buffers(tuple((each, decoders[store] if store else None) for each, store in self.each))
+
+    @classmethod
+    def of_files(cls, files: Iterable[tuple[Any, ...]]) -> "Buffers":
+        """Each begins with a source's file as bytes, and its Decoder."""
+        (buffers := cls(())).for_native = native.buffers(tuple([each[:2] for each in files]))
+        return buffers
 
     def release(self) -> None:
         del self.each, self.for_native

@@ -47,6 +47,7 @@ class Recipe:
     ignore_index: int | None = None
     depth: bool = False
     grid: int = 1
+    fast_decode: bool | None = None
 
     @property
     def changes_sizes(self) -> bool:

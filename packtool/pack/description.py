@@ -43,6 +43,7 @@ def steps(recipe: Recipe) -> str:
     (height, width), store = recipe.size or (0, 0), store_named(recipe.store)
     resized = "shrunk to at most" if recipe.shrink_only else "resized to"
     done = {
+        "large JPEGs decoded at a reduced scale": recipe.fast_decode,
         "turned upright by their EXIF": recipe.exif == "apply",
         f"laid on the colour {recipe.background}": recipe.background,
         f"short side {resized} {recipe.resize} ({recipe.interpolation})": recipe.resize,

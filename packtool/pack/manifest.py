@@ -43,7 +43,7 @@ SCHEMA: dict[type, dict[str, Any]] = {
         "size": OrNull((int, int)), "fit": {"stretch", "pad"}, "interpolation": {"bilinear", "bicubic"},
         "exif": {"apply", "ignore"}, "background": OrNull((int, int, int)), "store": STORES.keys(),
         "quality": OrNull(int), "default_crop": OrNull(int), "shrink_only": bool, "subsampling": OrNull({"444"}),
-        "depth": bool, "grid": int,
+        "depth": bool, "grid": int, "fast_decode": bool,
     },
     Role: {"recipe": Recipe, "scale": (int, int), "psnr": OrNull((float, float))},
     Origin: {"kind": str, "split": str, "options": {str: str}, "shuffle": OrNull(int), "samples_per_shard": int},

@@ -36,14 +36,26 @@ class Names:
         return len(self._blocks) * _BLOCK + len(self._open)
 
     def __getitem__(self, index: int) -> str:
-        number, at = divmod(index, _BLOCK)
+        return self._block(index // _BLOCK)[index % _BLOCK]
+
+    def _block(self, number: int) -> list[str]:
         if number == len(self._blocks):
-            return self._open[at]
+            return self._open
         last = self._last
         if last[0] != number:
             other, self._before_last = self._before_last, last
             self._last = last = other if other[0] == number else (number, _unpacked(self._blocks[number]))
-        return last[1][at]
+        return last[1]
+
+    def take(self, indices: Iterable[int]) -> list[str]:
+        """Quicker than one by one, where neighbours follow each other."""
+        found, number, block = [], -1, self._open
+        for index in indices:
+            if index // _BLOCK != number:
+                number = index // _BLOCK
+                block = self._block(number)
+            found.append(block[index % _BLOCK])
+        return found
 
     def __iter__(self) -> Iterator[str]:
         return itertools.chain.from_iterable(itertools.chain(map(_unpacked, self._blocks[:]), [self._open[:]]))

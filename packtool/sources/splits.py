@@ -68,6 +68,14 @@ class Sample(NamedTuple):
     def images(self) -> dict[str, bytes | Array]:
         return {IMAGE: self.image, **self.roles}
 
+    @property
+    def nbytes(self) -> int:
+        """Of its images, and of the fields that are arrays."""
+        total = 0
+        for each in (self.image, *self.roles.values(), *self.fields.values()):
+            total += len(each) if isinstance(each, bytes) else getattr(each, "nbytes", 0)
+        return total
+
 
 class Fault(NamedTuple):
     """Something wrong that was found while listing, such as a label without an image. It obeys --on-error.
@@ -111,6 +119,10 @@ class Samples(abc.ABC):
     @abc.abstractmethod
     def load(self, index: int) -> Sample:
         """Raises SampleError with the cause alone. The caller adds `where`."""
+
+    def ready_for(self, indices: Sequence[int]) -> "Samples":
+        """The same samples, for one thread that is about to load these. It may have read them all at once."""
+        return self
 
     @abc.abstractmethod
     def where(self, index: int) -> str:

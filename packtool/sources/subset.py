@@ -1,5 +1,6 @@
 """Some of a source's samples, in any order."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -18,6 +19,11 @@ class Subset(Samples):
 
     def load(self, index: int) -> Sample:
         return self.whole.load(int(self.indices[index]))
+
+    def ready_for(self, indices: Sequence[int]) -> Samples:
+        twin = copy.copy(self)
+        twin.whole = self.whole.ready_for(self.indices[list(indices)].tolist())
+        return twin
 
     def where(self, index: int) -> str:
         return self.whole.where(int(self.indices[index]))

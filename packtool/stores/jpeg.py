@@ -60,11 +60,7 @@ class JpegStore(Store):
             raise BadImage(f"the stored JPEG is damaged ({error})") from None
 
     def native_decoder(self) -> tuple[str, Array] | None:
-        # In the order of Turbo's members in jpeg.c.
-        addresses = jpeg.turbo_addresses(
-            ("init_decompress", "decompress_header", "decompress", "get_error_str2", "destroy")
-        )
-        return ("jpeg", np.array(addresses, np.uintp)) if addresses else None
+        return jpeg.native_decoder("jpeg")
 
     def expected_error(self, image: Array, recipe: "Recipe") -> float:
         """About that of Pillow's own JPEG."""

@@ -61,6 +61,11 @@ class Options(SourceOptions):
     interpolation: str | None = option(
         "The filter, antialiased as Pillow's. Default: bilinear.", ("bilinear", "bicubic")
     )
+    fast_decode: bool = option(
+        "Decode a JPEG at a half, a quarter or an eighth where it is then shrunk by at least 2 more. Pixels differ "
+        "from Pillow's by about half a level on average, and at sharp edges by up to about 20.",
+        default=False,
+    )
     dtype: Any = option(
         "Whole numbers are normalised as they are read, and floats are stored normalised. Default: uint8, but with "
         "--color all the source's own.",

@@ -20,7 +20,7 @@ KERNEL_CALLS = [
 
 @contextlib.contextmanager
 def seconds_inside(calls: list[tuple[Any, str]]) -> Iterator[Callable[[], float]]:
-    """Gives a clock of the CPU time in these calls. It counts those that are still running, as a Reader's threads are."""
+    """Gives a clock of the CPU time in these calls. It counts one that is still running, as a Reader's are."""
     ended, running = list[float](), dict[int, float]()
 
     def timed(call: Callable[..., Any]) -> Callable[..., Any]:

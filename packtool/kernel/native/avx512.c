@@ -13,6 +13,7 @@
 #define INLINE AVX512 __attribute__((always_inline)) static inline
 #define LOOP AVX512 __attribute__((noinline)) static
 
+enum { OF_AVX2, OF_GROUPS, OF_QUADS }; /* a filter's table */
 static const Path *avx2;
 static const __mmask64 FIRST_OF_TWO_BYTES = 0x5555555555555555, FIRST_OF_FOUR_BYTES = 0x1111111111111111;
 
@@ -117,17 +118,43 @@ INLINE void tabulate_group(const Filter *filter, size_t x, Group *group) {
         store(group->weights[tap / 2], _mm512_i32gather_epi32(places, filter->weights + x * filter->taps + tap, 4));
 }
 
+/* Four outputs of a strong reduction, one in each lane. A 64-byte load has the next eight taps of them all. */
+typedef struct {
+    int32_t start[16];
+    uint16_t offsets[32];
+    int16_t weights[][32]; /* one vector for each eight taps */
+} Quad;
+
+static inline size_t quad_bytes(int taps) { return sizeof(Quad) + (taps + 7) / 8 * sizeof(__m512i); }
+
+AVX512 static int tabulate_quads(Filter *filter, Scratch *scratch) {
+    size_t count = padded(filter->count), bytes = quad_bytes(filter->taps);
+    for (size_t x = 0; x < count; x += 4)
+        if (abs(filter->first[x + 3] - filter->first[x]) > 56 || filter->taps < 10) return avx2->tabulate(filter, scratch);
+    uint8_t *table = filter->table = scratch_get(scratch, FILTER_TABLE, count / 4 * bytes);
+    if (!table) return 0;
+    memset(table, 0, count / 4 * bytes);
+    for (size_t x = 0; x < count; x++) {
+        Quad *quad = (Quad *)(table + x / 4 * bytes);
+        quad->start[0] = least_of(filter->first + x / 4 * 4, 4);
+        for (int tap = 0; tap < 8; tap++) quad->offsets[x % 4 * 8 + tap] = (uint16_t)(filter->first[x] - quad->start[0] + tap);
+        for (int tap = 0; tap < filter->taps; tap++) quad->weights[tap / 8][x % 4 * 8 + tap % 8] = filter->weights[x * filter->taps + tap];
+    }
+    filter->table_kind = OF_QUADS;
+    return 1;
+}
+
 AVX512 static int tabulate(Filter *filter, Scratch *scratch) {
     size_t count = padded(filter->count), step = has_two_taps(filter) ? 32 : 16;
     size_t bytes = has_two_taps(filter) ? sizeof(Pairs) : group_bytes(filter->taps);
     for (size_t x = 0; x < count; x += step)
-        if (abs(filter->first[x + step - 1] - filter->first[x]) > 62) return avx2->tabulate(filter, scratch);
+        if (abs(filter->first[x + step - 1] - filter->first[x]) > 62) return tabulate_quads(filter, scratch);
     uint8_t *table = filter->table = scratch_get(scratch, FILTER_TABLE, count / step * bytes);
     for (size_t x = 0; table && x < count; x += step, table += bytes) {
         if (has_two_taps(filter)) tabulate_pairs(filter, x, (Pairs *)table);
         else tabulate_group(filter, x, (Group *)table);
     }
-    filter->is_table_wide = 1;
+    filter->table_kind = OF_GROUPS;
     return table != NULL;
 }
 
@@ -173,10 +200,44 @@ INLINE void filter_by_table(const Filter *filter, int taps, const uint8_t *plane
     }
 }
 
+/* From four vectors with four partial sums in each lane, to their sixteen sums in order. */
+INLINE __m512i lane_sums(const __m512i parts[4]) {
+    __m512i front = _mm512_add_epi32(_mm512_unpacklo_epi32(parts[0], parts[1]), _mm512_unpackhi_epi32(parts[0], parts[1]));
+    __m512i back = _mm512_add_epi32(_mm512_unpacklo_epi32(parts[2], parts[3]), _mm512_unpackhi_epi32(parts[2], parts[3]));
+    __m512i sums = _mm512_add_epi32(_mm512_unpacklo_epi64(front, back), _mm512_unpackhi_epi64(front, back));
+    return _mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), sums);
+}
+
+INLINE void filter_by_quads(const Filter *filter, const uint8_t *planes, size_t pitch, int channels, int16_t *out) {
+    const uint8_t *table = filter->table;
+    size_t count = padded(filter->count), bytes = quad_bytes(filter->taps);
+    __m512i half = _mm512_set1_epi32(1 << (filter->shift - 1)), shift = _mm512_set1_epi32(filter->shift);
+    for (size_t x = 0; x < count; x += 32) {
+        __m512i levels[3][2];
+        for (int sixteen = 0; sixteen < 2; sixteen++) {
+            __m512i parts[3][4];
+            for (int at = 0; at < 4; at++, table += bytes) {
+                const Quad *quad = (const Quad *)table;
+                for (int channel = 0; channel < channels; channel++) parts[channel][at] = _mm512_setzero_si512();
+                for (int tap = 0; tap < filter->taps; tap += 8)
+                    for (int channel = 0; channel < channels; channel++)
+                        parts[channel][at] = _mm512_dpwssd_epi32(parts[channel][at], load(quad->weights[tap / 8]),
+                                                                 bytes_at(quad->offsets, load(planes + channel * pitch + quad->start[0] + tap)));
+            }
+            for (int channel = 0; channel < channels; channel++)
+                levels[channel][sixteen] = _mm512_srav_epi32(_mm512_add_epi32(lane_sums(parts[channel]), half), shift);
+        }
+        for (int channel = 0; channel < channels; channel++)
+            store(out + channel * count + x, _mm512_min_epu16(packed(levels[channel][0], levels[channel][1]), _mm512_set1_epi16(255)));
+    }
+}
+
 AVX512 static void filter_columns(const Filter *filter, const uint8_t *planes, size_t pitch, int channels,
                                   int16_t *out) {
     int taps = has_two_taps(filter) ? 0 : filter->taps;
-    if (!filter->is_table_wide) avx2->filter_columns(filter, planes, pitch, channels, out);
+    if (filter->table_kind == OF_AVX2) avx2->filter_columns(filter, planes, pitch, channels, out);
+    else if (filter->table_kind == OF_QUADS && channels == 1) filter_by_quads(filter, planes, pitch, 1, out);
+    else if (filter->table_kind == OF_QUADS) filter_by_quads(filter, planes, pitch, 3, out);
     else if (channels == 1) filter_by_table(filter, taps, planes, pitch, 1, out);
     else if (taps == 0) filter_by_table(filter, 0, planes, pitch, 3, out);
     else if (taps == 4) filter_by_table(filter, 4, planes, pitch, 3, out);

@@ -1,9 +1,17 @@
-/* What reading needs of a pack's files beside their pixels: mappings and read-ahead. */
+/* What is done with files beside their pixels: a pack's mappings and read-ahead, and a source's many small files. */
 #ifndef PACKTOOL_FILES_H
 #define PACKTOOL_FILES_H
 
 #include <stddef.h>
 #include <stdint.h>
+
+typedef struct {
+    int64_t bytes, written_at, changed_at; /* the times are in nanoseconds */
+} FileStamp;
+
+/* These give -1 bytes for anything but a regular file that all goes well with, and on Windows. Python then tries. */
+int64_t read_file(const char *path, uint8_t *out, int64_t room);
+FileStamp stamp_of(const char *path);
 
 void read_ahead(const uint8_t *start, size_t bytes);
 long disk_reads(void); /* a count that grows when this thread reads from a disk */

@@ -12,7 +12,7 @@
 #define PREFETCH(address) ((void)(address))
 #endif
 
-enum { MAX_SIDE = 1 << 24, MAX_CHANNELS = 64, CACHE_LINE = 64, KEPT_SLOT_BYTES = 32 << 20, SMALL_IMAGE_BYTES = 16384 };
+enum { MAX_SIDE = 1 << 24, MAX_CHANNELS = 64, CACHE_LINE = 64, KEPT_SLOT_BYTES = 64 << 20, SMALL_IMAGE_BYTES = 16384 };
 
 typedef enum { UINT8, FLOAT16, FLOAT32, BFLOAT16, UINT16, INT16 } Type; /* the last two are only read */
 
@@ -94,7 +94,7 @@ typedef struct {
     int32_t *first, *length;
     int16_t *weights;
     void *table; /* the same weights as one instruction set likes them, or NULL */
-    int is_table_wide; /* whether AVX-512 made it, and did not leave that to AVX2 */
+    int table_kind; /* for AVX-512, which has two and leaves other filters to AVX2 */
 } Filter;
 
 /* One thread's working memory, kept from one task to the next. A tile goes back and forth between a pair of slots,

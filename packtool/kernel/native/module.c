@@ -198,6 +198,40 @@ static PyObject *py_iou_crop_boxes(PyObject *module, PyObject *args) {
     return Py_BuildValue("");
 }
 
+/* Whether these are so many paths, each with a zero after it. */
+static int are_paths(Memory paths, int64_t count) {
+    for (int64_t at = 0; at < paths.bytes; at++) count -= !paths.start[at];
+    return !count || refuse("the arrays differ in length");
+}
+
+static PyObject *py_read_files(PyObject *module, PyObject *args) {
+    Memory names, room, sizes;
+    (void)module;
+    if (!PyArg_ParseTuple(args, "O&O&O&", memory_of, &names, memory_of, &room, table_of, &sizes) || !are_paths(names, sizes.bytes / 8))
+        return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    const char *path = (const char *)names.start;
+    for (int64_t at = 0, used = 0; at < sizes.bytes / 8; at++, path += strlen(path) + 1) {
+        int64_t bytes = ((int64_t *)sizes.start)[at] = read_file(path, (uint8_t *)room.start + used, room.bytes - used);
+        used += bytes < 0 ? 0 : bytes;
+    }
+    Py_END_ALLOW_THREADS
+    return Py_BuildValue("");
+}
+
+static PyObject *py_stamp_files(PyObject *module, PyObject *args) {
+    Memory names, out;
+    (void)module;
+    if (!PyArg_ParseTuple(args, "O&O&", memory_of, &names, table_of, &out) || !are_paths(names, out.bytes / sizeof(FileStamp)))
+        return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    const char *path = (const char *)names.start;
+    for (size_t at = 0; at < out.bytes / sizeof(FileStamp); at++, path += strlen(path) + 1)
+        ((FileStamp *)out.start)[at] = stamp_of(path);
+    Py_END_ALLOW_THREADS
+    return Py_BuildValue("");
+}
+
 static PyObject *py_disk_reads(PyObject *module, PyObject *unused) {
     (void)module, (void)unused;
     return PyLong_FromLong(disk_reads());
@@ -262,6 +296,8 @@ static PyMethodDef methods[] = {
     {"write_ops", py_write_ops, METH_VARARGS, "Write an op at each of some places, from columns."},
     {"resized_crop_boxes", py_resized_crop_boxes, METH_VARARGS, "Write RandomResizedCrop's box for each image."},
     {"iou_crop_boxes", py_iou_crop_boxes, METH_VARARGS, "Write RandomIoUCrop's box for each image."},
+    {"read_files", py_read_files, METH_VARARGS, "Read whole files, one after another, and write each one's size."},
+    {"stamp_files", py_stamp_files, METH_VARARGS, "Write each file's size and its two times."},
     {"disk_reads", py_disk_reads, METH_NOARGS, "A count that grows when this thread reads from a disk."},
     {"watch_mappings", py_watch_mappings, METH_NOARGS, "Take SIGBUS back, if another library has claimed it."},
 #ifndef _WIN32

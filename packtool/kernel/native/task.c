@@ -7,7 +7,7 @@
 
 enum { SAMPLES_AHEAD = 10, SMALL_SAMPLE_BYTES = 4096 };
 
-static const Decoder *const decoders[] = {&compact_decoder, &jpeg_decoder};
+static const Decoder *const decoders[] = {&compact_decoder, &jpeg_decoder, &jpeg_file_decoder, &png_file_decoder};
 
 const Decoder *find_decoder(const char *name) {
     for (size_t at = 0; at < sizeof decoders / sizeof *decoders; at++)

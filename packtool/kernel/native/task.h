@@ -6,7 +6,7 @@
 
 enum { MESSAGE_BYTES = 256 };
 
-/* How a store's bytes become uint8 pixels. `library` is what the store's Python file has looked up for it. `decode`
+/* How a store's bytes, or a source's file, become uint8 pixels. `library` is what the store's Python file has looked up for it. `decode`
    makes at least the `wanted` pixels, in scratch memory. For a damaged sample, it writes the cause to `message`. */
 typedef struct {
     const char *name;
@@ -15,7 +15,7 @@ typedef struct {
                      Image *image, char *message);
 } Decoder;
 
-extern const Decoder compact_decoder, jpeg_decoder;
+extern const Decoder compact_decoder, jpeg_decoder, jpeg_file_decoder, png_file_decoder;
 
 typedef struct {
     const uint8_t *start;

@@ -17,7 +17,7 @@ def check(splits: Splits, report: Report) -> None:
     source = next(iter(splits.values()))
     if len(splits) > 1 or report.has_declared_splits or report.options.split_column or not (own := image_files(source)):
         return
-    paths = {posixpath.dirname(path): path for path in map(own.files.names.__getitem__, own.numbers.tolist())}
+    paths = {path.rpartition("/")[0]: path for path in map(own.files.names.__getitem__, own.numbers.tolist())}
     children = collections.defaultdict[str, set[str]](set)
     for home in paths:
         while home:

@@ -1,7 +1,8 @@
 """Samples that are image files."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ class FileSamples(Samples):
     Names start after `prefix`, the folder of the split.
     """
 
+    _contents: Mapping[int, bytes] = MappingProxyType({})
+
     def __init__(self, files: Files, numbers: Array, fields: Mapping[str, Any] | None = None, prefix: str = "") -> None:
         self.files, self.numbers, self.fields, self.prefix = files, numbers, fields or {}, prefix
         self.count = len(numbers)
@@ -29,9 +32,9 @@ class FileSamples(Samples):
         return self.files.where(int(self.numbers[index]))
 
     def stamps(self, indices: Iterable[int]) -> Iterator[str]:
-        for index in indices:
-            fields = [np.asarray(value).tobytes().hex() for value in self._fields(index).values()]
-            yield f"{self.name(index)} {self.files.stamp(int(self.numbers[index]))} {fields}"
+        numbers = self.numbers[indices := list(indices)].tolist()
+        yield from (self.prefix, *self.files.stamps(numbers))
+        yield " ".join([np.asarray(each).tobytes().hex() for at in indices for each in self._fields(at).values()])
 
     def changed_at(self, index: int) -> float:
         return self.files.changed_at(int(self.numbers[index]))
@@ -43,7 +46,12 @@ class FileSamples(Samples):
         return {name: values[index] for name, values in self.fields.items()}
 
     def load(self, index: int) -> Sample:
-        return Sample(self.files.read(int(self.numbers[index])), self._fields(index))
+        return Sample(self._contents.get(index) or self.files.read(int(self.numbers[index])), self._fields(index))
+
+    def ready_for(self, indices: Sequence[int]) -> "FileSamples":
+        twin = copy.copy(self)
+        twin._contents = dict(zip(indices, self.files.read_small(self.numbers[list(indices)].tolist()), strict=False))
+        return twin
 
     def with_fields(self, more: Mapping[str, Any]) -> "FileSamples":
         twin = copy.copy(self)

@@ -2,6 +2,7 @@
 
 import array
 import bisect
+import itertools
 import os
 import posixpath
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -11,6 +12,7 @@ import numpy as np
 
 from packtool.arrays import Array
 from packtool.errors import SampleError, StorageError
+from packtool.kernel import native
 from packtool.pack.folders import UNFINISHED
 from packtool.pack.manifest import DATA_FILE, MANIFEST
 from packtool.sources.archives.tree import ArchivePlace
@@ -21,6 +23,7 @@ from packtool.sources.vocabulary import IMAGE_EXTENSIONS, is_litter
 from packtool.storage.place import MissingFileError, Place, UnreadableFileError, changed_at
 
 REMOTE_THREADS = 16  # for many small requests, each of which mostly waits
+_AT_ONCE, _SMALL_FILES_BYTES = 1024, 3 << 20
 _LABEL_EXTENSIONS = (".txt", ".xml", ".json", ".jsonl", ".csv")
 
 
@@ -137,14 +140,14 @@ class Files:
         self._paths = sorted(self.folders)
 
     def _add(self, path: str, found: Content) -> None:
-        first = len(self.names)
+        first, start = len(self.names), posixpath.join(path, "")
         for at, name in enumerate(found.files):
             if not name.lower().endswith(self._extensions):
-                self.others.append(posixpath.join(path, name))
+                self.others.append(start + name)
                 continue
             if name in found.dead_links:
                 self._dead_links.add(len(self.names))
-            self.names.append(posixpath.join(path, name))
+            self.names.append(start + name)
             if found.keys:
                 self._keys.append(found.keys[at])
             elif found.stamps:
@@ -158,8 +161,9 @@ class Files:
 
     def _fingerprint(self, found: Content) -> int:
         """Of a folder's images, and of the files that may be their labels. A log file may come and go."""
-        names = (name for name in found.files if name.lower().endswith((*self._extensions, *_LABEL_EXTENSIONS)))
-        return sum(hash((name, found.stamps.get(name))) for name in names)
+        extensions = *self._extensions, *_LABEL_EXTENSIONS
+        names = [name for name in found.files if name.lower().endswith(extensions)]
+        return sum(map(hash, zip(names, map(found.stamps.get, names), strict=True)))
 
     def changed_folder(self) -> Place | None:
         """A folder that does not hold the files that it held when it was listed. An archive is watched as a whole."""
@@ -214,6 +218,29 @@ class Files:
             return (self.root / self.names[number]).stat()[1]
         except StorageError:
             return ""
+
+    def stamps(self, numbers: list[int]) -> Iterator[str]:
+        """Text that changes with any of these files, or with their names."""
+        for first in range(0, len(numbers), _AT_ONCE):
+            names = self.names.take(own := numbers[first : first + _AT_ONCE])
+            found = np.full((len(own), 3), -1, np.int64)
+            if self.root.is_on_disk:
+                native.stamp_files(self._paths_of(names), found)
+            yield from ("\0".join(names), found.tobytes().hex())
+            yield from (self.stamp(own[at]) for at in np.flatnonzero(found[:, 0] < 0).tolist())
+
+    def read_small(self, numbers: list[int]) -> list[bytes]:
+        """Those of these files that are on a disk and are quick to read at once. The others are empty: use `read`."""
+        if not self.root.is_on_disk or len(numbers) < 2:
+            return []
+        room, sizes = np.empty(min(_SMALL_FILES_BYTES, self._limit_bytes), np.uint8), np.empty(len(numbers), np.int64)
+        native.read_files(self._paths_of(self.names.take(numbers)), room, sizes)
+        data, edges = room.data, itertools.pairwise([0, *sizes.clip(0).cumsum().tolist()])
+        return [bytes(data[first:end]) for first, end in edges]
+
+    def _paths_of(self, names: list[str]) -> bytes:
+        root = os.path.join(self.root.path, "")
+        return os.fsencode(root + f"\0{root}".join(names) + "\0")
 
     def changed_at(self, number: int) -> float:
         if tree := self.tree_of_archives:

@@ -49,8 +49,8 @@ class _Images(FileSamples):
         return self._mask_of.get(number := int(self.numbers[index]), number)
 
     def stamps(self, indices: Iterable[int]) -> Iterator[str]:
-        for index in indices:
-            yield from (*super().stamps([index]), self.files.stamp(self._mask_number(index)))
+        yield from super().stamps(indices := list(indices))
+        yield from self.files.stamps([self._mask_number(index) for index in indices])
 
     def changed_at(self, index: int) -> float:
         return max(super().changed_at(index), self.files.changed_at(self._mask_number(index)))

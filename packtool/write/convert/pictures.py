@@ -19,10 +19,10 @@ class PictureReading:
     stated_range: str | None
     refuses_colour: bool
 
-    def pixels_of(self, image: bytes | Array) -> decode.Decoded:
+    def pixels_of(self, image: bytes | Array, reduction: int = 1) -> decode.Decoded:
         """Raises BadImage or SampleError."""
         if isinstance(image, bytes):
-            return self._from_file(image)
+            return self._from_file(image, reduction)
         decode.check_pixels(image.shape[0], image.shape[1], self.max_pixels)
         self._check_gray(image)
         found: list[str] = []
@@ -32,11 +32,11 @@ class PictureReading:
         if self.refuses_colour and (image[:, :, :3] != image[:, :, :1]).any():
             raise SampleError("it is in colour, and the images that were tried are gray. Pass --color rgb or gray")
 
-    def _from_file(self, data: bytes) -> decode.Decoded:
+    def _from_file(self, data: bytes, reduction: int) -> decode.Decoded:
         recipe, stated = self.recipe, self.stated_range
         if recipe.input_range == "normalized":
             raise SampleError("it is an image file, and only arrays can be normalised already (--input-range)")
-        decoded = decode.decode(data, self.max_pixels, recipe.background, bool(stated) or recipe.normalized)
+        decoded = decode.decode(data, self.max_pixels, recipe.background, bool(stated) or recipe.normalized, reduction)
         found = decoded.traits
         self._check_gray(decoded.image.values if isinstance(decoded, decode.DeepDecoded) else decoded.image)
         if isinstance(decoded, decode.DeepDecoded):

@@ -3,7 +3,8 @@
 import dataclasses
 import functools
 import io
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from types import MappingProxyType
@@ -32,9 +33,11 @@ from packtool.write.convert.alignment import Frame
 from packtool.write.convert.bands import BandReading
 from packtool.write.convert.fields import Boxes, place_fields
 from packtool.write.convert.pictures import PictureReading
+from packtool.write.convert.plain_files import PlainFile, placed, plain_file
 from packtool.write.convert.targets import Change, TargetRules, Targets
 
-_KEPT_CHANGES = 64
+_KEPT_CHANGES = 1024
+_LEAST_RESIZE = 2  # what is left for the filter after --fast-decode. With less, the error is three times as large
 
 
 def as_a_file(picture: Image.Image) -> bytes:
@@ -148,6 +151,68 @@ class Preparation:
         except BadImage as error:
             raise SampleError(str(error)) from None
 
+    def of_files(self, samples: Sequence[Sample], most_bytes: int) -> Iterator[Prepared | SampleError]:
+        """The same for some whose image is a file. Plain ones are drawn together, as far as `most_bytes` go."""
+        files, changes, format = dict[int, PlainFile](), list[Change](), self._formats["uint8"]
+        most_pixels = most_bytes // (format.channels * np.dtype(format.dtype).itemsize)
+        for at, sample in enumerate(samples if self._takes_plain_files else ()):
+            if (file := plain_file(sample.image)) and (change := self._change_if_plain(file)):
+                if (most_pixels := most_pixels - change.canvas[0] * change.canvas[1]) < 0 and files:
+                    break
+                files[at] = file
+                changes.append(change)
+        images = placed([*files.values()], changes, format) if files else []
+        drawn = dict(zip(files, zip(files.values(), changes, images, strict=True), strict=True))
+        for at, sample in enumerate(samples):
+            file, change, values = drawn.get(at, (None, None, None))
+            try:
+                if file and change and values is not None:
+                    yield self._finished(
+                        sample, Frame(file.size, file.orientation, 1), change, file.traits, values, None
+                    )
+                else:
+                    yield self(sample)
+            except SampleError as error:
+                yield error
+
+    @functools.cached_property
+    def _takes_plain_files(self) -> bool:
+        recipe = self.recipe
+        return not (
+            self.bands or self.stated_range or self.roles or recipe.grid > 1 or recipe.input_range == "normalized"
+        )
+
+    def _change_if_plain(self, file: PlainFile) -> Change | None:
+        """None if it needs more than the kernel does, or is a bad sample."""
+        needs_gray, is_turned = self.recipe.channels == 1 or self.refuses_colour, self.recipe.exif == "apply"
+        if (
+            (needs_gray and not file.is_gray)
+            or (is_turned and file.orientation != 1)
+            or math.prod(file.size) > self.max_pixels
+        ):
+            return None
+        try:
+            is_reduced = self.recipe.fast_decode and self._reduction(file.data)[0] > 1
+            return None if is_reduced else self._change(file.size, file.orientation)
+        except (SampleError, BadImage):
+            return None
+
+    def _reduction(self, image: bytes | Array) -> tuple[int, Size | None]:
+        """For --fast-decode: by how much a file is decoded smaller, and if it is, its own size."""
+        if not (
+            self.recipe.fast_decode
+            and self._takes_plain_files
+            and isinstance(image, bytes)
+            and image.startswith(jpeg.START)
+        ):
+            return 1, None
+        header = jpeg.read_header(image)
+        if header.components not in (1, 3) or header.is_lossless:
+            return 1, None
+        p = self._change(header[:2], header.orientation).placement
+        spare = min(p.box_height // p.placed_height, p.box_width // p.placed_width) // _LEAST_RESIZE
+        return next(((each, header[:2]) for each in (8, 4, 2) if each <= spare), (1, None))
+
     def from_pillow(self, picture: Image.Image) -> tuple[Array | bytes, list[str]]:
         """As a Sample's image, and its traits."""
         recipe = self.recipe
@@ -197,25 +262,33 @@ class Preparation:
         return place_fields(fields, targets, self.boxes, sample.stated_size)
 
     def _prepare(self, sample: Sample) -> Prepared:
-        fields, class_names = self._with_final_label(sample.fields), class_names_in(sample.fields.get("label"))
-        (image, orientation, found), moments = self._decoded(sample.image)
-        found += sample.traits
-        frame = Frame(image.shape[:2], orientation, self.recipe.grid)
+        reduction, own_size = self._reduction(sample.image)
+        (image, orientation, found), moments = self._decoded(sample.image, reduction)
+        frame = Frame(own_size or image.shape[:2], orientation, self.recipe.grid)
         change = self._change(frame.size, orientation)
-        found += _traits_of(frame)
         image = geometry.upright(image, orientation) if change.is_turned else image
-        fields = self._placed_fields(sample, fields, change, found)
-        stored = {IMAGE: self._encoded(self._placed(image, change.placement, change.canvas), moments)}
-        for name, preparation in self.roles.items():
-            stored[name] = preparation._beside(frame, name, sample.roles[name], found)
-        data = joined_images([values for values, _ in stored.values()]) if self.roles else stored[IMAGE][0]
-        images = {name: encoded for name, (_, encoded) in stored.items()}
-        turn = geometry.undoing(orientation) if change.is_turned else orientation
-        last_fields = self._last_fields(sample, image.shape[:2], turn if traits.TURNED_LABELS in found else 1)
-        whole_digest = digest(data) if self.roles else images[IMAGE].digest
-        return Prepared(
-            data, change.canvas, image.shape[:2], whole_digest, fields, found, images, class_names or (), last_fields
+        return self._finished(
+            sample, frame, change, found, self._placed(image, change.placement, change.canvas), moments
         )
+
+    def _finished(
+        self, sample: Sample, frame: Frame, change: Change, found: list[str], values: Array, moments: Array | None
+    ) -> Prepared:
+        """From its first image as it is to be stored, and that one's traits."""
+        fields, class_names = self._with_final_label(sample.fields), class_names_in(sample.fields.get("label"))
+        found += (*sample.traits, *_traits_of(frame))
+        try:
+            fields, (data, first) = self._placed_fields(sample, fields, change, found), self._encoded(values, moments)
+            others = {name: each._beside(frame, name, sample.roles[name], found) for name, each in self.roles.items()}
+        except BadImage as error:
+            raise SampleError(str(error)) from None
+        images, whole_digest, size = {IMAGE: first}, first.digest, change.placement[:2]
+        if others:
+            images |= {name: encoded for name, (_, encoded) in others.items()}
+            whole_digest = digest(data := joined_images([data, *(values for values, _ in others.values())]))
+        turn = geometry.undoing(frame.orientation) if change.is_turned else frame.orientation
+        last_fields = self._last_fields(sample, size, turn if traits.TURNED_LABELS in found else 1)
+        return Prepared(data, change.canvas, size, whole_digest, fields, found, images, class_names or (), last_fields)
 
     def _beside(self, first: Frame, name: str, given: bytes | Array, found: list[str]) -> tuple[Array, Encoded]:
         """A role after the first. Its traits are added to `found`."""
@@ -242,10 +315,10 @@ class Preparation:
             return statistics.measured_bands(moments, self.recipe.value_range or (0, 255))
         return statistics.measured(moments)
 
-    def _decoded(self, image: bytes | Array) -> tuple[decode.Decoded, Array | None]:
+    def _decoded(self, image: bytes | Array, reduction: int = 1) -> tuple[decode.Decoded, Array | None]:
         """And the moments of bands, which are measured here, while it is known which values are missing."""
         if not self.bands:
-            return self._pictures.pixels_of(image), None
+            return self._pictures.pixels_of(image, reduction), None
         if self.recipe.depth:
             depths = self.bands.bands_of(image, self.max_pixels)
             return depth.stored_depth(depths, self.recipe, self.bands.nodata is not None), None
@@ -276,6 +349,9 @@ class Preparation:
         return Change(decoded, orientation, is_turned, placement, size)
 
     def _placed(self, image: Array, placement: Placement, size: Size) -> Array:
+        if self.recipe.fast_decode and image.shape[:2] != placement[:2]:  # it was decoded smaller
+            height, width = image.shape[:2]
+            placement = placement._replace(height=height, width=width, box_height=height, box_width=width)
         if self.recipe.grid > 1:
             image = image[: placement.box_height, : placement.box_width]
             placement = placement._replace(height=placement.box_height, width=placement.box_width)

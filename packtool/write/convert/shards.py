@@ -14,17 +14,38 @@ from packtool.arrays import Array
 from packtool.errors import SampleError
 from packtool.pack import Shard, Skipped, damage
 from packtool.pack.manifest import DATA_FILE
-from packtool.sources.splits import Indexed, Samples, Source
+from packtool.sources.splits import Indexed, Sample, Samples, Source
 from packtool.storage.place import Place
 from packtool.thread_limit import thread_limit_named
 from packtool.write.convert import runs
-from packtool.write.convert.prepare import Preparation
+from packtool.write.convert.prepare import Preparation, Prepared
 from packtool.write.convert.receipt import Receipt, load_receipt, merged, receipt_of
 from packtool.write.convert.spool import Spool
 
 Progress = Callable[[int], object]
 SKIP_HINT = "Replace it, or pass --on-error skip."
 _LEAST_EXCESS_BYTES = 128 << 10  # less is not worth another file
+
+
+def prepared(source: Samples, indices: Sequence[int], preparation: Preparation) -> Iterator[Prepared | SampleError]:
+    """Files are held until there is a run's worth, which the kernel draws in one call."""
+    source, files, held_bytes = source.ready_for(indices), list[Sample](), 0
+    for index in indices:
+        outcomes: list[Prepared | SampleError] = []
+        try:
+            sample = source.load(index)
+            if isinstance(sample.image, bytes) and not sample.roles:
+                files.append(sample)
+                held_bytes += sample.nbytes
+            else:  # at once, since the source may use an array again
+                outcomes.append(preparation(sample))
+        except SampleError as error:
+            outcomes.append(error)
+        if outcomes or held_bytes >= runs.RUN_BYTES:
+            yield from preparation.of_files(files, runs.MOST_RUN_BYTES)
+            yield from outcomes
+            files, held_bytes = [], 0
+    yield from preparation.of_files(files, runs.MOST_RUN_BYTES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,13 +111,12 @@ class Job(abc.ABC):
         """Its result is the images and their receipt. `indices` says where in `source` some positions are."""
         samples, names, skipped = [], [], []
         rest, held_bytes, sample_bytes = range(0), 0, 0
-        for position, index in zip(positions, indices(positions), strict=True):
-            try:
-                sample = self.preparation(source.load(index))
-            except SampleError as error:
+        own = indices(positions)
+        for position, index, sample in zip(positions, own, prepared(source, own, self.preparation), strict=True):
+            if isinstance(sample, SampleError):
                 if not self.skips:
-                    raise SampleError(f"{source.where(index)}: {error}. {SKIP_HINT}") from None
-                skipped.append(Skipped(position, source.name(index), str(error)))
+                    raise SampleError(f"{source.where(index)}: {sample}. {SKIP_HINT}")
+                skipped.append(Skipped(position, source.name(index), str(sample)))
                 continue
             sample_bytes = sample.values.nbytes
             held_bytes += sample_bytes
@@ -187,16 +207,21 @@ class ShardWriter:
         return self.bytes + next_bytes > self._most_bytes
 
     def write(self, images: list[Array]) -> None:
+        unwritten: list[Array] = []
         for image in images:
             if self._spool and self._is_full(image.nbytes):
+                self._spool.write(unwritten)
+                unwritten = []
                 self._end_file(self._finisher)
             if self._spool is None:
                 part, letters = self._full_files, ""
                 while part:
                     part, letters = part // 26, string.ascii_lowercase[part % 26] + letters
                 self._spool = Spool(self._folder, f"{self._stem}-{letters}".rstrip("-"))
-            self._spool.write([image])
+            unwritten.append(image)
             self._samples, self.bytes = self._samples + 1, self.bytes + image.nbytes
+        if self._spool:
+            self._spool.write(unwritten)
 
     def _finish_file(self, spool: Spool, samples: int) -> None:
         self._finished.append(Shard(spool.finish(self._dtype), samples))

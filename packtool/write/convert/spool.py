@@ -22,7 +22,7 @@ class Spool:
         self._blamed = Place(staging)
         self.values = 0
         with self._blamed.faults():
-            self._file = open(self._place.path, "x+b", buffering=1 << 16)  # noqa: SIM115
+            self._file = open(self._place.path, "x+b", buffering=1 << 17)  # noqa: SIM115
             self._file.seek(HEADER_BYTES)
 
     def write(self, arrays: Iterable[Array]) -> None:

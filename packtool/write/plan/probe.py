@@ -14,7 +14,7 @@ import numpy as np
 
 from packtool.arrays import Array
 from packtool.errors import BadImage, SampleError, SourceError
-from packtool.images import statistics
+from packtool.images import jpeg, statistics
 from packtool.images.bands import Bands
 from packtool.images.traits import SIXTEEN_BIT
 from packtool.kernel import draws
@@ -101,10 +101,7 @@ def some_samples(source: Source) -> tuple[list[Sample], str]:
         except SampleError as error:
             errors.append(f"{source.samples.where(index)}: {error}. No sample that was tried can be read.")
             continue
-        held_bytes += sum(
-            len(each) if isinstance(each, bytes) else each.nbytes for each in found[index].images.values()
-        )
-        if held_bytes > 4 * _ARRAY_BYTES:
+        if (held_bytes := held_bytes + found[index].nbytes) > 4 * _ARRAY_BYTES:
             break
     if not found:
         raise SourceError(errors[0])
@@ -154,9 +151,19 @@ def _measures(sample: Prepared) -> tuple[tuple[float, ...], list[str]]:
     ), sample.traits
 
 
+def _is_a_large_photograph(source: Indexed, index: int) -> bool:
+    try:
+        image = source.samples.load(index).image
+    except SampleError:
+        return False
+    return isinstance(image, bytes) and image.startswith(jpeg.START) and len(image) > 1 << 20
+
+
 def estimate(source: Source, preparation: Preparation, threads: int, count: int = _QUICK_SAMPLES) -> Estimate:
     source = source.sampled(count)
     indices, start = spread(source, count, 4 if count == _QUICK_SAMPLES else 1), time.perf_counter()
+    if count == _QUICK_SAMPLES and len(indices) > 16 and _is_a_large_photograph(source, indices[0]):
+        indices = indices[::4]  # each is decoded again by the conversion
     tried = [each for run in try_samples(source, preparation, indices, threads, _measures) for each in run]
     rows = np.array([row for row, _ in tried], float).reshape(-1, 5)
     traits = collections.Counter(trait for _, found in tried for trait in found)

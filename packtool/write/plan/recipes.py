@@ -40,6 +40,14 @@ def choose_recipe(
     )
     if options.shrink_only:
         recipe = _shrinking_only(recipe)
+    if options.fast_decode:
+        if not (recipe.resize or recipe.size):
+            raise OptionError("--fast-decode is for images that are made smaller, so it needs --resize or --size.")
+        if bands or options.input_range:
+            raise OptionError(
+                "--fast-decode is for 8-bit gray or RGB, so it can't go with --color all, 16 bits or --input-range."
+            )
+        recipe = dataclasses.replace(recipe, fast_decode=True)
     sides = recipe.size or (recipe.crop or recipe.resize or 1,) * 2
     if sides[0] * sides[1] > options.max_pixels:
         raise OptionError(

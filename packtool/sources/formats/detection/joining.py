@@ -92,8 +92,9 @@ class Annotated(FileSamples):
         return fields
 
     def stamps(self, indices: Iterable[int]) -> Iterator[str]:
+        yield from super().stamps(indices := list(indices))
         for index in indices:
-            yield from (*super().stamps([index]), f"{self.annotations[index].stated_size} {self._image_ids[index]!r}")
+            yield f"{self.annotations[index].stated_size} {self._image_ids[index]!r}"
             for value in self._asked_for(index).values():
                 yield value.stamp() if isinstance(value, ObjectShapes) else value.tobytes().hex()
 

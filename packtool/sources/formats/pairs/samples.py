@@ -32,8 +32,8 @@ class Groups(FileSamples):
         return f"{super().where(index)} (with {', '.join(map(printable, others))})"
 
     def stamps(self, indices: Iterable[int]) -> Iterator[str]:
+        yield from super().stamps(indices := list(indices))
         for index in indices:
-            yield from super().stamps([index])
             for role, number in self._numbers(index).items():
                 yield f"{role} {self.files.names[number]} {self.files.stamp(number)}"
 

@@ -140,8 +140,9 @@ class _Images(FileSamples):
         self._masks, self._max_pixels = masks, max_pixels
 
     def stamps(self, indices: Iterable[int]) -> Iterator[str]:
+        yield from super().stamps(indices := list(indices))
         for index in indices:
-            yield from (*super().stamps([index]), str(self._masks.are_by_rows))
+            yield str(self._masks.are_by_rows)
             for row in self._masks.rows[int(self.numbers[index])]:
                 yield f"{self._masks.id_of.get(row.label)} {row.stated_size} {row.runs.tobytes().hex()}"
 

@@ -67,10 +67,11 @@ class ImagesWithMasks(FileSamples):
         return f"{super().where(index)} (with {printable(self.masks.files.names[int(self.mask_numbers[index])])})"
 
     def stamps(self, indices: Iterable[int]) -> Iterator[str]:
-        indices = list(indices)
-        for index, stamp in zip(indices, super().stamps(indices), strict=True):
-            number, files = int(self.mask_numbers[index]), self.masks.files
-            yield f"{stamp} {files.names[number]} {files.stamp(number)} {self.values.rule}"
+        yield from super().stamps(indices := list(indices))
+        yield from (
+            *self.masks.files.stamps([int(self.mask_numbers[index]) for index in indices]),
+            f"{self.values.rule}",
+        )
 
     def changed_at(self, index: int) -> float:
         return max(super().changed_at(index), self.masks.files.changed_at(int(self.mask_numbers[index])))
