@@ -56,7 +56,10 @@ def choose_pace(settings: Settings, samples: int, threads: int, image_bytes: int
     if settings.transform:  # it takes a whole batch in one thread, for a time that is not known
         group, ahead = 1, 2 * threads
     else:
-        group, ahead = max(min(_TASK_BYTES // work, _TASK_SAMPLES // samples), 1), math.ceil(threads / parts) + 2
+        group, ahead = (
+            max(min(_TASK_BYTES // work, _TASK_SAMPLES // samples), 1),
+            max(math.ceil(threads / parts), 2) + 2,
+        )
     if prefetch:
         group = max(min(group, prefetch // ahead), 1)
         return Pace(group, shared, tasks_ahead=prefetch // group, next_epoch_tasks=prefetch // group)

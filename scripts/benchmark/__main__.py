@@ -13,7 +13,8 @@ from scripts.sample import write_rec
 PARTS = (
     "recipes", "any_recipe", "public_pipelines", "masks_and_bands", "pairs", "detection", "yolo", "steps",
     "accuracy", "fidelity", "compare", "targets",
-    "serial", "training", "disk", "storage", "scale", "memory", "containers", "changing", "zig", "release",
+    "serial", "converting", "cores", "training", "disk", "storage",
+    "scale", "memory", "containers", "changing", "compilers", "release",
 )  # fmt: skip
 
 

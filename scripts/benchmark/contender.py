@@ -17,6 +17,7 @@ CONTENDERS = {
     "packtool, JPEG": "pipelines.PacktoolJpeg",
     "FFCV": "pipelines.Ffcv",
     "FFCV, JPEG": "pipelines.FfcvJpeg",
+    "TurboLoader": "pipelines.TurboLoader",
     "DALI, CPU": "pipelines.Dali",
     "NumPy memmap": "by_hand.Memmap",
     "SPDL": "by_hand.Spdl",

@@ -13,11 +13,15 @@ from typing import Any
 import cv2
 import isal.igzip
 import numpy as np
+import xxhash
 from PIL import Image
 
 import packtool
-from scripts.benchmark import containers, limits, pairs_files
-from scripts.benchmark.setting import IMAGES, THREADS, bytes_in, originals, ratio_row, seconds_of
+from packtool.kernel import _native
+from packtool.storage.place import Place
+from packtool.write.convert.spool import Spool
+from scripts.benchmark import gil, limits, pairs_files
+from scripts.benchmark.setting import IMAGES, THREADS, bytes_in, originals, ratio_row, ratio_table, seconds_of
 
 Rows = list[list[str]]
 _TURNS, _PHOTOS, _PNGS = 5, 400, 50_000
@@ -44,7 +48,7 @@ def _fastest(times: dict[str, list[float]], *names: str) -> list[float]:
     return min((times[name] for name in names), key=statistics.median)
 
 
-def _writing(work: Path, image_bytes: int, decode: Callable[[int], object] | None) -> None:
+def write_as_much(work: Path, image_bytes: int, decode: Callable[[int], object] | None = None) -> None:
     """Each thread writes a file of its own. With nothing to decode it is the disk's own time, and so is synced."""
     (work / "out").mkdir()
     pixels = np.random.default_rng(0).bytes(image_bytes)
@@ -67,11 +71,15 @@ def records(work: Path) -> Rows:
     times = _turns(
         work,
         ours=convert,
-        both=functools.partial(_writing, work, image_bytes, decode),
-        disk=functools.partial(_writing, work, image_bytes, None),
+        compact=functools.partial(convert, store="compact"),
+        both=functools.partial(write_as_much, work, image_bytes, decode),
+        disk=functools.partial(write_as_much, work, image_bytes),
     )
     limit = list(map(max, times["both"], times["disk"]))
-    return [ratio_row("ImageNet's `.rec`, to 256", times["ours"], "decoding and writing, or the disk's time", limit)]
+    return [
+        ratio_row("ImageNet's `.rec`, to 256", times["ours"], "decoding and writing, or the disk's time", limit),
+        ratio_row("the same into the compact store", times["compact"], "raw", times["ours"]),
+    ]
 
 
 def write_photographs(folder: Path) -> list[Path]:
@@ -93,8 +101,12 @@ def photographs(work: Path) -> Rows:
         else write_photographs(work / "photos/one")
     )
     convert = functools.partial(_convert, work / "photos", "folder", resize=256)
-    times = _turns(work, ours=convert, **limits.decoders(files))
-    return [ratio_row("12 megapixels, to 256", times["ours"], "decoding alone", _fastest(times, "turbojpeg", "opencv"))]
+    times = _turns(work, ours=convert, fast=functools.partial(convert, fast_decode=True), **limits.decoders(files))
+    alone = _fastest(times, "turbojpeg", "opencv")
+    return [
+        ratio_row("12 megapixels, to 256", times["ours"], "decoding alone", alone),
+        ratio_row("the same with `--fast-decode`", times["fast"], "decoding alone", alone),
+    ]
 
 
 def small_files(work: Path) -> Rows:
@@ -114,6 +126,8 @@ def small_files(work: Path) -> Rows:
 
 
 def gzipped(work: Path) -> Rows:
+    from scripts.benchmark import containers  # which needs the libraries of every container
+
     if not (work / "tar").exists():
         (work / "tar").mkdir()
         containers.gzipped_tar(work / "tar", containers.Size(IMAGES))
@@ -134,3 +148,41 @@ def gzipped(work: Path) -> Rows:
         ratio_row("class folders in a `.tar.gz`", times["ours"], words, times[name])
         for name, words in (("rec", "the `.rec`"), ("inflate", "inflating it once"))
     ]
+
+
+def fast_decode_error(work: Path) -> str:
+    """On the collages, and on those of ImageNet's photos that are large enough for it."""
+    (work / "large/one").mkdir(parents=True)
+    for file in (*originals()[:500], *(work / f"photos/one/{number}.jpg" for number in range(20))):
+        if min(Image.open(file).size) >= 1024:
+            shutil.copy(file, work / "large/one")
+    for name in ("exact", "fast"):
+        packtool.convert("folder", work / "large", work / name, resize=256, fast_decode=name == "fast", quiet=True)
+    pairs = zip(packtool.Dataset(work / "exact"), packtool.Dataset(work / "fast"), strict=True)
+    errors = [np.abs(exact[0].astype(int) - fast[0]) for exact, fast in pairs]
+    mean, most = np.mean([each.mean() for each in errors]), max(each.max() for each in errors)
+    return (
+        f"`--fast-decode` moves the pixels of {len(errors)} images by {mean:.2f} levels on average, and {most} at most."
+    )
+
+
+def gil_share(work: Path) -> str:
+    files = [(_native, "read_files"), (_native, "stamp_files"), (Place, "read"), (Spool, "write"), (Spool, "finish")]
+    shares = []
+    with gil.seconds_inside([*gil.KERNEL_CALLS, *files, (xxhash, "xxh3_64_intdigest")]) as inside:
+        for _ in range(3):
+            shares.append(gil.share_outside(functools.partial(_convert, work / "images.rec", "imagenet"), inside))
+            shutil.rmtree(work / "out")
+    return (
+        f"{statistics.median(shares):.1%} of the `.rec`'s CPU time is outside the kernel, the files and the checksums."
+    )
+
+
+def report(work: Path) -> str:
+    (own := work / "converting").mkdir()
+    for name in ("images.rec", "images.idx"):
+        (own / name).hardlink_to(work / name)
+    rows = [*records(own), *photographs(own), *small_files(own), *gzipped(own)]
+    parts = ratio_table(rows), fast_decode_error(own), gil_share(own)
+    shutil.rmtree(own)
+    return "\n\n".join(parts)

@@ -14,15 +14,12 @@ from scripts.benchmark.setting import BATCH, IMAGES, SIDE, THREADS, drain, media
 _BUFFERS = 5  # as many as a Reader has in use
 
 
-def filler(dtype: str) -> Callable[[], None]:
-    """An epoch of memset, into reused buffers."""
-    buffers = [np.ones(BATCH * 3 * SIDE * SIDE, dtype).view(np.uint8) for _ in range(_BUFFERS)]
-
-    def epoch() -> None:
-        with ThreadPoolExecutor(THREADS) as pool:
-            list(pool.map(lambda step: buffers[step % _BUFFERS].fill(step), range(IMAGES // BATCH)))
-
-    return epoch
+def filler(
+    dtype: str, shape: tuple[int, ...] = (BATCH, 3, SIDE, SIDE), batches: int = IMAGES // BATCH
+) -> Callable[[], None]:
+    """So many batches of memset, into reused buffers."""
+    buffers = [np.ones(shape, dtype).view(np.uint8) for _ in range(_BUFFERS)]
+    return on_threads(lambda step: buffers[step % _BUFFERS].fill(step % 256), range(batches))
 
 
 def decoders_of(files: list[Path]) -> dict[str, Callable[[int], None]]:

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,13 @@ def pack_in(work: Path, name: str) -> Path:
         else:
             (_write_small if name == "small" else _write_imagenet)(work, pack)
     return pack
+
+
+def remove_packs(work: Path) -> None:
+    """For the next part, which may use the same names."""
+    for name in ("raw", "compact", "jpeg", "small", "bands", "segmentation", "instances"):
+        for folder in (work / name, work / f"{name}-files"):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _reader(pack: str, batch_size: int, steps: Callable[[], Any], work: Path, threads: int, **options: Any) -> Any:

@@ -1,5 +1,7 @@
 """packtool, and the peers that have a pipeline of their own."""
 
+import io
+import tarfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,7 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from scripts.benchmark.setting import BATCH, IMAGES, MEAN, QUALITY, SHORT_SIDE, SIDE, STD, THREADS, drain
+from scripts.benchmark.setting import (
+    BATCH,
+    IMAGES,
+    MEAN,
+    QUALITY,
+    SHORT_SIDE,
+    SIDE,
+    STD,
+    THREADS,
+    drain,
+    keep_freed_memory,
+    originals,
+)
 
 
 def reader(path: Path | str, work: str, **more: Any) -> Any:
@@ -96,6 +110,37 @@ class FfcvJpeg(Ffcv):
     mode = "jpg"
 
 
+class TurboLoader:
+    """Its pre-decoded .tbl file, whose images are square. It has no centre crop."""
+
+    def __init__(self, folder: Path) -> None:
+        self.file, self.source = str(folder / "images.tbl"), folder.parent / "originals.tar"
+        if not self.source.exists():
+            with tarfile.open(self.source, "w") as archive:
+                for index, file in enumerate(originals()):
+                    archive.addfile(_member(f"{index:06}.jpg", file.stat().st_size), io.BytesIO(file.read_bytes()))
+
+    def convert(self) -> None:
+        import turboloader
+
+        turboloader.preprocess_to_tbl(str(self.source), self.file, SHORT_SIDE, num_workers=THREADS)
+
+    def loader(self, work: str) -> Any:
+        from turboloader.tbl import TblRawImageLoader
+
+        if not work.startswith("random"):
+            return None
+        keep_freed_memory()  # each of its batches is a new array
+        return TblRawImageLoader(
+            self.file, BATCH, image_size=SIDE, train_aug=True, hflip_prob=0.5, dtype=f"float{work[-2:]}"
+        )
+
+
+def _member(name: str, size: int) -> tarfile.TarInfo:
+    (member := tarfile.TarInfo(name)).size = size
+    return member
+
+
 class Dali:
     """On the CPU, from raw .npy files."""
 
@@ -142,8 +187,6 @@ class Mxnet:
 
         import cv2
         import mxnet
-
-        from scripts.benchmark.setting import originals
 
         def record(index: int) -> bytes:
             image = cv2.imread(str(files[index]))

@@ -57,7 +57,9 @@ def torchvision_views(recipe: str, normalizes: bool = True) -> list[list[Any]]:
         ]  # fmt: skip
     start = [v2.RandomResizedCrop(SIDE), v2.RandomHorizontalFlip()]
     policy = v2.TrivialAugmentWide if recipe == "trivial" else v2.RandAugment
-    return [[*start, policy(interpolation="bilinear"), *ending, v2.RandomErasing(ERASED, inplace=True)]]
+    return [
+        [*start, policy(interpolation=v2.InterpolationMode.BILINEAR), *ending, v2.RandomErasing(ERASED, inplace=True)]
+    ]
 
 
 def _mix(recipe: str) -> Any:

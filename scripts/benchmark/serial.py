@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from scripts.benchmark import gil
-from scripts.benchmark.native_recipes import LARGE
+from scripts.benchmark.native_recipes import LARGE, remove_packs
 from scripts.benchmark.setting import THREADS, drain, seconds_of, table
 
 _TURNS, _SECONDS = 5, 1.0
@@ -31,5 +31,6 @@ def row_of(opened: Callable[[int], Any]) -> list[str]:
 
 
 def report(work: Path) -> str:
-    rows = ([name, *row_of(functools.partial(opened, work))] for name, opened in LARGE.items())
+    rows = [[name, *row_of(functools.partial(opened, work))] for name, opened in LARGE.items()]
+    remove_packs(work)
     return table(["recipe", "outside the kernel", "a Python loop loses", "one thread keeps, beside that loop"], rows)

@@ -2,20 +2,21 @@
 
 import functools
 import gzip
+import multiprocessing
 import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import torch
 
 import packtool.torch
-from scripts.benchmark import limits
-from scripts.benchmark.pipelines import Ffcv, FfcvJpeg, reader
+from scripts.benchmark import limits, native_recipes
+from scripts.benchmark.pipelines import Ffcv, FfcvJpeg, TurboLoader, reader
 from scripts.benchmark.setting import (
     FASHION,
-    IMAGES,
     THREADS,
     WORKS,
     drain,
@@ -27,29 +28,6 @@ from scripts.benchmark.setting import (
 )
 
 Rows = list[list[str]]
-_STORES = ("raw", "compact", "jpeg")
-
-
-def _convert(work: Path, store: str) -> None:
-    packtool.convert("imagenet", work / "images.rec", work / store, store=store, workers=THREADS, quiet=True)
-
-
-def _conversion(work: Path) -> Rows:
-    """It leaves a pack of each store."""
-    decoders, times = limits.decoders(IMAGES), dict[str, list[float]]()
-    for _ in range(5):
-        for name, decode in decoders.items():
-            times.setdefault(name, []).append(seconds_of(decode))
-        for store in ("raw", "compact"):
-            shutil.rmtree(work / store, ignore_errors=True)
-            os.sync()
-            times.setdefault(store, []).append(seconds_of(functools.partial(_convert, work, store)))
-    _convert(work, "jpeg")
-    decoding = min((times[name] for name in decoders), key=sum)
-    return [
-        ratio_row("`convert imagenet`, raw", times["raw"], "decoding alone", decoding),
-        ratio_row("`convert imagenet`, compact", times["compact"], "raw", times["raw"]),
-    ]
 
 
 def _kernel(work: Path) -> Rows:
@@ -68,16 +46,46 @@ def _kernel(work: Path) -> Rows:
     ]
 
 
-def _against_ffcv(work: Path) -> Rows:
+def _seconds_in_a_process(work: Path) -> float:
+    with native_recipes.RAND(work, 1) as batches:
+        drain(batches)
+        return seconds_of(epochs_of(batches, 2))
+
+
+def _recipes(work: Path) -> Rows:
+    one, two, crop = native_recipes.RAND(work, 1), native_recipes.RAND(work, 2), native_recipes.CROP(work, 2)
+    times = turns(9, one=epochs_of(one, 2), two=epochs_of(two, 2), crop=epochs_of(crop, 2))
+    with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
+        alone, paired = zip(
+            *([max(pool.map(_seconds_in_a_process, [work] * count)) / count for count in (1, 2)] for _ in range(7)),
+            strict=True,
+        )
+    size, count = native_recipes.SMALL_BATCH, native_recipes.SMALL_IMAGES
+    fill = limits.filler("float32", (size, 3, native_recipes.SMALL_SIDE, native_recipes.SMALL_SIDE), 20 * count // size)
+    small = turns(9, cifar=epochs_of(native_recipes.CIFAR(work, 2), 20), fill=fill)
+    return [
+        ratio_row("RandAugment and erasing", times["two"], "crop and flip", times["crop"]),
+        ratio_row("RandAugment and erasing", times["two"], "itself on 1 thread", times["one"]),
+        ratio_row("the same in two processes of 1 thread", list(paired), "one such process", list(alone)),
+        ratio_row("CIFAR's recipe, 32 x 32, batch 256", small["cifar"], "filling the buffer", small["fill"]),
+    ]
+
+
+def _against_peers(work: Path) -> Rows:
     rows = []
-    for kind, name, store, works in ((Ffcv, "FFCV", "raw", WORKS), (FfcvJpeg, "FFCV, JPEG", "jpeg", ["random32"])):
-        (work / "ffcv").mkdir()
-        (ffcv := kind(work / "ffcv")).convert()
+    for kind, name, store, works in (
+        (Ffcv, "FFCV", "raw", WORKS),
+        (FfcvJpeg, "FFCV, JPEG", "jpeg", ["random32"]),
+        (TurboLoader, "TurboLoader", "raw", ["random32", "random16"]),
+    ):
+        (work / "peer").mkdir()
+        (peer := kind(work / "peer")).convert()
         os.sync()
         for each in works:
-            times = turns(7, ours=epochs_of(reader(work / store, each), 1), theirs=epochs_of(ffcv.loader(each), 1))
+            ours = reader(native_recipes.pack_in(work, store), each)
+            times = turns(7, ours=epochs_of(ours, 1), theirs=epochs_of(peer.loader(each), 1))
             rows.append(ratio_row(f"{WORKS[each]}, {store}", times["ours"], name, times["theirs"]))
-        shutil.rmtree(work / "ffcv")
+        shutil.rmtree(work / "peer")
     return rows
 
 
@@ -126,8 +134,12 @@ def _imports() -> Rows:
 
 
 def report(work: Path) -> str:
-    converting = _conversion(work)
-    rows = [*_against_ffcv(work), *_kernel(work), *converting]
-    for store in _STORES:
-        shutil.rmtree(work / store)
-    return ratio_table([*rows, *_small_images(work), *_imports()])
+    native_recipes.pack_in(work, "raw")
+    rows = [*_kernel(work), *_recipes(work), *_small_images(work)]
+    rows = [
+        *_against_peers(work),
+        *rows,
+        *_imports(),
+    ]  # the peers come late, since one of them changes how malloc works
+    native_recipes.remove_packs(work)
+    return ratio_table(rows)

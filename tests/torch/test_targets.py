@@ -5,6 +5,7 @@ import pytest
 
 import packtool
 from packtool import PacktoolError
+from tests.making import noise
 from tests.read.test_targets import FIELDS, STEPS, bands, pack, rows  # noqa: F401
 
 torch = pytest.importorskip("torch")
@@ -51,3 +52,16 @@ def test_a_resident_pack_moves_its_targets_and_bands_are_refused(pack, bands, de
             Reader(pack, 5, resident=True)
     else:
         check_against_numpy(pack, device, {"resident": True}, crop=packtool.RandomCrop(44, 4), flip=True)
+
+
+@pytest.mark.parametrize("own", [{}, {"memory_format": torch.channels_last}])
+def test_each_role_reaches_the_device_as_it_does_the_cpu(out, device, own):
+    with packtool.Writer(out, roles=["target", "depth"]) as writer:
+        for seed in range(40):
+            depth = noise(seed, 24, 32, 1)[:, :, 0].astype(np.uint16) * 100
+            writer.add(noise(seed, 24, 32), target=noise(seed + 99, 48, 64), depth=depth)
+    options = {"shuffle": True, "seed": 0, "crop": packtool.RandomCrop(16), "flip": True, "prefetch": 2}
+    found = list(Reader(out, 4, device=device, **options, **own))
+    for tensors, arrays in zip(found, packtool.Reader(out, 4, **options), strict=True):
+        for tensor, array in zip(tensors, arrays, strict=True):
+            assert tensor.device.type == device and np.allclose(tensor.cpu(), array, atol=1e-6)

@@ -13,6 +13,9 @@
 const Path *paths[4];
 int path_count;
 
+/* Lets go of the GIL, unless the work is so little that getting it back may take longer. */
+static PyThreadState *let_go_for(int64_t numbers) { return numbers > 1024 ? PyEval_SaveThread() : NULL; }
+
 static void destroy_scratch(PyObject *capsule) {
     Scratch *scratch = PyCapsule_GetPointer(capsule, "scratch");
     scratch_free(scratch, 0);
@@ -67,9 +70,9 @@ static PyObject *py_move_rows(PyObject *module, PyObject *args) {
     MoveTask task = {{.ops = (const Op *)ops.start, .op_count = ops.bytes / sizeof(Op), .ranges = (const OpRange *)ranges.start},
                      (const Placement *)placements.start, image_count, (Shape)shape, (double *)rows.start,
                      (const int64_t *)images.start, count, count ? rows.bytes / sizeof(double) / count : 0};
-    Py_BEGIN_ALLOW_THREADS
+    PyThreadState *saved = let_go_for((int64_t)count);
     fits = !count || move_rows(&task);
-    Py_END_ALLOW_THREADS
+    if (saved) PyEval_RestoreThread(saved);
     return fits ? Py_BuildValue("") : (refuse("a row does not fit its program"), NULL);
 }
 
@@ -96,9 +99,6 @@ static PyObject *py_compress_compact(PyObject *module, PyObject *args) {
     Py_END_ALLOW_THREADS
     return error < 0 ? PyErr_NoMemory() : PyLong_FromLongLong(error);
 }
-
-/* Lets go of the GIL, unless the work is so little that getting it back may take longer. */
-static PyThreadState *let_go_for(int64_t numbers) { return numbers > 1024 ? PyEval_SaveThread() : NULL; }
 
 static PyObject *py_random_bits(PyObject *module, PyObject *args) {
     unsigned long long key;
