@@ -112,6 +112,35 @@ def test_erasing_and_mixing_give_the_same_bytes_on_every_path(every_size, layout
     assert all(same(each, found[0]) for each in found)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("size", [(32, 32), (5, 16), (40, 96)])
+@pytest.mark.parametrize("erasers", [[], [A.RandomErasing(0.7, value=0.3)], [A.RandomErasing(0.7, count=(1, 2))]])
+def test_cifars_recipe_gives_the_same_bytes_on_every_path(every_size, dtype, size, erasers, monkeypatch):
+    steps = [A.RandomCrop(size, 4, pad_if_needed=True), A.RandomHorizontalFlip(), *erasers]
+    found = on_each_path(monkeypatch, lambda: list(packtool.Reader(every_size, 16, seed=0, augment=steps, dtype=dtype)))
+    assert all(same(each, found[0]) for each in found)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize(
+    "step",
+    [
+        *(A.RandomAffine(most, (0.1, 0.1), (0.9, 1.5), 9, how) for most in (9, 180) for how in ("nearest", "bilinear")),
+        *(A.RandomAffine(0, shear=shear, interpolation="bilinear") for shear in [(-30, 30), (0, 0, -30, 30)]),
+        A.GaussianBlur(23, (0.1, 6)), A.RandomAdjustSharpness(1.27, 1), A.ColorJitter(1, 1, 1, 0.5),
+        A.RandomAutocontrast(1),
+        *(A.RandomResizedCrop((9, width), (0.5, 1), (1, 9), "random") for width in (17, 40, 70)),
+    ],
+    ids=lambda each: type(each).__name__,
+)  # fmt: skip
+def test_every_path_gives_the_same_bytes_on_rows_of_many_vectors(out, channels, step, monkeypatch):
+    pack, found = pack_of([noise(width, 70, width, channels) // 2 + 9 for width in (128, 225, 350)], out), []
+    for path in kernel.PATHS:
+        monkeypatch.setattr(kernel, "chosen_path", lambda path=path: path)
+        found.append(augmented(pack, step, indices=[0, 1, 2] * 12))
+    assert all(same(each, found[0]) for each in found)
+
+
 @pytest.mark.parametrize("step", [*MOVES, *EXACT[6:], *ROUNDED[1:4]], ids=lambda each: type(each).__name__)
 def test_every_path_draws_the_same_masks_and_bands(bands_and_masks, step, monkeypatch):
     step = step[1:] if isinstance(step, list) and isinstance(step[0], A.RandomInvert) else step

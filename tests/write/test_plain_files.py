@@ -10,7 +10,9 @@ from PIL.PngImagePlugin import PngInfo
 
 import packtool
 from packtool.images import png
-from packtool.write.convert import prepare
+from packtool.kernel.canvas import OutputFormat, whole
+from packtool.write.convert import plain_files, prepare
+from packtool.write.convert.targets import Change
 from tests.making import content, convert, decoded, encoded, is_sound, noise, put, scene
 
 
@@ -62,6 +64,20 @@ def test_every_png_filter_gives_pillows_pixels(tmp_path, out, path, by_the_kerne
     assert by_the_kernel == [True] * 60
     for data, (image, _) in zip(files, packtool.Dataset(out), strict=True):
         assert np.array_equal(image, decoded(data))
+
+
+def test_a_damaged_png_is_left_to_pillow_or_gives_its_pixels(by_the_kernel):
+    rng, format, taken = np.random.default_rng(0), OutputFormat(np.zeros((2, 3), np.float32)), 0
+    for seed in range(3000):
+        data = bytearray(drawn_png(seed % 50))
+        for at in rng.integers(-40, 60, 1 + seed % 2):
+            data[at] = rng.integers(256)
+        if file := plain_files.plain_file(bytes(data[: len(data) - seed % 7 // 6 * seed % 30])):
+            change = Change(file.size, 1, False, whole(*file.size), file.size)
+            (image,) = plain_files.placed([file], [change], format)
+            assert image is None or np.array_equal(image, decoded(file.data))
+            taken += image is not None
+    assert 10 < taken < 1500
 
 
 def odd_files():

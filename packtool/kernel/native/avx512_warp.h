@@ -72,7 +72,8 @@ INLINE void warp_row(const uint32_t *words, size_t pitch, Point point, Point ste
 INLINE int warp_by_permutes(const uint32_t *words, size_t pitch, Point point, Point step, Taps taps, size_t count,
                             const Tile *tile, uint8_t *out) {
     int64_t rise = llabs((int64_t)(step.y + 32768) >> 16), crossed = (15 * rise + 65535) >> 16;
-    if (taps.down > 2 || llabs((int64_t)(step.x + 32768) >> 16) > 65536 || crossed > SPARE_ROWS) return 0;
+    if (taps.down > 2 || taps.across > taps.down || llabs((int64_t)(step.x + 32768) >> 16) > 65536 || crossed > SPARE_ROWS)
+        return 0;
     if (crossed <= 2) warp_row(words, pitch, point, step, taps, 2 + taps.down, count, tile, out);
     else if (crossed == 3) warp_row(words, pitch, point, step, taps, 3 + taps.down, count, tile, out);
     else if (crossed <= 5) warp_row(words, pitch, point, step, taps, 5 + taps.down, count, tile, out);
