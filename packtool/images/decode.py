@@ -1,6 +1,6 @@
 """Encoded images to pixels, by content and never by extension.
 
-Formats other than JPEG go through Pillow, because the promise is the pixels that torchvision's loader gives.
+Formats other than JPEG go through Pillow here, because the promise is the pixels that torchvision's loader gives.
 """
 
 import io

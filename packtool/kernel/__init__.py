@@ -121,7 +121,7 @@ class Drawing:
 
     def start(self, outputs: Outputs, inbox: object, parts: int) -> object:
         """Leaves it to the threads that serve an inbox, and gives a job for `native.wait`. Dropping that ends it."""
-        return checked(native.start, inbox, parts, (*self._given, outputs, self._format))
+        return checked(native.start, inbox, (*self._given, outputs, self._format), parts)
 
 
 def render(buffers: Buffers, locations: Integers, views: Sequence[View], format: OutputFormat, path: str = "") -> None:

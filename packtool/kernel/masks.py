@@ -45,13 +45,27 @@ class MaskTask(NamedTuple):
     fill: int
 
 
+class Undrawn(NamedTuple):
+    """Masks that are left for a pool's threads. `out` is as for `draw`, and `indices` name the samples."""
+
+    task: MaskTask
+    out: Array
+    indices: Array
+
+
+def _for_native(task: MaskTask, out: Array, path: str = "") -> tuple[object, ...]:
+    tables, runs = task.program.for_each(len(task.spans)).tables, (task.runs, task.runs.dtype == np.int32)
+    return kernel.path_number(path), *runs, task.spans, tables, task.kept, out.itemsize > 1, task.fill, out
+
+
 def draw(task: MaskTask, out: Array, path: str = "") -> None:
     """`out` is flat, and int64 for class ids or else uint8. Raises DamagedSampleError."""
-    tables, runs = task.program.for_each(len(task.spans)).tables, (task.runs, task.runs.dtype == np.int32)
-    shown = task.kept, out.itemsize > 1, task.fill
-    kernel.checked(
-        kernel.native.draw_masks, kernel.scratch(), kernel.path_number(path), *runs, task.spans, tables, *shown, out
-    )
+    kernel.checked(kernel.native.draw_masks, kernel.scratch(), _for_native(task, out, path))
+
+
+def start(task: MaskTask, out: Array, inbox: object) -> object:
+    """The same as a job. See kernel.Drawing."""
+    return kernel.checked(kernel.native.start_masks, inbox, _for_native(task, out))
 
 
 def pixels_by_value(runs: Array) -> dict[int, int]:

@@ -497,15 +497,22 @@ class Runs(FieldType):
 
     def drawn(
         self, data: HasColumns, name: str, indices: Integers, program: Program, kept: list[Bools], fill: int,
-        borrow: Callable[[str, int], Bytes],
+        borrow: Callable[[str, int], Bytes], undrawn: list[masks.Undrawn] | None = None,
     ) -> tuple[Array, list[Array]]:  # fmt: skip
-        """The planes that are kept, one after another: flat, and as an array for each of these samples."""
+        """The planes that are kept, one after another: flat, and as an array for each of these samples.
+
+        Given a list, it leaves the drawing there.
+        """
         column = data.column(name)
         spans = np.stack([column.starts[indices] // 2, column.starts[indices + 1] // 2, list(map(len, kept))], axis=1)
         shapes = np.column_stack([[np.count_nonzero(each) for each in kept], program.sizes]).astype(np.int64)
         sizes = shapes.prod(axis=1)
         out = borrow(name, int(sizes.sum()) * np.dtype(self.dtype).itemsize).view(self.dtype)
-        masks.draw(masks.MaskTask(column.values.reshape(-1, 2), spans, program, np.concatenate(kept), fill), out)
+        task = masks.MaskTask(column.values.reshape(-1, 2), spans, program, np.concatenate(kept), fill)
+        if undrawn is None:
+            masks.draw(task, out)
+        else:
+            undrawn.append(masks.Undrawn(task, out, indices))
         parts = zip(sizes.tolist(), sizes.cumsum().tolist(), shapes.tolist(), strict=True)
         return out, [out[end - size : end].reshape(shape) for size, end, shape in parts]
 
@@ -525,7 +532,9 @@ class MaskRuns(Runs):
         pieces, count = batch.pieces, len(batch.pieces.edges) - 1
         is_whole = len(pieces.indices) == count
         kept, beyond = [np.ones(1, bool)] * len(pieces.indices), fill if is_whole else _NO_ID
-        out, drawn = self.drawn(batch.data, name, pieces.indices, pieces.program, kept, beyond, batch.borrow)
+        out, drawn = self.drawn(
+            batch.data, name, pieces.indices, pieces.program, kept, beyond, batch.borrow, batch.undrawn
+        )
         if is_whole:
             return out.reshape(count, *drawn[0].shape[1:]) if is_stacked else [each[0] for each in drawn]
         joined = [functools.reduce(np.maximum, drawn[first:end])[0] for first, end in itertools.pairwise(pieces.edges)]
@@ -551,7 +560,9 @@ class ObjectRuns(Runs):
 
     def batch(self, name: str, batch: "MovedBatch", is_stacked: bool) -> Array | list[Array]:
         pieces, fill = batch.pieces, 0 if batch.program.has_partners else batch.mask_fill or 0
-        out, drawn = self.drawn(batch.data, name, pieces.indices, pieces.program, batch.kept, fill, batch.borrow)
+        out, drawn = self.drawn(
+            batch.data, name, pieces.indices, pieces.program, batch.kept, fill, batch.borrow, batch.undrawn
+        )
         for piece, number, first_under in pieces.cutouts:
             own = slice(piece, piece + 1)
             pasted = self.one_each(

@@ -10,6 +10,7 @@ from packtool.arrays import Array, Bools, Bytes, Integers
 from packtool.errors import DamagedSampleError, OptionError, printable
 from packtool.images.geometry import BoxForm
 from packtool.images.moves import Moves
+from packtool.kernel.masks import Undrawn
 from packtool.kernel.pieces import cut_objects, pieces_of
 from packtool.kernel.program import Program
 from packtool.pack.field_types import BOXES_FIELD, OBJECT_RUNS, FieldType, HasColumns, between
@@ -34,6 +35,7 @@ class MovedBatch:
         self.data, self.program, self.mask_fill, self.borrow = data, program, mask_fill, borrow
         self.kinds, self.pieces, self._moved = kinds, pieces_of(program, indices), dict[str, list[Array]]()
         self.box_form, self._rows = BoxForm(), dict[str, tuple[Array, Integers]]()
+        self.undrawn: list[Undrawn] | None = None  # for masks that are drawn later. Pictures must then be of one piece
         self.are_kept = self._are_kept(keeps) if keeps else None  # for each object of each piece in turn
 
     def _are_kept(self, keeps: Callable[[Array], Bools]) -> Bools:

@@ -10,6 +10,7 @@ from packtool import kernel
 from packtool.arrays import Integers, Records
 from packtool.augment.mixing import MixedSamples, Mixing
 from packtool.errors import OptionError, PacktoolError
+from packtool.kernel import masks
 from packtool.kernel.canvas import DTYPES
 from packtool.kernel.draws import Purpose, key_of
 from packtool.kernel.pieces import partners_of
@@ -41,6 +42,7 @@ class Prepared(NamedTuple):
     locations: Integers  # of those
     views: dict[str, list[kernel.View]]  # for each role. Their outputs and their partners' locations are still to come
     columns: Columns
+    undrawn: list[masks.Undrawn]  # masks among those
     drawings: Drawings | None = None  # where the buffers are known beforehand
 
 
@@ -49,7 +51,7 @@ class Started(NamedTuple):
 
     prepared: Prepared
     images: dict[str, list[list[Any]]]  # for each role, each view, and then each batch: an array, or a list of images
-    jobs: list[object]
+    jobs: list[tuple[object, Integers]]  # each with the samples that it draws
 
 
 class BatchMaker:
@@ -68,18 +70,21 @@ class BatchMaker:
         own = [slice(steps.start - first_step, steps.stop - first_step) for steps in tasks]
         mixing, edges = self._mixing(spans), np.array([*(spans[each.start].start for each in own), spans[-1].stop])
         mixes = mixing.for_kernel(edges - edges[0]) if mixing else [None] * len(tasks)
-        columns = self._fields(spans, self._of_views(self._targets(spans)), mixing)
+        undrawn: list[list[masks.Undrawn]] = [[] for _ in spans]
+        columns = self._fields(spans, self._of_views(self._targets(spans, undrawn)), mixing)
         return [
-            self._prepared(steps, spans[each], mix, {name: column[each] for name, column in columns.items()})
+            self._prepared(
+                steps, spans[each], mix, {name: column[each] for name, column in columns.items()}, undrawn[each]
+            )
             for steps, each, mix in zip(tasks, own, mixes, strict=True)
         ]
 
     def start(self, prepared: Prepared, threads: ThreadPool, parts: int) -> Started:
         """This and `finish` are quick, so the loop's own thread can call them, and no other needs the GIL."""
-        images, jobs = {}, []
+        images, jobs = {}, [(masks.start(task, out, threads.inbox), indices) for task, out, indices in prepared.undrawn]
         for role, drawing in (prepared.drawings or {}).items():
             images[role], outputs = self._empty_images(role, prepared)
-            jobs.append(drawing.start(outputs, threads.inbox, parts))
+            jobs.append((drawing.start(outputs, threads.inbox, parts), prepared.indices))
         return Started(prepared, images, jobs)
 
     def finish(self, started: Started, threads: ThreadPool) -> list[Batch]:
@@ -89,7 +94,8 @@ class BatchMaker:
     def make(self, prepared: Prepared, threads: ThreadPool, parts: int) -> list[Batch]:
         """Both of those, for one of the pool's own threads. It may have to wait for the disk or for a download."""
         if not self._source:
-            return self._batches(Started(prepared, {}, []))
+            self._wait(started := self.start(prepared, threads, parts), threads, helps=True)
+            return self._batches(started)
         with self._source.open(prepared.run, prepared.locations) as (buffers, locations):
             if self._settings.data.verify:
                 check_digests(self._settings.data, prepared.indices, buffers[IMAGE], locations)
@@ -98,8 +104,9 @@ class BatchMaker:
         return self._batches(started)
 
     def _prepared(
-        self, steps: range, spans: list[slice], mix: tuple[Integers, Records] | None, columns: Columns
-    ) -> Prepared:
+        self, steps: range, spans: list[slice], mix: tuple[Integers, Records] | None, columns: Columns,
+        undrawn: list[list[masks.Undrawn]],
+    ) -> Prepared:  # fmt: skip
         """Steps that draw partners or mix come with no other role than `image`."""
         data, run = self._settings.data, self._schedule.run(spans[0].start, spans[-1].stop)
         rows, mixes = mix or (slice(None), None)
@@ -116,7 +123,8 @@ class BatchMaker:
                     kernel.View(program, self._augmentation.size_of(role, at) or (0, 0), (), mixes, partners)
                 )
         drawn = np.concatenate(indices) if len(indices) > 1 else indices[0]
-        prepared = Prepared(steps, [span.stop - span.start for span in spans], run, drawn, locations, views, columns)
+        counts = [span.stop - span.start for span in spans]
+        prepared = Prepared(steps, counts, run, drawn, locations, views, columns, [*itertools.chain(*undrawn)])
         if isinstance(self._source, DiskSource):
             return self._with_drawings(prepared, self._source.buffers, locations)
         return prepared
@@ -171,12 +179,13 @@ class BatchMaker:
         return mixing
 
     def _wait(self, started: Started, threads: ThreadPool, helps: bool) -> None:
-        try:
-            while started.jobs:  # each is let go at once, since it holds the images' memory
-                if threads.wait(started.jobs.pop(0), helps) and isinstance(self._source, DiskSource):
+        while started.jobs:
+            job, indices = started.jobs.pop(0)  # each is let go at once, since it holds the images' memory
+            try:
+                if threads.wait(job, helps) and isinstance(self._source, DiskSource):
                     self._source.read_ahead.note(has_read=True)
-        except PacktoolError as error:
-            raise cause_of(error, self._settings.data, started.prepared.indices) from error.__cause__
+            except PacktoolError as error:
+                raise cause_of(error, self._settings.data, indices) from error.__cause__
 
     def _batches(self, started: Started) -> list[Batch]:
         columns: Columns = dict(started.prepared.columns)
@@ -209,28 +218,27 @@ class BatchMaker:
             columns[name] = of_batches(values, rows)
         return columns
 
-    def _targets(self, spans: list[slice]) -> list[Columns]:
-        """For each view, the fields that follow its images. A role's own column holds nothing yet."""
-        views: list[Columns] = [
-            dict.fromkeys(self._augmentation.roles, [None] * len(spans)) for _ in self._augmentation.views
-        ]
+    def _targets(self, spans: list[slice], undrawn: list[list[masks.Undrawn]]) -> list[Columns]:
+        """For each view, the fields that follow its images. A role's own column holds nothing yet.
+
+        `undrawn` has a list for each batch.
+        """
+        nothing = [None] * len(spans)
+        views: list[Columns] = [dict.fromkeys(self._augmentation.roles, nothing) for _ in self._augmentation.views]
         if not (targets := self._settings.targets):
             return views
-        are_apart = targets.draws_pixels or self._augmentation.plans_by_batch
-        groups = [[span] for span in spans] if are_apart else [spans]
+
+        def of(view: int, first: int, end: int, undrawn: list[masks.Undrawn] | None) -> Mapping[str, Any]:
+            run, borrow = self._schedule.run(first, end), self._memory.borrow
+            return targets.of(self._settings.data, run.indices, run.programs[IMAGE][view], view, borrow, undrawn)
+
         for view, columns in enumerate(views):
-            parts = []
-            for group in groups:
-                run = self._schedule.run(group[0].start, group[-1].stop)
-                found = targets.of(
-                    self._settings.data, run.indices, run.programs[IMAGE][view], view, self._memory.borrow
-                )
-                parts.append(
-                    targets.split(found, _from_zero(group))
-                    if len(group) > 1
-                    else {name: [each] for name, each in found.items()}
-                )
-            columns |= {name: [each for part in parts for each in part[name]] for name in parts[0]}
+            if targets.draws_pixels or self._augmentation.plans_by_batch:
+                lists = undrawn if targets.can_leave_undrawn else nothing
+                found = [of(view, span.start, span.stop, own) for span, own in zip(spans, lists, strict=True)]
+                columns |= {name: [each[name] for each in found] for name in found[0]}
+            else:
+                columns |= targets.split(of(view, spans[0].start, spans[-1].stop, None), _from_zero(spans))
         return views
 
     def _soft_labels(self, indices: Integers, rows: list[slice], mixing: Mixing | None) -> Columns:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from packtool.errors import PacktoolError
 from packtool.machine import ranks_sharing_cores, usable_cores
+from packtool.pack.field_types import Runs
 from packtool.read.batches import BatchMaker, Prepared, Started
 from packtool.read.disk import DiskSource, ReadAhead
 from packtool.read.foreign_batches import ForeignBatchMaker
@@ -26,6 +27,7 @@ _TASK_BYTES, _TASK_SAMPLES = 20 << 20, 8192  # less work than this is not worth 
 _PART_BYTES = 48 << 20  # the work that is kept under way for each thread
 _LEAST_PART_BYTES = 8 << 20
 _PREPARED_BYTES, _LIGHT_SAMPLE_BYTES = 8 << 20, 8 << 10  # of the fields beside the images
+_TASKS_PREPARED_AHEAD = 3  # at least, beyond those that are under way
 _PREFETCH_BYTES, _NEXT_EPOCH_BYTES = 1 << 30, 128 << 20
 
 
@@ -68,18 +70,27 @@ def choose_pace(settings: Settings, samples: int, threads: int, image_bytes: int
     return Pace(group, shared, tasks_ahead=ahead, next_epoch_tasks=max(_NEXT_EPOCH_BYTES // task_bytes, 1))
 
 
-def light_field_bytes(settings: Settings, delivery: Delivery) -> int | None:
-    """A sample's bytes beside its images, if many batches can be prepared ahead and then drawn with no more Python."""
+def needs_python(settings: Settings, delivery: Delivery) -> bool:
+    """Whether a task may take long in Python, so that the planner and the loop's own thread can't do it all."""
     data, augmentation, targets = settings.data, settings.augmentation, settings.targets
-    stored = sum(data.column(name).values.nbytes for name in settings.fields if name in data.manifest.fields)
-    own = (
-        stored // data.samples
-        + 8 * len(settings.fields)
-        + 4 * (augmentation.labels.classes if augmentation.labels else 0)
+    draws_itself = targets and targets.draws_pixels and not targets.can_leave_undrawn
+    fields = [name for name in settings.fields if name in data.manifest.fields]
+    stored = sum(
+        data.column(name).values.nbytes for name in fields if not isinstance(data.manifest.fields[name].kind, Runs)
     )
-    needs_python = settings.transform or augmentation.foreign or data.verify or settings.cache or settings.order.window
-    draws_masks = (targets and targets.draws_pixels) or any(step._cuts_out for step in augmentation.leaves)
-    return None if needs_python or draws_masks or not delivery.formats or own > _LIGHT_SAMPLE_BYTES else own
+    soft_bytes = 4 * augmentation.labels.classes if augmentation.labels else 0
+    return bool(
+        settings.transform or augmentation.foreign or data.verify or settings.cache or settings.order.window
+        or draws_itself or any(step._cuts_out for step in augmentation.leaves) or not delivery.formats
+        or stored // data.samples + soft_bytes > _LIGHT_SAMPLE_BYTES
+    )  # fmt: skip
+
+
+def _field_bytes(settings: Settings) -> int:
+    """What a typical sample takes of a batch's memory, beside its images."""
+    data, fields = settings.data, settings.fields
+    stored = sum(data.column(name).values.nbytes for name in fields if name in data.manifest.fields)
+    return stored // data.samples + 8 * len(fields) + settings.augmentation.sample_bytes(fields, {})
 
 
 class Resources:
@@ -93,7 +104,9 @@ class Resources:
         self.pace = pace = choose_pace(settings, samples, threads, max(sample_bytes, 1))
         # With those that the caller has in hand. Of a device's batches it has only the task that is being sent.
         most = (pace.tasks_ahead + (1 if delivery.reserve else 3)) * pace.batches_per_task
-        self.memory = BatchMemory(samples, most)
+        self.memory = BatchMemory(
+            samples, most + _TASKS_PREPARED_AHEAD * pace.batches_per_task * bool(settings.targets)
+        )
         for (role, format), view in itertools.product(delivery.formats.items(), range(len(augmentation.views))):
             if (size := augmentation.size_of(role, view)) and delivery.reserve:
                 self.memory.reserve(
@@ -108,9 +121,12 @@ class Resources:
         self.threads = ThreadPool(self.thread_count, when_idle=self.memory.forget)
         # It is a thread apart, so that none of those that draw has to wait for the GIL.
         self.planner, self.tasks_prepared = None, 1
-        if field_bytes := light_field_bytes(settings, delivery):
-            self.planner = ThreadPool(1)
-            self.tasks_prepared = max(_PREPARED_BYTES // (field_bytes * samples * pace.batches_per_task), 1)
+        if not needs_python(settings, delivery):
+            # Masks are prepared batch by batch, and several threads can wait for the GIL at once.
+            self.planner = ThreadPool(
+                _TASKS_PREPARED_AHEAD if settings.targets and settings.targets.draws_pixels else 1
+            )
+            self.tasks_prepared = max(_PREPARED_BYTES // (_field_bytes(settings) * samples * pace.batches_per_task), 1)
         self.workers = weakref.WeakSet[ForeignWorkers]()
 
     def close(self) -> None:
@@ -154,6 +170,8 @@ class EpochQueue:
             steps, group, number = self._coming.popleft()
             self._tasks.append(self._begun(steps, group, number))
             if number == 0:
+                self._cut_more()
+            while len(self._coming) < _TASKS_PREPARED_AHEAD and not self.is_all_planned:
                 self._cut_more()
         return tasks - len(self._tasks)
 

@@ -12,8 +12,9 @@ from packtool.augment.step import Step
 from packtool.errors import DamagedSampleError, OptionError, printable
 from packtool.images.geometry import BoxForm
 from packtool.images.moves import Moves
+from packtool.kernel.masks import Undrawn
 from packtool.kernel.program import Program
-from packtool.pack.field_types import FieldType, HasColumns, Motion
+from packtool.pack.field_types import FieldType, HasColumns, Motion, Runs
 from packtool.pack.samples import cause_of
 from packtool.read.augmentation import Augmentation
 from packtool.read.built_in import CROP_TOP_LEFT, PIXEL_MASK
@@ -28,10 +29,12 @@ def of_batches(values: Any, batches: list[slice]) -> list[Any]:
 
 class MakesTargets(Protocol):
     draws_pixels: bool  # then `of` is given one batch at a time
+    can_leave_undrawn: bool  # all those pixels, for the kernel's threads
 
     def of(
-        self, fields: HasColumns, indices: Integers, program: Program, view: int, borrow: Borrow
-    ) -> Mapping[str, Any]:
+        self, fields: HasColumns, indices: Integers, program: Program, view: int, borrow: Borrow,
+        undrawn: list[Undrawn] | None = None,
+    ) -> Mapping[str, Any]:  # fmt: skip
         """For one view. `fields` is the pack, or what a foreign step has made of these samples."""
 
     def split(self, found: Mapping[str, Any], batches: list[slice]) -> Mapping[str, list[Any]]:
@@ -47,18 +50,22 @@ class Targets:
     ) -> None:  # fmt: skip
         data = self._data = augmentation.data
         self._views, self._forms, self._of_steps = augmentation.views, forms, of_steps
-        self.draws_pixels = PIXEL_MASK in of_steps or any(kind.target in ("mask", "masks") for kind in types.values())
+        masks = [kind for kind in types.values() if kind.target in ("mask", "masks")]
+        self.draws_pixels = PIXEL_MASK in of_steps or bool(masks)
+        are_runs = all(isinstance(kind, Runs) for kind in masks)
+        self.can_leave_undrawn = are_runs and PIXEL_MASK not in of_steps and not augmentation.joins
         self._are_stacked = [
             {name: kind.is_stacked(data, name, each, motion) for name, kind in types.items()}
             for each in augmentation.are_stacked
         ]
 
     def of(
-        self, fields: HasColumns, indices: Integers, program: Program, view: int, borrow: Borrow
-    ) -> dict[str, Array | list[Array]]:
+        self, fields: HasColumns, indices: Integers, program: Program, view: int, borrow: Borrow,
+        undrawn: list[Undrawn] | None = None,
+    ) -> dict[str, Array | list[Array]]:  # fmt: skip
         own, program = self._views[view], program.for_each(len(indices))
         batch = own.moved(fields, indices, program, lambda name, size: borrow((name, view), size), sanitizes=True)
-        batch.box_form = self._forms[view]
+        batch.box_form, batch.undrawn = self._forms[view], undrawn
         try:
             found = {name: batch.kinds[name].batch(name, batch, each) for name, each in self._are_stacked[view].items()}
         except DamagedSampleError as error:

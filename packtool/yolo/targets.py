@@ -55,11 +55,12 @@ class YoloTargets:
         self._size, self._is_for_training = size, is_for_training
         self._view, self._data, self._options = augmentation.views[0], augmentation.data, options
         self._drops_crowds = not options.crowds and may_have_crowds(self._data)
-        self.draws_pixels = options.task == "segment"
+        self.draws_pixels, self.can_leave_undrawn = options.task == "segment", False
 
     def of(
-        self, fields: HasColumns, indices: Integers, program: Program, view: int, borrow: Borrow
-    ) -> dict[str, object]:
+        self, fields: HasColumns, indices: Integers, program: Program, view: int, borrow: Borrow,
+        undrawn: object = None,
+    ) -> dict[str, object]:  # fmt: skip
         return {**self._objects(fields, indices, program, borrow), **self._described(indices, program.sizes[0])}
 
     def split(self, found: Mapping[str, Any], batches: list[slice]) -> dict[str, list[Any]]:

@@ -2,6 +2,7 @@
 
 import colorsys
 import contextlib
+import functools
 import itertools
 
 import numpy as np
@@ -78,11 +79,17 @@ class ReferenceDrawing(kernel.Drawing):
         return super().start(tuple(tuple(map(np.empty_like, own)) for own in outputs), inbox, parts)
 
 
+def reference_masks_job(start, task, out, inbox):
+    reference_masks.draw(task, out)
+    return start(task, np.empty_like(out), inbox)
+
+
 def on_each_path(monkeypatch, read):
     """The first is the reference's."""
     with monkeypatch.context() as patch:
         patch.setattr(kernel, "Drawing", ReferenceDrawing)
         patch.setattr(masks, "draw", reference_masks.draw)
+        patch.setattr(masks, "start", functools.partial(reference_masks_job, masks.start))
         found = [read()]
     for path in kernel.PATHS:
         monkeypatch.setattr(kernel, "chosen_path", lambda path=path: path)

@@ -17,7 +17,7 @@ def test_a_task_is_one_native_call(pictures, out, stored, crop, monkeypatch):
         pytest.skip("libturbojpeg is not installed")
     convert("folder", pictures, out, shard_size="20kB", **stored)
     calls, start = [], kernel.native.start
-    monkeypatch.setattr(kernel.native, "start", lambda *given: calls.append(len(given[2][2])) or start(*given))
+    monkeypatch.setattr(kernel.native, "start", lambda *given: calls.append(len(given[1][2])) or start(*given))
     with Reader(out, 30, crop=crop, shuffle=True, threads=1, prefetch=1) as reader:
         next(iter(reader))
     assert set(calls) == {30}

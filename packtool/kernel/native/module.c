@@ -7,7 +7,6 @@
 #include "compact.h"
 #include "draws.h"
 #include "files.h"
-#include "masks.h"
 #include "moves.h"
 
 const Path *paths[4];
@@ -30,30 +29,37 @@ static PyObject *py_scratch(PyObject *module, PyObject *unused) {
     return capsule;
 }
 
-static PyObject *py_draw_masks(PyObject *module, PyObject *args) {
-    PyObject *capsule;
-    MaskTask task = {0};
+int parse_mask_task(PyObject *arguments, const Path **path, MaskTask *task) {
     Memory spans, placements, ops, ranges;
+    int number, fill;
+    *task = (MaskTask){0};
+    if (!PyArg_ParseTuple(arguments, "iO&pO&(O&O&O&)O&piO&", &number, table_of, &task->runs, &task->are_runs_wide, table_of,
+                          &spans, table_of, &placements, table_of, &ranges, table_of, &ops, memory_of, &task->kept,
+                          &task->are_class_ids, &fill, memory_of, &task->out))
+        return 0;
+    task->count = spans.bytes / sizeof(MaskSpan), task->fill = fill;
+    if (number < 0 || number >= path_count || (size_t)placements.bytes != task->count * sizeof(Placement) ||
+        (size_t)ranges.bytes != task->count * sizeof(OpRange))
+        return refuse("there is no such path, or the arrays differ in length");
+    *path = paths[number], task->spans = (const MaskSpan *)spans.start, task->placements = (const Placement *)placements.start;
+    task->program.ops = (const Op *)ops.start, task->program.op_count = ops.bytes / sizeof(Op);
+    task->program.ranges = (const OpRange *)ranges.start;
+    return 1;
+}
+
+static PyObject *py_draw_masks(PyObject *module, PyObject *args) {
+    PyObject *capsule, *arguments;
+    const Path *path;
+    MaskTask task;
     Fault fault;
     Status status;
-    int path, fill;
     (void)module;
-    if (!PyArg_ParseTuple(args, "OiO&pO&(O&O&O&)O&piO&", &capsule, &path, table_of, &task.runs, &task.are_runs_wide,
-                          table_of, &spans, table_of, &placements, table_of, &ranges, table_of, &ops, memory_of,
-                          &task.kept, &task.are_class_ids, &fill, memory_of, &task.out))
-        return NULL;
+    if (!PyArg_ParseTuple(args, "OO!", &capsule, &PyTuple_Type, &arguments) || !parse_mask_task(arguments, &path, &task)) return NULL;
     Scratch *scratch = PyCapsule_GetPointer(capsule, "scratch");
     if (!scratch) return NULL;
-    task.count = spans.bytes / sizeof(MaskSpan), task.fill = fill;
-    if (path < 0 || path >= path_count || (size_t)placements.bytes != task.count * sizeof(Placement) ||
-        (size_t)ranges.bytes != task.count * sizeof(OpRange))
-        return refuse("there is no such path, or the arrays differ in length"), NULL;
-    task.spans = (const MaskSpan *)spans.start, task.placements = (const Placement *)placements.start;
-    task.program.ops = (const Op *)ops.start, task.program.op_count = ops.bytes / sizeof(Op);
-    task.program.ranges = (const OpRange *)ranges.start;
     Py_BEGIN_ALLOW_THREADS
     watch_mappings();
-    status = run_mask_task(paths[path], &task, scratch, &fault);
+    status = run_mask_task(path, &task, scratch, &fault);
     Py_END_ALLOW_THREADS
     return result_of(status, &fault);
 }
@@ -284,6 +290,7 @@ static PyMethodDef methods[] = {
     {"inbox", py_inbox, METH_NOARGS, "The queue of a pool of threads."},
     {"put", py_put, METH_VARARGS, "Leave an object for one of the threads."},
     {"start", py_start, METH_VARARGS, "Leave a task for the threads, and give its job."},
+    {"start_masks", py_start_masks, METH_VARARGS, "The same for masks, as one part."},
     {"serve", py_serve, METH_VARARGS, "Work on jobs until there is an object to give, or nothing has come for a time."},
     {"wait", py_wait, METH_VARARGS, "Wait for a job for some time. Gives None if it has not ended."},
     {"close", py_close, METH_VARARGS, "Send the threads away."},

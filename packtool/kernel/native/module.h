@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "masks.h"
 #include "task.h"
 
 /* From 3.13 on, the headers ignore PY_SSIZE_T_CLEAN and name parsers in which Python 3.10 to 3.12 refuse "y#". The
@@ -24,11 +25,13 @@ extern int path_count;
 /* `arguments` are those of `render`, but for the scratch. They must outlive the task, which `free_task` ends. */
 int parse_task(PyObject *arguments, const Path **path, Task *task);
 void free_task(Task *task);
+int parse_mask_task(PyObject *arguments, const Path **path, MaskTask *task);
 
 PyObject *py_buffers(PyObject *module, PyObject *args), *py_render(PyObject *module, PyObject *args);
 PyObject *py_read_ahead(PyObject *module, PyObject *args);
 PyObject *py_inbox(PyObject *module, PyObject *args), *py_close(PyObject *module, PyObject *args);
 PyObject *py_put(PyObject *module, PyObject *args), *py_start(PyObject *module, PyObject *args);
+PyObject *py_start_masks(PyObject *module, PyObject *args);
 PyObject *py_serve(PyObject *module, PyObject *args), *py_wait(PyObject *module, PyObject *args);
 
 static inline int refuse(const char *message) {

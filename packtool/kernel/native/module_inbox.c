@@ -33,7 +33,9 @@ struct Job {
     Job *next;
     PyObject *inbox_capsule, *arguments; /* which own all that it points to */
     const Path *path;
+    int is_of_masks;
     Task task;
+    MaskTask masks;
     PyThread_type_lock checking, unfinished; /* the second is held until its last part has ended */
     int is_checked, is_refused;
     /* The rest belongs to the inbox's mutex. */
@@ -147,25 +149,28 @@ static void destroy_job(PyObject *capsule) {
     if (!running) free_job(job);
 }
 
-PyObject *py_start(PyObject *module, PyObject *args) {
+static PyObject *started(PyObject *args, int is_of_masks) {
     Inbox *inbox;
     PyObject *arguments, *capsule = NULL;
-    int parts;
-    (void)module;
-    if (!PyArg_ParseTuple(args, "O&iO!", inbox_of, &inbox, &parts, &PyTuple_Type, &arguments)) return NULL;
+    int parts = 1;
+    if (!PyArg_ParseTuple(args, is_of_masks ? "O&O!" : "O&O!i", inbox_of, &inbox, &PyTuple_Type, &arguments, &parts)) return NULL;
     Job *job = allocate(0, sizeof *job);
     if (!job) return NULL;
-    job->inbox = inbox, job->failed_part = job->parts = parts < 1 ? 1 : parts;
+    job->inbox = inbox, job->is_of_masks = is_of_masks, job->failed_part = job->parts = parts < 1 ? 1 : parts;
     Py_IncRef(job->inbox_capsule = PyTuple_GetItem(args, 0)), Py_IncRef(job->arguments = arguments);
     job->checking = PyThread_allocate_lock(), job->unfinished = held_lock();
     if (!job->checking || !job->unfinished) PyErr_NoMemory();
-    else if (parse_task(arguments, &job->path, &job->task)) capsule = PyCapsule_New(job, "job", destroy_job);
+    else if (is_of_masks ? parse_mask_task(arguments, &job->path, &job->masks) : parse_task(arguments, &job->path, &job->task))
+        capsule = PyCapsule_New(job, "job", destroy_job);
     if (!capsule) return free_job(job), NULL;
     lock(inbox);
     *link_to(inbox, NULL) = job;
     unlock(inbox);
     return capsule;
 }
+
+PyObject *py_start(PyObject *module, PyObject *args) { return (void)module, started(args, 0); }
+PyObject *py_start_masks(PyObject *module, PyObject *args) { return (void)module, started(args, 1); }
 
 /* Parts begin at even samples, where mixed pairs do. */
 static size_t first_sample(const Job *job, int part) {
@@ -174,6 +179,7 @@ static size_t first_sample(const Job *job, int part) {
 }
 
 static Status run_part(Job *job, int part, Scratch *scratch, Fault *fault) {
+    if (job->is_of_masks) return watch_mappings(), run_mask_task(job->path, &job->masks, scratch, fault);
     Status status = DONE;
     PyThread_acquire_lock(job->checking, WAIT_LOCK);
     if (!job->is_checked++) watch_mappings(), job->is_refused = (status = check_task(&job->task, fault)) != DONE;
