@@ -211,9 +211,9 @@ def is_cut_off(data: bytes, header: Header) -> bool:
 def decode(data: bytes, header: Header, reduction: int = 1) -> Array:
     """RGB pixels, valid until this thread's next decode. A cut-off file raises, whichever decoder is in use.
 
-    A `reduction` of 2, 4 or 8 divides the sides, rounding up. It is for lossy gray or colour, and not for CMYK.
+    A `reduction` of 2, 4 or 8 must divide both sides. It is for lossy gray or colour, and not for CMYK.
     """
-    shape = -(-header.height // reduction), -(-header.width // reduction), 3
+    shape = header.height // reduction, header.width // reduction, 3
     if header.bits != 8:
         raise BadImage(f"it is a {header.bits}-bit JPEG, and only 8-bit JPEG is read")
     if is_cut_off(data, header):

@@ -62,8 +62,8 @@ class Options(SourceOptions):
         "The filter, antialiased as Pillow's. Default: bilinear.", ("bilinear", "bicubic")
     )
     fast_decode: bool = option(
-        "Decode a JPEG at a half, a quarter or an eighth where it is then shrunk by at least 2 more. Pixels differ "
-        "from Pillow's by about half a level on average, and at sharp edges by up to about 20.",
+        "Decode a JPEG at a half, a quarter or an eighth, where its sides divide by that and it is then still halved. "
+        "Pixels differ from Pillow's by about half a level on average, and at sharp edges by up to about 20.",
         default=False,
     )
     dtype: Any = option(

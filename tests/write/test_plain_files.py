@@ -136,7 +136,7 @@ def test_a_dataset_may_use_one_array_for_every_sample(out):
 @pytest.fixture
 def photographs(tmp_path):
     (exif := Image.Exif())[0x0112] = 6
-    for number, (size, more) in enumerate([((600, 803), {}), ((301, 280), {"exif": exif}), ((90, 70), {})]):
+    for number, (size, more) in enumerate([((600, 808), {}), ((300, 280), {"exif": exif}), ((601, 800), {})]):
         detail = scene(number, *size) // 2 + noise(number, *size) // 8
         put(tmp_path / f"photos/one/{number}.jpg", encoded(detail, "JPEG", quality=95, **more))
     return tmp_path / "photos"

@@ -211,7 +211,8 @@ class Preparation:
             return 1, None
         p = self._change(header[:2], header.orientation).placement
         spare = min(p.box_height // p.placed_height, p.box_width // p.placed_width) // _LEAST_RESIZE
-        return next(((each, header[:2]) for each in (8, 4, 2) if each <= spare), (1, None))
+        whole = math.gcd(header.height, header.width)  # part of a pixel at an edge would stretch the picture
+        return next(((each, header[:2]) for each in (8, 4, 2) if each <= spare and whole % each == 0), (1, None))
 
     def from_pillow(self, picture: Image.Image) -> tuple[Array | bytes, list[str]]:
         """As a Sample's image, and its traits."""

@@ -45,7 +45,7 @@ def recipes_for(facts: RoleFacts, samples: Sequence[Sample], choices: Choices) -
     if taken := [name for name in facts.names if name in samples[0].fields]:
         raise OptionError(f"{facts.where} has both a role and a field called {printable(taken[0])}. Rename the role.")
     if choices.options.fast_decode:
-        raise OptionError("--fast-decode may shift an image by part of a pixel, so it is for one image to a sample.")
+        raise OptionError("--fast-decode is for one image to a sample, and these have several. Leave it out.")
     if choices.like:
         _check_like(facts, choices.like)
     samples, outlines = _readable(samples, choices.options.max_pixels)
