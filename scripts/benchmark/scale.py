@@ -12,6 +12,8 @@ import packtool
 from packtool.pack import manifest
 from packtool.pack.encoding import encode
 from packtool.pack.folders import manifest_at
+from packtool.sources.options import SourceOptions
+from packtool.sources.report import Report
 from packtool.storage.place import Place
 from packtool.write.classes import Classes
 from packtool.write.commit.draft import Draft, commit
@@ -74,7 +76,8 @@ def write_large_pack(folder: Path) -> None:
     for number in range(_SHARDS):
         (writer := ShardWriter(place, number, "uint8", math.inf)).write(images)
         writer.finish([Receipt(_EACH, columns)], "")
-    whole = commit(Draft(place, _SHARDS, small.recipe, Classes(), small.origin, detection=False))
+    draft = Draft(place, _SHARDS, small.recipe, Classes(), small.origin, detection=False)
+    whole = commit(draft, Report(place, SourceOptions()))
     (folder / manifest.MANIFEST).write_bytes(encode(whole))
 
 
