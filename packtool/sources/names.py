@@ -36,7 +36,8 @@ class Names:
         return len(self._blocks) * _BLOCK + len(self._open)
 
     def __getitem__(self, index: int) -> str:
-        return self._block(index // _BLOCK)[index % _BLOCK]
+        number, block = self._last
+        return (block if number == index // _BLOCK else self._block(index // _BLOCK))[index % _BLOCK]
 
     def _block(self, number: int) -> list[str]:
         if number == len(self._blocks):

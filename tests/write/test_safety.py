@@ -228,6 +228,24 @@ def test_a_change_between_runs_is_never_mixed_in(source, tmp_path, out, change):
     assert content(out) == content(tmp_path / "clean")
 
 
+@pytest.mark.parametrize(("field", "value"), [("label", 1), ("age", 99)])
+def test_a_tables_cell_that_is_corrected_between_runs_is_in_the_pack(tmp_path, out, field, value):
+    rows = [{"file": f"{number:02d}.png", "label": number % 2, "age": 20 + number} for number in range(30)]
+    for number, row in enumerate(rows):
+        put(tmp_path / "source" / row["file"], encoded(noise(number, 32, 32), "PNG") if number < 29 else b"broken")
+
+    def save():
+        lines = [",".join(map(str, row)) for row in (rows[0], *map(dict.values, rows))]
+        (tmp_path / "source/labels.csv").write_text("\n".join(lines))
+
+    save()
+    assert cli("convert", "folder", tmp_path / "source", out, *FLAGS).status == 1 and len(shards(out)) >= 3
+    rows[0][field] = value
+    save()
+    convert("folder", tmp_path / "source", out, **OPTIONS, on_error="skip")
+    assert list(column(out, field)) == [row[field] for row in rows[:29]]
+
+
 def test_a_pack_is_replaced_only_when_asked_and_only_by_a_whole_one(source, mixed, clean, pictures, out):
     shutil.copytree(mixed, out)
     status, _, error = cli("convert", "folder", source, out)

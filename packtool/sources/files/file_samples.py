@@ -34,7 +34,10 @@ class FileSamples(Samples):
     def stamps(self, indices: Iterable[int]) -> Iterator[str]:
         numbers = self.numbers[indices := list(indices)].tolist()
         yield from (self.prefix, *self.files.stamps(numbers))
-        yield " ".join([np.asarray(each).tobytes().hex() for at in indices for each in self._fields(at).values()])
+        for values in self.fields.values():
+            is_plain = isinstance(values, np.ndarray) and not values.dtype.hasobject
+            parts = [values[indices]] if is_plain else [values[at] for at in indices]
+            yield " ".join([np.asarray(each).tobytes().hex() for each in parts])
 
     def changed_at(self, index: int) -> float:
         return self.files.changed_at(int(self.numbers[index]))

@@ -146,7 +146,7 @@ def by_folders(files: Files, base: str, report: Report) -> Indexed:
     )
     extensions, odd = _taken_extensions(report), list[int]()
     for at, group in enumerate(numbers):
-        is_taken = np.array([files.names[number].lower().endswith(extensions) for number in group.tolist()], bool)
+        is_taken = np.array([name.lower().endswith(extensions) for name in files.names.take(group.tolist())], bool)
         odd += group[~is_taken].tolist()
         numbers[at] = group[is_taken]
     listed = ",".join(sorted({posixpath.splitext(files.names[number])[1][1:].lower() for number in odd}))
