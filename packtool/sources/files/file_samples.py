@@ -46,6 +46,7 @@ class FileSamples(Samples):
         return self._fields(index)
 
     def _fields(self, index: int) -> dict[str, Any]:
+        """`stamps` reads `fields` and not this, so a subclass that gives others must stamp them."""
         return {name: values[index] for name, values in self.fields.items()}
 
     def load(self, index: int) -> Sample:

@@ -95,8 +95,8 @@ class Annotated(FileSamples):
         yield from super().stamps(indices := list(indices))
         for index in indices:
             yield f"{self.annotations[index].stated_size} {self._image_ids[index]!r}"
-            for value in self._asked_for(index).values():
-                yield value.stamp() if isinstance(value, ObjectShapes) else value.tobytes().hex()
+            for value in (self._fields(index) | self._asked_for(index)).values():
+                yield value.stamp() if isinstance(value, ObjectShapes) else np.asarray(value).tobytes().hex()
 
     def load(self, index: int) -> Sample:
         sample = super().load(index)
