@@ -144,10 +144,11 @@ def photographs(tmp_path):
 
 @pytest.mark.parametrize("exif", ["ignore", "apply"])
 def test_fast_decode_is_pillows_draft_and_keeps_the_sizes(photographs, tmp_path, out, exif, decoder):
+    put(photographs / "one/3.jpg", encoded(scene(3, 90, 70), "JPEG", quality=95))  # too small to be reduced
     convert("folder", photographs, out, resize=32, fast_decode=True, exif=exif)
     convert("folder", photographs, tmp_path / "exact", resize=32, exif=exif)
     fast, exact = (packtool.Dataset(each, fields=["image", "original_size"]) for each in (out, tmp_path / "exact"))
-    for number, reduction in enumerate([8, 4, 1]):
+    for number, reduction in enumerate([8, 4, 1, 1]):
         picture, image = Image.open(photographs / f"one/{number}.jpg"), fast[number][0].astype(int)
         picture.draft(None, (picture.width // reduction, picture.height // reduction))
         picture = picture.rotate(-90, expand=True) if number == 1 and exif == "apply" else picture
