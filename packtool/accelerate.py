@@ -25,8 +25,15 @@ require_version("accelerate")
 def prepare(accelerator: Accelerator, *objects: object) -> Any:
     """`accelerator.prepare(*objects)`, where some of the objects are Readers.
 
-    A shuffled Reader gives each sample once an epoch, and `save_state` keeps its position. An unshuffled one is for
-    evaluation: `gather_for_metrics` gives each of its samples once, in order.
+    - A shuffled Reader is for training. `save_state` and `load_state` keep its position, so `skip_first_batches` is
+      refused, and after `load_state`, `reader.epoch` is the epoch to go on with.
+    - An unshuffled one is for evaluation. Its last batch is filled with copies, which only `gather_for_metrics` takes
+      out.
+    - Once the `Accelerator` exists, `len(reader)` counts the batches of all the processes until this call, and one
+      process's after it. So a scheduler is built as for a DataLoader.
+    - Processes that share one model's layers, by tensor or context parallelism, get the same batches.
+    - With several processes, a Reader inside a DataLoader would lose samples, and `gather_for_metrics` on an unshuffled
+      one that was not prepared would count them twice or hang. Both raise.
     """
     if not hasattr(accelerator, "gradient_state"):
         raise OptionError("The Accelerator comes first: packtool.accelerate.prepare(accelerator, model, reader).")

@@ -49,7 +49,7 @@ class StorageError(PacktoolError):
 
 
 class PacktoolWarning(UserWarning):
-    """Something that works, but costs more than it need."""
+    """Something that works, but costs more than it need: a padded crop, a cache that is too small, a slow server."""
 
 
 def warn(message: str) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from packtool.errors import PacktoolError
 
-# The oldest release of each library that has what packtool uses of it. docs/frameworks.md says what that is.
+# The oldest release of each library that has what packtool uses of it. docs/installing.md says what that is.
 FLOORS = {
     "torch": "2.3", "torchvision": "0.18", "timm": "0.9.16", "albumentations": "2.0.8",
     "lightning.pytorch": "2.5", "pytorch_lightning": "2.5",

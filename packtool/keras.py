@@ -18,7 +18,8 @@ _MOST_BATCHES_TO_BUILD = 3  # that Keras takes, with those that it fetches ahead
 class PyDataset(keras.utils.PyDataset):  # type: ignore[misc]
     """A Reader for `fit`, `evaluate` and `predict`. `dataset[i]` is batch i of the Reader's epoch.
 
-    `fit` asks for batches in a random order. A shuffled Reader gives them in its own, so that it can work ahead.
+    `fit` asks for batches in a random order. A shuffled Reader gives them in its own, so that it can work ahead. For
+    several processes, give the unshuffled Readers `distributed=True`, which is tested on the torch backend.
     """
 
     def __init__(self, reader: Reader, **options: object) -> None:

@@ -1,6 +1,13 @@
-"""Readers under Lightning's Trainer, which finds the callback here by an entry point.
+"""Readers under Lightning's Trainer, which finds the callback here by an entry point, and says so as it starts.
 
 That happens in every program that uses Lightning, so the callback does nothing until it meets a Reader.
+
+- Every Reader is shared among the processes, as a DataLoader is, and a logged mean is that of all the samples.
+  `predict` gives each process every n-th sample, which the field `index` puts in order.
+- A checkpoint holds the training Reader's seed and position, so `ckpt_path=` resumes in the middle of an epoch.
+  Lightning skips `on_train_epoch_start` for that epoch, so call `set_augment` in `on_train_start` too.
+- A Reader that is cycled beside a longer one has a new order each time. With `overfit_batches`, every epoch has the
+  same batches.
 """
 
 import functools

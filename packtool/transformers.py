@@ -37,8 +37,10 @@ def _gathered(gather: Callable[[object], object], value: object) -> object:
 class Trainer(transformers.Trainer):  # type: ignore[misc]
     """`transformers.Trainer`, whose datasets may also be `packtool.torch.Reader`s that give dicts.
 
-    As for a dataset, it shuffles for training and not for scoring, by the arguments' seed, and calls a `data_collator`.
-    The batch size is the Reader's.
+    As for a dataset, it shuffles for training and not for scoring, by `data_seed` or `seed` unless the Reader was given
+    its own. It honours `dataloader_drop_last`, calls a `data_collator` with the batch's samples, and gives the same
+    `eval_loss`. The batch size is the Reader's, and another in the arguments stops. MixUp and label smoothing need a
+    `compute_loss_func`.
     """
 
     def get_train_dataloader(self) -> Any:
@@ -91,7 +93,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             remedy = 'Pass the Reader fields={"pixel_values": "image", "labels": "label"}.'
             if reader._settings.data.manifest.detection:
                 remedy = (
-                    "For a detector, give a packtool.torch.Reader a transform= that makes them: see docs/detection.md."
+                    "For a detector, give a packtool.torch.Reader a transform= that makes them, as the DETR guide does."
                 )
             raise OptionError(f"The Trainer needs dicts. {remedy}")
         if "label" in reader.fields and self.label_names == ["labels"] and only_stacks and not reader.transform:

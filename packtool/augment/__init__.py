@@ -1,6 +1,15 @@
-"""The steps of `Reader(augment=...)`, with the names and arguments of torchvision.transforms.v2.
+"""The steps of `Reader(augment=...)`, with the names, arguments and defaults of `torchvision.transforms.v2`.
 
-Those of torchvision, timm and Albumentations are translated. docs/augmenting.md describes them all.
+`interpolation` is `"nearest"`, `"bilinear"`, `"bicubic"`, `"random"` for either of the last two, or for resizing
+`"lanczos"`. `RandomPerspective`, `ElasticTransform` and `AugMix` take the first two. Resizing always antialiases.
+
+Masks, boxes, points and other roles follow every step that moves pixels. Colour steps and erasing leave them alone, and
+mixing and `AugMix` are refused with them. A float pack allows the steps that move pixels, erasing and mixing.
+
+Those also work on any count of bands, as floats, so no level is lost and bicubic overshoot is not cut. A `fill` is then
+one number: 0 is the stored 0, and 1 to 255 are 255ths of the pack's range. Colour steps need 1 or 3 channels. On 16
+bits they use torchvision's formulas for floats, but `AugMix`, `JPEG`, `GaussianNoise`, `RandomChannelPermutation`,
+`RandomPhotometricDistort` and `RandomHSV` are native only on 8.
 """
 
 from packtool.augment.augmix import AugMix

@@ -146,6 +146,8 @@ class RandomSolarize(ChanceStep):
 
 @dataclass(frozen=True)
 class RandomPosterize(ChanceStep):
+    """Keeps the high `bits` of each level."""
+
     bits: int
     p: float = 0.5
     _draws = False
@@ -159,6 +161,8 @@ class RandomPosterize(ChanceStep):
 
 @dataclass(frozen=True)
 class RandomAdjustSharpness(ChanceStep):
+    """A factor of 0 blurs, 1 changes nothing, and 2 sharpens."""
+
     sharpness_factor: float
     p: float = 0.5
     _draws = False
@@ -172,6 +176,8 @@ class RandomAdjustSharpness(ChanceStep):
 
 @dataclass(frozen=True)
 class RandomEqualize(ChanceStep):
+    """Makes each channel's histogram flat."""
+
     p: float = 0.5
     _draws = False
 
@@ -181,6 +187,8 @@ class RandomEqualize(ChanceStep):
 
 @dataclass(frozen=True)
 class RandomAutocontrast(ChanceStep):
+    """Stretches each channel's levels from black to white."""
+
     p: float = 0.5
     _draws = False
 
@@ -190,6 +198,8 @@ class RandomAutocontrast(ChanceStep):
 
 @dataclass(frozen=True)
 class RandomInvert(ChanceStep):
+    """Makes a negative."""
+
     p: float = 0.5
     _draws = False
 
@@ -203,6 +213,8 @@ def shuffle_channels(samples: Samples) -> None:
 
 @dataclass(frozen=True)
 class RandomChannelPermutation(Step):
+    """Puts the channels in a random order."""
+
     _needs_bytes = True
 
     def _plan(self, samples: Samples) -> None:

@@ -121,7 +121,11 @@ class Corner(Window):
 
 @dataclass(frozen=True)
 class FiveCrop(_ToSize):
-    """Five views: the top left, top right, bottom left and bottom right corners, and the middle."""
+    """Five views: the top left, top right, bottom left and bottom right corners, and the middle.
+
+    Only `ToTensor`, `Normalize` and their like may follow. With a `Lambda` that stacks the crops it is foreign, and a
+    batch is N x 5 x C x H x W.
+    """
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,10 @@
-"""Steps that mix each image of a batch, and its label, with another of that batch."""
+"""Steps that mix each image of a batch, and its label, with another of that batch. One such step may come last.
+
+Labels are then float32 N x classes, by the step's `num_classes` or else the pack's. Labels that have a value for each
+class are mixed too, and only `TimmMixup(multi_label=True)` smooths those. Lists of classes and single floats are
+refused. Other fields are those of the image in whose place the mixture stands. With `repeats`, the first image is
+always mixed with the last, since the image before would mostly be a copy.
+"""
 
 import itertools
 from dataclasses import dataclass, field
@@ -109,9 +115,10 @@ class CutMix(MixUp):
 
 @dataclass(frozen=True)
 class TimmMixup(Step):
-    """timm.data.Mixup: MixUp or CutMix of a batch's first image with its last, and so on inwards.
+    """`timm.data.Mixup`: MixUp or CutMix of a batch's first image with its last, and so on inwards.
 
-    `mode` says what has draws of its own: each "batch", each "pair" or each "elem".
+    `mode` says what has draws of its own: each `"batch"`, each `"pair"` or each `"elem"`. In a batch of odd size, the
+    middle image stays unmixed.
     """
 
     mixup_alpha: float = 1.0

@@ -1,4 +1,16 @@
-"""Steps that make one picture of several samples. The kernel draws each of those straight from its stored image."""
+"""Steps that make one picture of several samples. The kernel draws each of those straight from its stored image.
+
+*Partners* are drawn from the Reader's own selection, as likely as `weights` or `shares` make them, so a held-out sample
+is never one. A Dataset asks for `indices`, since a `Subset` around it could not keep them out. With `shuffle_window`
+they come from the rank's current window, and in object storage the cache must hold the selection or that window.
+
+A partner of `Mosaic` or `Blend` goes through the steps before that one with draws of its own, so a `Blend` after a
+`Mosaic` blends two mosaics. It skips the other members of a `RandomOrder`. A foreign step can't come before these
+steps, and with one after them, partners in object storage are fetched one by one.
+
+All the values of objects are joined, and a class mask follows a `Mosaic`. A `label` for the whole image and a second
+role are refused, and other fields are the first sample's.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -34,7 +46,7 @@ class Mosaic(Step):
     """YOLO's: four samples meet at a random point of a canvas of twice `size`, and a random warp of that has `size`.
 
     With a chance of 1 - `p`, the sample lies alone on a canvas of `size`, which is warped in the same way. An object
-    goes unless `min_visibility` of its box is left.
+    stays if its box has sides of 2 pixels, an aspect under 100, and `min_visibility` of its area left.
     """
 
     size: Any
@@ -166,7 +178,9 @@ class CopyPaste(ChanceStep):
     """Pastes objects of other samples by their masks: `count` of them, or a count between two.
 
     An object has the size that it would have if its image were fitted into this one, times a random `scale`. It goes to
-    a random place where its box covers at most `max_overlap` of any other, and is left out if there is none.
+    a random place where its box covers at most `max_overlap` of any other, and is left out if there is none. It takes
+    its pixels from the masks under it, whose boxes and points stay. Objects with a flag, such as crowds, are not
+    pasted.
     """
 
     count: Any = (1, 3)

@@ -13,7 +13,11 @@ from packtool.pack import IMAGE, Role
 
 @dataclass(frozen=True, init=False, repr=False)
 class On(Compose):
-    """Steps that change colours, for these roles and with the same draws. Without it they change only `image`."""
+    """Steps that change colours, for these roles and with the same draws. Without it they change only `image`.
+
+    The radius of a blur is in each role's own pixels. A foreign step in it runs for each role with the same seed, if
+    they have the same channels and bits.
+    """
 
     roles: tuple[str, ...]
 

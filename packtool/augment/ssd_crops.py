@@ -43,7 +43,8 @@ class RandomZoomOut(ChanceStep):
 class RandomIoUCrop(Step):
     """A box that overlaps some object's by one of `sampler_options`, where 1 leaves the image as it is.
 
-    An object goes unless the box holds its centre.
+    An object goes unless the box holds its centre, so no sanitizer is needed. An image for which no box is found stays
+    whole.
     """
 
     min_scale: float = 0.3

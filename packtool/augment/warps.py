@@ -81,6 +81,8 @@ class _Flip(ChanceStep):
 
 
 class RandomHorizontalFlip(_Flip):
+    """Mirrors left and right."""
+
     def _apply(self, samples: Samples) -> None:
         samples.mirror()
         if self._counts_pixels:
@@ -88,6 +90,8 @@ class RandomHorizontalFlip(_Flip):
 
 
 class RandomVerticalFlip(_Flip):
+    """Mirrors top and bottom."""
+
     def _apply(self, samples: Samples) -> None:
         samples.turn(upwards=1)
         if self._counts_pixels:
@@ -111,6 +115,8 @@ class RandomRotate90(ChanceStep):
 
 @dataclass(frozen=True)
 class RandomRotation(Step):
+    """Turns anticlockwise, by a random angle within `degrees`."""
+
     degrees: Any
     interpolation: Any = "nearest"
     expand: bool = False
@@ -193,7 +199,11 @@ class RandomPerspective(ChanceStep):
 
 @dataclass(frozen=True)
 class ElasticTransform(Step):
-    """Shifts each pixel by `alpha` times noise that is blurred by `sigma`. Only class and object masks can follow."""
+    """Shifts each pixel by `alpha` times noise that is blurred by `sigma`. Only class and object masks can follow.
+
+    The shifts are worked out at knots half a sigma apart, and its roles must have one size. Where it blends the image's
+    edge with the fill, it keeps more of the image than torchvision does.
+    """
 
     alpha: Any = 50.0
     sigma: Any = 5.0

@@ -79,7 +79,18 @@ def command(
     cache_size: Annotated[str | None, typer.Option(metavar="SIZE", help="How much of them is kept.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
-    """Time shuffled epochs of a pack on this machine, and say what limits them."""
+    """Time shuffled epochs of a pack on this machine, and say whether the CPU or the disk limits them.
+
+    It prints the speed, the waits that a trainer would see and the peak memory. A sample counts once, however many
+    views it has. With --augment it lists the time that each step adds, and marks the foreign ones. NAME is the steps,
+    or a function without arguments that gives them. The file is imported, so keep its training under a check of
+    __name__.
+
+    After a random resized crop and a flip, the recipe deit has timm's RandAugment, erasing and Mixup, and trivial has
+    TrivialAugmentWide and erasing. simclr has two views, and dino two large and eight small ones. For masks and
+    objects, deeplab and lsj have a random scale, a padded crop and a flip, at 512 and 640: give them a batch size of
+    about 16. The others' size is the pack's default crop, that of its images if they are small, or 224.
+    """
     from packtool.audit import bench
     from packtool.pack.pack import Pack
     from packtool.pack.usual_fields import fields_with_shapes

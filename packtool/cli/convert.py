@@ -7,14 +7,14 @@ import sys
 from typing import Annotated, Any
 
 import typer
-import typer.core
 
+from packtool.cli.help import Command
 from packtool.errors import OptionError
 from packtool.sources.formats import AUTO, FORMATS
 from packtool.sources.options import flag_of
 from packtool.write.options import Options
 
-# For --help. An option that is in none of these goes under the last.
+# For --help. Each option is in one of these.
 _TOPICS = {
     "Common options": "resize crop size store labels like on_error duplicates dry_run quiet help",
     "A pack that exists": "append changed overwrite discard repair",
@@ -26,11 +26,11 @@ _TOPICS = {
     "Several images to a sample": "role side_by_side",
     "Sources": "ignore on_doubt infer extensions boxes_on box_format box_units yolo_rows unlabelled images axes",
     "Storage": "quality subsampling shuffle shard_size",
-    "Running, and limits": "workers engine address",
+    "Running, and limits": "workers engine address max_pixels max_record_size max_label_size",
 }
 
 
-class ConvertCommand(typer.core.TyperCommand):
+class ConvertCommand(Command):
     """Its first argument may be left out, and its help is grouped."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -41,20 +41,17 @@ class ConvertCommand(typer.core.TyperCommand):
                 "convert takes one SRC. For several files, name their folder, or put a pattern in quotes, as in "
                 "'train-*.tar' or 'train-{000..123}.tar'."
             )
-        lacks_the_kind = len(words) == 2 and (words[0] not in FORMATS or os.path.exists(words[0]))
+        lacks_the_kind = len(words) in (1, 2) and (words[0] not in FORMATS or os.path.exists(words[0]))
         return super().parse_args(ctx, [AUTO, *args] if lacks_the_kind else args)
 
-    def format_options(self, ctx: Any, formatter: Any) -> None:
-        records = {each.name: each.get_help_record(ctx) for each in self.get_params(ctx)}
-        for topic, names in {"Arguments": "kind src out", **_TOPICS}.items():
-            rows = [records.pop(name) for name in names.split()]
-            with formatter.section(topic):
-                formatter.write_dl([*rows, *records.values()] if topic == list(_TOPICS)[-1] else rows)
+    def topics(self, ctx: Any) -> dict[str, list[Any]]:
+        named = {each.name: each for each in self.get_params(ctx)}
+        return {topic: [named[name] for name in names.split()] for topic, names in _TOPICS.items()}
 
 
 def command(
     kind: Annotated[
-        str, typer.Argument(metavar="[KIND]", help="One of the kinds above. Without it, the kind is recognised.")
+        str, typer.Argument(metavar="[KIND]", help="The kind of source. Without it, the kind is recognised.")
     ],
     src: Annotated[
         str, typer.Argument(metavar="SRC", help="A file, folder, archive, quoted pattern or URL. It is only read.")
@@ -62,6 +59,11 @@ def command(
     out: Annotated[str, typer.Argument(metavar="OUT", help="A new folder or URL for the pack.")],
     **options: Any,
 ) -> None:
+    """Convert a dataset into a pack, once.
+
+    A source with splits gives OUT/train, OUT/val and so on. If a conversion is stopped, the same command goes on
+    with it.
+    """
     from packtool.write.conversion import convert
 
     try:
@@ -91,10 +93,8 @@ def _declare() -> None:
     parameters = [*list(inspect.signature(command).parameters.values())[:3], *map(_parameter, fields)]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    command.__doc__ = (
-        "Convert a dataset into a pack, once.\n\nA source with splits gives OUT/train, OUT/val and so on. "
-        "If a conversion is stopped, the same command goes on with it.\n\n\b\nKIND is one of:\n"
-    ) + "\n".join(f"  {name:<14}{what}" for name, what in FORMATS.items())
+    kinds = (f"  {name:<14}{kind.holds}\n{'':18}{kind.command(name)}" for name, kind in FORMATS.items())
+    command.__doc__ = "\n\n".join([inspect.cleandoc(command.__doc__ or ""), "\b\nKIND is one of:\n" + "\n".join(kinds)])
 
 
 _declare()

@@ -13,7 +13,11 @@ def hdf5(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
     quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress bar and no summary.")] = False,
 ) -> None:
-    """Write a pack as one HDF5 file, with the datasets images, labels and names."""
+    """Write a pack as one HDF5 file, which convert hdf5 turns back into the same samples.
+
+    It checks the pack's checksums, and writes images, labels, names, classes, roles/NAME and fields/NAME. Arrays of
+    varying shape are flat rows, with their shapes under shapes/. A name that HDF5 can't take is spelled as in a URL.
+    """
     from packtool.pack.pack import Pack
     from packtool.storage.paths import place_of
     from packtool.write.export import export_hdf5

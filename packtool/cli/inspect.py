@@ -38,7 +38,16 @@ def command(
         int | None, typer.Option(metavar="N", min=1, help="The buckets' sides are multiples of N. Default: 64.")
     ] = None,
 ) -> None:
-    """Say what a pack holds, and what was done to its pixels."""
+    """Say what a pack holds, and what was done to its pixels.
+
+    That is its classes and their balance, its fields and sizes, what its source had that it lacks, a compact pack's
+    PSNR, and its duplicates. Those, and --against, go by equal stored bytes, so a copy that was compressed again or is
+    in another store is not found.
+
+    --preview shows the first split, with roles side by side, depth in gray with magenta holes, and bands stretched in
+    contrast. It replaces no file but a sheet that it wrote. With --json, "roles" has each role's "scale" and "recipe",
+    and "buckets" has each shape's "height", "width", "samples" and the mean share that is "cropped".
+    """
     from packtool.audit import bucket_shares, summary
     from packtool.cli.json_output import print_json
     from packtool.pack.folders import packs_at

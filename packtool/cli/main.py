@@ -11,6 +11,7 @@ import typer
 
 from packtool import __version__
 from packtool.cli import bench, convert, export, inspect, relabel, verify
+from packtool.cli.help import Command
 from packtool.errors import OptionError, PacktoolError, PacktoolWarning, printable
 from packtool.thread_limit import thread_limit_named
 
@@ -46,11 +47,11 @@ def _packtool(
 
 
 app.command("convert", no_args_is_help=True, cls=convert.ConvertCommand)(convert.command)
-app.command("inspect", no_args_is_help=True)(inspect.command)
-app.command("verify", no_args_is_help=True)(verify.command)
-app.command("relabel", no_args_is_help=True)(relabel.command)
-app.command("bench", no_args_is_help=True)(bench.command)
-exports.command("hdf5", no_args_is_help=True)(export.hdf5)
+app.command("inspect", no_args_is_help=True, cls=Command)(inspect.command)
+app.command("verify", no_args_is_help=True, cls=Command)(verify.command)
+app.command("relabel", no_args_is_help=True, cls=Command)(relabel.command)
+app.command("bench", no_args_is_help=True, cls=Command)(bench.command)
+exports.command("hdf5", no_args_is_help=True, cls=Command)(export.hdf5)
 app.add_typer(exports, name="export")
 
 

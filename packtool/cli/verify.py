@@ -30,7 +30,11 @@ def command(
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Which samples --source compares.")] = 0,
     quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress bar.")] = False,
 ) -> None:
-    """Check every file of a pack against its size and checksum."""
+    """Check every file of a pack against its size and checksum, and name the damaged samples.
+
+    --source shares no decoding or geometry with the converter. It does share the parsers of label files, so look at
+    inspect --preview too. It compares the samples that this source has, but not labels that were corrected.
+    """
     from packtool.audit import oracle, pairing, verify
     from packtool.pack.folders import packs_at
     from packtool.pack.pack import Pack

@@ -1,4 +1,16 @@
-"""Every band of an image file, with its values as they are. TIFF is read by tifffile, and JPEG 2000 by imagecodecs."""
+"""What counts as a band under `--color all`. TIFF is read by tifffile, and JPEG 2000 by imagecodecs.
+
+- In a TIFF, every sample of a pixel is one, and so is every page of the first page's size and type, slices and time
+  points too. Overviews and other pages are named as left out, and companion files are not joined. It is turned upright
+  by its orientation tag.
+- In JPEG 2000, with `--extensions jp2`, every component is one, at any depth.
+- Other pictures have gray or RGB, and then alpha. A palette becomes RGB, and AVIF and HEIC give only 8 bits.
+- Arrays are NHWC or NCHW, which `--axes` settles. From Python, an axis of 1, 3 or 4 is the channels. Where that does
+  not settle it, an array is H x W x C and a tensor C x H x W.
+
+An image with another count of bands is a bad sample. Only a gray picture among RGB ones is repeated to fit. Without
+`--color all`, `--dtype uint16` stores RGB, or gray with `--color gray`.
+"""
 
 import io
 import logging

@@ -1,6 +1,14 @@
-"""Encoded images to pixels, by content and never by extension.
+"""Files are found by their extensions, or `--extensions`, and decoded by their content.
 
-Formats other than JPEG go through Pillow here, because the promise is the pixels that torchvision's loader gives.
+The pixels are exactly those of Pillow's `convert("RGB")`, which torchvision's loader gives, with no colour profile
+applied. For CMYK JPEG, and after a resize, they are within 2 levels of Pillow 13's. The formats are JPEG, PNG, BMP,
+PPM, TIFF, WebP, GIF, AVIF and JPEG 2000, and with the `heic` extra HEIC, which is always upright.
+
+- An MPO, an animation or a TIFF of several pages gives its first picture. If most have more, `--color` is asked for.
+- Alpha is dropped, or laid on `--background`. A picture that is all in its alpha makes the pack's background white, or
+  if its ink is light, black. In a TIFF or an array, alpha may be a band of data, so `--color` is asked for.
+- An EXIF orientation is ignored, as in torchvision, or applied with `--exif apply`.
+- A file that is cut off is a bad sample. So are 12-bit JPEG, float colour TIFF, and uncompressed TIFF in 16-bit planes.
 """
 
 import io

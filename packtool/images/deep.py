@@ -1,4 +1,12 @@
-"""Image files with more than 8 bits a value, read with every level."""
+"""A 16-bit file's black and white are 0 and 65535. A uint8 pack keeps the high 8 bits, where Pillow would clip.
+
+`--dtype uint16`, or a float pack, keeps every level. Cameras and scanners often fill only 10 or 12 bits, which would
+come out nearly black, so such a set is stored as uint16 with measured statistics. For another dtype, or a mix with
+8-bit files, state the range, as in `--input-range 0-4095`.
+
+Signed and float files need a range, such as `--input-range -1024-3071`, and a value outside it makes a bad sample.
+8-bit files keep their own range, unless HIGH is from 2 to 255.
+"""
 
 from typing import Any, NamedTuple
 

@@ -1,6 +1,13 @@
-"""Decodes JPEG. libturbojpeg does so into a reused buffer where it loads; OpenCV does the rest.
+"""JPEG is decoded by libturbojpeg where that is installed, and otherwise by OpenCV. Both give the same pixels.
 
-Pillow stands in where OpenCV is not installed, as on free-threaded Python.
+Only libturbojpeg reports invalid codes in the middle of a file, and `PACKTOOL_JPEG=opencv` forces the other. OpenCV has
+no wheel for free-threaded Python, so there Pillow stands in for it, and 16-bit colour is read only to 8 bits.
+
+With `--resize` or `--size`, `--fast-decode` decodes at a half, a quarter or an eighth of the size, wherever the resize
+then still halves it. Both sides must divide by the reduction, or the picture would be stretched, and CMYK is decoded in
+full. It is not the default, because the pixels leave the usual 2 levels. `--append`, `--repair`, `--like` and
+`Preprocess` on a path or bytes decode alike. It can't go with `--color all`, 16 bits, `--input-range` or several images
+to a sample.
 """
 
 import ctypes

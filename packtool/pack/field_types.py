@@ -195,6 +195,8 @@ class FieldType:
 
 
 class Plain(FieldType):
+    """Anything that has nothing to do with the pixels. Nothing moves it."""
+
     name, _form_suffix = "plain", ""
 
     def can_hold(self, field: "Field") -> bool:
@@ -213,6 +215,11 @@ def _of_pictures(rows: Array, edges: Integers, is_stacked: bool) -> Array | list
 
 
 class PerObject(FieldType):
+    """An array with a row for each object, which goes with it unchanged: an `area` is not rescaled.
+
+    Beside `boxes`, a Writer takes `label`, `flags` and any array with a row for each box in every sample for one.
+    """
+
     name, shape_in_words, is_per_object = "per_object", "an array", True
 
     def _has_shape(self, shapes: Shapes) -> bool:
@@ -225,6 +232,12 @@ class PerObject(FieldType):
 
 
 class Boxes(FieldType):
+    """N x 4: `xmin, ymin, xmax, ymax` in pixels. A warp gives the upright box around a box's corners.
+
+    Boxes are cut at the picture's edge. An object whose box in the field `boxes` has no area left is dropped, with its
+    label, mask, points and other values. The box decides, so an object can stay with an empty mask.
+    """
+
     name, shape_in_words, target = "boxes", "N x 4", "boxes"
     is_placed = is_per_object = True
 
@@ -261,6 +274,11 @@ def _at_once(values: list[Array], move: Callable[[Array, Integers], Array]) -> l
 
 
 class Points(FieldType):
+    """N x ... x 2 or 3. `x, y` are moved, also to outside the picture, and a third value is kept.
+
+    A flip swaps no left and right. Beside `boxes`, a Writer takes `polygons` for one.
+    """
+
     name = target = "points"
     shape_in_words = "an array whose last axis is x, y and perhaps one more. Reshape a flat list, as to N x 17 x 3"
     is_placed = is_per_object = True
@@ -289,6 +307,11 @@ class Points(FieldType):
 
 
 class RotatedBoxes(Points):
+    """N x 4 x 2: each box's corners, in order round it. Beside `boxes`, a Writer takes `rotated_boxes` for one.
+
+    They are moved, and not cut. After a flip they still go the same way round. Unequal scales make a parallelogram.
+    """
+
     name = usual_field = "rotated_boxes"
     shape_in_words = "N x 4 x 2: each box's corners, in order round it"
 
@@ -304,7 +327,12 @@ class RotatedBoxes(Points):
 
 
 class Keypoints(Points):
-    """Each point is stored with a fourth number: the point that takes its place in a mirror, or -1."""
+    """N x K x 3: `x, y, visibility`. Beside `boxes`, a Writer takes `keypoints` for one.
+
+    A point that is unlabelled or leaves the picture is `0, 0, 0`. A flip swaps left and right, for which each point is
+    stored with its partner's number. It takes x to W - x, as for a box, but torchvision v2's own flips give W - 1 - x,
+    here as there.
+    """
 
     name = usual_field = target = "keypoints"
     shape_in_words, is_encoded = "K x 3 for each object: x, y and visibility", True
@@ -383,7 +411,11 @@ class UncutKeypoints(Keypoints):
 
 
 class Mask(FieldType):
-    """Pixels that are stored whole, and moved in NumPy."""
+    """H x W, with or without channels, in its own dtype. It is stored whole and moved in NumPy, by nearest neighbour.
+
+    Padding is 255, or 0 for floats and bools. A Writer takes any other array of the image's size with `mask` in its
+    name for one.
+    """
 
     name, shape_in_words, is_placed = "mask", "the image's H x W, with or without channels", True
     target = "mask"
@@ -427,6 +459,8 @@ class Mask(FieldType):
 
 
 class ObjectMasks(Mask):
+    """N x H x W: a `mask` with a row for each object. Padding is 0."""
+
     name, shape_in_words, is_per_object = "object_masks", "N x the image's H x W", True
     target = "masks"
 
@@ -518,6 +552,13 @@ class Runs(FieldType):
 
 
 class MaskRuns(Runs):
+    """H x W class ids, stored as runs and given as int64. It is the field `mask` of a segmentation pack.
+
+    It is resampled by nearest neighbour at pixel centres, as Pillow's `NEAREST` and torchvision's `NEAREST_EXACT`. v2
+    resizes a tensor mask by corners instead, so its edges lie up to a pixel from these. Padding is the ignore index.
+    Padding that mirrors the image mirrors its masks too, but adds no boxes or points.
+    """
+
     name, shape_in_words, label, dtype = "mask_runs", "the image's H x W, in whole numbers", "class ids", "int64"
     target = "mask"
 
@@ -546,6 +587,11 @@ class MaskRuns(Runs):
 
 
 class ObjectRuns(Runs):
+    """N x H x W of uint8, stored as runs. It moves as `mask_runs` does, and padding is 0.
+
+    Beside `boxes`, a Writer takes `masks` of uint8 for one.
+    """
+
     name, shape_in_words, label, dtype = "object_runs", "N x the image's H x W", "one for each box", "uint8"
     usual_field, target, is_per_object = "masks", "masks", True
 
@@ -600,6 +646,11 @@ class InDoubt(FieldType):
 
 
 class MaybePlaced(InDoubt):
+    """Any other array of the image's size, or with a name such as `bbox`, `obb`, `points` or `landmarks`.
+
+    A Reader that crops, flips or resizes refuses it, until `kinds` says what it is.
+    """
+
     name, label, _form_suffix = "maybe_placed", "may lie on the image", ""
 
     def check_can_follow(self, data: HasColumns, name: str, motion: Motion) -> None:
@@ -611,6 +662,11 @@ class MaybePlaced(InDoubt):
 
 
 class MaybePerObject(InDoubt, PerObject):
+    """An array with a row for each box, where every sample has equally many, so that it may match by chance.
+
+    A Reader that could drop an object refuses it, until `kinds` says what it is.
+    """
+
     name, label = "maybe_per_object", "may be one for each box"
 
     def check_can_follow(self, data: HasColumns, name: str, motion: Motion) -> None:

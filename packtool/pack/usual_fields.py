@@ -1,4 +1,10 @@
-"""The fields whose names have a meaning, and the type of a field for which nobody has stated one."""
+"""Every sample has the fields `image` and `name`, and any that its source or its Writer gave it.
+
+Unless `fields` says otherwise, a batch has `image`, any other roles, and `label` if there is one. A detection pack
+gives `image`, `boxes` and `label`, and a segmentation pack `image` and `mask`. A field's *kind* says what a resize, a
+crop or a flip does to it, in the conversion and in the Reader. `inspect` shows it, and a Writer's `kinds` states any
+but the two kinds of runs and the two in doubt.
+"""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,12 @@
-"""`batch_sampler=`: the caller's own batches of indices. They may never end, so a stretch is taken at a time."""
+"""`batch_sampler=` takes the caller's own batches of indices. They may never end, so 512 are taken at a time.
+
+- Each loop goes over the sampler anew. One that learns from the loop is up to those 512 batches behind.
+- The Reader calls `set_epoch` on the sampler, or on its `.sampler`, unless you have moved its `epoch` yourself.
+- Each rank reads all that its own sampler gives. With `distributed=True`, or under Accelerate or Lightning, the ranks
+  take its batches in turn instead, and their last step is filled with earlier ones. Their samplers must then agree.
+- A state counts batches, and resuming skips so many. A sampler that gives other batches each time is refused there.
+- `Mosaic` and its like draw partners only from the samples that the sampler has given.
+"""
 
 import itertools
 import zlib

@@ -40,16 +40,29 @@ Transform = Callable[[Any], Any]
 
 
 class Dataset:
-    """`dataset[i]` is a tuple in `fields` order, or a dict if `fields` is one. Its image goes through `transform`.
+    """One sample at a time, for a DataLoader. `dataset[i]` is a tuple in `fields` order, or a dict if `fields` is one.
 
-    `image` is "array" (writable uint8 H x W x C), "pil" or "tensor" (uint8 C x H x W). By default it is an array, but
-    a Pillow image for a transform of torchvision's or timm's that takes no arrays.
-    With `normalized=True` the image is normalised float32 instead. A float pack has nothing else, so it needs that.
-    `indices` selects samples. Boxes and masks can't follow a transform, so with those, one that seems to move pixels is
-    refused, unless `moves_pixels=False` says that it doesn't.
+    With `augment`, a sample is what a Reader would give: C x H x W and normalised once, with its boxes and masks
+    following. Draws follow `torch.manual_seed`, and differ in each worker and epoch. Foreign steps run in the
+    DataLoader's own workers, and mixing is refused. The steps are planned for a whole batch at once, so `dataset[i]`
+    alone, or a subclass with its own `__getitem__`, is several times slower. Without `augment`, it saves only the
+    decoding.
 
-    `augment` takes a Reader's steps in place of a transform. A sample is then what a Reader would give for it:
-    C x H x W and normalised once, with its boxes and masks following.
+    Args:
+        path: a pack's folder or URL, or a list of them. Object storage gets one request for each sample.
+        fields: as for a Reader.
+        transform: a function of one image with plain pixels. It may be assigned later.
+        augment: a Reader's steps, in place of a transform.
+        indices: the selection, as for a Reader.
+        image: `"array"` (writable H x W x C), `"pil"` or `"tensor"` (C x H x W). By default it is an array, a tensor
+            where `augment` ends in one, and Pillow for a transform of torchvision's or timm's that takes no arrays. If
+            that begins with a `Lambda`, say which.
+        normalized: give normalised float32. A float pack has nothing else, so it needs this.
+        label_offset: added to every label.
+        verify: check each sample against its digest as it is read.
+        moves_pixels: boxes and masks can't follow a transform, so with those, one that moves pixels is refused. Any but
+            torchvision's and timm's is first run 32 times on a random pattern, which may miss a rare move. `False`
+            turns that off.
     """
 
     _is_a_readers = False
@@ -252,9 +265,10 @@ class Dataset:
     ) -> tuple[Integers, Integers]:
         """The indices of a training part and of a held-out part, which has about `fraction` of the samples.
 
-        Each value of `stratify` is shared out in that proportion, and no value of `group` is on both sides. Both are a
-        field's name, or a value for each sample, or None. Identical images share a side. With fields' names, a sample
-        keeps its side through every append, relabel and drop.
+        Each value of `stratify` is shared out in that proportion, and a measurement is first cut into tenths. No value
+        of `group` is on both sides, and no identical images are. Both arguments are a field's name, a value for each
+        sample, or None. If the groups of an unedited pack give under half or over twice the part, it stops. It is for a
+        whole pack.
         """
         return sides.split(self._split_request(stratify, group, seed), fraction)
 
@@ -280,6 +294,7 @@ class Dataset:
 
     @functools.cached_property
     def class_to_idx(self) -> dict[str, int]:
+        """Each class's label, by its name."""
         return {name: index for index, name in enumerate(self.classes)}
 
     @functools.cached_property
@@ -320,6 +335,7 @@ class Dataset:
 
     @property
     def std(self) -> tuple[float, ...] | None:
+        """The standard deviation that goes with `mean`."""
         return self._sure_recipe().std
 
     def _sure_recipe(self) -> Recipe:

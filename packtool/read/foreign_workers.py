@@ -1,4 +1,14 @@
-"""Foreign steps run in processes: they hold the GIL, and draw from generators that the whole process shares."""
+"""Foreign steps run in processes: they hold the GIL, and draw from generators that the whole process shares.
+
+Each loop starts one for each of the Reader's `threads`. Before each sample, it seeds Python's `random`, NumPy, PyTorch,
+OpenCV and every generator that the step refers to. So foreign steps repeat and resume as native ones do, unless they
+count their calls or keep earlier images.
+
+A step sees your variables as they were when the loop began, and can't use CUDA. Its exception or crash reaches the
+loop. On Linux the processes are forks that share memory with the Reader. Elsewhere, and inside a daemon process, they
+are new interpreters: steps go to them by cloudpickle and images by pipes, and each loop waits for their imports. A
+Reader that holds a lambda can't be pickled.
+"""
 
 import contextlib
 import ctypes

@@ -1,4 +1,11 @@
-"""Several packs as one. Their samples and their shards are numbered on, in the order of the list."""
+"""Several packs as one, in any stores, local or remote.
+
+Classes are joined by name: the first pack's keep their indices, and the others follow. Packs are refused if they differ
+in their channels, a normalisation that was applied already, their range or no-data value, or a field that you ask for.
+Where their statistics differ, choose with `normalize=`, and where their default crops or scales do, with `crop=`. A
+mask's ids are never renumbered, so segmentation packs need the same ignore index, and one's classes must begin with the
+other's. `--like` sees to all of these.
+"""
 
 import dataclasses
 import functools

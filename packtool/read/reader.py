@@ -59,48 +59,55 @@ _MOST_PEEKS = 3  # in a row, where each gives the same batch
 
 
 class Reader:
-    """Each loop over it is one epoch of batches: tuples or dicts of NumPy arrays, which the caller owns.
+    """Each loop over it is one epoch of batches: tuples or dicts of C-contiguous NumPy arrays, which the caller owns.
 
-    Float images come divided by 255 and normalised. docs/reading.md has the details.
+    Float images come divided by 255 and normalised. A field of varying length, such as `boxes`, is a list, whose
+    members share their batch's memory. `len()` counts this rank's batches, and `print()` shows the steps that will run.
+    Between loops it holds the start of the next epoch, about 128 MB.
 
     Args:
         path: a pack's folder or URL, or a list of them to read as one.
         batch_size: the samples in one process's batch. A `batch_sampler` needs none.
-        shuffle: a new order each epoch.
+        shuffle: a new order of all the samples each epoch.
         seed: of the order and of every random step. By default it is drawn, and `reader.seed` tells it.
         drop_last: give only full batches.
-        indices: the selection, as positions in the pack, names, or a mask of bools.
+        indices: the selection, as positions in the pack, a mask of bools, or names. A name may lack its folders or
+            extension, if it then fits one sample.
         weights: one for each selected sample. An epoch draws as many, with replacement.
-        shares: for a list of packs, each one's part of an epoch.
-        shuffle_window: shuffle among this many shards at a time.
-        repeats: each sample that is drawn comes this many times in a row.
-        patches_per_image: each sample comes this many times an epoch, with other draws each time.
-        buckets: a packtool.Buckets. Each batch then has one shape, near its images' own.
+        shares: for a list of packs, each one's part of an epoch. That is then shuffled, and as long as all the packs
+            together. No sample comes again before the rest of its pack has.
+        shuffle_window: shuffle among this many shards at a time. An epoch then resumes only with the same world size.
+        repeats: repeated augmentation. The epoch keeps its length, and each sample that is drawn comes this many times
+            in a row, on different ranks unless there is a `shuffle_window`.
+        patches_per_image: each sample comes this many times an epoch, with other draws each time. `reader.dataset` is
+            that many times as long.
+        buckets: a `packtool.Buckets`. Each batch then has one shape, near its images' own.
         batch_sampler: any iterable of lists of positions in `reader.dataset`, in place of the Reader's own order.
         together: for a list of packs, give a batch from each at every step. A dict in the list has one's own arguments.
-        crop: the first step: "pack" for the pack's default, a size for the centre, None for whole images, a RandomCrop
-            or a RandomResizedCrop.
+        crop: the first step. `"pack"` is the pack's default, unless the steps crop or resize. A size is a `CenterCrop`,
+            and `None` gives whole images, in a list if their sizes differ. Or a `RandomCrop` or `RandomResizedCrop`.
         flip: the next step: mirror half of the images.
-        augment: the other steps, from packtool.augment, torchvision, timm or Albumentations, or any callable.
+        augment: the other steps, from `packtool.augment`, torchvision, timm or Albumentations, or any callable.
         views: in place of `augment`, a list with the steps of each view of a sample.
-        pad_to_multiple: pad each batch to its largest image, and on to a multiple of this. See the field pixel_mask.
-        box_format: "xyxy", "xywh" or "cxcywh". By default it is the first, or what the steps ask for.
-        box_units: "pixels", or "fraction" for shares of the image's width and height.
+        pad_to_multiple: pad a batch below and on the right to its largest image, and on to a multiple of this.
+        box_format: `"xyxy"`, `"xywh"` or `"cxcywh"`. By default it is the first, or what the steps ask for.
+        box_units: `"pixels"`, or `"fraction"` for shares of the image's width and height, without its padding.
         label_smoothing: give a value for each class, smoothed by this much.
-        label_offset: added to every label.
-        dtype: "float32", which is the default, or "float16"; or "uint8" for plain pixels.
-        layout: "NCHW" or "NHWC".
-        normalize: "pack", "imagenet", "unit", or (mean, std) in units of 0..1; or a dict with one for each role.
+        label_offset: added to every label, so that 1 keeps 0 for the background.
+        dtype: `"float32"`, which is the default, or `"float16"`; or `"uint8"` for the plain pixels of a uint8 pack.
+        layout: `"NCHW"` or `"NHWC"`.
+        normalize: `"pack"`, `"imagenet"`, `"unit"`, or `(mean, std)` in units of 0..1; or a dict with one for each
+            role. One number fits any count of channels. A float pack refuses it.
         fields: those that a batch has, as a list; or as a dict's values, for batches with its keys.
-        transform: a function of each whole batch, which runs in the Reader's threads.
+        transform: a function of each whole batch, which runs ahead of the loop in the Reader's threads.
         check_transform: raise if `transform` seems to scale or normalise again, or to be meant for one image.
         distributed: give each rank its own share. By default a shuffled Reader does, and an unshuffled one doesn't.
         rank: this process's share, in place of the one that is looked up.
         world_size: the count of shares, with `rank`.
-        threads: that fill batches. By default, this rank's share of the cores.
+        threads: that fill batches. By default, this rank's share of the cores. Up to three more plan ahead.
         prefetch: the batches that are made ahead. By default, enough for the threads within 1 GB.
-        cache_dir: where shards from object storage are kept.
-        cache_size: how much of them is kept, such as "50GB".
+        cache_dir: where shards from object storage are kept. By default, `~/.cache/packtool`.
+        cache_size: how much of them is kept, such as `"50GB"`. By default, half of that disk's free space.
         verify: check each sample against its digest as it is read.
     """
 
@@ -406,10 +413,12 @@ class Reader:
             self._next_queue = None
 
     def set_augment(self, steps: object = None, *, views: Sequence[object] | None = None) -> None:
-        """Use these as `augment` or `views` from the next loop on. `crop` and `flip` still come before them.
+        """Use these as `augment` or `views` from the next loop on. `None` takes the steps away.
 
-        The order and the state are kept, and so is the normalisation that earlier steps chose, unless these have a
-        Normalize.
+        `crop` and `flip` still come first, so a crop that is to be replaced goes in `augment`. The order and the state
+        are kept, and so is the normalisation that earlier steps chose, unless these have a `Normalize`. After a loop, a
+        `ToTensor` alone that would change it to 0..1 is refused. A step that you change in place stops the next loop,
+        until you call this.
         """
         if self._members:
             for member in self._members:
@@ -477,7 +486,12 @@ class Reader:
         return state_of(self._settings, self._seed.value(*self._peers()), dataclasses.replace(loop, steps=steps))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next loop deliver what the saved one had left. The state's seed replaces this Reader's."""
+        """Make the next loop deliver what the saved one had left. The state's seed replaces this Reader's.
+
+        A state knows its steps by a digest, and a foreign step by its name, and a loop with other steps stops. To
+        change them on purpose, call `set_augment` after loading a state from between two epochs, or delete its key
+        `"steps"`.
+        """
         seed, loop = restored(self._settings, state)
         self._seed, self._cursor, self._next_queue = (
             Seed(seed, is_drawn=False),
@@ -596,7 +610,16 @@ class Reader:
         return self._given(role).format
 
     def to_original(self, boxes: Any, index: Any) -> Any:
-        """Boxes, points or masks on this Reader's image of sample `index`, in the pixels of the source's image."""
+        """Boxes, points or masks on this Reader's image of sample `index`, in the pixels of the source's image.
+
+        `index` is the field `index`. With a batch's, the values have an entry for each sample, and a list comes back.
+        Boxes are in the Reader's format and units, and come back in that format, in pixels, cut at the original's
+        edges. Points keep a third number, and `0, 0, 0` stays so. In masks, what was cropped away is the ignore index
+        for classes, and 0 for objects and scores. A tensor gives a tensor.
+
+        Where labels were turned to fit an EXIF rotation, results are turned back. A Reader with a random crop, scale or
+        flip is refused, and so is a pack that does not record its `original_size`, or that turn: convert it again.
+        """
         self._given(IMAGE)
         augmentation = self._settings.augmentation
         return to_original(augmentation, boxes, index, augmentation.views[0].box_form(self._box_form))

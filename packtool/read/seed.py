@@ -1,8 +1,16 @@
-"""A Reader's seed: the one that it was given, or one that is drawn, on which all of its ranks agree.
+"""The ranks of a `torch.distributed` group agree on a seed, however each of them is seeded.
 
-They agree through the process group's store, and not by a collective call, so a rank may build a Reader or peek at one
-while the others don't. The first value that is written under a key stays, so no two ranks ever read different ones.
+They take rank 0's. Where rank 0 has no such Reader within 30 seconds, they take 0, then 1 and so on for Readers that
+are built anew. Ranks without a group, such as JAX's, take 0.
+
+A Reader that is built anew for each epoch has a new order once every rank has run the last one, to its end or for at
+least three batches. Two that are built together with the same pack, selection and batch size share a seed, so give each
+a `seed` if they must differ.
 """
+
+# They agree through the process group's store, and not by a collective call, so a rank may build a Reader or peek at
+# one while the others don't. The first value that is written under a key stays, so no two ranks ever read different
+# ones.
 
 import contextlib
 import os

@@ -1,4 +1,12 @@
-"""`together=True`: each step has a batch from every pack. Each pack has a Reader of its own, which is a *member*."""
+"""With `together=True`, each step has a batch from every pack. Each pack has a Reader of its own, in `members`.
+
+Every argument holds for each pack, `transform` too. A dict in the list has a `path` and that pack's own arguments, but
+for `shuffle`, `seed`, `drop_last` and the ranks. `buckets`, `batch_sampler`, `shares` and `shuffle_window` are refused.
+
+The pack with the most batches makes the epoch. The others go round, from one epoch into the next, so none of their
+samples comes again before all have. Unshuffled, they begin anew with each epoch. Where the last batch of the longest
+pack is short, so are the others.
+"""
 
 import hashlib
 import math

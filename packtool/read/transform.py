@@ -1,4 +1,12 @@
-"""The caller's own work on batches: a `transform`, watched for normalising twice."""
+"""A Reader's `transform` takes a whole batch, and returns what the loop should get.
+
+It runs ahead of the loop, so it must not read anything that the loop changes. If it has parameters called `epoch` or
+`rng` that you have not bound, it gets the epoch's number and a `numpy.random.Generator` that is seeded for this batch.
+
+Its images are normalised already, and the loop stops if one of its first four calls seems to scale, normalise or clamp
+them again. So does a random step of torchvision's or timm's as the `transform`, since it would draw once for the whole
+batch. One that your function calls does that too, and is not seen.
+"""
 
 import functools
 import inspect

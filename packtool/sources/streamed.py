@@ -1,8 +1,18 @@
-"""Sources that are a list of parts, each of which can only be read from its start: tars, TFRecords, Parquet files.
+"""Parquet files, WebDataset's tars and TFRecords are each read once, in order, so their counts are not known ahead.
 
-A `Streamed` split does not know how many samples it has. A conversion reads it once, in order. Whatever needs a
-sample by its index needs `counted.py`, which costs a pass of its own.
+- The progress bar's total is an estimate, except for Parquet, and so is `--dry-run`'s count above 2 GB.
+- A stopped run goes on from the last whole file, or 128 MB of Parquet's row groups. Those are also what processes share
+  out, so one huge tar runs in one process.
+- `--shuffle` first copies the records to the temporary folder, and can't go with Ray. `--append`, `verify --source` and
+  `--normalize measured` read the source more than once.
+- A null image, or a record that fails its CRC, is a bad sample. So is the rest of a tar or TFRecord that is cut off. A
+  damaged Parquet, Arrow or gzip file stops the run, whatever `--on-error` says.
+- Only TFDS's `dataset_info.json` can show that a TFRecord was cut exactly between two records. Nothing shows a changed
+  byte in a tar, an Arrow file, or a Parquet file without page checksums.
 """
+
+# A `Streamed` split does not know how many samples it has. A conversion reads it once, in order. Whatever needs a
+# sample by its index needs `counted.py`, which costs a pass of its own.
 
 import abc
 import contextlib

@@ -29,13 +29,19 @@ _OF_OBJECTS = "boxes", "labels", "flags", "iscrowd", "area", "masks", "keypoints
 
 @shows_options_of(Reader, but_for=_LACKED)
 class DetectionReader(Reader):
-    """`for images, targets in DetectionReader(path, 8): losses = model(images, targets)`.
+    """For torchvision's detectors: `for images, targets in DetectionReader(path, 8): losses = model(images, targets)`.
 
-    `images` is a list of tensors in 0..1, since those models normalise for themselves. `targets` is a list of dicts.
-    Labels count from 1.
+    `images` is a list of tensors in 0..1, since those models normalise for themselves, and a `Normalize` among the
+    steps is refused. Each target is a dict:
+
+    - `boxes` and `area` are on the Reader's image, and `labels` count from 1, unless the first class is "background".
+    - `masks` and `keypoints` are there if the pack has them.
+    - `iscrowd` marks COCO's and TFRecords' crowds, or a Writer's `iscrowd`. `flags` marks those, VOC's difficult
+      objects or CVAT's occluded ones. Where a pack does not record which, a shuffled Reader asks for `crowds`.
+    - `index`, `image_id` and `original_size` are for scoring.
 
     Args:
-        crowds: keep the objects with iscrowd, which those models would learn as single objects. By default a shuffled
+        crowds: keep the objects with `iscrowd`, which those models would learn as single objects. By default a shuffled
             Reader leaves them out, and an unshuffled one keeps them for scoring.
     """
 

@@ -43,15 +43,21 @@ def shows_options_of(base: type, but_for: Collection[str] = ()) -> Callable[[Sub
 
 @shows_options_of(reader.Reader)
 class Reader(reader.Reader, torch.utils.data.IterableDataset[Batch]):
-    """packtool.Reader, giving tensors. `dtype` may also be bfloat16, and a seed is drawn from torch's generator.
+    """`packtool.Reader`, giving tensors without a copy. `dtype` may also be `torch.bfloat16`.
 
-    docs/pytorch.md has the details.
+    Its seed is drawn from torch's generator. Building one does not start CUDA, so it is safe before a fork. In a
+    DataLoader's workers it is refused, and torchdata's `StatefulDataLoader(reader, batch_size=None)` keeps its state.
 
     Args:
-        device: where batches are given. "cuda" is the current device at the start of each loop.
-        memory_format: torch.channels_last stores NCHW tensors in that order.
-        resident: keep the whole pack on `device`, and crop and flip there.
-        device_mesh: a DeviceMesh with named dimensions. Processes that share one model's layers get the same batches.
+        device: where batches are given. uint8 goes from pinned buffers over a side stream, and is normalised there;
+            with steps that erase or mix, `dtype` is what is sent. All work on a device, `transform` too, is done in the
+            caller's thread, as MPS and CUDA graphs need. `"cuda"` is the current device at the start of each loop.
+        memory_format: `torch.channels_last` stores NCHW tensors in that order.
+        resident: keep a small pack of one size on `device`, and crop and flip there, within 2 levels of the kernel. It
+            takes no other steps, views or roles.
+        device_mesh: processes that share one model's layers get the same batches. The `DeviceMesh`'s dimensions need
+            names that begin with `dp`, `fsdp`, `data`, `replicate` or `shard` for the data, and `tp`, `cp`, `sp` or
+            `pp` for a model.
     """
 
     batch_sampler = None  # Lightning expects this of whatever has a `sampler`

@@ -53,10 +53,10 @@ def _with_an_optional_kind(function: Callable[..., None]) -> _Convert:
 @_with_an_optional_kind
 @thread_limit_named()
 def convert(kind: str, src: Any, out: PathLike, **options: Any) -> None:
-    """The command `packtool convert [KIND] SRC OUT`. Each of its flags is a keyword: --on-error is `on_error`.
+    """The command `packtool convert [KIND] SRC OUT`. Each of its flags is a keyword: `--on-error` is `on_error`.
 
-    With the kind "dataset", `src` is any object with len() and indexing. It prints what the command prints, unless
-    `quiet=True`. docs/converting.md lists the options.
+    The kind may be left out. With the kind `"dataset"`, `src` is any object with `len` and indexing. It prints what the
+    command prints, unless `quiet=True`.
     """
     chosen, folder = checked(checked_kind(kind), options), place_of(out)
     if kind == DATASET:

@@ -1,4 +1,12 @@
-"""--repair. A file's name carries its checksum, so a rebuilt one is the very file that was lost, or of no use."""
+"""`--repair`, added to the command that made a pack, rebuilds only its damaged files.
+
+If the manifest or a pack-wide column is lost, it reads the whole source again. An edited pack has a spare copy of
+those, and needs one run for each source that a damaged shard came from. A source or options that give other files are
+refused. That includes a source which an earlier release misread: `verify --source` shows the difference, and
+`--overwrite` mends it.
+"""
+
+# A file's name carries its checksum, so a rebuilt one is the very file that was lost, or of no use.
 
 import dataclasses
 import functools

@@ -52,11 +52,19 @@ _HELD_SAMPLES = 256
 
 
 class Writer:
-    """`with Writer(path, **options) as writer: writer.add(image=array, label=3)`. The options are `convert`'s.
+    """Packs whatever Python can loop over: `with Writer(path, **options) as writer: writer.add(image=array, label=3)`.
 
-    The pack appears when the block ends without an exception, or at `close()`. `kinds` says how fields move with
-    their image, as in {"depth": "mask"}. `roles` names each sample's further images, as in ["target"].
-    docs/converting.md has the details.
+    The pack appears when the block ends without an exception, or at `close()`. Otherwise nothing is left behind. It
+    works in the calling thread, does not resume or append, and needs `overwrite=True` for a folder that holds a pack.
+    The first sample decides the channels, the dtype and the range of values, so a `ToTensor` image is not divided by
+    255 again.
+
+    Args:
+        path: a new folder or URL for the pack.
+        kinds: how fields move with their image, as in `{"depth": "mask"}`.
+        roles: the names of each sample's further images, as in `["target"]`. One with `depth` or `disparity` in its
+            name is depth.
+        options: those of `convert`.
     """
 
     def __init__(
@@ -97,10 +105,22 @@ class Writer:
         target.drop_unused({})
 
     def add(self, image: Any, label: Any = None, *, name: str | None = None, **fields: Any) -> None:
-        """Add one sample. Each must have the same fields: numbers, arrays or text. `boxes=` makes a detection pack.
+        """Add one sample. Each must have the same fields: numbers, arrays or text. After a refused one the Writer can
+        go on.
 
-        `image` is an array, a tensor, a Pillow image, an encoded file's bytes or its path, and so is each role's
-        image. After a refused sample the Writer can go on.
+        - `image`, and each role's, is an array or tensor (HW, HWC or CHW), a Pillow image, an encoded file's bytes or
+          its path.
+        - `label` is a number, a class name, or a list of either. Names are numbered in sorted order, or in that of
+          `classes`.
+        - `boxes=` makes a detection pack. Boxes in 0..1 need the option `box_units="fraction"`.
+        - `mask=` makes a segmentation pack, from H x W whole numbers, a Pillow image, bytes or a `pathlib.Path`. Its
+          values are ids, or 0 and 255 are black and white, unless the option `mask_values` says otherwise. Without such
+          an option, an array beside a `label` or `boxes`, or with floats, bools, channels or soft edges, keeps its form
+          and is no mask of classes.
+
+        With `exif="apply"`, give fields as they lie on the unturned picture if `image` is a file or its bytes, and on
+        the upright one if it is a Pillow image. Nothing can check that for a half turn or a mirror. A Pillow image that
+        still has an EXIF rotation needs the option `boxes_on` with its boxes.
         """
         if self._target is None:
             raise OptionError("This Writer is closed.")

@@ -36,20 +36,35 @@ _FLAGS = {"masks": "masks", "keypoints": "keypoints", "rotated_boxes": "rotated"
 
 
 class Loader(Reader):
-    """`for batch in Loader(path, 16): ...` gives dicts of tensors, with `img`, `cls`, `bboxes` and `batch_idx`.
+    """A `packtool.torch.Reader` with YOLO's steps, on a uint8 pack. A batch of N images with M objects is a dict.
 
-    docs/detection.md has the details.
+    | Key | Value |
+    |---|---|
+    | `img` | uint8 N x C x H x W |
+    | `cls`, `batch_idx` | float32 M x 1, the class; float32 M, the image |
+    | `bboxes` | float32 M x 4: the centre and the size, in 0..1 |
+    | `masks` | N x H/4 x W/4: 1 + the number of the object at each pixel. The smaller object shows |
+    | `sem_masks` | float32, the class of each pixel's object in that map |
+    | `keypoints` | M x K x 3: x and y in 0..1, and the visibility |
+    | `rotated_boxes` | for `"obb"`, M x 4 x 2: the uncut corners, in pixels |
+    | `index`, `im_file`, `ori_shape` | of a picture's first sample: its index, name and source's size |
+    | `resized_shape`, `ratio_pad` | H and W; in validation, `((scale down, scale across), (left, top))` |
+
+    For `"obb"`, `bboxes` has the centre, the long side, the short side, and the long side's angle from -π/4 to 3π/4. A
+    turned box that is cut becomes the least one around what is left. For `"segment"`, objects go from large to small,
+    and in training a box that is cut or turned is measured again on its small mask.
 
     Args:
         size: the side of a training image, and the long side of a validation image.
-        train: shuffle and augment. Otherwise batches are rectangular, and in the order of their images' shapes.
-        task: "detect", "segment", "pose" or "obb".
-        epochs: with it, the mosaic closes by itself for the last `close_mosaic`.
+        train: shuffle and augment. Otherwise images come in the order of their shapes, each in the middle of the least
+            gray rectangle of whole strides that holds its batch with half a stride to spare.
+        task: `"detect"`; or `"segment"`, `"pose"` or `"obb"`, for a pack `--with masks`, `keypoints` or `rotated`.
+        epochs: with it, the mosaic closes by itself for the last `close_mosaic`. Each loop that is begun counts.
         stride: the model's, of which a validation batch's sides are multiples.
         mask_ratio: how many times smaller than the image its masks are.
         overlap_mask: one map of numbers for each image, and not a mask for each object.
         single_cls: give every object the class 0.
-        crowds: keep the objects with iscrowd.
+        crowds: keep the objects with `iscrowd`.
         options: YOLO's hyperparameters, such as `mosaic` or `hsv_h`, and the Reader's, such as `seed` or `threads`.
     """
 

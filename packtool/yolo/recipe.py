@@ -14,7 +14,16 @@ _MOST = {"degrees": 180, "shear": 40, "perspective": 0.01}  # the others go up t
 
 @dataclass(frozen=True)
 class Hyperparameters:
-    """With YOLO's names and defaults."""
+    """With YOLO's names and defaults.
+
+    - `mosaic`, `mixup` and `copy_paste` are the chances of a `Mosaic`, a `Blend` and a `CopyPaste` of one to three
+      objects from other samples. Ultralytics' own `copy_paste` mirrors that share of an image's objects instead. None
+      of the three runs in the last `close_mosaic` epochs.
+    - `scale` is how far the scale may be from 1, and `translate` the shift as a share of the size. `degrees`, `shear`
+      and `perspective` are the most of each, to either side.
+    - `hsv_h`, `hsv_s` and `hsv_v` are `RandomHSV`'s. `fliplr`, `flipud` and `bgr` are the chances of the two flips, and
+      of swapping red and blue.
+    """
 
     hsv_h: float = 0.015
     hsv_s: float = 0.7

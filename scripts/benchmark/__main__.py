@@ -56,4 +56,5 @@ def main() -> None:
                 module.chart(found, arguments.save / "comparison.svg")
 
 
-main()
+if __name__ == "__main__":
+    main()

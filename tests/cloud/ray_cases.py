@@ -12,9 +12,9 @@ import packtool
 from scripts.loopback import require_loopback_only
 from scripts.sample import drawn_jpeg, write_rec
 from tests.cloud.test_s3 import objects
+from tests.docs.running import run_page
 from tests.making import ROOT, content, convert, encoded, noise, put, python, scene
 from tests.sources.making import WRITERS, write_shards
-from tests.test_docs import run_page
 
 require_loopback_only()
 cluster_utils = pytest.importorskip("ray.cluster_utils")
@@ -136,5 +136,5 @@ def test_a_cluster_converts_masks_keypoints_and_bands(cluster, data, tmp_path):
 def test_the_manuals_snippet(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_rec(tmp_path / "val.rec", ((seed % 3, drawn_jpeg(seed % 3, seed)) for seed in range(24)))
-    run_page(ROOT / "docs/large-datasets.md", "ray")
+    run_page(ROOT / "docs/guides/many-gpus.md", "ray")
     assert len(packtool.Dataset("by-ray")) == 24

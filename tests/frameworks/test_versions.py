@@ -3,7 +3,7 @@ import importlib.util
 import pytest
 
 from packtool.extras import FLOORS
-from tests.making import ROOT, python
+from tests.making import python
 
 
 @pytest.mark.slow
@@ -17,8 +17,3 @@ def test_an_adapter_refuses_a_release_that_is_too_old_as_it_is_imported(library,
     code = f"import sys, {library}; sys.modules[{library!r}].__version__ = {version!r}; import packtool.{library}"
     done = python("-c", code, check=False, env={"KERAS_BACKEND": "torch"})
     assert f"packtool needs {library} {FLOORS[library]} or later, and this is {version}" in done.stderr
-
-
-def test_the_manual_states_each_floor():
-    page = (ROOT / "docs/frameworks.md").read_text()
-    assert [name for name, floor in FLOORS.items() if f"`{name.partition('.')[0]}` | {floor} |" not in page] == []

@@ -1,4 +1,4 @@
-"""Runs a program through Pillow. docs/augmenting.md says how close the kernel is."""
+"""Runs a program through Pillow. docs/reference/steps.md says how close the kernel is."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence

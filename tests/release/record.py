@@ -15,7 +15,7 @@ import programs
 import packtool
 
 release = Path(packtool.__file__).parents[1]
-manual = "".join(page.read_text() for page in [release / "README.md", *release.glob("docs/*.md")])
+manual = "".join(page.read_text() for page in [release / "README.md", *release.glob("docs/**/*.md")])
 shown = set(re.findall(r"[\w-]+", " ".join(re.findall(r"```.*?```|`[^`]+`", manual, re.S))))
 with tempfile.TemporaryDirectory() as folder:
     programs.write_pack("many", None, many := Path(folder, "many"))

@@ -13,11 +13,11 @@ pytest.importorskip("torch")
 pytestmark = pytest.mark.slow
 
 
-def torchrun(count, *arguments, check=True):
+def torchrun(count, *arguments, **options):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     flags = ["--nproc-per-node", count, "--master-addr", "127.0.0.1", "--master-port", port]
-    return python("-m", "torch.distributed.run", *flags, *arguments, check=check)
+    return python("-m", "torch.distributed.run", *flags, *arguments, **options)
 
 
 def logged(folder, pattern):

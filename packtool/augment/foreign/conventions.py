@@ -1,4 +1,14 @@
-"""How each library's steps are called: with a sample's masks, boxes and points in that library's own form."""
+"""Each library's steps are called with a sample's masks, boxes and points in that library's own form.
+
+- Albumentations' get `mask=`, `masks=`, `bboxes=` and `keypoints=`, and are trusted to move them. One that moves pixels
+  gets every role, if they have one size.
+- torchvision v2's, and a function of two arguments or with an optional `mask` or `target`, get `(image, target)`. The
+  target is a lone mask, or a dict of `tv_tensors` in which `label` is `"labels"`.
+- A function of the image alone gets none. It is run on a random pattern, and refused if it moves pixels.
+
+A step must give boxes as corners in pixels, and masks as whole numbers. Afterwards boxes are cut at the edge, and an
+object without area goes. It pads masks with its own value, and does not swap left and right keypoints.
+"""
 
 import copy
 import importlib

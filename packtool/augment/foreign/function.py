@@ -29,11 +29,12 @@ def takes(function: Any, count: int) -> bool:
 
 @dataclass(frozen=True)
 class Python(Step):
-    """Calls `function(image, rng)` with H x W x C stored values and that sample's numpy.random.Generator.
+    """Calls `function(image, rng)` with H x W x C stored values and that sample's `numpy.random.Generator`.
 
-    It gives values of the same type and shape, or of `size` if that is given. To read boxes and masks, say that it
-    leaves pixels in their places with `moves_pixels=False`. Or pass `targets=True`: in place of the image, it then
-    takes and gives a dict of the sample's fields.
+    It gets plain pixels even after `ToTensor`, and gives values of the same type and shape, or of `size` if that is
+    given. To read boxes and masks, say that it leaves pixels in their places with `moves_pixels=False`. Or pass
+    `targets=True`: in place of the image, it then takes and gives a dict of the sample's fields and roles, with boxes
+    as corners in pixels. Roles must come back in scale.
     """
 
     function: Callable[[Any, "np.random.Generator"], Any]

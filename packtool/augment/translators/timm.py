@@ -1,4 +1,9 @@
-"""timm's objects as packtool's steps."""
+"""timm's objects become packtool's steps, and so does all that its `create_transform` makes.
+
+That covers `rand-...`, `augmix-...`, `original`, `v0` and `3a`, and every `crop_mode` and `train_crop_mode`. With
+`use_prefetcher`, the mean, the std and the erasing are not in the transform, so the Reader asks for a `dtype`. `Mixup`
+smooths labels by 0.1 unless told otherwise, and its `half` mode is refused.
+"""
 
 import dataclasses
 import math
@@ -91,3 +96,4 @@ _OTHERS: dict[str, Callable[[Any], Step]] = {
     "RandAugment": _rand_augment,
     "AutoAugment": _auto_augment,
 }
+NAMES = (*_SAME_ARGUMENTS, *_OTHERS)

@@ -1,4 +1,25 @@
-"""torchvision's objects, of v1 and v2, as packtool's steps of the same names."""
+"""torchvision's objects, of v1 and v2, become packtool's steps of the same names.
+
+So do `Grayscale(3)` and a classifier's `weights.transforms()`. `ConvertBoundingBoxFormat` chooses the format in which
+the Reader gives boxes. A subclass that only sets arguments in its `__init__` is translated as its base. One with
+another method, a hook, or an argument that packtool can't honour is foreign.
+
+A plain `fill` is only the image's. In a dict of fills, one for masks makes the step foreign unless it is the pack's
+own. In `ToDtype`'s dict only the image's type counts.
+
+The reference is torchvision, or timm, on a Pillow image. That is so after `ToImage` too, where torchvision itself
+rounds a little differently. A later step can enlarge a difference, as solarizing does at its threshold.
+
+| Steps | Largest difference |
+|---|---|
+| crops, padding, flips, anything with `"nearest"`, and the colour steps that are not below | none |
+| `GaussianBlur`; bilinear and bicubic warps | 1 level, but for a point just on a perspective's edge |
+| `RandomHSV` | 1.3 levels from the exact formula |
+| resizing; timm's blur | 2 levels |
+| hue | 6 levels, one of Pillow's steps of hue. 1 value in 3,000 is off by more than 2 |
+| noise | It is drawn from 4,096 quantiles, so it ends at 3.7 sigmas |
+| `AugMix`, `ElasticTransform` | Only their distributions are compared |
+"""
 
 import dataclasses
 import inspect
@@ -11,8 +32,19 @@ from packtool.augment.origins import Untranslatable, librarys_class, origin
 from packtool.augment.step import Step
 from packtool.augment.translators.surroundings import Surroundings
 
-_OURS = "Timm", "Python", "RandomRotate90", "Letterbox", "Mosaic", "Blend", "CopyPaste", "RandomHSV", "BatchResize"
-_NAMES = {name for name in augment.__all__ if not name.startswith(_OURS)}
+_OURS = (
+    "Timm",
+    "Python",
+    "RandomRotate90",
+    "Letterbox",
+    "Mosaic",
+    "Blend",
+    "CopyPaste",
+    "RandomHSV",
+    "BatchResize",
+    "On",
+)
+NAMES = {name for name in augment.__all__ if not name.startswith(_OURS)}
 
 
 def translated(given: Any, surroundings: Surroundings) -> Step:
@@ -22,7 +54,7 @@ def translated(given: Any, surroundings: Surroundings) -> Step:
         if (gray_channels or 3) != before.channels:
             raise Untranslatable("it changes the count of channels")
         return augment.RandomGrayscale(1.0) if gray_channels == 3 else augment.Compose([])
-    if name not in _NAMES or name in ("FiveCrop", "TenCrop"):  # those two become views where they can
+    if name not in NAMES or name in ("FiveCrop", "TenCrop"):  # those two become views where they can
         raise Untranslatable("packtool has no such step")
     _check_mask_fill(given, surroundings.fields.mask_fills)
     step = _same_named(given, getattr(augment, name), library == "v2", before.image_type, bool(before.scaled_by))

@@ -1,7 +1,18 @@
-"""`dataset.split` and `dataset.folds`: each sample's *side*, which is its fold, or whether it is held out.
+"""With the same arguments to `split` or `folds`, a sample keeps its *side* through every append, relabel and drop.
 
-Sides are given again at every call, generation by generation, as the samples came in. So no edit changes one.
+A new sample goes to the side of its twin, even a dropped one; else of the sample that it replaces; else of its group;
+else to the side that its stratum lacks most. If that would put twins or a group on two sides, the call raises and names
+two of the samples. Drop the wrong one.
+
+Sides are not kept in these cases, for which a column or a split of its own is safer:
+
+- `stratify` or `group` is an array that is no field's values, and samples were dropped or replaced, or their values
+  changed.
+- The pack is converted again, or a pack is added to a list. Each pack of a list may be edited, but if two of them gain
+  the same new group or image, the call may raise.
 """
+
+# Sides are given again at every call, generation by generation, as the samples came in. So no edit changes one.
 
 import functools
 import numbers

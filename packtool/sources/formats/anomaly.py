@@ -1,6 +1,6 @@
-"""MVTec AD's layout: train/good/, test/DEFECT/, and for each image of a defect a mask in ground_truth/DEFECT/.
+"""MVTec AD's layout: one product's `train/good/`, `test/DEFECT/` and `ground_truth/DEFECT/`.
 
-The class 0 is the good one. A mask is 1 on the defect, and that of a good image is empty.
+The class 0 is `good`. The field `mask` is 1 on the defect, and empty for a good image.
 """
 
 import collections

@@ -1,4 +1,7 @@
-"""CIFAR-10 and CIFAR-100, binary or Python, unpacked or as .tar.gz. They are small, so they are read into memory."""
+"""CIFAR-10 and CIFAR-100, binary or Python, unpacked or as .tar.gz. They are small, so they are read into memory.
+
+The pickles can run nothing. CIFAR-100's `label` is the fine one, and `coarse_label` is a field.
+"""
 
 import bisect
 import codecs

@@ -1,4 +1,19 @@
-"""Images in a folder or an archive: in class folders as torchvision's ImageFolder has them, or with a label file."""
+"""Images in class folders, or with a table of labels, or with captions, or alone.
+
+Classes, indices and order are those of torchvision's `ImageFolder`, so folders named `0` to `10` sort as text.
+`--classes` sets another order. Links are followed, and a loop is left out. These are read otherwise:
+
+- Folders such as `train`, `val`, `valid`, `test`, `dev` or `eval` are splits, in any letter case, also as `seg_train`,
+  `val2017` or `test_set`. They may lie inside each class.
+- A lone folder around the classes, and parts such as `part_000`, are no classes. Nor are figures beside the data, such
+  as `docs/`, or a folder with no image. Those are counted as left out.
+- In `fruit/apple/`, the outer folders are the classes. If the inner ones recur, `--class-folders` is asked for.
+- For names such as `cat.7.jpg`, `--name-labels` is asked for, since the start may as well be a camera's. So it is for
+  low, wide images such as captchas, where `--name-labels text` makes each name the field `text`.
+- Captions in `x.txt`, `x.jpg.txt` or `x.gt.txt`, for at least half the images, are the field `text`. `--columns none`
+  leaves them out.
+- `masks/` beside `images/` is a segmentation set. This kind leaves the masks out, unless `--classes` lists them.
+"""
 
 import posixpath
 import re

@@ -1,4 +1,8 @@
-"""HDF5: a dataset of images, and one of labels. A file from `packtool export hdf5` also brings all its other fields."""
+"""HDF5: a dataset of images and one of labels, which are found as for `arrays`.
+
+A file from `packtool export hdf5` also brings all its other fields. MATLAB's files are turned the right way round. A
+virtual dataset needs all its backing files, and filters such as Blosc need the `hdf5plugin` extra.
+"""
 
 import contextlib
 import json

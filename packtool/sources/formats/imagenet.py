@@ -1,4 +1,14 @@
-"""ImageNet in any of the forms that it comes in: .rec files, class folders, the ILSVRC tars, or Kaggle's folder."""
+"""ImageNet in any of the forms that it comes in.
+
+SRC is what `recordio` or `folder` takes; the train tar of tars, or a folder of those; the validation tar or folder; the
+folder of all the downloads; tars such as `train-0.tar` and `val-0.tar`; or Kaggle's folder. Without the kind, only
+ILSVRC's own files are taken for it.
+
+- It resizes the short side to 256, and records a default crop for the Reader: 224, or 7/8 of another `--resize`. With
+  `--size`, `--shrink-only` or `--crop` there is no such crop.
+- `--labels` takes the devkit, `LOC_val_solution.csv` or a `file wnid` list. Indices are those of the sorted wnids, as
+  pretrained models use. For a subset, pass all 1,000 as `--classes`.
+"""
 
 import collections
 import dataclasses

@@ -1,6 +1,7 @@
-"""LMDB, as text recognition keeps it: the keys num-samples, image-000000001, label-000000001 and so on.
+"""LMDB, as text recognition keeps it: the keys `num-samples`, `image-000000001`, `label-000000001` and so on.
 
-The label is a transcription, so it becomes the field `text`. Several databases make splits by their folders' names.
+The label is a transcription, so it becomes the field `text`. Several databases make splits by their folders' names. It
+needs the `lmdb` extra, and a local disk.
 """
 
 import bisect

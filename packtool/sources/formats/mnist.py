@@ -1,7 +1,9 @@
-"""IDX files, plain, gzip or xz: MNIST, Fashion-MNIST, KMNIST, QMNIST and EMNIST.
+"""IDX files, plain, gzip or xz: a folder of them, or one file of images.
 
-A file is `00 00 type ndim`, then ndim sizes of 32 bits, then the values in C order. All of it is big-endian.
+Files named `emnist-*` are turned upright, which torchvision does not do.
 """
+
+# A file is `00 00 type ndim`, then ndim sizes of 32 bits, then the values in C order. All of it is big-endian.
 
 import functools
 import math

@@ -1,9 +1,12 @@
-"""MXNet's RecordIO: one .rec file or several, with or without their .idx.
+"""MXNet's RecordIO: one .rec file, a folder of them, or `x.rec` for `x.rec.part000` and so on.
 
-A frame is a magic number, a word of 3 flag bits and 29 length bits, the payload, and padding to a multiple of 4. Where
-a payload holds the magic at an aligned offset, the writer drops it and starts a new frame, so an aligned magic always
-begins one. A payload is the header `u32 flag, f32 label, u64 id, u64 id2`, `flag` more labels, and the image.
+The `.idx` is optional, but only it can show that a file was cut exactly between two records. InsightFace's records
+without images are left out.
 """
+
+# A frame is a magic number, a word of 3 flag bits and 29 length bits, the payload, and padding to a multiple of 4.
+# Where a payload holds the magic at an aligned offset, the writer drops it and starts a new frame, so an aligned magic
+# always begins one. A payload is the header `u32 flag, f32 label, u64 id, u64 id2`, `flag` more labels, and the image.
 
 import array
 import bisect

@@ -1,4 +1,8 @@
-"""CycleGAN's layout: trainA/, trainB/, testA/ and testB/. Each becomes a pack without labels."""
+"""CycleGAN's layout: `trainA/`, `trainB/`, `testA/` and `testB/`. Each becomes a pack without labels.
+
+All have the statistics of `trainA`. They are unpaired even where their files have the same names, unless the kind
+`pairs` is given. `train/A/` and `train/B/` may as well be classes, so for them the kind is asked for.
+"""
 
 import posixpath
 from collections.abc import Iterable

@@ -1,4 +1,9 @@
-"""WebDataset: tars in which the files of one sample stand together and share a key, as 17.jpg and 17.cls do."""
+"""WebDataset: tars, also compressed, in which the files of one sample stand together and share a key.
+
+`.cls` is the label, `.txt` the field `text`, `.npy` a field, and each key of `.json` a key of the record. Pickles are
+never loaded. A `classnames.txt` in SRC names the classes. A sample's name is `FILE/KEY`, so keys may repeat across
+files.
+"""
 
 import collections
 import contextlib

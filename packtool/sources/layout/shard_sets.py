@@ -1,4 +1,13 @@
-"""The files of a sharded dataset, and which split each is of."""
+"""The files of a Parquet, WebDataset or TFRecord set, and which split each is of.
+
+A file's name, or else its folder's, gives its split: `train-00000-of-00042.parquet`, `validation/0.tar`, or beside
+those `extra-00000-of-00002`. Several versions of one split are refused: name one, or join them with a pattern. Outside
+Parquet, a key that mixes splits stops the run, unless `--split-column none` keeps it as a field.
+
+A missing file obeys `--on-error`, where something shows it: a name with `-of-00042`, a gap among the numbers, timm's
+`_info.json`, or img2dataset's statistics. Naming one file or a `{000..003}` range converts just those. Copies such as
+`0 (1).tar`, and Spark's `_temporary`, are left out.
+"""
 
 import collections
 import posixpath

@@ -1,4 +1,18 @@
-"""Which of the rows' keys are the images, which the label, which are fields, and which are left out."""
+"""What each key of a record is, in Parquet, WebDataset and TFRecords. The first records of a few files decide.
+
+- The image is the one key with encoded images, or among several `image` or `img`, or `--images`. Keys that are named as
+  a pair are roles. Other images, such as masks, are left out.
+- The label is `label`, `labels` or `fine_label`; else the one `ClassLabel`; else `class`, `category`, `target` or the
+  like; or `--label-column`, which takes several keys for a vector.
+- **-1 means unlabelled**, as in Hugging Face's test splits, and a null label becomes -1. A record that lacks the
+  label's key is a bad sample, unless `--missing-label` gives its value.
+- All other numbers, lists of numbers and text are fields. A missing number is NaN, or among ids too long for a float,
+  -1. A list of texts becomes the lines of one. In a name, `/` becomes `_`.
+- Nested and binary values are left out. So are keys such as `bbox`, which would not follow a resize, and keys that the
+  first records lack. `--columns` keeps those last two kinds.
+- Hugging Face's column `objects` makes a detection pack. Its boxes are a corner and a size if they can't be corners, or
+  as their `area` shows. Otherwise `--box-format` is asked for.
+"""
 
 import re
 from collections.abc import Collection, Mapping, Sequence

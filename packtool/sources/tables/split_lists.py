@@ -1,6 +1,9 @@
-"""Splits that a format does not know of: by lists such as train.txt, or by the images' own paths.
+"""Text, CSV or JSON files that name the images, and have a split in their own names, divide any set of image files.
 
-They divide any format's result, so Food-101's lists work for boxes and masks too.
+Food-101's `meta/train.txt` is one. So are `splits/val/ids.txt`, a JSON object with a list for each split, and CUB's
+`train_test_split.txt`. An image that no list names goes to training, or if training has a list, to a split called
+`other`. `trainval.txt` is training, less the images of `val.txt`. Lists of several folds stop the run, and `--ignore`
+chooses.
 """
 
 import collections

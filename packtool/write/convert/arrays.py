@@ -1,4 +1,14 @@
-"""Images that come as arrays: what their black and white are, and how they become a pack's values exactly once."""
+"""What black and white are in an array. A sample of the images decides, and each is then checked against that.
+
+| Values | Range | Stored as |
+|---|---|---|
+| integers up to 255, or floats that go above 32 | `0-255` | uint8, or float32 if that would round them |
+| floats in 0..1, or integers that are all 0 or 1 | `0-1`, never divided again | the same |
+| uint16 above 255 | `0-65535` | uint8, or uint16 if only the low bits are used |
+| small floats on both sides of 0 | `normalized` | floats, as they are |
+
+Anything else needs `--input-range`. For normalised floats, `--mean` and `--std` only record what was applied.
+"""
 
 import dataclasses
 

@@ -1,4 +1,22 @@
-"""For --color all and --dtype uint16: values are measurements, to be kept whole, and some may be missing."""
+"""With `--color all` or `--dtype uint16`, values are measurements, to be kept whole, and some may be missing.
+
+- Without `--dtype`, the source's own uint8, uint16 or int16 is stored, and any other type as float32.
+- `uint16` stores whole numbers exactly, and as int16 if any is negative. To learn that, up to 100,000 signed files of
+  each split are read once more, while a Writer always keeps them int16. A value that does not fit makes a bad sample.
+  An 8-bit image among 16-bit unsigned ones is scaled up.
+- `uint8` stores `--input-range` as 0 to 255, and clips and counts the values outside it.
+- A resize filters as Pillow does, with weights of 14 bits, and padding is 0.
+
+The range is `--input-range`, and by default 0-255 for 8 bits, 0-65535 for 16, and 0-1 for other floats. A pack's
+statistics are in units of it. `--mean` and `--std`, like a Reader's `normalize`, are in the values' own units if any is
+above 1, except for a uint8 pack. Measured ones are from the first split before any resize, and a constant band becomes
+0. A Writer can't measure, so for floats it needs `mean` and `std`, `like`, or `normalize="unit"`.
+
+NaN, infinity, floats beyond 1e18 and the no-data value are missing, band by band, and stay out of the statistics. That
+value is `--nodata`, or what a GeoTIFF declares, or else -9999, -32767 or -32768. A missing value is 0 in a batch, as
+the mean is, and has no weight in a conversion's resize. A 16-bit pack needs `--nodata` to hold a NaN. In a uint8 pack
+it keeps its number, or is 0 if the source is deeper, and is normalised like any other.
+"""
 
 import dataclasses
 from dataclasses import dataclass

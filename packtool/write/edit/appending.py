@@ -1,4 +1,14 @@
-"""--append: converts the samples that a pack lacks into new shards, and gives the pack new columns."""
+"""`--append` converts the samples that a pack lacks into new shards, and gives the pack new columns.
+
+A sample is known by its name: its path inside the split, a record's key, or an array's row number. SRC may be the grown
+source or only the new images, and each of its splits goes to that split's pack. A source that says it is `val` is
+refused by a pack that is known to be `train`. A sample that the source lacks stays in the pack.
+
+The pack remembers its options, except `--labels`, `--masks`, `--on-error`, `--on-doubt` and `--duplicates keep`. It
+keeps its statistics, range, roles and mask values, and refuses a source without its objects' masks, keypoints or turned
+boxes. New classes go last, so no index moves. In a mask, a new colour needs the longer list or table, and a new named
+class `--classes`. A pack without `image_id` or `original_size` does not gain them.
+"""
 
 import collections
 import time

@@ -1,4 +1,19 @@
-"""Whether the samples whose names a pack has are still the same in the source."""
+"""Where a known name has another image or other labels, or a known image has moved, an append stops for `--changed`.
+
+- `replace` takes the source's, which goes to the end of the pack, so later indices move. A label that `relabel`
+  corrected stays with its image, unless the source's has changed since. All of a sample's images are replaced together.
+- `keep` keeps the pack's. Unlike the other two, it must be said again each time.
+- `add` keeps both, and a new one of the same name ends in `#2`. Only this brings back a moved image that was dropped.
+
+Where names are only row numbers, the pixels tell whether this is a file that the pack has. If no row has its old
+pixels, its rows are new samples: `0#2`, `1#2` and so on. An image has moved from another split if the source holds most
+of that split, or a column makes the splits. That shows only once it is converted, so `--dry-run` counts it as new.
+
+Every known sample's fields are compared, and its pixels if there are at most 1,000. Otherwise pixels are compared for
+the files that are newer than their shard and for 128 others, and if one of those differs, for all. So after the source
+was copied, an append takes as long as a conversion. And it can miss a few images that changed before the pack was made
+or copied: `verify --source --all` finds those.
+"""
 
 import collections
 import enum

@@ -1,4 +1,9 @@
-"""Images whose stored pixels are the same in two splits, and --duplicates."""
+"""Images whose stored pixels are the same in two splits, and `--duplicates`.
+
+A training split has `train` in its name, or else it is the largest. Every other is held out, except those such as
+`extra`, `other` and `unlabeled`. With `drop`, training loses every image that a held-out split has, in later appends
+too, and `inspect --json` lists them. An append stops only if it brings more such images.
+"""
 
 import itertools
 import re

@@ -1,4 +1,8 @@
-"""What --overwrite would destroy that no conversion of the source brings back. --discard is the consent to that."""
+"""`--overwrite` starts afresh. It stops and counts what no conversion would bring back, unless `--discard` names it.
+
+`splits` are those at OUT that the source lacks. `edits` are appends, relabels and drops, and with them the record of
+each sample's side. The old pack stays whole until the new one is, so the disk needs room for both.
+"""
 
 from collections.abc import Collection
 

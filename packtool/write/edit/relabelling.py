@@ -1,4 +1,13 @@
-"""`packtool relabel`: corrects labels and drops samples by writing new columns. No shard is touched."""
+"""`packtool relabel` corrects labels and drops samples by writing new columns. No shard is touched.
+
+TABLE is any label table, with names such as `cat/7.png`, or `val/cat/7.png` for a folder of splits, or with a column
+called `index`. A label is a class's name, or else its index. An unknown name is an error, and so is an unknown class
+without `--new-classes`. Boxes, masks and other fields can't be corrected.
+
+A drop renumbers the later samples, and leaves the pixels unread in their shard. So a table of indices is refused if it
+is older than a drop, or repeats a correction from before it. A name stays good, unless it has gone to another image
+since. `--append` brings a dropped name back only once its image has changed.
+"""
 
 import dataclasses
 import shlex

@@ -1,4 +1,10 @@
-"""Where OUT is one split's folder, the splits beside it. A command is checked against them, and changes none."""
+"""A conversion or a Writer may make or replace one split, as `OUT/val`. It is checked against those beside it.
+
+It must number its classes as they do, which `--like OUT/train` sees to, and is checked for their images. Packs count as
+splits if their folders are called `train`, `val`, `test` or the like. One that is edited takes on the classes that the
+others have gained. When you overwrite them one by one, begin with training, which is not checked against the old
+held-out packs.
+"""
 
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence

@@ -1,4 +1,18 @@
-"""A recipe for each of a sample's images. Each is chosen as a lone image's is, and they share their geometry."""
+"""Each role's channels and dtype are chosen from up to 64 samples, as a lone image's are, and all share their geometry.
+
+- `--color`, `--dtype` and `--input-range` apply to every role, but a range above 255 leaves 8-bit ones alone. In a role
+  that seemed gray, a colour image is a bad sample. `--store` holds the roles of 8-bit gray or RGB, and the others stay
+  raw.
+- All are read in 0..1, unless `--normalize` says otherwise. Beside depth alone, `image` has its usual default.
+- Each role is 1 to 64 whole times the size of the smallest, and a sample that differs is bad. Less than one of the
+  smallest's pixels to spare is cut off the bottom and right, and counted.
+- `--resize`, `--crop` and `--size` are in pixels of `image`, and must be whole pixels of the smallest role.
+- All of a sample's images are turned as `image` is. Where their EXIF rotations differ and their sizes can't tell, pass
+  `--exif apply` or `--boxes-on stored`.
+- Depth is one raw channel of uint16, int16 or float32, in its own units. NaN, infinity and no-data become 0, which is a
+  hole. A lone 65535 stops the run for `--nodata`, and a map of 8 bits or floats among ones of 16 is a bad sample.
+- Two samples are duplicates if they share any one image, unless that is depth, or is blank and not the first.
+"""
 
 import contextlib
 import dataclasses

@@ -1,4 +1,35 @@
-"""Albumentations 2.0.8's objects as steps that follow its own arithmetic, which is OpenCV's."""
+"""Albumentations 2.0.8's objects become steps that follow its own arithmetic, which is OpenCV's.
+
+So a resize does not antialias, and a hue has 180 steps. The draws come from the Reader's seed, and not the `Compose`'s.
+`Compose`, `ReplayCompose` (which records nothing), `Sequential`, `OneOf`, `OneOrOther`, `SomeOf` and `RandomOrder` are
+translated too. A step stays foreign where packtool would not give the original's result:
+
+- with an argument such as `fit_output`, `crop_border`, `BORDER_WRAP`, a `mask_interpolation` that blends, or a hole's
+  `fill="random"`;
+- a distortion or `CoarseDropout` when boxes or points are read, and a mirrored border when boxes alone are;
+- a colour step, a resize that is not linear or a `fill` other than 0, on bands or 16 bits;
+- a colour step after `Normalize` or `ToFloat`.
+
+Every field follows by its kind, so `label_fields` is not needed. The other arguments work so:
+
+- `fill_mask` pads the masks. **Its default is 0**, so pass `fill_mask=255` to have padding ignored. A step whose value
+  differs from an earlier one's is foreign.
+- `BboxParams(format=)` is the format in which the Reader gives boxes, except in a `DetectionReader`. An object that
+  fails `min_area`, `min_visibility` or their like goes with all of its values, after each step or with
+  `check_each_transform=False` once.
+- A keypoint that leaves the picture becomes `0, 0, 0`, or with `remove_invisible=False` keeps its place. A native flip
+  or transposition swaps left and right, which Albumentations does not.
+- `additional_targets={"target": "image"}` gives that role the colour steps too, and a name such as `image0` stands for
+  the pack's one other picture. For a field of the kind `mask`, it makes the whole `Compose` foreign, so end that with
+  `Normalize` and `ToTensorV2`, or read plain NHWC.
+
+With the same numbers, a step is within 2 levels of its original, and within 0.5 on average. Boxes and points are within
+half a pixel, or for `Perspective` and `SafeRotate` one, since the originals move them unlike the image. A resized mask
+takes the pixel under each centre, so its edges lie up to half a pixel from the original's. `GaussNoise` ends at 3.7
+sigmas, and `ElasticTransform` has only the original's distribution. Blurs other than `Blur` and `GaussianBlur`,
+`Sharpen`, `Emboss`, `CLAHE`, `Equalize`, `ImageCompression`, `Downscale`, resizes that are not linear, and cubic or
+Lanczos warps run in OpenCV without the GIL, and may differ by a level from one CPU to another.
+"""
 
 import copy
 import dataclasses

@@ -1,7 +1,7 @@
 """A line for each image, with its name and then `xmin,ymin,xmax,ymax,class` for each object, as keras-yolo3 has it.
 
-An image may also have several lines. Roboflow calls the file _annotations.txt, and names the classes in _classes.txt
-beside it.
+An image may also have several lines. Roboflow calls the file `_annotations.txt`, and names the classes in
+`_classes.txt` beside it.
 """
 
 import re

@@ -1,4 +1,16 @@
-"""A CSV with a box on each line, with or without a heading. A name with no box is an image without objects."""
+"""A CSV with a box on each line. A name with no box is an image without objects.
+
+- `xmin, ymin, xmax, ymax`, `x1, y1, x2, y2` and `left, top, right, bottom` are corners, in any order of columns.
+- `x, y, w, h` and the like are the top left corner and a size, or with `x_center` or `cx` the centre. Fractions under
+  `x` and `y` are whichever keeps the boxes inside their images.
+- `[a, b, c, d]` under `bbox` is a corner and a size if it can't be corners.
+- A cell with a list of objects counts as a line for each, with the keys as headings.
+- Without a heading, a line is `file, xmin, ymin, xmax, ymax, class`; that with the class second, or without one, or
+  with the image's size last; `file, width, height, class, xmin, ymin, xmax, ymax`; or in makesense.ai's order.
+
+`--box-format` and `--label-column` overrule these, and are asked for in doubt. Boxes are in pixels, or in 0..1 if none
+reaches past 2. A table for each split makes splits, and so does a column.
+"""
 
 import array
 import re

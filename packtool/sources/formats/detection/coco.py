@@ -1,4 +1,8 @@
-"""COCO's JSON, read as a stream. Classes are numbered from 0 in the order of their ids, and `flags` is iscrowd."""
+"""COCO's JSON, read as a stream. Classes are numbered from 0 in the order of their ids, and `flags` is `iscrowd`.
+
+Within a split, `instances_*.json` outranks other files. An empty `bbox` is taken from the object's mask or its
+keypoints.
+"""
 
 import array
 import collections

@@ -1,4 +1,8 @@
-"""CVAT's XML for images: one file for many. Classes are in the order of its <labels>, and `flags` is occluded."""
+"""One XML file, exported as "CVAT for images". Classes are in the order of its labels, and `flags` is `occluded`.
+
+Subsets are splits. For a polygon, ellipse, mask or turned box, the box around it is stored. Tags, points and lines are
+left out, and a video's tracks are refused.
+"""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""docTR's two layouts: an x.jpg.json for each image, and one labels.json for them all."""
+"""docTR's two layouts: an `x.jpg.json` for each image, and one `labels.json` for them all.
+
+They also give the field `polygons`, and `flags` marks `boxes_3`.
+"""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,7 @@
-"""ICDAR's text detection, which SROIE and others follow: four corners and a transcription, with commas between them."""
+"""ICDAR's text detection, which SROIE and others follow: four corners and a transcription, with commas between them.
+
+The one class is `text`, `flags` marks the text `###`, and transcriptions are left out.
+"""
 
 from collections.abc import Iterator
 

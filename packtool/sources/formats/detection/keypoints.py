@@ -1,4 +1,13 @@
-"""One image's keypoints as an array, and which point takes another's place in a mirror."""
+"""`--with keypoints` keeps each object's points as `x, y, visibility`, from COCO or from YOLO's pose rows.
+
+- `person_keypoints_*.json` is used in place of `instances_*.json`, if it is there. For CVAT's and LabelMe's points,
+  export them as COCO.
+- Visibility is the source's: for COCO, 0 is unlabelled, 1 is hidden and 2 is visible. YOLO's points of two numbers get
+  2, unless they are negative or `0 0`. Objects with fewer points than the most are padded with invisible ones.
+- Left and right are known from names such as `left_eye` or `eyeL`, or from `flip_idx` in `data.yaml`.
+  `--flip-idx 0,2,1` outranks those, and for points without sides is `0,1,2`. Where nothing gives them, a Reader refuses
+  to flip.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

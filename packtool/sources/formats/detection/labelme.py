@@ -1,4 +1,8 @@
-"""LabelMe's JSON: a file for each image. Shapes with one label and one group_id are the pieces of one object."""
+"""LabelMe's JSON: a file for each image. Shapes with one label and one `group_id` are the pieces of one object.
+
+For a polygon, circle or mask, the box around it is stored. `imageData` is not read. If more than three images have no
+such file, `--unlabelled` is asked for.
+"""
 
 import base64
 import math

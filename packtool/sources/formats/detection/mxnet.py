@@ -1,4 +1,6 @@
-"""MXNet's detection records. A label is `A, B`, more header up to A values, then B values for each object."""
+"""MXNet's detection records, with coordinates in 0..1 or in pixels."""
+
+# A label is `A, B`, more header up to A values, then B values for each object.
 
 import contextlib
 from typing import Any

@@ -1,4 +1,6 @@
-"""Hugging Face's metadata.jsonl with a column `objects`. tables/objects.py reads that column in any format."""
+"""Hugging Face's `metadata.jsonl` with a column `objects`, which is read as in Parquet."""
+
+# tables/objects.py reads that column in any format.
 
 import itertools
 import json

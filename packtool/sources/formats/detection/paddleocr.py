@@ -1,4 +1,7 @@
-"""PaddleOCR's text detection, as PPOCRLabel writes it: an image's path, a tab, and a JSON list of its outlines."""
+"""PaddleOCR's text detection, as PPOCRLabel writes it: an image's path, a tab, and a JSON list of its outlines.
+
+It is read as ICDAR's is. `flags` marks `difficult`, and the texts `###` and `*`. `key_cls` is not read.
+"""
 
 import json
 import re

@@ -1,8 +1,15 @@
-"""Objects' masks as their labels give them. They are drawn only when their image is converted.
+"""`--with masks` keeps a mask of 0 and 1 for each object, exactly, in the field `masks`.
 
-A shape is bytes: a letter for its form, NumPy's letter for the type of its numbers, and those numbers. A polygon's
-point takes 4 bytes, where the parsed JSON has 64.
+They come from COCO's polygons and RLE, pixel for pixel as pycocotools' `annToMask` draws them; from YOLO's outlines and
+turned boxes; from CVAT's polygons, ellipses and masks; and from LabelMe's polygons, circles and masks. Polygons need
+the `coco` extra.
+
+An object that has only a box stops the run, and with `--on-doubt note` gets an empty mask. An RLE of another size than
+its image, or a polygon with an absurd coordinate, makes a bad sample.
 """
+
+# A shape is drawn only when its image is converted. Until then it is bytes: a letter for its form, NumPy's letter for
+# the type of its numbers, and those numbers. A polygon's point takes 4 bytes, where the parsed JSON has 64.
 
 import functools
 import hashlib

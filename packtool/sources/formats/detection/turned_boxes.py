@@ -1,4 +1,18 @@
-"""Turned boxes, as four corners that go clockwise on the screen."""
+"""`--with rotated` keeps each object's four corners in the field `rotated_boxes`.
+
+They go clockwise on the screen from the source's first corner, which for a box with an angle was its top left. `boxes`
+has the upright box around them, as it has without the flag. A turned box is:
+
+- a YOLO row of a class and four corners, and every row of DOTA and ICDAR;
+- a box of CVAT's with a `rotation` in degrees, also in its COCO and VOC exports;
+- Pascal VOC's `<robndbox>`, from roLabelImg or DIOR-R. Without the flag, a `<bndbox>` beside it gives the box;
+- LabelMe's `rotation` or `oriented_rectangle`;
+- a polygon of four points in COCO, CVAT, LabelMe or PaddleOCR. In COCO, the box around it then replaces `bbox`.
+
+An upright box among them gives its own corners, and four points that are no rectangle stay as they are. A longer
+outline, an ellipse or a mask stops the run, and with `--on-doubt note` gives its upright box. A source without any
+turned box is refused.
+"""
 
 import math
 from collections.abc import Sequence

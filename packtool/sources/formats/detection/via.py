@@ -1,6 +1,6 @@
 """The VGG Image Annotator, versions 1 and 2: its export of annotations as JSON or CSV, or a saved project.
 
-A region's attributes are the user's own, so the class is chosen among them as a table's label is.
+A region's attributes are the user's own, so the class is its one attribute, or `--label-column`.
 """
 
 import json

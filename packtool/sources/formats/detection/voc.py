@@ -1,4 +1,7 @@
-"""Pascal VOC's XML. Coordinates are taken as written, as torchvision takes them, and `flags` is <difficult>."""
+"""Pascal VOC's XML. Coordinates are taken as written, as torchvision takes them, and `flags` is `difficult`.
+
+`train.txt`, `val.txt` and `test.txt` in `ImageSets/Main` make splits.
+"""
 
 import math
 from collections.abc import Iterator

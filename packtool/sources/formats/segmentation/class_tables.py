@@ -1,4 +1,15 @@
-"""A segmentation set's table of classes: their names, with ids or colours or neither."""
+"""A segmentation set's table of classes: their names, with ids or colours or neither.
+
+`--classes FILE` names it. One with a usual name, such as `classes.txt`, `class_dict.csv`, `labelmap.txt`,
+`id2label.json` or `objectInfo150.txt`, is found in SRC, and is dropped with a note if it does not fit the masks.
+Ultralytics' YAML file with `masks_dir` gives its `names` and `label_mapping`. Pascal VOC and Cityscapes need none. A
+table is:
+
+- a name on each line, from the id 0;
+- lines such as `7 road`, `road #804080`, `128 64 128 road` or CVAT's `road:128,64,128::`;
+- a CSV or TSV with headings such as `name,r,g,b`, `id,name,color` or Roboflow's `Pixel Value, Class`;
+- JSON: a list of names or of such objects, or an object from names to ids or colours, or from ids to names.
+"""
 
 import csv
 import itertools

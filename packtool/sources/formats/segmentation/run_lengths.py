@@ -1,7 +1,9 @@
 """Masks as run lengths in a CSV, as Kaggle has them: a row names an image, perhaps a class, and pairs of numbers.
 
-A pair is a run's first pixel and its length. Pixels are counted from 1, down each column in turn, or in some
-tables along each row.
+A pair is a run's first pixel and its length. Pixels are counted from 1, down each column in turn. They are read along
+the rows where only that gives whole shapes, which square images can't show. The id 0 is the background, so if a table's
+classes count from 0, each id is one more. Names get their ids in sorted order, or in that of `--classes`, which lists
+the background first.
 """
 
 import collections

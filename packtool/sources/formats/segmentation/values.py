@@ -1,4 +1,23 @@
-"""From a mask's values to class ids, as --mask-values says."""
+"""How a mask's values become class ids. 256 masks decide, or all of them to number colours.
+
+`--mask-values` overrules the choice:
+
+- `ids`: palette indices, gray levels and values of 16 or 32 bits are the ids, exactly. A palette of grays that are too
+  close to tell apart gives its gray levels, and one that begins with white stops the run.
+- `binary`: black is 0 and white is 1. Soft edges are cut at the middle.
+- `colors`: colours have the ids of the class table. Without one, up to 100 are numbered in rising order of `#rrggbb`,
+  and VOC's own colours have VOC's ids. That depends on which colours occur, so convert a second set with `--like`.
+- A list has a value or a colour for each class in turn, as `0,128,255` or `'#000000,#ff0000'`. It is asked for where a
+  few gray levels are far apart. `=` states an id, so `0=255,1=0,2=1,3=1` makes 0 unlabelled and merges two classes.
+
+What is fully transparent counts as black, and a TIFF gives its stored values. `--ignore-index` changes no value, so for
+PyTorch's -100 also pass a list such as `0,1,2,255=-100`. A 255 or 65535 that lies far above the other ids, and is not
+the ignore index, stops the run.
+
+A value that no class has makes a bad sample. So does a mask of more than black and white that JPEG or antialiasing has
+blurred, unless `--snap-masks` gives each such pixel the nearest class. With three or more gray levels, an edge may then
+go to a class that lies between. Blur among neighbouring ids can't be seen at all.
+"""
 
 import functools
 from dataclasses import dataclass

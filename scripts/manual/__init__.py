@@ -1,0 +1,1 @@
+"""What builds the manual. docs/contributing.md has the commands."""
