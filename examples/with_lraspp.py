@@ -3,15 +3,13 @@
 Trains torchvision's LR-ASPP from scratch on packs from `packtool convert segmentation`, and prints its mean IoU.
 """
 
-import os
-
 import torch
 from torchvision.models.segmentation import lraspp_mobilenet_v3_large
 from torchvision.transforms import v2
 
 import packtool.torch
 from examples.checking import EPOCHS, check_once, command_line, of_all_ranks, packs
-from examples.gloo import let_gloo_finish
+from examples.gloo import leave_the_group, shared_among_ranks
 from packtool.augment import Letterbox
 
 FIELDS = ["image", "mask", "index"]
@@ -84,13 +82,11 @@ def main():
     val = validation_reader(val_pack, options.side, options.batch_size)
 
     torch.manual_seed(0)
-    model = net = lraspp_mobilenet_v3_large(weights_backbone=None, num_classes=len(train.dataset.classes))
+    net = lraspp_mobilenet_v3_large(weights_backbone=None, num_classes=len(train.dataset.classes))
     for layer in net.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 0.2  # MobileNet's own 0.01 needs hundreds of steps before eval() means anything
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-        torch.distributed.init_process_group("gloo")
-        model = torch.nn.parallel.DistributedDataParallel(net)
+    model = shared_among_ranks(net)
     optimizer = torch.optim.AdamW(model.parameters(), 3e-3)
 
     for epoch in range(options.epochs):
@@ -100,9 +96,7 @@ def main():
     confusion, scored = validate(net, val)
     check_once("scored", scored, val_pack)
     print(f"mIoU {mean_iou(confusion):.2%} over {confusion.sum():,} pixels")
-    if torch.distributed.is_initialized():
-        let_gloo_finish()
-        torch.distributed.destroy_process_group()
+    leave_the_group()
 
 
 if __name__ == "__main__":

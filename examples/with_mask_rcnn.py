@@ -18,7 +18,7 @@ from torchvision.transforms import v2
 
 import packtool.torch
 from examples.checking import EPOCHS, check_once, command_line, of_all_ranks, packs
-from examples.gloo import let_gloo_finish
+from examples.gloo import leave_the_group, shared_among_ranks
 from packtool.augment import Letterbox
 
 
@@ -123,10 +123,8 @@ def main():
     val = validation_reader(val_pack, options.side, options.batch_size)
 
     torch.manual_seed(0)
-    model = net = small_mask_rcnn(len(train.dataset.classes), options.side)  # the first is the background
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-        torch.distributed.init_process_group("gloo")
-        model = torch.nn.parallel.DistributedDataParallel(net)
+    net = small_mask_rcnn(len(train.dataset.classes), options.side)  # the first is the background
+    model = shared_among_ranks(net)
     optimizer = torch.optim.AdamW(model.parameters(), 5e-4)
 
     for epoch in range(options.epochs):
@@ -138,9 +136,7 @@ def main():
     if int(os.environ.get("RANK", 0)) == 0:
         boxes, masks = (average_precision(results, options.annotations, kind) for kind in ("bbox", "segm"))
         print(f"{len(results):,} detections: box AP {boxes:.3f}, mask AP {masks:.3f}")
-    if torch.distributed.is_initialized():
-        let_gloo_finish()
-        torch.distributed.destroy_process_group()
+    leave_the_group()
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import torch
 
 import packtool.torch
 from examples.checking import BATCH_SIZE, EPOCHS, check_once, of_all_ranks, packs
-from examples.gloo import let_gloo_finish
+from examples.gloo import leave_the_group
 
 TRAIN, VAL = packs()
 FIELDS = ["image", "label", "index"]
@@ -56,6 +56,4 @@ for epoch in range(EPOCHS):
             scored += indices.tolist()
     check_once("scored", scored := of_all_ranks(scored), VAL)
     print(f"accuracy {sum(of_all_ranks(hits)) / len(scored):.2%}")
-if torch.distributed.is_initialized():
-    let_gloo_finish()
-    torch.distributed.destroy_process_group()
+leave_the_group()

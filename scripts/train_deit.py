@@ -14,7 +14,7 @@ from timm.data import Mixup, create_transform
 from timm.loss import SoftTargetCrossEntropy
 
 import packtool.torch
-from examples.gloo import let_gloo_finish
+from examples.gloo import leave_the_group
 
 
 def main() -> None:
@@ -67,9 +67,7 @@ def main() -> None:
                 f"epoch {epoch}: loss {sum(losses) / len(losses):.3f}, "
                 f"accuracy {counts[0] / counts[1]:.2%} on {counts[1]:,} images"
             )
-    if is_distributed:
-        let_gloo_finish()
-        torch.distributed.destroy_process_group()
+    leave_the_group()
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ import torch
 from torch import nn
 
 import packtool.torch
-from examples.gloo import let_gloo_finish
+from examples.gloo import leave_the_group
 
 BATCH = 64
 
@@ -83,9 +83,7 @@ def main() -> None:
             with torch.no_grad():
                 hits = torch.cat([model.eval()(images).argmax(1) == labels for images, labels in test])
             print(f"epoch {epoch}: accuracy {hits.float().mean():.2%} on {len(hits):,} images")
-    if world_size > 1:
-        let_gloo_finish()
-        torch.distributed.destroy_process_group()
+    leave_the_group()
 
 
 if __name__ == "__main__":

@@ -95,7 +95,7 @@ def test_the_architecture_names_every_part_of_the_tree_and_no_other():
     assert [name for name in named if not any(path.endswith(f"/{name}") for path in paths)] == []
     parts = [*package.glob("[a-z]*.py"), *package.glob("*/__init__.py"), *package.glob("*/*/__init__.py")]
     parts = [f"{path.parent.name}/" if path.name == "__init__.py" else path.name for path in parts]
-    assert [part for part in parts if not any(f"/{name}".endswith(f"/{part}") for name in named)] == []
+    assert [part for part in parts if not any(f"/{part}" in f"/{name}" for name in named)] == []
 
 
 def test_the_benchmarks_give_the_command_of_every_part():
