@@ -1,15 +1,20 @@
-"""The steps of `Reader(augment=...)`, with the names, arguments and defaults of `torchvision.transforms.v2`.
+"""The steps of `Reader(augment=...)`. Those that `torchvision.transforms.v2` has too have its names and defaults.
+
+`augment` is a step, a list or a `Compose`, nested as you like, and `None` in a list is passed over. A step is *native*
+if the kernel runs it, as it does all of these but `Python`.
 
 `interpolation` is `"nearest"`, `"bilinear"`, `"bicubic"`, `"random"` for either of the last two, or for resizing
-`"lanczos"`. `RandomPerspective`, `ElasticTransform` and `AugMix` take the first two. Resizing always antialiases.
+`"lanczos"`. `RandomPerspective`, `ElasticTransform` and `AugMix` take only nearest and bilinear. Resizing always
+antialiases, and adds no detail beyond the stored size.
 
 Masks, boxes, points and other roles follow every step that moves pixels. Colour steps and erasing leave them alone, and
 mixing and `AugMix` are refused with them. A float pack allows the steps that move pixels, erasing and mixing.
 
-Those also work on any count of bands, as floats, so no level is lost and bicubic overshoot is not cut. A `fill` is then
-one number: 0 is the stored 0, and 1 to 255 are 255ths of the pack's range. Colour steps need 1 or 3 channels. On 16
-bits they use torchvision's formulas for floats, but `AugMix`, `JPEG`, `GaussianNoise`, `RandomChannelPermutation`,
-`RandomPhotometricDistort` and `RandomHSV` are native only on 8.
+The same steps work on any count of bands. They resample floats, so no level is lost and bicubic overshoot is not cut,
+and a no-data value counts as its band's mean. A `fill` is then one number: 0 is the stored 0, and 1 to 255 are 255ths
+of the pack's range. Colour steps need 1 or 3 channels. On 16 bits they use torchvision's formulas for floats, but
+`AugMix`, `JPEG`, `GaussianNoise`, `RandomChannelPermutation`, `RandomPhotometricDistort` and `RandomHSV` are native
+only on 8 bits.
 """
 
 from packtool.augment.augmix import AugMix

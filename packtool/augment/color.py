@@ -101,7 +101,7 @@ class RandomHSV(Step):
 
 @dataclass(frozen=True)
 class RandomGrayscale(ChanceStep):
-    """The image keeps its three channels."""
+    """Takes the colour out. The image keeps its three channels."""
 
     p: float = 0.1
     _draws = False

@@ -5,9 +5,10 @@ Steps after `ToTensor` still run on whole levels, with their fill and threshold 
 resizes, crops that don't pad, erasing and mixing stay native. Any other step there, or after `RandomErasing`, is
 foreign, or refused if it is packtool's.
 
-`ToDtype` on floats scales nothing. On 16 bits, 0..1 stands for the pack's range, where torchvision would divide by the
-type's largest value. Albumentations' `Normalize` divides by its `max_pixel_value` itself, so after `ToFloat` it is
-refused unless that is 1. The axes are the Reader's `layout`, with or without `ToTensorV2`.
+`ToDtype` or `ConvertImageDtype` on floats scales nothing. On 16 bits, 0..1 stands for the pack's range, where
+torchvision would divide by the type's largest value. Albumentations' `Normalize` divides by its `max_pixel_value`
+itself, so after `ToFloat` it is refused unless that is 1. The axes are the Reader's `layout`, with or without
+`ToTensorV2`.
 """
 
 from dataclasses import dataclass

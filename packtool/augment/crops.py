@@ -94,7 +94,7 @@ class RandomCrop(Window):
 
 @dataclass(frozen=True)
 class CenterCrop(Window):
-    """A smaller image is padded with `fill`."""
+    """The middle of the image. A smaller one is padded with `fill`."""
 
     fill: Any = 0
     _draws = False
@@ -233,7 +233,7 @@ class ScaleJitter(ToRandomSize):
 
 @dataclass(frozen=True)
 class RandomResize(ToRandomSize):
-    """Resizes the short side to a random length from `min_size` up to, and not with, `max_size`."""
+    """Resizes the short side to a random length from `min_size` to `max_size - 1`."""
 
     min_size: int
     max_size: int
@@ -278,7 +278,7 @@ class RandomShortestSize(ToRandomSize):
 
 @dataclass(frozen=True)
 class Letterbox(_ToSize):
-    """The whole image, as large as fits inside `size`, in the middle of `fill`. It is what --fit pad does."""
+    """The whole image, as large as fits inside `size`, in the middle of `fill`. It is what `--fit pad` does."""
 
     fill: Any = 0
     interpolation: Any = "bilinear"

@@ -1,7 +1,7 @@
-"""Random erasing. It happens as the image is normalised, so no step that changes pixels can come after it.
+"""Random erasing. It happens as the image is normalised, so a step that changes pixels after it can't be native.
 
-Nor can `pad_to_multiple`. Its `value` is in the units of the place where it stands, and with no `ToTensor` in those of
-the batch, where 0 is the mean colour.
+It can't go with `pad_to_multiple`. Its `value` is in the units of the place where it stands, and with no `ToTensor` in
+those of the batch, where 0 is the mean colour.
 """
 
 import math

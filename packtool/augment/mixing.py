@@ -1,9 +1,10 @@
-"""Steps that mix each image of a batch, and its label, with another of that batch. One such step may come last.
+"""Steps that mix each image of a batch, and its label, with another of that batch.
 
-Labels are then float32 N x classes, by the step's `num_classes` or else the pack's. Labels that have a value for each
-class are mixed too, and only `TimmMixup(multi_label=True)` smooths those. Lists of classes and single floats are
-refused. Other fields are those of the image in whose place the mixture stands. With `repeats`, the first image is
-always mixed with the last, since the image before would mostly be a copy.
+One may come last, or a `RandomChoice` or `RandomApply` of them. Labels are then float32 N x classes, by the step's
+`num_classes` or else the pack's. Labels that have a value for each class are mixed too, and only
+`TimmMixup(multi_label=True)` smooths those. Lists of classes and single floats are refused. Other fields are those of
+the image in whose place the mixture stands. With `repeats`, the first image is always mixed with the last, since the
+image before would mostly be a copy.
 """
 
 import itertools

@@ -199,10 +199,11 @@ class RandomPerspective(ChanceStep):
 
 @dataclass(frozen=True)
 class ElasticTransform(Step):
-    """Shifts each pixel by `alpha` times noise that is blurred by `sigma`. Only class and object masks can follow.
+    """Shifts each pixel by `alpha` times noise that is blurred by `sigma`.
 
-    The shifts are worked out at knots half a sigma apart, and its roles must have one size. Where it blends the image's
-    edge with the fill, it keeps more of the image than torchvision does.
+    The shifts are worked out at knots half a sigma apart, and masks and roles of the image's size follow. Boxes and
+    points can't, so with those torchvision's own runs as itself. Where it blends the image's edge with the fill, it
+    keeps more of the image than torchvision does.
     """
 
     alpha: Any = 50.0

@@ -16,7 +16,7 @@ def command(
         typer.Option(
             metavar="LIST",
             help="A file with the name of a sample to drop on each line. Or what packtool inspect --json prints: then "
-            "the leaks are dropped, and all but the first of each group of duplicates.",
+            "the samples that --against found are dropped, and all but the first of each group of duplicates.",
         ),
     ] = None,
     label_column: Annotated[

@@ -5,7 +5,7 @@ come out nearly black, so such a set is stored as uint16 with measured statistic
 8-bit files, state the range, as in `--input-range 0-4095`.
 
 Signed and float files need a range, such as `--input-range -1024-3071`, and a value outside it makes a bad sample.
-8-bit files keep their own range, unless HIGH is from 2 to 255.
+8-bit files keep their own range, unless the stated one ends at 2 to 255.
 """
 
 from typing import Any, NamedTuple

@@ -217,7 +217,7 @@ def _of_pictures(rows: Array, edges: Integers, is_stacked: bool) -> Array | list
 class PerObject(FieldType):
     """An array with a row for each object, which goes with it unchanged: an `area` is not rescaled.
 
-    Beside `boxes`, a Writer takes `label`, `flags` and any array with a row for each box in every sample for one.
+    Beside `boxes`, a Writer gives this kind to `label`, `flags` and any array with a row for each box in every sample.
     """
 
     name, shape_in_words, is_per_object = "per_object", "an array", True
@@ -276,7 +276,7 @@ def _at_once(values: list[Array], move: Callable[[Array, Integers], Array]) -> l
 class Points(FieldType):
     """N x ... x 2 or 3. `x, y` are moved, also to outside the picture, and a third value is kept.
 
-    A flip swaps no left and right. Beside `boxes`, a Writer takes `polygons` for one.
+    A flip swaps no left and right. Beside `boxes`, a Writer gives this kind to `polygons`.
     """
 
     name = target = "points"
@@ -307,7 +307,7 @@ class Points(FieldType):
 
 
 class RotatedBoxes(Points):
-    """N x 4 x 2: each box's corners, in order round it. Beside `boxes`, a Writer takes `rotated_boxes` for one.
+    """N x 4 x 2: each box's corners, in order round it. It is the field `rotated_boxes` of a detection pack.
 
     They are moved, and not cut. After a flip they still go the same way round. Unequal scales make a parallelogram.
     """
@@ -327,11 +327,11 @@ class RotatedBoxes(Points):
 
 
 class Keypoints(Points):
-    """N x K x 3: `x, y, visibility`. Beside `boxes`, a Writer takes `keypoints` for one.
+    """N x K x 3: `x, y, visibility`. It is the field `keypoints` of a detection pack.
 
     A point that is unlabelled or leaves the picture is `0, 0, 0`. A flip swaps left and right, for which each point is
-    stored with its partner's number. It takes x to W - x, as for a box, but torchvision v2's own flips give W - 1 - x,
-    here as there.
+    stored with its partner's number. It takes x to W - x, as for a box, but torchvision v2's flip steps give W - 1 - x,
+    as they do in torchvision.
     """
 
     name = usual_field = target = "keypoints"
@@ -413,8 +413,8 @@ class UncutKeypoints(Keypoints):
 class Mask(FieldType):
     """H x W, with or without channels, in its own dtype. It is stored whole and moved in NumPy, by nearest neighbour.
 
-    Padding is 255, or 0 for floats and bools. A Writer takes any other array of the image's size with `mask` in its
-    name for one.
+    Padding is 255, or 0 for floats and bools. A Writer gives this kind to an array of the image's size with `mask` in
+    its name, unless that holds class ids.
     """
 
     name, shape_in_words, is_placed = "mask", "the image's H x W, with or without channels", True
@@ -589,7 +589,7 @@ class MaskRuns(Runs):
 class ObjectRuns(Runs):
     """N x H x W of uint8, stored as runs. It moves as `mask_runs` does, and padding is 0.
 
-    Beside `boxes`, a Writer takes `masks` of uint8 for one.
+    Beside `boxes`, a Writer gives this kind to `masks` of uint8.
     """
 
     name, shape_in_words, label, dtype = "object_runs", "N x the image's H x W", "one for each box", "uint8"

@@ -2,8 +2,8 @@
 
 Unless `fields` says otherwise, a batch has `image`, any other roles, and `label` if there is one. A detection pack
 gives `image`, `boxes` and `label`, and a segmentation pack `image` and `mask`. A field's *kind* says what a resize, a
-crop or a flip does to it, in the conversion and in the Reader. `inspect` shows it, and a Writer's `kinds` states any
-but the two kinds of runs and the two in doubt.
+crop or a flip does to it, in the conversion and in the Reader. `inspect` shows it, and a Writer's `kinds` can state it,
+except for the kinds that end in `_runs` or begin with `maybe_`.
 """
 
 from collections.abc import Iterable

@@ -1,10 +1,10 @@
-"""The fields that no pack needs to store. One that a pack does store outranks the one of its name here.
+"""These fields can be read from any pack. If a pack stores a field of the same name, that is given instead.
 
 - `index` is the sample's position in the whole pack.
 - `size` is the stored height and width, and `original_size` those in the source.
 - `crop_top_left`, from a Reader, is the crop's corner in the stored image as it was resized and flipped.
 - `pixel_mask`, with `pad_to_multiple`, is bool N x H x W: true on the image and false on its padding, which is 0 after
-  normalising.
+  normalising. Masks are padded too.
 """
 
 from collections.abc import Callable

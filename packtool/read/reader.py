@@ -445,8 +445,8 @@ class Reader:
 
         `default_seed` stands in for a seed that was drawn. `rank` and `world_size` share out any Reader that was given
         neither those nor `distributed=False`. With `pad_last`, ranks take whole batches in turn, and their last step is
-        filled with the epoch's first samples, which is what Accelerate's `gather_for_metrics` expects. The same is
-        done wherever the ranks could not take equal steps without it.
+        filled with the epoch's first samples, which is what Accelerate's `gather_for_metrics` expects. That is also
+        done where a batch size of 1 or too few samples would leave a rank a step short.
         """
         settings = self._settings
         order = settings.order if shuffle is None else settings.order.with_shuffle(shuffle)
@@ -509,7 +509,7 @@ class Reader:
 
     @arguments.Told
     def seed(self) -> int:
-        """The one that it was given, or has drawn."""
+        """The seed that it was given, or has drawn."""
         return self._seed.value(*self._peers())
 
     @arguments.Told
@@ -524,7 +524,7 @@ class Reader:
 
     @arguments.Told
     def shuffle(self) -> bool:
-        """It is also true with `weights`, `shares` or a `batch_sampler`."""
+        """Whether it shuffles. That is also true with `weights`, `shares` or a `batch_sampler`."""
         return self._settings.order.shuffle
 
     @arguments.Told
@@ -549,7 +549,7 @@ class Reader:
 
     @arguments.Told
     def fields(self) -> tuple[str, ...] | dict[str, str]:
-        """A dict if its batches are dicts."""
+        """The fields of a batch: a tuple of names, or a dict if its batches are dicts."""
         return self._settings.given_fields
 
     @arguments.Told
@@ -579,7 +579,7 @@ class Reader:
 
     @functools.cached_property
     def pack(self) -> Dataset:
-        """The same for the whole pack, whose positions `indices=` and the field index count."""
+        """The whole pack as a Dataset. `indices` and the field `index` are positions in this."""
         return dataset_of(self._settings, None)
 
     def normalize(self, images: Any, role: str = IMAGE) -> Any:
@@ -618,7 +618,8 @@ class Reader:
         for classes, and 0 for objects and scores. A tensor gives a tensor.
 
         Where labels were turned to fit an EXIF rotation, results are turned back. A Reader with a random crop, scale or
-        flip is refused, and so is a pack that does not record its `original_size`, or that turn: convert it again.
+        flip is refused, and so is a pack that does not record its `original_size` or how its labels were turned:
+        convert it again.
         """
         self._given(IMAGE)
         augmentation = self._settings.augmentation
@@ -627,7 +628,7 @@ class Reader:
     # Its life.
 
     def close(self) -> None:
-        """Stop the threads and free the buffers. Dropping the Reader does the same."""
+        """Stop the threads and free the buffers. So does dropping the Reader, or the end of a `with` block."""
         resources, self._resources, self._next_queue, self._is_closed = self._resources, None, None, True
         if resources:
             resources.close()

@@ -1,7 +1,8 @@
 """The ranks of a `torch.distributed` group agree on a seed, however each of them is seeded.
 
-They take rank 0's. Where rank 0 has no such Reader within 30 seconds, they take 0, then 1 and so on for Readers that
-are built anew. Ranks without a group, such as JAX's, take 0.
+They take rank 0's, through the group's store, so building a Reader is no collective call. Where rank 0 has no such
+Reader within 30 seconds, they take 0, then 1 and so on for Readers that are built anew. Ranks without a group, such as
+JAX's, take 0.
 
 A Reader that is built anew for each epoch has a new order once every rank has run the last one, to its end or for at
 least three batches. Two that are built together with the same pack, selection and batch size share a seed, so give each

@@ -27,12 +27,13 @@ _LACKED = "fields", "views", "transform", "check_transform", "box_format", "box_
 _OF_OBJECTS = "boxes", "labels", "flags", "iscrowd", "area", "masks", "keypoints"
 
 
-@shows_options_of(Reader, but_for=_LACKED)
+@shows_options_of(Reader, but_for=_LACKED, crop=None, label_offset=1, normalize="unit")
 class DetectionReader(Reader):
     """For torchvision's detectors: `for images, targets in DetectionReader(path, 8): losses = model(images, targets)`.
 
     `images` is a list of tensors in 0..1, since those models normalise for themselves, and a `Normalize` among the
-    steps is refused. Each target is a dict:
+    steps is refused. `normalize` is for a model that does not. `dataset.classes` has "background" first. Each target is
+    a dict:
 
     - `boxes` and `area` are on the Reader's image, and `labels` count from 1, unless the first class is "background".
     - `masks` and `keypoints` are there if the pack has them.

@@ -25,13 +25,17 @@ from packtool.torch.mesh import data_ranks
 Subclass = TypeVar("Subclass", bound=type)
 
 
-def shows_options_of(base: type, but_for: Collection[str] = ()) -> Callable[[Subclass], Subclass]:
-    """For a class that passes `**options` on: `help` and editors then list and describe each of them."""
+def shows_options_of(base: type, but_for: Collection[str] = (), **defaults: object) -> Callable[[Subclass], Subclass]:
+    """For a class that passes `**options` on: `help` and editors then list and describe each of them.
+
+    `defaults` are those that the class changes.
+    """
 
     def show(subclass: Subclass) -> Subclass:
         *own, _ = inspect.signature(vars(subclass)["__init__"]).parameters.values()
         inherited = inspect.signature(vars(base)["__init__"]).parameters.values()
         options = [each for each in inherited if each.kind == each.KEYWORD_ONLY and each.name not in but_for]
+        options = [each.replace(default=defaults.get(each.name, each.default)) for each in options]
         vars(subclass)["__init__"].__signature__ = inspect.Signature([*own, *options], return_annotation=None)
         lines = (inspect.getdoc(base) or "").partition("Args:\n")[2].splitlines()
         described = [line for line in lines if line.strip().partition(":")[0] not in but_for]
@@ -46,7 +50,8 @@ class Reader(reader.Reader, torch.utils.data.IterableDataset[Batch]):
     """`packtool.Reader`, giving tensors without a copy. `dtype` may also be `torch.bfloat16`.
 
     Its seed is drawn from torch's generator. Building one does not start CUDA, so it is safe before a fork. In a
-    DataLoader's workers it is refused, and torchdata's `StatefulDataLoader(reader, batch_size=None)` keeps its state.
+    DataLoader's workers it is refused, and a DataLoader with a batch size would stack its batches. torchdata's
+    `StatefulDataLoader(reader, batch_size=None)` keeps its state.
 
     Args:
         device: where batches are given. uint8 goes from pinned buffers over a side stream, and is normalised there;

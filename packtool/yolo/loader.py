@@ -50,9 +50,10 @@ class Loader(Reader):
     | `index`, `im_file`, `ori_shape` | of a picture's first sample: its index, name and source's size |
     | `resized_shape`, `ratio_pad` | H and W; in validation, `((scale down, scale across), (left, top))` |
 
-    For `"obb"`, `bboxes` has the centre, the long side, the short side, and the long side's angle from -π/4 to 3π/4. A
-    turned box that is cut becomes the least one around what is left. For `"segment"`, objects go from large to small,
-    and in training a box that is cut or turned is measured again on its small mask.
+    For `"obb"`, `bboxes` has the centre, the long side, the short side, and the long side's angle in radians, from -π/4
+    to 3π/4. A turned box that is cut becomes the least one around what is left. For `"segment"`, objects go from large
+    to small, and in training a box that is cut or turned is measured again on its small mask, and goes if nothing of
+    that is left. In validation, the source's x is `(x - left) / scale across`, by `ratio_pad`.
 
     Args:
         size: the side of a training image, and the long side of a validation image.
@@ -62,7 +63,7 @@ class Loader(Reader):
         epochs: with it, the mosaic closes by itself for the last `close_mosaic`. Each loop that is begun counts.
         stride: the model's, of which a validation batch's sides are multiples.
         mask_ratio: how many times smaller than the image its masks are.
-        overlap_mask: one map of numbers for each image, and not a mask for each object.
+        overlap_mask: one map of numbers for each image, and not M masks of H/4 x W/4.
         single_cls: give every object the class 0.
         crowds: keep the objects with `iscrowd`.
         options: YOLO's hyperparameters, such as `mosaic` or `hsv_h`, and the Reader's, such as `seed` or `threads`.

@@ -14,7 +14,7 @@ _MOST = {"degrees": 180, "shear": 40, "perspective": 0.01}  # the others go up t
 
 @dataclass(frozen=True)
 class Hyperparameters:
-    """With YOLO's names and defaults.
+    """Keywords of a `Loader`, with YOLO's names and defaults.
 
     - `mosaic`, `mixup` and `copy_paste` are the chances of a `Mosaic`, a `Blend` and a `CopyPaste` of one to three
       objects from other samples. Ultralytics' own `copy_paste` mirrors that share of an image's objects instead. None

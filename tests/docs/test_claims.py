@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib.util
+import inspect
 import re
 import sys
 import types
@@ -20,6 +21,7 @@ from packtool.write.options import Options
 from scripts.benchmark.__main__ import PARTS
 from tests.docs.running import run_page
 from tests.making import ROOT, cli, column, content, convert, noise, put, python
+from tests.sources.drawn_objects import write_coco
 from tests.stores import nibbles
 
 
@@ -119,3 +121,12 @@ def test_the_site_builds_strictly_and_its_search_finds_the_reference(tmp_path):
         pytest.skip("mkdocs is not installed")
     python("-m", "mkdocs", "build", "--site-dir", tmp_path)
     assert "shuffle_window" in (tmp_path / "search/search_index.json").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", ["Reader", "DetectionReader"])
+def test_the_defaults_that_a_torch_readers_signature_shows_are_the_real_ones(tmp_path, out, name):
+    torch = pytest.importorskip("torch")
+    kind = getattr(packtool.torch, name)
+    convert("detection", write_coco(tmp_path / "coco"), out, normalize="imagenet")
+    shown = {key: each.default for key, each in list(inspect.signature(kind).parameters.items())[2:]}
+    torch.testing.assert_close(next(iter(kind(out, 3, **shown))), next(iter(kind(out, 3))), rtol=0, atol=0)

@@ -7,8 +7,8 @@ and a generator. Images of 16 bits come as their stored values, and a float pack
 The Reader tries each step on a few samples when it is built, and stops if a later sample comes out with another size or
 type. A step may give:
 
-- plain pixels, which go back to the kernel. It may change their size, and outside a container their channels. Beside a
-  second role it must give these.
+- plain pixels, which go back to the kernel. It may change their size, and outside a container their channels. The
+  pack's default crop comes first, unless the step is seen to change the size. Beside a second role it must give these.
 - floats, or a stack of them, which ends the native part. The steps after it run as themselves, but for MixUp and
   packtool's flips and erasing, and the Reader normalises nothing. A `Normalize` inside your own function is not seen,
   so `denormalize` can't undo it.

@@ -4,8 +4,8 @@ So do `Grayscale(3)` and a classifier's `weights.transforms()`. `ConvertBounding
 the Reader gives boxes. A subclass that only sets arguments in its `__init__` is translated as its base. One with
 another method, a hook, or an argument that packtool can't honour is foreign.
 
-A plain `fill` is only the image's. In a dict of fills, one for masks makes the step foreign unless it is the pack's
-own. In `ToDtype`'s dict only the image's type counts.
+A plain `fill` is only the image's. In a dict of fills, one for masks makes the step foreign unless it is the ignore
+index, or for objects' masks 0. In `ToDtype`'s dict only the image's type counts.
 
 The reference is torchvision, or timm, on a Pillow image. That is so after `ToImage` too, where torchvision itself
 rounds a little differently. A later step can enlarge a difference, as solarizing does at its threshold.

@@ -1,8 +1,8 @@
 """With the same arguments to `split` or `folds`, a sample keeps its *side* through every append, relabel and drop.
 
-A new sample goes to the side of its twin, even a dropped one; else of the sample that it replaces; else of its group;
-else to the side that its stratum lacks most. If that would put twins or a group on two sides, the call raises and names
-two of the samples. Drop the wrong one.
+A new sample goes to the side of an identical image, even a dropped one; else of the sample that it replaces; else of
+its group; else to the side that most lacks its value of `stratify`. If that would put identical images or a group on
+two sides, the call raises and names two of the samples. Drop the wrong one.
 
 Sides are not kept in these cases, for which a column or a split of its own is safer:
 

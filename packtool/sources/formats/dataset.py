@@ -3,8 +3,8 @@
 - A sample is an image; a tuple of the image and a label, a mask or a dict of targets; or a dict. Images are what a
   `Writer` takes. Class names come from `ClassLabel`, or from torchvision's `classes`.
 - A dict is read as a record. `images=` names its image, and `boxes`, as corners in pixels or torchvision's
-  `BoundingBoxes`, makes a detection pack. A mask is under `mask`, `annotation`, `label` or `segmentation`. For arrays
-  of images and masks, pass `list(zip(images, masks))`.
+  `BoundingBoxes`, makes a detection pack. A mask is under `mask`, `annotation`, `label` or `segmentation`, and
+  `mask_values`, `snap_masks` and `ignore_index` apply. For arrays of images and masks, pass `list(zip(images, masks))`.
 - `dataset[i]` runs in forked processes, as in a DataLoader. On macOS and Windows they are spawned, so the dataset must
   pickle and the script needs `if __name__ == "__main__":`. `workers=1` keeps it in this process.
 - An exception in `dataset[i]` is a bad sample. A random transform stops the run, since a pack would keep one draw.

@@ -1,12 +1,12 @@
 """What the cells of a label table mean. Where the column is in doubt, `--label-column` is asked for.
 
-- A name is its index among the sorted names. So are -1 and 1 alone, and codes such as `1.10` under the heading `class`
-  or `category`. `NA` and `null` are no class unless `--classes` lists them.
+- A name is its index among the sorted names. A column of only -1 and 1 counts as names, and so do codes such as `1.10`
+  under the heading `class` or `category`. `NA` and `null` are no class unless `--classes` lists them.
 - A whole number is that int64, which `--classes` can name, and a fraction is that float32.
 - `cat|dog`, `cat;dog`, `['cat', 'dog']`, `3 7`, columns `label1` and `label2`, and several rows for one image give a
   list of indices. `--label-separator` settles whether a space separates labels.
-- Several columns of 0 and 1, coordinates such as `x` and `y`, `[0, 1, 1]`, and a `.lst` with several labels give a
-  float32 vector. `--missing-label` says what an empty cell is.
+- Several columns of 0 and 1 or of True and False, coordinates such as `x` and `y`, `[0, 1, 1]`, and a `.lst` with
+  several labels give a float32 vector. `--missing-label` says what an empty cell is.
 - Sentences that hardly repeat are captions. They become a text field, with a line for each row of the image.
 """
 

@@ -2,8 +2,8 @@
 
 - It is called `split` or `partition`, or holds names such as `train` and `val`. Names are put in small letters, and
   `val` and `valid` are one.
-- Or it is called `is_valid`, `is_test`, `is_train` or the like, and holds true and false. The other rows are `train`,
-  or for `is_train`, `test`. There may be several such columns.
+- Or it is called `is_valid`, `is_test`, `is_train` or the like, and holds true and false, or 1 and 0. The other rows
+  are `train`, or for `is_train`, `test`. There may be several such columns.
 
 In doubt, `--split-column` is asked for. That makes a pack for each value of any column, as it is written, or with
 `none` one pack. A column's splits outrank the folders'. A column `fold` is only a field.

@@ -1,4 +1,4 @@
-"""Images whose stored pixels are the same in two splits, and `--duplicates`.
+"""Images whose stored pixels are the same in two splits are counted, and `--duplicates` says what becomes of them.
 
 A training split has `train` in its name, or else it is the largest. Every other is held out, except those such as
 `extra`, `other` and `unlabeled`. With `drop`, training loses every image that a held-out split has, in later appends

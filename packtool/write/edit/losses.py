@@ -1,4 +1,4 @@
-"""`--overwrite` starts afresh. It stops and counts what no conversion would bring back, unless `--discard` names it.
+"""`--overwrite` starts afresh. If that would lose splits or edits, it stops, unless `--discard` names them.
 
 `splits` are those at OUT that the source lacks. `edits` are appends, relabels and drops, and with them the record of
 each sample's side. The old pack stays whole until the new one is, so the disk needs room for both.

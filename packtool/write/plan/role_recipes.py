@@ -4,8 +4,8 @@
   that seemed gray, a colour image is a bad sample. `--store` holds the roles of 8-bit gray or RGB, and the others stay
   raw.
 - All are read in 0..1, unless `--normalize` says otherwise. Beside depth alone, `image` has its usual default.
-- Each role is 1 to 64 whole times the size of the smallest, and a sample that differs is bad. Less than one of the
-  smallest's pixels to spare is cut off the bottom and right, and counted.
+- Each role is 1 to 64 whole times the size of the smallest, and a sample that differs is bad. A larger image may have a
+  few rows or columns over, fewer than its scale. Those are cut off its bottom and right, and counted.
 - `--resize`, `--crop` and `--size` are in pixels of `image`, and must be whole pixels of the smallest role.
 - All of a sample's images are turned as `image` is. Where their EXIF rotations differ and their sizes can't tell, pass
   `--exif apply` or `--boxes-on stored`.

@@ -20,8 +20,8 @@ Every field follows by its kind, so `label_fields` is not needed. The other argu
 - A keypoint that leaves the picture becomes `0, 0, 0`, or with `remove_invisible=False` keeps its place. A native flip
   or transposition swaps left and right, which Albumentations does not.
 - `additional_targets={"target": "image"}` gives that role the colour steps too, and a name such as `image0` stands for
-  the pack's one other picture. For a field of the kind `mask`, it makes the whole `Compose` foreign, so end that with
-  `Normalize` and `ToTensorV2`, or read plain NHWC.
+  the pack's one other picture. If it calls a field of the kind `mask` an `"image"`, the whole `Compose` is foreign, so
+  end that with `Normalize` and `ToTensorV2`, or read plain NHWC.
 
 With the same numbers, a step is within 2 levels of its original, and within 0.5 on average. Boxes and points are within
 half a pixel, or for `Perspective` and `SafeRotate` one, since the originals move them unlike the image. A resized mask
