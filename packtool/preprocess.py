@@ -56,10 +56,10 @@ class _NoSamples:
 class Preprocess:
     """For serving: `preprocess(image)` repeats the pack's conversion and then the steps, and gives one NumPy array.
 
-    The image is a path, a file's bytes, a Pillow image or an RGB array. It gets the conversion's EXIF rule, its resize
-    and any loss of its store. Of the pack, only `manifest.json` is read, and only the role `image` is made. The other
-    arguments are those of the validation Reader. A random native step is refused, and a foreign one gets the same seed
-    for every image.
+    The image is a path, a file's bytes, a Pillow image or an RGB array. It gets the conversion's resize and any loss of
+    its store, and is turned upright only if the pack was converted with `--exif apply`. Of the pack, only
+    `manifest.json` is read, and only the role `image` is made. The other arguments are those of the validation Reader.
+    A random native step is refused, and a foreign one gets the same seed for every image.
     """
 
     def __init__(

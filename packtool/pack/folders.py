@@ -46,7 +46,8 @@ def not_a_pack(folder: Place) -> PackError:
     if folder.is_file():
         return PackError(f"{folder} is a file, and a pack is a folder. Make one with packtool convert.")
     if not folder.is_dir():
-        return PackError(f"{folder} does not exist.")
+        is_in_a_pack = (folder.parent / MANIFEST).is_file()
+        return PackError(f"{folder} does not exist." + f" {folder.parent} is one pack, without splits." * is_in_a_pack)
     inside = [each.place for each in folder.entries()[:50] if each.is_dir and (each.place / MANIFEST).is_file()]
     if inside:
         return PackError(f"{folder} holds one pack for each split. Open one of them: {some(inside)}.")

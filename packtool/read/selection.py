@@ -55,7 +55,9 @@ def checked_selection(indices: object, data: Data) -> Integers | None:
             f"indices must be a non-empty list of whole numbers or of names, or a mask of {samples:,} booleans."
         )
     if (outside := chosen[(chosen < 0) | (chosen >= samples)]).size:
-        raise OptionError(f"indices must be from 0 to {samples - 1:,}, and one is {outside[0]}.")
+        raise OptionError(
+            f"indices must be from 0 to {samples - 1:,}, and one is {outside[0]}. If they are names, give them as text."
+        )
     return chosen.astype(np.int64)
 
 

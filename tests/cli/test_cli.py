@@ -55,6 +55,11 @@ def test_a_folder_that_is_no_pack_is_named(pictures, command):
     assert status == 1 and f"{pictures} is not a pack" in error
 
 
+def test_a_split_of_a_pack_without_splits_points_to_the_pack(pictures, out):
+    cli("convert", pictures, out)
+    assert f"{out} is one pack" in cli("inspect", out / "train").err
+
+
 def test_version_names_the_kernel_and_the_decoder():
     printed = python(
         "-m", "packtool", "--version", env={"PACKTOOL_KERNEL": "portable", "PACKTOOL_JPEG": "opencv"}

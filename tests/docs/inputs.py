@@ -40,9 +40,9 @@ def _pictures(*paths):
 
 
 def _competition(folder):
-    rows = [f"t{number},{CLASSES[number % 3]},p{number // 2}\n" for number in range(24)]
-    put(folder / "train.csv", "image_id,label,patient_id\n" + "".join(rows))
-    put(folder / "sample_submission.csv", "image_id,label\n" + "".join(f"u{number},ant\n" for number in range(4)))
+    rows = [f"t{number},{CLASSES[number % 3]},p{number // 2},{number // 8}\n" for number in range(24)]
+    put(folder / "train.csv", "image_id,label,patient_id,fold\n" + "".join(rows))
+    put(folder / "sample_submission.csv", "image_id,label\n" + "".join(f"u{number},ant\n" for number in (2, 0, 3, 1)))
     _pictures(*(f"train_images/t{n}.jpg" for n in range(24)), *(f"test_images/u{n}.jpg" for n in range(4)))(folder)
 
 

@@ -197,6 +197,24 @@ def test_a_table_gives_the_classes(tmp_path, out, name, has_colors, is_named):
     assert has_masks(out, [ids(0)]) and list(classes_of(out)) == NAMES
 
 
+@pytest.mark.parametrize("is_named", [False, True])
+def test_names_without_colours_are_not_given_to_colours_by_a_guess(tmp_path, out, is_named):
+    source = simple_set(tmp_path / "s", [COLORS[ids(0)]])
+    table = put(tmp_path / "names.txt" if is_named else source / "classes.txt", "black\nblue\ngreen\nred\n")
+    command = "convert", source, out, *["--classes", table] * is_named
+    status, _, error = cli(*command)
+    assert status == 1 and "#0a0ac8 is blue" in error and not out.exists()
+    assert cli(*command, "--mask-values", "#000000,#0a0ac8,#0ac80a,#c80a0a").status == 0
+    assert "#000000,#0a0ac8,#0ac80a,#c80a0a" in error and list(classes_of(out)) == ["black", "blue", "green", "red"]
+    assert has_masks(out, [np.array([0, 3, 2, 1])[ids(0)]])
+
+
+def test_one_colour_on_black_takes_the_second_name(tmp_path, out):
+    source = simple_set(tmp_path / "s", [COLORS[ids(0, 2)]])
+    convert("segmentation", source, out, classes=["sea", "ship"])
+    assert has_masks(out, [ids(0, 2)]) and list(classes_of(out)) == ["sea", "ship"]
+
+
 def test_a_colour_or_an_id_that_the_table_lacks_is_named(tmp_path, out):
     table = put(tmp_path / "t.csv", "".join(COLOR_TABLES["class_dict.csv"].splitlines(True)[:-1]))
     error = cli("convert", simple_set(tmp_path / "a", [COLORS[ids(0)]]), out, "--classes", table).err

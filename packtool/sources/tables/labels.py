@@ -2,7 +2,8 @@
 
 - A name is its index among the sorted names. A column of only -1 and 1 counts as names, and so do codes such as `1.10`
   under the heading `class` or `category`. `NA` and `null` are no class unless `--classes` lists them.
-- A whole number is that int64, which `--classes` can name, and a fraction is that float32.
+- A whole number is that int64, and the classes go from 0 to the largest, with or without samples. `--classes` names
+  them. A fraction is that float32.
 - `cat|dog`, `cat;dog`, `['cat', 'dog']`, `3 7`, columns `label1` and `label2`, and several rows for one image give a
   list of indices. `--label-separator` settles whether a space separates labels.
 - Several columns of 0 and 1 or of True and False, coordinates such as `x` and `y`, `[0, 1, 1]`, and a `.lst` with

@@ -5,8 +5,9 @@
 Ultralytics' YAML file with `masks_dir` gives its `names` and `label_mapping`. Pascal VOC and Cityscapes need none. A
 table is:
 
-- a name on each line, from the id 0;
-- lines such as `7 road`, `road #804080`, `128 64 128 road` or CVAT's `road:128,64,128::`;
+- a name on each line, from the id 0. That does not say which colour a class has, so for colour masks it stops the run;
+- lines that all have one form, such as `7 road`, `road #804080`, `7 road #804080`, `128 64 128 road` or CVAT's
+  `road:128,64,128::`;
 - a CSV or TSV with headings such as `name,r,g,b`, `id,name,color` or Roboflow's `Pixel Value, Class`;
 - JSON: a list of names or of such objects, or an object from names to ids or colours, or from ids to names.
 """

@@ -27,6 +27,7 @@ class Decision:
     ) -> None:  # fmt: skip
         self._paths, self._read, self._table, self._report = paths, read, table, report
         self._ignore_index = IGNORE_INDEX if options.ignore_index is None else options.ignore_index
+        self._numbers_the_colors = False  # in an order of packtool's own
         self._is_stated = options.mask_values not in (None, "colors")
         rule = self._extended(options.mask_values) if self._is_stated else self._rule(options.mask_values == "colors")
         file_name = self._table.file_name if self._table and rule == self._rule_of_table else ""
@@ -41,6 +42,8 @@ class Decision:
         self._tell()
         if not self._is_stated:
             doubts.check_other_readings(self._survey, self.values, self.names, report)
+        if self._numbers_the_colors and self._table and self.names:
+            doubts.check_names_of_colors(self._table.file_name, self.names, self.values, report)
 
     @functools.cached_property
     def _survey(self) -> Survey:
@@ -114,6 +117,7 @@ class Decision:
         if "segmentationclass" in self._paths[0].lower() and colors and {*colors} <= voc_ids.keys():
             count = max(voc_ids[color] for color in [0, *colors] if color != known.voc_color(255)) + 1
             return listed({known.voc_color(id): voc_ids[known.voc_color(id)] for id in (*range(count), 255)}, True)
+        self._numbers_the_colors = True
         return listed({color: id for id, color in enumerate(colors)}, True) if colors else "ids"
 
     def _drop_table(self, cause: str) -> None:

@@ -2,10 +2,10 @@
 
 import itertools
 
-from packtool.errors import SourceError, some
+from packtool.errors import SourceError, printable, some
 from packtool.sources.formats.segmentation.mask_files import WHITE, gray_color
 from packtool.sources.formats.segmentation.survey import Survey
-from packtool.sources.formats.segmentation.values import MaskValues, listed
+from packtool.sources.formats.segmentation.values import MaskValues, listed, spelled
 from packtool.sources.report import Report
 
 _LEAST_GAP = 20  # between gray levels that were chosen to be seen, or between the last class and void
@@ -54,6 +54,17 @@ def check_other_readings(survey: Survey, chosen: MaskValues, names: tuple[str, .
         report.doubt(
             "The masks' palettes have white at the index 0.",
             {"If white is the object": ["--mask-values", "binary"], "If the indices are the class ids": _IDS},
+        )
+
+
+def check_names_of_colors(file_name: str, names: tuple[str, ...], chosen: MaskValues, report: Report) -> None:
+    """For colours that packtool has numbered, and a table without any. Grays have an order, and so has one on black."""
+    if len({*chosen.ids} - {0}) > 1 and any(color != gray_color(color & 255) for color in chosen.ids):
+        pairs = [f"{spelled(color, True)} is {name}" for color, name in zip(chosen.ids, names, strict=False)]
+        report.doubt(
+            f"The masks have colours, and {printable(file_name)} does not say which class has which. In rising order, "
+            f"{some(pairs, 8)}. If that is wrong, write each class's colour after its name, as in: road #804080",
+            {"If it is right": ["--mask-values", chosen.rule]},
         )
 
 

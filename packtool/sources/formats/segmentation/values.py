@@ -139,7 +139,7 @@ class MaskValues:
         if self.rule == "binary":
             return f"its mask has {_named(mask, values)}, beside black and white. Say what they are with --mask-values"
         if self.table:
-            return f"its mask has {_named(mask, values)}, which {self.table} lacks. Add a row for each to that table"
+            return f"its mask has {_named(mask, values)}, which {self.table} lacks. Add what is missing to that table"
         return f"its mask has {_named(mask, values)}, which no class has. List every class with --mask-values"
 
 
