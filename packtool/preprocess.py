@@ -71,7 +71,10 @@ class Preprocess:
         dtype: object = None,
         layout: str = "NCHW",
         normalize: str | tuple[Sequence[float] | float, Sequence[float] | float] = "pack",
+        box_format: str | None = None,
+        box_units: str | None = None,
     ) -> None:
+        self._box_form = arguments.checked_box_form(box_format, box_units)
         manifest = manifest_at(place := place_of(path))
         pack, self._options = _NoSamples(manifest, str(place)), Options()
         self._data = cast(Data, pack)
@@ -94,12 +97,14 @@ class Preprocess:
     def to_original(self, values: Any, image: Any) -> Any:
         """Boxes, points or masks on what this gave for `image`, in that image's own pixels.
 
-        Its (height, width) may stand for the image, which then need not be decoded again.
+        Boxes are in `box_format` and `box_units`, by default corners in pixels, and come back in that format in pixels.
+        The image's (height, width) may stand for it, so that it need not be decoded again.
         """
         check_unrandom(self._steps.augmentation)
         is_size = isinstance(image, tuple | list) and len(image) == 2 and np.ndim(image) == 1
         height, width = map(int, image) if is_size else self._prepared(image).original_size
-        return undone(self._steps.augmentation, values, *placement_for(self._data.recipe, height, width), 1)
+        augmentation, placed = self._steps.augmentation, placement_for(self._data.recipe, height, width)
+        return undone(augmentation, values, *placed, 1, augmentation.views[0].box_form(self._box_form))
 
     def _prepared(self, image: Any) -> Prepared:
         """As the pack would have stored it."""

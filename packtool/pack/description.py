@@ -64,7 +64,7 @@ def reader_size(recipe: Recipe, stored: Size | None) -> tuple[str, str]:
         return "reader", f"gives {crop} x {crop}, the centre of each image, unless crop= says otherwise"
     if stored:
         return "reader", f"gives {stored[0]} x {stored[1]} (height x width), the whole stored image"
-    return "reader", "gives the size that crop= names, since the images differ in size"
+    return "reader", "needs crop= or a step that resizes, since the images differ in size"
 
 
 def channels(recipe: Recipe) -> str:

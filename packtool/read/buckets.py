@@ -18,8 +18,8 @@ from packtool.kernel.program import MOST_TILE_SIDE
 class Buckets:
     """Shapes of at most `area` pixels, whose sides are multiples of `step` and at most `max_ratio` times each other.
 
-    An image goes to the shape that is nearest its own aspect, is resized to cover it, and is cropped at the centre, or
-    with `random_crop` anywhere. That takes the place of `crop`, and later steps must keep the shape.
+    An image goes to the shape that is nearest its own aspect, is shrunk or enlarged to cover it, and is cropped at the
+    centre, or with `random_crop` anywhere. That takes the place of `crop`, and later steps must keep the shape.
 
     With several ranks, a few of the largest batches are halved so that all take the same number of steps. A state
     resumes with the same batches and crops, and with another world size still gives each sample that was left, once.

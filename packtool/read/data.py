@@ -75,7 +75,8 @@ def checked_fields(data: Data, fields: object, of_steps: Collection[str] = ()) -
             PIXEL_MASK in chosen and PIXEL_MASK not in known
         )
         hint += f" Only a Reader has {CROP_TOP_LEFT}." * (CROP_TOP_LEFT in chosen and CROP_TOP_LEFT not in known)
-        raise OptionError(f"fields must be among those of {data} ({some(known, 30)}), not {fields!r}.{hint}")
+        unknown = [name for name in chosen if not isinstance(name, str) or name not in known] or fields
+        raise OptionError(f"fields must be among those of {data} ({some(known, 30)}), not {unknown!r}.{hint}")
     if isinstance(fields, Mapping) and any(chosen.count(role) > 1 for role in data.manifest.all_roles):
         raise OptionError("fields has an image under two keys. Name it once, and add the other key in a transform.")
     for name in data.manifest.fields.keys() & chosen:

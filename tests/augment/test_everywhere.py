@@ -162,3 +162,10 @@ def test_the_commands_take_the_users_own_steps(squares, tmp_path):
     ]:
         done = cli(*words, given)
         assert done.status == status and message in done.err
+
+
+def test_preprocess_takes_a_detectors_boxes_back_from_their_own_form(objects):
+    steps, size = [augment.Resize((40, 40))], (300, 500)
+    preprocess = Preprocess(objects, augment=steps, box_format="cxcywh", box_units="fraction")
+    assert np.allclose(preprocess.to_original([[0.5, 0.5, 0.2, 0.4]], size), [[250, 150, 100, 120]], atol=0.01)
+    assert np.allclose(Preprocess(objects, augment=steps).to_original([[16, 12, 24, 28]], size), [[200, 90, 300, 210]])

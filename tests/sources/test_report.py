@@ -48,7 +48,7 @@ def test_the_summary_a_dry_run_and_inspect_tell_the_same(tmp_path, out):
 
 def test_the_summary_gives_the_readers_size(pictures, out):
     assert "gives 56 x 56, the centre" in cli("convert", "imagenet", pictures, out, "--resize", 64).out
-    assert "crop= names" in cli("convert", "folder", pictures, out, "--overwrite").out
+    assert "needs crop=" in cli("convert", "folder", pictures, out, "--overwrite").out
 
 
 @pytest.mark.parametrize(

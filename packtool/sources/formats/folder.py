@@ -10,8 +10,8 @@ Classes, indices and order are those of torchvision's `ImageFolder`, so folders 
 - In `fruit/apple/`, the outer folders are the classes. If the inner ones recur, `--class-folders` is asked for.
 - For names such as `cat.7.jpg`, `--name-labels` is asked for, since the start may as well be a camera's. So it is for
   low, wide images such as captchas, where `--name-labels text` makes each name the field `text`.
-- Captions in `x.txt`, `x.jpg.txt` or `x.gt.txt`, for at least half the images, are the field `text`. `--columns none`
-  leaves them out.
+- Captions in `x.txt`, `x.jpg.txt` or `x.gt.txt`, for at least half the images, are the field `text`, which is empty for
+  the rest. `--columns none` leaves them out.
 - `masks/` beside `images/` is a segmentation set. This kind leaves the masks out, unless `--classes` lists them.
 """
 
