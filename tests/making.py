@@ -108,13 +108,17 @@ def named_labels(pack):
 
 
 def content(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    """Without the files that are deleted, and that Windows lists until they are unmapped."""
+    files = (path for path in folder.rglob("*") if not path.name.startswith("._deleted-") and path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
 def flip_bit(path, at, bit=0):
+    """In place, since Windows lets nobody cut a mapped file short."""
     data = bytearray(path.read_bytes())
     data[at] ^= 1 << bit
-    path.write_bytes(data)
+    with path.open("r+b") as file:
+        file.write(data)
 
 
 def heed_ctrl_c():

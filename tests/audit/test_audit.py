@@ -9,6 +9,7 @@ import packtool
 from tests.making import cli, convert, flip_bit, noise, put
 from tests.sources.test_detection import coco
 from tests.sources.test_mnist import IMAGES, pair
+from tests.systems import linux_only
 
 
 def test_inspect_says_what_is_there_and_what_was_done(mixed):
@@ -143,6 +144,10 @@ def test_bench_reports_rates_waits_and_the_limit(numbered):
     )
     assert 0 < found["images_per_second"] <= 1003 / 0.3 and 0 <= found["wait_share"] < 1
     assert found["wait_median_seconds"] <= found["wait_p99_seconds"] and found["first_batch_seconds"] > 0
+
+
+@linux_only("dropping a file from the cache")
+def test_bench_reads_from_a_cold_cache(numbered):
     assert "is the limit" in cli("bench", numbered, "--cold", "--iterations", 1).out.splitlines()[-1]
 
 

@@ -30,6 +30,7 @@ def test_a_long_list_of_ids_stays_short(out):
     with packtool.Writer(out, ignore_index=0) as writer:
         writer.add(noise(0, 10, 400), mask=np.arange(0, 60_000, 600, np.uint16)[None].repeat(10, 0).repeat(4, 1))
     text, found = inspected(out)
+    text = text.replace(out.as_posix(), "out")
     assert "74.0%  in 74 more" in text and len(text.splitlines()) < 45 and max(map(len, text.splitlines())) < 160
     assert [each["id"] for each in found["mask_shares"]["mask"]["classes"]] == list(range(600, 60_000, 600))
 

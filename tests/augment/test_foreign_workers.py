@@ -14,6 +14,7 @@ import pytest
 from packtool import PacktoolError, Reader, augment
 from tests.augment.making import PLAIN, pack_of
 from tests.making import heed_ctrl_c, python
+from tests.systems import linux_only
 
 
 def its_process(image, rng):
@@ -39,6 +40,7 @@ def have_ended(processes):
     return not any(map(is_running, processes))
 
 
+@linux_only("a fork")
 def test_each_thread_has_a_process_and_they_work_at_once(squares):
     barrier, is_tried = multiprocessing.get_context("fork").Barrier(3), [True]
 
@@ -53,6 +55,7 @@ def test_each_thread_has_a_process_and_they_work_at_once(squares):
 
 
 @pytest.mark.parametrize("end", ["whole loop", "break", "close", "drop"])
+@linux_only("/proc")
 def test_no_process_outlives_its_loop_or_its_reader(squares, end):
     reader = Reader(squares[1], 4, augment=its_process, threads=2, **PLAIN)
     batches = iter(reader)
@@ -82,8 +85,9 @@ is_looping = True
 list(reader)"""
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
-def test_a_step_that_never_returns_ends_with_its_program(squares, number):
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
+@linux_only("/proc")
+def test_a_step_that_never_returns_ends_with_its_program(squares, name):
     with subprocess.Popen(
         [sys.executable, "-c", STUCK, squares[1]],
         stdout=subprocess.PIPE,
@@ -91,7 +95,7 @@ def test_a_step_that_never_returns_ends_with_its_program(squares, number):
         preexec_fn=heed_ctrl_c,
     ) as program:
         worker = int(program.stdout.readline())
-        program.send_signal(number)
+        program.send_signal(signal.Signals[name])
         program.wait(60)
     assert have_ended([worker])
 
@@ -109,7 +113,7 @@ def fail(image):
 @pytest.mark.parametrize(
     ("crash", "kind", "message"),
     [
-        (lambda image: os.kill(os.getpid(), signal.SIGKILL), PacktoolError, r"has ended.*Python\(step\) has crashed"),
+        (lambda image: os.kill(os.getpid(), signal.SIGTERM), PacktoolError, r"has ended.*Python\(step\) has crashed"),
         (lambda image: sys.exit(3), PacktoolError, "has ended"), (fail, PacktoolError, "NeedsTwo: this and that"),
         (lambda image: image[99], IndexError, "index 99"),
     ],
@@ -140,6 +144,7 @@ process = multiprocessing.get_context("fork").Process(target=read, args=[7], dae
 process.start(), process.join()"""
 
 
+@linux_only("a fork")
 def test_where_no_fork_is_allowed_a_closure_goes_to_a_new_interpreter(squares):
     """As on macOS and Windows."""
     assert python("-c", IN_A_DAEMON, squares[1]).stdout == "7\n"

@@ -52,7 +52,7 @@ def test_a_missing_or_wrong_source_exits_with_1_and_a_line(tmp_path, out, kind, 
 @pytest.mark.parametrize("command", ["inspect", "verify", "bench"])
 def test_a_folder_that_is_no_pack_is_named(pictures, command):
     status, _, error = cli(command, pictures)
-    assert status == 1 and f"{pictures} is not a pack" in error
+    assert status == 1 and f"{pictures.as_posix()} is not a pack" in error
 
 
 def test_a_split_of_a_pack_without_splits_points_to_the_pack(pictures, out):

@@ -55,5 +55,5 @@ def test_a_repair_finds_samples_by_name_in_a_table_that_was_sorted_since(tmp_pat
     assert cli("convert", source, out).status == 0
     whole = content(out)
     written(source, {"t.csv": "\n".join(["file,label", *sorted(rows)])})
-    next(out.glob("image-0*")).unlink()
+    next(out.glob("image-00000-*")).unlink()
     assert cli("convert", source, out, "--repair").status == 0 and content(out) == whole

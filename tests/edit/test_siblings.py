@@ -61,7 +61,7 @@ def test_a_split_that_a_writer_replaced_is_still_one(source, out, tmp_path):
 
 def test_a_split_that_is_converted_by_itself_is_held_against_them(splits, tmp_path):
     words = "convert", photos(tmp_path / "more", dog=[2, 9]), splits / "test"
-    assert f"--like {splits / 'train'}" in cli(*words).err
+    assert f"--like {splits.as_posix()}/train" in cli(*words).err
     told = cli(*words, "--like", splits / "train").err
     assert "1 image of test (50.0%) in train" in told and "--duplicates drop" not in told
     (tmp_path / "more/dog/2.png").unlink()

@@ -1,7 +1,6 @@
 import hashlib
 import json
 import os
-import resource
 import shutil
 
 import numpy as np
@@ -12,6 +11,7 @@ from hypothesis import strategies as st
 
 import packtool
 from tests.making import ROOT, cli, column, flip_bit, python
+from tests.systems import limited, posix_only
 
 
 @pytest.fixture
@@ -90,7 +90,9 @@ def test_a_missing_key_that_has_no_default_is_damage(pack):
         packtool.Dataset(pack)
 
 
-@pytest.mark.parametrize("damage", ["missing", "cut off", "empty", "header", "pipe"])
+@pytest.mark.parametrize(
+    "damage", ["missing", "cut off", "empty", "header", pytest.param("pipe", marks=posix_only("named pipes"))]
+)
 def test_damage_to_any_file_shows_at_open(pack, mixed, damage):
     for file in sorted(pack.glob("*.npy")):
         if damage in ("missing", "pipe"):
@@ -99,7 +101,7 @@ def test_damage_to_any_file_shows_at_open(pack, mixed, damage):
             "cut off": lambda at: os.truncate(at, at.stat().st_size - 1),
             "empty": lambda at: os.truncate(at, 0),
             "header": lambda at: flip_bit(at, 22),
-            "pipe": os.mkfifo,
+            "pipe": lambda at: os.mkfifo(at),
             "missing": str,
         }[damage](file)
         with pytest.raises(packtool.PacktoolError, match=file.name):
@@ -195,6 +197,7 @@ def test_any_forged_manifest_reads_or_raises_packtools_error(tmp_path, name, at,
 
 
 @pytest.mark.slow
+@posix_only("limits on a process")
 def test_five_thousand_shards_need_few_descriptors(out):
     with packtool.Writer(out, shard_size=1) as writer:
         for index in range(5000):
@@ -204,7 +207,4 @@ def test_five_thousand_shards_need_few_descriptors(out):
         "shuffle=True, dtype='uint8')))"
     )
     assert len(list(out.glob("image-0????-*"))) == 5000
-    assert (
-        python("-c", code, out, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))).stdout
-        == "5000\n"
-    )
+    assert python("-c", code, out, preexec_fn=limited(NOFILE=256)).stdout == "5000\n"

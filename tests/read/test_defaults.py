@@ -6,6 +6,7 @@ import itertools
 import json
 import pickle
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from packtool import augment as A
 from packtool.errors import warn
 from packtool.pack import joins
 from tests.augment.making import same
-from tests.making import ROOT, cli, convert, noise, python, scene
+from tests.making import cli, convert, noise, python, scene
 
 
 def indices(batches):
@@ -241,7 +242,7 @@ def test_the_line_that_convert_prints_shuffles_a_training_split(tmp_path, out):
         (tmp_path / "source" / name).mkdir(parents=True)
         Image.fromarray(noise(seed)).save(tmp_path / "source" / name / "0.png")
     lines = [line for line in cli("convert", "folder", tmp_path / "source", out).out.splitlines() if "Reader(" in line]
-    assert [("train" in line.partition(str(out))[2], "shuffle=True" in line) for line in lines] == [
+    assert [("train" in line.partition(out.as_posix())[2], "shuffle=True" in line) for line in lines] == [
         (True, True),
         (False, False),
     ]
@@ -297,7 +298,7 @@ def test_a_warning_points_at_the_users_line(numbered):
 
 
 def test_no_module_but_that_of_warnings_looks_up_the_call_stack():
-    files = (ROOT / "packtool").rglob("*.py")
+    files = Path(packtool.__file__).parent.rglob("*.py")
     assert [file.name for file in files if "_getframe" in file.read_text() or "inspect.stack" in file.read_text()] == [
         "errors.py"
     ]

@@ -14,8 +14,7 @@ import pytest
 import packtool
 from packtool import RandomResizedCrop, Reader
 from tests.making import convert, flip_bit, heed_ctrl_c, noise, python
-
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc, or SIGBUS")
+from tests.systems import linux_only
 
 
 @pytest.fixture
@@ -23,7 +22,7 @@ def pack(numbered, out):
     return shutil.copytree(numbered, out)
 
 
-@linux_only
+@linux_only("/proc or SIGBUS")
 @pytest.mark.parametrize("stem", ["image-00000", "field-0"])
 def test_a_file_cut_short_under_a_reader_is_an_error_that_names_it(pack, stem):
     file, whole = next(pack.glob(f"{stem}-*")), list(Reader(pack, 10))
@@ -37,7 +36,7 @@ def test_a_file_cut_short_under_a_reader_is_an_error_that_names_it(pack, stem):
         reader.dataset[1000]
 
 
-@linux_only
+@linux_only("/proc or SIGBUS")
 def test_the_sizes_cut_short_are_named_too(mixed, out):
     reader, file = Reader(shutil.copytree(mixed, out), 4, crop=8), next(out.glob("image-0-shapes-*"))
     os.truncate(file, 0)
@@ -45,7 +44,7 @@ def test_the_sizes_cut_short_are_named_too(mixed, out):
         list(reader)
 
 
-@linux_only
+@linux_only("/proc or SIGBUS")
 def test_a_jpeg_shard_cut_short_is_named_and_a_new_copy_opens(pictures, out):
     convert("folder", pictures, out, store="jpeg", size=32)
     shard, reader = next(out.glob("image-00000-*")), Reader(out, 10)
@@ -57,7 +56,7 @@ def test_a_jpeg_shard_cut_short_is_named_and_a_new_copy_opens(pictures, out):
     assert len(list(Reader(out, 10))) == 3
 
 
-@linux_only
+@linux_only("/proc or SIGBUS")
 @pytest.mark.parametrize("fault", ["mapping[5000]", "os.kill(os.getpid(), signal.SIGBUS); time.sleep(9)"])
 @pytest.mark.parametrize("between", ["", "faulthandler.enable(); list(reader)"])
 def test_any_other_bus_error_still_ends_the_process(numbered, tmp_path, fault, between):
@@ -128,7 +127,7 @@ before = private_mb()
 """
 
 
-@linux_only
+@linux_only("/proc or SIGBUS")
 def test_a_kept_batch_holds_only_its_own_memory(numbered):
     code = """
 reader = packtool.Reader(sys.argv[1], 32, indices=[0] * 64_000, crop=packtool.RandomResizedCrop(16), threads=2)
@@ -139,7 +138,7 @@ settles_below(60)"""
     python("-c", MEMORY + code, numbered)
 
 
-@linux_only
+@linux_only("/proc or SIGBUS")
 def test_an_idle_reader_holds_only_the_start_of_its_next_epoch(numbered):
     code = """
 reader = packtool.Reader(sys.argv[1], 256, indices=range(500), crop=packtool.RandomResizedCrop(224), threads=2)
@@ -148,7 +147,7 @@ settles_below(154 + 30)"""
     python("-c", MEMORY + code, numbered)
 
 
-@linux_only
+@linux_only("/proc or SIGBUS")
 def test_no_ctrl_c_is_lost_in_a_finalizer(numbered):
     code = """
 import os, sys, packtool

@@ -17,6 +17,7 @@ import packtool
 from packtool import RandomCrop, RandomResizedCrop, Reader
 from tests.augment.making import planned
 from tests.making import MEAN, STD, column, convert, heed_ctrl_c, normalised, python
+from tests.systems import posix_only
 
 AUGMENTED = {"shuffle": True, "crop": RandomResizedCrop(6), "flip": True, "fields": ["image", "index"]}
 
@@ -289,6 +290,7 @@ def test_a_closed_reader_says_so(numbered):
         list(reader)
 
 
+@posix_only("signals")
 def test_ctrl_c_does_not_wait_for_a_transform_that_never_returns(numbered):
     code = (
         "import packtool, sys, time\nfor _ in packtool.Reader(sys.argv[1], 1, transform=lambda b: (print(flush=True), "

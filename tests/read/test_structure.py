@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import packtool
-from packtool import RandomResizedCrop, Reader, kernel
+from packtool import RandomResizedCrop, Reader, kernel, tiny
 from tests.making import ROOT, convert, noise, python
 
 
@@ -33,7 +33,7 @@ pickle.dump((len(reader), [*reader, *reader], reader[-1]), open("found.pickle", 
 
 def run_tiny(pack, folder, shuffle=False, check=True):
     folder.mkdir()
-    shutil.copy(ROOT / "packtool/tiny.py", folder)
+    shutil.copy(tiny.__file__, folder)
     return python("-c", TINY, pack, shuffle, cwd=folder, check=check)
 
 

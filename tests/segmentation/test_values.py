@@ -231,7 +231,7 @@ def test_a_colour_or_an_id_that_the_table_lacks_is_named(tmp_path, out):
 )
 def test_a_malformed_table_is_named(tmp_path, out, text):
     status, _, error = cli("convert", simple_set(tmp_path / "s", [ids(0)]), out, "--classes", put(tmp_path / "t", text))
-    assert status == 1 and error.startswith(f"error: {tmp_path / 't'}")
+    assert status == 1 and error.startswith(f"error: {tmp_path.as_posix()}/t")
 
 
 def test_gray_levels_stop_with_a_message_that_says_how_to_number_them(tmp_path, out):

@@ -28,6 +28,7 @@ from tests.making import (
     put,
 )
 from tests.sources.making import png, refusal, tar, zipped
+from tests.systems import posix_only
 
 FORMATS = ["zip", "tar", "gztar", "bztar", "xztar"]
 PHOTOS = {
@@ -180,6 +181,7 @@ def test_names_as_other_systems_write_them(tmp_path, out):
     assert {path.name for path in tmp_path.iterdir()} == {"in", "out"} and os.listdir(tmp_path / "in") == ["a.zip"]
 
 
+@posix_only("links")
 def test_hard_links_are_followed_and_others_are_named(tmp_path, out):
     os.link(put(tmp_path / "s/ant/0.png", noise(0)), put(tmp_path / "s/bee/1.png", noise(1)).with_name("2.png"))
     os.symlink("/etc/passwd", tmp_path / "s/bee/3.png")

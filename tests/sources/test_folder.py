@@ -9,6 +9,7 @@ import pytest
 import packtool
 from tests.making import class_folders, cli, column, content, convert, encoded, left_out, named_labels, noise, put
 from tests.sources.making import refusal
+from tests.systems import linux_only, posix_only
 
 
 def tree(root, *paths):
@@ -62,6 +63,7 @@ def test_litter_shifts_no_class(tmp_path, out):
     assert (column(out, "name"), column(out, "label")) == (["cat/1.png", "dog/1.JPG"], [0, 1])
 
 
+@linux_only("names that are not text")
 def test_names_stay_text_and_control_characters_stay_off_the_terminal(tmp_path, out):
     names = sorted([os.fsdecode(b"caf\xe9/\xff.png"), "\x1b[31mred/[bold]a\nb.png", "猫/{0}%s.png"])
     done = cli("convert", "folder", tree(tmp_path / "s", *names), out)
@@ -70,6 +72,7 @@ def test_names_stay_text_and_control_characters_stay_off_the_terminal(tmp_path, 
     assert "\x1b" not in shown and r"\x1b[31mred" in shown and r"caf\xe9" in shown and "猫" in shown
 
 
+@posix_only("links")
 def test_a_loop_of_links_is_left_out(tmp_path, out):
     source = tree(tmp_path / "s", "cat/1.png", "dog/1.png")
     (source / "cat/up").symlink_to(source)
@@ -79,6 +82,7 @@ def test_a_loop_of_links_is_left_out(tmp_path, out):
     assert named_labels(out) == {"cat/1.png": "cat", "dog/1.png": "dog"} and column(out, "label") == [0, 1]
 
 
+@posix_only("links")
 def test_a_dangling_link_and_a_pipe_are_bad_samples(tmp_path, out):
     source = tree(tmp_path / "s", "cat/1.png")
     (source / "cat/2.png").symlink_to("nowhere")
@@ -144,7 +148,7 @@ def test_a_damaged_image_stops_or_is_skipped_with_labels_aligned(tmp_path, out):
     status, printed, error = cli("convert", "folder", source, out, "--quiet")
     assert (status, printed) == (1, "") and not out.exists()
     assert error == (
-        f"error: {source}/bee/1.jpg: the JPEG is cut off: it ends after 1,500 bytes. Replace it, or pass "
+        f"error: {source.as_posix()}/bee/1.jpg: the JPEG is cut off: it ends after 1,500 bytes. Replace it, or pass "
         "--on-error skip.\n"
     )
     assert "bee/1.jpg: the JPEG is cut off" in cli("convert", "folder", source, out, "--on-error", "skip").out

@@ -116,6 +116,6 @@ def test_any_header_is_read_in_full_or_refused(tmp_path, values, code, shape, is
         place = Place(str(put(tmp_path / "a", gzip.compress(data) if is_packed else data)))
         file = Idx(place, Report(place, SourceOptions()))
     except packtool.PacktoolError as error:
-        assert str(tmp_path / "a") in str(error)
+        assert (tmp_path / "a").as_posix() in str(error)
     else:
         assert file.rows(0, shape[0]).tobytes() == values

@@ -72,7 +72,7 @@ def test_a_bad_record_is_named_or_skipped_and_verify_knows_where_it_was(kind, tm
     files = write_shards(
         kind, tmp_path / "s", [30, 30], image=lambda index: b"\x89PNG" if index in (3, 37) else png(index)
     )
-    assert f"{files[0]}, record 3 (" in refusal(kind, tmp_path / "s", out)
+    assert f"{files[0].as_posix()}, record 3 (" in refusal(kind, tmp_path / "s", out)
     convert(kind, tmp_path / "s", out, on_error="skip", shard_size="10kB")
     kept = [index for index in range(60) if index not in (3, 37)]
     assert np.array_equal(column(out, "image"), list(map(noise, kept)))

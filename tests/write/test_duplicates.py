@@ -92,7 +92,7 @@ def test_python_stops_too(tmp_path, out):
 def test_one_split_that_is_overwritten_is_held_against_the_others(tmp_path, out):
     convert("folder", source := write(tmp_path / "s", train=range(4), val=[5, 7]), out)
     words = "convert", write(source, val=[3]) / "val", out / "val", "--overwrite"
-    assert f"--like {out / 'train'}" in cli(*words).err
+    assert f"--like {out.as_posix()}/train" in cli(*words).err
     assert "Training would see" in cli(*words, "--like", out / "train").err and seeds_in(out / "val") == [5, 7]
     assert cli(*words, "--like", out / "train", "--duplicates", "keep").status == 0
     assert cli("convert", source / "train", out / "train", "--overwrite", "--duplicates", "drop").status == 0

@@ -3,7 +3,6 @@
 import gzip
 import json
 import os
-import resource
 import struct
 import zlib
 
@@ -13,6 +12,7 @@ import pytest
 import packtool
 from scripts.sample import MAGIC
 from tests.making import cli, convert, encoded, noise, put, python
+from tests.systems import limited, linux_only
 
 
 def huge_png(root):
@@ -104,12 +104,12 @@ CASES = {
 
 
 def capped():
-    resource.setrlimit(resource.RLIMIT_DATA, (400 << 20, 400 << 20))
-    resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+    return limited(DATA=400 << 20, CPU=20)
 
 
 @pytest.mark.parametrize("make", CASES)
 @pytest.mark.slow
+@linux_only("a limit on memory")
 def test_past_a_limit_the_refusal_is_quick_and_small(tmp_path, out, make):
     kind, source, *flags = make(tmp_path / "s")
     done = python(
@@ -124,7 +124,7 @@ def test_past_a_limit_the_refusal_is_quick_and_small(tmp_path, out, make):
         "--quiet",
         *flags,
         check=False,
-        preexec_fn=capped,
+        preexec_fn=capped(),
     )
     assert done.returncode == 1 and CASES[make] in done.stderr and "Traceback" not in done.stderr, done.stderr
 
@@ -140,15 +140,25 @@ def test_each_limit_can_be_raised(tmp_path, out, option, tight, enough):
     assert len(packtool.Dataset(out)) == 1
 
 
+@linux_only("a limit on memory")
 def test_the_cost_of_inspecting_follows_the_labels_that_occur(tmp_path, out):
     source, labels = put(tmp_path / "s/a.png", noise(0)).parent, put(tmp_path / "a.csv", "a.png,60000000")
     convert("folder", source, out, labels=labels)
     done = python(
-        "-m", "packtool", "inspect", out, "--json", "--against", out, "--preview", tmp_path / "a.png", preexec_fn=capped
+        "-m",
+        "packtool",
+        "inspect",
+        out,
+        "--json",
+        "--against",
+        out,
+        "--preview",
+        tmp_path / "a.png",
+        preexec_fn=capped(),
     )
     found = json.loads(done.stdout)
     assert (found["classes"], found["class_names"], found["class_counts"]) == (60_000_001, ["60000000"], [1])
-    python("-m", "packtool", "verify", out, "--source", source, "--labels", labels, preexec_fn=capped)
+    python("-m", "packtool", "verify", out, "--source", source, "--labels", labels, preexec_fn=capped())
 
 
 HUGE = "9" * 400
@@ -173,6 +183,7 @@ def test_an_absurd_number_is_a_wrong_call(pictures, numbered, out, flags):
 
 
 @pytest.mark.parametrize("command", ["convert", "verify", "bench", "Reader"])
+@linux_only("a thread's stack of any size")
 def test_threads_that_cannot_start_are_an_error(pictures, numbered, out, command):
     start = "import threading, packtool; threading.stack_size(1 << 46)\n"  # no system has room for such a stack
     if command == "Reader":

@@ -9,6 +9,7 @@ import pytest
 import packtool
 from packtool.write import running
 from tests.making import cli, column, content, convert, named_labels, noise, put
+from tests.systems import posix_only
 
 
 @pytest.fixture
@@ -29,7 +30,7 @@ def test_overwrite_keeps_a_split_that_the_source_lacks(source, out):
     shutil.rmtree(source / "val")
     for flags in ([], ["--discard", "edits"], ["--dry-run"]):
         told = refusal("convert", source, out, "--overwrite", *flags, unchanged=out)
-        assert f"{out / 'val'}: 2 samples" in told and "--discard splits." in told and "train" not in told
+        assert f"{out.as_posix()}/val: 2 samples" in told and "--discard splits." in told and "train" not in told
     assert cli("convert", source, out, "--overwrite", "--discard", "splits", "--discard", "edits").status == 0
     assert len(packtool.Dataset(out)) == 6 and not (out / "val").exists()
 
@@ -78,6 +79,7 @@ def meanwhile(monkeypatch):
     return arrange
 
 
+@posix_only("links")
 def test_a_split_cannot_be_relabelled_while_its_folder_is_appended_to(source, tmp_path, out, meanwhile):
     convert("folder", source, out)
     put(source / "train/a/9.png", noise(9))

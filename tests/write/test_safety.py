@@ -3,7 +3,6 @@ import itertools
 import os
 import random
 import re
-import resource
 import shlex
 import shutil
 import signal
@@ -29,6 +28,7 @@ from tests.making import (
     python,
     scene,
 )
+from tests.systems import IS_WINDOWS, limited, posix_only
 
 OPTIONS = {"resize": 32, "shard_size": "20kB"}
 FLAGS = ["--resize", "32", "--shard-size", "20kB", "--quiet"]
@@ -76,7 +76,7 @@ def started(rec, out, receipts=0, workers=2):
             str(workers),
         ],
         stderr=subprocess.PIPE,
-        preexec_fn=heed_ctrl_c,
+        preexec_fn=None if IS_WINDOWS else heed_ctrl_c,
         text=True,
     )
     while process.poll() is None and not (
@@ -114,6 +114,7 @@ def test_kill_at_twenty_moments(long_rec, tmp_path):
     assert interrupted >= 10
 
 
+@posix_only("signals")
 def test_ctrl_c_keeps_the_finished_shards_and_the_reader_names_the_command(long_rec, out):
     with started(long_rec, out, 3) as process:
         process.send_signal(signal.SIGINT)
@@ -125,6 +126,7 @@ def test_ctrl_c_keeps_the_finished_shards_and_the_reader_names_the_command(long_
     assert is_whole(out) and before.items() <= shards(out).items()
 
 
+@posix_only("signals")
 def test_a_second_conversion_is_refused_and_a_dead_one_leaves_no_lock(long_rec, pictures, out):
     with started(long_rec, out, 1) as process:
         process.send_signal(signal.SIGSTOP)
@@ -169,6 +171,7 @@ def test_a_write_that_fails_at_any_step_leaves_a_whole_pack_or_none(
     assert step > 40 and outcomes == {False, True}
 
 
+@posix_only("syncing a folder")
 def test_files_and_their_folder_are_synced_before_the_manifest_appears(pictures, out, monkeypatch):
     events, fsync, replace = [], os.fsync, os.replace
     monkeypatch.setattr(os, "fsync", lambda file: (events.append(os.fstat(file).st_ino), fsync(file)))
@@ -179,6 +182,7 @@ def test_files_and_their_folder_are_synced_before_the_manifest_appears(pictures,
     assert events[at - 1] == events[at + 1] == out.stat().st_ino
 
 
+@posix_only("limits on a process")
 def test_a_file_size_limit_is_a_clear_error(pictures, out):
     done = python(
         "-m",
@@ -189,7 +193,7 @@ def test_a_file_size_limit_is_a_clear_error(pictures, out):
         out,
         "--quiet",
         check=False,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000)),
+        preexec_fn=limited(FSIZE=50_000),
     )
     assert (done.returncode, done.stderr) == (1, f"error: {out}: File too large.\n") and not out.exists()
 
@@ -282,9 +286,10 @@ def test_an_out_with_other_things_is_refused_untouched(pictures, mixed, out, oth
     assert status == 1 and "no part of its pack" in error and content(out) == before
 
 
-@pytest.mark.parametrize("where", [".", "..", "../link"])
+@pytest.mark.parametrize("where", [".", "..", pytest.param("../link", marks=posix_only("links"))])
 def test_an_out_that_is_or_holds_the_source_is_refused(source, pictures, where):
-    (source.parent / "link").symlink_to(source)
+    if "link" in where:
+        (source / where).symlink_to(source)
     status, _, error = cli("convert", "folder", source, source / where, "--overwrite")
     assert status == 1 and "is or holds the source" in error and content(source) == content(pictures)
 

@@ -3,7 +3,6 @@
 import errno
 import json
 import os
-import resource
 import shutil
 
 import h5py
@@ -18,6 +17,7 @@ from scripts.sample import write_rec
 from tests.making import cli, column, content, convert, encoded, flip_bit, idx, noise, put, python
 from tests.sources.test_detection import PAGES, coco, yolo
 from tests.sources.test_imagenet import tar
+from tests.systems import limited, linux_only, posix_only
 
 
 @pytest.fixture
@@ -124,8 +124,9 @@ def rewritten_backing_file(root):
 @pytest.mark.parametrize(
     "make",
     [
-        rewritten_image, new_image, removed_image, moved_folder, unmounted_links, rewritten_table, rewritten_rec,
+        rewritten_image, new_image, removed_image, moved_folder, rewritten_table, rewritten_rec,
         rewritten_tar, rewritten_idx_labels, rewritten_coco, rewritten_yolo_label, rewritten_backing_file,
+        pytest.param(unmounted_links, marks=posix_only("links")),
     ],
 )  # fmt: skip
 def test_a_source_that_changes_replaces_no_pack(tmp_path, out, mixed, midway, make):
@@ -177,13 +178,14 @@ def test_of_the_errors_of_reading_only_a_forbidden_file_is_skipped(tmp_path, out
     ],
 )
 @pytest.mark.slow
+@linux_only("a limit on memory")
 def test_running_out_of_memory_is_no_damaged_image(tmp_path, out, kind, options, jpeg_decoder):
     put(tmp_path / "s/a.png", noise(0))
     put(tmp_path / "s/b.png", encoded(Image.new("RGB", (12_000, 12_000)), kind, **options))
     done = python(
         "-m", "packtool", "convert", "folder", tmp_path / "s", out, "--on-error", "skip", "--workers", 1, "--size", 8,
         check=False, env={"PACKTOOL_JPEG": jpeg_decoder},
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (400 << 20, 400 << 20)),
+        preexec_fn=limited(DATA=400 << 20),
     )  # fmt: skip
     assert done.returncode == 1 and "not enough memory" in done.stderr and not out.exists(), done.stderr
 
