@@ -4,10 +4,14 @@ import contextlib
 import functools
 import math
 import os
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from packtool.errors import OptionError, whole_number
+
+if sys.platform == "win32":
+    from packtool import windows
 
 _CGROUPS, _OWN_CGROUPS = "/sys/fs/cgroup", "/proc/self/cgroup"
 
@@ -76,6 +80,9 @@ def usable_cores(sharers: int = 1) -> int:
 def memory_bytes() -> int | None:
     """The machine's memory or its container's limit, where the system tells."""
     limits = [limit[0] for limit in _cgroup_limits("memory", "memory.max", "memory.limit_in_bytes")]
-    with contextlib.suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    with contextlib.suppress(ValueError, OSError):
+        if sys.platform == "win32":
+            limits.append(windows.memory_bytes())
+        else:
+            limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     return min(limits, default=None)

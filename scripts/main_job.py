@@ -28,6 +28,7 @@ def main() -> None:
             for images, labels in reader:
                 count, batch = count + len(labels), f"{images.dtype} {images.shape}"
         print(f"\nRead {count} images in {time.perf_counter() - start:.2f} s, in batches of {batch}.")
+        del reader  # its files stay mapped until then, and Windows may keep their folder for as long
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the network for its latest release
 os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", GLOO_SOCKET_IFNAME="lo")
+collect_ignore = [] if sys.platform == "win32" else ["test_windows.py"]
 
 
 def _fail_if_skipped(report):
@@ -51,6 +52,10 @@ def _no_waiting_for_the_disk():
     """Only a power cut could tell, and the waits would double the tests' time. Other processes still sync."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", os.fstat)
+        if sys.platform == "darwin":
+            import fcntl
+
+            patch.setattr(fcntl, "F_FULLFSYNC", fcntl.F_GETFD)
         yield
 
 

@@ -54,6 +54,10 @@ def test_the_tightest_cgroup_above_this_process_is_its_limit(cgroups, files):
     assert (machine.usable_cores(), machine.usable_cores(2), machine.memory_bytes.__wrapped__()) == (6, 3, 3_000_000)
 
 
+def test_every_system_tells_its_memory(cgroups):
+    assert 1 << 30 < machine.memory_bytes.__wrapped__() < 1 << 46
+
+
 @pytest.mark.parametrize(
     ("variables", "of_cores", "of_cache"),
     [

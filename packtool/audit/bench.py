@@ -36,7 +36,7 @@ class Trial:
 
 def drop_from_cache(folder: Place) -> None:
     """Pages that some process has mapped stay."""
-    if folder.is_remote or not hasattr(os, "posix_fadvise"):
+    if sys.platform != "linux" or folder.is_remote:
         raise OptionError("--cold needs a local pack on Linux. For object storage, use an empty cache folder.")
     for shard in manifest_at(folder).image.shards:
         with (folder / shard.file.name).open() as file:

@@ -16,6 +16,7 @@ import importlib.util
 import io
 import os
 import struct
+import sys
 import threading
 from typing import Any, NamedTuple, cast
 
@@ -23,6 +24,11 @@ import numpy as np
 
 from packtool.arrays import Array
 from packtool.errors import BadImage, OptionError
+
+if sys.platform == "win32":
+    from packtool.windows import no_error_dialogs
+else:
+    from contextlib import nullcontext as no_error_dialogs
 
 START, _END = b"\xff\xd8\xff", b"\xff\xd9"
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
@@ -126,7 +132,8 @@ def _turbo() -> Any:
 
         if choice != "turbojpeg":
             return None
-        turbo = Strict()
+        with no_error_dialogs():
+            turbo = Strict()
         needed = ("init_decompress", "decompress", "get_error_string", "destroy")
         return turbo if all(hasattr(turbo, f"_TurboJPEG__{name}") for name in needed) else None
     except (ImportError, RuntimeError, OSError, AttributeError):

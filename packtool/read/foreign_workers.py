@@ -79,7 +79,7 @@ class _Room:
 
 def _keep_freed_memory() -> None:
     """Or glibc gives a step's temporaries back to the system, and each sample pays for their pages again."""
-    if set_option := sys.platform == "linux" and getattr(ctypes.CDLL(None), "mallopt", None):
+    if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
         set_option(_M_TRIM_THRESHOLD, 256 << 20)
         set_option(_M_MMAP_THRESHOLD, 32 << 20)
 

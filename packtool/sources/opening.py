@@ -21,6 +21,7 @@ from packtool.sources.tables.split_lists import with_listed_splits
 from packtool.sources.vocabulary import training_first
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
+from packtool.storage.system import is_reserved
 
 
 def open_splits(
@@ -63,6 +64,8 @@ def _named(found: Splits, report: Report) -> dict[str, Source]:
 
 
 def _can_name_a_folder(name: str) -> bool:
+    if is_reserved(name):
+        return False
     try:
         return bool(os.fsencode(name).strip(b".")) and not {*"/\\\0"}.intersection(name)
     except UnicodeEncodeError:  # in this locale

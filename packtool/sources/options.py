@@ -219,7 +219,7 @@ class SourceOptions:
         return found
 
     def is_ignored(self, place: "Place") -> bool:
-        path = PurePosixPath(place.absolute().path.replace(os.sep, "/"))
+        path = PurePosixPath(place.absolute().path)
         return any(map(path.match, self.ignore.split("\n"))) if self.ignore else False
 
     def is_given(self, name: str) -> bool:

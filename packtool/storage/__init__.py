@@ -13,9 +13,10 @@ import numpy as np
 from packtool.arrays import Array
 from packtool.errors import REPAIR, OptionError, PackError, StorageError, printable
 from packtool.kernel import native
-from packtool.storage import checksum
+from packtool.storage import checksum, system
 
 PathLike = str | os.PathLike[str]
+_FILE_URL = r"^file://(?:/(?=[a-zA-Z]:))?" if sys.platform == "win32" else r"^file://"
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,8 @@ class File:
 def checked_path(path: PathLike) -> str:
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
         raise OptionError(f"Expected a path or a URL, not {path!r}.")
-    return os.path.expanduser(os.fsdecode(path).removeprefix("file://"))
+    text = os.path.expanduser(re.sub(_FILE_URL, "", os.fsdecode(path)))
+    return text if is_url(text) else system.with_slashes(text)
 
 
 def is_url(path: str) -> bool:
@@ -82,7 +84,7 @@ class LocalFolder:
         self._contents: dict[str, Array] = {}
 
     def where(self, name: str = "") -> str:
-        return printable(os.path.join(self.path, name) if name else self.path)
+        return printable(system.with_slashes(os.path.join(self.path, name)) if name else self.path)
 
     def read(self, name: str, most_bytes: int) -> bytes | None:
         """A small file, or None if there is no such file that can be read."""
@@ -95,11 +97,11 @@ class LocalFolder:
 
     def open(self, file: File, header: bytes) -> None:
         """Check a file's size and first bytes, and map it, so that its data stays even if the folder is replaced."""
-        where = printable(path := os.path.join(self.path, file.name))
+        where, path = self.where(file.name), os.path.join(self.path, file.name)
         if not os.path.isfile(path):  # opening a pipe would wait for ever
             raise PackError(f"{where} is missing. {REPAIR}")
         try:
-            with open(path, "rb", buffering=0) as opened:
+            with open(path, "rb", buffering=0, opener=system.deletable) as opened:
                 if sys.platform == "linux":  # else the header would pull in more, from each of many shards
                     os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
                 check_file(where, file, os.fstat(opened.fileno()).st_size, opened.read(len(header)) == header)

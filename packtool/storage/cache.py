@@ -13,7 +13,7 @@ import time
 from typing import IO
 
 from packtool.arrays import Array
-from packtool.storage import File, PathLike
+from packtool.storage import File, PathLike, system
 from packtool.storage.checksum import checksum
 from packtool.storage.downloads import RemoteFolder, download
 from packtool.storage.locks import folder_lock, is_locked, try_lock
@@ -84,7 +84,7 @@ class Cache:
             partial.flush()
             with folder_lock(self.folder.path, wait=True):
                 partial.close()  # Windows renames no open file
-                os.replace(path + PARTIAL, path)
+                system.replace(path + PARTIAL, path)
                 return _map(path, remote, file)
         except BaseException:
             with contextlib.suppress(OSError):  # a full disk fails the last flush too

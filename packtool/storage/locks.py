@@ -7,7 +7,9 @@ import sys
 import time
 from collections.abc import Iterator
 
-if sys.platform != "win32":
+if sys.platform == "win32":
+    from packtool import windows
+else:
     import fcntl
 
 LOCK_FILE = "packtool.lock"
@@ -19,15 +21,16 @@ class NotWritableError(OSError):
 
 
 def try_lock(descriptor: int, shared: bool = False, wait: bool = False) -> bool:
-    """Whether the lock was got. A file system without locks grants them all."""
-    if sys.platform == "win32":
-        return True
-    try:
-        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
-    except OSError as error:
-        if error.errno == errno.EBADF:
-            raise NotWritableError(*error.args) from None
-        return error.errno in _NO_LOCKS_HERE
+    """Whether the lock was got. A file system without locks grants them all.
+
+    So does Windows, where a file that is open can't be deleted anyway."""
+    if sys.platform != "win32":
+        try:
+            fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+        except OSError as error:
+            if error.errno == errno.EBADF:
+                raise NotWritableError(*error.args) from None
+            return error.errno in _NO_LOCKS_HERE
     return True
 
 
@@ -75,22 +78,29 @@ def _has_name(descriptor: int, path: str) -> bool:
         return False
 
 
-@contextlib.contextmanager
-def _windows_lock_file(path: str, wait: bool) -> Iterator[bool]:
-    """Windows deletes it when its process ends."""
-    descriptor = None
-    while descriptor is None:
+if sys.platform == "win32":
+
+    @contextlib.contextmanager
+    def _windows_lock_file(path: str, wait: bool) -> Iterator[bool]:
+        """The lock is to have it open, so one that a power cut has left holds nobody up. Closing deletes it."""
+        descriptor, denials = None, 0
+        # Access is denied for a moment while it is being deleted, and for good where no file may be made, as in C:/.
+        while descriptor is None and denials < 100:
+            try:
+                descriptor = windows.open_file(
+                    path, windows.READ, windows.SHARE_NOTHING, windows.OPEN_OR_CREATE, windows.DELETE_ON_CLOSE
+                )
+            except PermissionError as error:
+                is_held = error.winerror == windows.SHARING_VIOLATION
+                if is_held and not wait:
+                    break
+                denials = 0 if is_held else denials + 1
+                time.sleep(0.01)
         try:
-            descriptor = os.open(path, os.O_CREAT | os.O_EXCL | getattr(os, "O_TEMPORARY", 0))
-        except FileExistsError:
-            if not wait:
-                yield False
-                return
-            time.sleep(0.01)
-    try:
-        yield True
-    finally:
-        os.close(descriptor)
+            yield descriptor is not None or not is_held
+        finally:
+            if descriptor is not None:
+                os.close(descriptor)
 
 
 @contextlib.contextmanager

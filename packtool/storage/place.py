@@ -11,6 +11,7 @@ from typing import IO, NamedTuple
 
 from packtool.amounts import format_bytes
 from packtool.errors import StorageError, printable
+from packtool.storage import system
 
 PARTIAL = ".partial"
 CHUNK_BYTES = 1 << 20
@@ -32,11 +33,17 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Place:
-    """A local path. `RemotePlace` has the same methods."""
+    """A local path, with / between its parts on every system. `RemotePlace` has the same methods."""
 
     path: str
     is_remote = False
     is_in_archive = False
+
+    if sys.platform == "win32":
+
+        def __post_init__(self) -> None:
+            if self.is_on_disk:
+                object.__setattr__(self, "path", system.with_slashes(self.path))
 
     @property
     def is_on_disk(self) -> bool:
@@ -68,10 +75,10 @@ class Place:
 
     def resolved(self) -> str:
         """A name that is the same for every way to spell this place."""
-        return os.path.realpath(self.path)
+        return system.with_slashes(os.path.realpath(self.path))
 
     def contains(self, other: "Place") -> bool:
-        outer, inner = (place.resolved().replace(os.sep, "/").rstrip("/") + "/" for place in (self, other))
+        outer, inner = (place.resolved().rstrip("/") + "/" for place in (self, other))
         return inner.startswith(outer)
 
     def fault(self, error: OSError) -> StorageError:
@@ -102,12 +109,13 @@ class Place:
         """The size, and text that changes when the content does."""
         try:
             status = os.stat(self.path)
+            changed_ns = system.changed_ns(self.path, status)
         except OSError as error:
             raise self.fault(error) from None
         if not stat.S_ISREG(status.st_mode):
             kind = "a folder, " if stat.S_ISDIR(status.st_mode) else ""
             raise UnreadableFileError(f"{self} is {kind}not a regular file.")
-        return status.st_size, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        return status.st_size, f"{status.st_size} {status.st_mtime_ns} {changed_ns}"
 
     def written_at(self) -> float:
         """In seconds since 1970."""
@@ -176,7 +184,7 @@ class Place:
     def receive(self, local_path: str) -> None:
         """Become the finished local file, all at once."""
         with self.faults():
-            os.replace(local_path, self.path)
+            system.replace(local_path, self.path)
 
     def write(self, data: bytes) -> None:
         """Get this content all at once, and keep it through a power cut."""
@@ -187,7 +195,7 @@ class Place:
         with self.faults(), open(self.path + PARTIAL, "wb") as file:
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
+            system.sync(file.fileno())
         return lambda: self.receive(self.path + PARTIAL)
 
     def sync(self) -> None:
@@ -196,7 +204,7 @@ class Place:
             with self.faults():
                 descriptor = os.open(self.path, os.O_RDONLY)
                 try:
-                    os.fsync(descriptor)
+                    system.sync(descriptor)
                 except OSError as error:
                     if error.errno != 22:  # EINVAL
                         raise
@@ -205,7 +213,7 @@ class Place:
 
     def remove(self) -> None:
         with self.faults(), contextlib.suppress(FileNotFoundError):
-            os.remove(self.path)
+            system.remove(self.path)
 
     def remove_if_empty(self) -> None:
         with contextlib.suppress(OSError):
@@ -217,10 +225,11 @@ def changed_at(path: str) -> float:
         status, relinked_at = os.lstat(path), 0.0
         if stat.S_ISLNK(status.st_mode):
             status, relinked_at = os.stat(path), status.st_mtime
+        changed = system.changed_ns(path, status) / 1e9
     except OSError:
         return math.inf
     # A new hard link, as backups and data versioning tools make, also moves a file's ctime.
-    return max(status.st_mtime, relinked_at, status.st_ctime if status.st_nlink == 1 else 0)
+    return max(status.st_mtime, relinked_at, changed if status.st_nlink == 1 else 0)
 
 
 def _leads_to_folder(entry: os.DirEntry[str]) -> bool:

@@ -1,7 +1,6 @@
 """Counts, by kind, every file of a source that its format has not accounted for."""
 
 import collections
-import os
 import posixpath
 import re
 from collections.abc import Iterator
@@ -84,8 +83,8 @@ def _unlisted(report: Report) -> Iterator[Files]:
     """Listings of the source's folders that its format did not list."""
     listed = {(files.root / top).resolved() for files in report.listings for top in files.tops}
     for folder in (report.source, *report.other_folders):
-        own = folder.resolved().replace(os.sep, "/") + "/"
-        if folder.is_dir() and not any(own.startswith(path.replace(os.sep, "/").rstrip("/") + "/") for path in listed):
+        own = folder.resolved() + "/"
+        if folder.is_dir() and not any(own.startswith(path.rstrip("/") + "/") for path in listed):
             try:
                 yield Files(folder, report.options, excluded=frozenset(listed))
             except StorageError:

@@ -21,6 +21,7 @@ from packtool.sources.options import SourceOptions
 from packtool.sources.splits import SourceChangedError, check_record_size
 from packtool.sources.vocabulary import IMAGE_EXTENSIONS, is_litter
 from packtool.storage.place import MissingFileError, Place, UnreadableFileError, changed_at
+from packtool.storage.system import with_slashes
 
 REMOTE_THREADS = 16  # for many small requests, each of which mostly waits
 _AT_ONCE, _SMALL_FILES_BYTES = 1024, 3 << 20
@@ -107,7 +108,7 @@ def walk(
             continue
         for name in reversed(found.folders):
             real = (root / path / name).resolved()
-            if any((each + os.sep).startswith(real.rstrip(os.sep) + os.sep) for each in reals):
+            if any((each + "/").startswith(real.rstrip("/") + "/") for each in reals):
                 found.loops.append(name)
             else:
                 waiting.append((posixpath.join(path, name), (*reals, real)))
@@ -268,4 +269,4 @@ class Files:
 
 
 def path_key(place: Place) -> str:
-    return place.path if place.is_remote else os.path.abspath(place.path)
+    return place.path if place.is_remote else with_slashes(os.path.abspath(place.path))

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from packtool.arrays import Array
 from packtool.pack import damage
 from packtool.pack.pack import HEADER_BYTES, npy_header
-from packtool.storage import File
+from packtool.storage import File, system
 from packtool.storage.checksum import checksum
 from packtool.storage.place import PARTIAL, Place
 
@@ -44,9 +44,11 @@ class Spool:
                 file = File(f"{self._stem}-{xxh3}.npy", size, xxh3)
                 target = self._folder / file.name
                 if not target.is_remote:
-                    if target.is_file() and not damage.of_file(self._folder, file):
-                        return file
-                    os.fsync(self._file.fileno())
+                    if target.is_file():
+                        if not damage.of_file(self._folder, file):
+                            return file
+                        target.remove()  # Windows replaces no file that is mapped
+                    system.sync(self._file.fileno())
                 self._file.close()
             target.receive(self._place.path)
             return file

@@ -4,7 +4,6 @@ import collections
 import copy
 import dataclasses
 import functools
-import os
 import re
 import urllib.parse
 from collections.abc import Iterator, Sequence
@@ -35,7 +34,7 @@ _NOTES = ("dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state
 
 def _add_partition(part: ArrowPart, source: Place) -> None:
     """Spark and pandas keep a column in the names of folders, such as label=cat. The split is no field."""
-    folders = path_key(part.place.parent).removeprefix(path_key(source)).replace(os.sep, "/").split("/")
+    folders = path_key(part.place.parent).removeprefix(path_key(source)).split("/")
     pairs = (urllib.parse.unquote(folder).partition("=")[::2] for folder in folders if re.match(r"\w+=", folder))
     found: dict[str, Any] = {}
     for key, text in (pair for pair in pairs if pair[0] not in part.declared.examples):

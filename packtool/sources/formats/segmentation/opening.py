@@ -25,6 +25,7 @@ from packtool.sources.splits import Fault, Indexed, Splits, with_faults
 from packtool.sources.vocabulary import IMAGE_EXTENSIONS
 from packtool.storage.paths import place_of
 from packtool.storage.place import Place
+from packtool.storage.system import with_slashes
 
 _NAME_THEM = "Name the masks with --masks: their folder, or a quoted pattern such as '*_gt.png'."
 _OTHER_MASKS = "mask(s) of another kind"
@@ -115,7 +116,7 @@ def _masks(files: Files, options: SourceOptions, report: Report) -> tuple[Files,
     if given.is_file() and (packed := unpacking.archives_at(given, options, report)):
         given = unpacking.as_source(packed, options, report)
     if not given.is_dir():
-        numbers = patterns.named_by(paths, str(options.masks).removeprefix(f"{files.root}/"))
+        numbers = patterns.named_by(paths, with_slashes(str(options.masks)).removeprefix(f"{files.root}/"))
     elif inside := _path_inside(files.root, given):
         numbers = files.tree(inside).tolist()
     elif given.resolved() == files.root.resolved():

@@ -175,18 +175,14 @@ def _rooted(
     config: Config, finder: _Finder, folders: list[Place], splits: dict[str, list[Place | ImageList]]
 ) -> Located:
     """The dataset's whole home is listed, so that what the splits leave out of it is counted."""
-
-    def key(place: Place) -> str:
-        return path_key(place).replace(os.sep, "/")
-
-    paths = {key(folder) for folder in folders}
-    paths |= {key(finder.home)} if any(_holds(key(finder.home), path) for path in paths) else set()
+    paths = {path_key(folder) for folder in folders}
+    paths |= {path_key(finder.home)} if any(_holds(path_key(finder.home), path) for path in paths) else set()
     root = finder.folder
-    while not all(_holds(key(root), path) for path in paths) and root != root.parent:
+    while not all(_holds(path_key(root), path) for path in paths) and root != root.parent:
         root = root.parent
 
     def relative(path: str) -> str:
-        return path[len(key(root)) :].lstrip("/") if _holds(key(root), path) else path
+        return path[len(path_key(root)) :].lstrip("/") if _holds(path_key(root), path) else path
 
     outermost: list[str] = []
     for path in sorted(paths, key=lambda path: path.split("/")):
@@ -197,7 +193,7 @@ def _rooted(
         split: [
             each._replace(paths=[(number, relative(path)) for number, path in each.paths])
             if isinstance(each, ImageList)
-            else relative(key(each))
+            else relative(path_key(each))
             for each in found
         ]
         for split, found in splits.items()
