@@ -92,6 +92,7 @@ class Writer:
         self._parts: list[Receipt] = []
         self._skipped: list[Skipped] = []
         self._shard: ShardWriter | None = None
+        self._open_files = contextlib.ExitStack()
         self._folder = place_of(path)
         self._report, self._has_only_empty_masks = Report(self._folder, self._options), True
         target = Target(self._folder, (), chosen.overwrite, "", "the program that wrote it with packtool.Writer")
@@ -101,7 +102,7 @@ class Writer:
         except BaseException as error:
             target.__exit__(type(error))
             raise
-        self._unclosed = weakref.finalize(self, _drop_unclosed, target, os.getpid())
+        self._unclosed = weakref.finalize(self, _drop_unclosed, target, self._open_files, os.getpid())
         target.drop_unused({})
 
     def add(self, image: Any, label: Any = None, *, name: str | None = None, **fields: Any) -> None:
@@ -170,8 +171,7 @@ class Writer:
     def _abandon(self) -> None:
         target, self._target = self._target, None
         self._unclosed.detach()
-        if self._shard:
-            self._shard.discard()
+        self._open_files.close()
         if target:
             _drop(target)
 
@@ -292,6 +292,7 @@ class Writer:
         assert self._preparation
         if self._shard is None:
             self._shard = ShardWriter(self._folder, self._shards, self._preparation.shard_dtype, math.inf)
+            self._open_files.callback(self._shard.discard)
         self._shard.write([sample.values])
         for role, each in sample.images.items():
             if each.moments is not None:
@@ -315,6 +316,7 @@ class Writer:
         if self._shard:
             self._fold()
             self._shard.finish(self._parts, "")
+            self._open_files.close()
             self._shard, self._parts, self._shards = None, [], self._shards + 1
 
     def _draft(self) -> Draft:
@@ -382,8 +384,9 @@ def _drop(target: Target) -> None:
         target.__exit__(True)
 
 
-def _drop_unclosed(target: Target, process: int) -> None:
+def _drop_unclosed(target: Target, open_files: contextlib.ExitStack, process: int) -> None:
     if os.getpid() == process:  # a forked child's copy owns nothing
+        open_files.close()  # Windows deletes none that is open
         _drop(target)
         warn(
             f"The Writer for {target.out} was never closed, so it made no pack. Use it in a with block, "

@@ -262,23 +262,21 @@ def convert_shards(tasks: Sequence[Task], threads: int, progress: Progress) -> N
             yield runs.Run(_end_of_shard, range(0), job.sample_bytes)
 
     results, finishing = runs.results_of(planned_runs(), threads), collections.deque[Future[None]]()
-    with thread_limit_named(), ThreadPoolExecutor(4, "packtool") as finisher, contextlib.closing(results):
+    unfinished = contextlib.ExitStack()  # Windows deletes no file that a failure has left open
+    with unfinished, thread_limit_named(), ThreadPoolExecutor(4, "packtool") as finisher, contextlib.closing(results):
         for job, number in tasks:
             dtype, cuts = job.preparation.shard_dtype, job.cuts.get(number, ())
             writer = ShardWriter(
                 job.folder, number, dtype, job.most_file_bytes(number), cuts, job.first_number, finisher
             )
+            unfinished.callback(writer.discard)
             parts = []
-            try:
-                for images, part in iter(results.__next__, None):
-                    writer.write(images)
-                    del images
-                    parts.append(part)
-                    progress(part.samples + len(part.skipped))
-                finishing.append(finisher.submit(writer.finish, parts, keys.popleft()))
-            except BaseException:
-                writer.discard()
-                raise
+            for images, part in iter(results.__next__, None):
+                writer.write(images)
+                del images
+                parts.append(part)
+                progress(part.samples + len(part.skipped))
+            finishing.append(finisher.submit(writer.finish, parts, keys.popleft()))
             while len(finishing) > min(threads - 1, 4) or (finishing and finishing[0].done()):
                 finishing.popleft().result()
         for each in finishing:
