@@ -18,7 +18,8 @@ from packtool.errors import PacktoolError
 
 # multiprocessing's own way to a new interpreter would run the caller's script again.
 _FRESH = (
-    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); import packtool.workers as w; w.serve_on_pipes()"
+    "import os, pickle, sys; incoming = open(os.dup(0), 'rb'); sys.path[:] = pickle.load(incoming); "
+    "import packtool.workers as w; w.serve_on_pipes(incoming)"
 )
 Tell = Callable[[Any], object]
 
@@ -85,7 +86,7 @@ def started(function: Callable[..., Any], count: int, remedy: str, inherits: boo
 
 
 def _inheriting(function: Callable[..., Any], earlier: list[_Channel], stack: contextlib.ExitStack) -> _Channel:
-    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else None)
+    context: Any = multiprocessing.get_context("fork")
     near, far = context.Pipe()
     process = context.Process(
         target=_serve_as_a_child, args=(function, far, [*earlier, stack.enter_context(near)]), daemon=True
@@ -138,10 +139,12 @@ def _end_with_the_parent() -> None:
         os._exit(1)
 
 
-def serve_on_pipes() -> None:
+def serve_on_pipes(incoming: IO[bytes]) -> None:
     """A call may take minutes, so a thread waits for the next one, and ends the process when its parent has gone."""
-    channel, calls = _Pipes(sys.stdin.buffer, os.fdopen(os.dup(1), "wb")), queue.SimpleQueue[Any]()
+    channel, calls = _Pipes(incoming, os.fdopen(os.dup(1), "wb")), queue.SimpleQueue[Any]()
     os.dup2(2, 1)
+    with open(os.devnull) as nothing:  # on Windows, loading a library may wait for as long as a thread reads stdin
+        os.dup2(nothing.fileno(), 0)
     function = pickle.loads(channel.recv())
 
     def listen() -> None:

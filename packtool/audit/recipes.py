@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
+
 from packtool import augment
 from packtool.errors import OptionError, PacktoolError, one_of, printable
 from packtool.kernel.canvas import Size
@@ -91,6 +93,7 @@ def users_steps(text: str) -> object:
         raise PacktoolError(f"{printable(path)} does not exist.")
     sys.path.insert(0, str(file.parent))  # as when it is run
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    cloudpickle.register_pickle_by_value(module)  # a worker that is no fork could not import it by that name
     try:
         spec.loader.exec_module(module)
         steps = getattr(module, name)

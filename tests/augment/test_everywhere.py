@@ -11,6 +11,7 @@ from PIL import Image, ImageOps
 
 import packtool
 from packtool import Dataset, PacktoolError, Preprocess, Reader, augment
+from packtool.workers import can_fork
 from tests.augment.making import pack_of, photo, same
 from tests.making import cli
 
@@ -147,7 +148,9 @@ if __name__ == "__main__":
     raise SystemExit("it trains")"""
 
 
-def test_the_commands_take_the_users_own_steps(squares, tmp_path):
+@pytest.mark.parametrize("forks", sorted({can_fork(), False}))
+def test_the_commands_take_the_users_own_steps(squares, tmp_path, monkeypatch, forks):
+    monkeypatch.setattr("packtool.workers.can_fork", lambda: forks)
     (file := tmp_path / "train.py").write_text(RECIPE)
     words = "bench", squares[1], "--epochs", 1, "--warmup", 0, "--augment"
     crop, slow, rest = json.loads(cli(*words, f"{file}:steps", "--json").out)["steps"]

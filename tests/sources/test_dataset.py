@@ -11,6 +11,7 @@ import packtool
 from packtool.write.convert import shards
 from tests.making import column, content, convert, encoded, named_labels, noise
 from tests.sources.making import png, refusal
+from tests.systems import linux_only
 
 
 class Made:
@@ -41,6 +42,7 @@ def test_a_sample_may_have_any_usual_form(out, form, workers):
     assert np.array_equal(column(out, "image"), list(map(noise, range(6)))) and column(out, "label") == [0, 1, 2] * 2
 
 
+@linux_only("a fork and /proc")
 def test_it_is_read_by_several_processes_and_never_by_two_threads_at_once(out):
     lock = threading.Lock()
 
@@ -75,6 +77,13 @@ def test_it_resumes_and_notices_another_dataset(tmp_path, out, monkeypatch):
     stopped(Made(lambda at: FORMS["names"](at + 3), 1700))
     assert "have changed" in convert("dataset", dataset, out, shard_size="100kB", overwrite=True)
     assert content(out) == content(tmp_path / "whole")
+
+
+def test_where_there_is_no_fork_a_closure_goes_to_new_interpreters(out, monkeypatch):
+    monkeypatch.setattr("packtool.sources.formats.dataset.can_fork", lambda: False)
+    here = os.getpid()
+    convert("dataset", Made(lambda at: (noise(at), int(os.getpid() != here))), out, workers=2)
+    assert np.array_equal(column(out, "image"), list(map(noise, range(6)))) and column(out, "label") == [1] * 6
 
 
 def test_fields_names_boxes_and_masks(out):

@@ -38,7 +38,7 @@ from packtool.sources.tables.streams import split_layout
 from packtool.sources.vocabulary import training_first
 from packtool.storage.checksum import digest
 from packtool.storage.place import Place
-from packtool.workers import Workers, started
+from packtool.workers import Workers, can_fork, started
 
 _PREVIEWED, _TRIED_TWICE = 32, 12
 _OBJECT_KEYS = ("boxes", "polygons", "flags")
@@ -98,7 +98,7 @@ def opened(given: Any, options: SourceOptions, processes: int) -> Iterator[Datas
     load = functools.partial(row_of, datasets, options)
     count = processes if processes > 1 and not multiprocessing.current_process().daemon else 0
     with started(
-        load, count, "Run the call again. With workers=1, the dataset is read in this process.", inherits=True
+        load, count, "Run the call again. With workers=1, the dataset is read in this process.", inherits=can_fork()
     ) as workers:
         yield DatasetPlace(f"the {type(given).__name__}", datasets, Loaders(load, workers if count else None))
 
