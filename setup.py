@@ -1,5 +1,6 @@
-"""Builds the kernel, without which there is no install. Where no C compiler works, Zig's is fetched for the build."""
+"""Builds the kernel, without which there is no install. Zig is fetched on Windows, and where no compiler works."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -12,22 +13,23 @@ from setuptools import Distribution, Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import BaseError, CCompilerError, PlatformError
 
+SOURCES = sorted(glob("packtool/kernel/native/*.c"))
 # A fused multiply-add rounds once where a multiply and an add round twice, so it would make bytes depend on the CPU.
-GCC_FLAGS = ["-O3", "-ffp-contract=off", "-fvisibility=hidden"]
-FLAGS = ["/O2", "/fp:precise"] if sys.platform == "win32" else GCC_FLAGS
+FLAGS = ["-O3", "-ffp-contract=off", "-fvisibility=hidden"]
 # Zig builds for the CPU that it runs on unless told otherwise, and a wheel may be used on another.
-ZIG_FLAGS = ["-shared", "-fPIC", "-mcpu=baseline", "-s", *GCC_FLAGS]
-ZIG_LINK_FLAGS = {
+ZIG_FLAGS = ["-shared", "-fPIC", "-mcpu=baseline", "-s", *FLAGS]
+ZIG_SYSTEM_FLAGS = {
     "linux": ["-lm", "--rtlib=none"],  # or Zig's own memcpy and memset take the place of the system's faster ones
     "darwin": ["-undefined", "dynamic_lookup"],
-    "win32": ["-L", os.path.join(sys.base_prefix, "libs"), "-lpython3"],
 }
 
 # Free-threaded Python has no stable ABI, and OpenCV has no wheel for it. No environment marker can say so.
 IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+MACROS = [("Py_GIL_DISABLED", "1")] if IS_FREE_THREADED else [("Py_LIMITED_API", "0x030A0000")]
+WINDOWS_LIBRARY = f"python3{sys.version_info.minor}t" if IS_FREE_THREADED else "python3"
 DEPENDENCIES = [
     "numpy>=1.24",
-    "typer>=0.16",
+    "typer>=0.16,!=0.27.*",  # which names an option after its metavar, so that --crop becomes --CROP
     "tqdm>=4.66",
     # 2.x refuses libturbojpeg 2, which Debian 12 and Ubuntu 22.04 ship. 1.x loads both 2 and 3.
     "pyturbojpeg>=1.8.2,<2",
@@ -40,6 +42,7 @@ DEPENDENCIES = [
     "ftfy>=6.2",
     "google-crc32c>=1.5",
     "cloudpickle>=3",
+    *([] if IS_FREE_THREADED else ["opencv-python-headless>=4.11"]),
 ]
 
 
@@ -58,7 +61,20 @@ def has_a_compiler():
     return True
 
 
-USES_ZIG = not has_a_compiler()
+@functools.cache
+def uses_zig():
+    """Always on Windows: the vector paths need GCC or Clang, so Microsoft's compiler would leave them out."""
+    return sys.platform == "win32" or not has_a_compiler()
+
+
+def zig_command(platform, target, include_folders, prefix):
+    """`platform` and `prefix` are sys.platform and sys.base_prefix of the Python that will load it."""
+    command = [sys.executable, "-m", "ziglang", "cc", *ZIG_FLAGS, *SOURCES, "-o", target]
+    command += [f"-D{name}={value}" for name, value in MACROS]
+    command += [f"-I{folder}" for folder in include_folders]
+    if platform == "win32":
+        command += ["-L", os.path.join(prefix, "libs"), f"-l{WINDOWS_LIBRARY}"]
+    return [*command, *ZIG_SYSTEM_FLAGS.get(platform, [])]
 
 
 class BuildKernel(build_ext):
@@ -68,7 +84,7 @@ class BuildKernel(build_ext):
                 f"packtool's kernel needs Python's headers, and {sysconfig.get_path('include')} has no Python.h. "
                 "Install them (python3-dev on Debian and Ubuntu, python3-devel on Fedora), and then packtool again."
             )
-        if USES_ZIG:
+        if uses_zig():
             self.build_with_zig(extension)
         else:
             super().build_extension(extension)
@@ -76,34 +92,34 @@ class BuildKernel(build_ext):
     def build_with_zig(self, extension):
         target = self.get_ext_fullpath(extension.name)
         self.mkpath(os.path.dirname(target))
-        command = [sys.executable, "-m", "ziglang", "cc", *ZIG_FLAGS, *extension.sources, "-o", target]
-        command += [f"-I{folder}" for folder in self.include_dirs]
-        command += [f"-D{name}={value}" for name, value in extension.define_macros]
-        with tempfile.TemporaryDirectory() as cache:
-            caches = {"ZIG_GLOBAL_CACHE_DIR": cache, "ZIG_LOCAL_CACHE_DIR": cache}
-            done = subprocess.run([*command, *ZIG_LINK_FLAGS.get(sys.platform, [])], env=os.environ | caches)
-        if done.returncode:
-            raise PlatformError(
-                "packtool's kernel needs a C compiler. None works here, and the package ziglang could not stand in. "
-                "Install gcc and libc6-dev, Xcode's command line tools or Microsoft's C++ Build Tools, or with "
-                "--no-build-isolation, ziglang. Then install packtool again."
+        with tempfile.TemporaryDirectory() as folder:  # on Windows, Zig writes an import library beside the module
+            built = os.path.join(folder, os.path.basename(target))
+            command = zig_command(sys.platform, built, self.include_dirs, sys.base_prefix)
+            caches = {"ZIG_GLOBAL_CACHE_DIR": folder, "ZIG_LOCAL_CACHE_DIR": folder}
+            if subprocess.run(command, env=os.environ | caches).returncode:
+                raise PlatformError(
+                    "packtool's kernel needs a C compiler. None works here, and the package ziglang could not stand "
+                    "in. Install gcc and libc6-dev on Linux, or Xcode's command line tools on macOS, or with "
+                    "--no-build-isolation, ziglang. Then install packtool again."
+                )
+            self.copy_file(built, target)
+
+
+if __name__ == "__main__":  # scripts import this file for its flags and lists
+    setup(
+        setup_requires=["ziglang>=0.17,<0.18"] if uses_zig() else [],
+        cmdclass={"build_ext": BuildKernel},
+        install_requires=DEPENDENCIES,
+        ext_modules=[
+            Extension(
+                "packtool.kernel._native",
+                sources=SOURCES,
+                depends=sorted(glob("packtool/kernel/native/*.h")),
+                define_macros=MACROS,
+                libraries=["m"],
+                extra_compile_args=FLAGS,
+                py_limited_api=not IS_FREE_THREADED,
             )
-
-
-setup(
-    setup_requires=["ziglang>=0.17,<0.18"] if USES_ZIG else [],
-    cmdclass={"build_ext": BuildKernel},
-    install_requires=DEPENDENCIES if IS_FREE_THREADED else [*DEPENDENCIES, "opencv-python-headless>=4.11"],
-    ext_modules=[
-        Extension(
-            "packtool.kernel._native",
-            sources=sorted(glob("packtool/kernel/native/*.c")),
-            depends=sorted(glob("packtool/kernel/native/*.h")),
-            define_macros=[] if IS_FREE_THREADED else [("Py_LIMITED_API", "0x030A0000")],
-            libraries=[] if sys.platform == "win32" else ["m"],
-            extra_compile_args=FLAGS,
-            py_limited_api=not IS_FREE_THREADED,
-        )
-    ],
-    options={} if IS_FREE_THREADED else {"bdist_wheel": {"py_limited_api": "cp310"}},
-)
+        ],
+        options={} if IS_FREE_THREADED else {"bdist_wheel": {"py_limited_api": "cp310"}},
+    )
