@@ -9,6 +9,10 @@ install() {
     "$1/bin/python" -m pip install --quiet --disable-pip-version-check "${@:2}"
 }
 
+conda_prefix() {  # a folder that is made unless it is there, and micromamba's arguments
+    [ -s "$1/conda-meta/history" ] || micromamba create --yes --quiet --prefix "$PWD/$1" --channel conda-forge "${@:2}"
+}
+
 run_tests() {  # the environment's folder, and pytest's arguments
     "$1/bin/python" -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal "${@:2}"
 }
