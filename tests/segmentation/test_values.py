@@ -23,7 +23,10 @@ def lines(form):
 
 
 def tiff(values, **options):
-    tifffile.imwrite(buffer := io.BytesIO(), values, **options)
+    try:
+        tifffile.imwrite(buffer := io.BytesIO(), values, **options)
+    except NotImplementedError:
+        pytest.skip("the last imagecodecs for Python 3.10 can't write such a file")
     return buffer.getvalue()
 
 
