@@ -89,6 +89,21 @@ def test_those_who_wait_for_a_lock_take_turns(tmp_path):
     assert count == [100] and not os.listdir(tmp_path)
 
 
+def test_two_readers_share_a_cache_that_is_too_small_for_their_pack(mixed, tmp_path):
+    url, limit = f"memory://{tmp_path.name}", 150_000
+    files = {f"{url}/{name}": data for name, data in content(mixed).items()}
+    pytest.importorskip("fsspec").filesystem("memory").pipe(files)
+
+    def epochs(pack, **options):
+        with packtool.Reader(pack, 5, crop=8, **options) as reader:
+            return [images for _ in range(3) for images, _ in reader]
+
+    with ThreadPoolExecutor(2) as pool:
+        found = list(pool.map(lambda _: epochs(url, cache_dir=tmp_path, cache_size=limit), range(2)))
+    assert np.array_equal(found, [epochs(mixed)] * 2)
+    assert 0 < sum(file.stat().st_size for file in tmp_path.iterdir()) <= limit < sum(map(len, files.values()))
+
+
 def test_a_copy_over_a_file_shows_though_it_keeps_its_size_and_its_time(tmp_path):
     os.utime(file := put(tmp_path / "a.png", "one"), (1e9, 1e9))
     stamp, changed_at = (place := place_of(file)).stat(), place.changed_at()
