@@ -29,7 +29,7 @@ MACROS = [("Py_GIL_DISABLED", "1")] if IS_FREE_THREADED else [("Py_LIMITED_API",
 WINDOWS_LIBRARY = f"python3{sys.version_info.minor}t" if IS_FREE_THREADED else "python3"
 DEPENDENCIES = [
     "numpy>=1.24",
-    "typer>=0.16,!=0.27.*",  # which names an option after its metavar, so that --crop becomes --CROP
+    "typer>=0.16",
     "tqdm>=4.66",
     # 2.x refuses libturbojpeg 2, which Debian 12 and Ubuntu 22.04 ship. 1.x loads both 2 and 3.
     "pyturbojpeg>=1.8.2,<2",

@@ -76,8 +76,9 @@ def can_fork() -> bool:
 
 @contextlib.contextmanager
 def started(function: Callable[..., Any], count: int, remedy: str, inherits: bool = False) -> Iterator[Workers]:
-    """Each is a new interpreter, so cloudpickle must take `function`. Where it `inherits`, it is started as a
-    DataLoader's worker is, which on Linux is by a fork: the function must then need no lock that a thread may hold."""
+    """Each is a new interpreter, so cloudpickle must take `function`. Where it `inherits`, it is a fork instead: the
+    function must then need no lock that a thread may hold.
+    """
     with contextlib.ExitStack() as stack:
         channels: list[_Channel] = []
         for _ in range(count):

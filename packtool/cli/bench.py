@@ -28,7 +28,9 @@ def command(
     crop: Annotated[
         str,
         typer.Option(
-            metavar="CROP", help="pack, none, 224 for the centre, random:224, or resized:224 for a random resized crop."
+            "--crop",
+            metavar="CROP",
+            help="pack, none, 224 for the centre, random:224, or resized:224 for a random resized crop.",
         ),
     ] = "pack",
     flip: Annotated[bool, typer.Option("--flip", help="Mirror half of the images.")] = False,

@@ -20,7 +20,8 @@ class Command(typer.core.TyperCommand):
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         with formatter.section("Arguments"):
-            formatter.write_dl([(each.metavar, each.help) for each in self.arguments()])
+            # Before typer 0.26, a new click takes an argument's help away.
+            formatter.write_dl([(each.metavar, each.help or "") for each in self.arguments()])
         for topic, options in self.topics(ctx).items():
             with formatter.section(topic):
                 formatter.write_dl([each.get_help_record(ctx) for each in options])

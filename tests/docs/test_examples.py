@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from packtool.sources.formats import FORMATS
+from scripts.loopback import loopback_only, why_no_namespace
 from tests.docs.inputs import make_inputs
 from tests.docs.running import blocks, run_command, run_page
 from tests.making import ROOT, cli
@@ -94,3 +95,13 @@ def test_each_kinds_example_converts(kind):
 def test_the_object_storage_example(server):
     make_inputs(" val.rec")
     assert "s3://" in repr(run_page(PAGES["guides/many-gpus.md"], "s3")["reader"])
+
+
+def test_ultralytics_trains_from_the_packs_alone():
+    if not (folder := os.environ.get("PACKTOOL_ULTRALYTICS_PATH")) or why_no_namespace():
+        pytest.skip("it needs Ultralytics in PACKTOOL_ULTRALYTICS_PATH, and a network namespace")
+    printed_by("guides/yolo.md")
+    for file in Path("cells/images").rglob("*.jpg"):
+        file.unlink()
+    printed_by("guides/yolo.md", "ultralytics", loopback_only, [folder])
+    assert list(Path().rglob("best.pt"))

@@ -5,8 +5,8 @@
 - A dict is read as a record. `images=` names its image, and `boxes`, as corners in pixels or torchvision's
   `BoundingBoxes`, makes a detection pack. A mask is under `mask`, `annotation`, `label` or `segmentation`, and
   `mask_values`, `snap_masks` and `ignore_index` apply. For arrays of images and masks, pass `list(zip(images, masks))`.
-- `dataset[i]` runs in forked processes, as in a DataLoader. On macOS and Windows they are spawned, so the dataset must
-  pickle and the script needs `if __name__ == "__main__":`. `workers=1` keeps it in this process.
+- `dataset[i]` runs in forked processes, as in a DataLoader. On macOS and Windows they are new interpreters, so
+  cloudpickle must take the dataset. `workers=1` keeps it in this process.
 - An exception in `dataset[i]` is a bad sample. A random transform stops the run, since a pack would keep one draw.
 - The same call resumes. It compares three samples of each finished shard, so it may miss a small change to the dataset.
   A sample's name is its index, and `verify --source` does not apply.
