@@ -45,7 +45,7 @@ class ConvertCommand(Command):
         return super().parse_args(ctx, [AUTO, *args] if lacks_the_kind else args)
 
     def topics(self, ctx: Any) -> dict[str, list[Any]]:
-        named = {each.name: each for each in self.get_params(ctx)}
+        named = {each.name: each for each in self.params} | {"help": self.get_help_option(ctx)}
         return {topic: [named[name] for name in names.split()] for topic, names in _TOPICS.items()}
 
 
