@@ -68,15 +68,15 @@ def checked_fields(data: Data, fields: object, of_steps: Collection[str] = ()) -
     for name in chosen:
         if isinstance(name, str) and name in refusals:
             raise OptionError(refusals[name])
-    if not chosen or any(not isinstance(name, str) or name not in known for name in chosen):
+    unknown = [name for name in chosen if not isinstance(name, str) or name not in known]
+    if unknown or not chosen:
         is_reversed = isinstance(fields, Mapping) and fields and all(key in known for key in fields)
         hint = ' In a dict they are the values, as in {"pixel_values": "image"}.' if is_reversed else ""
         hint += f" A Reader has {PIXEL_MASK} with pad_to_multiple=." * (
             PIXEL_MASK in chosen and PIXEL_MASK not in known
         )
         hint += f" Only a Reader has {CROP_TOP_LEFT}." * (CROP_TOP_LEFT in chosen and CROP_TOP_LEFT not in known)
-        unknown = [name for name in chosen if not isinstance(name, str) or name not in known] or fields
-        raise OptionError(f"fields must be among those of {data} ({some(known, 30)}), not {unknown!r}.{hint}")
+        raise OptionError(f"fields must be among those of {data} ({some(known, 30)}), not {unknown or fields!r}.{hint}")
     if isinstance(fields, Mapping) and any(chosen.count(role) > 1 for role in data.manifest.all_roles):
         raise OptionError("fields has an image under two keys. Name it once, and add the other key in a transform.")
     for name in data.manifest.fields.keys() & chosen:
