@@ -76,7 +76,7 @@ def _with_flags_in_code(text: str) -> str:
 
 
 def _option(option: Any) -> list[str]:
-    default = f" Default: {option.default}." if option.default not in (None, False) else ""
+    default = "" if option.default is None or option.is_flag else f" Default: {option.default}."
     values = " or ".join(f"`{each}`" for each in option.metavar.split("|")) if option.metavar else ""
     return [in_code(option.opts), values, _with_flags_in_code(option.help) + default]
 
