@@ -3,7 +3,6 @@
 With --create-loader, in one process, timm's own loader reads a packtool.Dataset. That is slower.
 """
 
-import os
 import sys
 
 import timm
@@ -12,7 +11,7 @@ import torch
 
 import packtool.torch
 from examples.checking import BATCH_SIZE, EPOCHS, check_once, of_all_ranks, packs
-from examples.gloo import leave_the_group
+from examples.gloo import leave_the_group, shared_among_ranks
 
 TRAIN, VAL = packs()
 FIELDS = ["image", "label", "index"]
@@ -31,10 +30,8 @@ def loader(pack, **options):
 
 
 train, val = loader(TRAIN, **augmentation), loader(VAL)
-model = net = timm.create_model("test_resnet", in_chans=channels, num_classes=len(dataset.class_to_idx))
-if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-    torch.distributed.init_process_group("gloo")
-    model = torch.nn.parallel.DistributedDataParallel(net)
+net = timm.create_model("test_resnet", in_chans=channels, num_classes=len(dataset.class_to_idx))
+model = shared_among_ranks(net)
 optimizer = torch.optim.AdamW(model.parameters(), 3e-3)
 
 for epoch in range(EPOCHS):
